@@ -1,0 +1,68 @@
+"""Limits on the number of cases, on work and on time."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from pyomo_spo.errors import TooLargeError
+
+MAX_CASES = 2000
+"""The default limit on the cases of one independent part."""
+
+WORK_PER_CASE = 20_000
+"""Work allowed for each allowed case. A unit is about one multiplication of small integers."""
+
+REMEDY = "Raise `max_cases=` on `spo.Problem`, or else use `spo.fit`."
+
+
+class OutOfWork(TooLargeError):
+    """One attempt used up its work. Another route may still succeed."""
+
+
+@dataclass
+class Budget:
+    """Work is counted, not timed, so that a program is accepted or refused alike on every machine."""
+
+    work: float
+    max_cases: int = MAX_CASES
+    deadline: float | None = None
+    parent: Budget | None = None
+
+    @classmethod
+    def for_cases(cls, max_cases: int = MAX_CASES, deadline: float | None = None) -> Budget:
+        # A low limit on cases must not refuse a program that has few cases but takes work to prove it.
+        return cls(WORK_PER_CASE * max(max_cases, MAX_CASES), max_cases, deadline)
+
+    def share(self, fraction: float) -> Budget:
+        """A budget for one attempt, which also draws on this one."""
+        return Budget(self.work * fraction, self.max_cases, self.deadline, self)
+
+    def spend(self, work: float) -> None:
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise TooLargeError(
+                "The time limit passed while deriving the symbolic argmin. Allow more time, "
+                "or else use `spo.fit`."
+            )
+        if work > self.work:
+            raise OutOfWork(
+                f"The symbolic argmin takes more work than max_cases={self.max_cases} allows. {REMEDY}"
+            )
+        budget: Budget | None = self
+        while budget is not None:
+            budget.work -= work
+            budget = budget.parent
+
+    def admit(self, cases: int) -> None:
+        """Refuse a part that is known to have at least this many cases."""
+        if cases > self.max_cases:
+            raise TooLargeError(
+                f"The symbolic argmin has more than max_cases={self.max_cases} cases in one independent "
+                f"part. {REMEDY}"
+            )
+
+
+def weight(number: int) -> float:
+    """The work of one operation on integers as long as this one."""
+    words = number.bit_length() / 100
+    return 1 + words + words * words / 4

@@ -1,0 +1,73 @@
+"""From a program to its symbolic argmin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+
+from pyomo_spo.casetree.budget import MAX_CASES, Budget
+from pyomo_spo.casetree.envelope import Objective, coordinates
+from pyomo_spo.casetree.presolve import drop_implied_rows, narrowed, simplify, split
+from pyomo_spo.casetree.program import Program, Variable
+from pyomo_spo.casetree.rounding import infeasible, listed, shift_rows, violates
+from pyomo_spo.casetree.routes import find_vertices
+from pyomo_spo.casetree.simplex import Infeasible, Unbounded
+from pyomo_spo.casetree.solution import Solution, assemble
+from pyomo_spo.casetree.vectors import Decision
+from pyomo_spo.errors import InputError
+
+Piece = tuple[list[int], list[Decision]]
+"""Positions of variables, and their values at each vertex."""
+
+
+def derive(program: Program, *, max_cases: int = MAX_CASES, deadline: float | None = None) -> Solution:
+    """The exact argmin of a program, for all costs at once.
+
+    ``max_cases`` limits the cases of each independent part and the work spent on it, and ``deadline`` is a
+    value of ``time.monotonic()``. Past either, raises TooLargeError. Raises InputError if the program is
+    infeasible, or unbounded for some cost.
+    """
+    for row in program.rows:
+        crossed = row.lower is not None and row.upper is not None and row.lower > row.upper
+        if crossed or (not row.terms and violates(row, ())):
+            raise infeasible(f"nothing satisfies {row.name}")
+    pieces: list[Piece] = []
+    for group, component in split(replace(program, variables=tuple(map(_tidy, program.variables)))):
+        try:
+            try:
+                found = list(_solve(component, max_cases, deadline))
+            except Infeasible:
+                shifted = shift_rows(component, Budget.for_cases(max_cases, deadline))
+                found = list(_solve(shifted, max_cases, deadline))
+        except Unbounded as error:
+            raise InputError(
+                f"The lower level is unbounded for some costs: {listed(list(error.args))} can move without "
+                "limit. Add bounds or constraints that stop it."
+            ) from None
+        pieces += [([group[j] for j in local], decisions) for local, decisions in found]
+    # Parts with one decision are constants, and one part holds them all.
+    constant = sorted(
+        pair for group, decisions in pieces if len(decisions) == 1 for pair in zip(group, decisions[0], strict=True)
+    )
+    pieces = sorted(piece for piece in pieces if len(piece[1]) > 1)
+    if constant:
+        pieces.append(([j for j, _ in constant], [tuple(value for _, value in constant)]))
+    return assemble(program, pieces)
+
+
+def _tidy(variable: Variable) -> Variable:
+    try:
+        return narrowed(variable, Fraction(1), None, None)
+    except Infeasible:
+        raise infeasible(f"no value of {variable.name} lies within its bounds") from None
+
+
+def _solve(component: Program, max_cases: int, deadline: float | None) -> Iterator[Piece]:
+    """The parts of a connected program, which can fall apart once its needless rows are gone."""
+    budget = Budget.for_cases(max_cases, deadline)
+    for group, part in split(drop_implied_rows(simplify(component, budget), budget.share(0.03))):
+        decisions = find_vertices(part, Budget.for_cases(max_cases, deadline))
+        budget.admit(len(decisions))
+        objective = Objective(part)
+        yield group, sorted(decisions, key=lambda d: tuple(coordinates(objective.image(d))), reverse=True)
