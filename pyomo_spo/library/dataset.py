@@ -1,0 +1,37 @@
+"""What the data generators return, and the options that they share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyomo_spo.library.arguments import check_amount, check_count
+
+
+class Dataset(NamedTuple):
+    """Training and test samples from one distribution.
+
+    Attributes
+    ----------
+    features : ndarray of shape (N, p) or (N, d, p)
+    observed : ndarray of shape (N, d)
+        The costs, in the index order of the model's cost Param.
+    test_features : ndarray of shape (T, p) or (T, d, p)
+    test_observed : ndarray of shape (T, d)
+    """
+
+    features: np.ndarray
+    observed: np.ndarray
+    test_features: np.ndarray
+    test_observed: np.ndarray
+
+
+def check_sampling(*, noise: float, seed: int, test_samples: int) -> None:
+    """Check the options that every generator takes."""
+    check_amount("noise", noise, most=1)
+    check_count("seed", seed, least=0)
+    check_count("test_samples", test_samples, least=0)
+
+
+def split(features: np.ndarray, costs: np.ndarray, samples: int) -> Dataset:
+    """Train on the first `samples` rows and test on the rest."""
+    return Dataset(features[:samples], costs[:samples], features[samples:], costs[samples:])
