@@ -41,7 +41,9 @@ class Cone:
             self.rays[line] = bit - 1
             self._rank += 1
             return
-        kept = {ray: tight if s else tight | bit for ray, tight in self.rays.items() if (s := slack[ray]) >= 0}
+        kept = {
+            ray: tight if s else tight | bit for ray, tight in self.rays.items() if (s := slack[ray]) >= 0
+        }
         for ray in self.rays:
             if slack[ray] < 0:
                 crossing = [(other, tight) for other, tight in self._adjacent(ray) if slack[other] > 0]

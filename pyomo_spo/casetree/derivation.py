@@ -8,12 +8,13 @@ from fractions import Fraction
 
 from pyomo_spo.casetree.budget import MAX_CASES, Budget
 from pyomo_spo.casetree.envelope import Objective, coordinates
+from pyomo_spo.casetree.part import make_parts
 from pyomo_spo.casetree.presolve import drop_implied_rows, narrowed, simplify, split
 from pyomo_spo.casetree.program import Program, Variable
 from pyomo_spo.casetree.rounding import infeasible, listed, shift_rows, violates
 from pyomo_spo.casetree.routes import find_vertices
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
-from pyomo_spo.casetree.solution import Solution, assemble
+from pyomo_spo.casetree.solution import Solution
 from pyomo_spo.casetree.vectors import Decision
 from pyomo_spo.errors import InputError
 
@@ -48,12 +49,15 @@ def derive(program: Program, *, max_cases: int = MAX_CASES, deadline: float | No
         pieces += [([group[j] for j in local], decisions) for local, decisions in found]
     # Parts with one decision are constants, and one part holds them all.
     constant = sorted(
-        pair for group, decisions in pieces if len(decisions) == 1 for pair in zip(group, decisions[0], strict=True)
+        pair
+        for group, decisions in pieces
+        if len(decisions) == 1
+        for pair in zip(group, decisions[0], strict=True)
     )
     pieces = sorted(piece for piece in pieces if len(piece[1]) > 1)
     if constant:
         pieces.append(([j for j, _ in constant], [tuple(value for _, value in constant)]))
-    return assemble(program, pieces)
+    return Solution(program, make_parts(program, pieces))
 
 
 def _tidy(variable: Variable) -> Variable:

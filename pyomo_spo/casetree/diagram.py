@@ -160,7 +160,9 @@ def _flatten(branches: _Branches, costs: Sequence[int]) -> Diagram:
     for alive in sorted(branches, key=int.bit_count):
         test, *sides = branches[alive]
         if_true, if_false = (references.get(side, -side.bit_length()) for side in sides)
-        references[alive] = nodes.setdefault((tests.setdefault(test, len(tests)), if_true, if_false), len(nodes))
+        references[alive] = nodes.setdefault(
+            (tests.setdefault(test, len(tests)), if_true, if_false), len(nodes)
+        )
 
     def flipped(reference: int) -> int:
         return reference if reference < 0 else len(nodes) - 1 - reference

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pyomo_spo.casetree.diagram import Diagram, build_diagram
-from pyomo_spo.casetree.envelope import excess
+from pyomo_spo.casetree.envelope import Objective, excess
 from pyomo_spo.casetree.neighbours import Neighbours
+from pyomo_spo.casetree.presolve import restrict
+from pyomo_spo.casetree.program import Program
 from pyomo_spo.casetree.vectors import Decision, Vector
 
 
@@ -35,3 +38,14 @@ class Part:
     @cached_property
     def _neighbours(self) -> Neighbours:
         return Neighbours(self.images)
+
+
+def make_parts(
+    program: Program, pieces: Sequence[tuple[Sequence[int], Sequence[Decision]]]
+) -> tuple[Part, ...]:
+    """The parts with these groups of variables, each with its decisions."""
+    owners = restrict(replace(program, rows=()), [group for group, _ in pieces])
+    return tuple(
+        Part(tuple(group), tuple(decisions), costs, tuple(map(Objective(own).image, decisions)))
+        for (group, decisions), (costs, own) in zip(pieces, owners, strict=True)
+    )

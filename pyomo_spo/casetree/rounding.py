@@ -23,7 +23,7 @@ def listed(names: list[str]) -> str:
     return ", ".join(names[:NAMES_SHOWN]) + more
 
 
-def violates(row: Row, decision: Decision) -> bool:
+def violates(row: Row, decision: Decision | dict[int, Fraction]) -> bool:
     """Whether a decision misses a row by more than rounding explains."""
     products = [a * decision[j] for j, a in row.terms if decision[j]]
     total = sum(products)
@@ -48,7 +48,9 @@ def shift_rows(program: Program, budget: Budget) -> Program:
     ]
     shifts = (Variable("", Fraction(0), None, False),) * (2 * len(elastic))
     prices = integral([0] * count + [1 / _scale(row) for row in program.rows for _ in range(2)])
-    point = branch_and_bound(feasible_tableau(program.variables + shifts, elastic, budget), sparse(prices), None)
+    point = branch_and_bound(
+        feasible_tableau(program.variables + shifts, elastic, budget), sparse(prices), None
+    )
     if point is None:
         raise Infeasible
     if broken := [row for row in program.rows if violates(row, point)]:

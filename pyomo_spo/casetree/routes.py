@@ -123,7 +123,11 @@ def _corners(program: Program, budget: Budget) -> list[Decision]:
     inequalities = [row for row in program.rows if not is_fixed(row)]
     for side in (
         *[_above(row, row.lower, count) for row in (*bounds, *inequalities) if row.lower is not None],
-        *[negated(_above(row, row.upper, count)) for row in (*inequalities, *bounds) if row.upper is not None],
+        *[
+            negated(_above(row, row.upper, count))
+            for row in (*inequalities, *bounds)
+            if row.upper is not None
+        ],
     ):
         cone.add(side)
     budget.spend(10 * count * len(cone.rays))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from pyomo_spo.casetree.envelope import Objective
+from pyomo_spo.casetree import render, storage
+from pyomo_spo.casetree.cases import Cases
 from pyomo_spo.casetree.part import Part
-from pyomo_spo.casetree.presolve import restrict
 from pyomo_spo.casetree.program import Program
-from pyomo_spo.casetree.vectors import Decision
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,31 @@ class Solution:
     program: Program
     parts: tuple[Part, ...]
 
+    @cached_property
+    def cases(self) -> Cases:
+        return Cases(self.program, self.parts)
 
-def assemble(program: Program, pieces: Sequence[tuple[Sequence[int], Sequence[Decision]]]) -> Solution:
-    """The solution with these groups of variables, each with its decisions."""
-    parts = []
-    owners = restrict(replace(program, rows=()), [group for group, _ in pieces])
-    for (group, decisions), (costs, own) in zip(pieces, owners, strict=True):
-        parts.append(Part(tuple(group), tuple(decisions), costs, tuple(map(Objective(own).image, decisions))))
-    return Solution(program, tuple(parts))
+    def to_text(self) -> str:
+        """The cases of each part, abridged when long."""
+        return render.to_text(self.program, self.parts)
+
+    def to_latex(self) -> str:
+        """The cases of each part, abridged when long, for math mode and without its delimiters."""
+        return render.to_latex(self.program, self.parts)
+
+    def to_dot(self) -> str:
+        """The decision diagram of each part, for Graphviz."""
+        return render.to_dot(self.program, self.parts)
+
+    def to_sympy(self) -> dict[str, Any]:
+        """For each variable name, a ``Piecewise`` over real symbols named as the costs, or a constant."""
+        return render.to_sympy(self.program, self.parts)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The program and the decisions, exactly, as JSON data."""
+        return storage.write(self.program, self.parts)
+
+    @classmethod
+    def from_dict(cls, data: Any) -> Solution:
+        """The inverse of ``to_dict``. Raises InputError if the data is malformed or a decision infeasible."""
+        return cls(*storage.read(data))
