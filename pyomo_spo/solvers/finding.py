@@ -1,0 +1,89 @@
+"""From a solver's name to its adapter."""
+
+import importlib
+import shutil
+from functools import partial
+
+import pyomo.environ as pyo
+
+from pyomo_spo.errors import InputError
+from pyomo_spo.solvers import cbc, generic, glpk, gurobi, highs, scip
+from pyomo_spo.solvers.solver import Solver
+
+_INSTALLATION = {
+    "highs": "pip install highspy",
+    "scip": "pip install pyscipopt",
+    "cbc": "apt install coinor-cbc, or conda install -c conda-forge coincbc",
+    "glpk": "apt install glpk-utils, or conda install -c conda-forge glpk",
+    "gurobi": "pip install gurobipy",
+}
+# Pyomo's several interfaces to one solver differ only in what the adapters replace.
+_FAMILY_BY_VARIANT = {
+    "appsi_highs": "highs",
+    "highs_persistent": "highs",
+    "scip_direct": "scip",
+    "scip_persistent": "scip",
+    "appsi_cbc": "cbc",
+    "appsi_gurobi": "gurobi",
+    "gurobi_direct": "gurobi",
+    "gurobi_direct_v2": "gurobi",
+    "gurobi_direct_minlp": "gurobi",
+    "gurobi_persistent": "gurobi",
+    "gurobi_persistent_v2": "gurobi",
+}
+
+
+def find_solver(name: str = "highs") -> Solver:
+    """Return the installed solver of this name.
+
+    Parameters
+    ----------
+    name : str
+        ``"highs"``, ``"scip"``, ``"cbc"``, ``"glpk"``, ``"gurobi"``, or any other name that Pyomo knows.
+
+    Raises
+    ------
+    InputError
+        If there is none. The message lists those that are installed.
+    """
+    if not isinstance(name, str):
+        raise InputError(f"solver must be a name, such as 'highs', not {name!r}. {_choices()}")
+    solver = _installed(name)
+    if solver is not None:
+        return solver
+    family = _FAMILY_BY_VARIANT.get(name, name)
+    if family in _INSTALLATION or name in pyo.SolverFactory:
+        raise InputError(f"The solver {name!r} is not installed. {_choices()}")
+    raise InputError(f"Pyomo knows no solver named {name!r}. {_choices()}")
+
+
+def _installed(name: str) -> Solver | None:
+    family = _FAMILY_BY_VARIANT.get(name, name)
+    if family == "highs":
+        return Solver(name, False, "highs", highs.solve)
+    if family == "scip" and _imports("pyscipopt"):
+        return Solver(name, True, "scip_direct", scip.solve)
+    if family == "gurobi" and _imports("gurobipy"):
+        return Solver(name, True, "gurobi_direct", gurobi.solve)
+    if family == "cbc":
+        program = shutil.which("cbc")
+        return Solver(name, True, "cbc", partial(cbc.solve, program)) if program else None
+    if family == "glpk":
+        program = shutil.which("glpsol")
+        return Solver(name, False, "glpk", partial(glpk.solve, program)) if program else None
+    return Solver(name, False, name, partial(generic.solve, name)) if generic.is_available(name) else None
+
+
+def _imports(module: str) -> bool:
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        return False
+    return True
+
+
+def _choices() -> str:
+    """Say which of the usual local solvers are here, and how to get the others."""
+    present = [name for name in _INSTALLATION if _installed(name)]
+    advice = [f" To get {name}: {how}." for name, how in _INSTALLATION.items() if name not in present]
+    return f"Available here: {', '.join(present)}.{''.join(advice)}"

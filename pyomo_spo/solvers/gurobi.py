@@ -1,0 +1,75 @@
+"""Gurobi, through gurobipy."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pyomo_spo.solvers.matrix import Matrix
+from pyomo_spo.solvers.outcome import ABSOLUTE_GAP, INTEGRALITY_TOLERANCE, Answer, Request, Stop
+from pyomo_spo.solvers.running import run_in_thread
+
+_STOPS: dict[str, Stop] = {
+    "OPTIMAL": "optimal",
+    "INFEASIBLE": "infeasible",
+    "UNBOUNDED": "unbounded",
+    "INF_OR_UNBD": "unbounded",
+    "TIME_LIMIT": "time_limit",
+    "INTERRUPTED": "interrupted",
+}
+
+
+def solve(matrix: Matrix, request: Request) -> Answer:
+    """Minimise with Gurobi, using its own indicator constraints."""
+    import gurobipy
+
+    # A private environment prints no licence banner and leaves the user's default one alone.
+    environment = gurobipy.Env(params={"OutputFlag": 0})
+    model = gurobipy.Model(env=environment)
+    columns = _build(model, matrix)
+    if request.start is not None:
+        columns.Start = np.where(np.isnan(request.start), gurobipy.GRB.UNDEFINED, request.start)
+    model.Params.Threads = 1
+    model.Params.MIPGap = request.gap
+    model.Params.MIPGapAbs = ABSOLUTE_GAP
+    model.Params.IntFeasTol = INTEGRALITY_TOLERANCE
+    model.Params.TimeLimit = request.seconds_left()
+    interrupted = run_in_thread(model.optimize, model.terminate)
+
+    # Freed here and not around the solve, because an abandoned thread may still be using them.
+    with environment, model:
+        codes = gurobipy.GRB.Status
+        status = next(name for name in dir(codes) if name.isupper() and getattr(codes, name) == model.Status)
+        stop = "interrupted" if interrupted else _STOPS.get(status, "error")
+        point = np.array(columns.X) if model.SolCount else None
+        if model.IsMIP:
+            bound = getattr(model, "ObjBound", -math.inf)
+        else:
+            bound = model.ObjVal if stop == "optimal" else -math.inf
+        return Answer(stop, status, point, bound if abs(bound) < gurobipy.GRB.INFINITY else -math.inf)
+
+
+def _build(model: Any, matrix: Matrix) -> Any:
+    """Fill a Gurobi model, and return its variables."""
+    import gurobipy
+
+    binary = matrix.integer & (matrix.lower >= 0) & (matrix.upper <= 1)
+    kinds = np.where(binary, "B", np.where(matrix.integer, "I", "C"))
+    columns = model.addMVar(len(kinds), lb=matrix.lower, ub=matrix.upper, obj=matrix.cost, vtype=kinds)
+    model.ObjCon = matrix.offset
+    rows = matrix.rows
+    equal = rows.lower == rows.upper
+    for sense, side, among in (
+        ("=", rows.upper, equal),
+        ("<", rows.upper, ~equal),
+        (">", rows.lower, ~equal),
+    ):
+        chosen = np.flatnonzero(among & np.isfinite(side))
+        if len(chosen):
+            model.addMConstr(rows.coefficients[chosen], columns, sense, side[chosen])
+    listed = columns.tolist()
+    for row, switch in enumerate(matrix.switches):
+        where, values = matrix.switched.terms(row)
+        body = gurobipy.LinExpr(values, [listed[column] for column in where])
+        model.addGenConstrIndicator(listed[switch], True, body, "<", matrix.switched.upper[row])
+    return columns

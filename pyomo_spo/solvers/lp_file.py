@@ -1,0 +1,52 @@
+"""A `Matrix` as a file in the LP format, for the solvers that are programs."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pyomo_spo.solvers.matrix import Matrix
+
+
+def write_lp(matrix: Matrix, path: Path) -> None:
+    """Write the problem, with these columns in this order.
+
+    - ``x0``, ``x1``, ...: the matrix's own.
+    - ``one``: an integer fixed at 1. It carries the objective's constant into the solver's gap, and makes
+      every problem a MILP, so that there is one kind of output to read.
+    - ``s0``, ``s1``, ...: a slack for each switched row, in an SOS1 set with the row's binary.
+    """
+    with path.open("w", encoding="ascii") as file:
+        file.writelines(_lines(matrix))
+
+
+def _terms(columns: Iterable[int], values: Iterable[float]) -> str:
+    return "".join([f"{value:+.17g} x{column}\n" for column, value in zip(columns, values, strict=True)])
+
+
+def _lines(matrix: Matrix) -> Iterator[str]:
+    # Readers number the columns as they meet them, so the objective lists all of them.
+    yield f"minimize\nobjective:\n{_terms(range(len(matrix.cost)), matrix.cost)}{matrix.offset:+.17g} one\n"
+    yield from (f"+0 s{row}\n" for row in range(len(matrix.switches)))
+
+    yield "subject to\nconstant: +1 one = 1\n"
+    for row, (lower, upper) in enumerate(zip(matrix.rows.lower, matrix.rows.upper, strict=True)):
+        body = _terms(*matrix.rows.terms(row))
+        sides = [("e", "=", upper)] if lower == upper else [("l", ">=", lower), ("u", "<=", upper)]
+        for label, sense, side in sides:
+            if math.isfinite(side):
+                yield f"r{label}{row}:\n{body}{sense} {side:.17g}\n"
+    for row, upper in enumerate(matrix.switched.upper):
+        yield f"switched{row}:\n{_terms(*matrix.switched.terms(row))}-1 s{row}\n<= {upper:.17g}\n"
+
+    yield "bounds\n1 <= one <= 1\n"
+    for column, (lower, upper) in enumerate(zip(matrix.lower, matrix.upper, strict=True)):
+        yield f"{lower:+.17g} <= x{column} <= {upper:+.17g}\n"
+    yield "general\none\n"
+    yield from (f"x{column}\n" for column in np.flatnonzero(matrix.integer))
+    if len(matrix.switches):
+        yield "sos\n"
+        for row, switch in enumerate(matrix.switches):
+            yield f"pair{row}: S1:: x{switch}:1 s{row}:2\n"
+    yield "end\n"

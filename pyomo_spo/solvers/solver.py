@@ -1,0 +1,177 @@
+"""One way to solve a linear Pyomo model, with the same meaning on every solver."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.core.base.block import BlockData
+
+from pyomo_spo.errors import InputError
+from pyomo_spo.solvers.matrix import Matrix
+from pyomo_spo.solvers.outcome import Answer, Outcome, Request
+from pyomo_spo.solvers.reading import Indicator, Reading, objective_sign, read_model
+
+# Completing a partial start may use this share of the time; the rest is kept for the search.
+_COMPLETION_SHARE = 0.5
+# A bound may pass a solution's objective by the solvers' round-off, and by no more.
+_BOUND_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class Solver:
+    """An installed solver, as `find_solver` returns it.
+
+    Attributes
+    ----------
+    name : str
+        The name that it was asked for by.
+    supports_indicators : bool
+        Whether `solve` takes indicators.
+    pyomo_name : str
+        The name under which Pyomo runs the same solver.
+    adapter : callable
+        Minimises a matrix.
+    """
+
+    name: str
+    supports_indicators: bool
+    pyomo_name: str
+    adapter: Callable[[Matrix, Request], Answer]
+
+    def pyomo_solver(self) -> Any:
+        """Return a new, plain Pyomo solver object, such as ``gdp.mbigm`` takes."""
+        return pyo.SolverFactory(self.pyomo_name)
+
+    def solve(
+        self,
+        model: BlockData,
+        *,
+        time_limit: float,
+        gap: float,
+        warm_start: bool = False,
+        indicators: Sequence[Indicator] = (),
+    ) -> Outcome:
+        """Solve a linear model, and load the best solution if there is one that passes a check of every row.
+
+        A solver's failure and Ctrl-C are reported in the outcome, not raised.
+
+        Parameters
+        ----------
+        model : Block
+            With one active objective. Nothing in it changes but the values of the variables that it uses.
+        time_limit : float
+            Seconds on the wall clock, from this call. May be infinite.
+        gap : float
+            The relative gap at which to stop.
+        warm_start : bool
+            Start from the variables' values. Those that are None are left to the solver.
+        indicators : sequence of Indicator
+            Constraints that hold only where their binary is 1.
+
+        Raises
+        ------
+        InputError
+            If the model is not linear, an option is out of range, or this solver takes no indicators.
+        """
+        _check_not_negative("time_limit", time_limit)
+        _check_not_negative("gap", gap)
+        if indicators and not self.supports_indicators:
+            raise InputError(
+                f"The solver {self.name!r} has no indicator constraints. Use 'scip' (with pyscipopt), "
+                "'gurobi' (with gurobipy) or 'cbc', or another relaxation, such as 'bigm'."
+            )
+        request = Request(time.monotonic() + float(time_limit), float(gap))
+        sign = objective_sign(model)
+        try:
+            reading = read_model(model, indicators, request.deadline)
+            if reading is None:
+                return Outcome("time_limit", None, -sign * math.inf, "Time ran out while reading the model.")
+            answer = self._answer(reading, replace(request, start=_start(reading)) if warm_start else request)
+        except KeyboardInterrupt:
+            return Outcome("interrupted", None, -sign * math.inf, "Interrupted.")
+        if answer.point is None:
+            return Outcome(answer.stop, None, sign * answer.bound, answer.message)
+        for variable, value in zip(reading.variables, answer.point.tolist(), strict=True):
+            variable.set_value(value, skip_validation=True)
+        objective = reading.matrix.objective(answer.point)
+        return Outcome(answer.stop, sign * objective, sign * min(answer.bound, objective), answer.message)
+
+    def _answer(self, reading: Reading, request: Request) -> Answer:
+        matrix = reading.matrix
+        if reading.contradiction:
+            return Answer("infeasible", reading.contradiction)
+        if not reading.variables:
+            return Answer("optimal", "The model has no free variable.", np.empty(0), matrix.offset)
+
+        incumbent = None
+        if request.start is not None:
+            completed = self._complete(matrix, request.start, request)
+            if completed.stop == "interrupted":
+                return replace(completed, bound=-math.inf)
+            incumbent = completed.point
+            request = request if incumbent is None else replace(request, start=incumbent)
+        answer = self._run(matrix, request)
+        if answer.stop == "unbounded" and incumbent is None:
+            # Presolve says this as soon as it sees a ray, whether or not any point is feasible.
+            probe = self._run(replace(matrix, cost=np.zeros_like(matrix.cost)), request)
+            return answer if probe.stop == "optimal" else Answer(probe.stop, probe.message)
+        return answer if incumbent is None else _no_worse_than(incumbent, answer, matrix)
+
+    def _complete(self, matrix: Matrix, start: np.ndarray, request: Request) -> Answer:
+        """Make a solution out of a start. Solvers differ too much in this for it to be left to them."""
+        if matrix.accepts(start, strictly=True):
+            return Answer("optimal", "The start is feasible.", start)
+        if np.isnan(start[matrix.integer]).all():
+            return Answer("infeasible", "The start sets no integer variable.")
+        deadline = time.monotonic() + _COMPLETION_SHARE * request.seconds_left()
+        return self._run(matrix.with_integers_at(start), Request(deadline, request.gap))
+
+    def _run(self, matrix: Matrix, request: Request) -> Answer:
+        """Call the adapter, and keep only what can be believed."""
+        if not request.seconds_left():
+            return Answer("time_limit", "Time ran out before the solver started.")
+        try:
+            answer = self.adapter(matrix, request)
+        except KeyboardInterrupt:
+            return Answer("interrupted", "Interrupted.")
+        except Exception as error:  # Every solver has its own exceptions, for licences among other things.
+            return Answer("error", f"{type(error).__name__}: {error}")
+        if answer.stop in ("infeasible", "unbounded"):
+            return Answer(answer.stop, answer.message)
+        bound = answer.bound if answer.stop != "error" and math.isfinite(answer.bound) else -math.inf
+        if answer.point is not None and matrix.accepts(answer.point):
+            return Answer(answer.stop, answer.message, matrix.snap(answer.point), bound)
+        if answer.stop == "optimal":
+            return Answer("error", f"{self.name} reported {answer.message!r} without a feasible solution.")
+        return Answer(answer.stop, answer.message, None, bound)
+
+
+def _check_not_negative(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
+        raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
+
+
+def _start(reading: Reading) -> np.ndarray | None:
+    """Return the variables' values, of shape (columns,) with NaN for unset ones, or None if all are unset."""
+    values = np.array([variable.value for variable in reading.variables], dtype=float)
+    known = np.isfinite(values)
+    return np.where(known, reading.matrix.snap(values), np.nan) if known.any() else None
+
+
+def _no_worse_than(incumbent: np.ndarray, answer: Answer, matrix: Matrix) -> Answer:
+    """Keep a feasible start that the solver dropped, and withdraw any claim that it disproves."""
+    value = matrix.objective(incumbent)
+    if answer.stop == "unbounded":
+        return answer
+    if answer.stop == "infeasible" or answer.bound > value + _BOUND_TOLERANCE * max(1, abs(value)):
+        return Answer(
+            "error", f"The solver reported {answer.message!r}, which the start disproves.", incumbent
+        )
+    if answer.point is None or matrix.objective(answer.point) > value:
+        return replace(answer, point=incumbent)
+    return answer
