@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import reduce
+from operator import mul, or_
+
+import numpy as np
+
 from pyomo_spo.casetree.budget import Budget, weight
 from pyomo_spo.casetree.vectors import Vector, combine, dot, members, negated, unit
+
+MATRIX_PAIRS = 3000
+"""From this many pairs of rays on, NumPy counts their common rows faster than a loop does."""
 
 
 class Cone:
@@ -29,28 +38,30 @@ class Cone:
         bit = 1 << self.count
         self.count += 1
         line = self._take_line(row)
-        cost = (8 + self.size / 2) * weight(max(map(abs, row)))
-        self.budget.spend(30 + len(self.rays) * cost)
-        slack = {ray: dot(row, ray) for ray in self.rays}
+        self.budget.spend(60 + len(self.rays) * (3 + self.size / 2) * weight(max(map(abs, row))))
+        rays, masks = list(self.rays), list(self.rays.values())
+        slack = [sum(map(mul, row, ray)) for ray in rays]
         if line is not None:
             rise = dot(row, line)
             self.rays = {
-                combine(rise, ray, -slack[ray], line) if slack[ray] else ray: tight | bit
-                for ray, tight in self.rays.items()
+                combine(rise, ray, -s, line) if s else ray: tight | bit
+                for ray, tight, s in zip(rays, masks, slack, strict=True)
             }
             self.rays[line] = bit - 1
             self._rank += 1
             return
-        kept = {
-            ray: tight if s else tight | bit for ray, tight in self.rays.items() if (s := slack[ray]) >= 0
-        }
-        for ray in self.rays:
-            if slack[ray] < 0:
-                crossing = [(other, tight) for other, tight in self._adjacent(ray) if slack[other] > 0]
-                self.budget.spend(len(crossing) * (20 + 3 * self.size * weight(slack[ray])))
-                for other, tight in crossing:
-                    kept[combine(slack[other], ray, -slack[ray], other)] = tight | bit
-        self.rays = kept
+        reached = [k for k, s in enumerate(slack) if s <= 0]
+        cut = [k for k in reached if slack[k]]
+        for k in reached:
+            if slack[k]:
+                del self.rays[rays[k]]
+            else:
+                self.rays[rays[k]] |= bit
+        for k, near in zip(cut, self._near(cut, masks), strict=True):
+            crossing = [(j, tight) for j, tight in self._adjacent(k, near, masks) if slack[j] > 0]
+            self.budget.spend(len(crossing) * (20 + 3 * self.size * weight(slack[k])))
+            for j, tight in crossing:
+                self.rays[combine(slack[j], rays[k], -slack[k], rays[j])] = tight | bit
 
     def facets(self) -> list[int]:
         """The rows that are not redundant, for a cone of full dimension whose rows are not parallel."""
@@ -62,23 +73,39 @@ class Cone:
                 shared[row] &= tight
         return [row for row in range(self.count) if shared[row] == 1 << row]
 
-    def _adjacent(self, ray: Vector) -> list[tuple[Vector, int]]:
-        """The rays that share an edge with this one: those whose common tight rows are maximal."""
-        own, needed = self.rays[ray], self._rank - 2
-        near = [
-            (other, common)
-            for other, tight in self.rays.items()
-            if (common := own & tight).bit_count() >= needed and other is not ray
-        ]
-        near.sort(key=lambda pair: -pair[1].bit_count())
-        found: list[tuple[Vector, int]] = []
-        for other, common in near:
+    def _near(self, cut: list[int], masks: list[int]) -> Iterator[list[int]]:
+        """For each ray that is cut, the rays that share rank − 2 tight rows with it, as the ends of an edge do."""
+        if not cut:
+            return
+        needed, around = self._rank - 2, reduce(or_, [masks[k] for k in cut])
+        pool = [j for j, tight in enumerate(masks) if (tight & around).bit_count() >= needed]
+        self.budget.spend(len(masks) * (1 + self.count / 1000))
+        if len(cut) * len(pool) < MATRIX_PAIRS:
+            self.budget.spend(len(cut) * len(pool) * (1 + self.count / 1000))
+            yield from ([j for j in pool if (masks[k] & masks[j]).bit_count() >= needed] for k in cut)
+            return
+        width, columns = self.count // 8 + 1, np.array(list(members(around)), dtype=int)
+        self.budget.spend(300 + len(pool) * (3 + (width + len(columns)) / 30))
+        raw = b"".join([masks[j].to_bytes(width, "little") for j in pool])
+        table = np.frombuffer(raw, dtype=np.uint8).reshape(len(pool), width)
+        tight_on = np.ascontiguousarray((table[:, columns // 8] >> (columns % 8).astype(np.uint8) & 1).T)
+        place, indices = {int(row): k for k, row in enumerate(columns)}, np.array(pool)
+        for k in cut:
+            own = [place[row] for row in members(masks[k])]
+            self.budget.spend(80 + len(own) * (2 + len(pool) / 200))
+            yield indices[tight_on[own].sum(axis=0, dtype=np.int32) >= needed].tolist()
+
+    def _adjacent(self, k: int, near: list[int], masks: list[int]) -> list[tuple[int, int]]:
+        """The rays that share an edge with ray k: those whose common tight rows are maximal."""
+        shared = sorted([(j, masks[k] & masks[j]) for j in near if j != k], key=lambda p: -p[1].bit_count())
+        found: list[tuple[int, int]] = []
+        for j, common in shared:
             for _, larger in found:
                 if common & larger == common:
                     break
             else:
-                found.append((other, common))
-        self.budget.spend((len(self.rays) + len(near) * (4 + len(found) / 4)) * (1 + self.count / 1000))
+                found.append((j, common))
+        self.budget.spend(20 + len(near) * (4 + len(found) / 4) * (1 + self.count / 1000))
         return found
 
     def _take_line(self, row: Vector) -> Vector | None:

@@ -1,7 +1,7 @@
 """A flat decision diagram that picks the optimal vertex of an envelope.
 
-A node stands for the set of vertices that can still be optimal. Its test compares two of them, and each
-outcome strikes out every vertex that loses across the same hyperplane. Equal sets share a node.
+In the search and the tournament, a node stands for the set of vertices that can still be optimal. Its test
+compares two of them, and each outcome strikes out those that lose. Equal sets share a node.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
+from itertools import accumulate, islice
 
 from pyomo_spo.casetree.budget import Budget, OutOfWork
 from pyomo_spo.casetree.envelope import excess
@@ -25,7 +25,7 @@ MAX_NODES = 200_000
 SEARCH_WORK = 5_000_000
 """The work allowed for each order of tests that is tried."""
 
-MAX_SEARCHED = 1024
+MAX_DECISIONS = 2000
 """With more decisions than this, finding all neighbours takes longer than a refusal should."""
 
 
@@ -66,31 +66,46 @@ def as_affine(row: Vector, costs: Sequence[int]) -> Affine:
 
 
 _Branches = dict[int, tuple[Vector, int, int]]
-"""For each set of two or more candidates: its test, and the candidates left if it is true and if false."""
+"""For each node, children first: its test, and the keys of its children. The key of leaf k is ``1 << k``."""
 
 
 def build_diagram(neighbours: Neighbours, costs: Sequence[int]) -> Diagram:
-    """The smallest diagram among a few orders of tests, or else a tournament."""
-    images = neighbours.images
-    count = len(images)
-    limit = min(count * (count - 1) // 2, MAX_NODES)
-    best: _Branches | None = None
-    if count <= MAX_SEARCHED:
-        losers = _losers(neighbours)
-        for order in _orders(losers):
-            with suppress(OutOfWork):
-                found = _search(images, [(test, *losers[test]) for test in order], 2 * limit)
-                if len(found) <= MAX_NODES and (best is None or _size(found) < _size(best)):
-                    best = found
-    if best is None or _size(best) > 2 * limit:
-        if count * (count - 1) // 2 <= MAX_NODES:
-            best = _tournament(images)
-        elif best is None:
-            raise TooLargeError(
-                f"The decision diagram of a part with {count} decisions would have more than {MAX_NODES} "
-                'nodes. Use formulation="dominance", or `spo.fit`.'
-            )
+    """The smallest of a decision list, a tournament, and the diagrams for a few orders of tests."""
+    images, count = neighbours.images, len(neighbours.images)
+    pairs = count * (count - 1) // 2
+    walls = accumulate(len(neighbours.of(k)) for k in range(count))
+    if count > MAX_DECISIONS or (pairs > MAX_NODES and any(total > MAX_NODES for total in walls)):
+        raise TooLargeError(
+            f"The decision diagram of a part with {count} decisions is too large: the limits are "
+            f'{MAX_DECISIONS} decisions and {MAX_NODES} nodes. Use formulation="dominance", or `spo.fit`.'
+        )
+    best = _decision_list(neighbours)
+    if len(best) > MAX_NODES or _size(best) > 2 * pairs:
+        best = _tournament(images)
+    losers = _losers(neighbours)
+    for order in _orders(losers):
+        with suppress(OutOfWork):
+            found = _search(images, [(test, *losers[test]) for test in order], min(_size(best), MAX_NODES))
+            best = min(found, best, key=_size)
     return _flatten(best, costs)
+
+
+def _decision_list(neighbours: Neighbours) -> _Branches:
+    """Each vertex in turn is compared with its neighbours, and the first to beat them all is optimal."""
+    images = neighbours.images
+    branches: _Branches = {}
+    next_vertex = 1 << (len(images) - 1)
+    for k in reversed(range(len(images) - 1)):
+        won = 1 << k
+        for j in neighbours.of(k):
+            key = ~len(branches)
+            if k < j:
+                branches[key] = excess(images[k], images[j]), won, next_vertex
+            else:
+                branches[key] = excess(images[j], images[k]), next_vertex, won
+            won = key
+        next_vertex = won
+    return branches
 
 
 def _losers(neighbours: Neighbours) -> dict[Vector, tuple[int, int]]:
@@ -117,6 +132,7 @@ def _orders(losers: dict[Vector, tuple[int, int]]) -> Iterator[list[Vector]]:
 
 
 def _search(images: Sequence[Vector], walls: list[tuple[Vector, int, int]], limit: int) -> _Branches:
+    """Take the first wall that has candidates on both sides. Runs out of work at about ``limit`` nodes."""
     budget = Budget(SEARCH_WORK)
     node_work = max(30, SEARCH_WORK // (limit + 1))
     branches: _Branches = {}
@@ -135,13 +151,13 @@ def _search(images: Sequence[Vector], walls: list[tuple[Vector, int, int]], limi
         branches[alive] = test, alive & ~if_true, alive & ~if_false
         # A vertex is on one side of a wall only, so neither outcome leaves the set empty.
         stack += [(alive & ~if_true, walls), (alive & ~if_false, walls)]
-    return branches
+    return {alive: branches[alive] for alive in sorted(branches, key=int.bit_count)}
 
 
 def _tournament(images: Sequence[Vector]) -> _Branches:
     """The best vertex so far meets each later one in turn."""
     branches: _Branches = {}
-    for j in range(1, len(images)):
+    for j in reversed(range(1, len(images))):
         waiting = (1 << len(images)) - (1 << j)
         for k in range(j):
             branches[waiting | 1 << k] = excess(images[k], images[j]), waiting ^ 1 << j | 1 << k, waiting
@@ -153,14 +169,13 @@ def _size(branches: _Branches) -> int:
 
 
 def _flatten(branches: _Branches, costs: Sequence[int]) -> Diagram:
-    """Number the nodes, merging those that are alike. Children have fewer candidates than their parents."""
+    """Number the nodes, merging those that are alike."""
     tests: dict[Vector, int] = {}
     nodes: dict[tuple[int, int, int], int] = {}
     references: dict[int, int] = {}
-    for alive in sorted(branches, key=int.bit_count):
-        test, *sides = branches[alive]
+    for key, (test, *sides) in branches.items():
         if_true, if_false = (references.get(side, -side.bit_length()) for side in sides)
-        references[alive] = nodes.setdefault(
+        references[key] = nodes.setdefault(
             (tests.setdefault(test, len(tests)), if_true, if_false), len(nodes)
         )
 

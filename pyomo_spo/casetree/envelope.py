@@ -91,18 +91,23 @@ def probe(objective: Objective, oracle: Oracle, budget: Budget) -> list[Decision
     return [found[row - 1] for row in cone.facets() if row]
 
 
-def vertices(objective: Objective, candidates: Iterable[Decision], budget: Budget) -> list[Decision]:
-    """One decision for each vertex of the lower envelope of the candidates."""
-    cheapest: dict[Vector, tuple[Vector, Decision]] = {}
+def cheapest(objective: Objective, candidates: Iterable[Decision], budget: Budget) -> dict[Vector, Decision]:
+    """For each usage among the candidates, the first decision with the least known cost, by its image."""
+    best: dict[Vector, tuple[Vector, Decision]] = {}
     for decision in candidates:
         budget.spend(objective.work)
         image = objective.image(decision)
         usage = primitive((*image[:-2], image[-1]))
-        if usage not in cheapest or excess(image, cheapest[usage][0])[-1] < 0:
-            cheapest[usage] = image, decision
-    if not cheapest:
+        if usage not in best or excess(image, best[usage][0])[-1] < 0:
+            best[usage] = image, decision
+    if not best:
         raise Infeasible
-    decisions = dict(cheapest.values())
+    return dict(best.values())
+
+
+def vertices(objective: Objective, candidates: Iterable[Decision], budget: Budget) -> list[Decision]:
+    """One decision for each vertex of the lower envelope of the candidates."""
+    decisions = cheapest(objective, candidates, budget)
     points = {image: coordinates(image) for image in decisions}
     ranges = [(min(column), max(column)) for column in zip(*points.values(), strict=True)][:-1]
     # A corner of the box around all usages is a vertex, whatever its known cost.

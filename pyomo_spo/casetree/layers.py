@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from math import ceil, floor, lcm
 from typing import Any
+
+import numpy as np
 
 from pyomo_spo.casetree.budget import Budget, weight
 from pyomo_spo.casetree.envelope import Objective
@@ -38,27 +41,47 @@ class Layers:
 
     def best(self, objective: dict[int, int], below: Fraction | None, budget: Budget) -> Decision | None:
         """A shortest path, if it is shorter than ``below``."""
-        labels: dict[int, tuple[int, Trail]] = {0: (0, ())}
-        for j, layer in enumerate(self.arcs):
-            budget.spend(10 + 3 * len(layer))
-            cost = objective.get(j, 0)
-            reached: dict[int, tuple[int, Trail]] = {}
-            for before, value, after in layer:
-                total = labels[before][0] + cost * value
-                if after not in reached or total < reached[after][0]:
-                    reached[after] = total, (value, labels[before][1])
-            labels = reached
-        return _unwind(labels[0][1]) if below is None or labels[0][0] < below else None
+        longest = sum((1 + abs(objective.get(j, 0))) * (1 + reach) for j, reach in enumerate(self._reach))
+        # Python's own integers take over where a length could overflow.
+        kind, cost = (np.int64, 0.05) if longest < 2**63 else (object, 2 * weight(longest))
+        budget.spend(sum(100 + cost * len(layer) for layer in self.arcs))
+        lengths, totals = np.zeros(1, dtype=kind), []
+        for j, (before, values, starts) in enumerate(self._arrays):
+            totals.append(lengths[before] + objective.get(j, 0) * values.astype(kind))
+            lengths = np.minimum.reduceat(totals[-1], starts[:-1])
+        if below is not None and int(lengths[0]) >= below:
+            return None
+        state, decision = 0, []
+        for (before, values, starts), total in zip(reversed(self._arrays), reversed(totals), strict=True):
+            arc = starts[state] + total[starts[state] : starts[state + 1]].argmin()
+            state = before[arc]
+            decision.append(Fraction(int(values[arc])))
+        return tuple(reversed(decision))
+
+    @cached_property
+    def _reach(self) -> list[int]:
+        return [max(abs(value) for _, value, _ in layer) for layer in self.arcs]
+
+    @cached_property
+    def _arrays(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Per layer, with arcs sorted by the state after: the state before, the value, where each run starts."""
+        arrays, states = [], np.zeros(1, dtype=int)
+        for layer, reach in zip(self.arcs, self._reach, strict=True):
+            before, values, after = zip(*sorted(layer, key=lambda arc: arc[2]), strict=True)
+            sources = np.searchsorted(states, before)
+            states, starts = np.unique(after, return_index=True)
+            kind = np.int64 if reach < 2**63 else object
+            arrays.append((sources, np.array(values, dtype=kind), np.append(starts, len(layer))))
+        return arrays
 
     def distinct(self, objective: Objective, budget: Budget) -> Iterator[Decision]:
         """For each usage that occurs, a decision with the least known cost."""
-        reach = [max(abs(value) for _, value, _ in layer) for layer in self.arcs]
         # A usage vector is packed into one integer, with a field wide enough for each entry.
         steps, shift = [0] * len(self.arcs), 0
         for form in objective.forms[:-1]:
             for j, a in form:
                 steps[j] += a << shift
-            shift += sum(abs(a) * reach[j] for j, a in form).bit_length() + 1
+            shift += sum(abs(a) * self._reach[j] for j, a in form).bit_length() + 1
         known = dict(objective.forms[-1])
         labels: dict[int, dict[int, tuple[int, Trail]]] = {0: {0: (0, ())}}
         for j, layer in enumerate(self.arcs):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from math import ceil, floor
+from math import ceil, floor, gcd, lcm
 
 from pyomo_spo.casetree.budget import Budget, OutOfWork
 from pyomo_spo.casetree.program import Affine, Program, Row, Terms, Variable
@@ -125,6 +125,8 @@ def simplify(program: Program, budget: Budget) -> Program:
         terms = tuple(term for term in row.terms if not is_fixed(variables[term[0]]))
         constant = activity(tuple(term for term in row.terms if is_fixed(variables[term[0]])), variables)[0]
         lower, upper = minus(row.lower, constant), minus(row.upper, constant)
+        if terms and all(variables[j].integer for j, _ in terms):
+            lower, upper = _whole_sides(terms, lower, upper)
         least, most = activity(terms, variables)
         if any(a is not None and b is not None and a > b for a in (lower, least) for b in (upper, most)):
             raise Infeasible
@@ -141,6 +143,15 @@ def simplify(program: Program, budget: Budget) -> Program:
         if lower is not None or upper is not None:
             rows[r] = Row(row.name, terms, lower, upper)
     return replace(program, variables=tuple(variables), rows=tuple(rows[r] for r in sorted(rows)))
+
+
+def _whole_sides(terms: Terms, lower: Bound, upper: Bound) -> tuple[Bound, Bound]:
+    """A sum over integers moves in steps, so its sides can be rounded inwards to a step."""
+    step = Fraction(gcd(*[a.numerator for _, a in terms]), lcm(*[a.denominator for _, a in terms]))
+    return (
+        None if lower is None else ceil(lower / step) * step,
+        None if upper is None else floor(upper / step) * step,
+    )
 
 
 def drop_implied_rows(program: Program, budget: Budget) -> Program:

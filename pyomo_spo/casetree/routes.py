@@ -7,19 +7,24 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 
+from pyomo_spo.casetree.argmin import eliminated_decisions
 from pyomo_spo.casetree.budget import Budget, OutOfWork
 from pyomo_spo.casetree.cone import Cone
-from pyomo_spo.casetree.envelope import Objective, probe, vertices
+from pyomo_spo.casetree.envelope import Objective, cheapest, probe, vertices
 from pyomo_spo.casetree.layers import Layers, build_layers, domains_of
 from pyomo_spo.casetree.presolve import activity, bound_integers, is_fixed, minus, simplify, split
 from pyomo_spo.casetree.program import Program, Row
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded, branch_and_bound, feasible_tableau
-from pyomo_spo.casetree.vectors import Decision, Vector, integral, negated
+from pyomo_spo.casetree.vectors import Decision, Vector, dependencies, integral, negated, sparse
 
 Route = Callable[[Program, Budget], list[Decision] | None]
 """A route returns None for a program that it does not cover."""
+
+FEW_VARIABLES = 2
+FEW_VALUES = 3
+"""Elimination takes milliseconds up to this many variables, with integers that span this much."""
 
 FEW_COSTS = 6
 """Up to this many costs the envelope has few corners, so that probing them is the first thing to try."""
@@ -27,18 +32,43 @@ FEW_COSTS = 6
 
 def find_vertices(program: Program, budget: Budget) -> list[Decision]:
     """Try the routes that suit the program, each on a share of the work that is left."""
-    plan: list[tuple[Route, float]] = []
+    few_costs = len(program.costs) <= FEW_COSTS
+    plan: list[tuple[Route, float]] = [(by_elimination, 0.02)]
     if all(v.integer for v in program.variables):
-        plan.append((by_layers, 0.6))
+        if any(minus(v.upper, v.lower) not in (0, 1) for v in program.variables):
+            plan.append((by_corners, 0.05))
+        plan.append((by_layers, 0.7))
+    elif any(v.integer for v in program.variables):
+        plan += [(by_probing, 0.15 * few_costs), (by_enumeration, 0.5)]
     else:
-        if len(program.costs) <= FEW_COSTS:
-            plan.append((by_probing, 0.1))
-        plan.append((by_enumeration, 0.5))
+        plan.append((by_corners, 0.03 if few_costs else 0.5))
     for route, fraction in plan:
         with suppress(OutOfWork):
             if (decisions := route(program, budget.share(fraction))) is not None:
                 return decisions
     return by_probing(program, budget)
+
+
+def by_elimination(program: Program, budget: Budget) -> list[Decision] | None:
+    """Very small programs: symbolic variable elimination."""
+    spans = [minus(v.upper, v.lower) for v in program.variables if v.integer]
+    if len(program.variables) > FEW_VARIABLES or any(span is None or span > FEW_VALUES for span in spans):
+        return None
+    candidates = eliminated_decisions(program, budget)
+    return None if candidates is None else vertices(Objective(program), candidates, budget)
+
+
+def by_corners(program: Program, budget: Budget) -> list[Decision] | None:
+    """Linear programs, and those whose relaxation has whole corners: list the corners."""
+    objective, corners = Objective(program), _corners(program, budget)
+    if any(
+        v.integer and x.denominator != 1 for c in corners for v, x in zip(program.variables, c, strict=True)
+    ):
+        return None
+    equalities = [sparse(_above(row, Fraction(0), len(corners[0]))) for row in program.rows if is_fixed(row)]
+    rank = sum(weights is None for weights in dependencies([*equalities, *map(dict, objective.forms[:-1])]))
+    # Where the usage determines the decision, every corner is a vertex.
+    return corners if rank == len(program.variables) else vertices(objective, corners, budget)
 
 
 def by_probing(program: Program, budget: Budget) -> list[Decision]:
@@ -89,14 +119,19 @@ def _integer_layers(program: Program, budget: Budget) -> Layers | None:
 
 def _mixed_corners(program: Program, layers: Layers, budget: Budget) -> Iterator[Decision]:
     integers = [j for j, v in enumerate(program.variables) if v.integer]
+
+    @cache
+    def options(piece: Program) -> list[Decision]:
+        return list(cheapest(Objective(piece), _corners(piece, budget), budget).values())
+
     for assignment in layers.paths(budget):
         variables = list(program.variables)
         for j, value in zip(integers, assignment, strict=True):
             variables[j] = replace(variables[j], lower=value, upper=value)
         try:
             pieces = split(simplify(replace(program, variables=tuple(variables)), budget))
-            budget.spend(150 * len(pieces))
-            choices = [_corners(piece, budget) for _, piece in pieces]
+            budget.spend(200 * len(variables))
+            choices = [options(piece) for _, piece in pieces]
         except Infeasible:
             continue
         positions = [j for group, _ in pieces for j in group]
@@ -109,9 +144,6 @@ def _mixed_corners(program: Program, layers: Layers, budget: Budget) -> Iterator
 def _corners(program: Program, budget: Budget) -> list[Decision]:
     """Points of a polyhedron among which one is optimal for every cost."""
     count = len(program.variables)
-    first = program.variables[0]
-    if count == 1 and first.lower is not None and is_fixed(first):
-        return [(first.lower,)]
     bounds = [Row("", ((j, Fraction(1)),), v.lower, v.upper) for j, v in enumerate(program.variables)]
     budget.spend(8 * count * (count + len(program.rows)))
     # The polyhedron is the slice of a cone where one more coordinate is 1.
