@@ -1,6 +1,8 @@
 """Gurobi, through gurobipy."""
 
 import math
+import threading
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,30 +25,43 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     """Minimise with Gurobi, using its own indicator constraints."""
     import gurobipy
 
-    # A private environment prints no licence banner and leaves the user's default one alone.
-    environment = gurobipy.Env(params={"OutputFlag": 0})
-    model = gurobipy.Model(env=environment)
-    columns = _build(model, matrix)
-    if request.start is not None:
-        columns.Start = np.where(np.isnan(request.start), gurobipy.GRB.UNDEFINED, request.start)
-    model.Params.Threads = 1
-    model.Params.MIPGap = request.gap
-    model.Params.MIPGapAbs = ABSOLUTE_GAP
-    model.Params.IntFeasTol = INTEGRALITY_TOLERANCE
-    model.Params.TimeLimit = request.seconds_left()
-    interrupted = run_in_thread(model.optimize, model.terminate)
+    cancelled = threading.Event()
 
-    # Freed here and not around the solve, because an abandoned thread may still be using them.
-    with environment, model:
-        codes = gurobipy.GRB.Status
-        status = next(name for name in dir(codes) if name.isupper() and getattr(codes, name) == model.Status)
-        stop = "interrupted" if interrupted else _STOPS.get(status, "error")
-        point = np.array(columns.X) if model.SolCount else None
-        if model.IsMIP:
-            bound = getattr(model, "ObjBound", -math.inf)
-        else:
-            bound = model.ObjVal if stop == "optimal" else -math.inf
-        return Answer(stop, status, point, bound if abs(bound) < gurobipy.GRB.INFINITY else -math.inf)
+    def poll(model: Any, where: int) -> None:
+        if cancelled.is_set():
+            model.terminate()
+
+    def work() -> None:
+        # A private environment prints no licence banner and leaves the user's default one alone. It gives
+        # its error messages only to the thread that made it.
+        with gurobipy.Env(params={"OutputFlag": 0}) as environment, gurobipy.Model(env=environment) as model:
+            columns = _build(model, matrix)
+            if request.start is not None:
+                columns.Start = np.where(np.isnan(request.start), gurobipy.GRB.UNDEFINED, request.start)
+            model.Params.Threads = 1
+            model.Params.MIPGap = request.gap
+            model.Params.MIPGapAbs = ABSOLUTE_GAP
+            model.Params.IntFeasTol = INTEGRALITY_TOLERANCE
+            model.Params.TimeLimit = request.seconds_left()
+            model.optimize(poll)
+            answers.append(_answer(model, columns))
+
+    answers: list[Answer] = []
+    interrupted = run_in_thread(work, cancelled.set)
+    return replace(answers[0], stop="interrupted") if interrupted else answers[0]
+
+
+def _answer(model: Any, columns: Any) -> Answer:
+    from gurobipy import GRB
+
+    status = next(name for name in dir(GRB.Status) if getattr(GRB.Status, name) == model.Status)
+    stop = _STOPS.get(status, "error")
+    point = np.array(columns.X) if model.SolCount else None
+    if model.IsMIP:
+        bound = getattr(model, "ObjBound", -math.inf)
+    else:
+        bound = model.ObjVal if stop == "optimal" else -math.inf
+    return Answer(stop, status, point, bound if abs(bound) < GRB.INFINITY else -math.inf)
 
 
 def _build(model: Any, matrix: Matrix) -> Any:

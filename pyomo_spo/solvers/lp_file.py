@@ -15,7 +15,8 @@ def write_lp(matrix: Matrix, path: Path) -> None:
     - ``x0``, ``x1``, ...: the matrix's own.
     - ``one``: an integer fixed at 1. It carries the objective's constant into the solver's gap, and makes
       every problem a MILP, so that there is one kind of output to read.
-    - ``s0``, ``s1``, ...: a slack for each switched row, in an SOS1 set with the row's binary.
+    - ``s0``, ``on0``, ``s1``, ...: for each switched row an SOS1 pair, of its slack and a continuous column
+      that is at least its binary. CBC aborts when a set holds a column that it has branched up.
     """
     with path.open("w", encoding="ascii") as file:
         file.writelines(_lines(matrix))
@@ -28,7 +29,7 @@ def _terms(columns: Iterable[int], values: Iterable[float]) -> str:
 def _lines(matrix: Matrix) -> Iterator[str]:
     # Readers number the columns as they meet them, so the objective lists all of them.
     yield f"minimize\nobjective:\n{_terms(range(len(matrix.cost)), matrix.cost)}{matrix.offset:+.17g} one\n"
-    yield from (f"+0 s{row}\n" for row in range(len(matrix.switches)))
+    yield from (f"+0 s{row} +0 on{row}\n" for row in range(len(matrix.switches)))
 
     yield "subject to\nconstant: +1 one = 1\n"
     for row, (lower, upper) in enumerate(zip(matrix.rows.lower, matrix.rows.upper, strict=True)):
@@ -37,7 +38,8 @@ def _lines(matrix: Matrix) -> Iterator[str]:
         for label, sense, side in sides:
             if math.isfinite(side):
                 yield f"r{label}{row}:\n{body}{sense} {side:.17g}\n"
-    for row, upper in enumerate(matrix.switched.upper):
+    for row, (upper, switch) in enumerate(zip(matrix.switched.upper, matrix.switches, strict=True)):
+        yield f"copy{row}: +1 on{row} -1 x{switch} >= 0\n"
         yield f"switched{row}:\n{_terms(*matrix.switched.terms(row))}-1 s{row}\n<= {upper:.17g}\n"
 
     yield "bounds\n1 <= one <= 1\n"
@@ -47,6 +49,5 @@ def _lines(matrix: Matrix) -> Iterator[str]:
     yield from (f"x{column}\n" for column in np.flatnonzero(matrix.integer))
     if len(matrix.switches):
         yield "sos\n"
-        for row, switch in enumerate(matrix.switches):
-            yield f"pair{row}: S1:: x{switch}:1 s{row}:2\n"
+        yield from (f"pair{row}: S1:: on{row}:1 s{row}:2\n" for row in range(len(matrix.switches)))
     yield "end\n"
