@@ -36,8 +36,9 @@ def symbolic_argmin(program: Program, budget: Budget | None = None) -> Argmin:
         objective += Expression.symbol(calculus.symbol(name)) * _affine(usage)
     definitions = _definitions(program)
     value = calculus.leaf(objective.substitute(definitions))
-    sides = [(_linear(row.terms), row) for row in program.rows]
-    for form, item in [*sides, *[(Expression.symbol(j), v) for j, v in enumerate(program.variables)]]:
+    sides: list[tuple[Expression, Row | Variable]] = [(_linear(row.terms), row) for row in program.rows]
+    sides += [(Expression.symbol(j), v) for j, v in enumerate(program.variables)]
+    for form, item in sides:
         value = _constrain(calculus, value, form.substitute(definitions), item)
     steps = [(j, calculus.leaf(definition)) for j, definition in definitions.items()]
     for j in _order(program):

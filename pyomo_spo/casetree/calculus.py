@@ -85,7 +85,7 @@ class Calculus:
         self.infinity = self.leaf(inf)
 
     def symbol(self, name: str, domain: range | None = None) -> int:
-        """Declare a symbol. With a domain it is an integer, and functions are defined only at those values."""
+        """Declare a symbol. With a domain it is an integer, and functions hold only at those values."""
         if domain is not None:
             self.domains[len(self.names)] = domain
         self.names.append(name)

@@ -74,7 +74,7 @@ class Cone:
         return [row for row in range(self.count) if shared[row] == 1 << row]
 
     def _near(self, cut: list[int], masks: list[int]) -> Iterator[list[int]]:
-        """For each ray that is cut, the rays that share rank − 2 tight rows with it, as the ends of an edge do."""
+        """For each ray that is cut, those that share rank − 2 tight rows with it, as an edge needs."""
         if not cut:
             return
         needed, around = self._rank - 2, reduce(or_, [masks[k] for k in cut])

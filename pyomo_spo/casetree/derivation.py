@@ -74,4 +74,4 @@ def _solve(component: Program, max_cases: int, deadline: float | None) -> Iterat
         decisions = find_vertices(part, Budget.for_cases(max_cases, deadline))
         budget.admit(len(decisions))
         objective = Objective(part)
-        yield group, sorted(decisions, key=lambda d: tuple(coordinates(objective.image(d))), reverse=True)
+        yield group, sorted(decisions, key=lambda d: coordinates(objective.image(d)), reverse=True)

@@ -53,7 +53,7 @@ def excess(image: Vector, other: Vector) -> Vector:
     return combine(other[-1], image[:-1], -image[-1], other[:-1])
 
 
-def coordinates(image: Vector) -> Sequence[Fraction | int]:
+def coordinates(image: Vector) -> tuple[Fraction | int, ...]:
     """``(usage, known)``."""
     return image[:-1] if image[-1] == 1 else tuple([Fraction(v, image[-1]) for v in image[:-1]])
 

@@ -69,7 +69,7 @@ class Expression:
         return Expression(tuple((m, a * factor) for m, a in self.terms) if factor else ())
 
     def divide(self, symbol: int) -> tuple[Expression, Expression]:
-        """``(slope, rest)`` such that this is ``slope · symbol + rest``, and ``rest`` is free of the symbol."""
+        """``(slope, rest)`` such that this is ``slope · symbol + rest``, with ``rest`` free of it."""
         slope = [(m[: m.index(symbol)] + m[m.index(symbol) + 1 :], a) for m, a in self.terms if symbol in m]
         return Expression.of(slope), Expression(tuple(term for term in self.terms if symbol not in term[0]))
 
@@ -93,7 +93,7 @@ class Expression:
 
     def at(self, point: Mapping[int, Fraction]) -> Fraction:
         """The value at a point, whose missing symbols are zero."""
-        return sum((prod((point.get(s, 0) for s in m), start=a) for m, a in self.terms), Fraction(0))
+        return sum((a * prod(point.get(s, 0) for s in m) for m, a in self.terms), Fraction(0))
 
     def factors(self) -> tuple[Expression, Expression] | None:
         """Two linear expressions with no symbol in common whose product this is, if there are any."""

@@ -64,7 +64,7 @@ class Layers:
 
     @cached_property
     def _arrays(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Per layer, with arcs sorted by the state after: the state before, the value, where each run starts."""
+        """Per layer, in runs of arcs into one state: the states before, the values, the run starts."""
         arrays, states = [], np.zeros(1, dtype=int)
         for layer, reach in zip(self.arcs, self._reach, strict=True):
             before, values, after = zip(*sorted(layer, key=lambda arc: arc[2]), strict=True)

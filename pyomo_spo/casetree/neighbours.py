@@ -1,4 +1,4 @@
-"""Which vertices of an envelope share a wall in cost space. Their comparisons are the irredundant conditions."""
+"""Which vertices of an envelope share a wall in cost space. The walls are the irredundant conditions."""
 
 from __future__ import annotations
 

@@ -17,7 +17,11 @@ FEW_VARIABLES = 4
 
 _LATEX_ESCAPES = {
     **{character: "\\" + character for character in "{}$_%#& "},
-    **{"\\": r"\backslash{}", "^": r"\hat{}", "~": r"{\sim}", "<": "{<}", ">": "{>}"},
+    "\\": r"\backslash{}",
+    "^": r"\hat{}",
+    "~": r"{\sim}",
+    "<": "{<}",
+    ">": "{>}",
 }
 
 

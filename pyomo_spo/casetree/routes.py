@@ -10,13 +10,14 @@ from fractions import Fraction
 from functools import cache, partial
 
 from pyomo_spo.casetree.argmin import eliminated_decisions
+from pyomo_spo.casetree.branching import branch_and_bound
 from pyomo_spo.casetree.budget import Budget, OutOfWork
 from pyomo_spo.casetree.cone import Cone
 from pyomo_spo.casetree.envelope import Objective, cheapest, probe, vertices
 from pyomo_spo.casetree.layers import Layers, build_layers, domains_of
 from pyomo_spo.casetree.presolve import activity, bound_integers, is_fixed, minus, simplify, split
 from pyomo_spo.casetree.program import Program, Row
-from pyomo_spo.casetree.simplex import Infeasible, Unbounded, branch_and_bound, feasible_tableau
+from pyomo_spo.casetree.simplex import Infeasible, Unbounded, feasible_tableau
 from pyomo_spo.casetree.vectors import Decision, Vector, dependencies, integral, negated, sparse
 
 Route = Callable[[Program, Budget], list[Decision] | None]

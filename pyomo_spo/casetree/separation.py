@@ -1,4 +1,4 @@
-"""Whether strict homogeneous inequalities have a solution. Floats propose the answer, and integers prove it."""
+"""Whether strict homogeneous inequalities have a solution. Floats propose, and integers prove."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def strict_point(rows: Sequence[Vector], budget: Budget) -> Vector | None:
         point = tuple([round(v) for v in (direction / top * GRID).tolist()])
         if all(dot(row, point) > 0 for row in rows):
             return point
-    support = [rows[k] for k in np.flatnonzero(weights > ROUNDING)]
+    support = [rows[k] for k in np.flatnonzero(weights > ROUNDING).tolist()]
     budget.spend(len(support) ** 2 * size * cost)
     for combination in dependencies(map(sparse, support)):
         if combination is not None and len({w > 0 for w in combination.values()}) == 1:

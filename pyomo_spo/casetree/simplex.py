@@ -1,13 +1,11 @@
-"""Exact linear and mixed-integer programming: a sparse simplex tableau, and branch and bound on it."""
+"""Exact linear programming on a sparse simplex tableau."""
 
 from __future__ import annotations
 
 import copy
-import heapq
-import itertools
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from math import ceil, floor, gcd, lcm
+from math import gcd, lcm
 
 from pyomo_spo.casetree.budget import Budget, weight
 from pyomo_spo.casetree.program import Row, Variable
@@ -62,6 +60,18 @@ class Tableau:
         self.budget.spend(FRACTION_WORK * len(objective))
         return sum((self.values[j] * a for j, a in objective.items() if self.values[j]), Fraction(0))
 
+    def span(self, j: int) -> Fraction | None:
+        lower, upper = self.lower[j], self.upper[j]
+        return None if lower is None or upper is None else upper - lower
+
+    def add_row(self, form: Mapping[int, int]) -> int:
+        """Add a row without bounds, and return the position of its activity."""
+        self.rows[len(self.values)] = self._row(form)
+        self.values.append(self.value(form))
+        self.lower.append(None)
+        self.upper.append(None)
+        return len(self.values) - 1
+
     def restore(self) -> bool:
         """Reach a feasible point by the dual simplex method, staying optimal. False if there is none."""
         while True:
@@ -92,7 +102,7 @@ class Tableau:
 
     def minimise(self, objective: Mapping[int, int]) -> None:
         """Go from a feasible point to an optimal one by the primal simplex method."""
-        self._price(objective)
+        self.rows[OBJECTIVE] = self._row(objective)
         stalled = 0
         while True:
             reduced = self.rows[OBJECTIVE][1]
@@ -124,7 +134,8 @@ class Tableau:
             if leaving != entering:
                 self._pivot(leaving, entering)
 
-    def _price(self, objective: Mapping[int, int]) -> None:
+    def _row(self, objective: Mapping[int, int]) -> tuple[int, dict[int, int]]:
+        """A linear form in terms of the nonbasic variables."""
         common = lcm(*[self.rows[j][0] for j in objective if j in self.rows])
         reduced: dict[int, int] = {}
         for j, cost in objective.items():
@@ -133,7 +144,7 @@ class Tableau:
             factor = cost * (common // scale)
             for k, a in row.items():
                 reduced[k] = reduced.get(k, 0) + factor * a
-        self.rows[OBJECTIVE] = common, {k: a for k, a in reduced.items() if a}
+        return common, {k: a for k, a in reduced.items() if a}
 
     def _can_move(self, j: int, direction: int) -> bool:
         bound = self.upper[j] if direction > 0 else self.lower[j]
@@ -180,30 +191,3 @@ def feasible_tableau(variables: Sequence[Variable], rows: Sequence[Row], budget:
     if not tableau.restore():
         raise Infeasible
     return tableau
-
-
-def branch_and_bound(root: Tableau, objective: Mapping[int, int], below: Fraction | None) -> Decision | None:
-    """An optimal mixed-integer point, or None if no point has a value under ``below``.
-
-    Integer variables must have whole bounds. ``root`` keeps the optimum of the relaxation, as a warm start.
-    """
-    root.minimise(objective)
-    integers = [j for j, variable in enumerate(root.variables) if variable.integer]
-    # Among equal bounds the newest node goes first, which dives to an integer point.
-    age = itertools.count(0, -1)
-    queue = [(root.value(objective), next(age), root)]
-    while queue:
-        bound, _, node = heapq.heappop(queue)
-        if below is not None and bound >= below:
-            break
-        fractional = [j for j in integers if node.values[j].denominator != 1]
-        if not fractional:
-            return node.point()
-        j = min(fractional, key=lambda j: abs(2 * (node.values[j] % 1) - 1))
-        down, up = node.copy(), node.copy()
-        down.upper[j], up.lower[j] = Fraction(floor(node.values[j])), Fraction(ceil(node.values[j]))
-        # The child nearer to zero is the newer, so that a dive does not run off along an open direction.
-        for child in (up, down) if node.values[j] > 0 else (down, up):
-            if child.restore():
-                heapq.heappush(queue, (child.value(objective), next(age), child))
-    return None

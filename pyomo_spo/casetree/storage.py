@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"-?[0-9]+(/[1-9][0-9]*)?")
 
 
 def fingerprint(program: Program) -> str:
-    """A SHA-256 of the mathematics and of the variable and cost names. Row names and row order are left out."""
+    """A SHA-256 of the mathematics and of the variable and cost names. It ignores row names and order."""
     data = _write_program(program)
     data["rows"] = sorted(json.dumps([row["terms"], row["lower"], row["upper"]]) for row in data["rows"])
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
@@ -52,7 +52,7 @@ def read(data: Any) -> tuple[Program, tuple[Part, ...]]:
     _require(covered == list(range(len(program.variables))), "the parts do not hold each variable once")
     parts = make_parts(program, pieces)
     for part in parts:
-        usages = [tuple(coordinates(image))[:-1] for image in reversed(part.images)]
+        usages = [coordinates(image)[:-1] for image in reversed(part.images)]
         _require(_ascending(usages), "decisions are repeated or out of order")
     _check_feasible(program, parts)
     return program, parts

@@ -18,7 +18,7 @@ from casetree.reference import (
     value,
 )
 
-from pyomo_spo.casetree import Solution, derive, routes
+from pyomo_spo.casetree import Solution, branching, derive, routes
 from pyomo_spo.casetree.argmin import eliminated_decisions
 from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.casetree.envelope import Objective, vertices
@@ -211,3 +211,20 @@ def test_a_used_solution_pickles():
     decision = decide(solution, costs)
     twin = pickle.loads(pickle.dumps(solution))
     assert (twin, list(twin.cases), decide(twin, costs)) == (solution, cases, decision)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_lattice_branching_finds_the_same_vertices(seed, monkeypatch):
+    monkeypatch.setattr(branching, "PLAIN_NODES", 0)
+    program = random_program(seed, integer_share=0.8, floats=seed % 2 == 0, span=6)
+    program = replace(program, rows=tuple(row for row in program.rows if row.terms))
+    probed, listed = (
+        route(program, Budget.for_cases()) for route in (routes.by_probing, routes.by_enumeration)
+    )
+    assert sorted(image(program, d) for d in probed) == sorted(image(program, d) for d in listed)
+
+
+def test_a_long_face_without_integer_points():
+    variables = {"x": (0, 10**6, True), "y": (0, 10**6, True), "slack": POSITIVE}
+    program = build(variables, [({"x": 2, "y": -2, "slack": 1}, 1, 1)], [{"x": 1, "y": -1}])
+    assert [x - y for x, y, _ in decisions(program)] == [0, -(10**6)]
