@@ -81,7 +81,7 @@ def classification_data(
     check_sampling(noise=noise, seed=seed, test_samples=test_samples)
     total = samples + test_samples
     rng = np.random.default_rng(seed)
-    weights = np.zeros(features)
+    weights = np.zeros(features, dtype=np.int64)
     while not weights.any():  # All zeros would put every sample in one class.
         weights = rng.binomial(1, 0.5, features)
     inputs = rng.normal(size=(total, features))

@@ -59,7 +59,7 @@ def grid_data(
 ) -> Dataset:
     """Draw edge costs that are a noisy polynomial of standard normal features.
 
-    With a random 0/1 matrix B, the costs of features φ are ``((B φ / √p + 3) ** degree + 1) / 3.5 ** degree``,
+    With a random 0/1 matrix B, features φ have the costs ``((B φ / √p + 3) ** degree + 1) / 3.5 ** degree``,
     each times its own factor from ``[1 - noise, 1 + noise]``.
 
     Parameters

@@ -66,7 +66,7 @@ def read_prices(path: str | os.PathLike[str], *, slots: int = 24) -> Prices:
     check_count("slots", slots, least=1)
     if _PERIODS % slots:
         raise InputError(
-            f"slots must divide the day's {_PERIODS} half hours, as 12, 24 and 48 do, not {slots}."
+            f"slots must divide {_PERIODS}, the half hours of a day, as 12 and 24 do, not {slots}."
         )
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be the name of a file, not {path!r}.")
@@ -90,7 +90,7 @@ def read_prices(path: str | os.PathLike[str], *, slots: int = 24) -> Prices:
         period, column = np.argwhere(np.isnan(days[0]))[0]
         raise InputError(
             f"{path} has no complete day: {datetime.date.fromordinal(ordinals[0])}, for one, has no "
-            f"{[*_FEATURES, _PRICE][column]} for PeriodOfDay {period}. Supply all {_PERIODS} half hours of a day."
+            f"{[*_FEATURES, _PRICE][column]} for PeriodOfDay {period}. Complete the days."
         )
     kept = days[complete, :: _PERIODS // slots]
     dates = tuple(datetime.date.fromordinal(ordinal) for ordinal in ordinals[complete])

@@ -19,8 +19,9 @@ _STOPS: dict[str, Stop] = {
     "Unbounded": "unbounded",
     "Stopped on time": "time_limit",
 }
-# The summary prints its bound with three decimals, and the search log with eight digits.
+# CBC prints bounds with three decimals in its summary, six digits for the root and eight in the search.
 _SUMMARY_PRECISION = 1e-3
+_ROOT_PRECISION = 1e-5
 _LOG_PRECISION = 1e-7
 # What CBC prints in place of a number that it does not have.
 _NO_VALUE = 1e49
@@ -48,9 +49,10 @@ def solve(executable: str, matrix: Matrix, request: Request) -> Answer:
         status = (folder / "status.txt").read_text().partition("\n")[0].partition(" - objective")[0]
         point = _read_values(folder / "values.bin")[: len(matrix.cost)]
 
-    stop = ended.stopped or next(
-        (stop for words, stop in _STOPS.items() if status.startswith(words)), "error"
-    )
+    reported: Stop = next((stop for words, stop in _STOPS.items() if status.startswith(words)), "error")
+    stop: Stop = ended.stopped or reported
+    if status == "Infeasible" and stop == "infeasible" and matrix.has_open_direction():
+        stop = "unbounded"  # CBC uses this word for some unbounded relaxations too.
     if stop == "infeasible" and not request.seconds_left():
         # Preprocessing that runs out of time reports infeasibility.
         return Answer("time_limit", "Stopped on time during preprocessing")
@@ -75,6 +77,10 @@ def _read_values(path: Path) -> np.ndarray:
 
 
 def _logged_bound(log: str) -> float:
+    if not re.search(r"^Enumerated nodes:\s+[1-9]", log, re.MULTILINE):
+        # Stopped at the root, CBC reports the value of an LP that it may not have finished.
+        root = re.search(r"^Continuous objective value is (\S+)", log, re.MULTILINE)
+        return float(root[1]) - _ROOT_PRECISION * abs(float(root[1])) if root else -math.inf
     summary = re.search(r"^Lower bound:\s+(\S+)", log, re.MULTILINE)
     if summary is None or abs(float(summary[1])) > _NO_VALUE:
         return -math.inf

@@ -14,7 +14,7 @@ from pyomo.common.tempfiles import TempfileManager
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
 from pyomo_spo.solvers.matrix import Matrix
-from pyomo_spo.solvers.outcome import Answer, Request, Stop
+from pyomo_spo.solvers.outcome import Answer, Request, Stop, bound_from_gap
 
 _STOPS: dict[str, Stop] = {
     "optimal": "optimal",
@@ -28,6 +28,10 @@ _STOPS: dict[str, Stop] = {
 }
 # The generic interface has no option for the gap, so each solver's own name for it is needed.
 _GAP_OPTIONS = {"scip": "limits/gap", "gurobi": "MIPGap", "cplex": "mipgap", "xpress": "miprelstop"}
+# The default of HiGHS, Gurobi, CPLEX and Xpress, assumed where the gap cannot be set.
+_USUAL_GAP = 1e-4
+# Figures that Pyomo parses from a log agree with the solution's to about this.
+_PRINTED_PRECISION = 1e-6
 # Solvers write infinity as a number of at least this size.
 _INFINITE = 1e20
 
@@ -76,7 +80,15 @@ def solve(name: str, matrix: Matrix, request: Request) -> Answer:
         bound = float(results.problem.lower_bound)
     except (AttributeError, TypeError, ValueError):
         bound = -math.inf
-    return Answer(stop, condition, point, bound if abs(bound) < _INFINITE else -math.inf)
+    bound = bound if abs(bound) < _INFINITE else -math.inf
+    if stop == "optimal" and point is not None:
+        objective = matrix.objective(point)
+        if not matrix.integer.any():
+            bound = objective
+        elif math.isinf(bound) or math.isclose(bound, objective, rel_tol=_PRINTED_PRECISION):
+            # Some interfaces report no bound here, and some repeat the objective after a stop on the gap.
+            bound = bound_from_gap(objective, request.gap if name in _GAP_OPTIONS else _USUAL_GAP)
+    return Answer(stop, condition, point, bound)
 
 
 def _flat_model(matrix: Matrix) -> pyo.ConcreteModel:

@@ -19,6 +19,9 @@ _STOPS: dict[str, Stop] = {
     "TIME_LIMIT": "time_limit",
     "INTERRUPTED": "interrupted",
 }
+_ERROR_TEXTS = {
+    "SIZE_LIMIT_EXCEEDED": "The model is too large for this size-limited license. Use 'highs' or 'scip'.",
+}
 
 
 def solve(matrix: Matrix, request: Request) -> Answer:
@@ -32,8 +35,7 @@ def solve(matrix: Matrix, request: Request) -> Answer:
             model.terminate()
 
     def work() -> None:
-        # A private environment prints no licence banner and leaves the user's default one alone. It gives
-        # its error messages only to the thread that made it.
+        # A private environment prints no licence banner and leaves the user's default one alone.
         with gurobipy.Env(params={"OutputFlag": 0}) as environment, gurobipy.Model(env=environment) as model:
             columns = _build(model, matrix)
             if request.start is not None:
@@ -47,14 +49,23 @@ def solve(matrix: Matrix, request: Request) -> Answer:
             answers.append(_answer(model, columns))
 
     answers: list[Answer] = []
-    interrupted = run_in_thread(work, cancelled.set)
+    try:
+        interrupted = run_in_thread(work, cancelled.set)
+    except gurobipy.GurobiError as error:
+        # Off the main thread, gurobipy can give the error's code without its text.
+        code = _name_of(error.errno, gurobipy.GRB.Error)
+        return Answer("error", f"Gurobi error {code}. {error.message or _ERROR_TEXTS.get(code, '')}".strip())
     return replace(answers[0], stop="interrupted") if interrupted else answers[0]
+
+
+def _name_of(code: int, constants: Any) -> str:
+    return next((name for name in dir(constants) if getattr(constants, name) == code), str(code))
 
 
 def _answer(model: Any, columns: Any) -> Answer:
     from gurobipy import GRB
 
-    status = next(name for name in dir(GRB.Status) if getattr(GRB.Status, name) == model.Status)
+    status = _name_of(model.Status, GRB.Status)
     stop = _STOPS.get(status, "error")
     point = np.array(columns.X) if model.SolCount else None
     if model.IsMIP:

@@ -31,6 +31,10 @@ class Rows:
         span = slice(*self.coefficients.indptr[row : row + 2])
         return self.coefficients.indices[span].tolist(), self.coefficients.data[span].tolist()
 
+    def select(self, chosen: np.ndarray) -> "Rows":
+        """Keep the rows that a mask of shape (rows,) marks."""
+        return Rows(self.coefficients[np.flatnonzero(chosen)], self.lower[chosen], self.upper[chosen])
+
     def hold(self, point: np.ndarray, tolerance: float) -> np.ndarray:
         """Say which rows a point satisfies, relative to the size of their terms. Shape (rows,)."""
         activity = self.coefficients @ point
@@ -67,7 +71,7 @@ class Matrix:
         return float(self.cost @ point + self.offset)
 
     def accepts(self, point: np.ndarray, *, strictly: bool = False) -> bool:
-        """Say whether a point of shape (columns,) is feasible: as a solver's answer, or `strictly` as a start."""
+        """Say whether a point of shape (columns,) is feasible: as an answer, or `strictly` as a start."""
         if not np.isfinite(point).all():
             return False
         tolerance = _START_TOLERANCE if strictly else _SOLVER_TOLERANCE
@@ -84,8 +88,22 @@ class Matrix:
         return np.clip(np.where(self.integer, np.round(point), point), self.lower, self.upper) + 0.0
 
     def with_integers_at(self, start: np.ndarray) -> "Matrix":
-        """Fix each integer column for which `start` is not NaN."""
-        fixed, values = self.integer & ~np.isnan(start), self.snap(start)
+        """Fix each integer column for which `start` is not NaN, and settle the rows that those switch."""
+        fixed = self.integer & ~np.isnan(start)
+        on, undecided = self.switched.select(start[self.switches] > 0.5), ~fixed[self.switches]
         return replace(
-            self, lower=np.where(fixed, values, self.lower), upper=np.where(fixed, values, self.upper)
+            self,
+            lower=np.where(fixed, start, self.lower),
+            upper=np.where(fixed, start, self.upper),
+            rows=Rows(
+                sparse.csr_array(sparse.vstack([self.rows.coefficients, on.coefficients])),
+                np.concatenate([self.rows.lower, on.lower]),
+                np.concatenate([self.rows.upper, on.upper]),
+            ),
+            switched=self.switched.select(undecided),
+            switches=self.switches[undecided],
         )
+
+    def has_open_direction(self) -> bool:
+        """Say whether the bounds alone leave the objective free to fall without end."""
+        return bool(np.isinf(self.lower[self.cost > 0]).any() or np.isinf(self.upper[self.cost < 0]).any())

@@ -71,7 +71,7 @@ def read_model(model: BlockData, indicators: Sequence[Indicator], deadline: floa
     cost_columns, cost_values, offset = columns.linear(objective.expr, objective)
 
     rows, switched = _RowList(), _RowList()
-    switches = []
+    switches: list[int] = []
     contradiction = None
     work = [(None, constraint) for constraint in model.component_data_objects(pyo.Constraint, active=True)]
     work += [(indicator.binary, indicator.constraint) for indicator in indicators]

@@ -40,6 +40,8 @@ def solve(matrix: Matrix, request: Request) -> Answer:
         return pyscipopt.ExprCons(body, lhs=_side(rows.lower[row]), rhs=_side(rows.upper[row]))
 
     for row in range(len(matrix.rows.upper)):
+        if not request.seconds_left():
+            return Answer("time_limit", "Time ran out while handing the model to SCIP.")
         scip.addCons(constraint(matrix.rows, row))
     slacks = [
         scip.getSlackVarIndicator(scip.addConsIndicator(constraint(matrix.switched, row), columns[switch]))

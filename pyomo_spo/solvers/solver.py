@@ -12,6 +12,7 @@ import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 
 from pyomo_spo.errors import InputError
+from pyomo_spo.solvers import highs
 from pyomo_spo.solvers.matrix import Matrix
 from pyomo_spo.solvers.outcome import Answer, Outcome, Request
 from pyomo_spo.solvers.reading import Indicator, Reading, objective_sign, read_model
@@ -129,7 +130,10 @@ class Solver:
         if np.isnan(start[matrix.integer]).all():
             return Answer("infeasible", "The start sets no integer variable.")
         deadline = time.monotonic() + _COMPLETION_SHARE * request.seconds_left()
-        return self._run(matrix.with_integers_at(start), Request(deadline, request.gap))
+        rest = matrix.with_integers_at(start)
+        # HiGHS is always installed and runs in this process, but has no switched rows.
+        completer = self if len(rest.switches) else replace(self, adapter=highs.solve)
+        return completer._run(rest, Request(deadline, request.gap))
 
     def _run(self, matrix: Matrix, request: Request) -> Answer:
         """Call the adapter, and keep only what can be believed."""
