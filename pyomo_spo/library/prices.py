@@ -112,7 +112,7 @@ def _half_hours(path: Path, stamps: np.ndarray, lines: list[int]) -> np.ndarray:
             date = datetime.date(year, month, day)
         except ValueError:
             raise InputError(
-                f"{path}, line {line}, column Day: month {month} of {year} has no day {day}. Correct the date."
+                f"{path}, line {line}, column Day: month {month} of {year} has no day {day}. Correct it."
             ) from None
         earlier = line_of.setdefault(date.toordinal() * _PERIODS + period, line)
         if earlier != line:
