@@ -31,6 +31,10 @@ FEW_COSTS = 6
 """Up to this many costs the envelope has few corners, so that probing them is the first thing to try."""
 
 
+LINEAR_WORK = 6
+"""A linear program with few costs gets this many times the work, since probing it makes steady progress."""
+
+
 def find_vertices(program: Program, budget: Budget) -> list[Decision]:
     """Try the routes that suit the program, each on a share of the work that is left."""
     few_costs = len(program.costs) <= FEW_COSTS
@@ -47,6 +51,8 @@ def find_vertices(program: Program, budget: Budget) -> list[Decision]:
         with suppress(OutOfWork):
             if (decisions := route(program, budget.share(fraction))) is not None:
                 return decisions
+    if few_costs and not any(v.integer for v in program.variables):
+        budget = replace(budget, work=LINEAR_WORK * budget.work)
     return by_probing(program, budget)
 
 
