@@ -15,6 +15,7 @@ from pyomo_spo.casetree.budget import Budget, OutOfWork
 from pyomo_spo.casetree.cone import Cone
 from pyomo_spo.casetree.envelope import Objective, cheapest, probe, vertices
 from pyomo_spo.casetree.layers import Layers, build_layers, domains_of
+from pyomo_spo.casetree.parametric import by_walking
 from pyomo_spo.casetree.presolve import activity, bound_integers, is_fixed, minus, simplify, split
 from pyomo_spo.casetree.program import Program, Row
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded, feasible_tableau
@@ -31,8 +32,8 @@ FEW_COSTS = 6
 """Up to this many costs the envelope has few corners, so that probing them is the first thing to try."""
 
 
-LINEAR_WORK = 6
-"""A linear program with few costs gets this many times the work, since probing it makes steady progress."""
+LINEAR_WORK = 4
+"""A linear program with few costs gets this many times the work, since walking it makes steady progress."""
 
 
 def find_vertices(program: Program, budget: Budget) -> list[Decision]:
@@ -46,13 +47,14 @@ def find_vertices(program: Program, budget: Budget) -> list[Decision]:
     elif any(v.integer for v in program.variables):
         plan += [(by_probing, 0.15 * few_costs), (by_enumeration, 0.5)]
     else:
-        plan.append((by_corners, 0.03 if few_costs else 0.5))
+        plan.append((by_corners, 0.005 if few_costs else 0.5))
+        if few_costs:
+            budget = replace(budget, work=LINEAR_WORK * budget.work)
+            plan += [(by_probing, 0.01), (by_walking, 0.75)]
     for route, fraction in plan:
         with suppress(OutOfWork):
             if (decisions := route(program, budget.share(fraction))) is not None:
                 return decisions
-    if few_costs and not any(v.integer for v in program.variables):
-        budget = replace(budget, work=LINEAR_WORK * budget.work)
     return by_probing(program, budget)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from fractions import Fraction
 from math import gcd, lcm
 
@@ -100,14 +100,14 @@ class Tableau:
             self._move(entering, (target - value) * scale / row[entering])
             self._pivot(basic, entering)
 
-    def minimise(self, objective: Mapping[int, int]) -> None:
-        """Go from a feasible point to an optimal one by the primal simplex method."""
+    def minimise(self, objective: Mapping[int, int], frozen: Container[int] = ()) -> None:
+        """Go from a feasible point to an optimal one by primal pivots, never moving ``frozen``."""
         self.rows[OBJECTIVE] = self._row(objective)
         stalled = 0
         while True:
             reduced = self.rows[OBJECTIVE][1]
             self.budget.spend(8 * len(reduced) + len(self.rows))
-            improving = [j for j, a in reduced.items() if self._can_move(j, -a)]
+            improving = [j for j, a in reduced.items() if j not in frozen and self._can_move(j, -a)]
             if not improving:
                 return
             bland = stalled > STALL_LIMIT

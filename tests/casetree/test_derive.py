@@ -228,3 +228,19 @@ def test_a_long_face_without_integer_points():
     variables = {"x": (0, 10**6, True), "y": (0, 10**6, True), "slack": POSITIVE}
     program = build(variables, [({"x": 2, "y": -2, "slack": 1}, 1, 1)], [{"x": 1, "y": -1}])
     assert [x - y for x, y, _ in decisions(program)] == [0, -(10**6)]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [random_program(seed, size=6, integer_share=0, floats=seed % 3 == 0) for seed in range(60)]
+    + [
+        programs.battery(3),
+        programs.grid(3),
+        programs.assignment(3, POSITIVE),
+        programs.diet(12, 4, costs=3),
+    ],
+)
+def test_walking_finds_the_same_vertices_as_probing(program):
+    walked, probed = (route(program, Budget.for_cases()) for route in (routes.by_walking, routes.by_probing))
+    assert all(feasible(program, decision) for decision in walked)
+    assert sorted(image(program, d) for d in walked) == sorted(image(program, d) for d in probed)
