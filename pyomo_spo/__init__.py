@@ -1,1 +1,16 @@
-"""Train a linear predictor on the quality of the decisions it leads to."""
+"""Train a linear predictor on the quality of the decisions it leads to.
+
+Importing this package registers the Pyomo transformation ``spo.exact``.
+"""
+
+import pyomo_spo.gdp.transformation  # noqa: F401
+from pyomo_spo import library
+from pyomo_spo.errors import SPOError
+from pyomo_spo.loading import load
+from pyomo_spo.predictor import Predictor
+from pyomo_spo.problem import Problem
+from pyomo_spo.result import Result, SolveResult
+from pyomo_spo.training.fit import fit
+from pyomo_spo.training.solve import solve
+
+__all__ = ["Predictor", "Problem", "Result", "SPOError", "SolveResult", "fit", "library", "load", "solve"]

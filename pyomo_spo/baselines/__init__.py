@@ -1,0 +1,1 @@
+"""The methods that exact training is measured against, and starts from."""

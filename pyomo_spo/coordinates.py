@@ -1,0 +1,190 @@
+"""The few, well-scaled directions of the weights that can change a decision.
+
+Decisions differ only within a span of r ≤ d dimensions, so a predicted cost acts through r *reduced costs*.
+These are linear in a *point* of q coordinates, which in turn is linear in the user's weights.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pyomo_spo.problem.table import DecisionTable, PartTable
+from pyomo_spo.problem.ties import ROUNDING
+from pyomo_spo.samples import Samples
+from pyomo_spo.tables import Array
+from pyomo_spo.whitening import independent_columns, whiten
+
+
+@dataclass(frozen=True)
+class Span:
+    """A difference ``v`` of decisions' usage equals ``(v[pivots] / scale) @ basis``."""
+
+    pivots: Array
+    scale: Array
+    basis: Array
+
+    @classmethod
+    def of(cls, table: DecisionTable, costs: int) -> Span:
+        """The span of the differences between the decisions of ``table``."""
+        blocks = [np.zeros((1, costs))]
+        for part in table.parts:
+            block = np.zeros((len(part), costs))
+            block[:, part.costs] = part.usage - part.usage[0]
+            blocks.append(block)
+        differences = np.vstack(blocks)
+        scale = abs(differences).max(axis=0)
+        scaled = differences / np.where(scale > 0, scale, 1.0)
+        pivots, _, basis = independent_columns(scaled, 2 * ROUNDING * np.linalg.norm(scaled, axis=0))
+        # Most models give whole numbers here, and exact ones let sums cancel exactly.
+        whole = np.round(basis)
+        basis = np.where(abs(basis - whole) < costs * ROUNDING, whole, basis)
+        return cls(pivots, scale[pivots], basis * scale)
+
+    def project(self, usage: Array) -> Array:
+        """(..., r) for ``usage`` (..., d)."""
+        return usage[..., self.pivots] / self.scale
+
+    def project_part(self, part: PartTable) -> Array:
+        """(K, r) for the decisions of ``part``."""
+        usage = np.zeros((len(part), self.basis.shape[1]))
+        usage[:, part.costs] = part.usage
+        return self.project(usage)
+
+    def lift(self, reduced: Array) -> Array:
+        """Costs (d, ...) that have the ``reduced`` costs (r, ...)."""
+        costs = np.zeros((self.basis.shape[1], *reduced.shape[1:]))
+        costs[self.pivots] = (reduced.T / self.scale).T
+        return costs
+
+
+class Coordinates(ABC):
+    """The maps between weights, points (q,) and the samples' reduced costs (N, r)."""
+
+    size: int
+    error: Array
+    """(N,) bound on the rounding error in the norm of ``rows``, per unit of a direction's 1-norm."""
+    kept: Array
+    """The feature columns, intercepts last, on which the others depend."""
+
+    def __init__(self, samples: Samples, span: Span) -> None:
+        self.samples, self.span = samples, span
+
+    @abstractmethod
+    def costs(self, point: Array) -> Array:
+        """The (N, r) reduced costs that ``point`` predicts."""
+
+    @abstractmethod
+    def pullback(self, slopes: Array) -> Array:
+        """The (q,) gradient of ``Σ slopes · costs(point)``."""
+
+    @abstractmethod
+    def rows(self, samples: Array | int, directions: Array) -> Array:
+        """(m, q) rows such that ``rows @ point`` is ``directions[i] · costs(point)[samples[i]]``."""
+
+    @abstractmethod
+    def reduce(self, weights: Array) -> Array:
+        """The point that decides as ``weights`` do."""
+
+    @abstractmethod
+    def lift(self, point: Array) -> Array:
+        """Weights that decide as ``point`` does."""
+
+    @cached_property
+    def reduction(self) -> Array:
+        """``reduce`` as a (q, weights) matrix."""
+        count = self.samples.coef_size + self.samples.intercepts
+        return np.column_stack([self.reduce(unit) for unit in np.eye(count)])
+
+
+class _PerCost(Coordinates):
+    """Each cost has its own weights: a point is an (r, p̃) matrix on whitened features."""
+
+    def __init__(self, samples: Samples, span: Span) -> None:
+        super().__init__(samples, span)
+        raw = samples.features
+        self.centre = np.median(raw, axis=0) if samples.intercepts else np.zeros(raw.shape[1])
+        ones = np.ones((len(raw), min(samples.intercepts, 1)))
+        centred = np.hstack([raw - self.centre, ones])
+        self.basis = whiten(centred, np.hstack([abs(raw), ones]))
+        self.features = centred @ self.basis.back
+        self.shape = (len(span.pivots), self.features.shape[1])
+        self.size, self.kept = self.shape[0] * self.shape[1], self.basis.kept
+        self.error = ROUNDING * np.linalg.norm(abs(centred) @ abs(self.basis.back), axis=1)
+
+    def costs(self, point: Array) -> Array:
+        return self.features @ point.reshape(self.shape).T
+
+    def pullback(self, slopes: Array) -> Array:
+        return (slopes.T @ self.features).ravel()
+
+    def rows(self, samples: Array | int, directions: Array) -> Array:
+        products = directions[:, :, None] * self.features[samples][..., None, :]
+        return products.reshape(len(directions), self.size)
+
+    def reduce(self, weights: Array) -> Array:
+        coef, intercept = self.samples.split(weights)
+        if len(intercept):
+            coef = np.column_stack([coef, intercept + coef @ self.centre])
+        return (self.span.basis @ coef @ self.basis.forward.T).ravel()
+
+    def lift(self, point: Array) -> Array:
+        coef = self.span.lift(point.reshape(self.shape) @ self.basis.back.T)
+        if not self.samples.intercepts:
+            return coef.ravel()
+        return np.r_[coef[:, :-1].ravel(), coef[:, -1] - coef[:, :-1] @ self.centre]
+
+
+class _Shared(Coordinates):
+    """All costs share the weights: each sample has an (r, q) matrix of its own."""
+
+    def __init__(self, samples: Samples, span: Span) -> None:
+        super().__init__(samples, span)
+        raw = samples.features
+        count, costs, width = raw.shape
+        # owners[i, j] is 1 where cost i takes intercept j.
+        owners = np.eye(costs) if samples.intercepts > 1 else np.ones((costs, samples.intercepts))
+        self.centre = np.zeros((samples.intercepts, width))
+        for j, owned in enumerate(owners.T):
+            self.centre[j] = np.median(raw[:, owned > 0], axis=(0, 1))
+        ones = np.broadcast_to(owners, (count, *owners.shape))
+        centred = np.concatenate([raw - owners @ self.centre, ones], axis=2)
+        reduced = span.basis @ centred
+        magnitude = abs(span.basis) @ np.concatenate([abs(raw), ones], axis=2)
+        reduced[abs(reduced) <= ROUNDING * magnitude] = 0.0
+        stacked = (-1, width + samples.intercepts)
+        self.basis = whiten(reduced.reshape(stacked), magnitude.reshape(stacked))
+        self.maps = reduced @ self.basis.back
+        self.size, self.kept = self.maps.shape[2], self.basis.kept
+        self.flat = self.maps.reshape(count * len(span.pivots), self.size)
+        sizes = np.linalg.norm(abs(span.basis) @ abs(centred) @ abs(self.basis.back), axis=2)
+        self.error = ROUNDING * sizes.max(axis=1, initial=0.0)
+
+    def costs(self, point: Array) -> Array:
+        return (self.flat @ point).reshape(self.maps.shape[:2])
+
+    def pullback(self, slopes: Array) -> Array:
+        return slopes.ravel() @ self.flat
+
+    def rows(self, samples: Array | int, directions: Array) -> Array:
+        rows = (directions[:, None, :] @ self.maps[samples])[:, 0]
+        # Two decisions that no weights can tell apart must not be told apart by rounding.
+        noise = abs(directions).sum(axis=1) * self.error[samples]
+        rows[np.linalg.norm(rows, axis=1) <= noise] = 0.0
+        return rows
+
+    def reduce(self, weights: Array) -> Array:
+        coef, intercept = self.samples.split(weights)
+        return self.basis.forward @ np.r_[coef, intercept + self.centre @ coef]
+
+    def lift(self, point: Array) -> Array:
+        coef, intercept = self.samples.split(self.basis.back @ point)
+        return np.r_[coef, intercept - self.centre @ coef]
+
+
+def coordinates_for(samples: Samples, span: Span) -> Coordinates:
+    """The coordinates that suit the shape of the features."""
+    return (_Shared if samples.shared else _PerCost)(samples, span)

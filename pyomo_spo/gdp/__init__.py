@@ -1,0 +1,1 @@
+"""The transformation: the bilevel training problem as a single-level GDP."""

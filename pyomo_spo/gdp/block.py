@@ -1,0 +1,108 @@
+"""The block ``spo``: the single-level training problem, and the predictor that its solution holds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.core.base.block import BlockData, declare_custom_block
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.errors import SolutionError
+from pyomo_spo.gdp.disjunctions import declare_disjunctions
+from pyomo_spo.gdp.dominance import add_dominance, check_dominance_size
+from pyomo_spo.gdp.setting import Setting
+from pyomo_spo.gdp.tree import add_tree, check_tree_size
+from pyomo_spo.gdp.weights import add_weights, solved_weights
+from pyomo_spo.predictor import Predictor
+
+FORMULATIONS = {"dominance": (check_dominance_size, add_dominance), "tree": (check_tree_size, add_tree)}
+
+# A solver's binaries and rows are off by up to this much.
+_SOLVER_TOLERANCE = 2e-5
+
+
+@declare_custom_block(name="TrainingBlock")
+class TrainingBlockData(BlockData):
+    """What ``spo.exact`` adds to a block.
+
+    Attributes
+    ----------
+    theta, intercept : Var
+        The predictor, in the user's units and signs.
+    regret : Expression
+        An upper bound on the mean regret, which is tight when it is minimised.
+    objective : Objective
+        A well-scaled multiple of ``regret``.
+    decision : Var
+        With ``formulation="tree"``: the induced decisions, by sample number and variable name.
+    """
+
+    is_training_block = True
+
+    def predictor(self) -> Predictor:
+        """The predictor that the solver found, once its regret has been recomputed."""
+        claimed, weights = self._claimed_regret(), solved_weights(self)
+        actual = self._setting.regret(weights)
+        if actual > claimed * (1 + _SOLVER_TOLERANCE) + 1e-9 * self._regret_unit:
+            raise SolutionError(
+                f"The solution in {self.name} claims a mean regret of {claimed:.6g}, but its predictor has "
+                f"{actual:.6g}. The solver's tolerances have swallowed the margin, or the values have changed "
+                "since. Solve with spo.solve(), or transform with a larger margin=."
+            )
+        return self._setting.samples.predictor(weights)
+
+    def _claimed_regret(self) -> float:
+        """The regret that the indicators stand for. Raises unless they hold a solution."""
+        point = [scaled.value for scaled in self.scaled.values()]
+        if None in point and not any(weight.fixed for weight in self.theta.values()):
+            raise SolutionError(
+                f"{self.name} is unsolved: it holds no values. Call spo.solve(model), or relax the model "
+                "(gdp.bigm) and solve it, and check that the solver found a solution."
+            )
+        position = np.array([*point, self.unit.value or 0.0], dtype=float)
+        relaxed = not any(choice.active for choice in self.choice.values())
+        for options in self._options:
+            values = np.array([option.disjunct.binary_indicator_var.value for option in options], dtype=float)
+            chosen = options[int(values.argmax())]
+            decided = abs(values - np.eye(len(values))[values.argmax()]).max() <= _SOLVER_TOLERANCE
+            if not relaxed and not (decided and (chosen.rows @ position >= -_SOLVER_TOLERANCE).all()):
+                raise SolutionError(
+                    f"{self.name} is unsolved, or was solved without being relaxed, in which case the solver "
+                    "ignored its disjunctions. Call spo.solve(model), or apply gdp.bigm and solve again."
+                )
+            if not decided:
+                raise SolutionError(
+                    f"{self.name} is unsolved: its indicators are missing or fractional, so the solver stopped "
+                    "without a solution. Give it more time, or call spo.solve(model)."
+                )
+        regrets = self._setting.regrets
+        total = sum(
+            regrets[p][n, k] for (n, p, k), y in self._charged.items() if (pyo.value(y, False) or 0) > 0.5
+        )
+        return float(total) / len(self._setting.samples)
+
+
+def build_block(setting: Setting, formulation: str, clock: Clock) -> Any:
+    """A block that belongs to no model yet, so that a failure leaves the user's as it was."""
+    check, add = FORMULATIONS[formulation]
+    check(setting)
+    block = TrainingBlock(concrete=True)  # type: ignore[name-defined]  # noqa: F821
+    block._setting, block._formulation = setting, formulation
+    add_weights(block, setting)
+    declare_disjunctions(block)
+    block._charged = add(block, setting, clock)
+    count = len(setting.samples)
+    terms = [(float(setting.regrets[p][n, k]), y) for (n, p, k), y in block._charged.items()]
+    block.regret = pyo.Expression(expr=pyo.quicksum(regret / count * y for regret, y in terms if regret))
+    # Optimal predictors take the smallest mistakes, so those must stand clear of the solver's tolerances.
+    mistakes = [regret for regret, _ in terms if regret] or [1.0]
+    block._regret_unit = max(float(np.quantile(mistakes, 0.05)), 1e-9 * max(mistakes)) / count
+    block.objective = pyo.Objective(expr=block.regret / block._regret_unit)
+    return block
+
+
+def training_blocks(model: Any) -> list[Any]:
+    """The active training blocks in ``model``."""
+    return [block for block in model.block_data_objects(active=True) if isinstance(block, TrainingBlockData)]

@@ -1,0 +1,86 @@
+"""Turn a model with training blocks into a MILP, in place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.gdp import Disjunction, GDP_Error
+
+from pyomo_spo import options
+from pyomo_spo.errors import InputError
+from pyomo_spo.gdp.disjunctions import Option
+from pyomo_spo.linear import LinearModel
+from pyomo_spo.solvers import Indicator, Solver
+
+RELAXATIONS = ("bigm", "hull", "mbigm", "indicator")
+
+
+def check_relaxation(relaxation: object, solver: Solver) -> str:
+    """``relaxation``, if it is one that ``solver`` can take."""
+    name = options.one_of("relaxation", relaxation, RELAXATIONS)
+    if name == "indicator" and not solver.supports_indicators:
+        raise InputError(
+            f"The solver {solver.name!r} has no indicator constraints. Use relaxation='indicator' with 'scip', "
+            "'gurobi' or 'cbc', or choose relaxation='bigm'."
+        )
+    return name
+
+
+def _as_indicators(block: Any) -> list[Indicator]:
+    indicators = []
+    block.exactly_one = pyo.ConstraintList()
+    for sides in block._options:
+        block.exactly_one.add(sum(side.disjunct.binary_indicator_var for side in sides) == 1)
+        for disjunct in (side.disjunct for side in sides if side.disjunct.active):
+            indicators += [Indicator(disjunct.binary_indicator_var, row) for row in disjunct.holds.values()]
+            # The public deactivate() would also fix the indicator to False.
+            disjunct._deactivate_without_fixing_indicator()
+    block.choice.deactivate()
+    return indicators
+
+
+def _pairwise_big_m(sides: list[Option], margin: float) -> dict[tuple[Any, Any], tuple[float, None]]:
+    """For each row and each other disjunct, the M that it needs there: far quicker than gdp.mbigm's own solves."""
+    found = {}
+    for other in sides:
+        lower = np.r_[np.full(other.rows.shape[1] - 1, -1.0), 0.0]
+        # Without the margin, so that the Ms stay valid when it is lowered to admit a given point.
+        region = LinearModel(other.rows, (0.0, np.inf), (lower, 1.0), presolve="off")
+        for side in (side for side in sides if side is not other):
+            for row, constraint in zip(side.rows, side.disjunct.holds.values(), strict=True):
+                region.set_cost(row)
+                least = region.objective if region.solve() == "optimal" else -1.0
+                found[constraint, other.disjunct] = (least - margin, None)
+    return found
+
+
+def relax(model: Any, blocks: list[Any], relaxation: str, solver: Solver) -> list[Indicator]:
+    """Relax whatever disjunctions are left in ``model``; return the rows that the solver must switch itself."""
+    blocks = [block for block in blocks if any(choice.active for choice in block.choice.values())]
+    indicators = (
+        [row for block in blocks for row in _as_indicators(block)] if relaxation == "indicator" else []
+    )
+    try:
+        if relaxation == "mbigm":
+            for block in blocks:
+                margin = block._setting.margin
+                big_m = {
+                    key: m for sides in block._options for key, m in _pairwise_big_m(sides, margin).items()
+                }
+                pyo.TransformationFactory("gdp.mbigm").apply_to(
+                    model,
+                    targets=[block],
+                    bigM=big_m,
+                    solver=solver.pyomo_solver(),
+                    reduce_bound_constraints=False,
+                    threads=1,
+                )
+        if list(model.component_data_objects(pyo.LogicalConstraint, active=True)):
+            pyo.TransformationFactory("core.logical_to_linear").apply_to(model)
+        if list(model.component_data_objects(Disjunction, active=True)):
+            pyo.TransformationFactory("gdp.hull" if relaxation == "hull" else "gdp.bigm").apply_to(model)
+    except GDP_Error as error:
+        raise InputError(f"One of the model's own disjunctions cannot be relaxed. {error}") from error
+    return indicators

@@ -1,0 +1,170 @@
+"""``TransformationFactory("spo.exact")``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
+from pyomo.common.config import ConfigDict, ConfigValue
+from pyomo.core.base.block import BlockData
+from pyomo.core.expr.visitor import identify_variables
+from pyomo.gdp import Disjunct
+
+from pyomo_spo import options
+from pyomo_spo.casetree import fingerprint
+from pyomo_spo.clock import Clock
+from pyomo_spo.errors import InputError
+from pyomo_spo.gdp.block import FORMULATIONS, build_block
+from pyomo_spo.gdp.setting import MARGIN, Setting
+from pyomo_spo.gdp.weights import refit_box, weight_vars
+from pyomo_spo.problem import Problem
+from pyomo_spo.problem.components import root_of
+from pyomo_spo.problem.extraction import extract
+from pyomo_spo.problem.structure import check_block
+from pyomo_spo.samples import read_samples
+from pyomo_spo.tables import listing
+
+_OPTIONS = {
+    "cost": (None, "The mutable Params to predict, or the Vars whose objective coefficients are predicted."),
+    "features": (None, "(N, p), or (N, d, p) for shared weights."),
+    "observed": (None, "(N, d) observed costs."),
+    "formulation": ("dominance", "'dominance', or 'tree', which also models the induced decisions."),
+    "objective": (True, "Whether spo.objective becomes the active objective."),
+    "intercept": (True, "True, False, or 'per_cost' for one intercept per cost under shared weights."),
+    "margin": (MARGIN, "By how much decisions must be separated, as a share of what the box allows."),
+    "box": (
+        None,
+        "A bound on the size of every weight, in the user's units. By default it comes from the data.",
+    ),
+    "problem": (None, "An spo.Problem made from the same block, whose argmin is then reused."),
+    "targets": (None, "The Block inside the model that holds the lower level."),
+}
+
+
+def _inside(component: Any, block: Any) -> bool:
+    while component is not None and component is not block:
+        component = component.parent_block()
+    return component is block
+
+
+def _target(model: Any, targets: Any) -> Any:
+    if targets is not None:
+        chosen = list(targets) if isinstance(targets, list | tuple | ComponentSet) else [targets]
+        if len(chosen) != 1:
+            raise InputError(
+                f"targets= names {len(chosen)} blocks. Transform one at a time, each with its data."
+            )
+        check_block(chosen[0])
+        if not _inside(chosen[0], model):
+            raise InputError(
+                f"The target {chosen[0].name} is not part of {model.name}. Name one of its Blocks."
+            )
+        model = chosen[0]
+    check_block(model)
+    if hasattr(model, "spo"):
+        raise InputError(
+            f"{model.name} already has a component named spo. Rename it, or wrap the model in a Block."
+        )
+    return model
+
+
+def _problem(block: Any, cost: Any, problem: Any) -> Problem:
+    if problem is None:
+        return Problem(block, cost=cost)
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem is a {type(problem).__name__}. Pass an spo.Problem, or leave it out.")
+    level = problem._level
+    if cost is None:
+        kinds = (pyo.Var if is_variable else pyo.Param for is_variable in level.costs_are_variables)
+        cost = [
+            address.entry_in(block, kind) for address, kind in zip(level.cost_addresses, kinds, strict=True)
+        ]
+    if fingerprint(extract(block, cost, level.variable_bounds).program) != fingerprint(level.program):
+        raise InputError(
+            f"problem= belongs to another model: its variables, constraints, objective or costs differ from those "
+            f"of {block.name} as it is now. Make a new spo.Problem, or leave problem= out."
+        )
+    return problem
+
+
+def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
+    root = root_of(block)
+    others = [
+        o.name for o in root.component_data_objects(pyo.Objective, active=True) if not _inside(o, block)
+    ]
+    if takes_objective and others:
+        raise InputError(
+            f"The objective {listing(others)} would stay active beside the regret. Deactivate it, or pass "
+            "objective=False and use spo.regret in an objective of your own."
+        )
+    if root is block:
+        return
+    own = ComponentSet(address.entry_in(block, pyo.Var).data for address in problem._level.variable_addresses)
+    for row in root.component_data_objects(pyo.Constraint, active=True, descend_into=(pyo.Block, Disjunct)):
+        if _inside(row, block):
+            continue
+        for variable in identify_variables(row.expr, include_fixed=False):
+            if variable in own:
+                raise InputError(
+                    f"The constraint {row.name}, outside {block.name}, uses {variable.name}, which the lower level "
+                    "decides anew for each sample; training would ignore it. Move it into the block, deactivate "
+                    "it, fix the variable, or constrain spo.decision with formulation='tree'."
+                )
+
+
+@pyo.TransformationFactory.register(
+    "spo.exact", doc="Rewrite decision-focused training as a single-level GDP."
+)
+class ExactTransformation(pyo.Transformation):
+    """Replace a lower level by the block ``spo``, whose optimum is the linear predictor of least regret."""
+
+    CONFIG = ConfigDict("spo.exact")
+    for _name, (_default, _description) in _OPTIONS.items():
+        CONFIG.declare(_name, ConfigValue(default=_default, description=_description))
+
+    def apply_to(self, model: Any, **kwds: Any) -> None:
+        """Transform ``model``, or its Block ``targets``, in place."""
+        block, training = self._prepare(model, kwds)
+        self._attach(block, training)
+
+    def create_using(self, model: Any, **kwds: Any) -> Any:
+        """Return a transformed copy of ``model``."""
+        block, training = self._prepare(model, kwds)
+        copies: dict[Any, Any] = {}
+        copy = model.clone(copies)
+        self._attach(copies[id(block)], training)
+        return copy
+
+    def _prepare(self, model: Any, kwds: dict[str, Any]) -> tuple[Any, Any]:
+        if unknown := sorted(set(kwds) - set(self.CONFIG)):
+            raise InputError(
+                f"spo.exact has no option {listing(unknown)}. Its options: {', '.join(self.CONFIG)}."
+            )
+        # Pyomo's ConfigValue would compare and copy the arrays, so the values are read beside it.
+        config = {**self.CONFIG.value(), **{name: value for name, value in kwds.items() if value is not None}}
+        if not isinstance(model, BlockData):
+            check_block(model)
+        block = _target(model, config["targets"])
+        formulation = options.one_of("formulation", config["formulation"], FORMULATIONS)
+        margin = options.number("margin", config["margin"], high=1.0)
+        box = None if config["box"] is None else options.number("box", config["box"])
+        problem = _problem(block, config["cost"], config["problem"])
+        samples = read_samples(
+            problem._level.costs, config["features"], config["observed"], config["intercept"]
+        )
+        _check_host(block, problem, bool(config["objective"]))
+        training = build_block(Setting.of(problem, samples, margin), formulation, Clock())
+        if not config["objective"]:
+            training.objective.deactivate()
+        if box is not None:
+            for weight in weight_vars(training):
+                weight.bounds = -box, box
+            refit_box(training)
+        return block, training
+
+    @staticmethod
+    def _attach(block: Any, training: Any) -> None:
+        for component in list(block.component_objects((pyo.Constraint, pyo.Objective), active=True)):
+            component.deactivate()
+        block.add_component("spo", training)

@@ -1,0 +1,100 @@
+"""The tree formulation: per sample, one disjunction for each test of the argmin's diagram.
+
+A unit of flow runs from the root along the sides that hold, and the leaf that it reaches is the decision.
+For pessimistic ties the prediction ĉ is read as ĉ + δ(ĉ − c), with c the observed cost: a test
+``a·ĉ + b ≤ 0`` that holds with equality goes to the side that −(a·c + b) is on. Only the other side needs the
+margin, so exact ties stay feasible.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from pyomo_spo.casetree import Diagram
+from pyomo_spo.clock import Clock
+from pyomo_spo.gdp.disjunctions import add_disjunction, check_size, normalise
+from pyomo_spo.gdp.setting import Setting
+from pyomo_spo.problem.ties import ROUNDING
+from pyomo_spo.tables import Array
+
+# A node's two flows and three rows take Pyomo about as long as this many coefficients.
+_NODE_COST = 30
+
+
+def _diagrams(setting: Setting) -> list[Diagram]:
+    return [part.diagram for part in setting.problem.argmin()._solution.parts]
+
+
+def check_tree_size(setting: Setting) -> None:
+    """Refuse a model that would be too large."""
+    width = 2 * (setting.coordinates.size + 1)
+    per_sample = sum(len(d.tests) * width + len(d.nodes) * _NODE_COST for d in _diagrams(setting))
+    check_size(len(setting.samples) * per_sample, "tree")
+
+
+def _tests(diagram: Diagram, setting: Setting, usage: Array) -> tuple[Array, Array]:
+    """The tests' reduced directions and constants, scaled like differences between the part's decisions."""
+    tests = np.zeros((len(diagram.tests), len(setting.samples.costs) + 1))
+    for row, test in zip(tests, diagram.tests, strict=True):
+        size = max(abs(value) for _, value in test.terms)
+        for position, value in (*test.terms, (-1, test.constant)):
+            row[position] = value / size
+    directions = setting.coordinates.span.project(tests[:, :-1])
+    sizes = abs(directions).max(axis=1, initial=0.0)
+    factor = np.ptp(usage, axis=0).max(initial=0.0) / np.where(sizes > 0, sizes, 1.0)
+    return directions * factor[:, None], tests[:, -1] * factor
+
+
+def _route(block: Any, key: tuple[int, int], diagram: Diagram, holds: list[Any]) -> dict[int, Any]:
+    """Add the flow through ``diagram``, given what is 1 where each test ``holds``; return the leaves' inflow."""
+    inflow: dict[int, list[Any]] = defaultdict(list, {diagram.root: [1]})
+    for number, node in enumerate(diagram.nodes):
+        true, false = block.flow[(*key, number, 1)], block.flow[(*key, number, 0)]
+        block.routing.add(true + false == sum(inflow.pop(number, [])))
+        block.routing.add(true <= holds[node.test])
+        block.routing.add(false <= 1 - holds[node.test])
+        inflow[node.if_true].append(true)
+        inflow[node.if_false].append(false)
+    return {~leaf: sum(flows) for leaf, flows in inflow.items()}
+
+
+def add_tree(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int, int], Any]:
+    """Add the disjunctions and ``decision``; return, by (sample, part, decision), what is 1 where it is taken."""
+    samples, names = setting.samples, setting.problem.variables
+    block.flow = pyo.Var(pyo.Any, dense=False, bounds=(0, 1))
+    block.routing = pyo.ConstraintList()
+    block.decision = pyo.Var(range(len(samples)), names)
+    block.decided = pyo.ConstraintList()
+    observed = samples.observed @ setting.coordinates.span.basis.T
+    magnitude = abs(samples.observed) @ abs(setting.coordinates.span.basis.T)
+    least_norms = [setting.least_norm(sample) for sample in range(len(samples))]
+    taken: dict[tuple[int, int, int], Any] = {}
+    for number, (part, diagram) in enumerate(
+        zip(setting.problem._table.parts, _diagrams(setting), strict=True)
+    ):
+        directions, constants = _tests(diagram, setting, setting.usage[number])
+        noise = ROUNDING * (magnitude @ abs(directions.T) + abs(constants))
+        tie_holds = observed @ directions.T + constants >= -noise
+        for sample, least_norm in enumerate(least_norms):
+            clock.check()
+            holds: list[Any] = []
+            for test, row in enumerate(normalise(setting.rows(sample, directions, constants), least_norm)):
+                on_tie = bool(tie_holds[sample, test])
+                if not row[:-1].any():
+                    holds.append(int(on_tie if abs(row[-1]) < setting.margin else row[-1] < 0))
+                    continue
+                sides = [("holds", -row[None], not on_tie), ("fails", row[None], on_tie)]
+                holds.append(add_disjunction(block, (sample, number, test), sides)[0])
+            leaves = _route(block, (sample, number), diagram, holds)
+            taken.update({(sample, number, k): flow for k, flow in leaves.items()})
+            for variable, values in zip(part.variables, part.decisions.T.tolist(), strict=True):
+                decision = block.decision[sample, names[variable]]
+                decision.bounds = min(values), max(values)
+                block.decided.add(
+                    decision == sum(values[k] * flow for k, flow in leaves.items() if values[k])
+                )
+    return taken

@@ -1,0 +1,14 @@
+"""Open whatever the package saved."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pyomo_spo import files
+from pyomo_spo.predictor import read_predictor
+from pyomo_spo.problem.argmin import read_argmin
+
+
+def load(path: files.PathLike) -> Any:
+    """Return the predictor or the argmin that ``save`` wrote to ``path``."""
+    return files.read(path, {"predictor": read_predictor, "argmin": read_argmin})

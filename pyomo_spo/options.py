@@ -1,0 +1,29 @@
+"""Checks on scalar options."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Collection
+
+from pyomo_spo.errors import InputError
+
+
+def number(
+    name: str, value: object, *, low: float = 0.0, high: float = math.inf, closed: bool = False
+) -> float:
+    """``value`` as a float between ``low`` and ``high``, which themselves count only if ``closed``."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        result = float(value)
+        if low < result < high or (closed and result in (low, high)):
+            return result
+    span = f"{'at least' if closed else 'above'} {low:g}"
+    span += f" and {'at most' if closed else 'below'} {high:g}" * math.isfinite(high)
+    raise InputError(f"{name} is {value!r}. Pass a number that is {span}.")
+
+
+def one_of(name: str, value: object, allowed: Collection[str]) -> str:
+    """``value``, which must be among ``allowed``."""
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"{name} is {value!r}. Choose one of {', '.join(map(repr, allowed))}.")
+    return value

@@ -1,0 +1,68 @@
+"""The symbolic argmin as users meet it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pyomo_spo import files
+from pyomo_spo.casetree import Case, Solution
+from pyomo_spo.problem.table import DecisionTable
+from pyomo_spo.tables import Columns, read_table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Argmin:
+    """The optimal decision as a piecewise constant function of the costs. Made by ``Problem.argmin()``."""
+
+    _solution: Solution
+    _costs: Columns
+
+    @cached_property
+    def _table(self) -> DecisionTable:
+        return DecisionTable.of(self._solution)
+
+    @property
+    def variables(self) -> list[str]:
+        """The Pyomo names of the decisions' columns."""
+        return [variable.name for variable in self._solution.program.variables]
+
+    @property
+    def cases(self) -> Sequence[Case]:
+        """One case per vertex, each with its ``conditions`` on the costs and its ``decision``."""
+        return self._solution.cases
+
+    def __call__(self, costs: Any) -> Any:
+        """The (N, variables) decisions for ``costs`` (N, d), as ``Problem.decide`` gives them."""
+        table = read_table(costs, self._costs, "costs")
+        return table.answer(self._table.decide(table.values), Columns.of(self.variables))
+
+    def to_sympy(self) -> dict[str, Any]:
+        """A SymPy ``Piecewise`` for each variable name, over real symbols named as the costs."""
+        return self._solution.to_sympy()
+
+    def to_dot(self) -> str:
+        """The decision diagram as Graphviz DOT."""
+        return self._solution.to_dot()
+
+    def to_latex(self) -> str:
+        """The cases as LaTeX."""
+        return self._solution.to_latex()
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.to_latex()}$$"
+
+    def __repr__(self) -> str:
+        return self._solution.to_text()
+
+    def save(self, path: files.PathLike) -> None:
+        """Write versioned JSON, for ``spo.load`` or ``Problem(..., argmin=path)``."""
+        content = {"costs": files.encode_columns(self._costs), "solution": self._solution.to_dict()}
+        files.write(path, "argmin", content)
+
+
+def read_argmin(content: Mapping[str, Any]) -> Argmin:
+    """Rebuild what ``Argmin.save`` wrote."""
+    return Argmin(Solution.from_dict(content["solution"]), files.decode_columns(content["costs"]))

@@ -1,0 +1,284 @@
+"""Read a Pyomo block into an exact program, without changing it. Maximisation is flipped here."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentMap, ComponentSet
+from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables, replace_expressions
+from pyomo.repn import generate_standard_repn
+
+from pyomo_spo.casetree import Affine, Program, Row, Variable
+from pyomo_spo.errors import InputError
+from pyomo_spo.problem.components import Address, Entry, columns_of, named_entries, root_of
+from pyomo_spo.problem.rational import rational
+from pyomo_spo.problem.structure import only_objective
+from pyomo_spo.tables import Columns, listing
+
+# A row of fixed variables may miss its bound by what a solver that produced those values would allow.
+_CONSTANT_ROW_TOLERANCE = 1e-6
+_OPEN = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class LowerLevel:
+    """A program, and how it relates to the user's model."""
+
+    program: Program
+    sense: int
+    """1 where the user minimises and -1 where they maximise: their objective is sense × the program's."""
+    costs: Columns
+    cost_addresses: tuple[Address, ...]
+    costs_are_variables: tuple[bool, ...]
+    variable_addresses: tuple[Address, ...]
+    objective_address: Address
+    frozen: tuple[str, ...]
+    """The other mutable Params, taken at their values."""
+    variable_bounds: Mapping[str, tuple[float, float]]
+    """The caps that the user gave beside the model, by entry."""
+
+
+def _number(value: Any, where: str) -> Fraction:
+    if not math.isfinite(value):
+        raise InputError(f"{where} holds the number {value}. Give it a finite value.")
+    return rational(value)
+
+
+def _side(value: Any, open_end: float, where: str) -> Fraction | None:
+    if value is None or (value := pyo.value(value)) == open_end:
+        return None
+    return _number(value, where)
+
+
+def _excerpt(term: object) -> str:
+    text = str(term)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+class _Reader:
+    """Walks the expressions, and gathers the variables and Params that they use."""
+
+    def __init__(self, costs: list[Entry]) -> None:
+        self.cost_of = ComponentMap((e.data, i) for i, e in enumerate(costs) if e.data is not None)
+        self.variables = ComponentSet()
+        self.frozen = ComponentSet()
+
+    def scan(self, expression: Any, where: str, *, is_objective: bool = False) -> ComponentSet:
+        """Note what ``expression`` uses, and return the cost entries among it."""
+        used = ComponentSet()
+        for param in identify_mutable_parameters(expression):
+            if getattr(param, "ctype", None) is not pyo.Param:
+                continue
+            if param in self.cost_of:
+                if not is_objective:
+                    raise InputError(
+                        f"The cost {param.name} appears in {where}, so the feasible decisions would depend on "
+                        "the prediction. Costs may appear only in the objective: give this use a Param of its own."
+                    )
+                used.add(param)
+            elif param(exception=False) is None:
+                raise InputError(
+                    f"The Param {param.name} in {where} has no value. Set it, or list it as a cost."
+                )
+            else:
+                self.frozen.add(param.parent_component())
+        for variable in identify_variables(expression, include_fixed=True):
+            if variable.fixed and variable.value is None:
+                raise InputError(f"{variable.name} is fixed but has no value. Give it one, or unfix it.")
+            self.variables.add(variable)
+            if variable in self.cost_of:
+                used.add(variable)
+        return used
+
+
+def _expand(expression: Any, where: str) -> Any:
+    try:
+        repn = generate_standard_repn(expression, quadratic=True)
+    except (ArithmeticError, ValueError) as error:
+        raise InputError(f"{where} cannot be evaluated: {error}. Check the values of its Params.") from error
+    if repn.nonlinear_expr is not None:
+        raise _nonlinear(where, repn.nonlinear_expr)
+    return repn
+
+
+def _nonlinear(where: str, term: object) -> InputError:
+    return InputError(
+        f"{where} has the nonlinear term {_excerpt(term)}. The model must be linear in its variables and "
+        "affine in the costs: linearise the term, or fix one of its variables."
+    )
+
+
+def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:
+    linear = sorted((j, sense * value) for j, value in terms.items() if j is not None and value)
+    return Affine(tuple(linear), sense * terms.get(None, Fraction(0)))
+
+
+def _row(constraint: Any, position: ComponentMap) -> Row | None:
+    where = f"The constraint {constraint.name}"
+    lower, body, upper = constraint.to_bounded_expression()
+    if any(side is not None and not pyo.is_fixed(side) for side in (lower, upper)):
+        raise InputError(f"{where} is a range with variables in its bounds. Write it as two constraints.")
+    repn = _expand(body, where)
+    for (first, second), value in zip(repn.quadratic_vars, repn.quadratic_coefs, strict=True):
+        if value:
+            raise _nonlinear(where, f"{first.name}*{second.name}")
+    pairs = zip(repn.linear_vars, repn.linear_coefs, strict=True)
+    terms = _affine({position[variable]: _number(value, where) for variable, value in pairs}).terms
+    constant = _number(repn.constant, where)
+    low, high = _side(lower, -math.inf, where), _side(upper, math.inf, where)
+    low, high = (None if side is None else side - constant for side in (low, high))
+    if terms:
+        return None if low is None and high is None else Row(constraint.name, terms, low, high)
+    if max(low or 0, -(high or 0)) > _CONSTANT_ROW_TOLERANCE * max(1, abs(constant)):
+        raise InputError(
+            f"The lower level is infeasible: the constraint {constraint.name} has no free variable and does "
+            "not hold. Check its Params and the values of its fixed variables."
+        )
+    return None
+
+
+def _objective(
+    objective: Any, costs: list[Entry], used: ComponentSet, position: ComponentMap
+) -> tuple[tuple[Affine, ...], Affine]:
+    """Split the objective into what each cost multiplies, and the known terms."""
+    where = f"The objective {objective.name}"
+    # Scratch variables stand in for the cost Params, which need no values, and for fixed cost Vars,
+    # which would otherwise fold into the constant.
+    stand_ins, cost_of, named = {}, ComponentMap(), ComponentSet()
+    usage: list[dict[int | None, Fraction]] = [defaultdict(Fraction) for _ in costs]
+    for i, entry in enumerate(costs):
+        if entry.data is None or entry.data not in used:
+            continue
+        is_variable = entry.component.ctype is pyo.Var
+        if is_variable and entry.data.fixed:
+            usage[i][None] = _number(entry.data.value, entry.address.name)
+            stand_ins[id(entry.data)] = 0
+        elif is_variable:
+            usage[i][position[entry.data]] = Fraction(1)
+            named.add(entry.data)
+        else:
+            stand_in = stand_ins[id(entry.data)] = pyo.Var(name=entry.address.name)
+            stand_in.construct()
+            cost_of[stand_in] = i
+    repn = _expand(replace_expressions(objective.expr, stand_ins), where)
+    known: dict[int | None, Fraction] = {None: _number(repn.constant, where)}
+    for variable, value in zip(repn.linear_vars, repn.linear_coefs, strict=True):
+        if variable in cost_of:
+            usage[cost_of[variable]][None] += _number(value, where)
+        elif variable not in named:
+            known[position[variable]] = _number(value, where)
+    for pair, value in zip(repn.quadratic_vars, repn.quadratic_coefs, strict=True):
+        cost, variable = pair if pair[0] in cost_of else pair[::-1]
+        if not value:
+            continue
+        if cost not in cost_of or variable in cost_of:
+            raise _nonlinear(where, f"{cost.name}*{variable.name}")
+        if variable in named:
+            raise InputError(
+                f"cost= names both {variable.name} and its coefficient {cost.name}. Name only one of them."
+            )
+        usage[cost_of[cost]][position[variable]] += _number(value, where)
+    sense = int(objective.sense)
+    return tuple(_affine(terms, sense) for terms in usage), _affine(known, sense)
+
+
+def _caps(block: Any, variable_bounds: Any) -> ComponentMap:
+    """The bounds of ``variable_bounds=``, by variable."""
+    caps = ComponentMap()
+    if variable_bounds is None:
+        return caps
+    form = "Pass variable_bounds={'x': (lower, upper)}, keyed by the name of a Var or of an entry."
+    if not isinstance(variable_bounds, Mapping):
+        raise InputError(f"variable_bounds is a {type(variable_bounds).__name__}. {form}")
+    for key, pair in variable_bounds.items():
+        found = key
+        if isinstance(key, str):
+            found = next(
+                (c for b in (block, root_of(block)) if (c := b.find_component(key)) is not None), None
+            )
+        if getattr(found, "ctype", None) is not pyo.Var or root_of(found) is not root_of(block):
+            raise InputError(f"variable_bounds names {key}, which is no Var of the model. {form}")
+        try:
+            low, high = (end if s is None else float(s) for s, end in zip(pair, _OPEN, strict=True))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"variable_bounds gives {pair!r} for {key}. {form}") from error
+        for variable in found.values() if found.is_indexed() else [found]:
+            earlier = caps.get(variable, _OPEN)
+            caps[variable] = max(low, earlier[0]), min(high, earlier[1])
+    return caps
+
+
+def _variable(variable: Any, cap: tuple[float, float], reader: _Reader) -> Variable:
+    name = variable.name
+    if variable.fixed:
+        value = _number(variable.value, name)
+        return Variable(name, value, value, integer=False)
+    if not (variable.is_integer() or variable.is_continuous()):
+        raise InputError(
+            f"The domain of {name}, {variable.domain}, is neither an interval nor a range of integers. "
+            "Model its values with binary variables."
+        )
+    where = f"the bounds of {name}"
+    for side in (variable.lower, variable.upper):
+        reader.scan(side, where)
+    pairs = [(variable.lower, variable.upper), cap]
+    low = max((s for pair in pairs if (s := _side(pair[0], -math.inf, where)) is not None), default=None)
+    high = min((s for pair in pairs if (s := _side(pair[1], math.inf, where)) is not None), default=None)
+    if variable.is_integer():
+        low = None if low is None else Fraction(math.ceil(low))
+        high = None if high is None else Fraction(math.floor(high))
+    if low is not None and high is not None and low > high:
+        raise InputError(f"The lower level is infeasible: no value lies within {where}. Widen them.")
+    return Variable(name, low, high, variable.is_integer())
+
+
+def _in_declared_order(variables: ComponentSet, block: Any) -> list[Any]:
+    declared = root_of(block).component_data_objects(pyo.Var, descend_into=True)
+    ordered = ComponentSet(variable for variable in declared if variable in variables)
+    ordered.update(variables)
+    return list(ordered)
+
+
+def extract(block: Any, cost: Any, variable_bounds: Any = None) -> LowerLevel:
+    """Read ``block``, whose objective is affine in ``cost``."""
+    objective = only_objective(block)
+    costs = named_entries(cost, "cost")
+    if not costs:
+        raise InputError("cost= names nothing. Name the mutable Param that holds the costs, or their Vars.")
+    reader = _Reader(costs)
+    constraints = list(block.component_data_objects(pyo.Constraint, active=True))
+    used = reader.scan(objective.expr, f"the objective {objective.name}", is_objective=True)
+    for constraint in constraints:
+        reader.scan(constraint.expr, f"the constraint {constraint.name}")
+    variables = _in_declared_order(reader.variables, block)
+    caps = _caps(block, variable_bounds)
+    declared = tuple(_variable(variable, caps.get(variable, _OPEN), reader) for variable in variables)
+    position = ComponentMap((variable, j) for j, variable in enumerate(variables))
+
+    in_use = {id(entry.parent_component()) for entry in used}
+    idle = {id(e.component): e.component.name for e in costs if id(e.component) not in in_use}
+    if idle:
+        raise InputError(
+            f"The objective {objective.name} never uses {listing(idle.values())}. Name this model's own cost "
+            "Param. A Param that was initialised from it is a frozen copy: make that an Expression instead."
+        )
+    usage, known = _objective(objective, costs, used, position)
+    rows = tuple(row for constraint in constraints if (row := _row(constraint, position)) is not None)
+    columns = columns_of(costs)
+    return LowerLevel(
+        Program(declared, rows, columns.names, usage, known),
+        int(objective.sense),
+        columns,
+        tuple(entry.address for entry in costs),
+        tuple(entry.component.ctype is pyo.Var for entry in costs),
+        tuple(Address.of(variable.parent_component(), variable.index()) for variable in variables),
+        Address.of(objective.parent_component(), objective.index()),
+        tuple(param.name for param in reader.frozen),
+        {variable.name: cap for variable, cap in caps.items()},
+    )

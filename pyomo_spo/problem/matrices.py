@@ -1,0 +1,59 @@
+"""A program as floating-point arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from scipy import sparse
+
+from pyomo_spo.casetree import Program
+from pyomo_spo.casetree.program import Terms
+from pyomo_spo.tables import Array
+
+
+def _matrix(rows: Sequence[Terms], width: int) -> sparse.csr_array:
+    starts = np.cumsum([0, *map(len, rows)])
+    places = np.array([j for terms in rows for j, _ in terms], dtype=int)
+    values = np.array([float(value) for terms in rows for _, value in terms])
+    return sparse.csr_array((values, places, starts), shape=(len(rows), width))
+
+
+def _sides(values: Iterable[Fraction | None], open_end: float) -> Array:
+    return np.array([open_end if value is None else float(value) for value in values])
+
+
+@dataclass(frozen=True)
+class Matrices:
+    """Minimise ``c · (usage @ x + usage_constant) + known · x + known_constant``."""
+
+    rows: sparse.csr_array
+    row_bounds: tuple[Array, Array]
+    bounds: tuple[Array, Array]
+    integer: Array
+    usage: sparse.csr_array
+    usage_constant: Array
+    known: Array
+    known_constant: float
+
+    @classmethod
+    def of(cls, program: Program) -> Matrices:
+        """Round ``program`` to floats."""
+        variables, rows = program.variables, program.rows
+        return cls(
+            _matrix([row.terms for row in rows], len(variables)),
+            (_sides((row.lower for row in rows), -np.inf), _sides((row.upper for row in rows), np.inf)),
+            (_sides((v.lower for v in variables), -np.inf), _sides((v.upper for v in variables), np.inf)),
+            np.array([variable.integer for variable in variables], dtype=bool),
+            _matrix([form.terms for form in program.usage], len(variables)),
+            np.array([float(form.constant) for form in program.usage]),
+            _matrix([program.known.terms], len(variables)).toarray()[0],
+            float(program.known.constant),
+        )
+
+    def value(self, decisions: Array, costs: Array) -> Array:
+        """The objective (N,) of ``decisions`` (N, variables) under ``costs`` (N, d)."""
+        used = decisions @ self.usage.T + self.usage_constant
+        return (used * costs).sum(axis=1) + decisions @ self.known + self.known_constant

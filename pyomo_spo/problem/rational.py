@@ -1,0 +1,25 @@
+"""Floats read as the numbers that the modeller meant."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+# A few arithmetic steps on the user's side leave this much noise, as in 0.1 + 0.2.
+_NOISE_ULPS = 4
+# Up to these sizes, a match within the noise is almost never a coincidence.
+_DECIMAL_DIGITS = 12
+_DENOMINATOR = 10_000
+
+
+def rational(value: float) -> Fraction:
+    """The short decimal or small fraction within rounding noise of ``value``, else the decimal it prints as."""
+    value = float(value)
+    if value.is_integer():
+        return Fraction(int(value))
+    noise = _NOISE_ULPS * math.ulp(value)
+    short = f"{value:.{_DECIMAL_DIGITS}g}"
+    if abs(float(short) - value) <= noise:
+        return Fraction(short)
+    small = Fraction(value).limit_denominator(_DENOMINATOR)
+    return small if abs(float(small) - value) <= noise else Fraction(repr(value))

@@ -1,0 +1,81 @@
+"""Write costs or a decision into the user's model: all or nothing, and never clipped."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.core.expr.visitor import replace_expressions
+
+from pyomo_spo.errors import InputError
+from pyomo_spo.problem.extraction import LowerLevel
+from pyomo_spo.tables import Array
+
+# Decisions that come from a solver miss bounds and whole numbers by about this much.
+_FEASIBILITY = 1e-6
+
+
+def _passes_rule(param: Any, index: Any, value: float) -> bool:
+    rule = param._validate
+    return not rule or bool(rule(param.parent_block(), value, index))
+
+
+def write_costs(level: LowerLevel, model: Any, costs: Array) -> None:
+    """Set the cost Params. Where Vars were named as the cost, rewrite their objective coefficients."""
+    params, terms = [], []
+    entries = zip(level.cost_addresses, level.costs_are_variables, level.program.usage, strict=True)
+    for (address, is_variable, usage), value in zip(entries, costs.tolist(), strict=True):
+        component = address.component_in(model, pyo.Var if is_variable else pyo.Param)
+        if is_variable:
+            if usage.terms or usage.constant:
+                terms.append((value, component[address.index]))
+            continue
+        if not component.mutable:
+            raise InputError(
+                f"The Param {component.name} of this model is immutable. Declare it mutable=True."
+            )
+        if value not in component.domain or not _passes_rule(component, address.index, value):
+            raise InputError(
+                f"{address.name} does not accept {value}: it lies outside its domain, {component.domain}, or "
+                "fails its validation rule. Clipping would change the decision, so nothing was written. "
+                "Declare the Param within=Reals, or use decide(), which does not touch the model."
+            )
+        params.append((component, address.index, value))
+    if terms:
+        address = level.objective_address
+        objective = address.component_in(model, pyo.Objective)[address.index]
+        objective.set_value(_without(objective.expr, terms) + sum(value * x for value, x in terms))
+    for component, index, value in params:
+        component[index] = value
+
+
+def _without(expression: Any, terms: list[tuple[float, Any]]) -> Any:
+    """The linear ``expression`` less the variables of ``terms``; it does not grow when this is repeated."""
+    rest = replace_expressions(expression, {id(variable): 0 for _, variable in terms})
+    if not getattr(rest, "is_expression_type", bool)() or rest.getname() != "sum":
+        return rest
+    return sum(term for term in rest.args if not (pyo.is_constant(term) and pyo.value(term) == 0))
+
+
+def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
+    """Set the variables' values."""
+    pending = []
+    for address, value in zip(level.variable_addresses, decision.tolist(), strict=True):
+        variable = address.component_in(model, pyo.Var)[address.index]
+        slack = _FEASIBILITY * max(1.0, abs(value))
+        low, high = (variable.value, variable.value) if variable.fixed else variable.bounds
+        outside = (low is not None and value < low - slack) or (high is not None and value > high + slack)
+        if outside or (
+            variable.is_integer() and not variable.fixed and abs(value - round(value)) > _FEASIBILITY
+        ):
+            allowed = (
+                f"is fixed at {low}" if variable.fixed else f"lies in {variable.domain}, within {low, high}"
+            )
+            raise InputError(
+                f"The decision gives {address.name} the value {value}, but that variable {allowed}. Nothing was "
+                "written. Pass a decision from decide(), or make a new Problem if the model has changed."
+            )
+        if not variable.fixed:
+            pending.append((variable, value))
+    for variable, value in pending:
+        variable.set_value(value, skip_validation=True)

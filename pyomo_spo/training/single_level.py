@@ -1,0 +1,203 @@
+"""Solve a relaxed single-level model, and keep the best solution that survives recomputation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.gdp import Disjunct
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.errors import InputError, SolutionError
+from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.disjunctions import Option
+from pyomo_spo.gdp.relaxation import relax
+from pyomo_spo.gdp.weights import refit_box, solved_weights, weight_vars
+from pyomo_spo.solvers import Outcome, Solver
+from pyomo_spo.tables import Array
+
+# No normalised row falls this low on the box, so with this margin no disjunct restricts the point.
+_SLACK_MARGIN = -2.0
+# A strict row counts as holding at a given point from this share of the margin on.
+_BARELY = 1e-4
+# Objectives that differ by less than this share are the same.
+_SAME = 1e-9
+
+
+@contextmanager
+def _fixed(pairs: Iterable[tuple[Any, float]]) -> Iterator[None]:
+    free = [(variable, value) for variable, value in pairs if not variable.fixed]
+    try:
+        for variable, value in free:
+            variable.fix(value, skip_validation=True)
+        yield
+    finally:
+        for variable, _ in free:
+            variable.unfix()
+
+
+@contextmanager
+def _set(params: Sequence[Any], values: Sequence[float]) -> Iterator[None]:
+    before = [param.value for param in params]
+    try:
+        for param, value in zip(params, values, strict=True):
+            param.set_value(value)
+        yield
+    finally:
+        for param, value in zip(params, before, strict=True):
+            param.set_value(value)
+
+
+def _choose(sides: list[Option], position: Array, margin: float) -> Option:
+    """The first side that holds at ``position``, or else the one that comes nearest."""
+    slack = [min((side.rows @ position).min(initial=1.0) - margin * side.strict, 0.0) for side in sides]
+    return sides[int(np.argmax(slack))]
+
+
+def _position(block: Any, weights: Array) -> Array:
+    """``(scaled, unit)`` for ``weights``, as far out in the box as their decisions allow."""
+    setting, radius = block._setting, pyo.value(block.radius)
+    point = setting.coordinates.reduce(weights)
+    if setting.has_known_terms:
+        return np.r_[point, setting.radius] / radius
+    return np.r_[point / (abs(point).max(initial=0.0) or 1.0), 0.0]
+
+
+class SingleLevel:
+    """A model that is relaxed and solved in place. Values and bounds are those of a minimisation."""
+
+    def __init__(self, model: Any, solver: Solver, relaxation: str, gap: float, clock: Clock) -> None:
+        self.model, self.solver, self.gap, self.clock = model, solver, gap, clock
+        self.blocks = training_blocks(model)
+        for block in self.blocks:
+            refit_box(block)
+        self.objective = next(model.component_data_objects(pyo.Objective, active=True))
+        self.sense = int(self.objective.sense)
+        self.indicators = relax(model, self.blocks, relaxation, solver)
+        self.variables = list(model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct)))
+        self.best: list[float | None] | None = None
+        self.value = math.inf
+        self.start: list[float | None] | None = None
+
+    def _values(self) -> list[float | None]:
+        return [variable.value for variable in self.variables]
+
+    def load(self, values: Sequence[float | None]) -> None:
+        """Put ``values``, such as ``best``, into the model."""
+        for variable, value in zip(self.variables, values, strict=True):
+            if not variable.fixed:
+                variable.set_value(value, skip_validation=True)
+
+    def _run(self, share: float, *, warm_start: bool = False) -> Outcome:
+        return self.solver.solve(
+            self.model,
+            time_limit=share * self.clock.left,
+            gap=self.gap,
+            warm_start=warm_start,
+            indicators=self.indicators,
+        )
+
+    def _keep(self, outcome: Outcome) -> bool:
+        """Whether the loaded solution is real. If it is no worse than the best, it becomes the best."""
+        if outcome.objective is None:
+            return False
+        try:
+            for block in self.blocks:
+                block.predictor()
+        except SolutionError:
+            return False
+        value = self.sense * outcome.objective
+        if value <= self.value + _SAME * abs(value):
+            self.value, self.best = value, self._values()
+        return True
+
+    def _complete(self, positions: Sequence[Array], share: float, *, pinned: bool = False) -> bool:
+        """Take the disjuncts that hold by ``share`` of the margin at ``positions``, and solve for the rest.
+
+        If ``pinned``, the point stays where it is and need not clear the margin.
+        """
+        pairs: list[tuple[Any, float]] = []
+        for block, position in zip(self.blocks, positions, strict=True):
+            for sides in block._options:
+                chosen = _choose(sides, position, share * block._setting.margin)
+                pairs += [(side.disjunct.binary_indicator_var, int(side is chosen)) for side in sides]
+            if pinned:
+                if abs(position).max() > 1:
+                    return False
+                pairs += zip(block.scaled.values(), position[:-1].tolist(), strict=True)
+        margins = [block.margin for block in self.blocks if pinned]
+        with _fixed(pairs), _set(margins, [0.0] * len(margins)):
+            outcome = self._run(0.5)
+        if outcome.stop == "interrupted":
+            raise KeyboardInterrupt
+        return self._keep(outcome)
+
+    def offer(self, weights: Sequence[Array]) -> None:
+        """Make a solution and a warm start out of ``weights``, one vector a block, if the user's rows allow."""
+        positions = [_position(block, w) for block, w in zip(self.blocks, weights, strict=True)]
+        if not self._complete(positions, _BARELY):
+            self._complete(positions, _BARELY, pinned=True)
+            nowhere = [np.r_[0 * position[:-1], position[-1]] for position in positions]
+            if not (self._complete(positions, 1.0) or self._complete(nowhere, 1.0)):
+                return
+        self.start = self._values()
+
+    def solve(self, share: float) -> Outcome:
+        """Run the solver for ``share`` of the time left. A solution that fails its check is an error."""
+        if self.start is not None:
+            self.load(self.start)
+        outcome = self._run(share, warm_start=self.start is not None)
+        if outcome.stop == "unbounded":
+            raise InputError(
+                f"The objective {self.objective.name} is unbounded. Bound the variables that it uses."
+            )
+        if outcome.objective is None:
+            return outcome
+        sound = self._keep(outcome)
+        positions = [
+            np.array([*(s.value for s in b.scaled.values()), b.unit.value or 0.0]) for b in self.blocks
+        ]
+        slack = any(
+            b._claimed_regret() > b._setting.regret(solved_weights(b)) * (1 + _SAME) for b in self.blocks
+        )
+        if outcome.stop != "interrupted" and (slack or not sound):
+            self._complete(positions, _BARELY, pinned=True)
+        if sound or self.value <= self.sense * outcome.objective:
+            return outcome
+        return Outcome("error", None, -self.sense * math.inf, "The solver's solution failed recomputation.")
+
+    def break_ties(self) -> None:
+        """Move the best solution off its ties where that costs nothing, so that ``decision`` is what is decided."""
+        trees = [block for block in self.blocks if block._formulation == "tree"]
+        if self.best is None or not trees:
+            return
+        self.load(self.best)
+        binaries = [
+            side.disjunct.binary_indicator_var for b in trees for sides in b._options for side in sides
+        ]
+        margins = [block._setting.margin / 10 for block in trees]
+        with _fixed((y, y.value) for y in binaries), _set([block.tie_margin for block in trees], margins):
+            self._keep(self._run(0.5))
+
+    def solve_unrestricted(self, share: float) -> Outcome:
+        """Solve with no box and with the disjuncts' rows slack, which bounds the objective for every predictor."""
+        margins = [param for block in self.blocks for param in (block.margin, block.tie_margin)]
+        with ExitStack() as stack:
+            stack.enter_context(_set(margins, [_SLACK_MARGIN] * len(margins)))
+            stack.enter_context(_set([block.reach for block in self.blocks], [math.inf] * len(self.blocks)))
+            for block in self.blocks:
+                block.link.deactivate()
+                stack.callback(block.link.activate)
+            return self._run(share)
+
+    def widen_boxes(self) -> bool:
+        """Grow each box to hold the weights now in the model; say whether any grew."""
+        before = [block.radius.value for block in self.blocks]
+        for block in self.blocks:
+            block._holding = np.array([weight.value or 0.0 for weight in weight_vars(block)])
+            refit_box(block)
+        return before != [block.radius.value for block in self.blocks]

@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of public data sets, which are not part of the repository."""
+    default = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("PYOMO_SPO_DATA", default))
+    if not (folder / "semo_prices.csv").exists():
+        pytest.skip("the public data sets are absent: set PYOMO_SPO_DATA to their folder")
+    return folder
