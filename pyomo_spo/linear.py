@@ -54,9 +54,7 @@ class LinearModel:
         self.set_cost(cost)
         self.add_rows(matrix, *row_bounds)
         if integer is not None and integer.any():
-            self.highs.changeColsIntegrality(
-                count, np.arange(count, dtype=np.int32), integer.astype(np.uint8)
-            )
+            self.highs.changeColsIntegrality(count, np.arange(count, dtype=np.int32), integer.astype(np.uint8))
 
     def _columns(self, columns: ArrayLike | None) -> Array:
         return np.asarray(np.arange(self.highs.getNumCol()) if columns is None else columns, dtype=np.int32)

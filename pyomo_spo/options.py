@@ -9,9 +9,7 @@ from collections.abc import Collection
 from pyomo_spo.errors import InputError
 
 
-def number(
-    name: str, value: object, *, low: float = 0.0, high: float = math.inf, closed: bool = False
-) -> float:
+def number(name: str, value: object, *, low: float = 0.0, high: float = math.inf, closed: bool = False) -> float:
     """``value`` as a float between ``low`` and ``high``, which themselves count only if ``closed``."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         result = float(value)

@@ -57,9 +57,7 @@ class Predictor:
         if is_pandas(features, "DataFrame"):
             values = numbers_of(features, "features", (features.index, features.columns))
             return Table(read_table(values, columns, "features").values, index=features.index)
-        return read_table(
-            features.to_numpy() if is_pandas(features, "Series") else features, columns, "features"
-        )
+        return read_table(features.to_numpy() if is_pandas(features, "Series") else features, columns, "features")
 
     def _apply(self, features: Array) -> Array:
         return features @ self.coef.T + self.intercept

@@ -102,10 +102,6 @@ def read_samples(costs: Columns, features: Any, observed: Any, intercept: Any) -
             f"Pass (samples, {len(costs)}, features), or (samples, features)."
         )
     if not shape[-1] and not intercept:
-        raise InputError(
-            "features has no columns and intercept is False: nothing is left to train. Add either."
-        )
+        raise InputError("features has no columns and intercept is False: nothing is left to train. Add either.")
     intercepts = 0 if not intercept else len(costs) if per_cost or len(shape) == 2 else 1
-    return Samples(
-        inputs.values, targets.values, costs, labels, intercepts, None if form.single else form.index
-    )
+    return Samples(inputs.values, targets.values, costs, labels, intercepts, None if form.single else form.index)

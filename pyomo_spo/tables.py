@@ -126,9 +126,7 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
         where = []
         for axis, position in enumerate(place):
             labels = axes[axis] if axis < len(axes) else None
-            where.append(
-                f"{words[axis]} {int(position) if labels is None else plain_label(labels[position])!r}"
-            )
+            where.append(f"{words[axis]} {int(position) if labels is None else plain_label(labels[position])!r}")
         return InputError(
             f"{what} holds {plain_label(cell)!r} at {', '.join(where) or 'the top level'}, where a finite "
             "number is needed (no NaN, infinity or text). Correct or fill in the value, or drop that sample."

@@ -50,9 +50,7 @@ def symbolic_argmin(program: Program, budget: Budget | None = None) -> Argmin:
         for later, g in solved.items():
             f = prune(calculus, calculus.compose(f, later, g))
         solved[j] = f
-    return Argmin(
-        calculus, prune(calculus, calculus.annotate(value)), tuple(solved[j] for j in sorted(solved))
-    )
+    return Argmin(calculus, prune(calculus, calculus.annotate(value)), tuple(solved[j] for j in sorted(solved)))
 
 
 def eliminated_decisions(program: Program, budget: Budget) -> list[Decision] | None:

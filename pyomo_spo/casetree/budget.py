@@ -41,13 +41,10 @@ class Budget:
     def spend(self, work: float) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise TooLargeError(
-                "The time limit passed while deriving the symbolic argmin. Allow more time, "
-                "or else use `spo.fit`."
+                "The time limit passed while deriving the symbolic argmin. Allow more time, or else use `spo.fit`."
             )
         if work > self.work:
-            raise OutOfWork(
-                f"The symbolic argmin takes more work than max_cases={self.max_cases} allows. {REMEDY}"
-            )
+            raise OutOfWork(f"The symbolic argmin takes more work than max_cases={self.max_cases} allows. {REMEDY}")
         budget: Budget | None = self
         while budget is not None:
             budget.work -= work
@@ -57,8 +54,7 @@ class Budget:
         """Refuse a part that is known to have at least this many cases."""
         if cases > self.max_cases:
             raise TooLargeError(
-                f"The symbolic argmin has more than max_cases={self.max_cases} cases in one independent "
-                f"part. {REMEDY}"
+                f"The symbolic argmin has more than max_cases={self.max_cases} cases in one independent part. {REMEDY}"
             )
 
 

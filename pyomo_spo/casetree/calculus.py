@@ -193,11 +193,7 @@ class Calculus:
         """Replace a symbol by the case function g. The result is infeasible where g is infinite."""
 
         def composed(leaf: Leaf) -> int:
-            return (
-                self.substitute(f, {symbol: leaf.value})
-                if isinstance(leaf.value, Expression)
-                else self.infinity
-            )
+            return self.substitute(f, {symbol: leaf.value}) if isinstance(leaf.value, Expression) else self.infinity
 
         return self.apply(("compose", f, symbol), composed, g)
 

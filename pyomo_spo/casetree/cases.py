@@ -67,9 +67,7 @@ def conditions_of(walls: Sequence[Vector], costs: Sequence[int], program: Progra
     conditions = []
     for wall in walls:
         strict = next(a for a in wall if a) < 0
-        conditions.append(
-            Condition(as_affine(negated(wall) if strict else wall, costs), strict, program.costs)
-        )
+        conditions.append(Condition(as_affine(negated(wall) if strict else wall, costs), strict, program.costs))
     return conditions
 
 
@@ -158,19 +156,13 @@ def _coupled(parts: Sequence[Part]) -> list[list[int]]:
     for p, part in enumerate(parts):
         first = part.images[0]
         spanning = [
-            {
-                i: d
-                for i, a, b in zip(part.costs, image, first, strict=False)
-                if (d := a * first[-1] - b * image[-1])
-            }
+            {i: d for i, a, b in zip(part.costs, image, first, strict=False) if (d := a * first[-1] - b * image[-1])}
             for image in (part.images[1:] if len(parts) > 1 else ())
         ]
         basis = [v for v, weights in zip(spanning, dependencies(spanning), strict=True) if weights is None]
         owners += [p] * len(basis)
         directions += basis
-    return connected(
-        len(parts), ([owners[k] for k in weights] for weights in dependencies(directions) if weights)
-    )
+    return connected(len(parts), ([owners[k] for k in weights] for weights in dependencies(directions) if weights))
 
 
 def _combinations(parts: list[Part], costs: list[int], budget: Budget) -> list[tuple[int, ...]]:

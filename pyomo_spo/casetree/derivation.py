@@ -49,10 +49,7 @@ def derive(program: Program, *, max_cases: int = MAX_CASES, deadline: float | No
         pieces += [([group[j] for j in local], decisions) for local, decisions in found]
     # Parts with one decision are constants, and one part holds them all.
     constant = sorted(
-        pair
-        for group, decisions in pieces
-        if len(decisions) == 1
-        for pair in zip(group, decisions[0], strict=True)
+        pair for group, decisions in pieces if len(decisions) == 1 for pair in zip(group, decisions[0], strict=True)
     )
     pieces = sorted(piece for piece in pieces if len(piece[1]) > 1)
     if constant:

@@ -175,9 +175,7 @@ def _flatten(branches: _Branches, costs: Sequence[int]) -> Diagram:
     references: dict[int, int] = {}
     for key, (test, *sides) in branches.items():
         if_true, if_false = (references.get(side, -side.bit_length()) for side in sides)
-        references[key] = nodes.setdefault(
-            (tests.setdefault(test, len(tests)), if_true, if_false), len(nodes)
-        )
+        references[key] = nodes.setdefault((tests.setdefault(test, len(tests)), if_true, if_false), len(nodes))
 
     def flipped(reference: int) -> int:
         return reference if reference < 0 else len(nodes) - 1 - reference

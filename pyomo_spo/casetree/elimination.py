@@ -40,9 +40,7 @@ def minimise(calculus: Calculus, f: int, symbol: int) -> int:
     if symbol in calculus.domains:
         values = map(Expression.number, calculus.domains[symbol])
         return _least(calculus, (calculus.annotate(calculus.substitute(f, {symbol: v}), v) for v in values))
-    pieces = [
-        _piece(calculus, path, leaf, symbol) for path, leaf in calculus.partitions(f) if leaf.value != inf
-    ]
+    pieces = [_piece(calculus, path, leaf, symbol) for path, leaf in calculus.partitions(f) if leaf.value != inf]
     origin = _origin(calculus, f, symbol)
     if origin is None or not all(piece.lowers and piece.uppers for piece in pieces):
         return _least(calculus, (_minimise_piece(calculus, piece, symbol) for piece in pieces))
@@ -60,18 +58,12 @@ def _compare(calculus: Calculus, difference: Expression, first: int, second: int
     """``first`` where the difference is at most zero, by linear tests only."""
     if difference.degree <= 1:
         return calculus.where(difference, first, second)
-    integers = [
-        s for monomial, _ in difference.terms if len(monomial) > 1 for s in monomial if s in calculus.domains
-    ]
+    integers = [s for monomial, _ in difference.terms if len(monomial) > 1 for s in monomial if s in calculus.domains]
     if integers:
         result = None
         for value in map(Expression.number, reversed(calculus.domains[integers[0]])):
             case = _compare(calculus, difference.substitute({integers[0]: value}), first, second)
-            result = (
-                case
-                if result is None
-                else calculus.where(Expression.symbol(integers[0]) - value, case, result)
-            )
+            result = case if result is None else calculus.where(Expression.symbol(integers[0]) - value, case, result)
         return first if result is None else result
     if (factors := difference.factors()) is None:
         return calculus.leaf(_UNDECIDED.value)
@@ -119,11 +111,7 @@ def _within(calculus: Calculus, piece: _Piece, f: int, *, wide: bool = False) ->
         for upper, open_above in piece.uppers:
             f = calculus.where(lower - upper, f, calculus.infinity, strict=wide or open_below or open_above)
     for test, outcome in reversed(piece.others):
-        f = (
-            calculus.branch(test, f, calculus.infinity)
-            if outcome
-            else calculus.branch(test, calculus.infinity, f)
-        )
+        f = calculus.branch(test, f, calculus.infinity) if outcome else calculus.branch(test, calculus.infinity, f)
     return f
 
 
@@ -143,15 +131,10 @@ def _minimise_piece(calculus: Calculus, piece: _Piece, symbol: int) -> int:
     value = calculus.leaf(piece.leaf.value)
     lower, upper = (_at(calculus, value, symbol, end) for end in _ends(calculus, piece))
     flat = (
-        upper
-        if piece.uppers
-        else lower
-        if piece.lowers
-        else _at(calculus, value, symbol, calculus.leaf(Expression()))
+        upper if piece.uppers else lower if piece.lowers else _at(calculus, value, symbol, calculus.leaf(Expression()))
     )
     falling, rising = (
-        end if bounds else calculus.leaf(-inf)
-        for end, bounds in ((upper, piece.uppers), (lower, piece.lowers))
+        end if bounds else calculus.leaf(-inf) for end, bounds in ((upper, piece.uppers), (lower, piece.lowers))
     )
     not_rising = calculus.where(piece.slope, falling, flat, strict=True)
     return _within(calculus, piece, calculus.where(piece.slope, not_rising, rising))
@@ -170,9 +153,7 @@ def _origin(calculus: Calculus, f: int, symbol: int) -> tuple[Expression, frozen
             return None
         origin = feasible[0][1].value, frozenset()
     objective, symbols = origin[0], origin[1] | {symbol}
-    if not isinstance(objective, Expression) or any(
-        sum(s in symbols for s in m) > 1 for m, _ in objective.terms
-    ):
+    if not isinstance(objective, Expression) or any(sum(s in symbols for s in m) > 1 for m, _ in objective.terms):
         return None
     return objective, symbols
 
@@ -193,7 +174,5 @@ def _minimise_convex(calculus: Calculus, f: int, pieces: list[_Piece], symbol: i
     def position(start: Leaf, end: Leaf) -> int:
         return calculus.leaf(-end.value if start.value == inf and end.value != inf else start.value)
 
-    best = prune(
-        calculus, calculus.apply("position", position, _least(calculus, starts), _least(calculus, ends))
-    )
+    best = prune(calculus, calculus.apply("position", position, _least(calculus, starts), _least(calculus, ends)))
     return prune(calculus, _at(calculus, f, symbol, best))

@@ -34,9 +34,7 @@ class Objective:
     def image(self, decision: Decision) -> Vector:
         common = lcm(*[v.denominator for v in decision])
         whole = [v.numerator * (common // v.denominator) for v in decision]
-        return primitive(
-            [*[sum([a * whole[j] for j, a in form]) for form in self.forms], common * self.scale]
-        )
+        return primitive([*[sum([a * whole[j] for j, a in form]) for form in self.forms], common * self.scale])
 
     def at(self, costs: Sequence[int]) -> dict[int, int]:
         """``scale`` times the coefficient of each variable, at homogeneous costs."""
@@ -111,9 +109,7 @@ def vertices(objective: Objective, candidates: Iterable[Decision], budget: Budge
     points = {image: coordinates(image) for image in decisions}
     ranges = [(min(column), max(column)) for column in zip(*points.values(), strict=True)][:-1]
     # A corner of the box around all usages is a vertex, whatever its known cost.
-    sure = [
-        image for image, p in points.items() if all(v in ends for v, ends in zip(p, ranges, strict=False))
-    ]
+    sure = [image for image, p in points.items() if all(v in ends for v, ends in zip(p, ranges, strict=False))]
     budget.admit(len(sure))
     if len(sure) == len(decisions):
         return list(decisions.values())

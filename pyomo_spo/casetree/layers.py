@@ -129,9 +129,7 @@ def build_layers(domains: Sequence[tuple[int, int]], rows: Sequence[Row], budget
             budget.spend((1 + max(0, min(high - low + 1, budget.work))) * (work + len(state)))
             for value in range(low, high + 1):
                 pending = [
-                    (c.row, t)
-                    for c, total in live
-                    if not c.safe_from <= (t := total + c.a * value) <= c.safe_to
+                    (c.row, t) for c, total in live if not c.safe_from <= (t := total + c.a * value) <= c.safe_to
                 ]
                 after = reached.setdefault(frozenset([*sums.items(), *pending]), len(reached))
                 layer.append((before, value, after))

@@ -72,8 +72,7 @@ def comparison(test: Affine, strict: bool, names: Sequence[str], notation: Notat
 
     def side(sign: int) -> str:
         return " + ".join(
-            ("" if sign * a == scale else number(sign * a / scale, notation) + notation.times)
-            + notation.name(names[i])
+            ("" if sign * a == scale else number(sign * a / scale, notation) + notation.times) + notation.name(names[i])
             for i, a in test.terms
             if sign * a > 0
         )

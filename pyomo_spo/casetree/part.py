@@ -40,9 +40,7 @@ class Part:
         return Neighbours(self.images)
 
 
-def make_parts(
-    program: Program, pieces: Sequence[tuple[Sequence[int], Sequence[Decision]]]
-) -> tuple[Part, ...]:
+def make_parts(program: Program, pieces: Sequence[tuple[Sequence[int], Sequence[Decision]]]) -> tuple[Part, ...]:
     """The parts with these groups of variables, each with its decisions."""
     owners = restrict(replace(program, rows=()), [group for group, _ in pieces])
     return tuple(

@@ -20,9 +20,7 @@ DOT_CHUNK = 2000
 
 
 def to_text(program: Program, parts: Sequence[Part]) -> str:
-    lines = [
-        f"Argmin of {_count(len(program.variables), 'variable')} over {_count(len(program.costs), 'cost')}"
-    ]
+    lines = [f"Argmin of {_count(len(program.variables), 'variable')} over {_count(len(program.costs), 'cost')}"]
     for p, part in enumerate(parts[:PARTS_SHOWN]):
         title = f"Independent part {p + 1} of {len(parts)}: " if len(parts) > 1 else ""
         lines += ["", title + _count(len(part.decisions), "case")]
@@ -65,9 +63,7 @@ def to_dot(program: Program, parts: Sequence[Part]) -> str:
             for child, style in ((node.if_true, 'label="yes"'), (node.if_false, 'label="no", style=dashed')):
                 lines.append(f"  p{p}n{n} -> p{p}{f'n{child}' if child >= 0 else f'd{~child}'} [{style}];")
         for k in range(len(part.decisions)):
-            lines.append(
-                f"  p{p}d{k} [shape=box, label={_quoted(assignments(_values(program, part, k), TEXT))}];"
-            )
+            lines.append(f"  p{p}d{k} [shape=box, label={_quoted(assignments(_values(program, part, k), TEXT))}];")
     return "\n".join([*lines, "}", ""])
 
 
@@ -81,9 +77,7 @@ def to_sympy(program: Program, parts: Sequence[Part]) -> dict[str, Any]:
         relations = {c: c.to_sympy() for c in {c for case in conditions for c in case}}
         regions = [sympy.And(*[relations[c] for c in case], evaluate=False) for case in conditions]
         for j, column in zip(part.variables, zip(*part.decisions, strict=True), strict=True):
-            pieces = [
-                (sympy.Rational(v), r) for v, r in zip(column, regions, strict=False) if v != column[-1]
-            ]
+            pieces = [(sympy.Rational(v), r) for v, r in zip(column, regions, strict=False) if v != column[-1]]
             functions[j] = sympy.Piecewise(*pieces, (sympy.Rational(column[-1]), True), evaluate=not pieces)
     return {variable.name: functions[j] for j, variable in enumerate(program.variables)}
 
@@ -96,9 +90,7 @@ def _values(program: Program, part: Part, k: int) -> list[tuple[str, Fraction]]:
     return [(program.variables[j].name, v) for j, v in zip(part.variables, part.decisions[k], strict=True)]
 
 
-def _describe(
-    program: Program, part: Part, k: int, notation: Notation, more: str
-) -> tuple[list[str], list[str]]:
+def _describe(program: Program, part: Part, k: int, notation: Notation, more: str) -> tuple[list[str], list[str]]:
     """The conditions and the values of one case, each abridged."""
 
     def abridged(items: list[str]) -> list[str]:
@@ -116,6 +108,4 @@ def _count(count: int, noun: str) -> str:
 def _quoted(lines: list[str]) -> str:
     text = "\n".join(lines)
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
-    return " + ".join(
-        f'"{text[k : k + DOT_CHUNK].translate(escapes)}"' for k in range(0, len(text), DOT_CHUNK)
-    )
+    return " + ".join(f'"{text[k : k + DOT_CHUNK].translate(escapes)}"' for k in range(0, len(text), DOT_CHUNK))

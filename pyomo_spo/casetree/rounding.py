@@ -49,9 +49,7 @@ def shift_rows(program: Program, budget: Budget) -> Program:
     ]
     shifts = (Variable("", Fraction(0), None, False),) * (2 * len(elastic))
     prices = integral([0] * count + [1 / _scale(row) for row in program.rows for _ in range(2)])
-    point = branch_and_bound(
-        feasible_tableau(program.variables + shifts, elastic, budget), sparse(prices), None
-    )
+    point = branch_and_bound(feasible_tableau(program.variables + shifts, elastic, budget), sparse(prices), None)
     if point is None:
         raise Infeasible
     if broken := [row for row in program.rows if violates(row, point)]:

@@ -70,9 +70,7 @@ def by_elimination(program: Program, budget: Budget) -> list[Decision] | None:
 def by_corners(program: Program, budget: Budget) -> list[Decision] | None:
     """Linear programs, and those whose relaxation has whole corners: list the corners."""
     objective, corners = Objective(program), _corners(program, budget)
-    if any(
-        v.integer and x.denominator != 1 for c in corners for v, x in zip(program.variables, c, strict=True)
-    ):
+    if any(v.integer and x.denominator != 1 for c in corners for v, x in zip(program.variables, c, strict=True)):
         return None
     equalities = [sparse(_above(row, Fraction(0), len(corners[0]))) for row in program.rows if is_fixed(row)]
     rank = sum(weights is None for weights in dependencies([*equalities, *map(dict, objective.forms[:-1])]))
@@ -164,11 +162,7 @@ def _corners(program: Program, budget: Budget) -> list[Decision]:
     inequalities = [row for row in program.rows if not is_fixed(row)]
     for side in (
         *[_above(row, row.lower, count) for row in (*bounds, *inequalities) if row.lower is not None],
-        *[
-            negated(_above(row, row.upper, count))
-            for row in (*inequalities, *bounds)
-            if row.upper is not None
-        ],
+        *[negated(_above(row, row.upper, count)) for row in (*inequalities, *bounds) if row.upper is not None],
     ):
         cone.add(side)
     budget.spend(10 * count * len(cone.rays))

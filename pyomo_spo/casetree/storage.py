@@ -79,9 +79,7 @@ def _write_program(program: Program) -> dict[str, Any]:
 
 
 def _read_program(data: Any) -> Program:
-    stored_variables, stored_rows, costs, usage, known = _fields(
-        data, "variables", "rows", "costs", "usage", "known"
-    )
+    stored_variables, stored_rows, costs, usage, known = _fields(data, "variables", "rows", "costs", "usage", "known")
     count = len(_typed(stored_variables, list))
 
     def bound(value: Any) -> Fraction | None:
@@ -122,8 +120,7 @@ def _check_feasible(program: Program, parts: Sequence[Part]) -> None:
         for j, a in row.terms:
             shares.setdefault(place[j][0], []).append((place[j][1], a))
         totals = {
-            p: {sum(a * d[k] for k, a in share if d[k]): d for d in parts[p].decisions}
-            for p, share in shares.items()
+            p: {sum(a * d[k] for k, a in share if d[k]): d for d in parts[p].decisions} for p, share in shares.items()
         }
         # A row can span parts, and must then hold for the most extreme combinations of their decisions.
         for extreme in (min, max):

@@ -41,9 +41,7 @@ def to_sympy(calculus: Calculus, f: int) -> Any:
     pieces = []
     for path, leaf in calculus.partitions(f):
         constraints = map(calculus.constraint, path)
-        region = sympy.And(
-            *[(sympy.Lt if strict else sympy.Le)(polynomial(form), 0) for form, strict in constraints]
-        )
+        region = sympy.And(*[(sympy.Lt if strict else sympy.Le)(polynomial(form), 0) for form, strict in constraints])
         value = polynomial(leaf.value) if isinstance(leaf.value, Expression) else sympy.S(leaf.value)
         pieces.append((value, region))
     return sympy.Piecewise(*pieces[:-1], (pieces[-1][0], True))
@@ -98,9 +96,7 @@ def _choose(calculus: Calculus, condition: Boolean, if_true: int, if_false: int)
     if isinstance(condition, sympy.Not):
         return _choose(calculus, parts[0], if_false, if_true)
     if isinstance(condition, ITE):
-        return _choose(
-            calculus, parts[0], *[_choose(calculus, part, if_true, if_false) for part in parts[1:]]
-        )
+        return _choose(calculus, parts[0], *[_choose(calculus, part, if_true, if_false) for part in parts[1:]])
     if not condition.is_Relational:
         raise InputError(f"{condition} is not a combination of linear inequalities.")
     below, equal, above = (

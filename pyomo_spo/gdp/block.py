@@ -78,9 +78,7 @@ class TrainingBlockData(BlockData):
                     "without a solution. Give it more time, or call spo.solve(model)."
                 )
         regrets = self._setting.regrets
-        total = sum(
-            regrets[p][n, k] for (n, p, k), y in self._charged.items() if (pyo.value(y, False) or 0) > 0.5
-        )
+        total = sum(regrets[p][n, k] for (n, p, k), y in self._charged.items() if (pyo.value(y, False) or 0) > 0.5)
         return float(total) / len(self._setting.samples)
 
 

@@ -51,9 +51,7 @@ def declare_disjunctions(block: Any) -> None:
     block._options = []
 
 
-def add_disjunction(
-    block: Any, key: tuple[int, ...], sides: Sequence[tuple[Hashable, Array, bool]]
-) -> list[Any]:
+def add_disjunction(block: Any, key: tuple[int, ...], sides: Sequence[tuple[Hashable, Array, bool]]) -> list[Any]:
     """Add one disjunction of (label, rows, strict) ``sides``, preferred in that order; return its binaries."""
     variables = [*block.scaled.values(), block.unit]
     options = []

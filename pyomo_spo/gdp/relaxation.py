@@ -59,16 +59,12 @@ def _pairwise_big_m(sides: list[Option], margin: float) -> dict[tuple[Any, Any],
 def relax(model: Any, blocks: list[Any], relaxation: str, solver: Solver) -> list[Indicator]:
     """Relax whatever disjunctions are left in ``model``; return the rows that the solver must switch itself."""
     blocks = [block for block in blocks if any(choice.active for choice in block.choice.values())]
-    indicators = (
-        [row for block in blocks for row in _as_indicators(block)] if relaxation == "indicator" else []
-    )
+    indicators = [row for block in blocks for row in _as_indicators(block)] if relaxation == "indicator" else []
     try:
         if relaxation == "mbigm":
             for block in blocks:
                 margin = block._setting.margin
-                big_m = {
-                    key: m for sides in block._options for key, m in _pairwise_big_m(sides, margin).items()
-                }
+                big_m = {key: m for sides in block._options for key, m in _pairwise_big_m(sides, margin).items()}
                 pyo.TransformationFactory("gdp.mbigm").apply_to(
                     model,
                     targets=[block],

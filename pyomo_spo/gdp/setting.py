@@ -70,9 +70,7 @@ class Setting:
     def least_norm(self, sample: int) -> float:
         """A row is never divided by less than this, so that its margin stays clear of the tie tolerance."""
         parts = zip(self.usage, self.problem._table.parts, strict=True)
-        spread = sum(
-            abs(self.rows(sample, z - z[0], p.known - p.known[0])).sum(axis=1).max() for z, p in parts
-        )
+        spread = sum(abs(self.rows(sample, z - z[0], p.known - p.known[0])).sum(axis=1).max() for z, p in parts)
         return max(10 * TIE * float(spread) / self.margin, float(np.finfo(float).tiny))
 
     def regret(self, weights: Array) -> float:

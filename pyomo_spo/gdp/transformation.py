@@ -52,20 +52,14 @@ def _target(model: Any, targets: Any) -> Any:
     if targets is not None:
         chosen = list(targets) if isinstance(targets, list | tuple | ComponentSet) else [targets]
         if len(chosen) != 1:
-            raise InputError(
-                f"targets= names {len(chosen)} blocks. Transform one at a time, each with its data."
-            )
+            raise InputError(f"targets= names {len(chosen)} blocks. Transform one at a time, each with its data.")
         check_block(chosen[0])
         if not _inside(chosen[0], model):
-            raise InputError(
-                f"The target {chosen[0].name} is not part of {model.name}. Name one of its Blocks."
-            )
+            raise InputError(f"The target {chosen[0].name} is not part of {model.name}. Name one of its Blocks.")
         model = chosen[0]
     check_block(model)
     if hasattr(model, "spo"):
-        raise InputError(
-            f"{model.name} already has a component named spo. Rename it, or wrap the model in a Block."
-        )
+        raise InputError(f"{model.name} already has a component named spo. Rename it, or wrap the model in a Block.")
     return model
 
 
@@ -77,9 +71,7 @@ def _problem(block: Any, cost: Any, problem: Any) -> Problem:
     level = problem._level
     if cost is None:
         kinds = (pyo.Var if is_variable else pyo.Param for is_variable in level.costs_are_variables)
-        cost = [
-            address.entry_in(block, kind) for address, kind in zip(level.cost_addresses, kinds, strict=True)
-        ]
+        cost = [address.entry_in(block, kind) for address, kind in zip(level.cost_addresses, kinds, strict=True)]
     if fingerprint(extract(block, cost, level.variable_bounds).program) != fingerprint(level.program):
         raise InputError(
             f"problem= belongs to another model: its variables, constraints, objective or costs differ from those "
@@ -90,9 +82,7 @@ def _problem(block: Any, cost: Any, problem: Any) -> Problem:
 
 def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
     root = root_of(block)
-    others = [
-        o.name for o in root.component_data_objects(pyo.Objective, active=True) if not _inside(o, block)
-    ]
+    others = [o.name for o in root.component_data_objects(pyo.Objective, active=True) if not _inside(o, block)]
     if takes_objective and others:
         raise InputError(
             f"The objective {listing(others)} would stay active beside the regret. Deactivate it, or pass "
@@ -113,9 +103,7 @@ def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
                 )
 
 
-@pyo.TransformationFactory.register(
-    "spo.exact", doc="Rewrite decision-focused training as a single-level GDP."
-)
+@pyo.TransformationFactory.register("spo.exact", doc="Rewrite decision-focused training as a single-level GDP.")
 class ExactTransformation(pyo.Transformation):
     """Replace a lower level by the block ``spo``, whose optimum is the linear predictor of least regret."""
 
@@ -138,9 +126,7 @@ class ExactTransformation(pyo.Transformation):
 
     def _prepare(self, model: Any, kwds: dict[str, Any]) -> tuple[Any, Any]:
         if unknown := sorted(set(kwds) - set(self.CONFIG)):
-            raise InputError(
-                f"spo.exact has no option {listing(unknown)}. Its options: {', '.join(self.CONFIG)}."
-            )
+            raise InputError(f"spo.exact has no option {listing(unknown)}. Its options: {', '.join(self.CONFIG)}.")
         # Pyomo's ConfigValue would compare and copy the arrays, so the values are read beside it.
         config = {**self.CONFIG.value(), **{name: value for name, value in kwds.items() if value is not None}}
         if not isinstance(model, BlockData):
@@ -150,9 +136,7 @@ class ExactTransformation(pyo.Transformation):
         margin = options.number("margin", config["margin"], high=1.0)
         box = None if config["box"] is None else options.number("box", config["box"])
         problem = _problem(block, config["cost"], config["problem"])
-        samples = read_samples(
-            problem._level.costs, config["features"], config["observed"], config["intercept"]
-        )
+        samples = read_samples(problem._level.costs, config["features"], config["observed"], config["intercept"])
         _check_host(block, problem, bool(config["objective"]))
         training = build_block(Setting.of(problem, samples, margin), formulation, Clock())
         if not config["objective"]:

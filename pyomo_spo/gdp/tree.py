@@ -73,9 +73,7 @@ def add_tree(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int,
     magnitude = abs(samples.observed) @ abs(setting.coordinates.span.basis.T)
     least_norms = [setting.least_norm(sample) for sample in range(len(samples))]
     taken: dict[tuple[int, int, int], Any] = {}
-    for number, (part, diagram) in enumerate(
-        zip(setting.problem._table.parts, _diagrams(setting), strict=True)
-    ):
+    for number, (part, diagram) in enumerate(zip(setting.problem._table.parts, _diagrams(setting), strict=True)):
         directions, constants = _tests(diagram, setting, setting.usage[number])
         noise = ROUNDING * (magnitude @ abs(directions.T) + abs(constants))
         tie_holds = observed @ directions.T + constants >= -noise
@@ -94,7 +92,5 @@ def add_tree(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int,
             for variable, values in zip(part.variables, part.decisions.T.tolist(), strict=True):
                 decision = block.decision[sample, names[variable]]
                 decision.bounds = min(values), max(values)
-                block.decided.add(
-                    decision == sum(values[k] * flow for k, flow in leaves.items() if values[k])
-                )
+                block.decided.add(decision == sum(values[k] * flow for k, flow in leaves.items() if values[k]))
     return taken

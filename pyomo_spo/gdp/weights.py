@@ -45,9 +45,7 @@ def weight_vars(block: Any) -> list[Any]:
 def linear(coefficients: Array, variables: list[Any]) -> Any:
     """``coefficients · variables``, without its zero terms."""
     used = np.flatnonzero(coefficients)
-    return LinearExpression(
-        linear_coefs=coefficients[used].tolist(), linear_vars=[variables[j] for j in used]
-    )
+    return LinearExpression(linear_coefs=coefficients[used].tolist(), linear_vars=[variables[j] for j in used])
 
 
 def _link_scale(row: Array) -> float:

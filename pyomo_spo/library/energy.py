@@ -152,9 +152,7 @@ def energy_schedule(model: pyo.ConcreteModel) -> list[Run]:
     return runs
 
 
-def energy_data(
-    days: int, *, slots: int = 24, noise: float = 0.1, seed: int = 0, test_samples: int = 2000
-) -> Dataset:
+def energy_data(days: int, *, slots: int = 24, noise: float = 0.1, seed: int = 0, test_samples: int = 2000) -> Dataset:
     """Draw days of invented electricity prices, with the four features that `read_prices` gives.
 
     The price climbs ever more steeply with the load that wind leaves uncovered, and sometimes spikes, so no
@@ -213,9 +211,7 @@ def _listed(name: str, values: Iterable) -> list:
     return listed
 
 
-def _allowed_starts(
-    number: int, task: Task, slots: int, capacities: list[float]
-) -> list[tuple[int, int, int]]:
+def _allowed_starts(number: int, task: Task, slots: int, capacities: list[float]) -> list[tuple[int, int, int]]:
     if not isinstance(task, Task):
         raise InputError(f"tasks[{number}] must be a pyomo_spo.library.Task, not {task!r}.")
     firsts = range(task.earliest_start, min(task.latest_start, slots - task.duration) + 1)

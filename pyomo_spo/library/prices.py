@@ -65,9 +65,7 @@ def read_prices(path: str | os.PathLike[str], *, slots: int = 24) -> Prices:
     """
     check_count("slots", slots, least=1)
     if _PERIODS % slots:
-        raise InputError(
-            f"slots must divide {_PERIODS}, the half hours of a day, as 12 and 24 do, not {slots}."
-        )
+        raise InputError(f"slots must divide {_PERIODS}, the half hours of a day, as 12 and 24 do, not {slots}.")
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be the name of a file, not {path!r}.")
     path = Path(path)

@@ -74,24 +74,18 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
         if isinstance(item, Iterable) and not isinstance(item, str | dict):
             return [entry for part in item for entry in _entries_of(part, keyword)]
         if isinstance(item, int | float):
-            raise InputError(
-                f"{keyword}= holds the number {item}, as an immutable Param's entries are: {immutable}."
-            )
+            raise InputError(f"{keyword}= holds the number {item}, as an immutable Param's entries are: {immutable}.")
         raise InputError(
             f"{keyword}= is a {type(item).__name__}. Name a component of the model: a mutable Param or a Var, "
             "or a list of them or of their entries."
         )
     if item.ctype not in (pyo.Param, pyo.Var):
-        raise InputError(
-            f"{keyword}= names the {item.ctype.__name__} {item.name}. Name a mutable Param or a Var."
-        )
+        raise InputError(f"{keyword}= names the {item.ctype.__name__} {item.name}. Name a mutable Param or a Var.")
     if item.is_reference():
         return _entries_of(list(item.values()), keyword)
     component = item.parent_component()
     if not component.is_constructed():
-        raise InputError(
-            f"{component.name} belongs to an abstract model. Name the instance's own component instead."
-        )
+        raise InputError(f"{component.name} belongs to an abstract model. Name the instance's own component instead.")
     if item.ctype is pyo.Param and not component.mutable:
         raise InputError(f"The Param {component.name} is immutable, so {immutable}.")
     if not item.is_indexed():

@@ -83,9 +83,7 @@ class _Reader:
                     )
                 used.add(param)
             elif param(exception=False) is None:
-                raise InputError(
-                    f"The Param {param.name} in {where} has no value. Set it, or list it as a cost."
-                )
+                raise InputError(f"The Param {param.name} in {where} has no value. Set it, or list it as a cost.")
             else:
                 self.frozen.add(param.parent_component())
         for variable in identify_variables(expression, include_fixed=True):
@@ -199,9 +197,7 @@ def _caps(block: Any, variable_bounds: Any) -> ComponentMap:
     for key, pair in variable_bounds.items():
         found = key
         if isinstance(key, str):
-            found = next(
-                (c for b in (block, root_of(block)) if (c := b.find_component(key)) is not None), None
-            )
+            found = next((c for b in (block, root_of(block)) if (c := b.find_component(key)) is not None), None)
         if getattr(found, "ctype", None) is not pyo.Var or root_of(found) is not root_of(block):
             raise InputError(f"variable_bounds names {key}, which is no Var of the model. {form}")
         try:

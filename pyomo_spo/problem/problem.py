@@ -153,9 +153,7 @@ class Problem:
         level, program = self._level, self._level.program
         known = [f"{float(level.sense * v):g}*{program.variables[j].name}" for j, v in program.known.terms]
         known += [f"{float(level.sense * program.known.constant):g}"] * bool(program.known.constant)
-        idle = [
-            name for name, g in zip(program.costs, program.usage, strict=True) if not (g.terms or g.constant)
-        ]
+        idle = [name for name, g in zip(program.costs, program.usage, strict=True) if not (g.terms or g.constant)]
         lines = {
             "Problem": f"{'minimise' if level.sense > 0 else 'maximise'} {level.objective_address.name}",
             "  variables": f"{len(program.variables)}, of which {self._matrices.integer.sum()} integer",

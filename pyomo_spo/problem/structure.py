@@ -25,9 +25,7 @@ _REMEDIES = {
 def check_block(block: Any) -> None:
     """Refuse what is not one constructed, active block."""
     if isinstance(block, pyo.Block) and block.is_indexed():
-        raise InputError(
-            f"The Block {block.name} is indexed. Pass one of its members, as in {block.name}[i]."
-        )
+        raise InputError(f"The Block {block.name} is indexed. Pass one of its members, as in {block.name}[i].")
     if not isinstance(block, BlockData):
         raise InputError(f"Pass a Pyomo ConcreteModel or Block, not a {type(block).__name__}.")
     if not block.parent_component().is_constructed():
@@ -54,9 +52,7 @@ def only_objective(block: Any) -> Any:
         if any(data.active for data in component.values()):
             kind = component.ctype.__name__
             remedy = _REMEDIES.get(kind, "Transform it into linear constraints first, or deactivate it.")
-            raise InputError(
-                f"The {kind} {component.name} cannot be part of an LP or MILP as it is. {remedy}"
-            )
+            raise InputError(f"The {kind} {component.name} cannot be part of an LP or MILP as it is. {remedy}")
     objectives = list(block.component_data_objects(pyo.Objective, active=True))
     if not objectives:
         raise InputError(

@@ -31,9 +31,7 @@ def write_costs(level: LowerLevel, model: Any, costs: Array) -> None:
                 terms.append((value, component[address.index]))
             continue
         if not component.mutable:
-            raise InputError(
-                f"The Param {component.name} of this model is immutable. Declare it mutable=True."
-            )
+            raise InputError(f"The Param {component.name} of this model is immutable. Declare it mutable=True.")
         if value not in component.domain or not _passes_rule(component, address.index, value):
             raise InputError(
                 f"{address.name} does not accept {value}: it lies outside its domain, {component.domain}, or "
@@ -65,12 +63,8 @@ def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
         slack = _FEASIBILITY * max(1.0, abs(value))
         low, high = (variable.value, variable.value) if variable.fixed else variable.bounds
         outside = (low is not None and value < low - slack) or (high is not None and value > high + slack)
-        if outside or (
-            variable.is_integer() and not variable.fixed and abs(value - round(value)) > _FEASIBILITY
-        ):
-            allowed = (
-                f"is fixed at {low}" if variable.fixed else f"lies in {variable.domain}, within {low, high}"
-            )
+        if outside or (variable.is_integer() and not variable.fixed and abs(value - round(value)) > _FEASIBILITY):
+            allowed = f"is fixed at {low}" if variable.fixed else f"lies in {variable.domain}, within {low, high}"
             raise InputError(
                 f"The decision gives {address.name} the value {value}, but that variable {allowed}. Nothing was "
                 "written. Pass a decision from decide(), or make a new Problem if the model has changed."

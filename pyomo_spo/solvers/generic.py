@@ -105,9 +105,7 @@ def _flat_model(matrix: Matrix) -> pyo.ConcreteModel:
 
     model.objective = pyo.Objective(expr=linear(list(model.x), matrix.cost.tolist()) + matrix.offset)
     model.rows = pyo.ConstraintList()
-    for row, (lower, upper) in enumerate(
-        zip(matrix.rows.lower.tolist(), matrix.rows.upper.tolist(), strict=True)
-    ):
+    for row, (lower, upper) in enumerate(zip(matrix.rows.lower.tolist(), matrix.rows.upper.tolist(), strict=True)):
         body = linear(*matrix.rows.terms(row))
         model.rows.add(body == upper if lower == upper else (lower, body, upper))
     return model

@@ -72,9 +72,7 @@ def run_program(command: Sequence[str], folder: Path, deadline: float) -> Exit:
     log = folder / "solver.log"
     stopped: Literal["time_limit", "interrupted"] | None = None
     with log.open("wb") as output:
-        process = subprocess.Popen(
-            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        )
+        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         try:
             try:
                 if not _ends_by(process, deadline + _GRACE_SECONDS):

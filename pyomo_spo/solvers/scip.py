@@ -27,9 +27,7 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     scip.hideOutput()
     columns = [
         scip.addVar(vtype=_kind(lower, upper, integer), lb=_side(lower), ub=_side(upper), obj=cost)
-        for lower, upper, integer, cost in zip(
-            matrix.lower, matrix.upper, matrix.integer, matrix.cost, strict=True
-        )
+        for lower, upper, integer, cost in zip(matrix.lower, matrix.upper, matrix.integer, matrix.cost, strict=True)
     ]
     scip.addObjoffset(matrix.offset)
     terms = [pyscipopt.scip.Term(column) for column in columns]

@@ -173,9 +173,7 @@ def _no_worse_than(incumbent: np.ndarray, answer: Answer, matrix: Matrix) -> Ans
     if answer.stop == "unbounded":
         return answer
     if answer.stop == "infeasible" or answer.bound > value + _BOUND_TOLERANCE * max(1, abs(value)):
-        return Answer(
-            "error", f"The solver reported {answer.message!r}, which the start disproves.", incumbent
-        )
+        return Answer("error", f"The solver reported {answer.message!r}, which the start disproves.", incumbent)
     if answer.point is None or matrix.objective(answer.point) > value:
         return replace(answer, point=incumbent)
     return answer

@@ -51,6 +51,4 @@ def fit(
             weights, regret = solved_weights(model.spo), solved.blocks["spo"].regret
         restricted = min(max(solved.restricted_bound * model.spo._regret_unit, 0.0), regret)
     history = (Progress(clock.elapsed, regret, 0.0),)
-    return Result(
-        samples.predictor(weights), regret, 0.0, restricted, status, clock.elapsed, history, message
-    )
+    return Result(samples.predictor(weights), regret, 0.0, restricted, status, clock.elapsed, history, message)

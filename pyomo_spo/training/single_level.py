@@ -152,18 +152,12 @@ class SingleLevel:
             self.load(self.start)
         outcome = self._run(share, warm_start=self.start is not None)
         if outcome.stop == "unbounded":
-            raise InputError(
-                f"The objective {self.objective.name} is unbounded. Bound the variables that it uses."
-            )
+            raise InputError(f"The objective {self.objective.name} is unbounded. Bound the variables that it uses.")
         if outcome.objective is None:
             return outcome
         sound = self._keep(outcome)
-        positions = [
-            np.array([*(s.value for s in b.scaled.values()), b.unit.value or 0.0]) for b in self.blocks
-        ]
-        slack = any(
-            b._claimed_regret() > b._setting.regret(solved_weights(b)) * (1 + _SAME) for b in self.blocks
-        )
+        positions = [np.array([*(s.value for s in b.scaled.values()), b.unit.value or 0.0]) for b in self.blocks]
+        slack = any(b._claimed_regret() > b._setting.regret(solved_weights(b)) * (1 + _SAME) for b in self.blocks)
         if outcome.stop != "interrupted" and (slack or not sound):
             self._complete(positions, _BARELY, pinned=True)
         if sound or self.value <= self.sense * outcome.objective:
@@ -176,9 +170,7 @@ class SingleLevel:
         if self.best is None or not trees:
             return
         self.load(self.best)
-        binaries = [
-            side.disjunct.binary_indicator_var for b in trees for sides in b._options for side in sides
-        ]
+        binaries = [side.disjunct.binary_indicator_var for b in trees for sides in b._options for side in sides]
         margins = [block._setting.margin / 10 for block in trees]
         with _fixed((y, y.value) for y in binaries), _set([block.tie_margin for block in trees], margins):
             self._keep(self._run(0.5))

@@ -50,9 +50,7 @@ def _copy_values(model: Any, copies: dict[Any, Any]) -> None:
     for block in training_blocks(model):
         block._holding = copies[id(block)]._holding
         refit_box(block)
-    for variable in model.component_data_objects(
-        (pyo.Var, pyo.BooleanVar), descend_into=(pyo.Block, Disjunct)
-    ):
+    for variable in model.component_data_objects((pyo.Var, pyo.BooleanVar), descend_into=(pyo.Block, Disjunct)):
         copy = copies.get(id(variable), variable)
         if variable.fixed:
             continue
@@ -116,9 +114,7 @@ def solve(
     message = outcome.message if outcome.stop == "error" else ""
     if work.best is None:
         status = {"infeasible": "infeasible", "error": "solver_error"}.get(outcome.stop, "no_solution")
-        return SolveResult(
-            None, work.sense * bound, work.sense * restricted, status, clock.elapsed, {}, message
-        )
+        return SolveResult(None, work.sense * bound, work.sense * restricted, status, clock.elapsed, {}, message)
 
     work.load(work.best)
     _copy_values(model, copies)

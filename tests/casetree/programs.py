@@ -24,10 +24,7 @@ def build(variables, rows, usage=None, known=None):
 
     usage = [{key: 1} for key in variables] if usage is None else usage
     return Program(
-        tuple(
-            Variable(str(key), exact(low), exact(high), whole)
-            for key, (low, high, whole) in variables.items()
-        ),
+        tuple(Variable(str(key), exact(low), exact(high), whole) for key, (low, high, whole) in variables.items()),
         tuple(Row(f"r{r}", terms(form), exact(low), exact(high)) for r, (form, low, high) in enumerate(rows)),
         tuple(f"c{i + 1}" for i in range(len(usage))),
         tuple(Affine(terms(form)) for form in usage),
@@ -77,9 +74,7 @@ def scheduling(tasks, slots, machines, capacity):
     running = [[x for x in starts if x[2] <= slot < x[2] + tasks[x[0]][0]] for slot in range(slots)]
     rows = [({x: 1 for x in starts if x[0] == k}, 1, 1) for k in range(len(tasks))]
     rows += [
-        ({x: tasks[x[0]][4] for x in now if x[1] == m}, None, capacity)
-        for now in running
-        for m in range(machines)
+        ({x: tasks[x[0]][4] for x in now if x[1] == m}, None, capacity) for now in running for m in range(machines)
     ]
     return build(dict.fromkeys(starts, BINARY), rows, [{x: tasks[x[0]][3] for x in now} for now in running])
 
@@ -92,9 +87,7 @@ def battery(slots, efficiency=0.9):
     variables, rows = {}, []
     for t in range(slots):
         variables |= {("in", t): (0, 2, False), ("out", t): (0, 2, False), ("level", t): (0, 5, False)}
-        form = {("level", t): 1, ("in", t): -efficiency, ("out", t): 1} | (
-            {("level", t - 1): -1} if t else {}
-        )
+        form = {("level", t): 1, ("in", t): -efficiency, ("out", t): 1} | ({("level", t - 1): -1} if t else {})
         rows.append((form, int(t == 0), int(t == 0)))
     return build(variables, rows, [{("in", t): 1, ("out", t): -1} for t in range(slots)])
 
@@ -103,9 +96,7 @@ def lot_sizing(demands, capacity=200):
     variables, rows, known = {}, [], {}
     for t, demand in enumerate(demands):
         variables |= {("make", t): POSITIVE, ("stock", t): POSITIVE, ("setup", t): BINARY}
-        rows.append(
-            ({("make", t): 1, ("stock", t): -1} | ({("stock", t - 1): 1} if t else {}), demand, demand)
-        )
+        rows.append(({("make", t): 1, ("stock", t): -1} | ({("stock", t - 1): 1} if t else {}), demand, demand))
         rows.append(({("make", t): 1, ("setup", t): -capacity}, None, 0))
         known |= {("stock", t): 0.4, ("setup", t): 54}
     return build(variables, rows, [{("make", t): 1} for t in range(len(demands))], known)

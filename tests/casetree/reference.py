@@ -35,9 +35,7 @@ def random_program(seed, size=4, integer_share=0.5, floats=False, span=3):
         )
     if rng.random() < 0.3:
         rows.append(rows[0])
-    usage = (
-        None if rng.random() < 0.3 else [{j: number() for j in variables} for _ in range(rng.randint(1, 3))]
-    )
+    usage = None if rng.random() < 0.3 else [{j: number() for j in variables} for _ in range(rng.randint(1, 3))]
     return build(variables, rows, usage, {j: number() for j in variables} if rng.random() < 0.6 else None)
 
 
@@ -59,8 +57,7 @@ def within(item, level):
 
 def feasible(program, decision):
     return all(
-        within(v, x) and (not v.integer or x == int(x))
-        for v, x in zip(program.variables, decision, strict=True)
+        within(v, x) and (not v.integer or x == int(x)) for v, x in zip(program.variables, decision, strict=True)
     ) and all(within(row, total(row.terms, decision)) for row in program.rows)
 
 

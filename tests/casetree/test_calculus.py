@@ -64,17 +64,12 @@ def test_operators_match_pointwise_evaluation(calculus, seed):
 def test_min_and_max_match_a_search(calculus, seed, optimise, best, outside):
     f = random_function(calculus, random.Random(seed))
     for sign in (1, -1):
-        f = calculus.where(
-            Expression.symbol(Y).scaled(sign) - Expression.number(2), f, calculus.leaf(outside)
-        )
+        f = calculus.where(Expression.symbol(Y).scaled(sign) - Expression.number(2), f, calculus.leaf(outside))
     over_y, over_n = optimise(calculus, f, Y), optimise(calculus, f, N)
     tiny = Fraction(1, 10**9)
     for p in POINTS[::4]:
         # Breakpoints are multiples of a half, and an open end is approached from one side.
-        near = {
-            k: [calculus.evaluate(f, p | {Y: Fraction(k, 2) + s * tiny}) for s in (-1, 0, 1)]
-            for k in range(-4, 5)
-        }
+        near = {k: [calculus.evaluate(f, p | {Y: Fraction(k, 2) + s * tiny}) for s in (-1, 0, 1)] for k in range(-4, 5)}
         found = calculus.evaluate(over_y, p)
         assert abs(found - best(map(best, near.values()))) <= tiny
         assert abs(found - best(near[2 * calculus.evaluate(calculus.arg(over_y), p)])) <= tiny
@@ -97,9 +92,7 @@ def test_equal_functions_share_a_node(calculus):
 
 
 def test_sympy_functions_and_logic(calculus):
-    expression = sympy.Piecewise(
-        (abs(x) - sympy.Max(x, y), sympy.Eq(x, y) | (x > 1)), (2 * sympy.Min(x, 1), True)
-    )
+    expression = sympy.Piecewise((abs(x) - sympy.Max(x, y), sympy.Eq(x, y) | (x > 1)), (2 * sympy.Min(x, 1), True))
     f = from_sympy(calculus, expression)
     assert all(calculus.evaluate(f, p) == expression.subs({x: p[X], y: p[Y]}) for p in POINTS)
 
@@ -108,10 +101,7 @@ def test_bilinear_comparisons_factor_or_split_on_integers(calculus):
     for first, second in [(x * y + y, 2 * x + 2), (n * x, y)]:
         f, g = from_sympy(calculus, first), from_sympy(calculus, second)
         least = casemin(calculus, f, g)
-        assert all(
-            calculus.evaluate(least, p) == min(calculus.evaluate(f, p), calculus.evaluate(g, p))
-            for p in POINTS
-        )
+        assert all(calculus.evaluate(least, p) == min(calculus.evaluate(f, p), calculus.evaluate(g, p)) for p in POINTS)
 
 
 def test_nonlinear_input_is_refused(calculus):

@@ -37,9 +37,7 @@ def test_no_case_is_empty_and_no_condition_redundant(program):
             assert has_interior([*walls[:k], [-a for a in wall], *walls[k + 1 :]])
 
 
-@pytest.mark.parametrize(
-    "program", [programs.battery(3), programs.lot_sizing([20, 50, 10]), programs.diet(5, 3)]
-)
+@pytest.mark.parametrize("program", [programs.battery(3), programs.lot_sizing([20, 50, 10]), programs.diet(5, 3)])
 def test_separation_agrees_with_the_double_description(program, monkeypatch):
     (part,) = derive(program).parts
     walls = [part.walls(k) for k in range(len(part.decisions))]

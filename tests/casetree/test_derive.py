@@ -157,9 +157,7 @@ def test_infeasibility_by_rounding_is_repaired(program):
     solution = derive(program)
     assert Solution.from_dict(solution.to_dict()) == solution
     costs = list(range(len(program.costs)))
-    assert float(value(program, decide(solution, costs), costs)) == pytest.approx(
-        highs_optimum(program, costs)
-    )
+    assert float(value(program, decide(solution, costs), costs)) == pytest.approx(highs_optimum(program, costs))
 
 
 @pytest.mark.parametrize(
@@ -218,9 +216,7 @@ def test_lattice_branching_finds_the_same_vertices(seed, monkeypatch):
     monkeypatch.setattr(branching, "PLAIN_NODES", 0)
     program = random_program(seed, integer_share=0.8, floats=seed % 2 == 0, span=6)
     program = replace(program, rows=tuple(row for row in program.rows if row.terms))
-    probed, listed = (
-        route(program, Budget.for_cases()) for route in (routes.by_probing, routes.by_enumeration)
-    )
+    probed, listed = (route(program, Budget.for_cases()) for route in (routes.by_probing, routes.by_enumeration))
     assert sorted(image(program, d) for d in probed) == sorted(image(program, d) for d in listed)
 
 

@@ -28,10 +28,7 @@ def test_sympy_follows_the_tie_rule(program):
     solution = derive(program)
     functions = solution.to_sympy()
     for costs in some_costs(program, 4):
-        point = {
-            sympy.Symbol(name, real=True): sympy.Rational(c)
-            for name, c in zip(program.costs, costs, strict=True)
-        }
+        point = {sympy.Symbol(name, real=True): sympy.Rational(c) for name, c in zip(program.costs, costs, strict=True)}
         assert tuple(f.subs(point) for f in functions.values()) == decide(solution, costs)
 
 
@@ -44,9 +41,7 @@ def test_names_stay_text():
 
 @pytest.mark.skipif(shutil.which("dot") is None, reason="needs Graphviz")
 def test_graphviz_shows_names_unchanged():
-    svg = subprocess.run(
-        ["dot", "-Tsvg"], input=oddly_named().to_dot(), capture_output=True, text=True, check=True
-    )
+    svg = subprocess.run(["dot", "-Tsvg"], input=oddly_named().to_dot(), capture_output=True, text=True, check=True)
     texts = [node.text for node in ElementTree.fromstring(svg.stdout).findall(".//{*}text")]
     assert ODD.replace("\n", "\\n") + " <= 0" in texts
 

@@ -70,9 +70,7 @@ def market_split(*, slack):
     m.miss = pyo.Var(range(7), [-1, 1], bounds=(0, None if slack else 0))
     m.rows = pyo.ConstraintList()
     for r, row in enumerate(rows):
-        m.rows.add(
-            sum(int(row[i]) * m.x[i] for i in m.x) + m.miss[r, 1] - m.miss[r, -1] == int(row @ planted)
-        )
+        m.rows.add(sum(int(row[i]) * m.x[i] for i in m.x) + m.miss[r, 1] - m.miss[r, -1] == int(row @ planted))
     m.objective = pyo.Objective(expr=5 - sum(m.miss.values()), sense=pyo.maximize)
     return m, planted
 
