@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.base.constraint import ConstraintList
+from pyomo.core.base.var import IndexedVar
 from pyomo.core.expr.numeric_expr import LinearExpression
 
 from pyomo_spo.gdp.setting import Setting
@@ -37,9 +38,20 @@ class Link(ConstraintList):
         return super().keys(*args, **kwargs)
 
 
+class Theta(IndexedVar):
+    """The weights' container, for the solver interfaces that read every variable's bounds before any row."""
+
+    def keys(self, *args: Any, **kwargs: Any) -> Any:
+        """The indices, through which Pyomo reaches the variables."""
+        block = self.parent_block()
+        if getattr(block, "_default_bounds", None) is not None and block.link.active:
+            refit_box(block)
+        return super().keys(*args, **kwargs)
+
+
 def weight_vars(block: Any) -> list[Any]:
     """The block's weights, in the order of ``Samples.split``."""
-    return [*block.theta.values(), *list(block.intercept.values())[: block._setting.samples.intercepts]]
+    return [*block._thetas, *list(block.intercept.values())[: block._setting.samples.intercepts]]
 
 
 def linear(coefficients: Array, variables: list[Any]) -> Any:
@@ -62,7 +74,8 @@ def add_weights(block: Any, setting: Setting) -> None:
     block.costs = pyo.Set(initialize=samples.costs.labels, dimen=None)
     block.features = pyo.Set(initialize=samples.feature_columns.labels, dimen=None)
     pairs = [(cost, feature) for cost in block.costs for feature in block.features]
-    block.theta = pyo.Var(block.features if samples.shared else pyo.Set(initialize=pairs, dimen=None))
+    block.theta = Theta(block.features if samples.shared else pyo.Set(initialize=pairs, dimen=None))
+    block._thetas = list(block.theta.values())
     block.intercept = pyo.Var() if samples.shared and samples.intercepts <= 1 else pyo.Var(block.costs)
     if not samples.intercepts:
         block.intercept.fix(0.0)
