@@ -11,9 +11,11 @@ import numpy as np
 from pyomo_spo import files
 from pyomo_spo.casetree import MAX_CASES, derive, fingerprint
 from pyomo_spo.errors import InputError
+from pyomo_spo.options import one_of
 from pyomo_spo.problem.argmin import Argmin, read_argmin
 from pyomo_spo.problem.extraction import extract
 from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.routes import ROUTES, Route, choose_route
 from pyomo_spo.problem.solvability import check_bounded, check_feasible
 from pyomo_spo.problem.table import DecisionTable
 from pyomo_spo.problem.writing import write_costs, write_decision
@@ -45,6 +47,9 @@ class Problem:
         A saved argmin of this same model, which is then not derived again.
     max_cases : int
         The most cases that the argmin may list for one independent part of the model.
+    route : {"table", "diagram", "oracle"}, optional
+        How decisions are found: from the argmin's list of them, by dynamic programming over a diagram of them,
+        or by HiGHS. By default, the first of these that stays small, chosen when it is first needed.
 
     Examples
     --------
@@ -65,9 +70,11 @@ class Problem:
         variable_bounds: Any = None,
         argmin: Argmin | files.PathLike | None = None,
         max_cases: int = MAX_CASES,
+        route: str | None = None,
     ) -> None:
         if not isinstance(max_cases, numbers.Integral) or max_cases < 1:
             raise InputError(f"max_cases is {max_cases!r}. Pass a whole number of at least 1.")
+        self._route_name = None if route is None else one_of("route", route, ROUTES)
         self._level = extract(block, cost, variable_bounds)
         self._max_cases = int(max_cases)
         self._matrices = Matrices.of(self._level.program)
@@ -102,6 +109,12 @@ class Problem:
     def _table(self) -> DecisionTable:
         return self.argmin()._table
 
+    @cached_property
+    def _route(self) -> Route:
+        name = self._route_name or (None if self._argmin is None else "table")
+        program = self._level.program
+        return choose_route(program, self._matrices, lambda: self._table, name=name, max_cases=self._max_cases)
+
     def _read_costs(self, costs: Any, what: str = "costs") -> Table:
         return read_table(costs, self._level.costs, what)
 
@@ -114,7 +127,7 @@ class Problem:
     def decide(self, costs: Any) -> Any:
         """The (N, variables) optimal decisions. Ties go by a fixed rule that sees only ``costs``."""
         table = self._read_costs(costs)
-        return table.answer(self._table.decide(table.values), self._variable_columns)
+        return table.answer(self._route.decide(table.values), self._variable_columns)
 
     def value(self, decisions: Any, costs: Any) -> Any:
         """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row."""
@@ -126,14 +139,14 @@ class Problem:
     def optimal_value(self, costs: Any) -> Any:
         """The (N,) best objective under ``costs``."""
         table = self._read_costs(costs)
-        least = self._matrices.value(self._table.best(table.values), table.values)
+        least = self._matrices.value(self._route.best(table.values), table.values)
         return table.answer(self._level.sense * least + 0.0)
 
     def regret(self, predicted: Any, observed: Any) -> Any:
         """The (N,) loss, under ``observed``, of deciding on ``predicted``. Among ties the worst counts."""
         guess, truth = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
         form = align({"predicted": guess, "observed": truth})
-        return form.answer(self._table.regret(guess.values, truth.values))
+        return form.answer(self._route.regret(guess.values, truth.values))
 
     def normalized_regret(self, predicted: Any, observed: Any) -> float:
         """Σ regret / Σ |optimal value|. Where every optimal value is 0, any regret makes it infinite."""

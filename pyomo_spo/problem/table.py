@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import ClassVar
 
 import numpy as np
 
@@ -74,6 +75,7 @@ class PartTable:
 class DecisionTable:
     """Every decision that some cost makes optimal, part by part."""
 
+    name: ClassVar[str] = "table"
     parts: Sequence[PartTable]
     width: int
 
