@@ -94,8 +94,8 @@ class Forks:
             totals = self.through(level, lengths, values)
             if barred is not None:
                 np.putmask(totals, barred[:, level], np.inf)
-            np.minimum(*totals, out=values[level])
-            np.subtract(*totals, out=leads[level])
+            np.minimum(totals[0], totals[1], out=values[level])
+            np.subtract(totals[0], totals[1], out=leads[level])
         return values[-1], leads
 
     def walk(self, second: Array) -> tuple[Array, Array]:

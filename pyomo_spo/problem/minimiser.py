@@ -10,15 +10,13 @@ from highspy import HighsBasisStatus
 from pyomo_spo.errors import SPOError
 from pyomo_spo.linear import LinearModel
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import tie_tolerance
+from pyomo_spo.problem.ties import SOLVER_NOISE, tie_tolerance
 from pyomo_spo.tables import Array
 
 # The tolerances of HiGHS are absolute. With this as the largest coefficient, they lie far below a tie.
 _SCALE = 1e4
 # How far a solution may miss a row, a whole number or optimality: near the least that HiGHS accepts.
 _TOLERANCE = 1e-9
-# The error of a solved vertex, or of a reduced cost, as a share of the sizes involved.
-_NOISE = 1e-12
 # The share of the observed objective that is first mixed into the predicted one. It is large enough for the
 # solver to see, and small enough that it seldom outweighs a real difference.
 _TILT = 1e-4
@@ -26,11 +24,18 @@ _TILT = 1e-4
 _OPTIONS: dict[str, bool | int | float | str] = {
     "primal_feasibility_tolerance": _TOLERANCE,
     "dual_feasibility_tolerance": _TOLERANCE,
+    # On small models that are solved again and again, it costs more than it saves.
+    "presolve": "off",
 }
 _INTEGER_OPTIONS: dict[str, bool | int | float | str] = {
     "mip_rel_gap": 0.0,
     "mip_abs_gap": 0.0,
     "mip_feasibility_tolerance": _TOLERANCE,
+    # The proof takes a search anyway, and these double its time.
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
 }
 
 
@@ -45,9 +50,7 @@ class Minimiser:
         self._matrices = matrices
         self._prices = matrices.usage.T.tocsr()
         self._integers = np.flatnonzero(matrices.integer)
-        self._relaxation = LinearModel(
-            matrices.rows, matrices.row_bounds, matrices.bounds, 0.0, None, presolve="off", **_OPTIONS
-        )
+        self._relaxation = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, 0.0, None, **_OPTIONS)
         # Only then can the known terms be unbounded above, as a penalty on a slack is.
         self._open_ended = bool(matrices.known[np.isinf(matrices.bounds).any(axis=0)].any())
 
@@ -103,9 +106,9 @@ class Minimiser:
             rival = self._minimise(guess - tilt * truth)
             gap, loss = guess @ (rival - best), truth @ (rival - best)
             size = abs(rival) + abs(best)
-            if loss <= _NOISE * (abs(truth) @ size):
+            if loss <= SOLVER_NOISE * (abs(truth) @ size):
                 return best
-            if gap <= _NOISE * (abs(guess) @ size):
+            if gap <= SOLVER_NOISE * (abs(guess) @ size):
                 return rival
             if spread is None:
                 farthest = self._minimise(self._objective(-predicted) if self._open_ended else -guess)
@@ -155,15 +158,15 @@ class Minimiser:
             (bounds, np.array(solution.col_dual), basis.col_status),
             (row_bounds, np.array(solution.row_dual), basis.row_status),
         ):
-            at_lower, at_upper = duals > _NOISE * _SCALE, duals < -_NOISE * _SCALE
+            at_lower, at_upper = duals > SOLVER_NOISE * _SCALE, duals < -SOLVER_NOISE * _SCALE
             sides[1, at_lower], sides[0, at_upper] = sides[0, at_lower], sides[1, at_upper]
             single &= all(statuses[k] == HighsBasisStatus.kBasic for k in np.flatnonzero(sides[0] < sides[1]))
         return single
 
     def _restrict(self, bounds: Array, row_bounds: Array) -> None:
         self._relaxation.set_bounds(bounds[0], bounds[1])
-        count = row_bounds.shape[1]
-        self._relaxation.highs.changeRowsBounds(count, np.arange(count, dtype=np.int32), *row_bounds)
+        for row in np.flatnonzero(np.less(*self._matrices.row_bounds)).tolist():
+            self._relaxation.highs.changeRowBounds(row, *row_bounds[:, row])
 
 
 def _solve(model: LinearModel) -> Array:

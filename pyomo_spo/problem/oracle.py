@@ -12,7 +12,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from pyomo_spo.errors import SPOError
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.minimiser import Minimiser, SolverFailure
-from pyomo_spo.problem.ties import shortfall
+from pyomo_spo.problem.ties import SOLVER_NOISE, shortfall
 from pyomo_spo.tables import Array
 
 # The pool and the cache of optima each hold about this many numbers at most: some tens of megabytes.
@@ -71,7 +71,7 @@ class OracleRoute:
 
     def regret(self, predicted: Array, observed: Array) -> Array:
         """(N,) regret of the worst decision that ``predicted`` makes optimal."""
-        return shortfall(self.matrices, self.worst(predicted, observed), self.best(observed), observed)
+        return shortfall(self.matrices, self.worst(predicted, observed), self.best(observed), observed, SOLVER_NOISE)
 
     def _ask(self, question: Question, samples: Sequence[int], *tables: Array) -> list[Array]:
         jobs = min(effective_n_jobs(self.n_jobs), len(samples))

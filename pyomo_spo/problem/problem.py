@@ -74,7 +74,7 @@ class Problem:
     ) -> None:
         if not isinstance(max_cases, numbers.Integral) or max_cases < 1:
             raise InputError(f"max_cases is {max_cases!r}. Pass a whole number of at least 1.")
-        self._route_name = None if route is None else one_of("route", route, ROUTES)
+        self._route_name: str | None = None if route is None else one_of("route", route, ROUTES)
         self._level = extract(block, cost, variable_bounds)
         self._max_cases = int(max_cases)
         self._matrices = Matrices.of(self._level.program)

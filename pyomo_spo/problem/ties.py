@@ -13,6 +13,9 @@ TIE = 1e-9
 ROUNDING = 8 * float(np.finfo(float).eps)
 """The noise in a sum of products, as a share of the sum of their sizes. Differences below it are not real."""
 
+SOLVER_NOISE = 1e-12
+"""The error of a vertex or a reduced cost from the simplex method, as a share of the sizes involved."""
+
 
 def tie_tolerance(spread: Array, magnitude: Array) -> Array:
     """The largest difference that is a tie, given the objective's range and the size of its terms.
@@ -22,10 +25,14 @@ def tie_tolerance(spread: Array, magnitude: Array) -> Array:
     return np.maximum(TIE * spread, ROUNDING * magnitude)
 
 
-def shortfall(matrices: Matrices, decisions: Array, best: Array, costs: Array) -> Array:
-    """(N,) amount by which ``decisions`` do worse than ``best`` under ``costs``; 0 where that is only noise."""
-    change = decisions - best
-    used = change @ matrices.usage.T
-    excess = (used * costs).sum(axis=1) + change @ matrices.known
-    magnitude = abs(used * costs).sum(axis=1) + abs(change) @ abs(matrices.known)
-    return np.where(excess > ROUNDING * magnitude, excess, 0.0)
+def shortfall(matrices: Matrices, decisions: Array, best: Array, costs: Array, noise: float = 0.0) -> Array:
+    """(N,) amount by which ``decisions`` do worse than ``best`` under ``costs``; 0 where that is not real.
+
+    ``noise`` is the error of the decisions themselves, as a share of their largest value.
+    """
+    change, size = decisions - best, abs(decisions) + abs(best)
+    moved = abs(change) > noise * size.max(axis=1, keepdims=True, initial=0.0)
+    objective = costs @ matrices.usage + matrices.known
+    sizes = abs(costs) @ abs(matrices.usage) + abs(matrices.known)
+    excess = (objective * change).sum(axis=1, where=moved)
+    return np.where(excess > (ROUNDING + noise) * (sizes * size).sum(axis=1, where=moved), excess, 0.0)

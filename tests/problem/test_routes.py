@@ -1,0 +1,340 @@
+"""The table, the diagram and the oracle, against each other and against independent references."""
+
+import itertools
+import math
+import pickle
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+from scipy import optimize, special
+
+import pyomo_spo as spo
+from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.problem import forks, oracle
+from pyomo_spo.problem.routes import ROUTES
+
+
+def model(rows, sides, upper, *, integer=True, usage=None, known=None, sense=pyo.minimize):
+    """Optimise ``c · usage @ x + known · x`` over ``rows @ x ≤ sides`` and ``0 ≤ x ≤ upper``."""
+    width = len(upper)
+    usage = np.eye(width) if usage is None else usage
+    whole = np.broadcast_to(integer, width)
+    m = pyo.ConcreteModel()
+    m.c = pyo.Param(range(len(usage)), mutable=True, initialize=1.0)
+    m.x = pyo.Var(
+        range(width),
+        bounds=lambda _, j: (0, float(upper[j])),
+        within=lambda _, j: pyo.Integers if whole[j] else pyo.Reals,
+    )
+
+    def form(coefficients):
+        return sum(float(a) * m.x[j] for j, a in enumerate(coefficients))
+
+    m.rows = pyo.Constraint(range(len(rows)), rule=lambda _, r: form(rows[r]) <= float(sides[r]))
+    total = sum(m.c[i] * form(g) for i, g in enumerate(usage))
+    m.total = pyo.Objective(expr=total if known is None else total + form(known), sense=sense)
+    return m
+
+
+def corners(rows, sides, upper, integer):
+    """Every feasible integer point, completed by every corner of the continuous variables."""
+    free, identity = np.flatnonzero(~integer), np.eye(len(upper))
+    walls, limits = np.vstack([rows, identity, -identity]), np.r_[sides, upper, 0 * upper]
+    points = []
+    for values in itertools.product(*(range(top + 1) for top in upper[integer])):
+        for tight in map(list, itertools.combinations(range(len(walls)), len(free))):
+            square = walls[tight][:, free]
+            if abs(np.linalg.det(square)) > 1e-9:
+                x = np.zeros(len(upper))
+                x[integer] = values
+                x[free] = np.linalg.solve(square, (limits - walls @ x)[tight])
+                if (walls @ x <= limits + 1e-9).all():
+                    points.append(x)
+    return np.array(points)
+
+
+class Instance:
+    """A small random program, with its objective on all of its corners, in minimisation form."""
+
+    def __init__(self, seed, kind, unit=1.0):
+        rng = np.random.default_rng(seed)
+        integer = np.array({"integer": [1] * 5, "mixed": [1, 1, 0, 0], "linear": [0] * 4}[kind], dtype=bool)
+        width = len(integer)
+        rows, sides = rng.choice([-2, -1, 1, 2, 3], (3, width)), rng.integers(1, 6, 3)
+        upper = rng.integers(1, 4, width)
+        usage = rng.choice([-1, 1, 2], (3, width)) if seed % 3 else np.eye(width)
+        known = unit * rng.integers(-2, 3, width) if seed % 2 else None
+        self.sense = -1 if seed % 4 > 1 else 1
+        self.model = model(rows, sides, upper, integer=integer, usage=usage, known=known, sense=self.sense)
+        self.points = corners(rows, sides, upper, integer)
+        self.usage = self.sense * self.points @ usage.T
+        self.known = self.sense * (self.points @ known) if seed % 2 else np.zeros(len(self.points))
+        shape = 5, len(usage)
+        # Small whole costs tie often.
+        self.predicted = unit * np.vstack([np.zeros(len(usage)), rng.integers(-1, 2, shape), rng.normal(size=shape)])
+        self.observed = unit * rng.normal(size=self.predicted.shape)
+
+    def problem(self, route):
+        return spo.Problem(self.model, cost=self.model.c, route=route)
+
+    def values(self, costs):
+        return costs @ self.usage.T + self.known
+
+
+def grid(size, seed=None):
+    """A shortest path with no upper bounds, whose edges and nodes are shuffled if there is a seed."""
+    edges, nodes = list(spo.library.grid_shortest_path(size).cost), list(range(size * size))
+    if seed is not None:
+        rng = np.random.default_rng(seed)
+        edges, nodes = [edges[k] for k in rng.permutation(len(edges))], rng.permutation(nodes).tolist()
+    m = pyo.ConcreteModel()
+    m.c = pyo.Param(edges, mutable=True, initialize=1.0)
+    m.x = pyo.Var(edges, within=pyo.NonNegativeReals)
+    m.balance = pyo.ConstraintList()
+    for node in nodes:
+        out, into = (sum(m.x[edge] for edge in edges if edge[end] == node) for end in (0, 1))
+        m.balance.add(into == 1 if node == size * size - 1 else out - into == int(node == 0))
+    m.total = pyo.Objective(expr=sum(m.c[edge] * m.x[edge] for edge in edges))
+    return m
+
+
+def knapsack(items=48, capacity=120):
+    weights = np.random.default_rng(0).choice([3, 5, 7], items)
+    return model([weights], [capacity], np.ones(items), sense=pyo.maximize), weights
+
+
+def battery(slots=24):
+    m = pyo.ConcreteModel()
+    m.c = pyo.Param(range(slots), mutable=True, initialize=1.0)
+    m.buy, m.sell = pyo.Var(range(slots), bounds=(0, 1)), pyo.Var(range(slots), bounds=(0, 1))
+    m.level = pyo.Var(range(slots), bounds=(0, 4))
+    m.balance = pyo.ConstraintList()
+    for t in range(slots):
+        m.balance.add(m.level[t] == (m.level[t - 1] if t else 0) + 0.9 * m.buy[t] - m.sell[t] / 0.9)
+    m.total = pyo.Objective(expr=sum(m.c[t] * (m.buy[t] - m.sell[t]) for t in range(slots)))
+    return m
+
+
+@pytest.mark.parametrize("kind", ["integer", "mixed", "linear"])
+@pytest.mark.parametrize("seed", range(12))
+def test_routes_agree_with_brute_force(seed, kind):
+    unit = (1.0, 1e-6, 1e6)[seed // 4 % 3]
+    case = Instance(seed, kind, unit)
+    guess, truth = case.values(case.predicted), case.values(case.observed)
+    tied = guess <= guess.min(axis=1, keepdims=True) + 1e-9 * unit
+    regret = np.where(tied, truth, -np.inf).max(axis=1) - truth.min(axis=1)
+    for name in ROUTES if kind == "integer" else ("table", "oracle"):
+        problem = case.problem(name)
+        assert problem._route.name == name
+        found = problem.regret(case.predicted, case.observed)
+        assert found == pytest.approx(regret, abs=1e-10 * unit)
+        assert (found >= 0).all()
+        assert not problem.regret(case.observed, case.observed).any()
+        assert case.sense * problem.optimal_value(case.observed) == pytest.approx(truth.min(axis=1), abs=1e-10 * unit)
+        for decision, flags in zip(problem.decide(case.predicted), tied, strict=True):
+            point = abs(case.points - decision).sum(axis=1).argmin()
+            assert decision == pytest.approx(case.points[point], abs=1e-9)
+            assert flags[point]
+            if name != "oracle" or kind == "linear":
+                assert tuple(case.usage[point].round(9)) == max(map(tuple, case.usage[flags].round(9)))
+
+
+@pytest.mark.parametrize("name", ROUTES)
+@pytest.mark.parametrize(("lead", "regret"), [(0.0, 5.0), (2e-10, 5.0), (5e-9, 0.0), (1e-6, 0.0)])
+def test_a_tie_is_a_billionth_of_the_range(name, lead, regret):
+    m = spo.library.classification(3)
+    problem = spo.Problem(m, cost=m.cost, route=name)
+    assert problem.regret([1.0, 1.0 + lead, 2.0], [0.0, 5.0, 9.0]) == regret
+
+
+@pytest.mark.parametrize("name", ROUTES)
+def test_rounding_does_not_break_a_tie_of_all_decisions(name):
+    m = grid(4)
+    problem = spo.Problem(m, cost=m.c, route=name)
+    observed = np.random.default_rng(0).uniform(size=24)
+    potentials = np.random.default_rng(1).uniform(size=16)
+    predicted = [potentials[head] - potentials[tail] for tail, head in m.c]
+    spread = -problem.optimal_value(-observed) - problem.optimal_value(observed)
+    assert problem.regret(predicted, observed) == pytest.approx(spread)
+
+
+@pytest.mark.parametrize("name", ["table", "oracle"])
+def test_known_terms_may_be_unbounded_above(name):
+    m = pyo.ConcreteModel()
+    m.c = pyo.Param(range(2), mutable=True, initialize=1.0)
+    m.x, m.short = pyo.Var(range(2), bounds=(0, 1)), pyo.Var(within=pyo.NonNegativeReals)
+    m.demand = pyo.Constraint(expr=m.x[0] + m.x[1] + m.short >= 1.5)
+    m.total = pyo.Objective(expr=m.c[0] * m.x[0] + m.c[1] * m.x[1] + 2 * m.short)
+    problem = spo.Problem(m, cost=m.c, route=name)
+    predicted, observed = [[1, 1], [1, 1 + 1e-7], [1e6, 1e6]], [[0.5, 1.5], [0.5, 1.5], [2, 2]]
+    assert problem.regret(predicted, observed) == pytest.approx([0.5, 0, 0])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_count_and_k_best_list_every_decision(seed):
+    case = Instance(seed, "integer")
+    route, count = case.problem("diagram")._route, len(case.points)
+    assert route.count == count
+    expected = np.sort(case.values(case.predicted))
+    assert route.k_best(case.predicted, 2)[0] == pytest.approx(expected[:, :2])
+    values, decisions = route.k_best(case.predicted, count + 2)
+    assert values[:, :count] == pytest.approx(expected)
+    assert np.isinf(values[:, count:]).all()
+    for costs, listed, row in zip(case.predicted, decisions[:, :count], expected, strict=True):
+        assert set(map(tuple, listed)) == set(map(tuple, case.points))
+        assert route.matrices.value(listed, costs[None]) == pytest.approx(row)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_softmin_is_the_gibbs_mean_with_its_gradient(seed, monkeypatch):
+    monkeypatch.setattr(forks, "_BATCH_VALUES", 100)
+    case = Instance(seed, "integer")
+    route, temperature = case.problem("diagram")._route, np.geomspace(3, 0.02, len(case.predicted))
+
+    def mean(predicted, weight):
+        energies = (predicted @ case.usage.T + weight * case.known) / temperature[:, None]
+        return (special.softmax(-energies, axis=1) * case.values(case.observed)).sum(axis=1)
+
+    expected, gradient, slope = route.softmin(case.predicted, case.observed, temperature, 0.7)
+    assert expected == pytest.approx(mean(case.predicted, 0.7))
+    step = 1e-6
+    for i, shift in enumerate(step * np.eye(gradient.shape[1])):
+        change = mean(case.predicted + shift, 0.7) - mean(case.predicted - shift, 0.7)
+        assert gradient[:, i] == pytest.approx(change / (2 * step), abs=1e-6)
+    change = mean(case.predicted, 0.7 + step) - mean(case.predicted, 0.7 - step)
+    assert slope == pytest.approx(change / (2 * step), abs=1e-6)
+
+
+def test_a_diagram_with_one_decision():
+    m = model([[-1, -1]], [-2], [1, 1])
+    route, costs = spo.Problem(m, cost=m.c, route="diagram")._route, np.array([[1.0, 2.0]])
+    assert route.count == 1
+    assert route.decide(costs).tolist() == [[1, 1]]
+    assert route.regret(costs, -costs) == 0
+    assert route.k_best(costs, 2)[0].tolist() == [[3, np.inf]]
+    assert [part.tolist() for part in route.softmin(costs, costs, 1.0)] == [[3], [[0, 0]], [0]]
+
+
+def test_a_large_knapsack_matches_dynamic_programming():
+    m, weights = knapsack()
+    problem = spo.Problem(m, cost=m.c)
+    predicted, observed = np.random.default_rng(1).normal(1, 1, (2, 600, 48))
+    best = np.zeros((600, 121))
+    for weight, value in zip(weights, observed.T, strict=True):
+        best[:, weight:] = np.maximum(best[:, weight:], best[:, :-weight] + value[:, None])
+    assert problem.optimal_value(observed) == pytest.approx(best[:, -1])
+    assert problem._route.name == "diagram"
+    regret = problem.regret(predicted, observed)
+    cold, gradient, _ = problem._route.softmin(predicted, observed, 1e-9)
+    assert cold + best[:, -1] == pytest.approx(regret)
+    assert abs(gradient).max() < 1e-4
+    tying = predicted[:8].round()
+    solved = spo.Problem(m, cost=m.c, route="oracle").regret(tying, observed[:8])
+    assert solved == pytest.approx(problem.regret(tying, observed[:8]))
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+def test_a_large_grid_is_as_small_as_its_edges_in_any_order(seed):
+    m = grid(10, seed)
+    problem = spo.Problem(m, cost=m.c)
+    route = problem._route
+    assert (route.name, route.count) == ("diagram", math.comb(18, 9))
+    assert route.forks.targets.size <= 180
+    predicted, observed = np.random.default_rng(2).normal(size=(2, 20, 180))
+    distance = {0: np.zeros(20)}
+    for (tail, head), cost in sorted(zip(m.c, observed.T, strict=True), key=lambda pair: pair[0]):
+        distance[head] = np.minimum(distance.get(head, np.inf), distance[tail] + cost)
+    assert problem.optimal_value(observed) == pytest.approx(distance[99])
+    solved, tying = spo.Problem(m, cost=m.c, route="oracle"), predicted.round()
+    assert solved.regret(tying, observed) == pytest.approx(problem.regret(tying, observed))
+    assert solved.decide(tying) == pytest.approx(problem.decide(tying))
+
+
+def test_an_odd_cycle_is_not_taken_for_a_network():
+    m = model([[1, 1, 0], [0, 1, 1], [1, 0, 1]], [1, 1, 1], [1, 1, 1], integer=False)
+    with pytest.raises(InputError, match=r"route='diagram'.*x\[0\].*fractional"):
+        spo.Problem(m, cost=m.c, route="diagram").decide([-1, -1, -1])
+
+
+def test_a_battery_matches_a_fresh_solver():
+    m = battery()
+    problem = spo.Problem(m, cost=m.c)
+    assert problem._route.name == "oracle"
+    arrays = problem._matrices
+    predicted, observed = np.random.default_rng(3).normal(50, 20, (2, 20, 24))
+
+    def solve(costs):
+        bounds = np.transpose(arrays.bounds)
+        return optimize.linprog(costs @ arrays.usage, A_eq=arrays.rows, b_eq=arrays.row_bounds[0], bounds=bounds).x
+
+    taken, best = (arrays.value(np.array([solve(c) for c in costs]), observed) for costs in (predicted, observed))
+    assert problem.optimal_value(observed) == pytest.approx(best, rel=1e-11)
+    assert problem.regret(predicted, observed) == pytest.approx(taken - best, rel=1e-11)
+    assert not problem.regret(3 * observed, observed).any()
+
+
+@pytest.mark.parametrize("build", [battery, lambda: knapsack(24, 40)[0]])
+def test_the_oracle_decides_each_sample_on_its_own(build):
+    m = build()
+    problem, fresh = (spo.Problem(m, cost=m.c, route="oracle") for _ in range(2))
+    costs = np.random.default_rng(4).integers(0, 3, (15, 24)).astype(float)
+    problem.regret(costs[::-1], costs)
+    assert np.array_equal(problem.decide(costs), fresh.decide(costs[::-1])[::-1])
+
+
+def test_processes_give_the_same_answers_and_fill_the_pool():
+    m = battery()
+    serial, spread = (spo.Problem(m, cost=m.c, route="oracle")._route for _ in range(2))
+    spread.n_jobs = 2
+    predicted, observed = np.random.default_rng(5).normal(50, 20, (2, 7, 24))
+    assert spread.regret(predicted, observed) == pytest.approx(serial.regret(predicted, observed))
+    assert np.array_equal(spread.decide(predicted), serial.decide(predicted))
+    assert len(spread.pool) == len(serial.pool) == 14
+
+
+def test_the_oracle_remembers_within_bounds(monkeypatch):
+    monkeypatch.setattr(oracle, "_KEPT_VALUES", 1000)
+    m = battery()
+    route = spo.Problem(m, cost=m.c, route="oracle")._route
+    costs = np.random.default_rng(6).normal(50, 20, (30, 24))
+    best = route.best(costs)
+    assert 0 < route.pool.size <= 1000
+    monkeypatch.setattr(oracle.Minimiser, "best", None)
+    assert np.array_equal(route.best(costs[-3:].copy()), best[-3:])
+
+
+def test_a_solver_failure_names_the_sample():
+    m = battery()
+    problem = spo.Problem(m, cost=m.c, route="oracle")
+    problem._route._minimiser._relaxation.highs.setOptionValue("simplex_iteration_limit", 0)
+    costs = np.random.default_rng(7).normal(50, 20, (2, 24)) * [[0], [1]]
+    with pytest.raises(spo.SPOError, match=r"sample 1.*Iteration limit"):
+        problem.optimal_value(costs)
+
+
+@pytest.mark.parametrize("name", ROUTES)
+def test_a_used_problem_pickles(name):
+    case = Instance(1, "integer")
+    problem = case.problem(name)
+    decisions = problem.decide(case.predicted)
+    assert np.array_equal(pickle.loads(pickle.dumps(problem)).decide(case.predicted), decisions)
+
+
+def test_the_table_serves_what_is_small_or_already_derived():
+    for m, cost in ((grid(4), "c"), (spo.library.energy_scheduling(), "price"), (battery(2), "c")):
+        problem = spo.Problem(m, cost=getattr(m, cost))
+        assert repr(problem)
+        assert "_route" not in vars(problem)
+        assert problem._route is problem._table
+    m = grid(4)
+    assert spo.Problem(m, cost=m.c, max_cases=5)._route.name == "diagram"
+    assert spo.Problem(m, cost=m.c, max_cases=5, argmin=spo.Problem(m, cost=m.c).argmin())._route.name == "table"
+
+
+def test_a_route_that_cannot_apply_says_why():
+    m, _ = knapsack()
+    with pytest.raises(InputError, match="Choose one of 'table', 'diagram', 'oracle'"):
+        spo.Problem(m, cost=m.c, route="fast")
+    with pytest.raises(TooLargeError, match=r"route='table'.*too many decisions"):
+        spo.Problem(m, cost=m.c, route="table").decide(np.ones(48))
