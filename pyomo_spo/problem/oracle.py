@@ -11,8 +11,9 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from pyomo_spo.errors import SPOError
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.minimiser import Minimiser, SolverFailure
+from pyomo_spo.problem.minimiser import Minimiser
 from pyomo_spo.problem.ties import SOLVER_NOISE, shortfall
+from pyomo_spo.problem.vertices import SolverFailure
 from pyomo_spo.tables import Array
 
 # The pool and the cache of optima each hold about this many numbers at most: some tens of megabytes.

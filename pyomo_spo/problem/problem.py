@@ -13,7 +13,7 @@ from pyomo_spo.casetree import MAX_CASES, derive, fingerprint
 from pyomo_spo.errors import InputError
 from pyomo_spo.options import one_of
 from pyomo_spo.problem.argmin import Argmin, read_argmin
-from pyomo_spo.problem.extraction import extract
+from pyomo_spo.problem.extraction import LowerLevel, extract
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.routes import ROUTES, Route, choose_route
 from pyomo_spo.problem.solvability import check_bounded, check_feasible
@@ -75,10 +75,10 @@ class Problem:
         if not isinstance(max_cases, numbers.Integral) or max_cases < 1:
             raise InputError(f"max_cases is {max_cases!r}. Pass a whole number of at least 1.")
         self._route_name: str | None = None if route is None else one_of("route", route, ROUTES)
-        self._level = extract(block, cost, variable_bounds)
-        self._max_cases = int(max_cases)
-        self._matrices = Matrices.of(self._level.program)
-        self._argmin = None if argmin is None else self._adopt(argmin)
+        self._level: LowerLevel = extract(block, cost, variable_bounds)
+        self._max_cases: int = int(max_cases)
+        self._matrices: Matrices = Matrices.of(self._level.program)
+        self._argmin: Argmin | None = None if argmin is None else self._adopt(argmin)
         check_feasible(self._level.program, self._matrices)
         check_bounded(self._level.program, self._matrices)
 

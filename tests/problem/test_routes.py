@@ -274,6 +274,18 @@ def test_a_battery_matches_a_fresh_solver():
     assert not problem.regret(3 * observed, observed).any()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_larger_milp_matches_a_fresh_solver(seed):
+    rng = np.random.default_rng(seed)
+    rows, upper, integer = rng.integers(-3, 9, (5, 16)), rng.integers(1, 5, 16), np.arange(16) >= 3 * seed
+    sides = rows @ upper // 3
+    m = model(rows, sides, upper, integer=integer)
+    costs = rng.normal(-1, 1, (6, 16))
+    program = {"constraints": (rows, -np.inf, sides), "bounds": (0, upper), "integrality": integer}
+    least = [optimize.milp(c, **program, options={"mip_rel_gap": 0}).fun for c in costs]
+    assert spo.Problem(m, cost=m.c, route="oracle").optimal_value(costs) == pytest.approx(least)
+
+
 @pytest.mark.parametrize("build", [battery, lambda: knapsack(24, 40)[0]])
 def test_the_oracle_decides_each_sample_on_its_own(build):
     m = build()
@@ -307,7 +319,7 @@ def test_the_oracle_remembers_within_bounds(monkeypatch):
 def test_a_solver_failure_names_the_sample():
     m = battery()
     problem = spo.Problem(m, cost=m.c, route="oracle")
-    problem._route._minimiser._relaxation.highs.setOptionValue("simplex_iteration_limit", 0)
+    problem._route._minimiser._solver._relaxation.highs.setOptionValue("simplex_iteration_limit", 0)
     costs = np.random.default_rng(7).normal(50, 20, (2, 24)) * [[0], [1]]
     with pytest.raises(spo.SPOError, match=r"sample 1.*Iteration limit"):
         problem.optimal_value(costs)
