@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -103,9 +102,12 @@ def _smallest_layers(part: Program, domains: list[tuple[int, int]], budget: Budg
         place = {j: k for k, j in enumerate(order)}
         rows = [replace(row, terms=tuple(sorted((place[j], a) for j, a in row.terms))) for row in part.rows]
         attempt = Budget(allowed)
-        with suppress(OutOfWork):
+        try:
             found = order, build_layers([domains[j] for j in order], rows, attempt)
             allowed -= attempt.work
+        except OutOfWork:
+            # Where one order fails most do, so each failure halves what is risked on the next.
+            allowed /= 1 if found else 2
     if found is None:
         raise OutOfWork
     budget.spend(allowed)

@@ -51,7 +51,8 @@ class Minimiser:
 
         It minimises ``predicted - tilt · observed``: if the result ties, no exact tie is worse. A row that
         held the predicted value near its optimum would instead let the solver slide off the vertex, as far as
-        its tolerance allows, and report regret where there is no tie.
+        its tolerance allows, and report regret where there is no tie. A decision that is nearly too far
+        behind to tie can be missed, where the tilt does not make up for its gap.
         """
         guess, truth = self._objective(predicted), self._objective(observed)
         if not guess.any():
