@@ -14,13 +14,17 @@ from pyomo_spo.gdp.disjunctions import declare_disjunctions
 from pyomo_spo.gdp.dominance import add_dominance, check_dominance_size
 from pyomo_spo.gdp.setting import Setting
 from pyomo_spo.gdp.tree import add_tree, check_tree_size
-from pyomo_spo.gdp.weights import add_weights, solved_weights
+from pyomo_spo.gdp.weights import add_weights, is_detached, solved_weights, weight_vars
 from pyomo_spo.predictor import Predictor
 
 FORMULATIONS = {"dominance": (check_dominance_size, add_dominance), "tree": (check_tree_size, add_tree)}
 
 # A solver's binaries and rows are off by up to this much.
 _SOLVER_TOLERANCE = 2e-5
+# Regrets that differ by less than this share of a mistake differ by rounding alone.
+_ROUNDING_OF_REGRET = 1e-9
+# Optimal predictors make the smallest mistakes, so this quantile of them counts as 1 in the objective.
+_SMALL_MISTAKES = 0.05
 
 
 @declare_custom_block(name="TrainingBlock")
@@ -45,12 +49,15 @@ class TrainingBlockData(BlockData):
         """The predictor that the solver found, once its regret has been recomputed."""
         claimed, weights = self._claimed_regret(), solved_weights(self)
         actual = self._setting.regret(weights)
-        if actual > claimed * (1 + _SOLVER_TOLERANCE) + 1e-9 * self._regret_unit:
+        if actual > claimed * (1 + _SOLVER_TOLERANCE) + _ROUNDING_OF_REGRET * self._regret_unit:
             raise SolutionError(
                 f"The solution in {self.name} claims a mean regret of {claimed:.6g}, but its predictor has "
                 f"{actual:.6g}. The solver's tolerances have swallowed the margin, or the values have changed "
                 "since. Solve with spo.solve(), or transform with a larger margin=."
             )
+        if is_detached(self):
+            for weight, value in zip(weight_vars(self), weights.tolist(), strict=True):
+                weight.set_value(value, skip_validation=True)
         return self._setting.samples.predictor(weights)
 
     def _claimed_regret(self) -> float:
@@ -94,9 +101,8 @@ def build_block(setting: Setting, formulation: str, clock: Clock) -> Any:
     count = len(setting.samples)
     terms = [(float(setting.regrets[p][n, k]), y) for (n, p, k), y in block._charged.items()]
     block.regret = pyo.Expression(expr=pyo.quicksum(regret / count * y for regret, y in terms if regret))
-    # Optimal predictors take the smallest mistakes, so those must stand clear of the solver's tolerances.
     mistakes = [regret for regret, _ in terms if regret] or [1.0]
-    block._regret_unit = max(float(np.quantile(mistakes, 0.05)), 1e-9 * max(mistakes)) / count
+    block._regret_unit = max(float(np.quantile(mistakes, _SMALL_MISTAKES)), _ROUNDING_OF_REGRET * max(mistakes)) / count
     block.objective = pyo.Objective(expr=block.regret / block._regret_unit)
     return block
 

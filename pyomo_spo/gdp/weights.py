@@ -10,11 +10,17 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
 from pyomo.core.base.constraint import ConstraintList
 from pyomo.core.base.var import IndexedVar
 from pyomo.core.expr.numeric_expr import LinearExpression
+from pyomo.core.expr.visitor import identify_variables
+from pyomo.gdp import Disjunct
+from scipy import linalg
 
 from pyomo_spo.gdp.setting import Setting
+from pyomo_spo.problem.components import root_of
+from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.tables import Array
 
 # How far the box reaches beyond the user's bounds and fixed values, to leave the other weights room.
@@ -23,6 +29,13 @@ _HEADROOM = 4.0
 _NARROWEST_BOUND = 1e-3
 # Solvers drop or refuse coefficients far outside [1 / this, this].
 _COEFFICIENT_RANGE = 1e6
+# A weight whose natural size is outside [1 / this, this] gets no default bounds. A solver would park it on
+# one, where its absolute tolerances or its rounding swamp the point; a free weight stays at 0.
+_BOUNDED_RANGE = 1e6
+# A share of the margin by which the point may move without changing a decision.
+_NEGLIGIBLE = 1e-3
+# In elimination on columns of length 1, what is smaller than this is rounding noise.
+_ELIMINATION_NOISE = 1e-13
 
 
 class Link(ConstraintList):
@@ -35,6 +48,8 @@ class Link(ConstraintList):
         """The indices, through which Pyomo reaches the rows."""
         if self.active:
             refit_box(self.parent_block())
+            if is_detached(self.parent_block()):
+                return iter(())
         return super().keys(*args, **kwargs)
 
 
@@ -49,6 +64,25 @@ class Theta(IndexedVar):
         return super().keys(*args, **kwargs)
 
 
+def is_detached(block: Any) -> bool:
+    """Whether the solver is spared the weights: they are of extreme size, and the user asks nothing of them.
+
+    Beside ``scaled`` their coefficients would be so small that solvers drop them, and then prove a wrong optimum.
+    """
+    if not getattr(block, "_has_huge_weights", False) or np.isfinite(user_bounds(block)).any():
+        return False
+    weights = ComponentSet(weight_vars(block))
+    if not all(weight.is_continuous() for weight in weights):
+        return False
+    kinds = (pyo.Constraint, pyo.Objective, pyo.SOSConstraint)
+    for component in root_of(block).component_objects(kinds, active=True, descend_into=(pyo.Block, Disjunct)):
+        for row in () if isinstance(component, Link) else component.values():
+            used = row.variables if component.ctype is pyo.SOSConstraint else identify_variables(row.expr)
+            if row.active and any(variable in weights for variable in used):
+                return False
+    return True
+
+
 def weight_vars(block: Any) -> list[Any]:
     """The block's weights, in the order of ``Samples.split``."""
     return [*block._thetas, *list(block.intercept.values())[: block._setting.samples.intercepts]]
@@ -61,10 +95,28 @@ def linear(coefficients: Array, variables: list[Any]) -> Any:
 
 
 def _link_scale(row: Array) -> float:
-    sizes = np.r_[abs(row[row != 0]), 1.0]
+    sizes = abs(row[row != 0])
     sizes = np.maximum(sizes, sizes.max() / _COEFFICIENT_RANGE**3)
     at_least, at_most = 1 / (_COEFFICIENT_RANGE * sizes.min()), _COEFFICIENT_RANGE / sizes.max()
     return float(np.clip(1.0, at_least, at_most) if at_least <= at_most else np.sqrt(at_least * at_most))
+
+
+def _solved_form(reduction: Array) -> tuple[Array, Array]:
+    """``reduction @ weights = scaled`` as ``left @ weights = right @ scaled``, with a weight of its own in each row.
+
+    Unless the user constrains that weight, a solver's presolve then drops the row, and the user's units with it.
+    """
+    count = len(reduction)
+    if not count:
+        return reduction, np.eye(0)
+    sizes = np.linalg.norm(reduction, axis=0)
+    columns = reduction / np.where(sizes > 0, sizes, 1.0)
+    own = linalg.qr(columns, mode="r", pivoting=True)[1][:count]
+    rows = np.linalg.solve(columns[:, own], np.hstack([columns, np.eye(count)]))
+    rows[:, own] = np.eye(count)
+    rows /= abs(rows[:, -count:]).max(axis=1, keepdims=True)
+    rows[abs(rows) < _ELIMINATION_NOISE] = 0.0
+    return rows[:, :-count] * sizes, rows[:, -count:]
 
 
 def add_weights(block: Any, setting: Setting) -> None:
@@ -86,9 +138,9 @@ def add_weights(block: Any, setting: Setting) -> None:
     weights = weight_vars(block)
     block.link = Link()
     growth = block.radius / setting.radius
-    for row, scaled in zip(coordinates.reduction / setting.radius, block.scaled.values(), strict=True):
-        factor = _link_scale(row)
-        block.link.add(linear(factor * row, weights) == factor * growth * scaled)
+    for left, right in zip(*_solved_form(coordinates.reduction / setting.radius), strict=True):
+        factor = _link_scale(np.r_[left, 1.0])
+        block.link.add(linear(factor * left, weights) == growth * linear(factor * right, list(block.scaled.values())))
     if setting.has_known_terms:
         block.link.add(growth * block.unit == 1)
 
@@ -99,12 +151,17 @@ def add_weights(block: Any, setting: Setting) -> None:
         coef[:] = coef.max(axis=0)
     intercept[:] = intercept.max(initial=0.0)
     block._extent = np.maximum(_HEADROOM * extent, _NARROWEST_BOUND / setting.radius)
-    defaults = [(-size * block.reach, size * block.reach) for size in block._extent.tolist()]
+    natural = extent * setting.radius
+    extreme = (natural > _BOUNDED_RANGE) | ((natural > 0) & (natural < 1 / _BOUNDED_RANGE))
+    defaults = [
+        (None, None) if free else (-size * block.reach, size * block.reach)
+        for size, free in zip(block._extent.tolist(), extreme, strict=True)
+    ]
     for weight, bounds, linked in zip(weights, defaults, coordinates.reduction.any(axis=0), strict=True):
         weight.bounds = bounds
         if not linked:
             weight.set_value(0.0)
-    block._default_bounds = defaults
+    block._default_bounds, block._has_huge_weights = defaults, bool((natural > _BOUNDED_RANGE).any())
 
 
 def user_bounds(block: Any) -> tuple[Array, Array]:
@@ -137,9 +194,15 @@ def refit_box(block: Any) -> None:
         needed = max(needed, abs(reduction @ holding).max(initial=0.0))
         largest = np.maximum(largest, abs(holding))
     radius = needed if closed.all() else _HEADROOM * needed
+    # Weights that cancel, as equal intercepts do on a grid, set no scale.
+    sets_scale = not setting.has_known_terms and needed > ROUNDING * (abs(reduction) @ largest).sum()
+    coefs_closed, intercepts_closed = setting.samples.split(closed)
     # Where the user's bounds set the scale, a wider box would only make the margin harder to reach.
-    if setting.has_known_terms or not needed or not closed[: setting.samples.coef_size].all():
+    if not sets_scale or not (coefs_closed.all() or (intercepts_closed.size and intercepts_closed.all())):
         radius = max(radius, setting.radius)
+    elif not coefs_closed.all():
+        # The intercepts then lie halfway, in orders of magnitude, between the margin and the box.
+        radius = max(radius, min(setting.radius, needed / np.sqrt(setting.margin)))
     block.radius = float(radius)
     block.reach = float(max(radius, setting.radius, (_HEADROOM * largest / block._extent).max()))
 
@@ -158,6 +221,6 @@ def solved_weights(block: Any) -> Array:
     free = (lower < upper) & (sizes > 0)
     if free.any():
         step = np.linalg.lstsq(reduction[:, free] / sizes[free], point - reduction @ weights, rcond=None)[0]
-        noticeable = abs(step).max() > 1e-3 * block._setting.margin * pyo.value(block.radius)
+        noticeable = abs(step).max() > _NEGLIGIBLE * block._setting.margin * pyo.value(block.radius)
         weights[free] += noticeable * step / sizes[free]
     return np.clip(weights, lower, upper)
