@@ -25,11 +25,18 @@ def _checksum(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
+def _name(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The file is given as a {type(path).__name__}. Pass the path, as a str or a Path.")
+    return os.fsdecode(path)
+
+
 def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     """Save ``content``. A failure leaves an earlier file at ``path`` as it was."""
     document = {"format": FORMAT, "version": VERSION, "kind": kind, "sha256": _checksum(content)}
     text = json.dumps({**document, "content": content}, indent=1)
-    target = Path(os.path.realpath(path))
+    name = _name(path)
+    target = Path(os.path.realpath(name))
     scratch = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
         try:
@@ -44,14 +51,14 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
-            f"Cannot write {os.fspath(path)}: {error.strerror or error}. "
+            f"Cannot write {name}: {error.strerror or error}. "
             "Name a file in a folder that exists and that you may write to."
         ) from error
 
 
 def read(path: PathLike, readers: Mapping[str, Callable[[Any], T]]) -> T:
     """Open a file that ``write`` made, with the reader for its kind."""
-    name = os.fspath(path)
+    name = _name(path)
 
     def damaged(cause: object) -> InputError:
         return InputError(
@@ -104,4 +111,7 @@ def decode_columns(content: Mapping[str, Any]) -> Columns:
     def label(item: Any) -> Hashable:
         return tuple(map(label, item)) if isinstance(item, list) else item
 
-    return Columns(tuple(map(label, content["labels"])), tuple(content["names"]))
+    labels, names = tuple(map(label, content["labels"])), tuple(content["names"])
+    if len(set(labels)) != len(names) or len(labels) != len(names):
+        raise ValueError("its labels repeat, or do not match its names")
+    return Columns(labels, names)

@@ -6,6 +6,8 @@ import math
 import numbers
 from collections.abc import Collection
 
+import numpy as np
+
 from pyomo_spo.errors import InputError
 
 
@@ -18,6 +20,13 @@ def number(name: str, value: object, *, low: float = 0.0, high: float = math.inf
     span = f"{'at least' if closed else 'above'} {low:g}"
     span += f" and {'at most' if closed else 'below'} {high:g}" * math.isfinite(high)
     raise InputError(f"{name} is {value!r}. Pass a number that is {span}.")
+
+
+def flag(name: str, value: object) -> bool:
+    """``value``, which must be True or False: text such as "no" would count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} is {value!r}. Pass True or False.")
+    return bool(value)
 
 
 def one_of(name: str, value: object, allowed: Collection[str]) -> str:

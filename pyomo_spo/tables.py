@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -112,6 +113,13 @@ def is_pandas(data: object, kind: str) -> bool:
     return pandas is not None and isinstance(data, getattr(pandas, kind))
 
 
+def _fits_a_float(cell: Any) -> bool:
+    try:
+        return isinstance(cell, numbers.Real | Decimal | np.bool_) and math.isfinite(cell)
+    except (OverflowError, ValueError):
+        return False
+
+
 def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] = ()) -> Array:
     """``data`` as finite floats. ``axes`` holds the labels by which a faulty cell is named."""
     if np.ma.isMaskedArray(data):
@@ -135,7 +143,7 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
     if cells.dtype.kind not in "biuf":
         cells = np.asarray(data, dtype=object)
         for place, cell in np.ndenumerate(cells):
-            if not isinstance(cell, numbers.Real | Decimal | np.bool_):
+            if not _fits_a_float(cell):
                 raise refuse(place, cell)
     values = cells.astype(float)
     if not np.isfinite(values).all():

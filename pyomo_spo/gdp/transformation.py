@@ -135,11 +135,12 @@ class ExactTransformation(pyo.Transformation):
         formulation = options.one_of("formulation", config["formulation"], FORMULATIONS)
         margin = options.number("margin", config["margin"], high=1.0)
         box = None if config["box"] is None else options.number("box", config["box"])
+        takes_objective = options.flag("objective", config["objective"])
         problem = _problem(block, config["cost"], config["problem"])
         samples = read_samples(problem._level.costs, config["features"], config["observed"], config["intercept"])
-        _check_host(block, problem, bool(config["objective"]))
+        _check_host(block, problem, takes_objective)
         training = build_block(Setting.of(problem, samples, margin), formulation, Clock())
-        if not config["objective"]:
+        if not takes_objective:
             training.objective.deactivate()
         if box is not None:
             for weight in weight_vars(training):

@@ -65,4 +65,7 @@ class Argmin:
 
 def read_argmin(content: Mapping[str, Any]) -> Argmin:
     """Rebuild what ``Argmin.save`` wrote."""
-    return Argmin(Solution.from_dict(content["solution"]), files.decode_columns(content["costs"]))
+    solution, costs = Solution.from_dict(content["solution"]), files.decode_columns(content["costs"])
+    if costs.names != solution.program.costs:
+        raise ValueError("its labels are not those of its costs")
+    return Argmin(solution, costs)

@@ -21,6 +21,11 @@ def root_of(component: Any) -> Any:
     return component
 
 
+def index_of(data: Any) -> Hashable:
+    """The index of an entry. Pyomo's own ``index()`` would store a scalar Param that has no value yet."""
+    return data.index() if data.parent_component().is_indexed() else None
+
+
 @dataclass(frozen=True)
 class Address:
     """Where an entry of a component sits in a model, or in any copy of it."""
@@ -51,7 +56,7 @@ class Address:
     def entry_in(self, model: Any, ctype: type) -> Entry:
         """This entry in ``model``, without creating it there."""
         component = self.component_in(model, ctype)
-        return Entry(component, self, component._data.get(self.index))
+        return Entry(component, self, component._data.get(self.index) if component.is_indexed() else component)
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
     if item.ctype is pyo.Param and not component.mutable:
         raise InputError(f"The Param {component.name} is immutable, so {immutable}.")
     if not item.is_indexed():
-        return [Entry(component, Address.of(component, item.index()), item)]
+        return [Entry(component, Address.of(component, index_of(item)), item)]
     present = dict(component._data)
     index_set = component.index_set()
     indices = index_set if index_set.isfinite() else present

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
-from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables, replace_expressions
+from pyomo.core.expr.visitor import (
+    evaluate_expression,
+    identify_mutable_parameters,
+    identify_variables,
+    replace_expressions,
+)
 from pyomo.repn import generate_standard_repn
 
 from pyomo_spo.casetree import Affine, Program, Row, Variable
@@ -44,14 +50,21 @@ class LowerLevel:
     """The caps that the user gave beside the model, by entry."""
 
 
+def _evaluated(evaluate: Callable[[Any], Any], expression: Any, where: str) -> Any:
+    try:
+        return evaluate(expression)
+    except (ArithmeticError, ValueError) as error:
+        raise InputError(f"{where} cannot be evaluated: {error}. Check the values of its Params.") from error
+
+
 def _number(value: Any, where: str) -> Fraction:
-    if not math.isfinite(value):
+    if isinstance(value, complex) or not math.isfinite(value):
         raise InputError(f"{where} holds the number {value}. Give it a finite value.")
     return rational(value)
 
 
 def _side(value: Any, open_end: float, where: str) -> Fraction | None:
-    if value is None or (value := pyo.value(value)) == open_end:
+    if value is None or (value := _evaluated(evaluate_expression, value, where)) == open_end:
         return None
     return _number(value, where)
 
@@ -59,6 +72,14 @@ def _side(value: Any, open_end: float, where: str) -> Fraction | None:
 def _excerpt(term: object) -> str:
     text = str(term)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def _has_value(param: Any) -> bool:
+    """Whether a Param's entry has a value. Calling an empty scalar Param would store it in the user's model."""
+    component = param.parent_component()
+    if not component._data and component.default() is pyo.Param.NoValue:
+        return False
+    return param(exception=False) is not None
 
 
 class _Reader:
@@ -69,9 +90,13 @@ class _Reader:
         self.variables = ComponentSet()
         self.frozen = ComponentSet()
 
-    def scan(self, expression: Any, where: str, *, is_objective: bool = False) -> ComponentSet:
-        """Note what ``expression`` uses, and return the cost entries among it."""
-        used = ComponentSet()
+    def costs_in(self, expression: Any) -> ComponentSet:
+        """The cost entries that ``expression`` uses."""
+        leaves = (*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True))
+        return ComponentSet(leaf for leaf in leaves if leaf in self.cost_of)
+
+    def scan(self, expression: Any, where: str, *, is_objective: bool = False) -> None:
+        """Note what ``expression`` uses."""
         for param in identify_mutable_parameters(expression):
             if getattr(param, "ctype", None) is not pyo.Param:
                 continue
@@ -81,8 +106,7 @@ class _Reader:
                         f"The cost {param.name} appears in {where}, so the feasible decisions would depend on "
                         "the prediction. Costs may appear only in the objective: give this use a Param of its own."
                     )
-                used.add(param)
-            elif param(exception=False) is None:
+            elif not _has_value(param):
                 raise InputError(f"The Param {param.name} in {where} has no value. Set it, or list it as a cost.")
             else:
                 self.frozen.add(param.parent_component())
@@ -90,16 +114,10 @@ class _Reader:
             if variable.fixed and variable.value is None:
                 raise InputError(f"{variable.name} is fixed but has no value. Give it one, or unfix it.")
             self.variables.add(variable)
-            if variable in self.cost_of:
-                used.add(variable)
-        return used
 
 
 def _expand(expression: Any, where: str) -> Any:
-    try:
-        repn = generate_standard_repn(expression, quadratic=True)
-    except (ArithmeticError, ValueError) as error:
-        raise InputError(f"{where} cannot be evaluated: {error}. Check the values of its Params.") from error
+    repn = _evaluated(partial(generate_standard_repn, quadratic=True), expression, where)
     if repn.nonlinear_expr is not None:
         raise _nonlinear(where, repn.nonlinear_expr)
     return repn
@@ -186,6 +204,15 @@ def _objective(
     return tuple(_affine(terms, sense) for terms in usage), _affine(known, sense)
 
 
+def _find(block: Any, name: str) -> Any:
+    """The component called ``name``, in ``block`` or else in its model."""
+    try:
+        return next((c for b in (block, root_of(block)) if (c := b.find_component(name)) is not None), None)
+    except (AssertionError, OSError, ValueError, IndexError):
+        # Pyomo's parser raises these on text that is no name.
+        return None
+
+
 def _caps(block: Any, variable_bounds: Any) -> ComponentMap:
     """The bounds of ``variable_bounds=``, by variable."""
     caps = ComponentMap()
@@ -195,13 +222,13 @@ def _caps(block: Any, variable_bounds: Any) -> ComponentMap:
     if not isinstance(variable_bounds, Mapping):
         raise InputError(f"variable_bounds is a {type(variable_bounds).__name__}. {form}")
     for key, pair in variable_bounds.items():
-        found = key
-        if isinstance(key, str):
-            found = next((c for b in (block, root_of(block)) if (c := b.find_component(key)) is not None), None)
+        found = _find(block, key) if isinstance(key, str) else key
         if getattr(found, "ctype", None) is not pyo.Var or root_of(found) is not root_of(block):
             raise InputError(f"variable_bounds names {key}, which is no Var of the model. {form}")
         try:
             low, high = (end if s is None else float(s) for s, end in zip(pair, _OPEN, strict=True))
+            if not low <= high:
+                raise ValueError("the bounds are crossed, or NaN")
         except (TypeError, ValueError) as error:
             raise InputError(f"variable_bounds gives {pair!r} for {key}. {form}") from error
         for variable in found.values() if found.is_indexed() else [found]:
@@ -241,6 +268,16 @@ def _in_declared_order(variables: ComponentSet, block: Any) -> list[Any]:
     return list(ordered)
 
 
+def _check_used(objective: Any, costs: list[Entry], used: ComponentSet) -> None:
+    in_use = {id(entry.parent_component()) for entry in used}
+    idle = {id(e.component): e.component.name for e in costs if id(e.component) not in in_use}
+    if idle:
+        raise InputError(
+            f"The objective {objective.name} never uses {listing(idle.values())}. Name this model's own cost "
+            "Param. A Param that was initialised from it is a frozen copy: make that an Expression instead."
+        )
+
+
 def extract(block: Any, cost: Any, variable_bounds: Any = None) -> LowerLevel:
     """Read ``block``, whose objective is affine in ``cost``."""
     objective = only_objective(block)
@@ -249,21 +286,15 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None) -> LowerLevel:
         raise InputError("cost= names nothing. Name the mutable Param that holds the costs, or their Vars.")
     reader = _Reader(costs)
     constraints = list(block.component_data_objects(pyo.Constraint, active=True))
-    used = reader.scan(objective.expr, f"the objective {objective.name}", is_objective=True)
     for constraint in constraints:
         reader.scan(constraint.expr, f"the constraint {constraint.name}")
+    used = reader.costs_in(objective.expr)
+    _check_used(objective, costs, used)
+    reader.scan(objective.expr, f"the objective {objective.name}", is_objective=True)
     variables = _in_declared_order(reader.variables, block)
     caps = _caps(block, variable_bounds)
     declared = tuple(_variable(variable, caps.get(variable, _OPEN), reader) for variable in variables)
     position = ComponentMap((variable, j) for j, variable in enumerate(variables))
-
-    in_use = {id(entry.parent_component()) for entry in used}
-    idle = {id(e.component): e.component.name for e in costs if id(e.component) not in in_use}
-    if idle:
-        raise InputError(
-            f"The objective {objective.name} never uses {listing(idle.values())}. Name this model's own cost "
-            "Param. A Param that was initialised from it is a frozen copy: make that an Expression instead."
-        )
     usage, known = _objective(objective, costs, used, position)
     rows = tuple(row for constraint in constraints if (row := _row(constraint, position)) is not None)
     columns = columns_of(costs)
