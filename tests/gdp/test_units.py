@@ -1,0 +1,52 @@
+"""Units change no decision, on any solver."""
+
+import pyomo.environ as pyo
+import pytest
+from helpers import PROVED, SOLVERS, choice, exact, history, require, solve_by_hand
+
+import pyomo_spo as spo
+
+UNITS = [(1e6, 1e-6), (1e-6, 1e6), (1e-6, 1e-6)]
+
+
+@pytest.fixture(scope="module")
+def grid():
+    model, data = spo.library.grid_shortest_path(3), spo.library.grid_data(6, features=1, noise=0.5, test_samples=0)
+    problem = spo.Problem(model, cost=model.cost)
+    return model, problem, data, spo.fit(problem, data.features, data.observed).regret
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(("feature_unit", "cost_unit"), UNITS)
+def test_the_grid_in_extreme_units(grid, solver, feature_unit, cost_unit):
+    require(solver)
+    lower, problem, data, expected = grid
+    features = data.features * feature_unit
+    model = exact(lower, features, data.observed * cost_unit, problem=problem)
+    result = spo.solve(model, solver=solver)
+    assert result.status in PROVED
+    assert result.blocks["spo"].regret / cost_unit == pytest.approx(expected)
+    predicted = solve_by_hand(model, solver).spo.predictor().predict(features)
+    assert problem.regret(predicted, data.observed).mean() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("feature_unit", "cost_unit"), [*UNITS, (1e-9, 1e9), (1e9, 1e-9)])
+def test_the_tree_and_fit_in_extreme_units(feature_unit, cost_unit):
+    model, (features, observed) = choice(), history()
+    problem = spo.Problem(model, cost=model.price)
+    expected = spo.fit(problem, features, observed).regret
+    features, observed = features * feature_unit, observed * cost_unit
+    assert spo.fit(problem, features, observed).regret / cost_unit == pytest.approx(expected)
+    result = spo.solve(exact(model, features, observed, formulation="tree"))
+    assert result.blocks["spo"].regret / cost_unit == pytest.approx(expected)
+
+
+def test_huge_weights_are_loaded_and_obey_a_row_added_later():
+    features, observed = history()
+    model = exact(choice(), features, observed * 1e7)
+    theta = model.spo.theta
+    coef = spo.solve(model).blocks["spo"].predictor.coef
+    assert [weight.value for weight in theta.values()] == pytest.approx(coef.ravel())
+    model.flat = pyo.Constraint(["b", "c"], rule=lambda _, cost: theta[cost, 0] == theta["a", 0])
+    constant = observed.mean(axis=0).min() - observed.min(axis=1).mean()
+    assert spo.solve(model).blocks["spo"].regret == pytest.approx(1e7 * constant)

@@ -1,0 +1,72 @@
+"""What several test files need: small models, solver checks, and a model's state."""
+
+import io
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+import pyomo_spo as spo
+from pyomo_spo.solvers import find_solver
+
+PROVED = ("optimal", "optimal_within_margin")
+SOLVERS = {"highs": "highs", "scip": "scip_direct", "cbc": "cbc", "glpk": "glpk", "gurobi": "gurobi_direct"}
+"""The package's name for each solver, and Pyomo's."""
+
+
+def require(solver):
+    try:
+        find_solver(solver)
+    except spo.SPOError:
+        pytest.skip(f"{solver} is not installed")
+
+
+def state(model):
+    """Everything that Pyomo can print about ``model``."""
+    text = io.StringIO()
+    model.pprint(ostream=text)
+    return text.getvalue()
+
+
+def fill_choice(block, labels="abc"):
+    """Make ``block`` choose the cheapest of ``labels``."""
+    block.options = pyo.Set(initialize=list(labels))
+    block.price = pyo.Param(block.options, mutable=True)
+    block.x = pyo.Var(block.options, within=pyo.NonNegativeReals)
+    block.one = pyo.Constraint(expr=sum(block.x.values()) == 1)
+    block.total = pyo.Objective(expr=sum(block.price[i] * block.x[i] for i in block.options))
+    return block
+
+
+def choice(labels="abc"):
+    return fill_choice(pyo.ConcreteModel(), labels)
+
+
+def switch():
+    """Minimise c·x with x in {0, 1}."""
+    m = pyo.ConcreteModel()
+    m.c = pyo.Param(mutable=True)
+    m.x = pyo.Var(within=pyo.Binary)
+    m.total = pyo.Objective(expr=m.c * m.x)
+    return m
+
+
+def history(samples=7, seed=3):
+    """Features and costs for ``choice()`` that no linear predictor gets all right."""
+    rng = np.random.default_rng(seed)
+    return rng.integers(-4, 5, (samples, 1)).astype(float), rng.integers(1, 10, (samples, 3)).astype(float)
+
+
+def exact(model, features, observed, **options):
+    """A transformed copy of ``model``, whose cost is ``price`` unless the options say otherwise."""
+    if "cost" not in options and "problem" not in options:
+        options["cost"] = model.price
+    return pyo.TransformationFactory("spo.exact").create_using(model, features=features, observed=observed, **options)
+
+
+def solve_by_hand(model, solver="highs", relaxation="bigm"):
+    """Relax and solve with nothing but Pyomo."""
+    options = {"solver": pyo.SolverFactory("highs"), "threads": 1} if relaxation == "mbigm" else {}
+    pyo.TransformationFactory(f"gdp.{relaxation}").apply_to(model, **options)
+    pyo.assert_optimal_termination(pyo.SolverFactory(SOLVERS[solver]).solve(model))
+    return model
