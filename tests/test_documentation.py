@@ -1,0 +1,74 @@
+"""Whatever the README, the docs, the docstrings and the examples show, runs."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import pyomo_spo as spo
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def snippets(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
+def test_the_snippets_of_a_page_run_in_order(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for snippet in snippets(page):
+        exec(compile(snippet, page.name, "exec"), names)
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\(([\w./-]+)[#)]", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_examples_in_docstrings():
+    modules = [importlib.import_module(found.name) for found in pkgutil.walk_packages(spo.__path__, "pyomo_spo.")]
+    results = [doctest.testmod(module) for module in modules]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
+
+
+@pytest.fixture
+def run_example(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_quickstart(run_example):
+    output = run_example("quickstart.py")
+    assert re.search(r"status +optimal", output)
+    assert re.search(r"least squares +3\.286%.*\nexact +0\.00", output)
+
+
+def test_energy_scheduling_on_generated_prices(run_example):
+    output = run_example("energy_scheduling.py", "--days", 3)
+    assert "prices are generated" in output
+    assert "task 1 on machine 0" in output
+
+
+def test_energy_scheduling_on_real_prices(run_example, data_dir):
+    output = run_example("energy_scheduling.py", data_dir / "semo_prices.csv", "--days", 20)
+    assert re.search(r"status +optimal", output)
+    assert "1123.8639 (least squares: 2057.00)" in output
+
+
+def test_energy_scheduling_reports_a_missing_file(run_example, tmp_path):
+    with pytest.raises(SystemExit, match=r"absent\.csv"):
+        run_example("energy_scheduling.py", tmp_path / "absent.csv")
