@@ -96,7 +96,7 @@ def test_wrong_paths_and_kinds_are_refused(tmp_path):
     with pytest.raises(spo.SPOError, match=r"holds a 'predictor'.*argmin"):
         spo.Problem(model, cost=model.price, argmin=FIXTURES / "predictor_v1.json")
     for call in (spo.load, predictor.save):
-        with pytest.raises(spo.SPOError, match="NoneType. Pass the path"):
+        with pytest.raises(spo.SPOError, match=r"NoneType\. Pass the path"):
             call(None)
 
 

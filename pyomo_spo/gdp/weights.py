@@ -157,9 +157,9 @@ def add_weights(block: Any, setting: Setting) -> None:
         (None, None) if free else (-size * block.reach, size * block.reach)
         for size, free in zip(block._extent.tolist(), extreme, strict=True)
     ]
-    for weight, bounds, linked in zip(weights, defaults, coordinates.reduction.any(axis=0), strict=True):
+    for weight, bounds, column in zip(weights, defaults, coordinates.reduction.T, strict=True):
         weight.bounds = bounds
-        if not linked:
+        if not column.any():
             weight.set_value(0.0)
     block._default_bounds, block._has_huge_weights = defaults, bool((natural > _BOUNDED_RANGE).any())
 

@@ -151,7 +151,7 @@ def _row(constraint: Any, position: ComponentMap) -> Row | None:
     low, high = (None if side is None else side - constant for side in (low, high))
     if terms:
         return None if low is None and high is None else Row(constraint.name, terms, low, high)
-    if max(low or 0, -(high or 0)) > _CONSTANT_ROW_TOLERANCE * max(1, abs(constant)):
+    if float(max(low or 0, -(high or 0))) > _CONSTANT_ROW_TOLERANCE * max(1.0, abs(float(constant))):
         raise InputError(
             f"The lower level is infeasible: the constraint {constraint.name} has no free variable and does "
             "not hold. Check its Params and the values of its fixed variables."

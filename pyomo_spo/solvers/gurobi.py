@@ -68,10 +68,8 @@ def _answer(model: Any, columns: Any) -> Answer:
     status = _name_of(model.Status, GRB.Status)
     stop = _STOPS.get(status, "error")
     point = np.array(columns.X) if model.SolCount else None
-    if model.IsMIP:
-        bound = getattr(model, "ObjBound", -math.inf)
-    else:
-        bound = model.ObjVal if stop == "optimal" else -math.inf
+    linear_bound = model.ObjVal if stop == "optimal" else -math.inf
+    bound = getattr(model, "ObjBound", -math.inf) if model.IsMIP else linear_bound
     return Answer(stop, status, point, bound if abs(bound) < GRB.INFINITY else -math.inf)
 
 

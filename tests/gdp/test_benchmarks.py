@@ -1,14 +1,16 @@
 """The plain big-M model reproduces optima that a separate prototype proved."""
 
 import pytest
-
-import pyomo_spo as spo
 from helpers import PROVED, exact
 
+import pyomo_spo as spo
 
-@pytest.mark.parametrize(("degree", "noise", "percent"), [(2, 0, 0.0045), (5, 0.25, 0.0093)])
-def test_the_3x3_grid_with_50_samples(degree, noise, percent):
-    grid, data = spo.library.grid_shortest_path(3), spo.library.grid_data(50, degree=degree, noise=noise)
+
+@pytest.mark.parametrize(
+    ("samples", "degree", "noise", "percent"), [(30, 1, 0.25, 0.4867), (50, 2, 0, 0.0045), (50, 5, 0.25, 0.0093)]
+)
+def test_the_3x3_grid(samples, degree, noise, percent):
+    grid, data = spo.library.grid_shortest_path(3), spo.library.grid_data(samples, degree=degree, noise=noise)
     problem = spo.Problem(grid, cost=grid.cost)
     result = spo.solve(exact(grid, data.features, data.observed, problem=problem))
     assert result.status in PROVED

@@ -50,3 +50,12 @@ def test_huge_weights_are_loaded_and_obey_a_row_added_later():
     model.flat = pyo.Constraint(["b", "c"], rule=lambda _, cost: theta[cost, 0] == theta["a", 0])
     constant = observed.mean(axis=0).min() - observed.min(axis=1).mean()
     assert spo.solve(model).blocks["spo"].regret == pytest.approx(1e7 * constant)
+
+
+def test_glpk_finds_tiny_weights_on_many_features(grid):
+    require("glpk")
+    lower, problem, _, _ = grid
+    data = spo.library.grid_data(10, degree=2)
+    features = data.features * 1e6
+    predictor = solve_by_hand(exact(lower, features, data.observed * 1e-6, problem=problem), "glpk").spo.predictor()
+    assert problem.regret(predictor.predict(features), data.observed).max() == 0
