@@ -7,16 +7,20 @@ These are linear in a *point* of q coordinates, which in turn is linear in the u
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from pyomo_spo.problem.rational import rational
 from pyomo_spo.problem.table import DecisionTable, PartTable
 from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.samples import Samples
 from pyomo_spo.tables import Array
-from pyomo_spo.whitening import independent_columns, whiten
+from pyomo_spo.whitening import Basis, independent_columns, rescale, whiten
+
+_exact = np.frompyfunc(rational, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,12 @@ class Span:
         basis = np.where(abs(basis - whole) < costs * ROUNDING, whole, basis)
         return cls(pivots, scale[pivots], basis * scale)
 
+    @classmethod
+    def whole(cls, scale: Array) -> Span:
+        """Every cost, each with the typical size of its usage in ``scale``."""
+        scale = np.where(scale > 0, scale, scale.max(initial=0.0) or 1.0)
+        return cls(np.arange(len(scale)), scale, np.diag(scale))
+
     def project(self, usage: Array) -> Array:
         """(..., r) for ``usage`` (..., d)."""
         return usage[..., self.pivots] / self.scale
@@ -67,8 +77,6 @@ class Coordinates(ABC):
     size: int
     error: Array
     """(N,) bound on the rounding error in the norm of ``rows``, per unit of a direction's 1-norm."""
-    kept: Array
-    """The feature columns, intercepts last, on which the others depend."""
 
     def __init__(self, samples: Samples, span: Span) -> None:
         self.samples, self.span = samples, span
@@ -93,6 +101,17 @@ class Coordinates(ABC):
     def lift(self, point: Array) -> Array:
         """Weights that decide as ``point`` does."""
 
+    @abstractmethod
+    def exact_row(self, sample: int, usage: Array) -> Array:
+        """In Fractions and from the data itself, a row for ``usage`` (d,), in some basis that all rows share.
+
+        With aligned coordinates that basis has the same axes as the point.
+        """
+
+    @abstractmethod
+    def rank_bound(self, samples: int, directions: int) -> int:
+        """The largest rank of rows for this many samples, and directions of this rank."""
+
     @cached_property
     def reduction(self) -> Array:
         """``reduce`` as a (q, weights) matrix."""
@@ -103,16 +122,16 @@ class Coordinates(ABC):
 class _PerCost(Coordinates):
     """Each cost has its own weights: a point is an (r, p̃) matrix on whitened features."""
 
-    def __init__(self, samples: Samples, span: Span) -> None:
+    def __init__(self, samples: Samples, span: Span, condition: Callable[[Array, Array], Basis]) -> None:
         super().__init__(samples, span)
         raw = samples.features
         self.centre = np.median(raw, axis=0) if samples.intercepts else np.zeros(raw.shape[1])
         ones = np.ones((len(raw), min(samples.intercepts, 1)))
         centred = np.hstack([raw - self.centre, ones])
-        self.basis = whiten(centred, np.hstack([abs(raw), ones]))
+        self.basis = condition(centred, np.hstack([abs(raw), ones]))
         self.features = centred @ self.basis.back
         self.shape = (len(span.pivots), self.features.shape[1])
-        self.size, self.kept = self.shape[0] * self.shape[1], self.basis.kept
+        self.size = self.shape[0] * self.shape[1]
         self.error = ROUNDING * np.linalg.norm(abs(centred) @ abs(self.basis.back), axis=1)
 
     def costs(self, point: Array) -> Array:
@@ -137,16 +156,24 @@ class _PerCost(Coordinates):
             return coef.ravel()
         return np.r_[coef[:, :-1].ravel(), coef[:, -1] - coef[:, :-1] @ self.centre]
 
+    def exact_row(self, sample: int, usage: Array) -> Array:
+        centred = _exact(self.samples.features[sample]) - _exact(self.centre)
+        return np.outer(usage[self.span.pivots], np.r_[centred, 1][self.basis.kept]).ravel()
+
+    def rank_bound(self, samples: int, directions: int) -> int:
+        return min(samples, self.shape[1]) * directions
+
 
 class _Shared(Coordinates):
     """All costs share the weights: each sample has an (r, q) matrix of its own."""
 
-    def __init__(self, samples: Samples, span: Span) -> None:
+    def __init__(self, samples: Samples, span: Span, condition: Callable[[Array, Array], Basis]) -> None:
         super().__init__(samples, span)
         raw = samples.features
         count, costs, width = raw.shape
         # owners[i, j] is 1 where cost i takes intercept j.
         owners = np.eye(costs) if samples.intercepts > 1 else np.ones((costs, samples.intercepts))
+        self.owners = owners.astype(int)
         self.centre = np.zeros((samples.intercepts, width))
         for j, owned in enumerate(owners.T):
             self.centre[j] = np.median(raw[:, owned > 0], axis=(0, 1))
@@ -156,9 +183,9 @@ class _Shared(Coordinates):
         magnitude = abs(span.basis) @ np.concatenate([abs(raw), ones], axis=2)
         reduced[abs(reduced) <= ROUNDING * magnitude] = 0.0
         stacked = (-1, width + samples.intercepts)
-        self.basis = whiten(reduced.reshape(stacked), magnitude.reshape(stacked))
+        self.basis = condition(reduced.reshape(stacked), magnitude.reshape(stacked))
         self.maps = reduced @ self.basis.back
-        self.size, self.kept = self.maps.shape[2], self.basis.kept
+        self.size = self.maps.shape[2]
         self.flat = self.maps.reshape(count * len(span.pivots), self.size)
         sizes = np.linalg.norm(abs(span.basis) @ abs(centred) @ abs(self.basis.back), axis=2)
         self.error = ROUNDING * sizes.max(axis=1, initial=0.0)
@@ -184,7 +211,18 @@ class _Shared(Coordinates):
         coef, intercept = self.samples.split(self.basis.back @ point)
         return np.r_[coef, intercept - self.centre @ coef]
 
+    def exact_row(self, sample: int, usage: Array) -> Array:
+        used = np.flatnonzero(usage)
+        totals = usage[used] @ self.owners[used].astype(object)
+        sums = usage[used] @ _exact(self.samples.features[sample, used]) - totals @ _exact(self.centre)
+        return np.r_[sums, totals][self.basis.kept]
 
-def coordinates_for(samples: Samples, span: Span) -> Coordinates:
-    """The coordinates that suit the shape of the features."""
-    return (_Shared if samples.shared else _PerCost)(samples, span)
+    def rank_bound(self, samples: int, directions: int) -> int:
+        return min(samples * directions, self.size)
+
+
+def coordinates_for(samples: Samples, span: Span, *, aligned: bool = False) -> Coordinates:
+    """The coordinates that suit the features' shape. If ``aligned``, each weight of ``coef`` keeps an axis."""
+    if aligned and not samples.shared:
+        span = Span.whole(abs(span.basis).max(axis=0, initial=0.0))
+    return (_Shared if samples.shared else _PerCost)(samples, span, rescale if aligned else whiten)

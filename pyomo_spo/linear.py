@@ -29,6 +29,11 @@ def _floats(values: ArrayLike, count: int) -> Array:
 
 
 def _compressed(vectors: Array | sparse.sparray) -> tuple[int, Array, Array, Array]:
+    if isinstance(vectors, np.ndarray):
+        # Several times quicker than building a sparse array, which matters in inner loops.
+        owners, places = np.nonzero(vectors)
+        starts = np.searchsorted(owners, np.arange(len(vectors)))
+        return len(places), starts.astype(np.int32), places.astype(np.int32), vectors[owners, places].astype(float)
     packed = sparse.csr_array(vectors)
     starts, places = packed.indptr[:-1].astype(np.int32), packed.indices.astype(np.int32)
     return packed.nnz, starts, places, packed.data.astype(float)
@@ -73,6 +78,21 @@ class LinearModel:
         """Append ``rows``, (count, columns)."""
         count = rows.shape[0]
         self.highs.addRows(count, _floats(lower, count), _floats(upper, count), *_compressed(rows))
+
+    def add_columns(self, columns: Array, lower: ArrayLike, upper: ArrayLike, cost: ArrayLike) -> None:
+        """Append ``columns``, (count, rows)."""
+        count = len(columns)
+        sides = _floats(lower, count), _floats(upper, count)
+        self.highs.addCols(count, _floats(cost, count), *sides, *_compressed(columns))
+
+    def delete_rows(self, rows: Array) -> None:
+        """Remove ``rows``, given in ascending order."""
+        self.highs.deleteRows(len(rows), rows.astype(np.int32))
+
+    @property
+    def pivots(self) -> int:
+        """The simplex iterations of the last solve."""
+        return int(self.highs.getInfoValue("simplex_iteration_count")[1])
 
     def solve(self, seconds: float = math.inf) -> str:
         """Solve from the last basis. Says "optimal", "infeasible", "unbounded", "time_limit" or "error"."""

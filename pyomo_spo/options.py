@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -27,6 +27,13 @@ def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} is {value!r}. Pass True or False.")
     return bool(value)
+
+
+def whole(name: str, value: object, kind: str, suits: Callable[[int], bool]) -> int:
+    """``value`` as an int, if it ``suits``; ``kind`` says in words which do."""
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or not suits(int(value)):
+        raise InputError(f"{name} is {value!r}. Pass a whole number {kind}.")
+    return int(value)
 
 
 def one_of(name: str, value: object, allowed: Collection[str]) -> str:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from pyomo_spo.predictor import Predictor
 
+# Sums of the same regrets in another order differ by less than this share.
+_ROUNDING_GAP = 1e-9
 _MEANING = {
     "optimal": "no linear predictor does better",
     "optimal_within_margin": "proved only among predictors in the box that separate decisions by the margin",
@@ -28,10 +30,15 @@ def relative_gap(value: float, bound: float) -> float:
     return abs(value - bound) / abs(value) if value else math.inf
 
 
+def closes(value: float, bound: float, gap: float) -> bool:
+    """Whether ``bound`` is within the relative ``gap`` of ``value``, or within rounding of it."""
+    return relative_gap(value, bound) <= max(gap, _ROUNDING_GAP)
+
+
 def _report(status: str, message: str, figures: Mapping[str, float | None], gap: float | None) -> list[str]:
     lines = [f"{'status':<18}{status} ({_MEANING[status]})"]
     lines += [f"{name:<18}{value:.8g}" for name, value in figures.items() if value is not None]
-    lines += [] if gap is None else [f"{'gap':<18}{gap:.2%}"]
+    lines += [] if gap is None else [f"{'gap':<18}{gap:.2%} (over all linear predictors)"]
     return lines + [f"{'note':<18}{message}"] * bool(message)
 
 

@@ -93,6 +93,7 @@ def build_block(setting: Setting, formulation: str, clock: Clock) -> Any:
     """A block that belongs to no model yet, so that a failure leaves the user's as it was."""
     check, add = FORMULATIONS[formulation]
     check(setting)
+    begun = clock.elapsed
     block = TrainingBlock(concrete=True)  # type: ignore[name-defined]  # noqa: F821
     block._setting, block._formulation = setting, formulation
     add_weights(block, setting)
@@ -104,6 +105,7 @@ def build_block(setting: Setting, formulation: str, clock: Clock) -> Any:
     mistakes = [regret for regret, _ in terms if regret] or [1.0]
     block._regret_unit = max(float(np.quantile(mistakes, _SMALL_MISTAKES)), _ROUNDING_OF_REGRET * max(mistakes)) / count
     block.objective = pyo.Objective(expr=block.regret / block._regret_unit)
+    block._build_seconds = clock.elapsed - begun
     return block
 
 

@@ -14,7 +14,8 @@ from pyomo_spo.gdp.disjunctions import Option
 from pyomo_spo.linear import LinearModel
 from pyomo_spo.solvers import Indicator, Solver
 
-RELAXATIONS = ("bigm", "hull", "mbigm", "indicator")
+RELAXATIONS = {"bigm": 8, "hull": 60, "mbigm": 40, "indicator": 8}
+"""How many times as long as building a block it takes to relax it and hand it to a solver a few times."""
 
 
 def check_relaxation(relaxation: object, solver: Solver) -> str:

@@ -9,6 +9,7 @@ margin, so exact ties stay feasible.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,7 @@ def _route(block: Any, key: tuple[int, int], diagram: Diagram, holds: list[Any])
         block.routing.add(false <= 1 - holds[node.test])
         inflow[node.if_true].append(true)
         inflow[node.if_false].append(false)
+    block._routes.append((key, diagram, holds))
     return {~leaf: sum(flows) for leaf, flows in inflow.items()}
 
 
@@ -66,6 +68,7 @@ def add_tree(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int,
     """Add the disjunctions and ``decision``; return, by (sample, part, decision), what is 1 where it is taken."""
     samples, names = setting.samples, setting.problem.variables
     block.flow = pyo.Var(pyo.Any, dense=False, bounds=(0, 1))
+    block._routes = []
     block.routing = pyo.ConstraintList()
     block.decision = pyo.Var(range(len(samples)), names)
     block.decided = pyo.ConstraintList()
@@ -94,3 +97,17 @@ def add_tree(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int,
                 decision.bounds = min(values), max(values)
                 block.decided.add(decision == sum(values[k] * flow for k, flow in leaves.items() if values[k]))
     return taken
+
+
+def follow_flow(block: Any) -> Iterator[tuple[Any, float]]:
+    """Each flow and decision variable, with the value that the indicators give it."""
+    names, parts = block._setting.problem.variables, block._setting.problem._table.parts
+    for (sample, number), diagram, holds in block._routes:
+        reached = diagram.root
+        for position, node in enumerate(diagram.nodes):
+            side = int(pyo.value(holds[node.test])) if position == reached else None
+            yield from ((block.flow[sample, number, position, way], int(way == side)) for way in (0, 1))
+            if side is not None:
+                reached = node.if_true if side else node.if_false
+        for variable, value in zip(parts[number].variables, parts[number].decisions[~reached].tolist(), strict=True):
+            yield block.decision[sample, names[variable]], value

@@ -14,7 +14,7 @@ from pyomo.gdp import Disjunct
 from pyomo_spo.clock import Clock
 from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.block import training_blocks
-from pyomo_spo.gdp.disjunctions import Option
+from pyomo_spo.gdp.placement import BARELY, indicator_values
 from pyomo_spo.gdp.relaxation import relax
 from pyomo_spo.gdp.weights import refit_box, solved_weights, weight_vars
 from pyomo_spo.solvers import Outcome, Solver
@@ -22,8 +22,6 @@ from pyomo_spo.tables import Array
 
 # No normalised row falls this low on the box, so with this margin no disjunct restricts the point.
 _SLACK_MARGIN = -2.0
-# A strict row counts as holding at a given point from this share of the margin on.
-_BARELY = 1e-4
 # Objectives that differ by less than this share are the same.
 _SAME = 1e-9
 
@@ -52,12 +50,6 @@ def _set(params: Sequence[Any], values: Sequence[float]) -> Iterator[None]:
             param.set_value(value)
 
 
-def _choose(sides: list[Option], position: Array, margin: float) -> Option:
-    """The first side that holds at ``position``, or else the one that comes nearest."""
-    slack = [min((side.rows @ position).min(initial=1.0) - margin * side.strict, 0.0) for side in sides]
-    return sides[int(np.argmax(slack))]
-
-
 def _position(block: Any, weights: Array) -> Array:
     """``(scaled, unit)`` for ``weights``, as far out in the box as their decisions allow."""
     setting, radius = block._setting, pyo.value(block.radius)
@@ -74,6 +66,7 @@ class SingleLevel:
         self.model, self.solver, self.gap, self.clock = model, solver, gap, clock
         self.blocks = training_blocks(model)
         for block in self.blocks:
+            block._holding = None
             refit_box(block)
         self.objective = next(model.component_data_objects(pyo.Objective, active=True))
         self.sense = int(self.objective.sense)
@@ -83,7 +76,8 @@ class SingleLevel:
         self.value = math.inf
         self.start: list[float | None] | None = None
 
-    def _values(self) -> list[float | None]:
+    def values(self) -> list[float | None]:
+        """The values now in the model."""
         return [variable.value for variable in self.variables]
 
     def load(self, values: Sequence[float | None]) -> None:
@@ -112,7 +106,7 @@ class SingleLevel:
             return False
         value = self.sense * outcome.objective
         if value <= self.value + _SAME * abs(value):
-            self.value, self.best = value, self._values()
+            self.value, self.best = value, self.values()
         return True
 
     def _complete(self, positions: Sequence[Array], share: float, *, pinned: bool = False) -> bool:
@@ -122,9 +116,7 @@ class SingleLevel:
         """
         pairs: list[tuple[Any, float]] = []
         for block, position in zip(self.blocks, positions, strict=True):
-            for sides in block._options:
-                chosen = _choose(sides, position, share * block._setting.margin)
-                pairs += [(side.disjunct.binary_indicator_var, int(side is chosen)) for side in sides]
+            pairs += indicator_values(block, position, max(share * block._setting.margin, BARELY))
             if pinned:
                 if abs(position).max() > 1:
                     return False
@@ -136,15 +128,16 @@ class SingleLevel:
             raise KeyboardInterrupt
         return self._keep(outcome)
 
-    def offer(self, weights: Sequence[Array]) -> None:
+    def offer(self, weights: Sequence[Array]) -> bool:
         """Make a solution and a warm start out of ``weights``, one vector a block, if the user's rows allow."""
         positions = [_position(block, w) for block, w in zip(self.blocks, weights, strict=True)]
-        if not self._complete(positions, _BARELY):
-            self._complete(positions, _BARELY, pinned=True)
+        if not self._complete(positions, 0.0):
+            self._complete(positions, 0.0, pinned=True)
             nowhere = [np.r_[0 * position[:-1], position[-1]] for position in positions]
             if not (self._complete(positions, 1.0) or self._complete(nowhere, 1.0)):
-                return
-        self.start = self._values()
+                return False
+        self.start = self.values()
+        return True
 
     def solve(self, share: float) -> Outcome:
         """Run the solver for ``share`` of the time left. A solution that fails its check is an error."""
@@ -159,7 +152,7 @@ class SingleLevel:
         positions = [np.array([*(s.value for s in b.scaled.values()), b.unit.value or 0.0]) for b in self.blocks]
         slack = any(b._claimed_regret() > b._setting.regret(solved_weights(b)) * (1 + _SAME) for b in self.blocks)
         if outcome.stop != "interrupted" and (slack or not sound):
-            self._complete(positions, _BARELY, pinned=True)
+            self._complete(positions, 0.0, pinned=True)
         if sound or self.value <= self.sense * outcome.objective:
             return outcome
         return Outcome("error", None, -self.sense * math.inf, "The solver's solution failed recomputation.")
@@ -175,13 +168,19 @@ class SingleLevel:
         with _fixed((y, y.value) for y in binaries), _set([block.tie_margin for block in trees], margins):
             self._keep(self._run(0.5))
 
-    def solve_unrestricted(self, share: float) -> Outcome:
-        """Solve with no box and with the disjuncts' rows slack, which bounds the objective for every predictor."""
+    def solve_unrestricted(self, share: float, regrets: Sequence[float]) -> Outcome:
+        """Solve with no box and with the disjuncts' rows slack, which bounds the objective for every predictor.
+
+        ``regrets`` are proven lower bounds on the blocks' regret.
+        """
         margins = [param for block in self.blocks for param in (block.margin, block.tie_margin)]
         with ExitStack() as stack:
             stack.enter_context(_set(margins, [_SLACK_MARGIN] * len(margins)))
             stack.enter_context(_set([block.reach for block in self.blocks], [math.inf] * len(self.blocks)))
-            for block in self.blocks:
+            for block, least in zip(self.blocks, regrets, strict=True):
+                if block._options and least:
+                    block.proven = pyo.Constraint(expr=block.regret / block._regret_unit >= least / block._regret_unit)
+                    stack.callback(block.del_component, "proven")
                 block.link.deactivate()
                 stack.callback(block.link.activate)
             return self._run(share)

@@ -3,31 +3,39 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 from pyomo.gdp import Disjunct
+from threadpoolctl import threadpool_limits
 
 from pyomo_spo import options
 from pyomo_spo.baselines.least_squares import least_squares
 from pyomo_spo.clock import Clock
-from pyomo_spo.errors import InputError
+from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.block import training_blocks
-from pyomo_spo.gdp.relaxation import check_relaxation
+from pyomo_spo.gdp.placement import is_feasible, place
+from pyomo_spo.gdp.relaxation import RELAXATIONS, check_relaxation
 from pyomo_spo.gdp.weights import refit_box, solved_weights
-from pyomo_spo.result import BlockResult, SolveResult, relative_gap
+from pyomo_spo.result import BlockResult, SolveResult, closes
 from pyomo_spo.solvers import Outcome, find_solver
 from pyomo_spo.tables import listing
 from pyomo_spo.training.single_level import SingleLevel
+from pyomo_spo.training.strengthening import add_cuts, limits_of
+from pyomo_spo.training.tuned import Settings, Trained, train
 
-# The share of the remaining time for the MILP; the rest verifies its solution.
-_MILP_SHARE = 0.95
+# Shares of the time that is left. The tuned path ignores the user's rows, so it gets little where there are any.
+_PLAIN_SHARE, _START_SHARE, _CUT_SHARE, _UNRESTRICTED_SHARE, _MILP_SHARE = 0.6, 0.15, 0.1, 0.1, 0.92
+# With a solution in hand, "infeasible" says only that none clears the margin.
 _STATUS = {
     "optimal": "optimal_within_margin",
+    "infeasible": "optimal_within_margin",
     "time_limit": "time_limit",
     "interrupted": "interrupted",
 }
+_STATUS_WITHOUT_SOLUTION = {"infeasible": "infeasible", "error": "solver_error"}
 
 
 def _check_model(model: Any) -> list[Any]:
@@ -46,11 +54,15 @@ def _check_model(model: Any) -> list[Any]:
     return blocks
 
 
+def _variables(model: Any) -> list[Any]:
+    return list(model.component_data_objects((pyo.Var, pyo.BooleanVar), descend_into=(pyo.Block, Disjunct)))
+
+
 def _copy_values(model: Any, copies: dict[Any, Any]) -> None:
     for block in training_blocks(model):
         block._holding = copies[id(block)]._holding
         refit_box(block)
-    for variable in model.component_data_objects((pyo.Var, pyo.BooleanVar), descend_into=(pyo.Block, Disjunct)):
+    for variable in _variables(model):
         copy = copies.get(id(variable), variable)
         if variable.fixed:
             continue
@@ -60,18 +72,50 @@ def _copy_values(model: Any, copies: dict[Any, Any]) -> None:
             variable.set_value(binary.value > 0.5)
 
 
-def _optimise(work: SingleLevel) -> tuple[Outcome, float]:
-    """The MILP's outcome, and a bound (of the minimisation) that holds for every predictor."""
-    bound = -math.inf
+def _is_plain(model: Any, blocks: list[Any], objective: Any) -> bool:
+    """Whether the model asks for nothing but one block's least regret."""
+    rows = model.component_objects(pyo.Constraint, active=True)
+    return objective is blocks[0].objective and all(row.parent_block() is blocks[0] for row in rows)
+
+
+def _placed_value(model: Any, blocks: list[Any], objective: Any, trained: list[Trained]) -> float:
+    """The minimised objective at the ``trained`` weights, if the model allows them; the model stays as it was."""
+    saved = [(v, v.value) for v in _variables(model) if v.ctype is pyo.Var and not v.fixed]
+    boxes = [block._holding for block in blocks]
     try:
-        work.offer([least_squares(block._setting.samples) for block in work.blocks])
-        free = work.solve_unrestricted(0.2)
-        if free.stop in ("infeasible", "interrupted"):
-            return free, math.inf if free.stop == "infeasible" else bound
-        bound = work.sense * free.bound
-        values = work._values()
-        outcome = work.solve(_MILP_SHARE)
-        if outcome.stop == "infeasible" and free.objective is not None:
+        agrees = [place(block, own.weights) for block, own in zip(blocks, trained, strict=True)]
+        if not (all(agrees) and is_feasible(model, blocks)):
+            return math.inf
+        for block in blocks:
+            block.predictor()
+        value = objective(exception=False)
+        return math.inf if value is None else int(objective.sense) * float(value)
+    except SolutionError:
+        return math.inf
+    finally:
+        for block, holding in zip(blocks, boxes, strict=True):
+            block._holding = holding
+            refit_box(block)
+        for variable, before in saved:
+            variable.set_value(before, skip_validation=True)
+
+
+def _optimise(work: SingleLevel, trained: list[Trained], bound: float) -> tuple[Outcome, float]:
+    """The MILP's outcome, and ``bound``, improved: a bound on the minimisation that holds for every predictor."""
+    try:
+        if not work.offer([own.weights for own in trained]):
+            work.offer([least_squares(b._setting.samples, limits=limits_of(b)) for b in work.blocks])
+        free = work.solve_unrestricted(_UNRESTRICTED_SHARE, [own.bound for own in trained])
+        if free.stop == "interrupted":
+            return free, bound
+        if free.stop == "infeasible" and work.best is None:
+            return free, math.inf
+        if free.stop != "infeasible":
+            bound = max(bound, work.sense * free.bound)
+        values, outcome = work.values(), replace(free, stop="optimal", bound=work.sense * bound)
+        if work.best is None or not closes(work.value, min(bound, work.value), work.gap):
+            outcome = work.solve(_MILP_SHARE)
+        if outcome.stop == "infeasible" and free.objective is not None and work.best is None:
             # The user's rows may ask for weights outside the box that the data suggested.
             work.load(values)
             if work.widen_boxes():
@@ -107,20 +151,45 @@ def solve(
     gap = options.number("gap", gap, high=1.0, closed=True)
     blocks, engine = _check_model(model), find_solver(solver)
     relaxation = check_relaxation(relaxation, engine)
-    copies: dict[Any, Any] = {}
-    work = SingleLevel(model.clone(copies), engine, relaxation, gap, clock)
-    outcome, bound = _optimise(work)
-    restricted = math.inf if outcome.stop == "infeasible" else max(bound, work.sense * outcome.bound)
-    message = outcome.message if outcome.stop == "error" else ""
-    if work.best is None:
-        status = {"infeasible": "infeasible", "error": "solver_error"}.get(outcome.stop, "no_solution")
-        return SolveResult(None, work.sense * bound, work.sense * restricted, status, clock.elapsed, {}, message)
+    objective = next(model.component_data_objects(pyo.Objective, active=True))
+    sense, copies, work = int(objective.sense), dict[Any, Any](), None
+    share = (_PLAIN_SHARE if _is_plain(model, blocks, objective) else _START_SHARE) / len(blocks)
+    with threadpool_limits(1, "blas"):
+        trained = [
+            train(b._setting.problem, b._setting.samples, Settings(gap, limits=limits_of(b)), clock.share(share))
+            for b in blocks
+        ]
+        value = _placed_value(model, blocks, objective, trained)
+        owned = [own.bound / b._regret_unit for b, own in zip(blocks, trained, strict=True) if b.objective is objective]
+        bound = owned[0] if owned and sense > 0 else -math.inf
+        interrupted = any(own.interrupted for own in trained)
+        outcome = Outcome("interrupted" if interrupted else "time_limit", None, -sense * math.inf, "")
+        # With a solution in hand, a relaxation that cannot be finished in time is not begun.
+        hopeless = clock.left <= RELAXATIONS[relaxation] * sum(block._build_seconds for block in blocks)
+        if not interrupted and not (value < math.inf and (hopeless or closes(value, bound, gap))):
+            try:
+                copy = model.clone(copies)
+                for block, own in zip(training_blocks(copy), trained, strict=True):
+                    add_cuts(block, own.weights, clock.share(_CUT_SHARE / len(blocks)))
+                work = SingleLevel(copy, engine, relaxation, gap, clock)
+                outcome, bound = _optimise(work, trained, bound)
+            except KeyboardInterrupt:
+                outcome = replace(outcome, stop="interrupted")
 
-    work.load(work.best)
-    _copy_values(model, copies)
-    bound, restricted = min(bound, work.value), min(restricted, work.value)
-    closed = relative_gap(work.value, bound) <= gap
-    status = "optimal" if closed else _STATUS.get(outcome.stop, "solver_error")
+    restricted = math.inf if outcome.stop == "infeasible" else max(bound, sense * outcome.bound)
+    message = outcome.message if outcome.stop == "error" else ""
+    if work is not None and work.best is not None and work.value < value and not closes(work.value, value, 0.0):
+        value = work.value
+        work.load(work.best)
+        _copy_values(model, copies)
+    elif value < math.inf:
+        for block, own in zip(blocks, trained, strict=True):
+            place(block, own.weights)
+    else:
+        status = _STATUS_WITHOUT_SOLUTION.get(outcome.stop, "no_solution")
+        return SolveResult(None, sense * bound, sense * restricted, status, clock.elapsed, {}, message)
+    bound, restricted = min(bound, value), min(restricted, value)
+    status = "optimal" if closes(value, bound, gap) else _STATUS.get(outcome.stop, "solver_error")
     results = {b.name: BlockResult(b.predictor(), b._setting.regret(solved_weights(b))) for b in blocks}
-    value, bound, restricted = (work.sense * figure + 0.0 for figure in (work.value, bound, restricted))
+    value, bound, restricted = (sense * figure + 0.0 for figure in (value, bound, restricted))
     return SolveResult(value, bound, restricted, status, clock.elapsed, results, message)

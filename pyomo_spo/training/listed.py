@@ -1,0 +1,124 @@
+"""Training over listed decisions: search and proof take turns, by work and not by the clock."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.tables import Array
+from pyomo_spo.training import boxes
+from pyomo_spo.training.branch_and_cut import BranchAndCut, cutoff
+from pyomo_spo.training.cells import centre
+from pyomo_spo.training.incumbent import Incumbent
+from pyomo_spo.training.instance import Instance
+from pyomo_spo.training.search import Search
+
+# Search goes first for this many nominal seconds, since a good incumbent shrinks the proof.
+_HEAD_START = 0.15
+# Boxes get this many turns for each of branch and cut's, once the second has had its chance.
+_BOX_PREFERENCE, _CUT_HEAD_START = 8.0, 0.1
+
+
+def _search_for(instance: Instance, point: Array, seed: int, work: float, seconds: float) -> Array:
+    """A search of its own, for another process."""
+    clock, incumbent = Clock(seconds), Incumbent(instance, point)
+    search = Search(incumbent, np.random.default_rng(seed), clock, first=4)
+    while work > 0 and clock.left and incumbent.regret > instance.floor:
+        work -= search.step()
+    return incumbent.point
+
+
+class ListedTraining:
+    """The state of training on one instance."""
+
+    def __init__(self, instance: Instance, starts: list[Array], gap: float, seed: int, clock: Clock) -> None:
+        self.instance, self.gap, self.clock = instance, gap, clock
+        self.search_random, self.proof_random = np.random.default_rng(seed).spawn(2)
+        self.incumbent = Incumbent(instance, instance.space.point(starts[0]))
+        for weights in starts[1:]:
+            self.incumbent.offer(instance.space.point(weights))
+        self.search: Search | None = None
+        self.provers: list[BranchAndCut | boxes.BoxSearch] = []
+        self.search_work, self.proof_work = 0.0, [0.0, 0.0]
+        self.helped = False
+
+    @property
+    def regret(self) -> float:
+        """The incumbent's."""
+        return self.incumbent.regret
+
+    @property
+    def bound(self) -> float:
+        """No predictor has a lower regret."""
+        return max([self.instance.floor, *(prover.bound for prover in self.provers)])
+
+    @property
+    def restricted_bound(self) -> float:
+        """The same, but for cells too thin to judge."""
+        return max([self.instance.floor, *(prover.restricted_bound for prover in self.provers)])
+
+    @property
+    def done(self) -> bool:
+        """Whether the gap is closed, or nothing is left that could close it."""
+        enough = cutoff(self.incumbent, self.gap)
+        exhausted = all(prover.done for prover in self.provers) and self.restricted_bound >= enough
+        return self.bound >= enough or exhausted or not self.instance.space.size
+
+    def _search_share(self) -> float:
+        """Where the bound is far off, time is better spent on the predictor; where it is near, on the proof."""
+        if self.helped:
+            return 0.05
+        if sum(self.proof_work) < 0.5:
+            return 0.35
+        return float(np.interp(self.bound / self.regret, [0.1, 0.3, 0.55, 0.8], [0.92, 0.6, 0.25, 0.12]))
+
+    def step(self) -> float:
+        """Do a little. Returns the work, in nominal seconds."""
+        instance = self.instance
+        if self.search is None:
+            # If every group can have its best decision, one LP finds the point.
+            cell = centre(instance, instance.winners(instance.regrets), self.incumbent.point, self.clock.share(0.25))
+            if cell is not None:
+                self.incumbent.offer(cell.point)
+            self.search = Search(self.incumbent, self.search_random, self.clock)
+            return 1e-3
+        share = self._search_share()
+        waiting = [number for number, prover in enumerate(self.provers) if not prover.done]
+        behind = (self.search_work - _HEAD_START) * (1 - share) <= sum(self.proof_work) * share
+        if behind or (self.provers and not waiting):
+            work = self.search.step()
+            self.search_work += work
+            return work
+        if not self.provers:
+            self._start_proofs()
+            return 1e-3
+        turns = [(self.proof_work[0] - _CUT_HEAD_START) * _BOX_PREFERENCE, self.proof_work[1]]
+        number = min(waiting, key=turns.__getitem__)
+        work = self.provers[number].step(self.clock)
+        self.proof_work[number] += work
+        return work
+
+    def _start_proofs(self) -> None:
+        cuts = BranchAndCut(self.incumbent, self.gap, self.proof_random)
+        cuts.push(np.ones(self.instance.regrets.shape, dtype=bool), self.instance.floor)
+        self.provers.append(cuts)
+        if boxes.suits(self.instance):
+            self.provers.append(boxes.BoxSearch(self.incumbent, self.gap, self.proof_random))
+
+    def errand(self, work: float) -> tuple[object, ...]:
+        """A search that another process can run: a function and its arguments. It returns a point to ``offer``."""
+        self.helped = self.bound > 0.3 * self.regret
+        seed = int(self.search_random.integers(2**32))
+        return _search_for, self.instance, self.incumbent.point, seed, work, self.clock.left
+
+    def offer(self, point: Array) -> None:
+        """Take the result of an errand."""
+        self.incumbent.offer(point)
+
+    def finish(self, clock: Clock) -> list[Array]:
+        """The incumbent's weights, preceded by those of its cell's centre if that is no worse."""
+        instance, point = self.instance, self.incumbent.point
+        cell = centre(instance, instance.winners(-instance.charged(point)), point, clock)
+        middle = None if cell is None else instance.space.admit(cell.point)
+        centred = [] if middle is None or instance.regret(middle) > self.regret else [middle]
+        return [instance.space.weights(candidate) for candidate in (*centred, point)]

@@ -1,0 +1,53 @@
+"""The record of a training run, and its progress bar."""
+
+from __future__ import annotations
+
+import math
+import sys
+
+from tqdm import tqdm
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.result import Progress, relative_gap
+
+# A better bound is recorded once it has closed this share of the regret.
+_BOUND_STEP = 1e-3
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or bool(getattr(sys.stderr, "isatty", bool)())
+
+
+class Recorder:
+    """Keeps ``history``. If ``show`` is None, the bar appears on a terminal or in a notebook only."""
+
+    def __init__(self, clock: Clock, show: bool | None) -> None:
+        self.clock = clock
+        self.history: list[Progress] = []
+        self.bar = None
+        if _is_watched() if show is None else show:
+            total = clock.limit if math.isfinite(clock.limit) else None
+            layout = "{desc} |{bar}| {n:.0f}/{total:.0f} s" if total else "{desc} {n:.0f} s"
+            self.bar = tqdm(total=total, bar_format=layout, leave=False, miniters=0)
+
+    def note(self, regret: float, bound: float) -> None:
+        """Record the present state, if it is news."""
+        last = self.history[-1] if self.history else Progress(0.0, math.inf, 0.0)
+        regret = min(regret, last.regret)
+        bound = min(max(bound, last.lower_bound), regret)
+        if regret < last.regret or bound > last.lower_bound + _BOUND_STEP * regret:
+            self.history.append(Progress(self.clock.elapsed, regret, bound))
+        if self.bar is not None:
+            text = f"regret {regret:.6g}, bound {bound:.6g}, gap {relative_gap(regret, bound):.1%}"
+            self.bar.set_description_str(text, refresh=False)
+            self.bar.update(min(self.clock.elapsed, self.clock.limit) - self.bar.n)
+
+    def close(self) -> None:
+        """Remove the bar."""
+        if self.bar is not None:
+            self.bar.close()
+
+    def ending_in(self, regret: float, bound: float) -> tuple[Progress, ...]:
+        """The history, closed by the recomputed figures; no earlier entry claims more than they do."""
+        earlier = [Progress(seconds, max(r, regret), min(b, bound)) for seconds, r, b in self.history]
+        return (*earlier, Progress(self.clock.elapsed, regret, bound))

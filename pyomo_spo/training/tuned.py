@@ -1,0 +1,176 @@
+"""The tuned path: split the problem, train each piece, and finish the predictor."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import joblib
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pyomo_spo.baselines.least_squares import least_squares
+from pyomo_spo.clock import Clock
+from pyomo_spo.coordinates import Span
+from pyomo_spo.problem import Problem
+from pyomo_spo.problem.table import DecisionTable
+from pyomo_spo.samples import Samples
+from pyomo_spo.tables import Array
+from pyomo_spo.training.branch_and_cut import SAME_REGRET
+from pyomo_spo.training.calibration import calibrate
+from pyomo_spo.training.instance import Instance
+from pyomo_spo.training.listed import ListedTraining
+from pyomo_spo.training.progress import Recorder
+from pyomo_spo.training.space import Limits, clip
+
+# With other processes, the nominal seconds that are run alone first, and those of each round after that.
+_ALONE, _ROUND = 1.0, 3.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of a tuned run."""
+
+    gap: float
+    seed: int = 0
+    n_jobs: int = 1
+    limits: Limits | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Weights, their recomputed regret, and the bounds."""
+
+    weights: Array
+    regret: float
+    bound: float
+    restricted_bound: float
+    interrupted: bool
+
+
+@dataclass(frozen=True)
+class _Piece:
+    training: ListedTraining
+    span: Span
+    scalable: bool
+    own: Array
+    """Flags on the weights that it trains."""
+
+
+def _independent_tables(table: DecisionTable, samples: Samples, limits: Limits | None) -> list[DecisionTable]:
+    """Where each cost has its own weights, parts that share no cost are training problems of their own."""
+    parts = [part for part in table.parts if len(part) > 1]
+    if samples.shared or limits is not None or len(parts) < 2:
+        return [DecisionTable(parts, table.width)] if parts else []
+    uses = sparse.lil_array((len(parts), len(samples.costs)))
+    for number, part in enumerate(parts):
+        uses[[number], part.costs] = 1
+    count, labels = connected_components(uses @ uses.T)
+    return [DecisionTable([parts[i] for i in np.flatnonzero(labels == label)], table.width) for label in range(count)]
+
+
+def _pieces(problem: Problem, samples: Samples, starts: list[Array], settings: Settings, clock: Clock) -> list[_Piece]:
+    tables = _independent_tables(problem._table, samples, settings.limits)
+    pieces = []
+    for table in tables:
+        costs = np.full(len(samples.costs), len(tables) == 1)
+        for part in table.parts:
+            costs[part.costs] = True
+        own = np.ones(len(starts[0]), dtype=bool)
+        if not samples.shared:
+            own = np.r_[np.repeat(costs, samples.coef_shape[1]), costs[: samples.intercepts]]
+        instance = Instance.of(table, samples, settings.limits)
+        training = ListedTraining(instance, starts, settings.gap, settings.seed, clock)
+        pieces.append(_Piece(training, Span.of(table, len(costs)), not instance.known.any(), own))
+    return pieces
+
+
+def _run(trainings: Sequence[ListedTraining], n_jobs: int, clock: Clock, recorder: Recorder | None) -> None:
+    spent = dict.fromkeys(range(len(trainings)), 0.0)
+
+    def work_for(seconds: float) -> None:
+        while spent and seconds > 0 and clock.left:
+            number = min(spent, key=spent.__getitem__)
+            if trainings[number].done:
+                del spent[number]
+                continue
+            work = trainings[number].step()
+            spent[number] += work
+            seconds -= work
+            if recorder is not None:
+                recorder.note(sum(t.regret for t in trainings), sum(t.bound for t in trainings))
+
+    helpers = joblib.effective_n_jobs(n_jobs) - 1
+    work_for(_ALONE if helpers else np.inf)
+    # Rounds are synchronous and counted in work, so the result does not depend on which process is quicker.
+    while spent and clock.left > _ROUND:
+        waiting = sorted(spent, key=spent.__getitem__)
+        owners = [trainings[waiting[i % len(waiting)]] for i in range(helpers)]
+        errands = [owner.errand(_ROUND) for owner in owners]
+        points = joblib.Parallel(helpers + 1, return_as="generator")(joblib.delayed(e[0])(*e[1:]) for e in errands)
+        try:
+            work_for(_ROUND)
+            for owner, point in zip(owners, points, strict=True):
+                owner.offer(point)
+        finally:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                points.close()
+    work_for(np.inf)
+
+
+def _finished(piece: _Piece, samples: Samples, limits: Limits | None, clock: Clock) -> list[Array]:
+    """Three versions of the piece's weights, from the most polished to the one that search found."""
+    *centred, raw = piece.training.finish(clock)
+    best = centred[0] if centred else raw
+    return [clip(calibrate(samples, piece.span, best, limits, scalable=piece.scalable), limits), best, raw]
+
+
+def train(
+    problem: Problem,
+    samples: Samples,
+    settings: Settings,
+    clock: Clock,
+    start: Array | None = None,
+    recorder: Recorder | None = None,
+) -> Trained:
+    """Search and prove until the gap closes, ``clock`` runs out, or Ctrl-C."""
+    route, limits = problem._route, settings.limits
+
+    def regret_of(weights: Array) -> float:
+        return float(route.regret(samples.predict(weights), samples.observed).mean())
+
+    before = clock.elapsed
+    starts = [least_squares(samples, limits=limits)] + ([] if start is None else [clip(start, limits)])
+    candidates = [(regret_of(weights), weights) for weights in starts]
+    if recorder is not None:
+        recorder.note(min(regret for regret, _ in candidates), 0.0)
+    # Finishing repeats the work so far a few times, and solves one LP.
+    working = Clock(clock.limit - 3 * (clock.elapsed - before) - min(0.02 * clock.left, 0.5), clock.start)
+    pieces: list[_Piece] = []
+    interrupted = False
+    try:
+        if candidates[0][0] > 0 and working.left:
+            pieces = _pieces(problem, samples, starts, settings, working)
+            _run([piece.training for piece in pieces], settings.n_jobs, working, recorder)
+    except KeyboardInterrupt:
+        interrupted = True
+    versions = np.array([starts[0]] * 3)
+    finishing = Clock(0.5 if interrupted else max(clock.left / 2, 0.3))
+    for piece in pieces:
+        versions[:, piece.own] = np.array(_finished(piece, samples, limits, finishing))[:, piece.own]
+    claimed = sum(piece.training.regret for piece in pieces)
+    polished = []
+    with suppress(KeyboardInterrupt):
+        for weights in versions if pieces else ():
+            polished.append((regret_of(weights), weights))
+            if polished[-1][0] <= claimed * (1 + SAME_REGRET):
+                break
+    least = min(regret for regret, _ in polished + candidates)
+    regret, weights = next(pair for pair in polished + candidates if pair[0] <= least * (1 + SAME_REGRET))
+    bound = min(sum(piece.training.bound for piece in pieces), regret)
+    restricted = min(sum(piece.training.restricted_bound for piece in pieces), regret)
+    return Trained(weights, regret, float(bound), float(restricted), interrupted)
