@@ -82,8 +82,10 @@ class LinearModel:
     def add_columns(self, columns: Array, lower: ArrayLike, upper: ArrayLike, cost: ArrayLike) -> None:
         """Append ``columns``, (count, rows)."""
         count = len(columns)
-        sides = _floats(lower, count), _floats(upper, count)
-        self.highs.addCols(count, _floats(cost, count), *sides, *_compressed(columns))
+        size, starts, places, values = _compressed(columns)
+        self.highs.addCols(
+            count, _floats(cost, count), _floats(lower, count), _floats(upper, count), size, starts, places, values
+        )
 
     def delete_rows(self, rows: Array) -> None:
         """Remove ``rows``, given in ascending order."""
