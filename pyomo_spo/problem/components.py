@@ -75,17 +75,18 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
     immutable = "Pyomo has already folded it into plain numbers. Make it mutable (mutable=True)"
     if keyword == "cost":
         immutable += ", or name the Vars whose objective coefficients are uncertain, as in cost=m.x"
+    kinds, wanted = ((pyo.Param, pyo.Var), "Param or a Var") if keyword == "cost" else ((pyo.Param,), "Param")
     if not isinstance(item, Component | ComponentData):
         if isinstance(item, Iterable) and not isinstance(item, str | dict):
             return [entry for part in item for entry in _entries_of(part, keyword)]
         if isinstance(item, int | float):
             raise InputError(f"{keyword}= holds the number {item}, as an immutable Param's entries are: {immutable}.")
         raise InputError(
-            f"{keyword}= is a {type(item).__name__}. Name a component of the model: a mutable Param or a Var, "
+            f"{keyword}= is a {type(item).__name__}. Name a component of the model: a mutable {wanted}, "
             "or a list of them or of their entries."
         )
-    if item.ctype not in (pyo.Param, pyo.Var):
-        raise InputError(f"{keyword}= names the {item.ctype.__name__} {item.name}. Name a mutable Param or a Var.")
+    if item.ctype not in kinds:
+        raise InputError(f"{keyword}= names the {item.ctype.__name__} {item.name}. Name a mutable {wanted}.")
     if item.is_reference():
         return _entries_of(list(item.values()), keyword)
     component = item.parent_component()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -23,8 +23,12 @@ from pyomo.repn import generate_standard_repn
 from pyomo_spo.casetree import Affine, Program, Row, Variable
 from pyomo_spo.errors import InputError
 from pyomo_spo.problem.components import Address, Entry, columns_of, named_entries, root_of
+from pyomo_spo.problem.expansion import expand, nonlinear
+from pyomo_spo.problem.formula import Formula, Number, apply
+from pyomo_spo.problem.given import GivenParam
 from pyomo_spo.problem.rational import rational
 from pyomo_spo.problem.structure import only_objective
+from pyomo_spo.problem.template import Template, substitute
 from pyomo_spo.tables import Columns, listing
 
 # A row of fixed variables may miss its bound by what a solver that produced those values would allow.
@@ -37,6 +41,7 @@ class LowerLevel:
     """A program, and how it relates to the user's model."""
 
     program: Program
+    """With given Params it is only an outline, which has 1 for each number that depends on them."""
     sense: int
     """1 where the user minimises and -1 where they maximise: their objective is sense × the program's."""
     costs: Columns
@@ -48,30 +53,26 @@ class LowerLevel:
     """The other mutable Params, taken at their values."""
     variable_bounds: Mapping[str, tuple[float, float]]
     """The caps that the user gave beside the model, by entry."""
+    given: tuple[GivenParam, ...]
+    template: Template | None
+    """Where there are given Params, what makes each sample's program from their values."""
 
 
 def _evaluated(evaluate: Callable[[Any], Any], expression: Any, where: str) -> Any:
     try:
         return evaluate(expression)
+    except InputError:
+        raise
     except (ArithmeticError, ValueError) as error:
         raise InputError(f"{where} cannot be evaluated: {error}. Check the values of its Params.") from error
 
 
-def _number(value: Any, where: str) -> Fraction:
+def _number(value: Any, where: str) -> Number:
+    if isinstance(value, Formula):
+        return value
     if isinstance(value, complex) or not math.isfinite(value):
         raise InputError(f"{where} holds the number {value}. Give it a finite value.")
     return rational(value)
-
-
-def _side(value: Any, open_end: float, where: str) -> Fraction | None:
-    if value is None or (value := _evaluated(evaluate_expression, value, where)) == open_end:
-        return None
-    return _number(value, where)
-
-
-def _excerpt(term: object) -> str:
-    text = str(term)
-    return text if len(text) <= 80 else text[:77] + "..."
 
 
 def _has_value(param: Any) -> bool:
@@ -85,10 +86,13 @@ def _has_value(param: Any) -> bool:
 class _Reader:
     """Walks the expressions, and gathers the variables and Params that they use."""
 
-    def __init__(self, costs: list[Entry]) -> None:
-        self.cost_of = ComponentMap((e.data, i) for i, e in enumerate(costs) if e.data is not None)
+    def __init__(self, costs: list[Entry], given: list[Entry]) -> None:
+        self.cost_of, self.given_of = (
+            ComponentMap((e.data, i) for i, e in enumerate(entries) if e.data is not None) for entries in (costs, given)
+        )
         self.variables = ComponentSet()
         self.frozen = ComponentSet()
+        self.varying = ComponentSet()
 
     def costs_in(self, expression: Any) -> ComponentSet:
         """The cost entries that ``expression`` uses."""
@@ -106,8 +110,12 @@ class _Reader:
                         f"The cost {param.name} appears in {where}, so the feasible decisions would depend on "
                         "the prediction. Costs may appear only in the objective: give this use a Param of its own."
                     )
+            elif param in self.given_of:
+                self.varying.add(param.parent_component())
             elif not _has_value(param):
-                raise InputError(f"The Param {param.name} in {where} has no value. Set it, or list it as a cost.")
+                raise InputError(
+                    f"The Param {param.name} in {where} has no value. Set it, or list it as a cost or in given=."
+                )
             else:
                 self.frozen.add(param.parent_component())
         for variable in identify_variables(expression, include_fixed=True):
@@ -115,19 +123,33 @@ class _Reader:
                 raise InputError(f"{variable.name} is fixed but has no value. Give it one, or unfix it.")
             self.variables.add(variable)
 
+    def is_given_in(self, expression: Any) -> bool:
+        """Whether ``expression`` uses a given Param."""
+        return bool(self.given_of) and any(p in self.given_of for p in identify_mutable_parameters(expression))
 
-def _expand(expression: Any, where: str) -> Any:
-    repn = _evaluated(partial(generate_standard_repn, quadratic=True), expression, where)
-    if repn.nonlinear_expr is not None:
-        raise _nonlinear(where, repn.nonlinear_expr)
-    return repn
+    def expand(self, expression: Any, where: str) -> Any:
+        """The constant, linear and quadratic terms of ``expression``."""
+        if self.is_given_in(expression):
+            return _evaluated(partial(expand, given=self.given_of, where=where), expression, where)
+        repn = _evaluated(partial(generate_standard_repn, quadratic=True), expression, where)
+        if repn.nonlinear_expr is not None:
+            raise nonlinear(where, repn.nonlinear_expr)
+        return repn
 
+    def is_fixed(self, bound: Any, where: str) -> bool:
+        """Whether a row's ``bound`` has no free variable."""
+        if bound is None or not self.is_given_in(bound):
+            return bound is None or pyo.is_fixed(bound)
+        terms = self.expand(bound, where)
+        return not (terms.linear_vars or terms.quadratic_vars)
 
-def _nonlinear(where: str, term: object) -> InputError:
-    return InputError(
-        f"{where} has the nonlinear term {_excerpt(term)}. The model must be linear in its variables and "
-        "affine in the costs: linearise the term, or fix one of its variables."
-    )
+    def side(self, bound: Any, open_end: float, where: str) -> Number | None:
+        """The value of a ``bound``, or None where it is open."""
+        if bound is None:
+            return None
+        given = self.is_given_in(bound)
+        value = self.expand(bound, where).constant if given else _evaluated(evaluate_expression, bound, where)
+        return None if value == open_end else _number(value, where)
 
 
 def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:
@@ -135,22 +157,24 @@ def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:
     return Affine(tuple(linear), sense * terms.get(None, Fraction(0)))
 
 
-def _row(constraint: Any, position: ComponentMap) -> Row | None:
+def _row(constraint: Any, position: ComponentMap, reader: _Reader) -> Row | None:
     where = f"The constraint {constraint.name}"
     lower, body, upper = constraint.to_bounded_expression()
-    if any(side is not None and not pyo.is_fixed(side) for side in (lower, upper)):
+    if any(not reader.is_fixed(side, where) for side in (lower, upper)):
         raise InputError(f"{where} is a range with variables in its bounds. Write it as two constraints.")
-    repn = _expand(body, where)
+    repn = reader.expand(body, where)
     for (first, second), value in zip(repn.quadratic_vars, repn.quadratic_coefs, strict=True):
         if value:
-            raise _nonlinear(where, f"{first.name}*{second.name}")
+            raise nonlinear(where, f"{first.name}*{second.name}")
     pairs = zip(repn.linear_vars, repn.linear_coefs, strict=True)
     terms = _affine({position[variable]: _number(value, where) for variable, value in pairs}).terms
     constant = _number(repn.constant, where)
-    low, high = _side(lower, -math.inf, where), _side(upper, math.inf, where)
+    low, high = reader.side(lower, -math.inf, where), reader.side(upper, math.inf, where)
     low, high = (None if side is None else side - constant for side in (low, high))
-    if terms:
-        return None if low is None and high is None else Row(constraint.name, terms, low, high)
+    if low is None and high is None:
+        return None
+    if terms or isinstance(low, Formula) or isinstance(high, Formula):
+        return Row(constraint.name, terms, low, high)
     if float(max(low or 0, -(high or 0))) > _CONSTANT_ROW_TOLERANCE * max(1.0, abs(float(constant))):
         raise InputError(
             f"The lower level is infeasible: the constraint {constraint.name} has no free variable and does "
@@ -160,7 +184,7 @@ def _row(constraint: Any, position: ComponentMap) -> Row | None:
 
 
 def _objective(
-    objective: Any, costs: list[Entry], used: ComponentSet, position: ComponentMap
+    objective: Any, costs: list[Entry], used: ComponentSet, position: ComponentMap, reader: _Reader
 ) -> tuple[tuple[Affine, ...], Affine]:
     """Split the objective into what each cost multiplies, and the known terms."""
     where = f"The objective {objective.name}"
@@ -182,7 +206,7 @@ def _objective(
             stand_in = stand_ins[id(entry.data)] = pyo.Var(name=entry.address.name)
             stand_in.construct()
             cost_of[stand_in] = i
-    repn = _expand(replace_expressions(objective.expr, stand_ins), where)
+    repn = reader.expand(replace_expressions(objective.expr, stand_ins), where)
     known: dict[int | None, Fraction] = {None: _number(repn.constant, where)}
     for variable, value in zip(repn.linear_vars, repn.linear_coefs, strict=True):
         if variable in cost_of:
@@ -194,7 +218,7 @@ def _objective(
         if not value:
             continue
         if cost not in cost_of or variable in cost_of:
-            raise _nonlinear(where, f"{cost.name}*{variable.name}")
+            raise nonlinear(where, f"{cost.name}*{variable.name}")
         if variable in named:
             raise InputError(
                 f"cost= names both {variable.name} and its coefficient {cost.name}. Name only one of them."
@@ -237,6 +261,16 @@ def _caps(block: Any, variable_bounds: Any) -> ComponentMap:
     return caps
 
 
+def _tightest(bounds: Sequence[Number], integer: bool, *, lower: bool) -> Number | None:
+    if not bounds:
+        return None
+    if any(isinstance(bound, Formula) for bound in bounds):
+        formula = apply("max" if lower else "min", *bounds) if len(bounds) > 1 else bounds[0]
+        return apply("whole above" if lower else "whole below", formula) if integer else formula
+    bound = max(bounds) if lower else min(bounds)
+    return Fraction(math.ceil(bound) if lower else math.floor(bound)) if integer else bound
+
+
 def _variable(variable: Any, cap: tuple[float, float], reader: _Reader) -> Variable:
     name = variable.name
     if variable.fixed:
@@ -251,12 +285,10 @@ def _variable(variable: Any, cap: tuple[float, float], reader: _Reader) -> Varia
     for side in (variable.lower, variable.upper):
         reader.scan(side, where)
     pairs = [(variable.lower, variable.upper), cap]
-    low = max((s for pair in pairs if (s := _side(pair[0], -math.inf, where)) is not None), default=None)
-    high = min((s for pair in pairs if (s := _side(pair[1], math.inf, where)) is not None), default=None)
-    if variable.is_integer():
-        low = None if low is None else Fraction(math.ceil(low))
-        high = None if high is None else Fraction(math.floor(high))
-    if low is not None and high is not None and low > high:
+    lows = [s for pair in pairs if (s := reader.side(pair[0], -math.inf, where)) is not None]
+    highs = [s for pair in pairs if (s := reader.side(pair[1], math.inf, where)) is not None]
+    low, high = (_tightest(s, variable.is_integer(), lower=s is lows) for s in (lows, highs))
+    if isinstance(low, Fraction) and isinstance(high, Fraction) and low > high:
         raise InputError(f"The lower level is infeasible: no value lies within {where}. Widen them.")
     return Variable(name, low, high, variable.is_integer())
 
@@ -278,13 +310,26 @@ def _check_used(objective: Any, costs: list[Entry], used: ComponentSet) -> None:
         )
 
 
-def extract(block: Any, cost: Any, variable_bounds: Any = None) -> LowerLevel:
+def _given_by_param(given: Any, costs: list[Entry]) -> list[list[Entry]]:
+    predicted = {(id(entry.component), entry.address.index) for entry in costs}
+    params = defaultdict(list)
+    for entry in named_entries(given, "given"):
+        if (id(entry.component), entry.address.index) in predicted:
+            raise InputError(
+                f"{entry.address.name} is in both cost= and given=. It is predicted or known: name it once."
+            )
+        params[id(entry.component)].append(entry)
+    return list(params.values())
+
+
+def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = None) -> LowerLevel:
     """Read ``block``, whose objective is affine in ``cost``."""
     objective = only_objective(block)
     costs = named_entries(cost, "cost")
     if not costs:
         raise InputError("cost= names nothing. Name the mutable Param that holds the costs, or their Vars.")
-    reader = _Reader(costs)
+    params = _given_by_param(given, costs)
+    reader = _Reader(costs, [entry for entries in params for entry in entries])
     constraints = list(block.component_data_objects(pyo.Constraint, active=True))
     for constraint in constraints:
         reader.scan(constraint.expr, f"the constraint {constraint.name}")
@@ -295,11 +340,17 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None) -> LowerLevel:
     caps = _caps(block, variable_bounds)
     declared = tuple(_variable(variable, caps.get(variable, _OPEN), reader) for variable in variables)
     position = ComponentMap((variable, j) for j, variable in enumerate(variables))
-    usage, known = _objective(objective, costs, used, position)
-    rows = tuple(row for constraint in constraints if (row := _row(constraint, position)) is not None)
+    usage, known = _objective(objective, costs, used, position, reader)
+    rows = tuple(row for constraint in constraints if (row := _row(constraint, position, reader)) is not None)
     columns = columns_of(costs)
+    if idle := [entries[0].component.name for entries in params if entries[0].component not in reader.varying]:
+        raise InputError(
+            f"given= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param or "
+            "a bound that was set from its value is a frozen copy: use the Param itself there."
+        )
+    program = Program(declared, rows, columns.names, usage, known)
     return LowerLevel(
-        Program(declared, rows, columns.names, usage, known),
+        substitute(program, lambda _: Fraction(1)) if params else program,
         int(objective.sense),
         columns,
         tuple(entry.address for entry in costs),
@@ -308,4 +359,6 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None) -> LowerLevel:
         Address.of(objective.parent_component(), objective.index()),
         tuple(param.name for param in reader.frozen),
         {variable.name: cap for variable, cap in caps.items()},
+        tuple(map(GivenParam.of, params)),
+        Template.of(program) if params else None,
     )

@@ -53,6 +53,11 @@ class Matrices:
             float(program.known.constant),
         )
 
+    def images(self, decisions: Array) -> Array:
+        """(N, d + 1): the usage of ``decisions`` (N, variables), and then their known terms."""
+        used = decisions @ self.usage.T + self.usage_constant
+        return np.column_stack([used, decisions @ self.known + self.known_constant])
+
     def value(self, decisions: Array, costs: Array) -> Array:
         """The objective (N,) of ``decisions`` (N, variables) under ``costs`` (N, d)."""
         used = decisions @ self.usage.T + self.usage_constant

@@ -23,11 +23,21 @@ class Minimiser:
         self._matrices = matrices
         self._prices = matrices.usage.T.tocsr()
         self._solver = VertexSolver(matrices)
-        # Only then can the known terms be unbounded above, as a penalty on a slack is.
-        self._open_ended = bool(matrices.known[np.isinf(matrices.bounds).any(axis=0)].any())
 
     def __reduce__(self) -> tuple[type[Minimiser], tuple[Matrices]]:
         return Minimiser, (self._matrices,)
+
+    def load(self, matrices: Matrices) -> None:
+        """Turn to another sample's ``matrices``, which have the same sparsity."""
+        if matrices.usage is not self._matrices.usage:
+            self._prices = matrices.usage.T.tocsr()
+        self._matrices = matrices
+        self._solver.load(matrices)
+
+    @property
+    def _open_ended(self) -> bool:
+        """Only then can the known terms be unbounded above, as a penalty on a slack is."""
+        return bool(self._matrices.known[np.isinf(self._matrices.bounds).any(axis=0)].any())
 
     def best(self, costs: Array) -> Array:
         """A decision of least value."""

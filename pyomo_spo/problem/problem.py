@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,13 +13,30 @@ from pyomo_spo.casetree import MAX_CASES, derive, fingerprint
 from pyomo_spo.errors import InputError
 from pyomo_spo.options import one_of
 from pyomo_spo.problem.argmin import Argmin, read_argmin
+from pyomo_spo.problem.bound import Bound, UniformBound
 from pyomo_spo.problem.extraction import LowerLevel, extract
+from pyomo_spo.problem.formula import Formula, Number
+from pyomo_spo.problem.given import read_given, refuse_given
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.routes import ROUTES, Route, choose_route
 from pyomo_spo.problem.solvability import check_bounded, check_feasible
 from pyomo_spo.problem.table import DecisionTable
+from pyomo_spo.problem.varying import VaryingBound
 from pyomo_spo.problem.writing import write_costs, write_decision
 from pyomo_spo.tables import Array, Columns, Table, align, listing, read_table
+
+
+class Rows(Protocol):
+    """Samples, of which only the number and the pandas row index matter."""
+
+    @property
+    def index(self) -> Any:
+        """The pandas row index, or None."""
+
+    def __len__(self) -> int: ...
+
+
+_ONE_SAMPLE = Table(np.empty((1, 0)), single=True)
 
 
 def _one_vector(data: Any, columns: Columns, what: str) -> Array:
@@ -38,9 +55,12 @@ class Problem:
     Parameters
     ----------
     block : ConcreteModel or Block
-        Linear, with one active objective. Params other than the cost are frozen at their values.
+        Linear, with one active objective. Params that are neither cost nor given are frozen at their values.
     cost : Param, Var, or a list of them or of their entries
         The mutable Params to predict, or the Vars whose objective coefficients are to be predicted.
+    given : Param, or a list of Params or of their entries, optional
+        Mutable Params that are known when deciding, but change from sample to sample. Every method that takes
+        costs then takes their values too, as ``given={"demand": table}`` with a row per sample.
     variable_bounds : mapping, optional
         Further bounds ``(lower, upper)``, by the name of a Var or of one entry.
     argmin : path, or the result of ``spo.load``, optional
@@ -67,6 +87,7 @@ class Problem:
         block: Any,
         *,
         cost: Any = None,
+        given: Any = None,
         variable_bounds: Any = None,
         argmin: Argmin | files.PathLike | None = None,
         max_cases: int = MAX_CASES,
@@ -75,14 +96,21 @@ class Problem:
         if not isinstance(max_cases, numbers.Integral) or max_cases < 1:
             raise InputError(f"max_cases is {max_cases!r}. Pass a whole number of at least 1.")
         self._route_name: str | None = None if route is None else one_of("route", route, ROUTES)
-        self._level: LowerLevel = extract(block, cost, variable_bounds)
+        self._level: LowerLevel = extract(block, cost, variable_bounds, given)
         self._max_cases: int = int(max_cases)
         self._matrices: Matrices = Matrices.of(self._level.program)
         self._argmin: Argmin | None = None if argmin is None else self._adopt(argmin)
-        check_feasible(self._level.program, self._matrices)
-        check_bounded(self._level.program, self._matrices)
+        if not self._level.given:
+            check_feasible(self._level.program, self._matrices)
+            check_bounded(self._level.program, self._matrices)
+
+    def _check_one_argmin(self, remedy: str) -> None:
+        if self._level.given:
+            names = listing(param.name for param in self._level.given)
+            raise InputError(f"The argmin changes with the given {names}, so each sample has its own. {remedy}")
 
     def _adopt(self, source: Argmin | files.PathLike) -> Argmin:
+        self._check_one_argmin("Leave argmin= out.")
         argmin = source if isinstance(source, Argmin) else files.read(source, {"argmin": read_argmin})
         if fingerprint(argmin._solution.program) != fingerprint(self._level.program):
             raise InputError(
@@ -111,61 +139,99 @@ class Problem:
 
     @cached_property
     def _route(self) -> Route:
+        self._check_one_argmin("Pass their values as given=.")
         name = self._route_name or (None if self._argmin is None else "table")
         program = self._level.program
         return choose_route(program, self._matrices, lambda: self._table, name=name, max_cases=self._max_cases)
 
+    def _bind(self, given: Any, table: Any) -> Any:
+        from pyomo_spo.problem.bound import Bound
+
+        return Bound(self)
+
     def _read_costs(self, costs: Any, what: str = "costs") -> Table:
         return read_table(costs, self._level.costs, what)
 
-    def argmin(self) -> Argmin:
-        """The optimal decision as a symbolic function of the costs. It is derived once and kept."""
+    def _bind(self, given: Any, table: Rows) -> Bound:
+        """The problem for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
+        level = self._level
+        if level.template is None:
+            refuse_given(given)
+            return UniformBound(len(table), level.program, self._matrices, lambda: self._route, self.argmin)
+        values = read_given(level.given, given, len(table), table.index)
+        bound = VaryingBound(level, level.template, values, self._route_name, self._max_cases)
+        bound.check_solvable()
+        return bound
+
+    def argmin(self, *, given: Any = None) -> Argmin:
+        """The optimal decision as a symbolic function of the costs. It is derived once and kept.
+
+        With given Params it is derived on each call, for the one sample whose values ``given`` holds.
+        """
+        if given is not None:
+            return self._bind(given, _ONE_SAMPLE).argmin(0)
+        self._check_one_argmin("Pass the values of one sample, as in argmin(given={name: values}).")
         if self._argmin is None:
             self._argmin = Argmin(derive(self._level.program, max_cases=self._max_cases), self._level.costs)
         return self._argmin
 
-    def decide(self, costs: Any) -> Any:
-        """The (N, variables) optimal decisions. Ties go by a fixed rule that sees only ``costs``."""
+    def decide(self, costs: Any, *, given: Any = None) -> Any:
+        """The (N, variables) optimal decisions. Ties go by a fixed rule that sees only that sample's inputs."""
         table = self._read_costs(costs)
-        return table.answer(self._route.decide(table.values), self._variable_columns)
+        return table.answer(self._bind(given, table).decide(table.values), self._variable_columns)
 
-    def value(self, decisions: Any, costs: Any) -> Any:
+    def value(self, decisions: Any, costs: Any, *, given: Any = None) -> Any:
         """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row."""
         plans, prices = read_table(decisions, self._variable_columns, "decisions"), self._read_costs(costs)
         tables = {"decisions": plans, "costs": prices}
         form = align({name: table for name, table in tables.items() if not table.single} or tables)
-        return form.answer(self._level.sense * self._matrices.value(plans.values, prices.values) + 0.0)
+        return form.answer(self._level.sense * self._bind(given, form).value(plans.values, prices.values) + 0.0)
 
-    def optimal_value(self, costs: Any) -> Any:
+    def optimal_value(self, costs: Any, *, given: Any = None) -> Any:
         """The (N,) best objective under ``costs``."""
         table = self._read_costs(costs)
-        least = self._matrices.value(self._route.best(table.values), table.values)
-        return table.answer(self._level.sense * least + 0.0)
+        bound = self._bind(given, table)
+        return table.answer(self._level.sense * bound.value(bound.best(table.values), table.values) + 0.0)
 
-    def regret(self, predicted: Any, observed: Any) -> Any:
-        """The (N,) loss, under ``observed``, of deciding on ``predicted``. Among ties the worst counts."""
+    def _read_pair(self, predicted: Any, observed: Any) -> tuple[Table, Array, Array]:
         guess, truth = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
-        form = align({"predicted": guess, "observed": truth})
-        return form.answer(self._route.regret(guess.values, truth.values))
+        return align({"predicted": guess, "observed": truth}), guess.values, truth.values
 
-    def normalized_regret(self, predicted: Any, observed: Any) -> float:
+    def regret(self, predicted: Any, observed: Any, *, given: Any = None) -> Any:
+        """The (N,) loss, under ``observed``, of deciding on ``predicted``. Among ties the worst counts."""
+        form, guess, truth = self._read_pair(predicted, observed)
+        return form.answer(self._bind(given, form).regret(guess, truth))
+
+    def normalized_regret(self, predicted: Any, observed: Any, *, given: Any = None) -> float:
         """Σ regret / Σ |optimal value|. Where every optimal value is 0, any regret makes it infinite."""
-        total = float(np.sum(self.regret(predicted, observed)))
-        scale = float(np.sum(np.abs(self.optimal_value(observed))))
+        form, guess, truth = self._read_pair(predicted, observed)
+        bound = self._bind(given, form)
+        total = float(bound.regret(guess, truth).sum())
+        scale = float(abs(bound.value(bound.best(truth), truth)).sum())
         return total / scale if scale else (np.inf if total else 0.0)
 
-    def set_costs(self, model: Any, costs: Any) -> None:
-        """Write one cost vector into ``model``: its Params, or the named Vars' objective coefficients."""
-        write_costs(self._level, model, _one_vector(costs, self._level.costs, "costs"))
+    def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:
+        """Write one sample into ``model``: its costs (Params, or the named Vars' coefficients) and given values."""
+        level = self._level
+        if not level.given:
+            refuse_given(given)
+        vector = _one_vector(costs, level.costs, "costs")
+        values = read_given(level.given, given, 1, None) if level.given else _ONE_SAMPLE
+        write_costs(level, model, vector, values.values[0])
 
     def set_decision(self, model: Any, decision: Any) -> None:
         """Write one decision into the variables of ``model``."""
         write_decision(self._level, model, _one_vector(decision, self._variable_columns, "decision"))
 
     def __repr__(self) -> str:
-        level, program = self._level, self._level.program
-        known = [f"{float(level.sense * v):g}*{program.variables[j].name}" for j, v in program.known.terms]
-        known += [f"{float(level.sense * program.known.constant):g}"] * bool(program.known.constant)
+        level = self._level
+        program = level.program if level.template is None else level.template.symbolic
+
+        def text(number: Number) -> str:
+            return "(given)" if isinstance(number, Formula) else f"{float(level.sense * number):g}"
+
+        known = [f"{text(value)}*{program.variables[j].name}" for j, value in program.known.terms]
+        known += [text(program.known.constant)] * bool(program.known.constant)
         idle = [name for name, g in zip(program.costs, program.usage, strict=True) if not (g.terms or g.constant)]
         lines = {
             "Problem": f"{'minimise' if level.sense > 0 else 'maximise'} {level.objective_address.name}",
@@ -174,6 +240,7 @@ class Problem:
             "  costs": f"{len(program.costs)} ({listing(program.costs)})",
             "  unused costs": listing(idle),
             "  known terms": listing(known) or "none",
+            "  given Params": listing((param.name for param in level.given), 20),
             "  frozen Params": listing(level.frozen, 20) or "none",
         }
-        return "\n".join(f"{name}: {text}" for name, text in lines.items() if text)
+        return "\n".join(f"{name}: {line}" for name, line in lines.items() if line)

@@ -59,7 +59,7 @@ def choose_route(
     """
     if name is not None:
         return _named_route(program, matrices, table, name)
-    if _is_soon_listed(program, max_cases):
+    if _is_soon_listed(program, lambda: Budget(_TRIAL_SHARE * Budget.for_cases(max_cases).work, max_cases)):
         with suppress(TooLargeError):
             return table()
     try:
@@ -89,12 +89,13 @@ def _named_route(program: Program, matrices: Matrices, table: Callable[[], Decis
         ) from None
 
 
-def _is_soon_listed(program: Program, max_cases: int) -> bool:
-    """Whether a small share of the usual work finds the vertices of every part."""
+def is_soon_listed(program: Program, budget: Budget) -> bool:
+    """Whether ``budget`` finds the vertices of all parts together."""
+    return _is_soon_listed(program, lambda: budget)
 
-    def trial() -> Budget:
-        return Budget(_TRIAL_SHARE * Budget.for_cases(max_cases).work, max_cases)
 
+def _is_soon_listed(program: Program, trial: Callable[[], Budget]) -> bool:
+    """Whether the budgets that ``trial`` hands out, one for each step, find the vertices of every part."""
     try:
         for _, component in split(simplified(program)):
             for _, part in split(drop_implied_rows(component, trial().share(_TRIAL_SHARE))):

@@ -9,6 +9,7 @@ from pyomo_spo.casetree import Program
 from pyomo_spo.errors import InputError
 from pyomo_spo.linear import LinearModel
 from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.tables import Array, listing
 
 # Above the LP's own tolerances, on quantities scaled to about 1.
@@ -20,6 +21,16 @@ _SECONDS = 10.0
 def _unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
     sizes = abs(matrix).sum(axis=1)
     return sparse.csr_array(matrix.multiply(1 / np.where(sizes > 0, sizes, 1)[:, None]))
+
+
+def check_bounds(program: Program, matrices: Matrices) -> None:
+    """Refuse a program in which the bounds of a variable or of a row are crossed by more than rounding."""
+    for items, (lower, upper) in ((program.variables, matrices.bounds), (program.rows, matrices.row_bounds)):
+        for k in np.flatnonzero(lower > upper):
+            if lower[k] - upper[k] > ROUNDING * abs(lower[k]):
+                raise InputError(
+                    f"The lower level is infeasible: no value lies within the bounds of {items[k].name}. Widen them."
+                )
 
 
 def check_feasible(program: Program, matrices: Matrices) -> None:

@@ -55,6 +55,22 @@ class VertexSolver:
         self._integers = np.flatnonzero(matrices.integer)
         self._relaxation = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, 0.0, None, **_OPTIONS)
 
+    def load(self, matrices: Matrices) -> None:
+        """Change the data to that of ``matrices``, which has the same sparsity. The warm start is kept."""
+        before, self._matrices = self._matrices, matrices
+        sides = np.array(matrices.row_bounds)
+        rows = np.flatnonzero((sides != before.row_bounds).any(axis=0)).tolist()
+        entries = np.flatnonzero(matrices.rows.data != before.rows.data)
+        owners = np.searchsorted(matrices.rows.indptr, entries, side="right") - 1
+        changes = owners.tolist(), matrices.rows.indices[entries].tolist(), matrices.rows.data[entries].tolist()
+        for model in filter(None, (self._relaxation, vars(self).get("_search"))):
+            if matrices.bounds is not before.bounds:
+                model.set_bounds(*matrices.bounds)
+            for row in rows:
+                model.highs.changeRowBounds(row, sides[0, row], sides[1, row])
+            for change in zip(*changes, strict=True):
+                model.highs.changeCoeff(*change)
+
     def forget(self) -> None:
         """Drop the warm start, so that earlier solves cannot influence the next."""
         self._relaxation.highs.clearSolver()

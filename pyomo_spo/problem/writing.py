@@ -8,6 +8,7 @@ import pyomo.environ as pyo
 from pyomo.core.expr.visitor import replace_expressions
 
 from pyomo_spo.errors import InputError
+from pyomo_spo.problem.components import Address
 from pyomo_spo.problem.extraction import LowerLevel
 from pyomo_spo.tables import Array
 
@@ -20,8 +21,19 @@ def _passes_rule(param: Any, index: Any, value: float) -> bool:
     return not rule or bool(rule(param.parent_block(), value, index))
 
 
-def write_costs(level: LowerLevel, model: Any, costs: Array) -> None:
-    """Set the cost Params. Where Vars were named as the cost, rewrite their objective coefficients."""
+def _check_accepted(component: Any, address: Address, value: float) -> None:
+    if not component.mutable:
+        raise InputError(f"The Param {component.name} of this model is immutable. Declare it mutable=True.")
+    if value not in component.domain or not _passes_rule(component, address.index, value):
+        raise InputError(
+            f"{address.name} does not accept {value}: it lies outside its domain, {component.domain}, or "
+            "fails its validation rule. Clipping would change the decision, so nothing was written. "
+            "Declare the Param within=Reals, or use decide(), which does not touch the model."
+        )
+
+
+def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> None:
+    """Set the cost and the given Params. Where Vars were named as the cost, rewrite their objective coefficients."""
     params, terms = [], []
     entries = zip(level.cost_addresses, level.costs_are_variables, level.program.usage, strict=True)
     for (address, is_variable, usage), value in zip(entries, costs.tolist(), strict=True):
@@ -30,14 +42,11 @@ def write_costs(level: LowerLevel, model: Any, costs: Array) -> None:
             if usage.terms or usage.constant:
                 terms.append((value, component[address.index]))
             continue
-        if not component.mutable:
-            raise InputError(f"The Param {component.name} of this model is immutable. Declare it mutable=True.")
-        if value not in component.domain or not _passes_rule(component, address.index, value):
-            raise InputError(
-                f"{address.name} does not accept {value}: it lies outside its domain, {component.domain}, or "
-                "fails its validation rule. Clipping would change the decision, so nothing was written. "
-                "Declare the Param within=Reals, or use decide(), which does not touch the model."
-            )
+        _check_accepted(component, address, value)
+        params.append((component, address.index, value))
+    for address, value in zip((a for param in level.given for a in param.addresses), given.tolist(), strict=True):
+        component = address.component_in(model, pyo.Param)
+        _check_accepted(component, address, value)
         params.append((component, address.index, value))
     if terms:
         address = level.objective_address
