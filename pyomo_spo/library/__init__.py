@@ -1,16 +1,21 @@
-"""Three benchmark problems as ordinary Pyomo models, with seeded data and a reader for real prices."""
+"""Benchmark problems as ordinary Pyomo models, with seeded data and readers for real data."""
 
 from pyomo_spo.library.classes import classification, classification_data
 from pyomo_spo.library.dataset import Dataset
 from pyomo_spo.library.energy import Run, Task, energy_data, energy_schedule, energy_scheduling
 from pyomo_spo.library.grid import grid_data, grid_shortest_path
+from pyomo_spo.library.icon import read_scheduling
+from pyomo_spo.library.packing import knapsack, knapsack_data, read_knapsack
 from pyomo_spo.library.prices import Prices, read_prices
+from pyomo_spo.library.shipping import transport, transport_data
+from pyomo_spo.library.storage import battery
 
 __all__ = [
     "Dataset",
     "Prices",
     "Run",
     "Task",
+    "battery",
     "classification",
     "classification_data",
     "energy_data",
@@ -18,5 +23,11 @@ __all__ = [
     "energy_scheduling",
     "grid_data",
     "grid_shortest_path",
+    "knapsack",
+    "knapsack_data",
+    "read_knapsack",
     "read_prices",
+    "read_scheduling",
+    "transport",
+    "transport_data",
 ]

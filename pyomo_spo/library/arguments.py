@@ -1,6 +1,8 @@
-"""Checks on the numbers that the library's functions take."""
+"""Checks on the arguments that the library's functions take."""
 
 import math
+import os
+from collections.abc import Iterable
 from numbers import Integral, Real
 
 from pyomo_spo.errors import InputError
@@ -18,3 +20,17 @@ def check_amount(name: str, value: object, *, most: float = math.inf) -> None:
     if not (math.isfinite(number) and 0 <= number <= most):
         allowed = "of at least 0" if math.isinf(most) else f"from 0 to {most:g}"
         raise InputError(f"{name} must be a finite number {allowed}, not {value!r}.")
+
+
+def check_path(path: object) -> None:
+    """Refuse anything but the name of a file."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be the name of a file, not {path!r}.")
+
+
+def as_list(name: str, values: Iterable) -> list:
+    """`values` as a list, which must not be empty."""
+    listed = list(values) if isinstance(values, Iterable) else []
+    if not listed:
+        raise InputError(f"{name} must be a list with at least one entry, not {values!r}.")
+    return listed

@@ -32,6 +32,17 @@ def check_sampling(*, noise: float, seed: int, test_samples: int) -> None:
     check_count("test_samples", test_samples, least=0)
 
 
+def polynomial_costs(
+    rng: np.random.Generator, shape: tuple[int, int], features: int, degree: int, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Standard normal features, and costs of `shape` (samples, costs) as `grid_data` describes them."""
+    # Published figures depend on the order of these draws and of the arithmetic.
+    weights = rng.binomial(1, 0.5, (shape[1], features))
+    inputs = rng.normal(size=(shape[0], features))
+    factors = rng.uniform(1 - noise, 1 + noise, shape)
+    return inputs, ((inputs @ weights.T / np.sqrt(features) + 3) ** degree + 1) * factors / 3.5**degree
+
+
 def split(features: np.ndarray, costs: np.ndarray, samples: int) -> Dataset:
     """Train on the first `samples` rows and test on the rest."""
     return Dataset(features[:samples], costs[:samples], features[samples:], costs[samples:])

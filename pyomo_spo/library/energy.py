@@ -8,7 +8,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pyomo_spo.errors import InputError, SolutionError
-from pyomo_spo.library.arguments import check_amount, check_count
+from pyomo_spo.library.arguments import as_list, check_amount, check_count
 from pyomo_spo.library.dataset import Dataset, check_sampling, split
 
 # Ten times the loosest integrality tolerance among the supported solvers.
@@ -90,7 +90,7 @@ def energy_scheduling(
     15
     """
     check_count("slots", slots, least=1)
-    tasks, capacities = _listed("tasks", tasks), _listed("capacities", capacities)
+    tasks, capacities = as_list("tasks", tasks), as_list("capacities", capacities)
     for machine, capacity in enumerate(capacities):
         check_amount(f"capacities[{machine}]", capacity)
     starts = [_allowed_starts(number, task, slots, capacities) for number, task in enumerate(tasks)]
@@ -202,13 +202,6 @@ def energy_data(days: int, *, slots: int = 24, noise: float = 0.1, seed: int = 0
     spikes = (rng.random((total, slots)) < 0.04) * rng.exponential(8 * noise, (total, slots))
     prices = trend * (np.exp(noise * drift()) + spikes)
     return split(np.stack([wind, load, forecast, carbon], axis=-1), prices, days)
-
-
-def _listed(name: str, values: Iterable) -> list:
-    listed = list(values) if isinstance(values, Iterable) else []
-    if not listed:
-        raise InputError(f"{name} must be a list with at least one entry, not {values!r}.")
-    return listed
 
 
 def _allowed_starts(number: int, task: Task, slots: int, capacities: list[float]) -> list[tuple[int, int, int]]:

@@ -4,7 +4,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pyomo_spo.library.arguments import check_count
-from pyomo_spo.library.dataset import Dataset, check_sampling, split
+from pyomo_spo.library.dataset import Dataset, check_sampling, polynomial_costs, split
 
 
 def grid_shortest_path(size: int = 3) -> pyo.ConcreteModel:
@@ -88,13 +88,8 @@ def grid_data(
     check_count("features", features, least=1)
     check_count("degree", degree, least=1)
     check_sampling(noise=noise, seed=seed, test_samples=test_samples)
-    edges, total = len(_edges(size)), samples + test_samples
-    # Published figures depend on the order of these draws and of the arithmetic.
-    rng = np.random.default_rng(seed)
-    weights = rng.binomial(1, 0.5, (edges, features))
-    inputs = rng.normal(size=(total, features))
-    factors = rng.uniform(1 - noise, 1 + noise, (total, edges))
-    costs = ((inputs @ weights.T / np.sqrt(features) + 3) ** degree + 1) * factors / 3.5**degree
+    shape = samples + test_samples, len(_edges(size))
+    inputs, costs = polynomial_costs(np.random.default_rng(seed), shape, features, degree, noise)
     return split(inputs, costs, samples)
 
 

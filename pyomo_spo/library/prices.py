@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pyomo_spo.errors import InputError
-from pyomo_spo.library.arguments import check_count
+from pyomo_spo.library.arguments import check_count, check_path
 from pyomo_spo.library.delimited import read_columns
 
 _PERIODS = 48
@@ -66,8 +66,7 @@ def read_prices(path: str | os.PathLike[str], *, slots: int = 24) -> Prices:
     check_count("slots", slots, least=1)
     if _PERIODS % slots:
         raise InputError(f"slots must divide {_PERIODS}, the half hours of a day, as 12 and 24 do, not {slots}.")
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be the name of a file, not {path!r}.")
+    check_path(path)
     path = Path(path)
     table = read_columns(path, [*_TIME_RANGES, *_FEATURES, _PRICE])
     times = _half_hours(path, table.values[:, : len(_TIME_RANGES)], table.lines)
