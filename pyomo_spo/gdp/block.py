@@ -11,13 +11,15 @@ from pyomo.core.base.block import BlockData, declare_custom_block
 from pyomo_spo.clock import Clock
 from pyomo_spo.errors import SolutionError
 from pyomo_spo.gdp.disjunctions import declare_disjunctions
-from pyomo_spo.gdp.dominance import add_dominance, check_dominance_size
+from pyomo_spo.gdp.dominance import add_dominance, check_dominance_size, foresee_dominance_size
 from pyomo_spo.gdp.setting import Setting
-from pyomo_spo.gdp.tree import add_tree, check_tree_size
+from pyomo_spo.gdp.tree import add_tree, check_tree_size, foresee_tree_size
 from pyomo_spo.gdp.weights import add_weights, is_detached, solved_weights, weight_vars
 from pyomo_spo.predictor import Predictor
 
 FORMULATIONS = {"dominance": (check_dominance_size, add_dominance), "tree": (check_tree_size, add_tree)}
+FORESIGHT = {"dominance": foresee_dominance_size, "tree": foresee_tree_size}
+"""Checks of size on one sample's argmin, before those of all the others are derived."""
 
 # A solver's binaries and rows are off by up to this much.
 _SOLVER_TOLERANCE = 2e-5
@@ -85,7 +87,7 @@ class TrainingBlockData(BlockData):
                     "without a solution. Give it more time, or call spo.solve(model)."
                 )
         regrets = self._setting.regrets
-        total = sum(regrets[p][n, k] for (n, p, k), y in self._charged.items() if (pyo.value(y, False) or 0) > 0.5)
+        total = sum(regrets[n][p][k] for (n, p, k), y in self._charged.items() if (pyo.value(y, False) or 0) > 0.5)
         return float(total) / len(self._setting.samples)
 
 
@@ -100,7 +102,7 @@ def build_block(setting: Setting, formulation: str, clock: Clock) -> Any:
     declare_disjunctions(block)
     block._charged = add(block, setting, clock)
     count = len(setting.samples)
-    terms = [(float(setting.regrets[p][n, k]), y) for (n, p, k), y in block._charged.items()]
+    terms = [(float(setting.regrets[n][p][k]), y) for (n, p, k), y in block._charged.items()]
     block.regret = pyo.Expression(expr=pyo.quicksum(regret / count * y for regret, y in terms if regret))
     mistakes = [regret for regret, _ in terms if regret] or [1.0]
     block._regret_unit = max(float(np.quantile(mistakes, _SMALL_MISTAKES)), _ROUNDING_OF_REGRET * max(mistakes)) / count

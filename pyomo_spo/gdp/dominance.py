@@ -7,6 +7,7 @@ included, has a regret of at most R_k. The worst decision needs no row, so the m
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,24 @@ import numpy as np
 from pyomo_spo.clock import Clock
 from pyomo_spo.gdp.disjunctions import add_disjunction, check_size, normalise
 from pyomo_spo.gdp.setting import Setting
+from pyomo_spo.problem import Argmin
+from pyomo_spo.problem.table import PartTable
+from pyomo_spo.samples import Samples
+
+
+def _pairs(parts: Sequence[PartTable]) -> int:
+    return sum(len(part) * (len(part) - 1) // 2 for part in parts)
+
+
+def foresee_dominance_size(argmin: Argmin, samples: Samples) -> None:
+    """Refuse at once if samples like that of ``argmin`` would be too large, with even one weight per feature."""
+    check_size(len(samples) * _pairs(argmin._table.parts) * samples.features.shape[-1], "dominance")
 
 
 def check_dominance_size(setting: Setting) -> None:
     """Refuse a model that would be too large."""
-    pairs = sum(len(usage) * (len(usage) - 1) // 2 for usage in setting.usage)
-    check_size(len(setting.samples) * pairs * (setting.coordinates.size + 1), "dominance")
+    pairs = sum(_pairs(setting.parts(sample)) for sample in range(len(setting.samples)))
+    check_size(pairs * (setting.coordinates.size + 1), "dominance")
 
 
 def add_dominance(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int, int], Any]:
@@ -27,9 +40,9 @@ def add_dominance(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int,
     charged: dict[tuple[int, int, int], Any] = {}
     for sample in range(len(setting.samples)):
         least_norm = setting.least_norm(sample)
-        for number, part in enumerate(setting.problem._table.parts):
+        for number, part in enumerate(setting.parts(sample)):
             clock.check()
-            usage, regrets = setting.usage[number], setting.regrets[number][sample]
+            usage, regrets = setting.usage[sample][number], setting.regrets[sample][number]
             sides = []
             for k in np.argsort(regrets, kind="stable").tolist():
                 worse = regrets > regrets[k]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 
 from pyomo_spo.baselines.least_squares import least_squares
 from pyomo_spo.coordinates import Coordinates, Span, coordinates_for
-from pyomo_spo.problem import Problem
+from pyomo_spo.problem import Argmin, Problem
+from pyomo_spo.problem.bound import Bound
+from pyomo_spo.problem.table import DecisionTable, PartTable
 from pyomo_spo.problem.ties import TIE
 from pyomo_spo.samples import Samples
-from pyomo_spo.tables import Array
+from pyomo_spo.tables import Array, Table
 
 MARGIN = 1e-4
 """How far a row, scaled to at most 1 on the box, must hold. Well above solvers' integrality tolerance."""
@@ -22,27 +25,47 @@ _ROOM_WITH_KNOWN_TERMS = 10.0
 _ROOM = 2.0
 
 
+def _members(argmins: list[Argmin]) -> dict[Argmin, list[int]]:
+    members: dict[Argmin, list[int]] = {}
+    for sample, argmin in enumerate(argmins):
+        members.setdefault(argmin, []).append(sample)
+    return members
+
+
 @dataclass(frozen=True)
 class Setting:
     """Rows here act on ``(point / radius, unit)``, where ``unit`` multiplies the known cost terms."""
 
     problem: Problem
     samples: Samples
+    given: Table | None
+    """The values of the given Params. A Bound does not pickle, so it is made again from these."""
+    argmins: list[Argmin]
+    """Per sample. Samples with equal given values share one."""
     coordinates: Coordinates
-    usage: list[Array]
-    """Per part, (K, r)."""
-    regrets: list[Array]
-    """Per part, (N, K)."""
+    usage: list[list[Array]]
+    """Per sample and part, (K, r)."""
+    regrets: list[list[Array]]
+    """Per sample and part, (K,)."""
     has_known_terms: bool
     radius: float
     """Half the width of the box on the point, before the user's own bounds."""
     margin: float
 
     @classmethod
-    def of(cls, problem: Problem, samples: Samples, margin: float = MARGIN) -> Setting:
-        """Derive the argmin if need be, and scale the data."""
-        parts = problem._table.parts
-        span = Span.of(problem._table, len(samples.costs))
+    def of(cls, problem: Problem, samples: Samples, margin: float = MARGIN, bound: Bound | None = None) -> Setting:
+        """Derive the argmins if need be, and scale the data. ``bound`` is needed where the problem has given Params."""
+        bound = problem._bind(None, samples) if bound is None else bound
+        argmins = [bound.argmin(sample) for sample in range(len(samples))]
+        members = _members(argmins)
+        parts = [part for argmin in members for part in argmin._table.parts]
+        span = Span.of(DecisionTable(parts, len(problem.variables)), len(samples.costs))
+        usage = {argmin: [span.project_part(part) for part in argmin._table.parts] for argmin in members}
+        regrets: list[list[Array]] = [[] for _ in argmins]
+        for argmin, rows in members.items():
+            for part in argmin._table.parts:
+                for sample, row in zip(rows, part.regrets(samples.observed[rows]), strict=True):
+                    regrets[sample].append(row)
         coordinates = coordinates_for(samples, span)
         known = max((float(abs(part.known).max()) for part in parts), default=0.0)
         reduced = abs(samples.observed @ span.basis.T).max(axis=1, initial=0.0)
@@ -51,9 +74,11 @@ class Setting:
         return cls(
             problem,
             samples,
+            bound.given,
+            argmins,
             coordinates,
-            [span.project_part(part) for part in parts],
-            [part.regrets(samples.observed) for part in parts],
+            [usage[argmin] for argmin in argmins],
+            regrets,
             known > 0,
             size * (_ROOM_WITH_KNOWN_TERMS if known else _ROOM),
             margin,
@@ -63,16 +88,23 @@ class Setting:
         # Nothing here changes, so the clones of a model share it.
         return self
 
+    def parts(self, sample: int) -> Sequence[PartTable]:
+        """The independent parts of one sample's table."""
+        return self.argmins[sample]._table.parts
+
     def rows(self, sample: int, directions: Array, known: Array) -> Array:
         """(m, q + 1) rows for reduced ``directions`` (m, r) and ``known`` terms (m,)."""
         return np.column_stack([self.coordinates.rows(sample, directions), known / self.radius])
 
     def least_norm(self, sample: int) -> float:
         """A row is never divided by less than this, so that its margin stays clear of the tie tolerance."""
-        parts = zip(self.usage, self.problem._table.parts, strict=True)
+        parts = zip(self.usage[sample], self.parts(sample), strict=True)
         spread = sum(abs(self.rows(sample, z - z[0], p.known - p.known[0])).sum(axis=1).max() for z, p in parts)
         return max(10 * TIE * float(spread) / self.margin, float(np.finfo(float).tiny))
 
     def regret(self, weights: Array) -> float:
         """The mean regret of ``weights``, recomputed from their predictions."""
-        return float(self.problem._table.regret(self.samples.predict(weights), self.samples.observed).mean())
+        predicted, regrets = self.samples.predict(weights), np.empty(len(self.samples))
+        for argmin, rows in _members(self.argmins).items():
+            regrets[rows] = argmin._table.regret(predicted[rows], self.samples.observed[rows])
+        return float(regrets.mean())

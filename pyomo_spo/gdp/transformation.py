@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import pyomo.environ as pyo
@@ -12,15 +13,15 @@ from pyomo.core.expr.visitor import identify_variables
 from pyomo.gdp import Disjunct
 
 from pyomo_spo import options
-from pyomo_spo.casetree import fingerprint
+from pyomo_spo.casetree import Program, fingerprint
 from pyomo_spo.clock import Clock
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.block import FORMULATIONS, build_block
+from pyomo_spo.gdp.block import FORESIGHT, FORMULATIONS, build_block
 from pyomo_spo.gdp.setting import MARGIN, Setting
 from pyomo_spo.gdp.weights import refit_box, weight_vars
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.components import root_of
-from pyomo_spo.problem.extraction import extract
+from pyomo_spo.problem.extraction import LowerLevel, extract, find_component
 from pyomo_spo.problem.structure import check_block
 from pyomo_spo.samples import read_samples
 from pyomo_spo.tables import listing
@@ -29,6 +30,7 @@ _OPTIONS = {
     "cost": (None, "The mutable Params to predict, or the Vars whose objective coefficients are predicted."),
     "features": (None, "(N, p), or (N, d, p) for shared weights."),
     "observed": (None, "(N, d) observed costs."),
+    "given": (None, "The values of the Params that change from sample to sample, by the Param's name."),
     "formulation": ("dominance", "'dominance', or 'tree', which also models the induced decisions."),
     "objective": (True, "Whether spo.objective becomes the active objective."),
     "intercept": (True, "True, False, or 'per_cost' for one intercept per cost under shared weights."),
@@ -63,21 +65,48 @@ def _target(model: Any, targets: Any) -> Any:
     return model
 
 
-def _problem(block: Any, cost: Any, problem: Any) -> Problem:
+def _given_params(block: Any, given: Any) -> list[Any]:
+    """The Params whose names are the keys of ``given``."""
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"given is a {type(given).__name__}. Pass the values by the name of their Param, as in "
+            "given={'demand': table}."
+        )
+    params = {name: find_component(block, name) if isinstance(name, str) else None for name in given}
+    if unknown := [repr(name) for name, param in params.items() if param is None]:
+        raise InputError(
+            f"given= names {listing(unknown)}, which {block.name} lacks. Key it by names of mutable Params."
+        )
+    return list(params.values())
+
+
+def _formulas(level: LowerLevel) -> Program | None:
+    return None if level.template is None else level.template.symbolic
+
+
+def _problem(block: Any, cost: Any, given: Any, problem: Any) -> tuple[Problem, Any]:
+    """The lower level, and ``given`` keyed as that expects."""
+    if problem is None and given is None:
+        return Problem(block, cost=cost), None
     if problem is None:
-        return Problem(block, cost=cost)
+        params = _given_params(block, given)
+        # Inside a Block, a Param may be named without the Block's prefix.
+        named = {param.parent_component().name: values for param, values in zip(params, given.values(), strict=True)}
+        return Problem(block, cost=cost, given=params), named
     if not isinstance(problem, Problem):
         raise InputError(f"problem is a {type(problem).__name__}. Pass an spo.Problem, or leave it out.")
     level = problem._level
     if cost is None:
         kinds = (pyo.Var if is_variable else pyo.Param for is_variable in level.costs_are_variables)
         cost = [address.entry_in(block, kind) for address, kind in zip(level.cost_addresses, kinds, strict=True)]
-    if fingerprint(extract(block, cost, level.variable_bounds).program) != fingerprint(level.program):
+    entries = [address.entry_in(block, pyo.Param) for param in level.given for address in param.addresses]
+    own = extract(block, cost, level.variable_bounds, entries)
+    if fingerprint(own.program) != fingerprint(level.program) or _formulas(own) != _formulas(level):
         raise InputError(
             f"problem= belongs to another model: its variables, constraints, objective or costs differ from those "
             f"of {block.name} as it is now. Make a new spo.Problem, or leave problem= out."
         )
-    return problem
+    return problem, given
 
 
 def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
@@ -136,10 +165,13 @@ class ExactTransformation(pyo.Transformation):
         margin = options.number("margin", config["margin"], high=1.0)
         box = None if config["box"] is None else options.number("box", config["box"])
         takes_objective = options.flag("objective", config["objective"])
-        problem = _problem(block, config["cost"], config["problem"])
+        problem, given = _problem(block, config["cost"], config["given"], config["problem"])
         samples = read_samples(problem._level.costs, config["features"], config["observed"], config["intercept"])
         _check_host(block, problem, takes_objective)
-        training = build_block(Setting.of(problem, samples, margin), formulation, Clock())
+        bound = problem._bind(given, samples)
+        if problem._level.given:
+            FORESIGHT[formulation](bound.argmin(0), samples)
+        training = build_block(Setting.of(problem, samples, margin, bound), formulation, Clock())
         if not takes_objective:
             training.objective.deactivate()
         if box is not None:

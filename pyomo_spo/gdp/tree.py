@@ -19,22 +19,31 @@ from pyomo_spo.casetree import Diagram
 from pyomo_spo.clock import Clock
 from pyomo_spo.gdp.disjunctions import add_disjunction, check_size, normalise
 from pyomo_spo.gdp.setting import Setting
+from pyomo_spo.problem import Argmin
 from pyomo_spo.problem.ties import ROUNDING
+from pyomo_spo.samples import Samples
 from pyomo_spo.tables import Array
 
 # A node's two flows and three rows take Pyomo about as long as this many coefficients.
 _NODE_COST = 30
 
 
-def _diagrams(setting: Setting) -> list[Diagram]:
-    return [part.diagram for part in setting.problem.argmin()._solution.parts]
+def _diagrams(argmin: Argmin) -> list[Diagram]:
+    return [part.diagram for part in argmin._solution.parts]
+
+
+def _size(argmin: Argmin, weights: int) -> int:
+    return sum(len(d.tests) * 2 * (weights + 1) + len(d.nodes) * _NODE_COST for d in _diagrams(argmin))
+
+
+def foresee_tree_size(argmin: Argmin, samples: Samples) -> None:
+    """Refuse at once if samples like that of ``argmin`` would be too large, with even no weights."""
+    check_size(len(samples) * _size(argmin, 0), "tree")
 
 
 def check_tree_size(setting: Setting) -> None:
     """Refuse a model that would be too large."""
-    width = 2 * (setting.coordinates.size + 1)
-    per_sample = sum(len(d.tests) * width + len(d.nodes) * _NODE_COST for d in _diagrams(setting))
-    check_size(len(setting.samples) * per_sample, "tree")
+    check_size(sum(_size(argmin, setting.coordinates.size) for argmin in setting.argmins), "tree")
 
 
 def _tests(diagram: Diagram, setting: Setting, usage: Array) -> tuple[Array, Array]:
@@ -74,17 +83,20 @@ def add_tree(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int,
     block.decided = pyo.ConstraintList()
     observed = samples.observed @ setting.coordinates.span.basis.T
     magnitude = abs(samples.observed) @ abs(setting.coordinates.span.basis.T)
-    least_norms = [setting.least_norm(sample) for sample in range(len(samples))]
+    tests: dict[tuple[Argmin, int], tuple[Array, Array]] = {}
     taken: dict[tuple[int, int, int], Any] = {}
-    for number, (part, diagram) in enumerate(zip(setting.problem._table.parts, _diagrams(setting), strict=True)):
-        directions, constants = _tests(diagram, setting, setting.usage[number])
-        noise = ROUNDING * (magnitude @ abs(directions.T) + abs(constants))
-        tie_holds = observed @ directions.T + constants >= -noise
-        for sample, least_norm in enumerate(least_norms):
+    for sample, argmin in enumerate(setting.argmins):
+        least_norm = setting.least_norm(sample)
+        for number, (part, diagram) in enumerate(zip(setting.parts(sample), _diagrams(argmin), strict=True)):
             clock.check()
+            if (argmin, number) not in tests:
+                tests[argmin, number] = _tests(diagram, setting, setting.usage[sample][number])
+            directions, constants = tests[argmin, number]
+            noise = ROUNDING * (abs(directions) @ magnitude[sample] + abs(constants))
+            tie_holds = directions @ observed[sample] + constants >= -noise
             holds: list[Any] = []
             for test, row in enumerate(normalise(setting.rows(sample, directions, constants), least_norm)):
-                on_tie = bool(tie_holds[sample, test])
+                on_tie = bool(tie_holds[test])
                 if not row[:-1].any():
                     holds.append(int(on_tie if abs(row[-1]) < setting.margin else row[-1] < 0))
                     continue
@@ -101,7 +113,7 @@ def add_tree(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int,
 
 def follow_flow(block: Any) -> Iterator[tuple[Any, float]]:
     """Each flow and decision variable, with the value that the indicators give it."""
-    names, parts = block._setting.problem.variables, block._setting.problem._table.parts
+    names = block._setting.problem.variables
     for (sample, number), diagram, holds in block._routes:
         reached = diagram.root
         for position, node in enumerate(diagram.nodes):
@@ -109,5 +121,6 @@ def follow_flow(block: Any) -> Iterator[tuple[Any, float]]:
             yield from ((block.flow[sample, number, position, way], int(way == side)) for way in (0, 1))
             if side is not None:
                 reached = node.if_true if side else node.if_false
-        for variable, value in zip(parts[number].variables, parts[number].decisions[~reached].tolist(), strict=True):
+        part = block._setting.parts(sample)[number]
+        for variable, value in zip(part.variables, part.decisions[~reached].tolist(), strict=True):
             yield block.decision[sample, names[variable]], value

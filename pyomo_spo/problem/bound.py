@@ -15,14 +15,16 @@ from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.oracle import OracleRoute
 from pyomo_spo.problem.routes import Route
 from pyomo_spo.problem.table import DecisionTable
-from pyomo_spo.tables import Array
+from pyomo_spo.tables import Array, Table
 
 
 class Bound(ABC):
     """N minimisations. Row n of every array is sample n, unless ``samples`` (M,) names the sample of each row."""
 
-    def __init__(self, count: int, program: Program) -> None:
+    def __init__(self, count: int, program: Program, given: Table | None = None) -> None:
         self._count, self._program = count, program
+        self.given = given
+        """The (N, entries) values of the given Params, if there are any."""
         self.n_jobs = 1
         """The processes over which a solver's work is spread."""
 

@@ -228,7 +228,7 @@ def _objective(
     return tuple(_affine(terms, sense) for terms in usage), _affine(known, sense)
 
 
-def _find(block: Any, name: str) -> Any:
+def find_component(block: Any, name: str) -> Any:
     """The component called ``name``, in ``block`` or else in its model."""
     try:
         return next((c for b in (block, root_of(block)) if (c := b.find_component(name)) is not None), None)
@@ -246,7 +246,7 @@ def _caps(block: Any, variable_bounds: Any) -> ComponentMap:
     if not isinstance(variable_bounds, Mapping):
         raise InputError(f"variable_bounds is a {type(variable_bounds).__name__}. {form}")
     for key, pair in variable_bounds.items():
-        found = _find(block, key) if isinstance(key, str) else key
+        found = find_component(block, key) if isinstance(key, str) else key
         if getattr(found, "ctype", None) is not pyo.Var or root_of(found) is not root_of(block):
             raise InputError(f"variable_bounds names {key}, which is no Var of the model. {form}")
         try:

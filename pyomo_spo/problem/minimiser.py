@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.near_ties import Contest, worst_near_tie
 from pyomo_spo.problem.ties import SOLVER_NOISE, tie_tolerance
 from pyomo_spo.problem.vertices import VertexSolver
 from pyomo_spo.tables import Array
@@ -14,6 +15,9 @@ from pyomo_spo.tables import Array
 # The share of the observed objective that is first mixed into the predicted one. It is large enough for the
 # solver to see, and small enough that it seldom outweighs a real difference.
 _TILT = 1e-4
+# A tie that is not exact stays hidden if it loses less than its gap over the tilt. Down to this share of the first
+# tilt, that is about 1e-4 of the observed objective's range at most.
+_TRUSTED_TILT = 0.1
 
 
 class Minimiser:
@@ -61,8 +65,8 @@ class Minimiser:
 
         It minimises ``predicted - tilt · observed``: if the result ties, no exact tie is worse. A row that
         held the predicted value near its optimum would instead let the solver slide off the vertex, as far as
-        its tolerance allows, and report regret where there is no tie. A decision that is nearly too far
-        behind to tie can be missed, where the tilt does not make up for its gap.
+        its tolerance allows, and report regret where there is no tie. Only where a near miss
+        forces the tilt down, so that it no longer makes up for the gap of an inexact tie, does a search follow.
         """
         guess, truth = self._objective(predicted), self._objective(observed)
         if not guess.any():
@@ -74,22 +78,27 @@ class Minimiser:
         if self._open_ended:
             # The known terms must keep their sign.
             tilt = min(tilt, 0.5)
-        spread = None
+        spread, trusted = None, _TRUSTED_TILT * tilt
         while True:
             rival = self._solver.minimise(guess - tilt * truth)
             gap, loss = guess @ (rival - best), truth @ (rival - best)
             size = abs(rival) + abs(best)
             if loss <= SOLVER_NOISE * (abs(truth) @ size):
-                return best
+                rival = best
+                break
             if gap <= SOLVER_NOISE * (abs(guess) @ size):
-                return rival
+                break
             if spread is None:
                 farthest = self._solver.minimise(self._objective(-predicted) if self._open_ended else -guess)
                 spread = guess @ (farthest - best)
-            if gap <= tie_tolerance(spread, abs(guess) @ size):
-                return rival
+            tolerance, extent = float(tie_tolerance(spread, abs(guess) @ size)), size.max()
+            if gap <= tolerance:
+                break
             # Below gap / loss, this rival is no longer preferred to the best.
             tilt = min(tilt, gap / loss) / 2
+        if tilt >= trusted:
+            return rival
+        return worst_near_tie(self._matrices, Contest(guess, truth, guess @ best + tolerance, tolerance, extent), rival)
 
     def _objective(self, costs: Array) -> Array:
         return self._prices @ costs + self._matrices.known

@@ -154,11 +154,15 @@ class Problem:
 
     def _bind(self, given: Any, table: Rows) -> Bound:
         """The problem for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
+        if self._level.given:
+            return self._bind_values(read_given(self._level.given, given, len(table), table.index), len(table))
+        refuse_given(given)
+        return self._bind_values(None, len(table))
+
+    def _bind_values(self, values: Table | None, count: int) -> Bound:
         level = self._level
-        if level.template is None:
-            refuse_given(given)
-            return UniformBound(len(table), level.program, self._matrices, lambda: self._route, self.argmin)
-        values = read_given(level.given, given, len(table), table.index)
+        if level.template is None or values is None:
+            return UniformBound(count, level.program, self._matrices, lambda: self._route, self.argmin)
         bound = VaryingBound(level, level.template, values, self._route_name, self._max_cases)
         bound.check_solvable()
         return bound

@@ -12,7 +12,10 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.tables import listing
 
 _HARMLESS = (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
-_RELAX = "Relax it first: TransformationFactory('gdp.bigm').apply_to(model), or 'gdp.hull'."
+_RELAX = (
+    "Relax it first: TransformationFactory('gdp.bigm').apply_to(model), or 'gdp.hull'. Both need bounds on the "
+    "variables in the disjuncts."
+)
 _REMEDIES = {
     "SOSConstraint": "Write it with binary variables; for a Piecewise, choose pw_repn='INC', 'CC' or 'MC'.",
     "LogicalConstraint": "Convert it first: TransformationFactory('core.logical_to_linear').apply_to(model).",

@@ -78,7 +78,7 @@ class VaryingBound(Bound):
         self._groups = np.array([found.setdefault(row.tobytes(), len(found)) for row in numbers], dtype=int)
         self._firsts = np.unique(self._groups, return_index=True)[1]
         self._numbers = numbers[self._firsts]
-        super().__init__(len(given), template.program(numbers[0]) if len(found) == 1 else template.symbolic)
+        super().__init__(len(given), template.program(numbers[0]) if len(found) == 1 else template.symbolic, given)
         self._argmins: dict[int, Argmin] = {}
         self._routes: dict[int, Route] = {}
         self._optima = np.empty(0), np.empty(0)

@@ -16,11 +16,11 @@ from pyomo_spo.problem.ties import SOLVER_NOISE
 from pyomo_spo.tables import Array
 
 # The tolerances of HiGHS are absolute. With this as the largest coefficient, they lie far below a tie.
-_SCALE = 1e4
+SCALE = 1e4
 # How far a solution may miss a row, a whole number or optimality: near the least that HiGHS accepts.
 _TOLERANCE = 1e-9
 # A reduced cost, or a gap to the bound, that is smaller than this is zero.
-_NEGLIGIBLE = SOLVER_NOISE * _SCALE
+_NEGLIGIBLE = SOLVER_NOISE * SCALE
 # A dive gives up after rounding this many variables, by when it has cost about as much as a short search.
 _DIVE_DEPTH = 50
 
@@ -78,13 +78,19 @@ class VertexSolver:
     def minimise(self, objective: Array) -> Array:
         """An optimal vertex."""
         if objective.any():
-            objective = objective / abs(objective).max() * _SCALE
+            objective = objective / abs(objective).max() * SCALE
         self._relaxation.set_cost(objective)
         decision = _solve(self._relaxation)
         if self._fractional(decision) is not None:
             decision = self._whole_optimum(objective, decision)
         decision[self._integers] = decision[self._integers].round()
         return decision.clip(*self._matrices.bounds) + 0.0
+
+    def rates(self, objective: Array) -> Array:
+        """For an LP, the rate at which its least ``objective`` grows with each variable, and then with each row."""
+        self.minimise(objective)
+        solution = self._relaxation.highs.getSolution()
+        return np.r_[solution.col_dual, solution.row_dual] * abs(objective).max() / SCALE
 
     def minimise_in_turn(self, objectives: Iterable[Array]) -> Array:
         """For an LP, minimise each objective over the optimal face of those before, until one point is left."""
@@ -126,7 +132,7 @@ class VertexSolver:
             if gap <= _NEGLIGIBLE:
                 return start
             priced = self._integers[abs(reduced[self._integers]) > _NEGLIGIBLE]
-            reach = (gap + _TOLERANCE * _SCALE) / abs(reduced[priced])
+            reach = (gap + _TOLERANCE * SCALE) / abs(reduced[priced])
             lower[priced] = np.maximum(lower[priced], np.ceil(relaxed[priced] - reach))
             upper[priced] = np.minimum(upper[priced], np.floor(relaxed[priced] + reach))
         search = self._search

@@ -78,6 +78,12 @@ def _is_plain(model: Any, blocks: list[Any], objective: Any) -> bool:
     return objective is blocks[0].objective and all(row.parent_block() is blocks[0] for row in rows)
 
 
+def _train(block: Any, gap: float, clock: Clock) -> Trained:
+    setting = block._setting
+    bound = setting.problem._bind_values(setting.given, len(setting.samples))
+    return train(setting.problem, setting.samples, Settings(gap, limits=limits_of(block)), clock, bound=bound)
+
+
 def _placed_value(model: Any, blocks: list[Any], objective: Any, trained: list[Trained]) -> float:
     """The minimised objective at the ``trained`` weights, if the model allows them; the model stays as it was."""
     saved = [(v, v.value) for v in _variables(model) if v.ctype is pyo.Var and not v.fixed]
@@ -155,10 +161,7 @@ def solve(
     sense, copies, work = int(objective.sense), dict[Any, Any](), None
     share = (_PLAIN_SHARE if _is_plain(model, blocks, objective) else _START_SHARE) / len(blocks)
     with threadpool_limits(1, "blas"):
-        trained = [
-            train(b._setting.problem, b._setting.samples, Settings(gap, limits=limits_of(b)), clock.share(share))
-            for b in blocks
-        ]
+        trained = [_train(block, gap, clock.share(share)) for block in blocks]
         value = _placed_value(model, blocks, objective, trained)
         owned = [own.bound / b._regret_unit for b, own in zip(blocks, trained, strict=True) if b.objective is objective]
         bound = owned[0] if owned and sense > 0 else -math.inf

@@ -29,6 +29,9 @@ def limits_of(block: Any) -> Limits | None:
 def add_cuts(block: Any, near: Array, clock: Clock) -> None:
     """Add conflict cuts to ``block`` as ordinary rows. ``near`` are good weights, which steer the choice."""
     setting = block._setting
+    if setting.given is not None:
+        # The cuts are separated over one table that all samples share.
+        return
     table = setting.problem._table
     numbers = [number for number, part in enumerate(table.parts) if len(part) > 1]
     if not block._options:
