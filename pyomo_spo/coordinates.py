@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from pyomo_spo.samples import Samples
 from pyomo_spo.tables import Array
 from pyomo_spo.whitening import Basis, independent_columns, rescale, whiten
 
-_exact = np.frompyfunc(rational, 1, 1)
+_exact = np.frompyfunc(lru_cache(maxsize=1 << 16)(rational), 1, 1)
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,17 @@ class Span:
             block = np.zeros((len(part), costs))
             block[:, part.costs] = part.usage - part.usage[0]
             blocks.append(block)
-        differences = np.vstack(blocks)
+        return cls.spanning(np.vstack(blocks))
+
+    @classmethod
+    def spanning(cls, differences: Array) -> Span:
+        """The span of ``differences`` (m, d), where m is at least 1."""
         scale = abs(differences).max(axis=0)
         scaled = differences / np.where(scale > 0, scale, 1.0)
         pivots, _, basis = independent_columns(scaled, 2 * ROUNDING * np.linalg.norm(scaled, axis=0))
         # Most models give whole numbers here, and exact ones let sums cancel exactly.
         whole = np.round(basis)
-        basis = np.where(abs(basis - whole) < costs * ROUNDING, whole, basis)
+        basis = np.where(abs(basis - whole) < len(scale) * ROUNDING, whole, basis)
         return cls(pivots, scale[pivots], basis * scale)
 
     @classmethod
@@ -176,7 +180,7 @@ class _Shared(Coordinates):
         self.owners = owners.astype(int)
         self.centre = np.zeros((samples.intercepts, width))
         for j, owned in enumerate(owners.T):
-            self.centre[j] = np.median(raw[:, owned > 0], axis=(0, 1))
+            self.centre[j] = np.median(np.concatenate(raw.swapaxes(0, 1)[owned > 0]), axis=0)
         ones = np.broadcast_to(owners, (count, *owners.shape))
         centred = np.concatenate([raw - owners @ self.centre, ones], axis=2)
         reduced = span.basis @ centred

@@ -103,13 +103,16 @@ class Judge:
         guess, truth = self.values(predicted), self.values(observed)
         return float(truth[guess == guess.min()].max() - truth.min())
 
-    def least_regret(self, designs, observed):
+    def least_regret(self, designs, observed, bounds=()):
         """The least mean regret of the predictions ``designs[n] @ weights``, over all real weights.
 
         It searches every assignment of one decision per sample. An assignment is met by weights under which its
-        decision is optimal, and every worse one strictly not.
+        decision is optimal, and every worse one strictly not. ``bounds`` are (lower, upper) on the first weights.
         """
         usage, known = self.usage.astype(float), self.known.astype(float)
+        if not len(bounds):
+            # The multiplier below absorbs their size.
+            known /= abs(known).max() or 1.0
         regrets = [(values - values.min()).astype(float) for values in map(self.values, observed)]
         width = designs[0].shape[1]
 
@@ -128,7 +131,13 @@ class Judge:
                     best = search(n + 1, [*rows, own], so_far + regrets[n][k], best)
             return best
 
-        return search(0, [], 0.0, np.inf) / len(designs)
+        walls = [
+            sign * np.r_[np.eye(width)[j], -end, 0]
+            for j, ends in enumerate(bounds)
+            for sign, end in zip((-1, 1), ends, strict=True)
+            if np.isfinite(end)
+        ]
+        return search(0, walls, 0.0, np.inf) / len(designs)
 
 
 def designs(features, costs, intercept):

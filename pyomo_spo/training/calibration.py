@@ -16,8 +16,24 @@ from pyomo_spo.training.space import Limits
 
 # The scale never falls below this share of the one that would match the costs' spread, so it stays positive.
 _LEAST_SCALE = 0.1
-# Directions of unit-scaled weights that move the decisions by less than this are free.
+# Directions of unit-scaled weights that move the decisions, or the predictions, by less than this move nothing.
 _FREE = 1e-11
+
+
+def _fit_along(samples: Samples, directions: Array, targets: Array) -> Array:
+    """The mix of ``directions`` (m, weights) whose predictions are nearest to ``targets`` (N, d).
+
+    With dependent features, some mixes predict nothing but rounding noise. Scaled up to fit, they would change
+    decisions, so each is judged beside the size of its terms.
+    """
+    sizes = np.array([np.linalg.norm(samples.predict(unit)) or 1.0 for unit in np.eye(directions.shape[1])])
+    directions = np.linalg.qr((directions * sizes).T)[0].T / sizes
+    effects = np.zeros((targets.size, len(directions)))
+    for number, direction in enumerate(directions):
+        effects[:, number] = samples.predict(direction).ravel()
+    left, singular, right = np.linalg.svd(effects, full_matrices=False)
+    real = singular > _FREE
+    return (targets.ravel() @ left)[real] / singular[real] @ right[real] @ directions
 
 
 def _fit_freely(samples: Samples, span: Span, free: Array, targets: Array) -> Array:
@@ -31,10 +47,7 @@ def _fit_freely(samples: Samples, span: Span, free: Array, targets: Array) -> Ar
         sizes = np.linalg.norm(reduction, axis=0)
         sizes[sizes == 0] = 1.0
         idle = linalg.null_space(np.vstack([reduction / sizes, np.zeros(count)]), _FREE).T / sizes
-        effects = np.zeros((*targets.shape, len(idle)))
-        for number, direction in enumerate(idle):
-            effects[..., number] = narrow.predict(direction)
-        fitted = least_squares(replace(samples, features=effects, intercepts=0), targets) @ idle
+        fitted = _fit_along(narrow, idle, targets)
     else:
         deciding = np.linalg.qr((span.basis / abs(span.basis).max(axis=1, keepdims=True, initial=0.0)).T)[0]
         fitted = least_squares(narrow, targets - targets @ deciding @ deciding.T)

@@ -19,8 +19,9 @@ _FORM = "Pass coef_bounds={feature: (lower, upper)}, with None for an open side.
 
 
 def _pair(key: Hashable, pair: Any) -> tuple[float, float]:
-    sides = list(pair) if isinstance(pair, tuple | list | np.ndarray) else []
-    if len(sides) != 2 or not all(side is None or isinstance(side, numbers.Real) for side in sides):
+    sides = pair.tolist() if isinstance(pair, np.ndarray) else pair
+    two = isinstance(sides, tuple | list) and len(sides) == 2
+    if not (two and all(side is None or isinstance(side, numbers.Real) for side in sides)):
         raise InputError(f"coef_bounds gives {pair!r} for {key!r}. {_FORM}")
     low, high = (end if side is None else float(side) for side, end in zip(sides, (-np.inf, np.inf), strict=True))
     if not (low <= high and low < np.inf and high > -np.inf):

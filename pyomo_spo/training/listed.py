@@ -17,6 +17,11 @@ from pyomo_spo.training.search import Search
 _HEAD_START = 0.15
 # Boxes get this many turns for each of branch and cut's, once the second has had its chance.
 _BOX_PREFERENCE, _CUT_HEAD_START = 8.0, 0.1
+# They share equally while branch and cut is ahead and has proved this share of the regret, as with few samples.
+_LEAD = 0.5
+# Once only cells too thin to judge are left, the other prover gets this many nominal seconds on top of as many as
+# the proof has taken. It rarely decides them, and would otherwise try until the time limit.
+_LAST_CHANCE = 0.3
 
 
 def _search_for(instance: Instance, point: Array, seed: int, work: float, seconds: float) -> Array:
@@ -41,6 +46,7 @@ class ListedTraining:
         self.provers: list[BranchAndCut | boxes.BoxSearch] = []
         self.search_work, self.proof_work = 0.0, [0.0, 0.0]
         self.helped = False
+        self.proof_budget = np.inf
 
     @property
     def regret(self) -> float:
@@ -61,7 +67,8 @@ class ListedTraining:
     def done(self) -> bool:
         """Whether the gap is closed, or nothing is left that could close it."""
         enough = cutoff(self.incumbent, self.gap)
-        exhausted = all(prover.done for prover in self.provers) and self.restricted_bound >= enough
+        spent = all(prover.done for prover in self.provers) or sum(self.proof_work) > self.proof_budget
+        exhausted = spent and self.restricted_bound >= enough
         return self.bound >= enough or exhausted or not self.instance.space.size
 
     def _search_share(self) -> float:
@@ -92,10 +99,13 @@ class ListedTraining:
         if not self.provers:
             self._start_proofs()
             return 1e-3
-        turns = [(self.proof_work[0] - _CUT_HEAD_START) * _BOX_PREFERENCE, self.proof_work[1]]
+        cuts_lead = self.provers[0].bound > max(self.provers[-1].bound, _LEAD * self.regret)
+        turns = [(self.proof_work[0] - _CUT_HEAD_START) * (1 if cuts_lead else _BOX_PREFERENCE), self.proof_work[1]]
         number = min(waiting, key=turns.__getitem__)
         work = self.provers[number].step(self.clock)
         self.proof_work[number] += work
+        if self.restricted_bound >= cutoff(self.incumbent, self.gap):
+            self.proof_budget = min(self.proof_budget, 2 * sum(self.proof_work) + _LAST_CHANCE)
         return work
 
     def _start_proofs(self) -> None:

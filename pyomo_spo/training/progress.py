@@ -7,6 +7,7 @@ import sys
 
 from tqdm import tqdm
 
+from pyomo_spo import options
 from pyomo_spo.clock import Clock
 from pyomo_spo.result import Progress, relative_gap
 
@@ -25,7 +26,7 @@ class Recorder:
         self.clock = clock
         self.history: list[Progress] = []
         self.bar = None
-        if _is_watched() if show is None else show:
+        if _is_watched() if show is None else options.flag("progress", show):
             total = clock.limit if math.isfinite(clock.limit) else None
             layout = "{desc} |{bar}| {n:.0f}/{total:.0f} s" if total else "{desc} {n:.0f} s"
             self.bar = tqdm(total=total, bar_format=layout, leave=False, miniters=0)
@@ -39,7 +40,7 @@ class Recorder:
             self.history.append(Progress(self.clock.elapsed, regret, bound))
         if self.bar is not None:
             text = f"regret {regret:.6g}, bound {bound:.6g}, gap {relative_gap(regret, bound):.1%}"
-            self.bar.set_description_str(text, refresh=False)
+            self.bar.set_description_str(text, refresh=not self.bar.desc)
             self.bar.update(min(self.clock.elapsed, self.clock.limit) - self.bar.n)
 
     def close(self) -> None:

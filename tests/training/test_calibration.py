@@ -1,0 +1,39 @@
+"""Calibration changes no decision, and makes predictions look like costs."""
+
+import numpy as np
+import pytest
+from training.small_cases import Case
+
+import pyomo_spo as spo
+from pyomo_spo.coordinates import Span
+from pyomo_spo.samples import read_samples
+from pyomo_spo.training.calibration import calibrate
+from pyomo_spo.training.limits import read_limits
+from pyomo_spo.training.space import clip
+
+
+@pytest.mark.parametrize("bounded", [False, True])
+@pytest.mark.parametrize("seed", range(36))
+def test_decisions_are_ranked_as_before(seed, bounded):
+    case = Case.random(seed, bounded=bounded)
+    samples = read_samples(case.problem._level.costs, case.features, case.observed, case.intercept)
+    limits, scalable = read_limits(samples, case.coef_bounds), not case.program.known.any()
+    weights = clip(np.random.default_rng(seed).normal(size=samples.coef_size + samples.intercepts), limits)
+    span = Span.of(case.problem._table, len(samples.costs))
+    calibrated = calibrate(samples, span, weights, limits, scalable=scalable)
+    differences = (case.judge.usage - case.judge.usage[0]).astype(float)
+    before, after = (samples.predict(w) @ differences.T for w in (weights, calibrated))
+    scale = np.linalg.norm(after) / np.linalg.norm(before) if scalable and abs(before).max() > 1e-9 else 1.0
+    assert scale > 1e-6
+    assert after == pytest.approx(scale * before, abs=1e-9)
+    assert clip(calibrated, limits) == pytest.approx(calibrated)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_true_linear_model_is_recovered(shared):
+    rng, model = np.random.default_rng(0), spo.library.grid_shortest_path()
+    costs = len(model.cost)
+    features = rng.normal(size=(60, costs, 2) if shared else (60, 2))
+    truth = features @ rng.normal(size=2 if shared else (2, costs)) + 50
+    result = spo.fit(spo.Problem(model, cost=model.cost), features, truth + 0.2 * rng.normal(size=truth.shape))
+    assert np.linalg.norm(result.predictor.predict(features) - truth) < 0.3 * np.linalg.norm(truth - 50)

@@ -1,0 +1,162 @@
+"""What ``spo.fit`` promises besides the optimum: its options, its record, silence, and Ctrl-C."""
+
+import io
+import itertools
+import random
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import choice, history
+
+import pyomo_spo as spo
+from pyomo_spo.training import listed, tuned
+from pyomo_spo.training.boxes import BoxSearch
+from pyomo_spo.training.incumbent import Incumbent
+from pyomo_spo.training.instance import Instance
+from pyomo_spo.training.master import Master
+from pyomo_spo.training.search import Search
+from pyomo_spo.training.separation import Separator
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+FEATURES, OBSERVED = history(25)
+FEATURES = FEATURES + np.random.default_rng(0).random(FEATURES.shape)
+
+
+@pytest.fixture(scope="module")
+def problem():
+    model = choice()
+    return spo.Problem(model, cost=model.price)
+
+
+@pytest.fixture(scope="module")
+def best(problem):
+    return spo.fit(problem, FEATURES, OBSERVED)
+
+
+def assert_true_figures(result, problem, best):
+    assert result.regret == pytest.approx(problem.regret(result.predictor.predict(FEATURES), OBSERVED).mean())
+    assert result.lower_bound <= best.regret * (1 + 1e-9)
+    seconds, regrets, bounds = np.array(result.history).T
+    assert (np.diff([seconds, -regrets, bounds]) >= 0).all()
+    assert (regrets[-1], bounds[-1]) == (result.regret, result.lower_bound)
+
+
+def test_history_only_improves(problem, best):
+    assert best.status == "optimal" and len(best.history) > 2
+    assert_true_figures(best, problem, best)
+
+
+def test_the_same_seed_gives_the_same_predictor_and_global_state_is_untouched(problem, best):
+    before = random.getstate(), np.random.get_bit_generator().state["state"]["pos"]
+    again = spo.fit(problem, FEATURES, OBSERVED)
+    assert np.array_equal(again.predictor.predict(FEATURES), best.predictor.predict(FEATURES))
+    assert before == (random.getstate(), np.random.get_bit_generator().state["state"]["pos"])
+
+
+def test_a_start_is_kept_even_with_no_time(problem, best):
+    assert spo.fit(problem, FEATURES, OBSERVED, time_limit=0).regret > best.regret
+    assert spo.fit(problem, FEATURES, OBSERVED, time_limit=0, start=best.predictor).regret == best.regret
+
+
+def test_other_processes_reach_the_same_optimum(problem, best, monkeypatch):
+    monkeypatch.setattr(tuned, "_ALONE", 0.01)
+    monkeypatch.setattr(tuned, "_ROUND", 0.2)
+    result = spo.fit(problem, FEATURES, OBSERVED, n_jobs=2)
+    assert result.status == "optimal" and result.regret == pytest.approx(best.regret)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "call"),
+    [
+        (Instance, "of", 0),
+        (listed, "centre", 0),
+        (Incumbent, "offer", 3),
+        (Search, "step", 0),
+        (Search, "step", 20),
+        (Master, "solve", 0),
+        (Master, "solve", 3),
+        (Master, "add", 1),
+        (Separator, "separate", 2),
+        (BoxSearch, "__init__", 0),
+        (BoxSearch, "_beaten", 1),
+        (listed.ListedTraining, "finish", 0),
+        (tuned, "calibrate", 0),
+    ],
+)
+def test_ctrl_c_returns_true_figures(problem, best, monkeypatch, owner, name, call):
+    original, calls = getattr(owner, name), itertools.count()
+
+    def interrupting(*args, **options):
+        if next(calls) == call:
+            raise KeyboardInterrupt
+        return original(*args, **options)
+
+    monkeypatch.setattr(owner, name, interrupting)
+    monkeypatch.setattr(listed, "_CUT_HEAD_START", 0.0)
+    try:
+        result = spo.fit(problem, FEATURES, OBSERVED)
+    except KeyboardInterrupt:
+        pytest.fail("Ctrl-C escaped")
+    assert next(calls) > call
+    assert result.status == ("optimal" if name in ("finish", "calibrate") else "interrupted")
+    assert_true_figures(result, problem, best)
+
+
+def test_nothing_is_printed_off_a_terminal(problem, capfd):
+    spo.fit(problem, *history())
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("progress", [None, False])
+def test_a_terminal_shows_the_bar_unless_told_not_to(problem, monkeypatch, progress):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    spo.fit(problem, *history(), progress=progress)
+    assert ("regret" in sys.stderr.getvalue()) == (progress is None)
+
+
+def test_bounds_by_name(problem):
+    features = pd.DataFrame({"rain": FEATURES[:8, 0], "wind": FEATURES[8:16, 0]})
+    bounds = {"rain": (0, None), ("b", "wind"): (0.3, 0.3), ("c", "wind"): (None, -2)}
+    for method in ("exact", "two-stage"):
+        coef = spo.fit(problem, features, OBSERVED[:8], coef_bounds=bounds, method=method).predictor.coef
+        assert coef[:, 0].min() >= 0 and coef[1, 1] == 0.3 and coef[2, 1] <= -2
+
+
+def test_a_bare_pair_bounds_every_weight(problem):
+    coef = spo.fit(problem, *history(), coef_bounds=(0.1, 0.7)).predictor.coef
+    assert 0.1 <= coef.min() <= coef.max() <= 0.7
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("method", "best"),
+        ("time_limit", -1),
+        ("time_limit", float("nan")),
+        ("gap", 2),
+        ("seed", -1),
+        ("seed", 0.5),
+        ("n_jobs", 0),
+        ("relaxation", "tight"),
+        ("intercept", "yes"),
+        ("start", [1, 2]),
+        ("progress", "no"),
+        ("coef_bounds", (1, 0)),
+        ("coef_bounds", (0, float("nan"))),
+        ("coef_bounds", np.array(3.0)),
+        ("coef_bounds", "positive"),
+        ("coef_bounds", {0: 1}),
+        ("coef_bounds", {"rain": (0, 1)}),
+        ("coef_bounds", {0: (0, 1), ("a", 0): (2, 3)}),
+    ],
+)
+def test_a_bad_option_is_refused_by_name(problem, option, value):
+    with pytest.raises(spo.SPOError, match=option):
+        spo.fit(problem, *history(), **{option: value})

@@ -1,0 +1,75 @@
+"""The certificate, the tableau and the smoothed gradient, each against an independent computation."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from helpers import switch
+from scipy.optimize import linprog
+from training.small_cases import Case
+
+import pyomo_spo as spo
+from pyomo_spo.samples import read_samples
+from pyomo_spo.training.certificate import Certifier, exact_multipliers
+from pyomo_spo.training.instance import Instance
+from pyomo_spo.training.literals import Literals
+from pyomo_spo.training.tableau import Tableau
+
+
+def conflicts(features, choices):
+    """Whether it is certified that no affine function of ``features`` makes these choices between two decisions."""
+    model = switch()
+    problem = spo.Problem(model, cost=model.c)
+    samples = read_samples(problem._level.costs, features, np.ones((len(choices), 1)), True)
+    certifier = Certifier(Literals(Instance.of(problem._table, samples)))
+    rows = np.array([range(len(choices)), choices, 1 - np.array(choices)])
+    return certifier.certify(rows, np.zeros(0, dtype=int)) is not None
+
+
+@pytest.mark.parametrize("distance", [1, 1e-5, 1e-10, 1e-13])
+def test_the_certificate_tells_conflicts_from_near_misses(distance):
+    assert conflicts([0, 1, 1 + distance], [0, 1, 0])
+    assert not conflicts([0, 1, 1 + distance], [0, 0, 1])
+    assert not conflicts([1, 1 + distance], [0, 1])
+    assert conflicts([[0, 0], [1, 1], [2, 2], [5, 0]], [0, 1, 0, 0])
+    assert not conflicts([[0, 0], [1, 1 + distance], [2, 2]], [0, 1, 0])
+
+
+def test_exact_multipliers_sum_the_rows_to_zero():
+    rng = np.random.default_rng(0)
+    for size in range(1, 7):
+        rows = rng.integers(-9, 10, (size, size)).astype(object) * Fraction(1, 7)
+        last = -rng.integers(1, 5, size) @ rows
+        multipliers = exact_multipliers([*rows, last])
+        assert min(multipliers) > 0 and not (np.array(multipliers) @ np.vstack([rows, last])).any()
+        assert exact_multipliers([*rows, -last]) is None
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_tableau_agrees_with_linprog_as_prices_and_columns_change(seed):
+    rng = np.random.default_rng(seed)
+    size = int(rng.integers(1, 9))
+    tableau, vectors = Tableau(size, rng), np.zeros((0, size))
+    for _ in range(4):
+        fresh = rng.integers(-2, 3, (size + 1, size)) if seed % 2 else rng.normal(size=(size + 1, size))
+        vectors = np.vstack([vectors, fresh])
+        tableau.add(fresh, 1.0)
+        tableau.refresh()
+        for prices in rng.random((3, len(vectors))):
+            multipliers, _ = tableau.solve(prices)
+            best = linprog(prices, A_eq=np.vstack([vectors.T, np.ones(len(vectors))]), b_eq=np.eye(size + 1)[-1])
+            assert multipliers.any() == best.success
+            if best.success:
+                assert prices @ multipliers == pytest.approx(best.fun, abs=1e-6)
+                assert multipliers @ vectors == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("bounded", [False, True])
+@pytest.mark.parametrize("seed", [9, 19, 28, 37, 41, 45])
+def test_the_smoothed_gradient_matches_finite_differences(seed, bounded):
+    smoothed = Case.random(seed, bounded=bounded).instance().smoothed()
+    position = abs(np.random.default_rng(seed).normal(size=smoothed.space.size))
+    # The value is in single precision, so the step is large.
+    steps = 5e-3 * np.eye(len(position))
+    slopes = [(smoothed.evaluate(position + h, 0.7)[0] - smoothed.evaluate(position - h, 0.7)[0]) / 1e-2 for h in steps]
+    assert smoothed.evaluate(position, 0.7)[1] == pytest.approx(slopes, rel=1e-2, abs=1e-3)

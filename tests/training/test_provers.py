@@ -1,0 +1,68 @@
+"""Each prover alone, from a poor incumbent, so that search cannot hide a wrong cut or prune."""
+
+import numpy as np
+import pytest
+from training.small_cases import Case
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.training.boxes import BoxSearch
+from pyomo_spo.training.branch_and_cut import BranchAndCut
+from pyomo_spo.training.incumbent import Incumbent
+
+
+class Unimproved(Incumbent):
+    """Reports what it is offered, but keeps its poor point, so that no bound is capped by the optimum."""
+
+    def offer(self, point):
+        return Incumbent(self.instance, self.point).offer(point)
+
+
+def poor(instance, kind):
+    space, rng = instance.space, np.random.default_rng(0)
+    points = [space.confine(np.r_[rng.normal(size=space.coordinates.size), [1.0] * space.anchored]) for _ in range(20)]
+    return kind(instance, max(points, key=instance.regret))
+
+
+def cuts(incumbent):
+    prover = BranchAndCut(incumbent, 0.0, np.random.default_rng(0))
+    prover.push(np.ones(incumbent.instance.regrets.shape, dtype=bool), incumbent.instance.floor)
+    return prover
+
+
+def boxes(incumbent):
+    return BoxSearch(incumbent, 0.0, np.random.default_rng(0))
+
+
+def bounds(prover, steps):
+    found = [prover.bound]
+    while not prover.done and len(found) < steps:
+        prover.step(Clock())
+        found.append(prover.bound)
+    return found
+
+
+CASES = [Case.random(seed, bounded=bounded) for seed in range(12) for bounded in (False, True)]
+
+
+def cases(most):
+    """Those with up to ``most`` coordinates, and a poor point that has regret."""
+    for case in CASES:
+        instance = case.instance()
+        if instance is not None and 0 < instance.space.size <= most and poor(instance, Incumbent).regret:
+            yield case, instance
+
+
+@pytest.mark.parametrize(("make", "most"), [(cuts, np.inf), (boxes, 3)])
+def test_a_prover_alone_reaches_the_optimum(make, most):
+    for case, instance in cases(most):
+        prover = make(poor(instance, Incumbent))
+        found = bounds(prover, 20_000)
+        assert max(found) <= case.least_regret + 1e-9, case
+        assert found[-1] == pytest.approx(case.least_regret), case
+        assert prover.incumbent.regret == pytest.approx(case.least_regret), case
+
+
+@pytest.mark.parametrize(("make", "most"), [(cuts, np.inf), (boxes, 7)])
+def test_the_bound_holds_when_the_incumbent_stays_poor(make, most):
+    for case, instance in cases(most):
+        assert max(bounds(make(poor(instance, Unimproved)), 40)) <= case.least_regret + 1e-9, case
