@@ -35,8 +35,8 @@ def _changes(program: Program, forms: Sequence[Affine]) -> Array:
     scale = lcm(*(value.denominator for form in forms for _, value in form.terms))
     effects = defaultdict(list)
     for i, form in enumerate(forms):
-        for j, value in form.terms:
-            effects[j].append((i, int(value * scale)))
+        for j, coefficient in form.terms:
+            effects[j].append((i, int(coefficient * scale)))
     changes = []
     for move in filter(None, dependencies(columns[j] for j in free)):
         change: dict[int, int] = defaultdict(int)

@@ -7,6 +7,7 @@ just beyond it. These searches do not mix.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,8 @@ from pyomo_spo.tables import Array
 _SHORTEST_STEP = 1e-3
 # After this many faces the search settles for the most that any near-tie could lose.
 _MOST_FACES = 2000
+# Likewise for boxes on the integers, each of which takes a MILP.
+_MOST_BOXES = 50
 # Under a row on the gap, continuous variables slide off their vertex. Up to this share of the loss, that is no tie.
 _SLIDE = 1e-4
 
@@ -40,23 +43,49 @@ class Contest:
 
 def worst_near_tie(matrices: Matrices, contest: Contest, tied: Array) -> Array:
     """A decision that loses at least as much as any tie does, given one that is ``tied``."""
-    if not matrices.integer.any():
-        return _worst_vertex(matrices, contest, tied)
+    search = _worst_assignment if matrices.integer.any() else _worst_vertex
+    return search(matrices, contest, tied)
+
+
+def _worst_assignment(matrices: Matrices, contest: Contest, tied: Array) -> Array:
+    """Maximise the loss of a MILP under a row on the gap, and again without any integers that only won by sliding."""
     factor = SCALE / abs(contest.guess).max()
     rows = sparse.csr_array(sparse.vstack([matrices.rows, sparse.csr_array(factor * contest.guess[None])]))
     sides = np.r_[matrices.row_bounds[0], -np.inf], np.r_[matrices.row_bounds[1], factor * contest.limit]
-    try:
-        found = VertexSolver(replace(matrices, rows=rows, row_bounds=sides)).minimise(-contest.truth)
-        if not matrices.integer.all():
-            lower, upper = np.where(matrices.integer, found, matrices.bounds)
-            fixed = replace(matrices, bounds=(lower, upper), integer=np.zeros(len(found), dtype=bool))
-            vertex = _worst_vertex(fixed, contest, tied)
-            if contest.truth @ (found - vertex) <= _SLIDE * contest.size * abs(contest.truth).max():
-                return vertex
-    except SolverFailure:
-        # The row leaves hardly more room than the solver's own tolerance.
-        return tied
-    return found if contest.truth @ (found - tied) > 0 else tied
+    limited = replace(matrices, rows=rows, row_bounds=sides)
+    solver, slide = VertexSolver(limited), _SLIDE * contest.size * abs(contest.truth).max()
+    waiting, ceiling = [np.array(matrices.bounds)], None
+    for _ in range(_MOST_BOXES):
+        if not waiting:
+            return tied
+        box = waiting.pop()
+        solver.load(replace(limited, bounds=tuple(box)))
+        try:
+            found = solver.minimise(-contest.truth)
+        except SolverFailure:
+            continue
+        if contest.truth @ (found - tied) <= 0:
+            continue
+        if matrices.integer.all():
+            return found
+        ceiling = found if ceiling is None else ceiling
+        fixed = tuple(np.where(matrices.integer, found, matrices.bounds))
+        tied = _worst_vertex(replace(matrices, bounds=fixed, integer=np.zeros_like(matrices.integer)), contest, tied)
+        if contest.truth @ (found - tied) > slide:
+            waiting += _without(box, found, np.flatnonzero(matrices.integer))
+    return ceiling if waiting and ceiling is not None else tied
+
+
+def _without(box: Array, point: Array, integers: Array) -> Iterator[Array]:
+    """(2, variables) boxes that together hold every assignment of ``integers`` in ``box`` but that of ``point``."""
+    box = box.copy()
+    for j in integers:
+        for low, high in ((box[0, j], point[j] - 1), (point[j] + 1, box[1, j])):
+            if low <= high:
+                piece = box.copy()
+                piece[:, j] = low, high
+                yield piece
+        box[:, j] = point[j]
 
 
 def _worst_vertex(matrices: Matrices, contest: Contest, tied: Array) -> Array:
@@ -68,7 +97,7 @@ def _worst_vertex(matrices: Matrices, contest: Contest, tied: Array) -> Array:
     rates = solver.rates(contest.guess)
     steps = _SHORTEST_STEP * np.minimum(sizes, whole[1] - whole[0])
     # Leaving these sides costs more than a tie allows, which as a rule leaves only the exact ties.
-    held = np.argwhere(np.array([rates, -rates]) * steps > contest.tolerance)
+    held = np.argwhere((np.array([rates, -rates]) * steps > contest.tolerance) & np.isfinite(whole))
     waiting, seen, ceiling = [frozenset(map(tuple, held.tolist()))], set(), None
     while waiting:
         if (face := waiting.pop()) in seen:

@@ -144,11 +144,6 @@ class Problem:
         program = self._level.program
         return choose_route(program, self._matrices, lambda: self._table, name=name, max_cases=self._max_cases)
 
-    def _bind(self, given: Any, table: Any) -> Any:
-        from pyomo_spo.problem.bound import Bound
-
-        return Bound(self)
-
     def _read_costs(self, costs: Any, what: str = "costs") -> Table:
         return read_table(costs, self._level.costs, what)
 

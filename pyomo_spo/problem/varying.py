@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -232,9 +232,10 @@ class VaryingBound(Bound):
         order = np.argsort(self._groups[samples], kind="stable")
         columns = (self._names[samples], self._numbers[self._groups[samples]], *tables)
         shares = np.array_split(order, min(effective_n_jobs(self.n_jobs), len(order)))
-        errands = [(self._minimiser, self._template, question, *(c[share] for c in columns)) for share in shares]
+        answer = partial(_answer, self._minimiser, self._template, question)
+        errands = [[column[share] for column in columns] for share in shares]
         if len(errands) == 1:
-            decisions[order] = _answer(*errands[0])
+            decisions[order] = answer(*errands[0])
         else:
-            decisions[order] = np.vstack(Parallel(n_jobs=self.n_jobs)(delayed(_answer)(*e) for e in errands))
+            decisions[order] = np.vstack(Parallel(n_jobs=self.n_jobs)(delayed(answer)(*errand) for errand in errands))
         return decisions
