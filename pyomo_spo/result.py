@@ -66,6 +66,8 @@ class Result:
         One entry for each improvement.
     message : str
         What went wrong, if anything did.
+    route : str
+        How decisions were found: "table" (all listed), "diagram" (dynamic programming) or "oracle" (a solver).
     """
 
     predictor: Predictor
@@ -76,6 +78,7 @@ class Result:
     seconds: float
     history: tuple[Progress, ...]
     message: str = ""
+    route: str = "table"
 
     @property
     def gap(self) -> float:
@@ -90,7 +93,7 @@ class Result:
             "restricted bound": restricted,
         }
         lines = _report(self.status, self.message, figures, self.gap)
-        return "\n".join([*lines, f"{'seconds':<18}{self.seconds:.2f}"])
+        return "\n".join([*lines, f"{'route':<18}{self.route}", f"{'seconds':<18}{self.seconds:.2f}"])
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,27 @@ class Samples:
     intercepts: int
     """How many intercepts are trained: 0, 1 or d."""
     index: Any = None
+    importance: Array | None = None
+    """(N,) how much each sample counts, in any unit. None where all count alike."""
 
     def __len__(self) -> int:
         return len(self.observed)
+
+    @property
+    def shares(self) -> Array:
+        """(N,) each sample's share in a mean."""
+        importance = np.ones(len(self)) if self.importance is None else self.importance
+        return importance / importance.sum()
+
+    def mean(self, values: Array) -> float:
+        """The mean of ``values`` (N,), each by its sample's importance."""
+        return float(np.average(values, weights=self.importance))
+
+    def take(self, rows: Array | list[int]) -> Samples:
+        """The samples at ``rows``."""
+        index, importance = (None if column is None else column[rows] for column in (self.index, self.importance))
+        features, observed = self.features[rows], self.observed[rows]
+        return replace(self, features=features, observed=observed, index=index, importance=importance)
 
     @property
     def shared(self) -> bool:

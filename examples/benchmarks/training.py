@@ -127,6 +127,10 @@ def large(options):
 
 
 def regret_speed(options):
+    in_fresh_process(time_regret, options)
+
+
+def time_regret(options):
     import pyepo
     import torch
     from pyepo.model.grb import shortestPathModel
@@ -147,7 +151,7 @@ def regret_speed(options):
     ours, mine = timed(lambda: problem.regret(predicted, observed).mean())
     theirs, other = timed(lambda: pyepo.metric.regret(torch.nn.Identity(), peer, loader, reduction="mean"))
     print(f"{1e3 * ours:.2f} ms (mean {mine:.5f}); PyEPO on Gurobi {1e3 * theirs:.0f} ms (mean {other:.5f})")
-    print(f"{theirs / ours:.0f} times faster")
+    print(f"{theirs / ours:.0f} times faster", flush=True)
 
 
 SECTIONS = {

@@ -15,7 +15,7 @@ from pyomo_spo.tables import Array
 from pyomo_spo.training.cells import centre
 from pyomo_spo.training.certificate import Certifier
 from pyomo_spo.training.incumbent import Incumbent
-from pyomo_spo.training.literals import Literals
+from pyomo_spo.training.literals import literals_of
 from pyomo_spo.training.master import Master, Relaxation
 from pyomo_spo.training.separation import Conflict, Separator, conflict_of
 
@@ -63,10 +63,12 @@ class BranchAndCut:
     def __init__(self, incumbent: Incumbent, gap: float, random: np.random.Generator) -> None:
         self.incumbent, self.instance, self.gap = incumbent, incumbent.instance, gap
         instance = self.instance
-        self.certifier = Certifier(Literals(instance))
+        self.certifier = Certifier(literals_of(instance))
         self.separator = Separator(self.certifier, random)
         losses = instance.regrets - instance.least(instance.regrets)[instance.part_of]
-        self.master = Master(instance, instance.floor + losses <= incumbent.regret, incumbent.regret)
+        self.master = Master(
+            instance, instance.usable & (instance.floor + losses <= incumbent.regret), incumbent.regret
+        )
         self.order = np.vstack([p.start + np.argsort(losses[p], axis=0, kind="stable") for p in instance.parts])
         self.samples = np.arange(instance.count)
         self.open: list[_Node] = []
@@ -94,7 +96,8 @@ class BranchAndCut:
 
     def push(self, allowed: Array, bound: float, origin: tuple[int, int, int, float, float] | None = None) -> None:
         """Add the region in which only the decisions ``allowed`` (K, N) are chosen."""
-        heapq.heappush(self.open, _Node(bound, next(self.numbers), np.packbits(allowed), origin))
+        packed = np.packbits(self.instance.stand_ins(allowed))
+        heapq.heappush(self.open, _Node(bound, next(self.numbers), packed, origin))
 
     def step(self, clock: Clock) -> float:
         """Returns the work done, in nominal seconds."""

@@ -7,7 +7,6 @@ data: by a perturbation bound where the rows' structure forces a dependence, and
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -16,7 +15,7 @@ import numpy as np
 from pyomo_spo.problem.rational import rational
 from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.tables import Array
-from pyomo_spo.training.literals import Literals
+from pyomo_spo.training.literals import Literals, OwnLiterals, whole_numbers
 
 # Elimination in whole numbers takes about the cube of the row count; past this a conflict is left unused.
 _EXACT_ROWS = 64
@@ -40,11 +39,8 @@ def _eliminate(matrix: Array) -> tuple[Array, list[int]]:
 
 def exact_multipliers(rows: Sequence[Sequence[Fraction | int]]) -> list[Fraction] | None:
     """Multipliers, none negative and not all zero, under which ``rows`` sum to zero; None if none are found."""
-    whole = []
-    for entries in zip(*rows, strict=True):
-        factor = math.lcm(*(value.denominator for value in entries))
-        whole.append([int(value * factor) for value in entries])
-    echelon, pivots = _eliminate(np.array(whole, dtype=object).reshape(len(whole), len(rows)))
+    whole = [whole_numbers(column) for column in np.array(rows, dtype=object).T]
+    echelon, pivots = _eliminate(np.array(whole, dtype=object))
     for free in sorted(set(range(len(rows))) - set(pivots)):
         multipliers: Array = np.zeros(len(rows), dtype=object)
         # With the last pivot, a determinant, in the free place, every division below is exact.
@@ -59,7 +55,7 @@ def exact_multipliers(rows: Sequence[Sequence[Fraction | int]]) -> list[Fraction
 class Certifier:
     """Checks conflicts among the literals of one instance."""
 
-    def __init__(self, literals: Literals) -> None:
+    def __init__(self, literals: Literals | OwnLiterals) -> None:
         self.literals, self.instance = literals, literals.instance
         self._ranks: dict[frozenset[int], int] = {}
         self.work = 0.0
@@ -73,7 +69,7 @@ class Certifier:
         count = rows.shape[1] + len(walls)
         if count > _EXACT_ROWS:
             return None
-        self.work += 1e-4 * count + 5e-7 * count**3
+        self.work += 5e-4 * count + 5e-7 * count**3
         multipliers = exact_multipliers([*map(self._exact_row, rows.T.tolist()), *map(self._exact_wall, walls)])
         if multipliers is None:
             return None
@@ -82,15 +78,15 @@ class Certifier:
 
     def _rank_bound(self, rows: Array, walls: Array) -> int:
         space = self.instance.space
-        pairs = {int(self.literals.directions(k)[j]): (k, j) for k, j in rows[1:].T.tolist()}
+        pairs = {self.literals.direction(*literal): literal for literal in rows.T.tolist()}
         key = frozenset(pairs)
         if key not in self._ranks:
             pivots = space.coordinates.span.pivots
             directions = np.array([self.literals.exact(*pair)[pivots] for pair in pairs.values()])
             self._ranks[key] = len(_eliminate(directions)[1])
             self.work += 2e-7 * directions.size * len(pivots)
-        known = self.instance.known
-        multiplier = space.anchored and bool(len(walls) or (known[rows[1]] != known[rows[2]]).any())
+        own, other = (self.instance.images(rows[0], decisions)[1] for decisions in rows[1:])
+        multiplier = space.anchored and bool(len(walls) or (own != other).any())
         faces = int((walls < len(space.faces)).sum())
         return space.coordinates.rank_bound(len(set(rows[0].tolist())), self._ranks[key]) + multiplier + faces
 
@@ -104,8 +100,10 @@ class Certifier:
             return False
         if count <= space.size and count <= self._rank_bound(rows, walls):
             return False
-        sizes = (abs(instance.usage[rows[1]]) + abs(instance.usage[rows[2]])).sum(axis=1)
-        errors = sizes * space.coordinates.error[rows[0]] + ROUNDING * abs(instance.known[rows[1:]]).sum(axis=0)
+        errors = sum(
+            abs(usage).sum(axis=1) * space.coordinates.error[rows[0]] + ROUNDING * abs(known)
+            for usage, known in (instance.images(rows[0], decisions) for decisions in rows[1:])
+        )
         matrix = np.vstack([vectors / lengths[:, None], space.walls[walls]])
         error = 2 * np.linalg.norm(errors / lengths) + ROUNDING * count * space.size
         left, singular, _ = np.linalg.svd(matrix)
@@ -116,7 +114,7 @@ class Certifier:
 
     def _exact_row(self, literal: list[int]) -> list[Fraction]:
         sample, chosen, rival = literal
-        direction, space = self.literals.exact(chosen, rival), self.instance.space
+        direction, space = self.literals.exact(sample, chosen, rival), self.instance.space
         return [*space.coordinates.exact_row(sample, direction[:-1]), direction[-1]]
 
     def _exact_wall(self, wall: int) -> list[Fraction]:

@@ -17,6 +17,7 @@ from pyomo_spo.gdp.relaxation import RELAXATIONS, check_relaxation
 from pyomo_spo.gdp.setting import Setting
 from pyomo_spo.gdp.weights import solved_weights
 from pyomo_spo.problem import Problem
+from pyomo_spo.problem.table import DecisionTable
 from pyomo_spo.result import Result, closes
 from pyomo_spo.samples import Samples, read_samples
 from pyomo_spo.solvers import Solver, find_solver
@@ -86,6 +87,7 @@ def fit(
     n_jobs: int = 1,
     start: Any = None,
     relaxation: str | None = None,
+    given: Any = None,
     coef_bounds: Any = None,
     progress: bool | None = None,
 ) -> Result:
@@ -119,6 +121,8 @@ def fit(
         Resume from it. The result is never worse.
     relaxation : str, optional
         "bigm", "hull", "mbigm" or "indicator": hand over to ``solver`` in this form, after 25% of the time.
+    given : mapping, optional
+        Each sample's values of the Params that the problem was ``given``, by name.
     coef_bounds : mapping, optional
         ``{feature: (lower, upper)}``, by label or position, with None for an open side. A key ``(cost, feature)``
         bounds one weight, and a bare pair bounds all.
@@ -146,26 +150,27 @@ def fit(
         options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool),
         read_limits(samples, coef_bounds),
     )
+    bound = problem._bind(given, samples)
     first = None if start is None else read_start(samples, start)
     recorder, failure = Recorder(clock, progress if method == "exact" else False), ""
-    hands_over = relaxation is not None or engine.pyomo_name != "highs"
+    hands_over = (relaxation is not None or engine.pyomo_name != "highs") and isinstance(bound.route, DecisionTable)
     try:
         # The matrices here are small, and threads only get in each other's way.
         with threadpool_limits(1, "blas"):
             if method == "two-stage":
                 weights = least_squares(samples, limits=settings.limits)
-                regret = float(problem._route.regret(samples.predict(weights), samples.observed).mean())
+                regret = float(bound.regret(samples.predict(weights), samples.observed).mean())
                 trained = Trained(weights, regret, 0.0, 0.0, interrupted=False)
             else:
                 share = 1.0 if not hands_over else _BEFORE_SOLVER if relaxation is None else _BEFORE_RELAXATION
-                trained = train(problem, samples, settings, clock.share(share), first, recorder)
+                trained = train(problem, samples, settings, clock.share(share), first, recorder, bound=bound)
             if method == "exact" and hands_over and _status(trained, settings.gap, "") == "time_limit":
                 try:
                     trained, failure = _with_solver(problem, samples, trained, settings, engine, form, clock)
                 except KeyboardInterrupt:
                     trained = replace(trained, interrupted=True)
                 except (OutOfTime, TooLargeError):
-                    resumed = train(problem, samples, settings, clock, trained.weights, recorder)
+                    resumed = train(problem, samples, settings, clock, trained.weights, recorder, bound=bound)
                     trained = replace(resumed, bound=min(max(resumed.bound, trained.bound), resumed.regret))
     finally:
         recorder.close()
@@ -178,4 +183,5 @@ def fit(
         clock.elapsed,
         recorder.ending_in(trained.regret, trained.bound),
         failure,
+        bound.name,
     )

@@ -7,7 +7,7 @@ and arrays are (decisions, samples), so that a minimum over decisions runs over 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -31,14 +31,15 @@ class Instance:
     """Find the point whose least-scoring decisions have the least total ``regrets``."""
 
     space: Space
-    tables: Sequence[PartTable]
+    exact: Sequence[Array]
+    """Per part, (K, d + 1) the usage and known terms as they are in the model."""
     parts: Sequence[slice]
     usage: Array
     """(K, r)"""
     known: Array
     """(K,), in the space's unit."""
     regrets: Array
-    """(K, N), each already divided by the number of samples."""
+    """(K, N), each already times its sample's share."""
     generic: bool
     """Whether ties may be assumed broken. If not, a choice only says that worse decisions score higher."""
 
@@ -50,23 +51,25 @@ class Instance:
         parts = [slice(end - len(part), end) for part, end in zip(tables, ends, strict=True)]
         span = Span.of(table, len(samples.costs))
         known = np.concatenate([part.known for part in tables])
-        regrets = np.vstack([part.regrets(samples.observed).T for part in tables]) / len(samples)
+        regrets = np.vstack([part.regrets(samples.observed).T for part in tables]) * samples.shares
+
+        exact = [exact_images(part, len(samples.costs)) for part in tables]
 
         def build(rows: Samples, regrets: Array) -> Instance:
             space = Space.of(rows, span, float(abs(known).max()), limits)
             usage = np.vstack([space.coordinates.span.project_part(part) for part in tables])
-            return cls(space, tables, parts, usage, known / space.unit, regrets, free and space.solid)
+            return cls(space, exact, parts, usage, known / space.unit, regrets, free and space.solid)
 
         instance = build(samples, regrets)
         if not instance.generic:
             return instance
-        _charge_inseparable(instance)
+        charge_inseparable(instance)
         flat = samples.features.reshape(len(samples), -1)
         _, first, copies = np.unique(flat, axis=0, return_index=True, return_inverse=True)
         if len(first) == len(samples):
             return instance
         merged = np.array([np.bincount(copies.ravel(), row) for row in regrets])
-        return build(replace(samples, features=samples.features[first], observed=samples.observed[first]), merged)
+        return build(samples.take(first), merged)
 
     @property
     def count(self) -> int:
@@ -76,7 +79,7 @@ class Instance:
     @cached_property
     def part_of(self) -> Array:
         """(K,) each decision's part."""
-        return np.repeat(np.arange(len(self.parts)), [len(table) for table in self.tables])
+        return np.repeat(np.arange(len(self.parts)), [part.stop - part.start for part in self.parts])
 
     @cached_property
     def starts(self) -> Array:
@@ -109,10 +112,24 @@ class Instance:
             return self.usage @ self.space.coordinates.costs(point).T
         return self.usage @ self.space.coordinates.costs(point[:-1]).T + (self.known * point[-1])[:, None]
 
+    @cached_property
+    def usable(self) -> Array:
+        """(K, N) flags on the decisions that a proof must consider choosing."""
+        return np.ones(self.regrets.shape, dtype=bool)
+
+    def stand_ins(self, allowed: Array) -> Array:
+        """``allowed`` (K, N), with the usable decisions that stand for the others in it."""
+        return allowed
+
+    def images(self, samples: Array, decisions: Array) -> tuple[Array, Array]:
+        """The (m, r) usage and (m,) known terms of each sample's decision."""
+        return self.usage[decisions], self.known[decisions]
+
     def rows(self, samples: Array, chosen: Array, rivals: Array) -> Array:
         """(m, size) rows that are positive where each ``chosen`` decision scores below its rival."""
-        rows = self.space.coordinates.rows(samples, self.usage[rivals] - self.usage[chosen])
-        return np.column_stack([rows, self.known[rivals] - self.known[chosen]]) if self.space.anchored else rows
+        (own, own_known), (other, other_known) = self.images(samples, chosen), self.images(samples, rivals)
+        rows = self.space.coordinates.rows(samples, other - own)
+        return np.column_stack([rows, other_known - own_known]) if self.space.anchored else rows
 
     def charged(self, point: Array) -> Array:
         """(K, N) the regrets of the decisions that ``point`` makes optimal, and -1 for the others."""
@@ -126,7 +143,7 @@ class Instance:
     @cached_property
     def reach(self) -> float:
         """The largest 1-norm of a difference of decisions, or more."""
-        return 2 * float(abs(self.usage).sum(axis=1).max())
+        return 2 * float(abs(self.usage).sum(axis=-1).max())
 
     def regret(self, point: Array) -> float:
         """The mean regret of ``point``, with pessimistic ties."""
@@ -150,7 +167,14 @@ class Instance:
         return Smoothed.of(self.space, kernel, np.asarray(covariance), 1e-4 + 5e-9 * regrets.size + 1e-7 * self.count)
 
 
-def _charge_inseparable(instance: Instance) -> None:
+def exact_images(part: PartTable, costs: int) -> Array:
+    """(K, d + 1) Fractions: the usage of every cost, and last the known terms."""
+    images = np.zeros((len(part), costs + 1), dtype=object)
+    images[:, [*part.costs, -1]] = part.exact
+    return images
+
+
+def charge_inseparable(instance: Instance) -> None:
     """Give decisions that always tie the worst regret among them."""
     first, second = map(instance.scores, np.random.default_rng(0).normal(size=(2, instance.space.size)))
     for part in instance.parts:

@@ -7,13 +7,13 @@ factor, and so say the same. A *literal* is that statement for one sample, writt
 from __future__ import annotations
 
 import math
-from functools import cached_property
 
 import numpy as np
 from scipy.optimize import nnls
 
 from pyomo_spo.tables import Array
 from pyomo_spo.training.instance import Instance
+from pyomo_spo.training.own_lists import OwnLists
 
 # Up to this many decisions in a part, all pairs are compared at once, and implied rivals are left out.
 _SMALL_PART = 40
@@ -21,11 +21,47 @@ _SMALL_PART = 40
 _IMPLIED = 1e-10
 
 
+def whole_numbers(values: Array) -> Array:
+    """Fractions, all multiplied by the least number that makes them whole."""
+    factor = math.lcm(*(value.denominator for value in values.flat))
+    return np.array([int(value * factor) for value in values.flat], dtype=object).reshape(values.shape)
+
+
+def literals_of(instance: Instance) -> Literals | OwnLiterals:
+    """The kind of literals that suits ``instance``."""
+    return OwnLiterals(instance) if isinstance(instance, OwnLists) else Literals(instance)
+
+
+class OwnLiterals:
+    """Where each sample has decisions of its own, every pair counts as a direction of its own."""
+
+    def __init__(self, instance: OwnLists) -> None:
+        self.instance = instance
+
+    def exact(self, sample: int, chosen: int, rival: int) -> Array:
+        """(d + 1,) whole numbers: the direction from ``chosen`` to ``rival``, known terms last."""
+        return whole_numbers(self.instance.exact_image(sample, rival) - self.instance.exact_image(sample, chosen))
+
+    def direction(self, sample: int, chosen: int, rival: int) -> int:
+        """A number that only literals with the same direction share."""
+        slots = len(self.instance.regrets)
+        return (sample * slots + chosen) * slots + rival
+
+    def rivals(self, sample: int, chosen: int) -> Array:
+        """The rivals that ``chosen`` must beat."""
+        return np.flatnonzero(self.instance.regrets[:, sample] > self.instance.regrets[chosen, sample])
+
+    def members(self, sample: int, chosen: int, rival: int) -> list[int]:
+        """The decisions known to imply the literal."""
+        return [chosen]
+
+
 class Literals:
-    """The directions between the decisions of ``instance``, found as they are asked for."""
+    """The directions between decisions that all samples share, found as they are asked for."""
 
     def __init__(self, instance: Instance) -> None:
         self.instance = instance
+        self._whole = [whole_numbers(images) for images in instance.exact]
         self._numbers: dict[tuple[int, ...], int] = {}
         self._pairs: list[list[tuple[int, int]]] = []
         self._directions: dict[int, Array] = {}
@@ -35,22 +71,15 @@ class Literals:
                 for decision in range(part.start, part.stop):
                     self.directions(decision)
 
-    @cached_property
-    def _whole(self) -> list[Array]:
-        """Per part, the exact usage and known terms, scaled to whole numbers."""
-        scaled = []
-        for table in self.instance.tables:
-            factor = math.lcm(*(value.denominator for value in table.exact.flat))
-            scaled.append(np.array([[int(value * factor) for value in row] for row in table.exact], dtype=object))
-        return scaled
-
-    def exact(self, chosen: int, rival: int) -> Array:
+    def exact(self, sample: int, chosen: int, rival: int) -> Array:
         """(d + 1,) whole numbers: the direction from ``chosen`` to ``rival``, known terms last."""
         number = self.instance.part_of[chosen]
         whole, first = self._whole[number], self.instance.starts[number]
-        direction = np.zeros(len(self.instance.space.coordinates.samples.costs) + 1, dtype=object)
-        direction[[*self.instance.tables[number].costs, -1]] = whole[rival - first] - whole[chosen - first]
-        return direction
+        return whole[rival - first] - whole[chosen - first]
+
+    def direction(self, sample: int, chosen: int, rival: int) -> int:
+        """A number that only literals with the same direction share."""
+        return int(self.directions(chosen)[rival])
 
     def directions(self, chosen: int) -> Array:
         """(K,) the number of the direction to each rival, and -1 for what is no rival."""
@@ -68,7 +97,7 @@ class Literals:
                     self._pairs[number].append((chosen, rival))
         return self._directions[chosen]
 
-    def rivals(self, chosen: int) -> Array:
+    def rivals(self, sample: int, chosen: int) -> Array:
         """The rivals that ``chosen`` must beat; beating them beats the rest."""
         if chosen not in self._rivals:
             instance = self.instance

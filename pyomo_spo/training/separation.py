@@ -73,7 +73,7 @@ class Separator:
         if not len(decisions):
             return
         self.seen[decisions, samples] = True
-        rivals = [literals.rivals(k) for k in decisions.tolist()]
+        rivals = list(map(literals.rivals, samples.tolist(), decisions.tolist()))
         counts = [len(some) for some in rivals]
         rows = np.array([np.repeat(samples, counts), np.repeat(decisions, counts), np.concatenate(rivals)])
         if not instance.generic:
@@ -85,7 +85,7 @@ class Separator:
         lengths = np.linalg.norm(vectors, axis=1)
         fresh, places, starts, losses = [], [], [0], []
         for i, (sample, chosen, rival) in enumerate(rows.T.tolist()):
-            key = sample, int(literals.directions(chosen)[rival])
+            key = sample, literals.direction(sample, chosen, rival)
             if lengths[i] and key not in self.keys:
                 self.keys.add(key)
                 fresh.append(i)

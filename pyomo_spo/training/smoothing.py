@@ -86,6 +86,11 @@ class Smoothed:
         position = np.linalg.solve(self.metric, point)
         return position / (np.linalg.norm(position) or 1.0)
 
+    def towards(self, point: Array, target: Array, radius: float) -> Array:
+        """The point at most ``radius`` from ``point`` on the way to ``target``, as positions of unit length."""
+        here, step = self._position(point), self._position(target) - self._position(point)
+        return self.metric @ (here + step * min(1.0, radius / (float(np.linalg.norm(step)) or 1.0)))
+
     def descend(self, point: Array, temperature: float, steps: int, clock: Clock) -> tuple[Array, float]:
         """Up to ``steps`` of L-BFGS at one temperature: the point reached, and the work."""
         space, position = self.space, self._position(point)

@@ -13,21 +13,32 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from pyomo_spo.baselines.least_squares import least_squares
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.coordinates import Span
 from pyomo_spo.problem import Problem
+from pyomo_spo.problem.bound import Bound
 from pyomo_spo.problem.table import DecisionTable
 from pyomo_spo.samples import Samples
 from pyomo_spo.tables import Array
 from pyomo_spo.training.branch_and_cut import SAME_REGRET
 from pyomo_spo.training.calibration import calibrate
 from pyomo_spo.training.instance import Instance
+from pyomo_spo.training.lazy import LazyTraining
 from pyomo_spo.training.listed import ListedTraining
+from pyomo_spo.training.own_lists import OwnLists
 from pyomo_spo.training.progress import Recorder
-from pyomo_spo.training.space import Limits, clip
+from pyomo_spo.training.space import Limits, Space, clip
 
 # With other processes, the nominal seconds that are run alone first, and those of each round after that.
 _ALONE, _ROUND = 1.0, 3.0
+# Seconds that calibration takes for each observed cost.
+_FINISHING_PER_NUMBER = 5e-7
+# A version of the weights that loses less than this share is kept, when trying the next would pass the time limit.
+_NO_TIME_TO_CHOOSE = 1e-6
+# The most (sample, decision) pairs that are listed; the arrays over them then take about a gigabyte.
+_MAX_LISTED = 12_000_000
+# The most cases in a part, where each sample has a table of its own.
+_MAX_OWN_CASES = 200
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class _Piece:
-    training: ListedTraining
+    training: ListedTraining | LazyTraining
     span: Span
     scalable: bool
     own: Array
@@ -72,8 +83,10 @@ def _independent_tables(table: DecisionTable, samples: Samples, limits: Limits |
     return [DecisionTable([parts[i] for i in np.flatnonzero(labels == label)], table.width) for label in range(count)]
 
 
-def _pieces(problem: Problem, samples: Samples, starts: list[Array], settings: Settings, clock: Clock) -> list[_Piece]:
-    tables = _independent_tables(problem._table, samples, settings.limits)
+def _shared_pieces(
+    whole: DecisionTable, samples: Samples, starts: list[Array], settings: Settings, clock: Clock
+) -> list[_Piece]:
+    tables = _independent_tables(whole, samples, settings.limits)
     pieces = []
     for table in tables:
         costs = np.full(len(samples.costs), len(tables) == 1)
@@ -88,7 +101,28 @@ def _pieces(problem: Problem, samples: Samples, starts: list[Array], settings: S
     return pieces
 
 
-def _run(trainings: Sequence[ListedTraining], n_jobs: int, clock: Clock, recorder: Recorder | None) -> None:
+def _pieces(bound: Bound, samples: Samples, starts: list[Array], settings: Settings, clock: Clock) -> list[_Piece]:
+    """Train on listed decisions where they fit in memory, and lazily otherwise."""
+    table = bound.route
+    if isinstance(table, DecisionTable) and len(samples) * sum(map(len, table.parts)) <= _MAX_LISTED:
+        return _shared_pieces(table, samples, starts, settings, clock)
+    span = Span.spanning(np.vstack([bound.directions(), np.zeros(len(samples.costs))]))
+    tables = bound.tables(_MAX_OWN_CASES) if table is None else None
+    training: ListedTraining | LazyTraining
+    if tables is None:
+        space = Space.of(samples, span, float(bound.has_known_terms), settings.limits)
+        training = LazyTraining(bound, space, starts, settings.gap, settings.seed, clock)
+    elif any(len(part) > 1 for own in tables for part in own.parts):
+        instance = OwnLists.of_tables(tables, samples, span, settings.limits)
+        training = ListedTraining(instance, starts, settings.gap, settings.seed, clock)
+    else:
+        return []
+    return [_Piece(training, span, not bound.has_known_terms, np.ones(len(starts[0]), dtype=bool))]
+
+
+def _run(
+    trainings: Sequence[ListedTraining | LazyTraining], n_jobs: int, clock: Clock, recorder: Recorder | None
+) -> None:
     spent = dict.fromkeys(range(len(trainings)), 0.0)
 
     def work_for(seconds: float) -> None:
@@ -103,12 +137,13 @@ def _run(trainings: Sequence[ListedTraining], n_jobs: int, clock: Clock, recorde
             if recorder is not None:
                 recorder.note(sum(t.regret for t in trainings), sum(t.bound for t in trainings))
 
-    helpers = joblib.effective_n_jobs(n_jobs) - 1
+    listed = {number: each for number, each in enumerate(trainings) if isinstance(each, ListedTraining)}
+    helpers = joblib.effective_n_jobs(n_jobs) - 1 if listed else 0
     work_for(_ALONE if helpers else np.inf)
     # Rounds are synchronous and counted in work, so the result does not depend on which process is quicker.
     while spent and clock.left > _ROUND:
         waiting = sorted(spent, key=spent.__getitem__)
-        owners = [trainings[waiting[i % len(waiting)]] for i in range(helpers)]
+        owners = [listed[waiting[i % len(waiting)]] for i in range(helpers)]
         errands = [owner.errand(_ROUND) for owner in owners]
         points = joblib.Parallel(helpers + 1, return_as="generator")(joblib.delayed(e[0])(*e[1:]) for e in errands)
         try:
@@ -136,30 +171,42 @@ def train(
     clock: Clock,
     start: Array | None = None,
     recorder: Recorder | None = None,
+    *,
+    bound: Bound | None = None,
 ) -> Trained:
     """Search and prove until the gap closes, ``clock`` runs out, or Ctrl-C."""
-    route, limits = problem._route, settings.limits
+    lower_level, limits = bound or problem._bind(None, samples), settings.limits
+    lower_level.n_jobs = settings.n_jobs
 
     def regret_of(weights: Array) -> float:
-        return float(route.regret(samples.predict(weights), samples.observed).mean())
+        return samples.mean(lower_level.regret(samples.predict(weights), samples.observed))
 
-    before = clock.elapsed
     starts = [least_squares(samples, limits=limits)] + ([] if start is None else [clip(start, limits)])
+    if not isinstance(lower_level.route, DecisionTable):
+        # A solver remembers these, so the time below is what each later recomputation takes.
+        lower_level.best(samples.observed)
+    before = clock.elapsed
     candidates = [(regret_of(weights), weights) for weights in starts]
+    recomputing = (clock.elapsed - before) / len(starts)
     if recorder is not None:
         recorder.note(min(regret for regret, _ in candidates), 0.0)
-    # Finishing repeats the work so far a few times, and solves one LP.
-    working = Clock(clock.limit - 3 * (clock.elapsed - before) - min(0.02 * clock.left, 0.5), clock.start)
+    # Finishing centres the point, calibrates it, and recomputes its regret.
+    reserve = 1.5 * recomputing + min(0.02 * clock.left, 0.5) + _FINISHING_PER_NUMBER * samples.observed.size
+    working = Clock(clock.limit - reserve, clock.start)
     pieces: list[_Piece] = []
     interrupted = False
     try:
         if candidates[0][0] > 0 and working.left:
-            pieces = _pieces(problem, samples, starts, settings, working)
+            pieces = _pieces(lower_level, samples, starts, settings, working)
             _run([piece.training for piece in pieces], settings.n_jobs, working, recorder)
     except KeyboardInterrupt:
         interrupted = True
+    except OutOfTime:
+        pass
     versions = np.array([starts[0]] * 3)
-    finishing = Clock(0.5 if interrupted else max(clock.left / 2, 0.3))
+    finishing = Clock(
+        0.3 if interrupted else float(np.clip(clock.left - 2 * recomputing, 0.3, 1 + 0.05 * clock.elapsed))
+    )
     for piece in pieces:
         versions[:, piece.own] = np.array(_finished(piece, samples, limits, finishing))[:, piece.own]
     claimed = sum(piece.training.regret for piece in pieces)
@@ -167,10 +214,10 @@ def train(
     with suppress(KeyboardInterrupt):
         for weights in versions if pieces else ():
             polished.append((regret_of(weights), weights))
-            if polished[-1][0] <= claimed * (1 + SAME_REGRET):
+            if polished[-1][0] <= claimed * (1 + (SAME_REGRET if clock.left > recomputing else _NO_TIME_TO_CHOOSE)):
                 break
     least = min(regret for regret, _ in polished + candidates)
     regret, weights = next(pair for pair in polished + candidates if pair[0] <= least * (1 + SAME_REGRET))
-    bound = min(sum(piece.training.bound for piece in pieces), regret)
+    proved = min(sum(piece.training.bound for piece in pieces), regret)
     restricted = min(sum(piece.training.restricted_bound for piece in pieces), regret)
-    return Trained(weights, regret, float(bound), float(restricted), interrupted)
+    return Trained(weights, regret, float(proved), float(restricted), interrupted)

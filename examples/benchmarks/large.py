@@ -1,0 +1,113 @@
+"""Training where the decisions are too many to list, beside least squares and PyEPO's SPO+ in the same time.
+
+    python examples/benchmarks/large.py DATA_FOLDER [--only grid battery ...] [--seconds 60] [--tenfold]
+
+DATA_FOLDER holds knapsack_energy.npz, semo_prices.csv and icon_10_tasks.txt. --tenfold runs ten times the samples,
+on generated data where the real data has too few, and without PyEPO.
+"""
+
+import argparse
+import time
+from functools import partial
+from pathlib import Path
+
+from measuring import in_fresh_process
+
+import pyomo_spo as spo
+from pyomo_spo import library
+
+
+def knapsack(capacity, folder, times):
+    weights, data = library.read_knapsack(folder / "knapsack_energy.npz")
+    model = library.knapsack(weights, capacity)
+    data = data if times == 1 else library.knapsack_data(552 * times, test_samples=237)
+    return spo.Problem(model, cost=model.value), data, None, None
+
+
+def grid(folder, times):
+    model = library.grid_shortest_path(10)
+    return (
+        spo.Problem(model, cost=model.cost),
+        library.grid_data(500 * times, size=10, degree=6, noise=0.25),
+        None,
+        None,
+    )
+
+
+def prices(folder, slots, days, test_days, times):
+    if days * times + test_days > 789:
+        return library.energy_data(days * times, slots=slots, test_samples=test_days)
+    real, days = library.read_prices(folder / "semo_prices.csv", slots=slots), days * times
+    later = slice(days, days + test_days)
+    return library.Dataset(real.features[:days], real.prices[:days], real.features[later], real.prices[later])
+
+
+def battery(folder, times):
+    model = library.battery()
+    return spo.Problem(model, cost=model.price), prices(folder, 24, 552, 237, times), None, None
+
+
+def scheduling(folder, times):
+    model = library.read_scheduling(folder / "icon_10_tasks.txt")
+    return spo.Problem(model, cost=model.price), prices(folder, 48, 50, 50, times), None, None
+
+
+def transport(folder, times):
+    model = library.transport()
+    problem = spo.Problem(model, cost=model.cost, given=[model.demand])
+    return problem, *library.transport_data(200 * times, test_samples=500)
+
+
+def transport_with(demand):
+    model = library.transport()
+    model.demand.store_values(dict(zip(model.demand.index_set(), demand.tolist(), strict=True)))
+    return spo.Problem(model, cost=model.cost)
+
+
+MODELS = {
+    "knapsack-60": partial(knapsack, 60),
+    "knapsack-120": partial(knapsack, 120),
+    "grid": grid,
+    "battery": battery,
+    "scheduling": scheduling,
+    "transport": transport,
+}
+
+
+def run(name, method, options):
+    begun = time.perf_counter()
+    problem, data, given, test_given = MODELS[name](options.folder, 10 if options.tenfold else 1)
+    fit = partial(spo.fit, problem, data.features, data.observed, given=given, progress=False)
+
+    def training_regret(predicted):
+        return problem.normalized_regret(predicted, data.observed, given=given)
+
+    if method == "PyEPO SPO+":
+        from peer import spo_plus
+
+        problems = [problem] if given is None else [transport_with(demand) for demand in given["demand"]]
+        start = fit(method="two-stage").predictor
+        predict = spo_plus(problems, data.features, data.observed, start, training_regret, options.seconds)
+        text = ""
+    else:
+        result = fit(method=method, time_limit=options.seconds - (time.perf_counter() - begun))
+        predict = result.predictor.predict
+        text = f", {time.perf_counter() - begun:.1f} s, {result.route}, {result.status}, gap {result.gap:.2%}"
+    test = problem.normalized_regret(predict(data.test_features), data.test_observed, given=test_given)
+    return f"training {training_regret(predict(data.features)):.3%}, test {test:.3%}{text}"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--tenfold", action="store_true")
+    arguments = parser.parse_args()
+    for model_name in arguments.only:
+        for trainer in ["two-stage", "exact"] + ["PyEPO SPO+"] * (not arguments.tenfold):
+            try:
+                line, memory = in_fresh_process(run, model_name, trainer, arguments)
+                print(f"{model_name:13}{trainer:11}{line}, {memory:.0f} MB", flush=True)
+            except ImportError as error:
+                print(f"{model_name:13}{trainer:11}skipped: {error}")

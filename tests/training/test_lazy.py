@@ -1,0 +1,112 @@
+"""Training through a diagram or an oracle, and with data that differs by sample."""
+
+import itertools
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+from scipy.optimize import linprog
+
+import pyomo_spo as spo
+from pyomo_spo.training import lazy
+
+
+def knapsack(weights, capacity, bonus=0.0):
+    m = pyo.ConcreteModel()
+    m.value = pyo.Param(range(len(weights)), mutable=True)
+    m.capacity = pyo.Param(mutable=True, initialize=capacity)
+    m.x = pyo.Var(range(len(weights)), within=pyo.Binary)
+    m.fits = pyo.Constraint(expr=sum(int(w) * m.x[i] for i, w in enumerate(weights)) <= m.capacity)
+    m.worth = pyo.Objective(expr=pyo.sum_product(m.value, m.x) + bonus * m.x[0], sense=pyo.maximize)
+    return m
+
+
+def least_regret(weights, capacities, bonus, designs, observed):
+    """Try the assignments of packings in order of regret, until an LP finds weights for one."""
+    options = []
+    for capacity, design, values in zip(capacities, designs, observed, strict=True):
+        packings = np.array([x for x in itertools.product((0, 1), repeat=len(weights)) if x @ weights <= capacity])
+        worth = packings @ values + bonus * packings[:, 0]
+        scores = np.column_stack([packings @ design, bonus * packings[:, 0]])
+        options.append([(worth.max() - w, scores[worth < w - 1e-12] - s) for w, s in zip(worth, scores, strict=True)])
+    for choice in sorted(itertools.product(*options), key=lambda choice: sum(regret for regret, _ in choice)):
+        rows = np.vstack([np.zeros((0, designs.shape[2] + 1)), *(rows for _, rows in choice)])
+        bounds = [(None, None)] * designs.shape[2] + [(1, None)]
+        if not len(rows) or linprog(np.zeros(rows.shape[1]), rows, -np.ones(len(rows)), bounds=bounds).success:
+            return sum(regret for regret, _ in choice) / len(observed)
+    raise AssertionError("the worst decisions need no rows")
+
+
+def instance(seed):
+    rng = np.random.default_rng(seed)
+    features, observed = rng.integers(-3, 4, (4, 3, 2)).astype(float), rng.integers(-2, 6, (4, 3)).astype(float)
+    return rng.integers(1, 4, 3), 1.5 * (seed % 2), features, observed
+
+
+@pytest.mark.parametrize("route", ["table", "diagram", "oracle"])
+@pytest.mark.parametrize("seed", range(6))
+def test_every_route_reaches_the_optimum_of_exhaustive_search(route, seed, monkeypatch):
+    weights, bonus, features, observed = instance(seed)
+    expected = least_regret(weights, [4] * 4, bonus, features, observed)
+    monkeypatch.setattr(lazy, "_FIRST_LISTED", 2)
+    step = lazy.LazyTraining.step
+
+    def step_until_found(training):
+        # An oracle proves nothing, so it would search for the whole time limit.
+        training.out_of_time = route == "oracle" and training.regret <= expected + 1e-9
+        return step(training)
+
+    monkeypatch.setattr(lazy.LazyTraining, "step", step_until_found)
+    m = knapsack(weights, 4, bonus)
+    result = spo.fit(spo.Problem(m, cost=m.value, route=route), features, observed, intercept=False, time_limit=30)
+    assert result.route == route
+    assert result.regret == pytest.approx(expected)
+    assert result.status == ("time_limit" if route == "oracle" and expected else "optimal")
+    assert result.lower_bound == pytest.approx(0 if route == "oracle" else expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_with_a_capacity_for_each_sample(seed):
+    weights, bonus, features, observed = instance(seed)
+    given = {"capacity": np.random.default_rng(seed).integers(0, 6, 4)}
+    m = knapsack(weights, 4, bonus)
+    problem = spo.Problem(m, cost=m.value, given=[m.capacity])
+    result = spo.fit(problem, features, observed, intercept=False, given=given)
+    assert result.status == "optimal"
+    assert result.regret == pytest.approx(least_regret(weights, given["capacity"], bonus, features, observed))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_bound_from_few_listed_decisions_stays_below_the_optimum(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    m = knapsack(rng.integers(1, 6, 7), 9)
+    features, observed = rng.normal(size=(15, 7, 2)), rng.normal(1, 1, (15, 7))
+    optimum = spo.fit(spo.Problem(m, cost=m.value, route="table"), features, observed)
+    assert optimum.status == "optimal"
+    monkeypatch.setattr(lazy, "_FIRST_LISTED", 4)
+    monkeypatch.setattr(lazy, "_MAX_LISTED_VALUES", 8 * 15 * 8)
+    bounds, prove = [], lazy.LazyTraining._prove
+
+    def recording(training):
+        work = prove(training)
+        bounds.append(training.bound)
+        training.out_of_time = not training.listed
+        return work
+
+    monkeypatch.setattr(lazy.LazyTraining, "_prove", recording)
+    monkeypatch.setattr(lazy, "_FAR_SHARE", 0.9)
+    spo.fit(spo.Problem(m, cost=m.value, route="diagram"), features, observed, time_limit=10)
+    assert 0 < max(bounds) <= optimum.regret * (1 + 1e-9)
+
+
+def test_a_large_model_beats_least_squares_within_its_bounds():
+    m = spo.library.grid_shortest_path(9)
+    problem, data = spo.Problem(m, cost=m.cost), spo.library.grid_data(40, size=9, degree=6, noise=0.25, test_samples=0)
+    options = {"coef_bounds": {0: (0, None), 1: (-0.5, 0.5)}}
+    plain = spo.fit(problem, data.features, data.observed, method="two-stage", **options)
+    result = spo.fit(problem, data.features, data.observed, time_limit=4, **options)
+    assert result.route == "diagram"
+    assert result.regret < plain.regret
+    assert result.regret == problem.regret(result.predictor.predict(data.features), data.observed).mean()
+    assert result.predictor.coef[:, 0].min() >= 0
+    assert abs(result.predictor.coef[:, 1]).max() <= 0.5
