@@ -128,7 +128,15 @@ class ListedTraining:
     def finish(self, clock: Clock) -> list[Array]:
         """The incumbent's weights, preceded by those of its cell's centre if that is no worse."""
         instance, point = self.instance, self.incumbent.point
-        cell = centre(instance, instance.winners(-instance.charged(point)), point, clock)
-        middle = None if cell is None else instance.space.admit(cell.point)
-        centred = [] if middle is None or instance.regret(middle) > self.regret else [middle]
-        return [instance.space.weights(candidate) for candidate in (*centred, point)]
+        charged = instance.charged(point)
+        choices = [(instance.winners(-charged), False)]
+        if instance.generic and (charged >= 0).sum() > choices[0][0].size:
+            # Merged duplicates are charged one decision, but on a tie each would get its own worst.
+            nudge = instance.scores(instance.space.inner_point(np.random.default_rng(0)))
+            choices.insert(0, (instance.winners(np.where(charged >= 0, nudge, np.inf)), True))
+        for chosen, all_rivals in choices:
+            cell = centre(instance, chosen, point, clock, all_rivals=all_rivals)
+            middle = None if cell is None or cell.margin <= 0 else instance.space.admit(cell.point)
+            if middle is not None and instance.regret(middle) <= self.regret:
+                return [instance.space.weights(middle), instance.space.weights(point)]
+        return [instance.space.weights(point)]

@@ -113,6 +113,13 @@ class Space:
         """Whether the cone has an interior, in which every tie that can be broken is."""
         return self.limits is None or bool((self.limits[0] < self.limits[1]).all())
 
+    def inner_point(self, random: np.random.Generator) -> Array:
+        """A random point that lies on no wall, if the cone is ``solid``."""
+        lower, upper = self.box
+        low = np.where(np.isfinite(lower), lower, np.minimum(upper, 0.0) - 1)
+        high = np.where(np.isfinite(upper), upper, np.maximum(lower, 0.0) + 1)
+        return np.r_[random.uniform(low, high), [1.0] * self.anchored]
+
     def admit(self, point: Array) -> Array | None:
         """``point``, confined; or None if it stands for no predictor."""
         return self.confine(point) if np.isfinite(point).all() and self.split(point)[1] > 0 else None

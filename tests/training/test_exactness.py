@@ -89,6 +89,14 @@ def test_nearly_parallel_rows_never_raise_the_bound(distance, seed):
     assert result.status in (("optimal",) if distance >= 1e-7 else PROVED)
 
 
+@pytest.mark.parametrize("coef_bounds", [None, (0, None), (-1, 0)])
+def test_duplicates_with_opposite_costs_are_not_left_on_a_tie(coef_bounds):
+    model = switch()
+    problem = spo.Problem(model, cost=model.c)
+    result = spo.fit(problem, [1, 1], [[1], [-1]], intercept=False, coef_bounds=coef_bounds)
+    assert (result.status, result.regret) == ("optimal", 0.5)
+
+
 def test_an_outlier_does_not_hide_the_perfect_predictor():
     model = switch()
     result = spo.fit(spo.Problem(model, cost=model.c), [0, 1, 2, 3, 1e6], [[1], [1], [-1], [-1], [-1]])
