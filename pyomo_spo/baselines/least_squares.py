@@ -5,17 +5,15 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import lsq_linear
 
+from pyomo_spo.baselines.scaling import RANK, centre
 from pyomo_spo.samples import Samples
 from pyomo_spo.tables import Array
-
-# Directions of the standardised features that are smaller than this are rounding noise.
-_RANK = 1e-12
 
 
 def _regress(inputs: Array, targets: Array, magnitude: Array) -> Array:
     scale = np.linalg.norm(inputs, axis=0)
-    scale[scale <= _RANK * magnitude] = np.inf
-    return (np.linalg.lstsq(inputs / scale, targets, rcond=_RANK)[0].T / scale).T
+    scale[scale <= RANK * magnitude] = np.inf
+    return (np.linalg.lstsq(inputs / scale, targets, rcond=RANK)[0].T / scale).T
 
 
 def _regress_within(inputs: Array, target: Array, lower: Array, upper: Array) -> Array:
@@ -30,16 +28,30 @@ def _regress_within(inputs: Array, target: Array, lower: Array, upper: Array) ->
     return np.clip(coef, lower, upper)
 
 
-def least_squares(samples: Samples, targets: Array | None = None, limits: tuple[Array, Array] | None = None) -> Array:
-    """The weights that fit ``targets`` (N, d), by default the observed costs, with ``coef`` within ``limits``."""
+def least_squares(
+    samples: Samples, targets: Array | None = None, limits: tuple[Array, Array] | None = None, *, ridge: float = 0.0
+) -> Array:
+    """The weights that fit ``targets`` (N, d), by default the observed costs, with ``coef`` within ``limits``.
+
+    Each regression minimises its mean squared error plus ``ridge`` × Σ (coefficient × its feature's spread)².
+    """
     inputs, targets = samples.features, samples.observed if targets is None else targets
-    axes = (0, 1) if samples.shared and samples.intercepts == 1 else (0,)
-    input_mean, target_mean = (v.mean(axis=axes) * bool(samples.intercepts) for v in (inputs, targets))
-    flat = (targets.size if samples.shared else len(targets), inputs.shape[-1])
-    centred, residual = (inputs - input_mean).reshape(flat), (targets - target_mean).reshape(flat[0], -1)
+    input_mean, target_mean = centre(samples, inputs), centre(samples, targets)
+    roots = np.sqrt(
+        np.repeat(samples.shares, targets.shape[1]) / targets.shape[1] if samples.shared else samples.shares
+    )
+    flat = (len(roots), inputs.shape[-1])
+    centred = (inputs - input_mean).reshape(flat) * roots[:, None]
+    residual = (targets - target_mean).reshape(len(roots), -1) * roots[:, None]
+    magnitude = np.linalg.norm(inputs.reshape(flat) * roots[:, None], axis=0)
+    if ridge:
+        centred = np.vstack([centred, np.diag(np.sqrt(ridge) * np.linalg.norm(centred, axis=0))])
+        residual = np.vstack([residual, np.zeros((flat[1], residual.shape[1]))])
     if limits is None:
-        coef = _regress(centred, residual, np.linalg.norm(inputs.reshape(flat), axis=0))
+        coef = _regress(centred, residual, magnitude)
     else:
+        # A constant feature is left as rounding noise by centring, and must not be fitted as if it were a signal.
+        centred[:, np.linalg.norm(centred, axis=0) <= RANK * magnitude] = 0.0
         lower, upper = (side.reshape(residual.shape[1], -1) for side in limits)
         coef = np.column_stack([_regress_within(centred, *each) for each in zip(residual.T, lower, upper, strict=True)])
     coef = coef[:, 0] if samples.shared else coef

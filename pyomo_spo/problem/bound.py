@@ -58,6 +58,10 @@ class Bound(ABC):
         """(M, d + 1): the usage of each decision and then its known terms, constants included."""
 
     @abstractmethod
+    def matrices(self, sample: int) -> Matrices:
+        """The program of one sample, as arrays."""
+
+    @abstractmethod
     def argmin(self, sample: int) -> Argmin:
         """The argmin of one sample, shared with those equal to it. Raises TooLargeError."""
 
@@ -118,6 +122,9 @@ class UniformBound(Bound):
 
     def images(self, decisions: Array, samples: Array | None = None) -> Array:
         return self._matrices.images(decisions)
+
+    def matrices(self, sample: int) -> Matrices:
+        return self._matrices
 
     def argmin(self, sample: int) -> Argmin:
         return self._argmin()
