@@ -53,7 +53,8 @@ def _worst_assignment(matrices: Matrices, contest: Contest, tied: Array) -> Arra
     rows = sparse.csr_array(sparse.vstack([matrices.rows, sparse.csr_array(factor * contest.guess[None])]))
     sides = np.r_[matrices.row_bounds[0], -np.inf], np.r_[matrices.row_bounds[1], factor * contest.limit]
     limited = replace(matrices, rows=rows, row_bounds=sides)
-    solver, slide = VertexSolver(limited), _SLIDE * contest.size * abs(contest.truth).max()
+    # The row's coefficients span nine orders of magnitude, and presolve then cuts off decisions that satisfy it.
+    solver, slide = VertexSolver(limited, presolve=False), _SLIDE * contest.size * abs(contest.truth).max()
     waiting, ceiling = [np.array(matrices.bounds)], None
     for _ in range(_MOST_BOXES):
         if not waiting:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import numbers
-from functools import cached_property
+import time
+from functools import cache, cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,6 +26,7 @@ from pyomo_spo.problem.table import DecisionTable
 from pyomo_spo.problem.varying import VaryingBound
 from pyomo_spo.problem.writing import write_costs, write_decision
 from pyomo_spo.tables import Array, Columns, Table, align, listing, read_table
+from pyomo_spo.threads import one_thread
 
 
 class Rows(Protocol):
@@ -99,6 +102,7 @@ class Problem:
         self._level: LowerLevel = extract(block, cost, variable_bounds, given)
         self._max_cases: int = int(max_cases)
         self._matrices: Matrices = Matrices.of(self._level.program)
+        self._chosen: Route | None = None
         self._argmin: Argmin | None = None if argmin is None else self._adopt(argmin)
         if not self._level.given:
             check_feasible(self._level.program, self._matrices)
@@ -137,27 +141,44 @@ class Problem:
     def _table(self) -> DecisionTable:
         return self.argmin()._table
 
-    @cached_property
+    @property
     def _route(self) -> Route:
+        return self._route_by(math.inf)
+
+    def _route_by(self, deadline: float) -> Route:
+        """The route, which is chosen once; or for now a lesser one, where listing would pass ``deadline``."""
+        if self._chosen is not None:
+            return self._chosen
         self._check_one_argmin("Pass their values as given=.")
         name = self._route_name or (None if self._argmin is None else "table")
         program = self._level.program
-        return choose_route(program, self._matrices, lambda: self._table, name=name, max_cases=self._max_cases)
+
+        def table() -> DecisionTable:
+            if self._argmin is None:
+                solution = derive(program, max_cases=self._max_cases, deadline=None if name else deadline)
+                self._argmin = Argmin(solution, self._level.costs)
+            return self._table
+
+        route = choose_route(program, self._matrices, table, name=name, max_cases=self._max_cases)
+        if time.monotonic() < deadline or route.name == "table":
+            self._chosen = route
+        return route
 
     def _read_costs(self, costs: Any, what: str = "costs") -> Table:
         return read_table(costs, self._level.costs, what)
 
-    def _bind(self, given: Any, table: Rows) -> Bound:
+    def _bind(self, given: Any, table: Rows, deadline: float = math.inf) -> Bound:
         """The problem for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
         if self._level.given:
             return self._bind_values(read_given(self._level.given, given, len(table), table.index), len(table))
         refuse_given(given)
-        return self._bind_values(None, len(table))
+        return self._bind_values(None, len(table), deadline)
 
-    def _bind_values(self, values: Table | None, count: int) -> Bound:
+    def _bind_values(self, values: Table | None, count: int, deadline: float = math.inf) -> Bound:
         level = self._level
         if level.template is None or values is None:
-            return UniformBound(count, level.program, self._matrices, lambda: self._route, self.argmin)
+            route = cache(lambda: self._route_by(deadline))
+            return UniformBound(count, level.program, self._matrices, route, self.argmin)
         bound = VaryingBound(level, level.template, values, self._route_name, self._max_cases)
         bound.check_solvable()
         return bound
@@ -199,7 +220,8 @@ class Problem:
     def regret(self, predicted: Any, observed: Any, *, given: Any = None) -> Any:
         """The (N,) loss, under ``observed``, of deciding on ``predicted``. Among ties the worst counts."""
         form, guess, truth = self._read_pair(predicted, observed)
-        return form.answer(self._bind(given, form).regret(guess, truth))
+        with one_thread():
+            return form.answer(self._bind(given, form).regret(guess, truth))
 
     def normalized_regret(self, predicted: Any, observed: Any, *, given: Any = None) -> float:
         """Σ regret / Σ |optimal value|. Where every optimal value is 0, any regret makes it infinite."""

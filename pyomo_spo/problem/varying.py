@@ -32,7 +32,7 @@ _WORTH_A_ROUTE = 100
 # Diagrams take megabytes each, so only this many of the largest groups get a route.
 _MOST_ROUTES = 16
 # The work of listing the decisions of all groups, in the units of a Budget: about two seconds with what follows.
-_LISTING_WORK = 6e6
+_LISTING_WORK = 3e6
 # The work of building and tabulating a program, for each of its variables and rows, beside finding its vertices.
 _WORK_PER_ITEM = 400
 # One group may take this many times its even share, so that a hopeless listing ends at the first group.
@@ -158,6 +158,9 @@ class VaryingBound(Bound):
     def images(self, decisions: Array, samples: Array | None = None) -> Array:
         groups = self._groups if samples is None else self._groups[samples]
         return self._template.images(decisions, self._numbers[groups])
+
+    def matrices(self, sample: int) -> Matrices:
+        return self._template.matrices(self._numbers[self._groups[sample]])
 
     def argmin(self, sample: int) -> Argmin:
         group = int(self._groups[sample])

@@ -31,7 +31,6 @@ _OPTIONS: dict[str, bool | int | float | str] = {
     "presolve": "off",
 }
 _INTEGER_OPTIONS: dict[str, bool | int | float | str] = {
-    "presolve": "on",
     "mip_rel_gap": 0.0,
     "mip_abs_gap": 0.0,
     "mip_feasibility_tolerance": _TOLERANCE,
@@ -50,8 +49,8 @@ class SolverFailure(SPOError):
 class VertexSolver:
     """Persistent models of a program and of its linear relaxation. Objectives are (variables,) coefficients."""
 
-    def __init__(self, matrices: Matrices) -> None:
-        self._matrices = matrices
+    def __init__(self, matrices: Matrices, *, presolve: bool = True) -> None:
+        self._matrices, self._presolve = matrices, presolve
         self._integers = np.flatnonzero(matrices.integer)
         self._relaxation = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, 0.0, None, **_OPTIONS)
 
@@ -110,7 +109,10 @@ class VertexSolver:
 
     @cached_property
     def _search(self) -> LinearModel:
-        matrices, options = self._matrices, _OPTIONS | _INTEGER_OPTIONS
+        matrices, options = (
+            self._matrices,
+            _OPTIONS | _INTEGER_OPTIONS | {"presolve": "on" if self._presolve else "off"},
+        )
         return LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, 0.0, matrices.integer, **options)
 
     def _fractional(self, point: Array) -> int | None:

@@ -80,12 +80,14 @@ def test_given_data_that_does_not_match_is_refused():
 
 
 def test_a_model_that_would_be_too_large_is_refused_before_it_is_built():
-    m = library.grid_shortest_path(10)
-    data = library.grid_data(5, size=10, test_samples=0)
+    m = library.grid_shortest_path(4)
+    data = library.grid_data(2000, size=4, test_samples=0)
+    with pytest.raises(TooLargeError, match=r"max_cases=10 .*spo\.fit"):
+        exact(m, data.features, data.observed, problem=spo.Problem(m, cost=m.cost, max_cases=10))
     with pytest.raises(TooLargeError, match=r"spo\.fit"):
         exact(m, data.features, data.observed, cost=m.cost)
     m = library.transport(plants=3, markets=3)
-    data, given, _ = library.transport_data(5000, plants=3, markets=3, features=20, test_samples=0)
+    data, given, _ = library.transport_data(1500, plants=3, markets=3, features=20, test_samples=0)
     for formulation in ("dominance", "tree"):
         with pytest.raises(TooLargeError, match=r"spo\.fit"):
             pyo.TransformationFactory("spo.exact").apply_to(
