@@ -4,7 +4,8 @@ Importing this package registers the Pyomo transformation ``spo.exact``.
 """
 
 import pyomo_spo.gdp.transformation  # noqa: F401
-from pyomo_spo import library
+from pyomo_spo import library, plot
+from pyomo_spo.compare import compare
 from pyomo_spo.errors import SPOError
 from pyomo_spo.loading import load
 from pyomo_spo.predictor import Predictor
@@ -13,4 +14,16 @@ from pyomo_spo.result import Result, SolveResult
 from pyomo_spo.training.fit import fit
 from pyomo_spo.training.solve import solve
 
-__all__ = ["Predictor", "Problem", "Result", "SPOError", "SolveResult", "fit", "library", "load", "solve"]
+__all__ = [
+    "Predictor",
+    "Problem",
+    "Result",
+    "SPOError",
+    "SolveResult",
+    "compare",
+    "fit",
+    "library",
+    "load",
+    "plot",
+    "solve",
+]

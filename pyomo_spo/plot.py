@@ -1,0 +1,259 @@
+"""Pictures of losses, decisions, training runs and comparisons. They need matplotlib: ``pyomo_spo[plot]``.
+
+Each function draws on ``ax``, or on a new figure, and returns its axes.
+"""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyomo_spo import options
+from pyomo_spo.baselines.least_squares import least_squares
+from pyomo_spo.compare import Comparison
+from pyomo_spo.errors import InputError, SPOError
+from pyomo_spo.problem import Problem
+from pyomo_spo.problem.bound import Bound
+from pyomo_spo.result import Result
+from pyomo_spo.samples import Samples, read_samples
+from pyomo_spo.tables import Array, Table, listing, numbers_of
+from pyomo_spo.training.limits import read_start
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["comparison", "history", "loss_surface", "regions"]
+
+# Users' names may hold $ and _, which mathtext and TeX would read as markup.
+_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+_TRAIN, _TEST, _BOUND = "#0072b2", "#e69f00", "black"
+# A region below this share of the window is an edge or a corner that rounding has widened.
+_SLIVER = 1e-9
+
+
+class _MissingMatplotlib(SPOError, ImportError):
+    """The extra is not installed."""
+
+
+def _pyplot() -> ModuleType:
+    try:
+        import matplotlib.pyplot as pyplot
+    except ImportError as error:
+        raise _MissingMatplotlib("Plots need matplotlib. Install it with: pip install 'pyomo_spo[plot]'") from error
+    return pyplot
+
+
+def _axes(ax: Any, count: int, size: tuple[float, float]) -> list[Axes]:
+    pyplot = _pyplot()
+    if ax is None:
+        return list(pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)[1][0])
+    found = list(np.ravel(ax))
+    if len(found) != count or not all(isinstance(one, pyplot.Axes) for one in found):
+        raise InputError(f"ax must be {'a pair of' if count == 2 else 'one'} matplotlib Axes, as plt.subplots gives.")
+    return found
+
+
+def _check(name: str, value: object, kind: type, source: str) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} is a {type(value).__name__}. Pass what {source} returns.")
+
+
+def _window(limits: Any) -> Array:
+    """(2, 2): the low and the high end of each axis."""
+    ends = numbers_of(limits, "limits")
+    if ends.shape not in ((2,), (2, 2)) or (ends[..., 0] >= ends[..., 1]).any():
+        raise InputError(f"limits is {limits!r}. Pass (low, high) with low below high, or such a pair for each axis.")
+    return np.broadcast_to(ends, (2, 2))
+
+
+def _positions(samples: Samples, weights: Any) -> list[int]:
+    """Where the two chosen entries of ``coef`` stand in the vector of weights."""
+    if samples.coef_size < 2:
+        raise InputError("A surface needs two weights, and these features give fewer. Add a feature.")
+    if weights is None:
+        return [0, 1]
+    try:
+        first, second = (int(np.ravel_multi_index(tuple(np.atleast_1d(at)), samples.coef_shape)) for at in weights)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"weights is {weights!r}. Pass two positions in coef, which has the shape {samples.coef_shape}."
+        ) from error
+    if first == second:
+        raise InputError(f"weights is {weights!r}. Pass two different positions.")
+    return [first, second]
+
+
+def _weight_name(samples: Samples, position: int) -> str:
+    cost, feature = divmod(position, samples.coef_shape[-1])
+    name = f"weight of feature {samples.feature_columns.names[feature]}"
+    return name if samples.shared else f"{name} in {samples.costs.names[cost]}"
+
+
+def _losses(samples: Samples, bound: Bound, points: Array) -> Array:
+    """(M, 2): the mean SPO and SPO+ loss at each of M vectors of weights."""
+    optimal = bound.best(samples.observed)
+    losses = []
+    for point in points:
+        predicted = samples.predict(point)
+        mirrored = 2 * predicted - samples.observed
+        surrogate = bound.value(optimal, mirrored) - bound.value(bound.best(mirrored), mirrored)
+        losses.append((bound.regret(predicted, samples.observed).mean(), surrogate.mean()))
+    return np.array(losses)
+
+
+def loss_surface(
+    problem: Problem,
+    features: Any,
+    observed: Any,
+    *,
+    around: Any = None,
+    weights: Any = None,
+    limits: Any = None,
+    resolution: int = 61,
+    given: Any = None,
+    ax: Any = None,
+) -> tuple[Axes, Axes]:
+    """Draw the mean regret (the SPO loss) beside its convex surrogate, SPO+, as two weights vary.
+
+    Both panels mark the grid point at which each loss is least.
+
+    Parameters
+    ----------
+    problem, features, observed, given
+        As in ``spo.fit``.
+    around : Predictor or Result, optional
+        It supplies the other weights and the intercepts. By default, least squares.
+    weights : pair, optional
+        Two positions in ``coef``: ``(cost, feature)`` each, or ``feature`` for shared weights. By default, the first.
+    limits : (low, high), or such a pair for each weight, optional
+        By default, a window around the two weights that reaches past 0.
+    resolution : int
+        Grid points along each axis. Every sample's lower level is solved twice at each point.
+    ax : pair of Axes, optional
+    """
+    _pyplot()
+    _check("problem", problem, Problem, "spo.Problem")
+    steps = options.whole("resolution", resolution, "of at least 2", lambda value: value >= 2)
+    samples = read_samples(problem._level.costs, features, observed, True if around is None else "per_cost")
+    try:
+        centre = least_squares(samples) if around is None else read_start(samples, around)
+    except InputError as error:
+        raise InputError(str(error).replace("start", "around")) from error
+    chosen = _positions(samples, weights)
+    reach = 2 * (np.abs(centre[chosen]).max() or 1.0)
+    window = centre[chosen, None] + [-reach, reach] if limits is None else _window(limits)
+    bound = problem._bind(given, samples)
+    left, right = _axes(ax, 2, (10, 4.4))
+
+    across, up = np.meshgrid(*(np.linspace(low, high, steps) for low, high in window))
+    grid = np.column_stack([across.ravel(), up.ravel()])
+    points = np.tile(centre, (len(grid), 1))
+    points[:, chosen] = grid
+    losses = _losses(samples, bound, points)
+    # Regret is flat in places: of its least points, show the one nearest to the surrogate's.
+    surrogate_best = losses[:, 1].argmin()
+    regret_best = np.lexsort((np.hypot(*(grid - grid[surrogate_best]).T), losses[:, 0]))[0]
+    for panel, values, title in zip((left, right), losses.T, ("SPO loss (mean regret)", "SPO+ loss"), strict=True):
+        mesh = panel.pcolormesh(across, up, values.reshape(steps, steps), shading="nearest", rasterized=True)
+        panel.figure.colorbar(mesh, ax=panel)
+        for best, marker, size, name in ((regret_best, "*", 14, "SPO"), (surrogate_best, "o", 6, "SPO+")):
+            label = f"least {name} loss: regret {losses[best, 0]:.3g}"
+            panel.plot(*grid[best], marker, color="white", markeredgecolor="black", markersize=size, label=label)
+        panel.set_title(title)
+        panel.set_xlabel(_weight_name(samples, chosen[0]), **_PLAIN)
+        panel.set_ylabel(_weight_name(samples, chosen[1]), **_PLAIN)
+    right.legend(loc="upper left", fontsize="small")
+    return left, right
+
+
+def _clip(polygon: Array, wall: Array) -> Array:
+    """The part of a convex ``polygon`` (corners, 2) where ``wall · (c₁, c₂, 1) ≤ 0``."""
+    heights = polygon @ wall[:2] + wall[2]
+    corners = []
+    for here, there, low, high in zip(polygon, np.roll(polygon, -1, 0), heights, np.roll(heights, -1), strict=True):
+        if low <= 0:
+            corners.append(here)
+        if min(low, high) < 0 < max(low, high):
+            corners.append(here + (there - here) * low / (low - high))
+    return np.reshape(corners, (-1, 2))
+
+
+def _area(polygon: Array) -> float:
+    after = np.roll(polygon, -1, 0)
+    return abs(float((polygon[:, 0] * after[:, 1] - after[:, 0] * polygon[:, 1]).sum())) / 2
+
+
+def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, ax: Any = None) -> Axes:
+    """Draw the argmin of a problem with two costs: the polygon of costs in which each decision is optimal.
+
+    Parameters
+    ----------
+    limits : (low, high), or such a pair for each cost
+    given : mapping, optional
+        One sample's values of the Params that the problem was ``given``.
+    """
+    colours = _pyplot().get_cmap("Set3")
+    _check("problem", problem, Problem, "spo.Problem")
+    names = problem._level.costs.names
+    if len(names) != 2:
+        raise InputError(
+            f"Regions are drawn for two costs, and the problem has {len(names)}. "
+            "Make a Problem of two entries, as in cost=[m.price[0], m.price[1]]."
+        )
+    (west, east), (south, north) = _window(limits)
+    bound = problem._bind(given, Table(np.empty((1, 0)), single=True))
+    cases = bound.argmin(0).cases
+    decisions = np.array([[float(case.decision[name]) for name in problem.variables] for case in cases])
+    images = bound.images(decisions, np.zeros(len(decisions), dtype=int))
+    differs = np.ptp(decisions, axis=0) > 0 if len(decisions) > 1 else np.ones(decisions.shape[1], dtype=bool)
+    frame = np.array([(west, south), (east, south), (east, north), (west, north)])
+    (axes,) = _axes(ax, 1, (5.2, 5))
+    for number, (decision, image) in enumerate(zip(decisions, images, strict=True)):
+        polygon = frame
+        for rival in images:
+            polygon = _clip(polygon, image - rival)
+        if _area(polygon) > _SLIVER * _area(frame):
+            axes.fill(*polygon.T, facecolor=colours(number % colours.N), edgecolor="black", linewidth=0.8)
+            shown = [f"{problem.variables[j]} = {decision[j]:g}" for j in np.flatnonzero(differs)]
+            text = listing(shown, 4).replace(", ", "\n")
+            axes.text(*polygon.mean(axis=0), text, ha="center", va="center", fontsize="small", **_PLAIN)
+    axes.set(xlim=(west, east), ylim=(south, north), title="The optimal decision")
+    axes.set_xlabel(names[0], **_PLAIN)
+    axes.set_ylabel(names[1], **_PLAIN)
+    return axes
+
+
+def history(result: Result, *, ax: Any = None) -> Axes:
+    """Draw the regret of the best predictor so far, and the proven bound, over the time of one ``spo.fit``."""
+    _check("result", result, Result, "spo.fit")
+    seconds, regret, bound = np.array(result.history).T
+    (axes,) = _axes(ax, 1, (6.4, 3.8))
+    axes.fill_between(seconds, bound, regret, step="post", color=_TRAIN, alpha=0.12, linewidth=0)
+    for values, colour, label in ((regret, _TRAIN, "best predictor"), (bound, _BOUND, "proven bound")):
+        axes.step(seconds, values, "o-", where="post", color=colour, markevery=[-1], clip_on=False, label=label)
+    axes.set(xlabel="seconds", ylabel="mean training regret", title=f"{result.status}, gap {result.gap:.1%}")
+    axes.set_xlim(left=0)
+    axes.set_ylim(bottom=0)
+    axes.legend()
+    return axes
+
+
+def comparison(table: Comparison, *, ax: Any = None) -> Axes:
+    """Draw each method's training and test regret from ``spo.compare``, against the bound on training regret."""
+    _check("table", table, Comparison, "spo.compare")
+    series = [("training", _TRAIN, [row.train_regret for row in table.values()])]
+    if tested := [row.test_regret for row in table.values() if row.test_regret is not None]:
+        series.append(("test", _TEST, tested))
+    (axes,) = _axes(ax, 1, (7, 1.3 + 0.5 * len(table)))
+    height, rows = 0.8 / len(series), np.arange(len(table))
+    for place, (label, colour, regrets) in enumerate(series):
+        bars = axes.barh(rows - 0.4 + (place + 0.5) * height, regrets, height, color=colour, label=label)
+        axes.bar_label(bars, fmt="%.3g", padding=3, fontsize="small")
+    axes.axvline(table.lower_bound, color=_BOUND, linestyle="--", linewidth=1, label="bound for linear predictors")
+    axes.set_yticks(rows, list(table), **_PLAIN)
+    axes.margins(x=0.15)
+    axes.set(xlabel="mean regret", xlim=(0, None), ylim=(len(table) - 0.5, -0.5))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
+    return axes
