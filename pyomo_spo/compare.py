@@ -220,6 +220,7 @@ def compare(
     """Train every method, and measure how far each, and each of your own models, is from the best linear predictor.
 
     Exact training comes last and starts from the best baseline, so its training regret is never above one.
+    Ctrl-C ends the method under way, which keeps its best predictor so far.
 
     Parameters
     ----------
@@ -280,8 +281,6 @@ def compare(
         watch = Clock()
         regrets[name] = [result.regret, *(split.regret(result.predictor) for split in splits[1:])]
         scoring = watch.elapsed
-        if result.status == "interrupted":
-            break
     lower_bound = max(result.lower_bound for result in results.values())
     rows = {name: _row(found, lower_bound, results.get(name)) for name, found in (regrets | supplied).items()}
     return Comparison(rows, lower_bound, results)
