@@ -40,6 +40,7 @@ class Planes:
         self._task, self._origin = task, origin
         self._free, self._basis = _effective(task)
         self._penalised = np.flatnonzero(task.penalties)
+        self._touches = np.zeros((1, len(self._penalised)))
         self._seen: set[tuple[int, bytes]] = set()
         # The costs are multiplied by N, so that the solver's tolerances mean the same for any number of samples.
         self._count = len(task.bound)
@@ -62,9 +63,13 @@ class Planes:
         self._seen.update(keys)
         gradients = task.scaling.gradients(slopes[rows], rows) / task.unit
         self._add_rows(gradients, rows, losses[rows] / task.unit - gradients @ move)
-        entries = self._penalised
-        tangents = np.eye(len(point))[entries] * 2 * point
-        self._add_rows(tangents, self._count + np.arange(len(entries)), point[entries] ** 2 - tangents @ move)
+        # A tangent misses a square by the squared distance from where it touches.
+        missed = np.flatnonzero(((self._touches - point[self._penalised]) ** 2).min(axis=0) > _FEASIBILITY)
+        entries = self._penalised[missed]
+        self._touches = np.vstack([self._touches, self._touches[-1]])
+        self._touches[-1, missed] = point[entries]
+        tangents = 2 * point * (entries[:, None] == np.arange(len(point)))
+        self._add_rows(tangents, self._count + missed, point[entries] ** 2 - tangents @ move)
         return len(rows) + len(entries)
 
     def _add_rows(self, gradients: Array, owners: Array, heights: Array) -> None:
@@ -82,6 +87,6 @@ class Planes:
         point[self._free] += self._model.values[: len(self._free)]
         return point, self._model.objective / self._count
 
-    def nearest(self, point: Array) -> Array:
-        """The point nearest the origin that has the losses of ``point``, so that its predictions look like costs."""
-        return self._origin + self._basis @ (point - self._origin) @ self._basis
+    def nearest(self, point: Array, anchor: Array) -> Array:
+        """The point nearest ``anchor`` that has the score of ``point``."""
+        return anchor + self._basis @ (point - anchor) @ self._basis

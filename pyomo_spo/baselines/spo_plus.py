@@ -64,7 +64,7 @@ def _descend(task: Task, best: Best, epochs: int, budget: Clock, clock: Clock, s
         best.offer(scaling.weights(descent.point), _evaluate(task, descent.point, clock)[0])
 
 
-def _cut(task: Task, best: Best, clock: Clock) -> None:
+def _cut(task: Task, best: Best, anchor: Array, clock: Clock) -> None:
     """Add each sample's most violated piece to an LP, within a moving box, until the LP's bound meets the score."""
     middle, radius = task.scaling.point(best.weights), _RADIUS
     planes = Planes(task, middle)
@@ -82,14 +82,14 @@ def _cut(task: Task, best: Best, clock: Clock) -> None:
             # The box widens when the LP foretold at least half of the gain.
             radius *= 2 if least - score >= (least - bound) / 2 else 1
             middle, least = point, score
-            best.offer(task.scaling.weights(planes.nearest(point)), score)
+            best.offer(task.scaling.weights(planes.nearest(point, anchor)), score)
 
 
 def train_spo_plus(task: Task, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
     """Leave in ``best`` the weights of least SPO+ loss."""
     for weights in starts:
         best.offer(weights, _evaluate(task, task.scaling.point(weights), clock)[0])
-    count = len(best.weights)
+    anchor, count = task.scaling.point(best.weights), len(best.weights)
     size = count * len(task.bound)
     as_lp = count <= _MOST_WEIGHTS and size <= _LARGEST_LP
     # Time is kept back for scoring the last point, with as much again to spare.
@@ -98,4 +98,5 @@ def train_spo_plus(task: Task, starts: list[Array], best: Best, clock: Clock, se
     _descend(task, best, int(np.clip(size // _SIZE_PER_EPOCH, *_EPOCHS)), budget, clock, seed)
     if as_lp:
         clock.check()
-        _cut(task, best, clock)
+        # What the loss leaves free stays at the start, so that predictions still look like costs.
+        _cut(task, best, anchor, clock)

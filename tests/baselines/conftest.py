@@ -1,0 +1,73 @@
+"""Small problems of every kind, bound to seeded data."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+import pyomo_spo as spo
+from pyomo_spo.baselines import spo_plus_loss, train_baseline
+from pyomo_spo.clock import Clock
+from pyomo_spo.problem.bound import Bound
+from pyomo_spo.samples import Samples, read_samples
+
+
+@dataclass(frozen=True)
+class Case:
+    bound: Bound
+    samples: Samples
+
+    def train(self, method, clock=None, seed=0, **options):
+        return train_baseline(method, self.bound, self.samples, clock=clock or Clock(), seed=seed, **options)
+
+    def regret(self, weights):
+        return self.samples.shares @ self.bound.regret(self.samples.predict(weights), self.samples.observed)
+
+    def loss(self, weights):
+        return self.samples.shares @ spo_plus_loss(self.bound, self.samples.predict(weights), self.samples.observed)
+
+    def changed(self, **fields):
+        return Case(self.bound, replace(self.samples, **fields))
+
+
+def mixed():
+    """Maximised, with known terms, a repeated equation, a range, and variables with every kind of bounds."""
+    m = pyo.ConcreteModel()
+    m.cost = pyo.Param(range(3), mutable=True)
+    m.room = pyo.Param(initialize=4.0, mutable=True)
+    m.count = pyo.Var(within=pyo.Integers, bounds=(0, 3))
+    m.free = pyo.Var()
+    m.capped = pyo.Var(bounds=(None, 2))
+    m.shifted = pyo.Var(bounds=(-1, 5))
+    m.pinned = pyo.Var(bounds=(2, 2))
+    m.link = pyo.Constraint(expr=m.free == m.count - m.shifted)
+    m.again = pyo.Constraint(expr=2 * m.free + 2 * m.shifted == 2 * m.count)
+    m.band = pyo.Constraint(expr=(-1, m.capped + m.free, 2))
+    m.fits = pyo.Constraint(expr=2 * m.count + m.capped + m.shifted + m.pinned <= m.room + 2)
+    usage = m.count, m.capped, m.free + 1
+    m.gain = pyo.Objective(expr=sum(m.cost[i] * usage[i] for i in range(3)) + 0.7 * m.shifted, sense=pyo.maximize)
+    return m
+
+
+def build(kind="grid", *, count=24, shared=False, intercept=True, route=None):
+    rng = np.random.default_rng(1)
+    m = spo.library.grid_shortest_path() if kind == "grid" else mixed()
+    given = {"room": rng.choice([3.0, 4.5, 40.0], count)} if kind == "given" else None
+    problem = spo.Problem(m, cost=m.cost, route=route, **({"given": m.room} if given else {}))
+    costs = len(m.cost)
+    features = rng.normal(1.0, 1.0, (count, costs, 2) if shared else (count, 2))
+    signal = features @ [1.0, -0.6] if shared else features @ rng.normal(0, 0.6, (2, costs))
+    observed = signal**3 / 3 + rng.normal(size=(count, costs))
+    samples = read_samples(problem._level.costs, features, observed, intercept)
+    return Case(problem._bind(given, samples), samples)
+
+
+@pytest.fixture
+def make():
+    return build
+
+
+@pytest.fixture
+def few_epochs(monkeypatch):
+    monkeypatch.setattr("pyomo_spo.baselines.halving._EPOCHS", 27)
