@@ -18,7 +18,7 @@ from pyomo_spo.problem import Problem
 from pyomo_spo.problem.bound import Bound
 from pyomo_spo.result import Result
 from pyomo_spo.samples import Samples, read_samples
-from pyomo_spo.tables import Array, Table, listing, numbers_of
+from pyomo_spo.tables import Array, Table, numbers_of
 from pyomo_spo.training.limits import read_start
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _TRAIN, _TEST, _BOUND = "#0072b2", "#e69f00", "black"
 # A region below this share of the window is an edge or a corner that rounding has widened.
 _SLIVER = 1e-9
+_LABEL_LINES = 5
 
 
 class _MissingMatplotlib(SPOError, ImportError):
@@ -217,8 +218,9 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
         if _area(polygon) > _SLIVER * _area(frame):
             axes.fill(*polygon.T, facecolor=colours(number % colours.N), edgecolor="black", linewidth=0.8)
             shown = [f"{problem.variables[j]} = {decision[j]:g}" for j in np.flatnonzero(differs)]
-            text = listing(shown, 4).replace(", ", "\n")
-            axes.text(*polygon.mean(axis=0), text, ha="center", va="center", fontsize="small", **_PLAIN)
+            text = "\n".join(shown if len(shown) <= _LABEL_LINES else [*shown[: _LABEL_LINES - 1], "…"])
+            across, up = polygon.mean(axis=0)
+            axes.text(across, up, text, ha="center", va="center", fontsize="small", **_PLAIN)
     axes.set(xlim=(west, east), ylim=(south, north), title="The optimal decision")
     axes.set_xlabel(names[0], **_PLAIN)
     axes.set_ylabel(names[1], **_PLAIN)
@@ -250,7 +252,7 @@ def comparison(table: Comparison, *, ax: Any = None) -> Axes:
     height, rows = 0.8 / len(series), np.arange(len(table))
     for place, (label, colour, regrets) in enumerate(series):
         bars = axes.barh(rows - 0.4 + (place + 0.5) * height, regrets, height, color=colour, label=label)
-        axes.bar_label(bars, fmt="%.3g", padding=3, fontsize="small")
+        axes.bar_label(bars, fmt="%.3g", padding=3, fontsize="small", bbox={"color": "white", "pad": 0})
     axes.axvline(table.lower_bound, color=_BOUND, linestyle="--", linewidth=1, label="bound for linear predictors")
     axes.set_yticks(rows, list(table), **_PLAIN)
     axes.margins(x=0.15)
