@@ -76,9 +76,8 @@ def main():
     print(f"{'':10}{'SPO+ loss':>12}{'CPU seconds':>14}")
     print(f"{'pyomo_spo':10}{ours:12.6f}{our_seconds:14.3f}")
     print(f"{'PyEPO':10}{theirs:12.6f}{their_seconds:14.3f}")
-    print(
-        f"Our loss is {'no ' if ours <= theirs else ''}higher, and comes {their_seconds / our_seconds:.0f} times sooner."
-    )
+    verdict = "no higher" if ours <= theirs else "higher"
+    print(f"Our loss is {verdict}, and comes {their_seconds / our_seconds:.0f} times sooner.")
 
 
 if __name__ == "__main__":

@@ -18,8 +18,9 @@ from pyomo_spo.baselines.task import Best, Task
 from pyomo_spo.clock import Clock
 from pyomo_spo.tables import Array
 
-# On standardised data. Beyond these, nearly every solution is a vertex, where the gradient is zero.
-_TAUS = (0.3, 0.1, 1.0, 0.03, 3.0, 10.0)
+# On standardised data. Above these nearly every solution is a vertex, where the gradient is zero, and below them it
+# hardly resembles a decision.
+_TAUS = (3.0, 1.0, 10.0, 0.3)
 # DAQP's code for an equation, and its stand-in for an open side.
 _EQUATION, _OPEN = 5, 1e30
 # Keeps the KKT system regular where active rows of unit length depend on the active bounds.
