@@ -20,7 +20,7 @@ import store
 
 import pyomo_spo as spo
 
-SECONDS = {**dict.fromkeys(design.BASELINES, 4.0), "exact": 15.0}
+SECONDS = {**dict.fromkeys(design.BASELINES, 3.0), "exact": 12.0}
 QUICK_SECONDS = dict.fromkeys(SECONDS, 0.1)
 
 
