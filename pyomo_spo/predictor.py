@@ -50,7 +50,7 @@ class Predictor:
                     f"features has shape {values.shape}, but this predictor takes {count} features for each of "
                     f"{shape[0]} costs. Pass an array of shape (samples, {shape[0]}, {count})."
                 )
-            return Table(values.reshape(-1, *shape), single=values.ndim == 2)
+            return Table(values[None] if values.ndim == 2 else values, single=values.ndim == 2)
         if self._features is not None:
             return read_table(features, self._features, "features", allow_others=True)
         columns = Columns.of(range(count))

@@ -123,3 +123,16 @@ def read_samples(costs: Columns, features: Any, observed: Any, intercept: Any) -
         raise InputError("features has no columns and intercept is False: nothing is left to train. Add either.")
     intercepts = 0 if not intercept else len(costs) if per_cost or len(shape) == 2 else 1
     return Samples(inputs.values, targets.values, costs, labels, intercepts, None if form.single else form.index)
+
+
+def read_importance(samples: Samples, sample_weight: Any) -> Array | None:
+    """Check ``sample_weight=`` against ``samples``."""
+    if sample_weight is None:
+        return None
+    table = read_table(sample_weight, Columns.of(["sample_weight"]), "sample_weight")
+    align({"features": Table(samples.observed, index=samples.index), "sample_weight": table})
+    importance = table.values[:, 0]
+    if importance.min() < 0 or not importance.any():
+        row = int(importance.argmin())
+        raise InputError(f"sample_weight is {importance[row]:g} at row {row}. None may be negative, and not all 0.")
+    return importance

@@ -46,7 +46,7 @@ class Setting:
     usage: list[list[Array]]
     """Per sample and part, (K, r)."""
     regrets: list[list[Array]]
-    """Per sample and part, (K,)."""
+    """Per sample and part, (K,), times the sample's importance."""
     has_known_terms: bool
     radius: float
     """Half the width of the box on the point, before the user's own bounds."""
@@ -62,10 +62,11 @@ class Setting:
         span = Span.of(DecisionTable(parts, len(problem.variables)), len(samples.costs))
         usage = {argmin: [span.project_part(part) for part in argmin._table.parts] for argmin in members}
         regrets: list[list[Array]] = [[] for _ in argmins]
+        counts = np.ones(len(samples)) if samples.importance is None else samples.shares * len(samples)
         for argmin, rows in members.items():
             for part in argmin._table.parts:
                 for sample, row in zip(rows, part.regrets(samples.observed[rows]), strict=True):
-                    regrets[sample].append(row)
+                    regrets[sample].append(row * counts[sample])
         coordinates = coordinates_for(samples, span)
         known = max((float(abs(part.known).max()) for part in parts), default=0.0)
         reduced = abs(samples.observed @ span.basis.T).max(axis=1, initial=0.0)
@@ -107,4 +108,4 @@ class Setting:
         predicted, regrets = self.samples.predict(weights), np.empty(len(self.samples))
         for argmin, rows in _members(self.argmins).items():
             regrets[rows] = argmin._table.regret(predicted[rows], self.samples.observed[rows])
-        return float(regrets.mean())
+        return self.samples.mean(regrets)

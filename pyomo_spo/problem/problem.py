@@ -108,6 +108,10 @@ class Problem:
             check_feasible(self._level.program, self._matrices)
             check_bounded(self._level.program, self._matrices)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Problem:
+        # A snapshot never changes, so copies, such as scikit-learn's clones, share it and its argmin.
+        return self
+
     def _check_one_argmin(self, remedy: str) -> None:
         if self._level.given:
             names = listing(param.name for param in self._level.given)

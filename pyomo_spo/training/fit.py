@@ -5,72 +5,51 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-import pyomo.environ as pyo
-from threadpoolctl import threadpool_limits
-
 from pyomo_spo import options
+from pyomo_spo.baselines import BASELINES, train_baseline
 from pyomo_spo.baselines.least_squares import least_squares
-from pyomo_spo.clock import Clock, OutOfTime
-from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.gdp.block import build_block
-from pyomo_spo.gdp.relaxation import RELAXATIONS, check_relaxation
-from pyomo_spo.gdp.setting import Setting
-from pyomo_spo.gdp.weights import solved_weights
+from pyomo_spo.clock import Clock
+from pyomo_spo.errors import InputError
+from pyomo_spo.gdp.relaxation import check_relaxation
 from pyomo_spo.problem import Problem
-from pyomo_spo.problem.table import DecisionTable
 from pyomo_spo.result import Result, closes
-from pyomo_spo.samples import Samples, read_samples
-from pyomo_spo.solvers import Solver, find_solver
+from pyomo_spo.samples import read_importance, read_samples
+from pyomo_spo.solvers import find_solver
+from pyomo_spo.tables import Array
+from pyomo_spo.threads import one_thread
+from pyomo_spo.training.handover import Job, train_exactly
 from pyomo_spo.training.limits import read_limits, read_start
 from pyomo_spo.training.progress import Recorder
-from pyomo_spo.training.single_level import SingleLevel
-from pyomo_spo.training.strengthening import add_cuts
-from pyomo_spo.training.tuned import Settings, Trained, train
+from pyomo_spo.training.regularised import train_near, train_sparse
+from pyomo_spo.training.tuned import Settings, Trained
 
-# The tuned path's share of the time before a MILP solver takes over: when a relaxation was asked for, and when
-# only a solver was named.
-_BEFORE_RELAXATION, _BEFORE_SOLVER = 0.25, 0.7
+# Listing the decisions may take this share of the time, or this many seconds if that is more.
+_LISTING_SHARE, _LISTING_SECONDS = 0.5, 0.7
 
 
-def _with_solver(
-    problem: Problem,
-    samples: Samples,
-    trained: Trained,
-    settings: Settings,
-    solver: Solver,
-    relaxation: str,
-    clock: Clock,
-) -> tuple[Trained, str]:
-    """Continue on the dominance GDP, with conflict cuts and the incumbent. Also returns a failure's message."""
-    model = pyo.ConcreteModel()
-    setting = Setting.of(problem, samples)
-    block = model.spo = build_block(setting, "dominance", clock.share(1 / RELAXATIONS[relaxation]))
-    if settings.limits is not None:
-        for weight, low, high in zip(block.theta.values(), *settings.limits, strict=True):
-            weight.bounds = float(low), float(high)
-    add_cuts(block, trained.weights, clock.share(0.1))
-    work = SingleLevel(model, solver, relaxation, settings.gap, clock)
-    work.offer([trained.weights])
-    outcome = work.solve(0.9)
-    if work.best is not None:
-        work.load(work.best)
-        weights = solved_weights(block)
-        if setting.regret(weights) < trained.regret:
-            finished = train(problem, samples, settings, Clock(max(clock.left, 0.3)), weights)
-            trained = replace(finished, bound=min(max(trained.bound, finished.bound), finished.regret))
-    restricted = min(max(outcome.bound * block._regret_unit, trained.restricted_bound, trained.bound), trained.regret)
-    trained = replace(trained, restricted_bound=restricted, interrupted=outcome.stop == "interrupted")
-    return trained, outcome.message if outcome.stop in ("error", "infeasible") else ""
-
-
-def _status(trained: Trained, gap: float, failure: str) -> str:
+def _status(trained: Trained, gap: float) -> str:
     if closes(trained.regret, trained.bound, gap):
         return "optimal"
     if trained.interrupted:
         return "interrupted"
     if closes(trained.regret, trained.restricted_bound, gap):
         return "optimal_within_margin"
-    return "solver_error" if failure else "time_limit"
+    return "solver_error" if trained.failure else "time_limit"
+
+
+def _exact(job: Job, clock: Clock, start: Array | None, trust_region: Any, max_features: Any) -> Trained:
+    if trust_region is not None:
+        if max_features is not None:
+            raise InputError("trust_region and max_features do not combine. Select the features first, in one fit.")
+        radius = options.number("trust_region", trust_region, high=1e9, closed=True)
+        middle = least_squares(job.samples, limits=job.settings.limits) if start is None else start
+        return train_near(job, clock, middle, radius)
+    if max_features is not None:
+        least = 0 if job.samples.intercepts else 1
+        most = options.whole("max_features", max_features, f"of at least {least}", lambda value: value >= least)
+        if most < job.samples.coef_shape[-1]:
+            return train_sparse(job, clock, start, most)
+    return train_exactly(job, clock, start)
 
 
 def fit(
@@ -88,7 +67,12 @@ def fit(
     start: Any = None,
     relaxation: str | None = None,
     given: Any = None,
+    sample_weight: Any = None,
     coef_bounds: Any = None,
+    min_separation: float | None = None,
+    trust_region: float | None = None,
+    max_features: int | None = None,
+    ridge: float | None = None,
     progress: bool | None = None,
 ) -> Result:
     """Train the linear predictor whose decisions have the least regret on the samples, and bound that regret.
@@ -103,7 +87,7 @@ def fit(
     observed : array or DataFrame
         (N, d) costs.
     method : str
-        "exact", or "two-stage" for least squares.
+        "exact", or a baseline: "two-stage" (least squares), "spo+", "qptl" or "intopt".
     solver : str
         The built-in search and proof run on HiGHS. Any other MILP solver named here takes over the single-level
         model, with the cuts and the incumbent, if the gap is still open after 70% of the time.
@@ -123,9 +107,21 @@ def fit(
         "bigm", "hull", "mbigm" or "indicator": hand over to ``solver`` in this form, after 25% of the time.
     given : mapping, optional
         Each sample's values of the Params that the problem was ``given``, by name.
+    sample_weight : array, optional
+        (N,) how much each sample counts. The result's regret and bounds are then weighted means.
     coef_bounds : mapping, optional
         ``{feature: (lower, upper)}``, by label or position, with None for an open side. A key ``(cost, feature)``
         bounds one weight, and a bare pair bounds all.
+    min_separation : float, optional
+        Between 0 and 1. A sample counts as right only where the worse decisions are predicted to be worse by this
+        share of the most that weights of the same size could give. It needs decisions that can be listed.
+    trust_region : float, optional
+        Each standardised weight stays within this multiple of their typical size of its value in ``start``, or
+        else in least squares. The bounds then hold for that region.
+    max_features : int, optional
+        The most features that may have a nonzero weight. The bounds then hold for such predictors.
+    ridge : float, optional
+        For the baselines: a penalty on the standardised weights.
     progress : bool, optional
         Whether to show a progress bar. By default it appears on a terminal and in a notebook.
 
@@ -140,38 +136,44 @@ def fit(
     clock = Clock(options.number("time_limit", time_limit, closed=True))
     if not isinstance(problem, Problem):
         raise InputError(f"problem is a {type(problem).__name__}. Pass spo.Problem(model, cost=...).")
-    options.one_of("method", method, ("exact", "two-stage"))
+    exact = options.one_of("method", method, ("exact", *BASELINES)) == "exact"
+    only_exact = {"min_separation": min_separation, "trust_region": trust_region, "max_features": max_features}
+    for name, value in ({"ridge": ridge} if exact else only_exact).items():
+        if value is not None:
+            raise InputError(f"{name} does not apply to method={method!r}. Leave it out, or choose another method.")
     engine = find_solver(solver)
-    form = "bigm" if relaxation is None else check_relaxation(relaxation, engine)
     samples = read_samples(problem._level.costs, features, observed, intercept)
+    samples = replace(samples, importance=read_importance(samples, sample_weight))
     settings = Settings(
         options.number("gap", gap, high=1.0, closed=True),
         options.whole("seed", seed, "of at least 0", lambda value: value >= 0),
         options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool),
         read_limits(samples, coef_bounds),
     )
-    bound = problem._bind(given, samples)
+    form = None if relaxation is None else check_relaxation(relaxation, engine)
+    separation = None if min_separation in (None, 0) else options.number("min_separation", min_separation, high=1.0)
+    penalty = 0.0 if ridge is None else options.number("ridge", ridge, high=1e300, closed=True)
     first = None if start is None else read_start(samples, start)
-    recorder, failure = Recorder(clock, progress if method == "exact" else False), ""
-    hands_over = (relaxation is not None or engine.pyomo_name != "highs") and isinstance(bound.route, DecisionTable)
+    bound = problem._bind(given, samples, clock.start + max(_LISTING_SHARE * clock.limit, _LISTING_SECONDS))
+    recorder = Recorder(clock, progress if exact else False)
+    job = Job(problem, bound, samples, settings, engine, form, separation, recorder)
     try:
-        # The matrices here are small, and threads only get in each other's way.
-        with threadpool_limits(1, "blas"):
-            if method == "two-stage":
-                weights = least_squares(samples, limits=settings.limits)
-                regret = float(bound.regret(samples.predict(weights), samples.observed).mean())
-                trained = Trained(weights, regret, 0.0, 0.0, interrupted=False)
+        with one_thread():
+            if exact:
+                trained = _exact(job, clock, first, trust_region, max_features)
             else:
-                share = 1.0 if not hands_over else _BEFORE_SOLVER if relaxation is None else _BEFORE_RELAXATION
-                trained = train(problem, samples, settings, clock.share(share), first, recorder, bound=bound)
-            if method == "exact" and hands_over and _status(trained, settings.gap, "") == "time_limit":
-                try:
-                    trained, failure = _with_solver(problem, samples, trained, settings, engine, form, clock)
-                except KeyboardInterrupt:
-                    trained = replace(trained, interrupted=True)
-                except (OutOfTime, TooLargeError):
-                    resumed = train(problem, samples, settings, clock, trained.weights, recorder, bound=bound)
-                    trained = replace(resumed, bound=min(max(resumed.bound, trained.bound), resumed.regret))
+                # The time kept back is for recomputing the regret.
+                weights = train_baseline(
+                    method,
+                    bound,
+                    samples,
+                    clock=clock.share(0.93),
+                    seed=seed,
+                    limits=settings.limits,
+                    start=first,
+                    ridge=penalty,
+                )
+                trained = Trained(weights, job.regret(weights), 0.0, 0.0, interrupted=False)
     finally:
         recorder.close()
     return Result(
@@ -179,9 +181,9 @@ def fit(
         trained.regret,
         trained.bound,
         max(trained.restricted_bound, trained.bound),
-        _status(trained, settings.gap, failure) if method == "exact" else "approximate",
+        _status(trained, settings.gap) if exact else "approximate",
         clock.elapsed,
         recorder.ending_in(trained.regret, trained.bound),
-        failure,
+        trained.failure or trained.note,
         bound.name,
     )

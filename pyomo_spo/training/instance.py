@@ -61,9 +61,10 @@ class Instance:
             return cls(space, exact, parts, usage, known / space.unit, regrets, free and space.solid)
 
         instance = build(samples, regrets)
+        if free:
+            charge_inseparable(instance)
         if not instance.generic:
             return instance
-        charge_inseparable(instance)
         flat = samples.features.reshape(len(samples), -1)
         _, first, copies = np.unique(flat, axis=0, return_index=True, return_inverse=True)
         if len(first) == len(samples):
@@ -176,10 +177,13 @@ def exact_images(part: PartTable, costs: int) -> Array:
 
 def charge_inseparable(instance: Instance) -> None:
     """Give decisions that always tie the worst regret among them."""
-    first, second = map(instance.scores, np.random.default_rng(0).normal(size=(2, instance.space.size)))
+    points = np.random.default_rng(0).normal(size=(2, instance.space.size))
+    first, second = map(instance.scores, points)
+    # Where a whole part's scores cancel, their own size says nothing about the rounding in them.
+    rounding = instance.space.coordinates.error * (instance.reach * np.linalg.norm(points))
     for part in instance.parts:
         one, other, regrets = first[part], second[part], instance.regrets[part]
-        noise = _INSEPARABLE * (abs(one).max(axis=0) + abs(other).max(axis=0))
+        noise = _INSEPARABLE * (abs(one).max(axis=0) + abs(other).max(axis=0)) + rounding
         for n in np.flatnonzero((np.diff(np.sort(one, axis=0), axis=0) <= noise).any(axis=0)):
             same = (abs(one[:, n, None] - one[:, n]) <= noise[n]) & (abs(other[:, n, None] - other[:, n]) <= noise[n])
             regrets[:, n] = (same * regrets[:, n]).max(axis=1)

@@ -23,7 +23,6 @@ from pyomo_spo.training.instance import charge_inseparable
 from pyomo_spo.training.listed import ListedTraining
 from pyomo_spo.training.own_lists import OwnLists
 from pyomo_spo.training.pool import Pool
-from pyomo_spo.training.smoothing import Smoothed
 from pyomo_spo.training.space import Space
 from pyomo_spo.training.walk import Walk
 
@@ -145,22 +144,8 @@ class LazyTraining:
             if self.space.size <= _LP_SIZE:
                 yield from self._walk()
 
-    def _exact_softmin(self) -> Smoothed:
-        pool, diagram, span = self.pool, self.pool.diagram, self.space.coordinates.span
-        assert diagram is not None
-        observed, shares = pool.samples.observed, pool.samples.shares / self.regret
-        least = (pool.images[:, 0] * pool.truth).sum() / self.regret
-
-        def kernel(costs: Array, temperatures: Array) -> tuple[float, Array]:
-            predicted, known = span.lift(costs[:, :-1].T).T, float(costs[0, -1]) / self.space.unit
-            expected, slopes, known_slopes = diagram.softmin(predicted, observed, temperatures, known)
-            slopes = np.column_stack([span.project(slopes), known_slopes / self.space.unit])
-            return float(expected @ shares - least), slopes * shares[:, None]
-
-        return Smoothed.of(self.space, kernel, pool.instance().covariance, 2.5 * pool.pass_work)
-
     def _anneal(self, point: Array, run: int) -> Generator[float, None, Array]:
-        smoothed, temperature = self._exact_softmin(), _HOT
+        smoothed, temperature = self.pool.smoothed(), _HOT
         if run:
             steps = min(_DRIFT_STEPS * run, 10 * self.space.size)
             temperatures = np.geomspace(_HOT * self.random.uniform(0.25, 1), _COOL, steps)

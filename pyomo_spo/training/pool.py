@@ -11,6 +11,7 @@ from pyomo_spo.problem.bound import Bound
 from pyomo_spo.problem.diagram import DiagramRoute
 from pyomo_spo.tables import Array
 from pyomo_spo.training.own_lists import OwnLists
+from pyomo_spo.training.smoothing import Smoothed
 from pyomo_spo.training.space import Space
 
 # Each sample keeps up to this many decisions, and all of them together up to this many numbers.
@@ -89,3 +90,20 @@ class Pool:
         exist = np.isfinite(values)
         decisions = np.where(exist[..., None], decisions, decisions[:, :1])
         return np.stack([self.bound.images(decisions[:, k]) for k in range(count)], axis=1), exist
+
+    def smoothed(self) -> Smoothed:
+        """The smoothed regret: over all decisions where there is a diagram, and else over the pool."""
+        instance, diagram, span, unit = self.instance(), self.diagram, self.space.coordinates.span, self.space.unit
+        if diagram is None:
+            return instance.smoothed()
+        typical = instance.regrets.mean(axis=0).sum() or 1.0
+        observed, shares = self.samples.observed, self.samples.shares / typical
+        least = (self.images[:, 0] * self.truth).sum() / typical
+
+        def kernel(costs: Array, temperatures: Array) -> tuple[float, Array]:
+            predicted, known = span.lift(costs[:, :-1].T).T, float(costs[0, -1]) / unit
+            expected, slopes, known_slopes = diagram.softmin(predicted, observed, temperatures, known)
+            slopes = np.column_stack([span.project(slopes), known_slopes / unit])
+            return float(expected @ shares - least), slopes * shares[:, None]
+
+        return Smoothed.of(self.space, kernel, instance.covariance, 2.5 * self.pass_work)

@@ -128,19 +128,26 @@ class SingleLevel:
             raise KeyboardInterrupt
         return self._keep(outcome)
 
-    def offer(self, weights: Sequence[Array]) -> bool:
-        """Make a solution and a warm start out of ``weights``, one vector a block, if the user's rows allow."""
+    def offer(self, weights: Sequence[Array], *, strictly: bool = False) -> bool:
+        """Make a solution and a warm start out of ``weights``, one vector a block, if the user's rows allow.
+
+        Unless ``strictly``, the solution need not clear the margin.
+        """
         positions = [_position(block, w) for block, w in zip(self.blocks, weights, strict=True)]
         if not self._complete(positions, 0.0):
-            self._complete(positions, 0.0, pinned=True)
+            if not strictly:
+                self._complete(positions, 0.0, pinned=True)
             nowhere = [np.r_[0 * position[:-1], position[-1]] for position in positions]
             if not (self._complete(positions, 1.0) or self._complete(nowhere, 1.0)):
                 return False
-        self.start = self.values()
+        self.start = self.best if strictly else self.values()
         return True
 
-    def solve(self, share: float) -> Outcome:
-        """Run the solver for ``share`` of the time left. A solution that fails its check is an error."""
+    def solve(self, share: float, *, tighten: bool = True) -> Outcome:
+        """Run the solver for ``share`` of the time left. A solution that fails its check is an error.
+
+        With ``tighten``, a solution is charged its true regret even where it does not clear the margin.
+        """
         if self.start is not None:
             self.load(self.start)
         outcome = self._run(share, warm_start=self.start is not None)
@@ -151,7 +158,7 @@ class SingleLevel:
         sound = self._keep(outcome)
         positions = [np.array([*(s.value for s in b.scaled.values()), b.unit.value or 0.0]) for b in self.blocks]
         slack = any(b._claimed_regret() > b._setting.regret(solved_weights(b)) * (1 + _SAME) for b in self.blocks)
-        if outcome.stop != "interrupted" and (slack or not sound):
+        if outcome.stop != "interrupted" and ((slack and tighten) or not sound):
             self._complete(positions, 0.0, pinned=True)
         if sound or self.value <= self.sense * outcome.objective:
             return outcome

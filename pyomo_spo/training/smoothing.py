@@ -91,8 +91,13 @@ class Smoothed:
         here, step = self._position(point), self._position(target) - self._position(point)
         return self.metric @ (here + step * min(1.0, radius / (float(np.linalg.norm(step)) or 1.0)))
 
-    def descend(self, point: Array, temperature: float, steps: int, clock: Clock) -> tuple[Array, float]:
-        """Up to ``steps`` of L-BFGS at one temperature: the point reached, and the work."""
+    def descend(
+        self, point: Array, temperature: float, steps: int, clock: Clock, pull: float = 0.0
+    ) -> tuple[Array, float]:
+        """Up to ``steps`` of L-BFGS at one temperature: the point reached, and the work.
+
+        Moving a unit of length away from ``point`` costs ``pull`` times the smoothed regret there.
+        """
         space, position = self.space, self._position(point)
         lower, upper = space.box
         if space.anchored and space.limits is not None:
@@ -103,10 +108,13 @@ class Smoothed:
         if (lower == upper).all():
             return point, self.work
 
+        stiffness = pull and pull * self.evaluate(position, temperature)[0]
+
         # L-BFGS takes a first step of unit length, so lengths are counted in temperatures.
         def objective(scaled: Array) -> tuple[float, Array]:
             value, gradient = self.evaluate(scaled * temperature, temperature)
-            return value, gradient * temperature
+            away = scaled * temperature - position
+            return value + stiffness * float(away @ away), (gradient + 2 * stiffness * away) * temperature
 
         def watch(_: Array) -> None:
             if not clock.left:

@@ -9,7 +9,6 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 from pyomo.gdp import Disjunct
-from threadpoolctl import threadpool_limits
 
 from pyomo_spo import options
 from pyomo_spo.baselines.least_squares import least_squares
@@ -22,6 +21,7 @@ from pyomo_spo.gdp.weights import refit_box, solved_weights
 from pyomo_spo.result import BlockResult, SolveResult, closes
 from pyomo_spo.solvers import Outcome, find_solver
 from pyomo_spo.tables import listing
+from pyomo_spo.threads import one_thread
 from pyomo_spo.training.single_level import SingleLevel
 from pyomo_spo.training.strengthening import add_cuts, limits_of
 from pyomo_spo.training.tuned import Settings, Trained, train
@@ -160,7 +160,7 @@ def solve(
     objective = next(model.component_data_objects(pyo.Objective, active=True))
     sense, copies, work = int(objective.sense), dict[Any, Any](), None
     share = (_PLAIN_SHARE if _is_plain(model, blocks, objective) else _START_SHARE) / len(blocks)
-    with threadpool_limits(1, "blas"):
+    with one_thread():
         trained = [_train(block, gap, clock.share(share)) for block in blocks]
         value = _placed_value(model, blocks, objective, trained)
         owned = [own.bound / b._regret_unit for b, own in zip(blocks, trained, strict=True) if b.objective is objective]

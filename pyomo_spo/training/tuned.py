@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import joblib
 import numpy as np
@@ -49,6 +50,10 @@ class Settings:
     seed: int = 0
     n_jobs: int = 1
     limits: Limits | None = None
+    work: float = np.inf
+    """Nominal seconds after which to stop."""
+    enough: float = np.inf
+    """A bound at which to stop, because the caller has a predictor that good."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,9 @@ class Trained:
     bound: float
     restricted_bound: float
     interrupted: bool
+    failure: str = ""
+    """What a MILP solver said when it failed."""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -101,13 +109,20 @@ def _shared_pieces(
     return pieces
 
 
+def listed_table(bound: Bound) -> DecisionTable | None:
+    """The table that all samples share, if there is one and its regrets fit in memory."""
+    table = bound.route
+    if isinstance(table, DecisionTable) and len(bound) * sum(map(len, table.parts)) <= _MAX_LISTED:
+        return table
+    return None
+
+
 def _pieces(bound: Bound, samples: Samples, starts: list[Array], settings: Settings, clock: Clock) -> list[_Piece]:
     """Train on listed decisions where they fit in memory, and lazily otherwise."""
-    table = bound.route
-    if isinstance(table, DecisionTable) and len(samples) * sum(map(len, table.parts)) <= _MAX_LISTED:
+    if (table := listed_table(bound)) is not None:
         return _shared_pieces(table, samples, starts, settings, clock)
     span = Span.spanning(np.vstack([bound.directions(), np.zeros(len(samples.costs))]))
-    tables = bound.tables(_MAX_OWN_CASES) if table is None else None
+    tables = bound.tables(_MAX_OWN_CASES) if bound.route is None else None
     training: ListedTraining | LazyTraining
     if tables is None:
         space = Space.of(samples, span, float(bound.has_known_terms), settings.limits)
@@ -121,7 +136,7 @@ def _pieces(bound: Bound, samples: Samples, starts: list[Array], settings: Setti
 
 
 def _run(
-    trainings: Sequence[ListedTraining | LazyTraining], n_jobs: int, clock: Clock, recorder: Recorder | None
+    trainings: Sequence[ListedTraining | LazyTraining], settings: Settings, clock: Clock, recorder: Recorder | None
 ) -> None:
     spent = dict.fromkeys(range(len(trainings)), 0.0)
 
@@ -134,13 +149,17 @@ def _run(
             work = trainings[number].step()
             spent[number] += work
             seconds -= work
+            if sum(each.bound for each in trainings) >= settings.enough:
+                spent.clear()
             if recorder is not None:
                 recorder.note(sum(t.regret for t in trainings), sum(t.bound for t in trainings))
 
     listed = {number: each for number, each in enumerate(trainings) if isinstance(each, ListedTraining)}
-    helpers = joblib.effective_n_jobs(n_jobs) - 1 if listed else 0
-    work_for(_ALONE if helpers else np.inf)
+    helpers = joblib.effective_n_jobs(settings.n_jobs) - 1 if listed else 0
+    work_for(_ALONE if helpers else settings.work)
     # Rounds are synchronous and counted in work, so the result does not depend on which process is quicker.
+    if not helpers:
+        return
     while spent and clock.left > _ROUND:
         waiting = sorted(spent, key=spent.__getitem__)
         owners = [listed[waiting[i % len(waiting)]] for i in range(helpers)]
@@ -178,15 +197,26 @@ def train(
     lower_level, limits = bound or problem._bind(None, samples), settings.limits
     lower_level.n_jobs = settings.n_jobs
 
+    interrupted = False
+
+    def despite_ctrl_c(step: Callable[..., Any], *arguments: Any) -> Any:
+        """These steps are short, and without them there is no result to return."""
+        nonlocal interrupted
+        try:
+            return step(*arguments)
+        except KeyboardInterrupt:
+            interrupted = True
+            return step(*arguments)
+
     def regret_of(weights: Array) -> float:
         return samples.mean(lower_level.regret(samples.predict(weights), samples.observed))
 
     starts = [least_squares(samples, limits=limits)] + ([] if start is None else [clip(start, limits)])
-    if not isinstance(lower_level.route, DecisionTable):
+    if not isinstance(despite_ctrl_c(lambda: lower_level.route), DecisionTable):
         # A solver remembers these, so the time below is what each later recomputation takes.
-        lower_level.best(samples.observed)
+        despite_ctrl_c(lower_level.best, samples.observed)
     before = clock.elapsed
-    candidates = [(regret_of(weights), weights) for weights in starts]
+    candidates = [(despite_ctrl_c(regret_of, weights), weights) for weights in starts]
     recomputing = (clock.elapsed - before) / len(starts)
     if recorder is not None:
         recorder.note(min(regret for regret, _ in candidates), 0.0)
@@ -194,11 +224,10 @@ def train(
     reserve = 1.5 * recomputing + min(0.02 * clock.left, 0.5) + _FINISHING_PER_NUMBER * samples.observed.size
     working = Clock(clock.limit - reserve, clock.start)
     pieces: list[_Piece] = []
-    interrupted = False
     try:
-        if candidates[0][0] > 0 and working.left:
+        if candidates[0][0] > 0 and working.left and not interrupted:
             pieces = _pieces(lower_level, samples, starts, settings, working)
-            _run([piece.training for piece in pieces], settings.n_jobs, working, recorder)
+            _run([piece.training for piece in pieces], settings, working, recorder)
     except KeyboardInterrupt:
         interrupted = True
     except OutOfTime:
@@ -207,13 +236,14 @@ def train(
     finishing = Clock(
         0.3 if interrupted else float(np.clip(clock.left - 2 * recomputing, 0.3, 1 + 0.05 * clock.elapsed))
     )
+
     for piece in pieces:
-        versions[:, piece.own] = np.array(_finished(piece, samples, limits, finishing))[:, piece.own]
+        versions[:, piece.own] = np.array(despite_ctrl_c(_finished, piece, samples, limits, finishing))[:, piece.own]
     claimed = sum(piece.training.regret for piece in pieces)
     polished = []
     with suppress(KeyboardInterrupt):
         for weights in versions if pieces else ():
-            polished.append((regret_of(weights), weights))
+            polished.append((despite_ctrl_c(regret_of, weights), weights))
             if polished[-1][0] <= claimed * (1 + (SAME_REGRET if clock.left > recomputing else _NO_TIME_TO_CHOOSE)):
                 break
     least = min(regret for regret, _ in polished + candidates)

@@ -337,7 +337,7 @@ def test_the_table_serves_what_is_small_or_already_derived():
     for m, cost in ((grid(4), "c"), (spo.library.energy_scheduling(), "price"), (battery(2), "c")):
         problem = spo.Problem(m, cost=getattr(m, cost))
         assert repr(problem)
-        assert "_route" not in vars(problem)
+        assert problem._chosen is None
         assert problem._route is problem._table
     m = grid(4)
     assert spo.Problem(m, cost=m.c, max_cases=5)._route.name == "diagram"
