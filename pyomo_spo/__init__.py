@@ -7,6 +7,7 @@ import pyomo_spo.gdp.transformation  # noqa: F401
 from pyomo_spo import library, plot
 from pyomo_spo.compare import compare
 from pyomo_spo.errors import SPOError
+from pyomo_spo.estimator import SPORegressor, regret_scorer
 from pyomo_spo.loading import load
 from pyomo_spo.predictor import Predictor
 from pyomo_spo.problem import Problem
@@ -19,11 +20,13 @@ __all__ = [
     "Problem",
     "Result",
     "SPOError",
+    "SPORegressor",
     "SolveResult",
     "compare",
     "fit",
     "library",
     "load",
     "plot",
+    "regret_scorer",
     "solve",
 ]

@@ -1,0 +1,128 @@
+"""SPORegressor and regret_scorer, as scikit-learn uses them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from brute_force import choice_of
+from helpers import choice
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import pyomo_spo as spo
+from pyomo_spo import estimator
+from pyomo_spo.training import candidates
+
+
+@pytest.fixture(autouse=True)
+def short_exact_fits(monkeypatch):
+    monkeypatch.setattr(candidates, "_EXACT_WORK", 0.02)
+
+
+@pytest.fixture(scope="module")
+def problem():
+    model = choice()
+    return spo.Problem(model, cost=model.price)
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(30, 2))
+    return features, np.exp(features @ rng.normal(size=(2, 3))) + rng.uniform(size=(30, 3))
+
+
+def mean_regret(predicted, observed):
+    return np.mean(list(map(choice_of(3).regret, predicted, observed)))
+
+
+def test_it_says_what_it_picked_and_scores_by_regret(problem, data):
+    features, observed = data
+    fitted = spo.SPORegressor(problem, cv=TimeSeriesSplit(2)).fit(features, observed)
+    assert fitted.method_ in fitted.cv_regret_
+    assert {name.split()[0] for name in fitted.cv_regret_} == {"least", "SPO+", "blend", "smoothed", "exact"}
+    held_out = [
+        mean_regret(LinearRegression().fit(features[a], observed[a]).predict(features[b]), observed[b])
+        for a, b in TimeSeriesSplit(2).split(features)
+    ]
+    assert fitted.cv_regret_["least squares"] == pytest.approx(np.mean(held_out))
+    assert fitted.score(features, observed) == pytest.approx(-mean_regret(fitted.predict(features), observed))
+    assert (fitted.decide(features).argmax(axis=1) == fitted.predict(features).argmin(axis=1)).all()
+    assert (pickle.loads(pickle.dumps(fitted)).predict(features) == fitted.predict(features)).all()
+    assert (clone(fitted).fit(features, observed).coef_ == fitted.coef_).all()
+
+
+def test_a_flexible_candidate_must_win_by_more_than_the_noise():
+    noise = np.tile([1.0, -1.0], 50)
+    steady = {"least squares": np.full(100, 5.0), "SPO+": np.full(100, 6.0), candidates.BLEND: np.full(100, 5.5)}
+    assert estimator._choose({**steady, "flexible": 4.95 + noise}) == "least squares"
+    assert estimator._choose({**steady, "flexible": 4.8 + noise}) == "flexible"
+
+
+def test_in_a_pipeline_and_a_grid_search(problem, data):
+    pipeline = make_pipeline(StandardScaler(), spo.SPORegressor(problem, cv=2))
+    search = GridSearchCV(pipeline, {"sporegressor__intercept": [True, False]}, cv=2, error_score="raise").fit(*data)
+    assert search.score(*data) == pytest.approx(-mean_regret(search.predict(data[0]), data[1]))
+
+
+def test_the_scorer_follows_the_labels_of_the_table(problem, data):
+    features, observed = data
+    shuffled = pd.DataFrame(observed, columns=list("abc"))[list("cab")]
+    scorer = spo.regret_scorer(problem)
+    plain = cross_val_score(LinearRegression(), features, observed, scoring=scorer, cv=3)
+    assert cross_val_score(LinearRegression(), features, shuffled, scoring=scorer, cv=3) == pytest.approx(plain)
+    fitted = make_pipeline(StandardScaler(), spo.SPORegressor(problem, cv=2)).fit(features, shuffled)
+    assert scorer(fitted, features, shuffled) == pytest.approx(-mean_regret(fitted.predict(features), observed))
+
+
+def test_every_candidate_keeps_the_bounds_and_a_warm_start_keeps_the_choice(problem, data):
+    features, observed = data
+    rolling = spo.SPORegressor(problem, cv=2, coef_bounds={0: (0, None)}, warm_start=True).fit(
+        features[:20], observed[:20]
+    )
+    scores = rolling.cv_regret_
+    for name in scores:
+        rolling.method_ = name
+        assert rolling.fit(features, observed).coef_[:, 0].min() >= 0
+        assert (rolling.method_, rolling.cv_regret_) == (name, scores)
+
+
+def test_given_data_is_sliced_with_the_folds():
+    model = spo.library.transport(plants=2, markets=2)
+    problem = spo.Problem(model, cost=model.cost, given=[model.demand])
+    (features, observed, _, _), given, _ = spo.library.transport_data(12, plants=2, markets=2, features=1, noise=0.9)
+    fitted = spo.SPORegressor(problem, cv=2).fit(features, observed, given=given)
+    halves = slice(6), slice(6, None)
+    regrets = [
+        problem.regret(
+            LinearRegression().fit(features[a], observed[a]).predict(features[b]),
+            observed[b],
+            given={"demand": given["demand"][b]},
+        )
+        for a, b in (halves, halves[::-1])
+    ]
+    assert fitted.cv_regret_["least squares"] == pytest.approx(np.mean(regrets))
+    assert np.mean(regrets) > 0
+
+
+def test_on_a_model_too_large_to_list():
+    model = spo.library.knapsack(range(1, 31), 100)
+    problem, data = spo.Problem(model, cost=model.value), spo.library.knapsack_data(12, items=30, test_samples=0)
+    fitted = spo.SPORegressor(problem, cv=2, time_limit=6).fit(data.features, data.observed)
+    assert fitted.score(data.features, data.observed) == pytest.approx(
+        -problem.regret(data.features @ fitted.coef_ + fitted.intercept_, data.observed).mean()
+    )
+
+
+def test_misuse_is_named(problem, data):
+    with pytest.raises(NotFittedError, match="not fitted"):
+        spo.SPORegressor(problem).predict(data[0])
+    with pytest.raises(spo.SPOError, match="cannot split 30 samples"):
+        spo.SPORegressor(problem, cv=31).fit(*data)
+    with pytest.raises(spo.SPOError, match=r"spo\.Problem"):
+        spo.regret_scorer(choice())
