@@ -4,11 +4,13 @@ Importing this package registers the Pyomo transformation ``spo.exact``.
 """
 
 import pyomo_spo.gdp.transformation  # noqa: F401
-from pyomo_spo import library, plot
+from pyomo_spo import bounds, library, plot
+from pyomo_spo.bounds.generalization import generalization_bound
 from pyomo_spo.compare import compare
 from pyomo_spo.errors import SPOError
 from pyomo_spo.estimator import SPORegressor, regret_scorer
 from pyomo_spo.loading import load
+from pyomo_spo.long_tables import from_long
 from pyomo_spo.predictor import Predictor
 from pyomo_spo.problem import Problem
 from pyomo_spo.result import Result, SolveResult
@@ -22,8 +24,11 @@ __all__ = [
     "SPOError",
     "SPORegressor",
     "SolveResult",
+    "bounds",
     "compare",
     "fit",
+    "from_long",
+    "generalization_bound",
     "library",
     "load",
     "plot",

@@ -1,0 +1,54 @@
+"""The regret of ``decide``, and the most that it could have been."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.errors import InputError
+from pyomo_spo.problem.bound import Bound
+from pyomo_spo.problem.table import DecisionTable
+from pyomo_spo.problem.vertices import SolverFailure, VertexSolver
+from pyomo_spo.tables import Array
+
+Lower = Bound | ConvexSet
+
+
+def _shortfall(lower: Bound, decisions: Array, observed: Array) -> Array:
+    change = lower.images(decisions) - lower.images(lower.best(observed))
+    return np.maximum((change[:, :-1] * observed).sum(axis=1) + change[:, -1], 0.0)
+
+
+def decision_regrets(lower: Lower, predicted: Array, observed: Array) -> Array:
+    """(N,) regret of the decisions that are taken, ties included."""
+    if isinstance(lower, ConvexSet):
+        return np.maximum(((lower.decide(predicted) - lower.decide(observed)) * observed).sum(axis=1), 0.0)
+    return _shortfall(lower, lower.decide(predicted), observed)
+
+
+def reached_regrets(lower: Lower, observed: Array) -> Array:
+    """(N,) large regrets that some prediction incurs: the largest, unless there are known terms and no table."""
+    if isinstance(lower, ConvexSet):
+        return decision_regrets(lower, -observed, observed)
+    if isinstance(lower.route, DecisionTable):
+        return sum((part.regrets(observed).max(axis=1) for part in lower.route.parts), np.zeros(len(observed)))
+    return _shortfall(lower, lower.best(-observed), observed)
+
+
+def regret_ceilings(lower: Lower, observed: Array) -> Array:
+    """(N,) regrets that no prediction exceeds."""
+    if isinstance(lower, ConvexSet) or isinstance(lower.route, DecisionTable) or not lower.has_known_terms:
+        return reached_regrets(lower, observed)
+    # A prediction cannot negate the known terms, so the dearest feasible decision stands in for the worst one.
+    solver, dearest = VertexSolver(lower.matrices(0)), []
+    for sample, costs in enumerate(observed):
+        matrices = lower.matrices(sample)
+        solver.load(matrices)
+        try:
+            dearest.append(solver.minimise(-(costs @ matrices.usage + matrices.known)))
+        except SolverFailure:
+            raise InputError(
+                "omega cannot be estimated, because the known cost terms have no upper limit. Pass omega=, or bound "
+                "their variables with Problem(variable_bounds=)."
+            ) from None
+    return _shortfall(lower, np.array(dearest), observed)

@@ -1,0 +1,79 @@
+"""The bound from the empirical Rademacher complexity of the regret itself."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pyomo_spo.bounds.constants import BOUNDED, EXACT_TIES, SAMPLING, confidence, count, shared, size
+from pyomo_spo.bounds.evidence import Evidence, Linear
+from pyomo_spo.bounds.natarajan import log_patterns
+from pyomo_spo.bounds.polytope import breaks_ties_in_order, listed
+from pyomo_spo.bounds.report import BoundReport, root_terms
+from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.bounds.suprema import suprema
+from pyomo_spo.clock import Clock
+from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.options import number
+
+# The most (sample, decision) pairs. Far fewer already leave no draw proved, and these still fit in memory.
+_MAX_PAIRS = 2_000_000
+
+
+def rademacher_bound(
+    empirical: float, *, samples: int, complexity: float, omega: float, delta: float = 0.05
+) -> BoundReport:
+    """``empirical + 2 complexity + 3ω √(log(2/δ) / 2N)``, given at least the empirical Rademacher ``complexity``."""
+    empirical, samples, omega, delta = shared(empirical, samples, omega, delta)
+    complexity = size("complexity", complexity)
+    terms = partial(
+        root_terms, {"complexity": 2 * complexity * math.sqrt(samples), "confidence": confidence(omega, delta)}
+    )
+    assumptions = SAMPLING, BOUNDED, "the features were chosen before the samples were seen"
+    return BoundReport("rademacher", empirical, samples, omega, delta, {"complexity": complexity}, terms, assumptions)
+
+
+def rademacher_report(
+    evidence: Evidence, linear: Linear, draws: int = 20, time_limit: float = 10.0, seed: int = 0
+) -> BoundReport:
+    """The bound for the user's model and data. Half of delta pays for drawing only ``draws`` sets of signs."""
+    lower, samples, half = evidence.lower, linear.samples, evidence.delta / 2
+    draws, clock = count("draws", draws), Clock(number("time_limit", time_limit, closed=True))
+    random = np.random.default_rng(count("seed", seed, 0))
+    if isinstance(lower, ConvexSet):
+        raise InputError("kind='rademacher' trains on a Problem. For a ConvexSet use 'margin' or 'holdout'.")
+    if not breaks_ties_in_order(lower):
+        raise InputError(
+            "kind='rademacher' needs a fixed order among ties, and here a MILP solver breaks them. Use "
+            "Problem(route='table'), or kind='natarajan' or 'holdout'."
+        )
+    table = listed(lower, "rademacher")
+    if len(samples) * sum(map(len, table.parts)) > _MAX_PAIRS:
+        raise TooLargeError(
+            f"kind='rademacher' takes at most {_MAX_PAIRS:,} pairs of a sample and a decision. Use kind='natarajan' "
+            "or 'holdout'."
+        )
+    ranges = sum((part.regrets(samples.observed).max(axis=1) for part in table.parts), np.zeros(len(samples)))
+    # Measuring each regret from the middle of its range keeps the expectation, and halves what a sign can change.
+    middles = ranges / (2 * len(samples))
+    signs = random.choice([-1.0, 1.0], (draws, len(samples)))
+    mean = float((suprema(table, samples, signs, clock) - signs @ middles).mean())
+    spread = float(np.linalg.norm(middles))
+    error = spread * math.sqrt(2 * math.log(1 / half) / draws)
+    counted = spread * math.sqrt(2 * log_patterns(len(samples), len(linear.weights), math.prod(map(len, table.parts))))
+    notes = [EXACT_TIES]
+    if counted < mean + error:
+        notes.append("the complexity comes from counting, since the draws proved less: raise time_limit or draws")
+    elif samples.intercepts < len(samples.costs):
+        notes.append("the complexity is that of a larger class, with an intercept for each cost")
+    # The complexity is never negative, though a mean over few draws can be.
+    complexity = min(max(mean + error, 0.0), counted)
+    report = rademacher_bound(
+        evidence.regrets.mean(), samples=len(samples), complexity=complexity, omega=evidence.omega, delta=half
+    )
+    return replace(report, delta=evidence.delta)._noting(
+        *notes, draws=draws, mean_supremum=mean, monte_carlo_error=error
+    )

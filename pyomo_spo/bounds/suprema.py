@@ -1,0 +1,61 @@
+"""How closely the regrets of a linear predictor can follow random signs: one exact training problem per draw."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.coordinates import Span
+from pyomo_spo.problem.table import DecisionTable
+from pyomo_spo.samples import Samples
+from pyomo_spo.tables import Array
+from pyomo_spo.training.instance import Instance, exact_images
+from pyomo_spo.training.listed import ListedTraining
+from pyomo_spo.training.space import Space
+
+# A draw stops this near its optimum. What is left of the gap only loosens the bound, by less than the other terms.
+_GAP = 1e-3
+
+
+def _proved(instance: Instance, start: Array, clock: Clock) -> float:
+    training = ListedTraining(instance, [start], _GAP, 0, clock)
+    with suppress(OutOfTime):
+        while clock.left and not training.done:
+            training.step()
+    return training.bound
+
+
+def suprema(table: DecisionTable, samples: Samples, signs: Array, clock: Clock) -> Array:
+    """For each row of ``signs`` (M, N), at least the supremum over all weights of the mean of sign × regret.
+
+    The proof covers weights that leave no tie. ``decide`` takes the lexicographically largest usage among ties, as
+    would a tiny fixed change to the costs. So each cost is given an intercept, which can make that change.
+    """
+    tables = [part for part in table.parts if len(part) > 1]
+    if not tables:
+        return np.zeros(len(signs))
+    costs, ends = len(samples.costs), np.cumsum([len(part) for part in tables]).tolist()
+    parts = [slice(end - len(part), end) for part, end in zip(tables, ends, strict=True)]
+    # Equal features get equal decisions, so their signed regrets add up.
+    _, first, copies = np.unique(
+        samples.features.reshape(len(samples), -1), axis=0, return_index=True, return_inverse=True
+    )
+    distinct = replace(samples.take(first), intercepts=costs)
+    known = np.concatenate([part.known for part in tables])
+    space = Space.of(distinct, Span.of(table, costs), float(abs(known).max()))
+    usage = np.vstack([space.coordinates.span.project_part(part) for part in tables])
+    exact = [exact_images(part, costs) for part in tables]
+    regrets = np.vstack([part.regrets(samples.observed).T for part in tables]) / len(samples)
+    start = space.weights(space.inner_point(np.random.default_rng(0)))
+
+    def supremum(draw: Array, own: Clock) -> float:
+        gains = np.array([np.bincount(copies.ravel(), row) for row in regrets * draw])
+        tops = [gains[part].max(axis=0) for part in parts]
+        missed = np.vstack([top - gains[part] for top, part in zip(tops, parts, strict=True)])
+        instance = Instance(space, exact, parts, usage, known / space.unit, missed, generic=True)
+        return float(np.sum(tops)) - _proved(instance, start, own)
+
+    return np.array([supremum(draw, clock.share(1 / (len(signs) - done))) for done, draw in enumerate(signs)])
