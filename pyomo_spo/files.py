@@ -102,7 +102,7 @@ def encode_columns(columns: Columns) -> dict[str, Any]:
         return label is None or isinstance(label, str | int | float)
 
     labels = [label if is_plain(label) else str(label) for label in columns.labels]
-    return {"labels": labels, "names": list(columns.names)}
+    return {"labels": labels, "names": list(columns.names), "optional": sorted(columns.optional)}
 
 
 def decode_columns(content: Mapping[str, Any]) -> Columns:
@@ -114,4 +114,4 @@ def decode_columns(content: Mapping[str, Any]) -> Columns:
     labels, names = tuple(map(label, content["labels"])), tuple(content["names"])
     if len(set(labels)) != len(names) or len(labels) != len(names):
         raise ValueError("its labels repeat, or do not match its names")
-    return Columns(labels, names)
+    return Columns(labels, names, frozenset(content.get("optional", ())))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pyomo_spo import files
 from pyomo_spo.errors import InputError
-from pyomo_spo.tables import Array, Columns, Table, is_pandas, numbers_of, read_table
+from pyomo_spo.tables import Array, Columns, Table, is_cube, is_pandas, numbers_of, read_cube, read_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +43,9 @@ class Predictor:
 
     def _read(self, features: Any) -> Table:
         count = self.coef.shape[-1]
+        if self.coef.ndim == 1 and is_cube(features):
+            table = read_cube(features, self._costs, self._features)[0]
+            return replace(self._read(table.values), index=table.index)
         if self.coef.ndim == 1:
             values, shape = numbers_of(features, "features"), (len(self._costs), count)
             if values.ndim not in (2, 3) or values.shape[-2:] != shape:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pyomo_spo.errors import InputError
 from pyomo_spo.predictor import Predictor
-from pyomo_spo.tables import Array, Columns, Table, align, is_pandas, numbers_of, read_table
+from pyomo_spo.tables import Array, Columns, Table, align, is_cube, is_pandas, numbers_of, read_cube, read_table
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,9 @@ class Samples:
         return self.predictor(weights)._apply(self.features)
 
 
-def _read_features(features: Any) -> tuple[Table, Columns | None]:
+def _read_features(features: Any, costs: Columns) -> tuple[Table, Columns | None]:
+    if is_cube(features):
+        return read_cube(features, costs, None)
     if is_pandas(features, "Series"):
         features = features.to_frame()
     if is_pandas(features, "DataFrame"):
@@ -108,7 +110,7 @@ def read_samples(costs: Columns, features: Any, observed: Any, intercept: Any) -
     per_cost = isinstance(intercept, str) and intercept == "per_cost"
     if not (per_cost or isinstance(intercept, bool | np.bool_)):
         raise InputError(f"intercept is {intercept!r}. Pass True, False or 'per_cost'.")
-    inputs, labels = _read_features(features)
+    inputs, labels = _read_features(features, costs)
     targets = read_table(observed, costs, "observed")
     form = align({"features": inputs, "observed": targets})
     shape = inputs.values.shape

@@ -18,6 +18,9 @@ from pyomo_spo.errors import InputError
 
 Array = NDArray[Any]
 
+CUBE_LEVELS = ["cost", "feature"]
+"""The names of the column levels by which a DataFrame stands for (N, d, p) features."""
+
 
 def listing(items: Iterable[object], limit: int = 6) -> str:
     """Join ``items`` for a message, abridged past ``limit``."""
@@ -39,6 +42,8 @@ class Columns:
 
     labels: tuple[Hashable, ...]
     names: tuple[str, ...]
+    optional: frozenset[int] = frozenset()
+    """The positions of columns that nothing depends on. A labelled table may leave them out, and they then hold 0."""
 
     @classmethod
     def of(cls, labels: Iterable[Hashable]) -> Columns:
@@ -60,7 +65,7 @@ class Columns:
         return self._positions.get(label, self._positions.get(str(label)))
 
     def order(self, found: Sequence[Hashable], what: str, *, allow_others: bool = False) -> list[int]:
-        """For each column, where it stands among the labels ``found`` in the user's table."""
+        """For each column, where it stands among the labels ``found`` in the user's table; -1 if it is left out."""
         places: dict[int, int] = {}
         others = []
         for place, label in enumerate(found):
@@ -69,7 +74,7 @@ class Columns:
                 others.append(repr(label))
             elif places.setdefault(position, place) != place:
                 raise InputError(f"{what} has the column {label!r} twice. Keep one of them.")
-        missing = [repr(label) for i, label in enumerate(self.labels) if i not in places]
+        missing = [repr(label) for i, label in enumerate(self.labels) if i not in places and i not in self.optional]
         if missing or (others and not allow_others):
             faults = [f"lacks {listing(missing)}"] * bool(missing)
             faults += [f"has the unknown {listing(others)}"] * bool(others)
@@ -77,7 +82,7 @@ class Columns:
                 f"The columns of {what} are matched by label, and it {' and '.join(faults)}. Label them "
                 f"{listing(map(repr, self.labels))}, or pass a plain array in that order."
             )
-        return [places[i] for i in range(len(self))]
+        return [places.get(i, -1) for i in range(len(self))]
 
 
 @dataclass(frozen=True)
@@ -152,21 +157,53 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
     return values
 
 
+def _spread(values: Array, present: Array) -> Array:
+    """``values`` with columns of zeros wherever ``present`` is false."""
+    if present.all():
+        return values
+    whole = np.zeros((*values.shape[:-1], len(present)))
+    whole[..., present] = values
+    return whole
+
+
+def is_cube(data: object) -> bool:
+    """Whether ``data`` is a DataFrame that stands for (N, d, p) features."""
+    return is_pandas(data, "DataFrame") and list(data.columns.names) == CUBE_LEVELS  # type: ignore[attr-defined]
+
+
+def read_cube(data: Any, costs: Columns, features: Columns | None) -> tuple[Table, Columns]:
+    """Read (N, d, p) features from a DataFrame with (cost, feature) columns, and return the features' labels too."""
+    entries, names = (list(dict.fromkeys(pair[level] for pair in data.columns)) for level in (0, 1))
+    features = Columns.of(names) if features is None else features
+    cost_order = costs.order(entries, "features")
+    if -1 in cost_order:
+        raise InputError(
+            f"features lacks the cost {costs.names[cost_order.index(-1)]}, and shared weights need every entry, even "
+            "one that the objective never uses. List only the entries that you have in cost=."
+        )
+    feature_order = features.order(names, "features", allow_others=True)
+    pairs = Columns.of((entries[i], names[j]) for i in cost_order for j in feature_order)
+    flat = read_table(data, pairs, "features", allow_others=True)
+    return Table(flat.values.reshape(len(flat), len(costs), len(features)), index=flat.index), features
+
+
 def read_table(data: Any, columns: Columns, what: str, *, allow_others: bool = False) -> Table:
     """Read one vector, or a table with a row per sample, as (N, columns)."""
     if is_pandas(data, "DataFrame"):
-        chosen = data.iloc[:, columns.order(list(data.columns), what, allow_others=allow_others)]
-        return Table(numbers_of(chosen, what, (data.index, columns.labels)), index=data.index)
+        order = np.array(columns.order(list(data.columns), what, allow_others=allow_others), dtype=int)
+        chosen = data.iloc[:, order[order >= 0]]
+        return Table(_spread(numbers_of(chosen, what, (data.index, chosen.columns)), order >= 0), index=data.index)
     series = is_pandas(data, "Series")
     if series and len(columns) == 1 and not (len(data) == 1 and columns.find(data.index[0]) == 0):
         return Table(numbers_of(data, what, (data.index,))[:, None], index=data.index)
     if series or isinstance(data, Mapping):
         items = list(data.items())
-        order = columns.order([label for label, _ in items], what, allow_others=allow_others)
-        values = numbers_of([[items[place][1] for place in order]], what, (None, columns.labels))
+        places = columns.order([label for label, _ in items], what, allow_others=allow_others)
+        present, order = np.array(places) >= 0, np.array([place for place in places if place >= 0], dtype=int)
+        values = numbers_of([[items[place][1] for place in order]], what, (None, [items[place][0] for place in order]))
         if values.ndim == 2:
-            return Table(values, single=True, index=[data.name] if series else None)
-        return Table(values[0].T)
+            return Table(_spread(values, present), single=True, index=[data.name] if series else None)
+        return Table(_spread(values[0].T, present))
     values = numbers_of(data, what)
     if values.ndim < 2 and values.size == len(columns):
         return Table(values.reshape(1, -1), single=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -29,6 +29,7 @@ from pyomo_spo.problem.given import GivenParam
 from pyomo_spo.problem.rational import rational
 from pyomo_spo.problem.structure import only_objective
 from pyomo_spo.problem.template import Template, substitute
+from pyomo_spo.problem.totals import substitute_totals
 from pyomo_spo.tables import Columns, listing
 
 # A row of fixed variables may miss its bound by what a solver that produced those values would allow.
@@ -56,6 +57,8 @@ class LowerLevel:
     given: tuple[GivenParam, ...]
     template: Template | None
     """Where there are given Params, what makes each sample's program from their values."""
+    totals: Mapping[str, bool]
+    """The totals that were substituted out, and whether each lost a sign bound."""
 
 
 def _evaluated(evaluate: Callable[[Any], Any], expression: Any, where: str) -> Any:
@@ -108,7 +111,8 @@ class _Reader:
                 if not is_objective:
                     raise InputError(
                         f"The cost {param.name} appears in {where}, so the feasible decisions would depend on "
-                        "the prediction. Costs may appear only in the objective: give this use a Param of its own."
+                        "the prediction. Costs may appear only in the objective, or in a total that is defined by "
+                        "one equality and is in no other row or bound: give this use a Param of its own."
                     )
             elif param in self.given_of:
                 self.varying.add(param.parent_component())
@@ -184,7 +188,7 @@ def _row(constraint: Any, position: ComponentMap, reader: _Reader) -> Row | None
 
 
 def _objective(
-    objective: Any, costs: list[Entry], used: ComponentSet, position: ComponentMap, reader: _Reader
+    objective: Any, expression: Any, costs: list[Entry], used: ComponentSet, position: ComponentMap, reader: _Reader
 ) -> tuple[tuple[Affine, ...], Affine]:
     """Split the objective into what each cost multiplies, and the known terms."""
     where = f"The objective {objective.name}"
@@ -206,7 +210,7 @@ def _objective(
             stand_in = stand_ins[id(entry.data)] = pyo.Var(name=entry.address.name)
             stand_in.construct()
             cost_of[stand_in] = i
-    repn = reader.expand(replace_expressions(objective.expr, stand_ins), where)
+    repn = reader.expand(replace_expressions(expression, stand_ins), where)
     known: dict[int | None, Fraction] = {None: _number(repn.constant, where)}
     for variable, value in zip(repn.linear_vars, repn.linear_coefs, strict=True):
         if variable in cost_of:
@@ -306,7 +310,8 @@ def _check_used(objective: Any, costs: list[Entry], used: ComponentSet) -> None:
     if idle:
         raise InputError(
             f"The objective {objective.name} never uses {listing(idle.values())}. Name this model's own cost "
-            "Param. A Param that was initialised from it is a frozen copy: make that an Expression instead."
+            "Param. A Param that was initialised from it is a frozen copy: make that an Expression instead. "
+            "A total that stands between them must be defined by one equality, and be in no other row or bound."
         )
 
 
@@ -330,19 +335,22 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
         raise InputError("cost= names nothing. Name the mutable Param that holds the costs, or their Vars.")
     params = _given_by_param(given, costs)
     reader = _Reader(costs, [entry for entries in params for entry in entries])
-    constraints = list(block.component_data_objects(pyo.Constraint, active=True))
+    active = list(block.component_data_objects(pyo.Constraint, active=True))
+    plain = substitute_totals(objective, active, ComponentSet(reader.cost_of))
+    constraints = plain.rows
     for constraint in constraints:
         reader.scan(constraint.expr, f"the constraint {constraint.name}")
-    used = reader.costs_in(objective.expr)
+    used = reader.costs_in(plain.expression)
     _check_used(objective, costs, used)
-    reader.scan(objective.expr, f"the objective {objective.name}", is_objective=True)
+    reader.scan(plain.expression, f"the objective {objective.name}", is_objective=True)
     variables = _in_declared_order(reader.variables, block)
     caps = _caps(block, variable_bounds)
     declared = tuple(_variable(variable, caps.get(variable, _OPEN), reader) for variable in variables)
     position = ComponentMap((variable, j) for j, variable in enumerate(variables))
-    usage, known = _objective(objective, costs, used, position, reader)
+    usage, known = _objective(objective, plain.expression, costs, used, position, reader)
     rows = tuple(row for constraint in constraints if (row := _row(constraint, position, reader)) is not None)
-    columns = columns_of(costs)
+    unused = frozenset(i for i, entry in enumerate(costs) if entry.data is None or entry.data not in used)
+    columns = replace(columns_of(costs), optional=unused)
     if idle := [entries[0].component.name for entries in params if entries[0].component not in reader.varying]:
         raise InputError(
             f"given= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param or "
@@ -361,4 +369,5 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
         {variable.name: cap for variable, cap in caps.items()},
         tuple(map(GivenParam.of, params)),
         Template.of(program) if params else None,
+        {total.name: total.bounds != (None, None) for total in plain.totals},
     )

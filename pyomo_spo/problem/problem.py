@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import time
+import warnings
 from functools import cache, cached_property
 from typing import Any, Protocol
 
@@ -104,6 +105,12 @@ class Problem:
         self._matrices: Matrices = Matrices.of(self._level.program)
         self._chosen: Route | None = None
         self._argmin: Argmin | None = None if argmin is None else self._adopt(argmin)
+        if signed := [name for name, lost in self._level.totals.items() if lost]:
+            warnings.warn(
+                f"The sign bound on the total {listing(signed)} is dropped, since a predicted cost can have either "
+                "sign. Your own solve still has it: declare the total within=Reals before deploying.",
+                stacklevel=2,
+            )
         if not self._level.given:
             check_feasible(self._level.program, self._matrices)
             check_bounded(self._level.program, self._matrices)
@@ -264,6 +271,7 @@ class Problem:
             "  constraints": str(len(program.rows)),
             "  costs": f"{len(program.costs)} ({listing(program.costs)})",
             "  unused costs": listing(idle),
+            "  totals substituted": listing(level.totals),
             "  known terms": listing(known) or "none",
             "  given Params": listing((param.name for param in level.given), 20),
             "  frozen Params": listing(level.frozen, 20) or "none",

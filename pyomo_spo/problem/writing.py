@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
 from pyomo.core.expr.visitor import replace_expressions
 
 from pyomo_spo.errors import InputError
-from pyomo_spo.problem.components import Address
+from pyomo_spo.problem.components import Address, root_of
 from pyomo_spo.problem.extraction import LowerLevel
+from pyomo_spo.problem.totals import substitute_totals
 from pyomo_spo.tables import Array
 
 # Decisions that come from a solver miss bounds and whole numbers by about this much.
@@ -35,15 +37,15 @@ def _check_accepted(component: Any, address: Address, value: float) -> None:
 def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> None:
     """Set the cost and the given Params. Where Vars were named as the cost, rewrite their objective coefficients."""
     params, terms = [], []
-    entries = zip(level.cost_addresses, level.costs_are_variables, level.program.usage, strict=True)
-    for (address, is_variable, usage), value in zip(entries, costs.tolist(), strict=True):
-        component = address.component_in(model, pyo.Var if is_variable else pyo.Param)
-        if is_variable:
-            if usage.terms or usage.constant:
-                terms.append((value, component[address.index]))
+    for i, (address, is_variable) in enumerate(zip(level.cost_addresses, level.costs_are_variables, strict=True)):
+        component, value = address.component_in(model, pyo.Var if is_variable else pyo.Param), float(costs[i])
+        if i in level.costs.optional:
             continue
-        _check_accepted(component, address, value)
-        params.append((component, address.index, value))
+        if is_variable:
+            terms.append((value, component[address.index]))
+        else:
+            _check_accepted(component, address, value)
+            params.append((component, address.index, value))
     for address, value in zip((a for param in level.given for a in param.addresses), given.tolist(), strict=True):
         component = address.component_in(model, pyo.Param)
         _check_accepted(component, address, value)
@@ -51,7 +53,10 @@ def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> No
     if terms:
         address = level.objective_address
         objective = address.component_in(model, pyo.Objective)[address.index]
-        objective.set_value(_without(objective.expr, terms) + sum(value * x for value, x in terms))
+        # A total keeps its old coefficients, so the objective no longer goes through it.
+        rows = list(root_of(model).component_data_objects(pyo.Constraint, active=True)) if level.totals else []
+        plain = substitute_totals(objective, rows, ComponentSet(x for _, x in terms)).expression
+        objective.set_value(_without(plain, terms) + sum(value * x for value, x in terms))
     for component, index, value in params:
         component[index] = value
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ def read_start(samples: Samples, start: Any) -> Array:
             f"start predicts {len(predictor.costs)} costs with weights of shape {predictor.coef.shape}, and this "
             f"training has {len(samples.costs)} and {samples.coef_shape}. Pass a predictor of the same kind."
         )
-    costs = samples.costs.order(predictor.costs, "start's costs")
+    costs = replace(samples.costs, optional=frozenset()).order(predictor.costs, "start's costs")
     coef = predictor.coef if samples.shared else predictor.coef[costs]
     if predictor.features is not None and samples.feature_labels is not None:
         coef = coef[..., samples.feature_labels.order(predictor.features, "start's features")]

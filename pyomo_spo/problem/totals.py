@@ -1,0 +1,122 @@
+"""Totals that are defined by an equality, as in ``total == Σ price·x``, substituted into the objective.
+
+Such a row only names a sum of costs, and restricts no decision. A total that is also bounded or used in another
+row does restrict them, and is left for the caller to refuse.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentMap, ComponentSet
+from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables, replace_expressions
+from pyomo.repn import generate_standard_repn
+
+
+@dataclass(frozen=True)
+class Substituted:
+    """The objective's ``expression`` without totals, the ``rows`` that remain, and the totals that are gone."""
+
+    expression: Any
+    rows: list[Any]
+    totals: list[Any]
+
+
+def _free_variables(expression: Any) -> ComponentSet:
+    return ComponentSet(identify_variables(expression, include_fixed=False))
+
+
+def _leaves(expression: Any) -> list[Any]:
+    return [*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True)]
+
+
+def _linear_form(expression: Any) -> Any:
+    # Params stay symbolic, since costs need no values.
+    return generate_standard_repn(expression, compute_values=False, quadratic=False)
+
+
+def _definition(variable: Any, row: Any, costs: ComponentSet) -> Any:
+    """What the equality ``row`` makes ``variable`` equal to, or None if it does not simply define it."""
+    if not (row.equality and variable.is_continuous()) or variable in costs:
+        return None
+    sides = (variable.lower, variable.upper)
+    if any(side is not None and not (pyo.is_constant(side) and pyo.value(side) == 0) for side in sides):
+        return None
+    if variable.bounds == (0, 0):
+        return None
+    lower, body, _ = row.to_bounded_expression()
+    form = _linear_form(body - lower)
+    factor = next((c for v, c in zip(form.linear_vars, form.linear_coefs, strict=True) if v is variable), None)
+    if factor is None or variable in _free_variables(form.nonlinear_expr) or any(p in costs for p in _leaves(factor)):
+        return None
+    if not pyo.value(factor, exception=False):
+        return None
+    return replace_expressions(body - lower, {id(variable): 0}) / -factor
+
+
+def _keeps_its_sign(variable: Any, definition: Any) -> bool:
+    """Whether the present numbers already imply the variable's sign bound, unlike those of a shortage or a slack."""
+    if variable.bounds == (None, None):
+        return True
+    form, sign = _linear_form(definition), 1 if variable.has_lb() else -1
+    factors = [pyo.value(factor, exception=False) for factor in (form.constant, *form.linear_coefs)]
+    positive = all(v.lb is None or v.lb >= 0 for v in form.linear_vars)
+    return positive and all(factor is not None and sign * factor >= 0 for factor in factors)
+
+
+def _only_reports(variable: Any, definition: Any, costs: ComponentSet) -> bool:
+    """Whether a variable outside the objective is a mere sum of costs, and not the slack of a budget."""
+    if variable.bounds == (None, None):
+        return True
+    form = _linear_form(replace_expressions(definition, {id(cost): 0 for cost in costs}))
+    return form.is_fixed() and pyo.value(form.constant, exception=False) == 0
+
+
+def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> Substituted:
+    """Substitute the totals through which ``objective`` depends on ``costs``, Param entries or Vars."""
+    direct = {id(leaf.parent_component()) for leaf in _leaves(objective.expr) if leaf in costs}
+    params = ComponentSet(cost for cost in costs if cost.ctype is pyo.Param)
+    # Rows are full of cost Vars anyway, so those count only while the objective does not have them itself.
+    sought = params | ComponentSet(cost for cost in costs if id(cost.parent_component()) not in direct)
+    carriers = ComponentSet(row for row in rows if row.equality and any(leaf in sought for leaf in _leaves(row.expr)))
+    if not carriers:
+        return Substituted(objective.expr, rows, [])
+    uses = ComponentMap()
+    for row in rows:
+        for variable in _free_variables(row.expr):
+            uses.setdefault(variable, ComponentSet()).add(row)
+    gone, totals = ComponentSet(), []
+
+    def remove(variable: Any, row: Any) -> None:
+        gone.add(row)
+        totals.append(variable)
+        for other in _free_variables(row.expr):
+            uses[other].discard(row)
+
+    def leads_to_costs(row: Any, seen: ComponentSet) -> bool:
+        seen.add(row)
+        links = (v for v in _free_variables(row.expr) if len(uses[v]) == 2 and v not in costs)
+        onward = (other for v in links for other in uses[v] if other.equality and other not in seen)
+        return row in carriers or any(leads_to_costs(other, seen) for other in onward)
+
+    expression, changed = objective.expr, True
+    while changed:
+        changed, present = False, _free_variables(expression)
+        for variable in [v for v, own in uses.items() if len(own) == 1]:
+            row = next(iter(uses[variable]), None)
+            if row is None or (definition := _definition(variable, row, costs)) is None:
+                continue
+            on_params = any(leaf in params for leaf in _leaves(definition))
+            if variable not in present:
+                if on_params and _only_reports(variable, definition, params):
+                    remove(variable, row)
+                    changed = True
+            elif leads_to_costs(row, ComponentSet()) and (
+                on_params or len(present) == 1 or _keeps_its_sign(variable, definition)
+            ):
+                expression = replace_expressions(expression, {id(variable): definition})
+                remove(variable, row)
+                changed, present = True, _free_variables(expression)
+    return Substituted(expression, [row for row in rows if row not in gone], totals)

@@ -1,0 +1,76 @@
+"""Objectives that reach the costs through totals defined by equalities."""
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+import pyomo_spo as spo
+
+COSTS = np.array([[3.0, -1.0, 2.0], [-2.0, 4.0, -3.0], [1.0, 2.0, 5.0]])
+
+
+def buying(prices=None, **domain):
+    """Buy between 1 and 2 of three items; the last also has a known fee of 0.5."""
+    m = pyo.ConcreteModel()
+    m.price = pyo.Param(range(3), mutable=True) if prices is None else pyo.Param(range(3), initialize=prices)
+    m.x = pyo.Var(range(3), within=pyo.Binary)
+    m.count = pyo.Constraint(expr=(1, sum(m.x.values()), 2))
+    m.goods, m.fees, m.total = pyo.Var(**domain), pyo.Var(), pyo.Var(**domain)
+    m.sum_total = pyo.Constraint(expr=2 * m.total - 2 * m.fees == 2 * m.goods)
+    m.sum_goods = pyo.Constraint(expr=m.goods == pyo.sum_product(m.price, m.x))
+    m.sum_fees = pyo.Constraint(expr=m.fees == 0.5 * m.x[2])
+    m.spend = pyo.Objective(expr=m.total)
+    return m
+
+
+def test_a_chain_of_totals_is_substituted():
+    m = buying()
+    problem = spo.Problem(m, cost=m.price)
+    assert problem.optimal_value(COSTS) == pytest.approx([-1, -4.5, 1])
+    assert "totals substituted: total, goods" in repr(problem)
+    assert m.spend.expr is m.total
+
+
+def test_a_sign_bound_is_dropped_with_a_notice():
+    m = buying(within=pyo.NonNegativeReals)
+    with pytest.warns(UserWarning, match="sign bound on the total total, goods"):
+        assert spo.Problem(m, cost=m.price).optimal_value(COSTS) == pytest.approx([-1, -4.5, 1])
+
+
+def test_named_vars_behind_a_total_can_be_deployed_again_and_again():
+    m = buying(prices={0: 1.0, 1: 2.0, 2: 3.0})
+    problem = spo.Problem(m, cost=m.x)
+    for costs, best in zip(COSTS, [-1, -5, 1], strict=True):
+        assert problem.optimal_value(costs) == pytest.approx(best)
+        problem.set_costs(m, costs)
+        pyo.SolverFactory("highs").solve(m)
+        assert pyo.value(m.spend) == pytest.approx(best)
+
+
+def test_a_shortage_is_no_total():
+    m = buying(prices={0: 1.0, 1: 2.0, 2: 3.0})
+    m.short = pyo.Var(within=pyo.NonNegativeReals)
+    m.demand = pyo.Constraint(expr=m.x[0] + m.x[1] + m.short == 1)
+    m.spend.set_value(m.total + 10 * m.short)
+    assert spo.Problem(m, cost=m.x).optimal_value([-1, -2, 1]) == pytest.approx(-2)
+
+
+def test_a_total_that_only_reports_is_ignored():
+    m = buying()
+    m.first = pyo.Var()
+    m.sum_first = pyo.Constraint(expr=m.first == m.price[0] * m.x[0])
+    assert spo.Problem(m, cost=m.price).optimal_value(COSTS) == pytest.approx([-1, -4.5, 1])
+
+
+@pytest.mark.parametrize("budget", ["row", "bound", "slack"])
+def test_a_budget_on_the_costs_is_refused(budget):
+    m = buying()
+    if budget == "row":
+        m.budget = pyo.Constraint(expr=m.goods <= 4)
+    elif budget == "bound":
+        m.total.setub(4)
+    else:
+        m.left = pyo.Var(within=pyo.NonNegativeReals)
+        m.budget = pyo.Constraint(expr=m.left == 4 - pyo.sum_product(m.price, m.x))
+    with pytest.raises(spo.SPOError, match=r"price\[0\] appears in the constraint"):
+        spo.Problem(m, cost=m.price)
