@@ -11,7 +11,7 @@ import numpy as np
 
 from pyomo_spo import options
 from pyomo_spo.clock import Clock
-from pyomo_spo.errors import InputError
+from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.predictor import Predictor
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.bound import Bound
@@ -68,11 +68,14 @@ class Comparison(Mapping[str, Row]):
         No linear predictor of the kind that was trained has a lower mean training regret. 0 without "exact".
     results : dict
         The Result of each method that was trained, with its predictor and history.
+    skipped : dict
+        For each baseline that the model is too large for, the reason.
     """
 
     _rows: dict[str, Row]
     lower_bound: float
     results: dict[str, Result]
+    skipped: dict[str, str]
 
     def __getitem__(self, name: str) -> Row:
         if name not in self._rows:
@@ -114,7 +117,8 @@ class Comparison(Mapping[str, Row]):
             "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), status])
             for name, *figures, status in cells
         ]
-        return "\n".join([*lines, "", *self._notes()])
+        reasons = [f"{name} was skipped. {reason}" for name, reason in self.skipped.items()]
+        return "\n".join([*lines, "", *self._notes(), *reasons])
 
 
 @dataclass(frozen=True)
@@ -262,25 +266,26 @@ def compare(
 
     results: dict[str, Result] = {}
     regrets: dict[str, list[float]] = {}
+    skipped: dict[str, str] = {}
+    common = {"given": given, "intercept": intercept, "seed": seed, "n_jobs": n_jobs}
     shares, scoring = [_EXACT_SHARES if name == "exact" else 1 for name in names], 0.0
     for position, name in enumerate(names):
         spare = max(0.0, clock.left - scoring * (len(names) - position))
         best = min(results.values(), key=lambda result: result.regret, default=None)
-        result = results[name] = fit(
-            problem,
-            features,
-            observed,
-            method=name,
-            time_limit=spare * shares[position] / sum(shares[position:]),
-            start=best.predictor if name == "exact" and best is not None else None,
-            given=given,
-            intercept=intercept,
-            seed=seed,
-            n_jobs=n_jobs,
-        )
+        start = best.predictor if name == "exact" and best is not None else None
+        limit = spare * shares[position] / sum(shares[position:])
+        try:
+            result = results[name] = fit(
+                problem, features, observed, method=name, time_limit=limit, start=start, **common
+            )
+        except TooLargeError as error:
+            if name == "exact" or len(skipped) + 1 == len(names):
+                raise
+            skipped[name] = str(error)
+            continue
         watch = Clock()
         regrets[name] = [result.regret, *(split.regret(result.predictor) for split in splits[1:])]
         scoring = watch.elapsed
     lower_bound = max(result.lower_bound for result in results.values())
     rows = {name: _row(found, lower_bound, results.get(name)) for name, found in (regrets | supplied).items()}
-    return Comparison(rows, lower_bound, results)
+    return Comparison(rows, lower_bound, results, skipped)

@@ -62,6 +62,15 @@ def test_without_time_exact_is_still_above_no_baseline(problem, data):
     assert table["exact"].train_regret == min(row.train_regret for row in table.values())
 
 
+def test_a_baseline_that_the_model_is_too_large_for_is_skipped(problem, data, monkeypatch):
+    monkeypatch.setattr("pyomo_spo.baselines.relaxation._LARGEST", 1)
+    table = spo.compare(problem, *data[:2], methods=["qptl", "two-stage"])
+    assert list(table) == ["two-stage"]
+    assert "qptl was skipped. The model has" in str(table)
+    with pytest.raises(spo.SPOError, match="The model has"):
+        spo.compare(problem, *data[:2], methods=["qptl", "intopt"])
+
+
 def test_the_figures_are_those_of_the_predictors(table, problem, data):
     assert table["exact"].status == "optimal"
     assert table.lower_bound == table.results["exact"].lower_bound > 0
