@@ -60,13 +60,16 @@ def rademacher_report(
     # Measuring each regret from the middle of its range keeps the expectation, and halves what a sign can change.
     middles = ranges / (2 * len(samples))
     signs = random.choice([-1.0, 1.0], (draws, len(samples)))
-    mean = float((suprema(table, samples, signs, clock) - signs @ middles).mean())
+    values, finished = suprema(table, samples, signs, clock)
+    mean = float((values - signs @ middles).mean())
     spread = float(np.linalg.norm(middles))
     error = spread * math.sqrt(2 * math.log(1 / half) / draws)
     counted = spread * math.sqrt(2 * log_patterns(len(samples), len(linear.weights), math.prod(map(len, table.parts))))
     notes = [EXACT_TIES]
+    if finished < draws:
+        notes.append(f"time ran out on {draws - finished} of {draws} draws, which loosens the bound: raise time_limit")
     if counted < mean + error:
-        notes.append("the complexity comes from counting, since the draws proved less: raise time_limit or draws")
+        notes.append("the complexity comes from counting, since the draws proved less")
     elif samples.intercepts < len(samples.costs):
         notes.append("the complexity is that of a larger class, with an intercept for each cost")
     # The complexity is never negative, though a mean over few draws can be.

@@ -50,10 +50,10 @@ LINE, STEPS = [[-1], [0], [0], [1], [2]], range(-4, 5)
 )
 def test_the_supremum_is_exact_with_an_intercept_for_each_cost(model, values):
     problem, samples, signs = setting(model, LINE, True)
-    proved, reached = suprema(problem._table, samples, signs, Clock()), brute_force(problem, samples, signs, values)
+    proved, reached = suprema(problem._table, samples, signs, Clock())[0], brute_force(problem, samples, signs, values)
     assert (proved >= reached - 1e-12).all()
     assert proved == pytest.approx(reached, abs=0.01)
-    assert (suprema(problem._table, samples, signs, Clock(0)) >= reached - 1e-12).all()
+    assert (suprema(problem._table, samples, signs, Clock(0))[0] >= reached - 1e-12).all()
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_the_supremum_is_exact_with_an_intercept_for_each_cost(model, values):
 def test_ties_are_covered_where_the_class_cannot_break_them(features, intercept, weights):
     problem, samples, signs = setting(choice(), features, intercept)
     reached = brute_force(problem, samples, signs, [range(-2, 3)] * weights)
-    assert (suprema(problem._table, samples, signs, Clock()) >= reached - 1e-12).all()
+    assert (suprema(problem._table, samples, signs, Clock())[0] >= reached - 1e-12).all()
 
 
 def test_the_report_covers_the_mean_over_all_signs():
@@ -94,6 +94,7 @@ def test_counting_stands_in_for_draws_that_prove_nothing():
         np.tile([0, 1], (400, 1)),
     )
     report = spo.generalization_bound(*arguments, kind="rademacher", time_limit=0)
+    assert "time ran out on 20 of 20 draws" in str(report)
     assert report.terms["complexity"] == pytest.approx(
         spo.generalization_bound(*arguments, kind="natarajan").terms["complexity"] / 2
     )
