@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,12 +21,14 @@ from pyomo_spo.samples import read_importance, read_samples
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.tables import Array, Table
 from pyomo_spo.threads import one_thread
-from pyomo_spo.training.candidates import BLEND, LEAST_SQUARES, Candidates
+from pyomo_spo.training.candidates import BLEND, IMITATION, LEAST_SQUARES, SPO_PLUS, Candidates
 from pyomo_spo.training.handover import Job
 from pyomo_spo.training.limits import read_limits, read_start
 from pyomo_spo.training.tuned import Settings
 
 _FOLDS = 5
+# Standard errors by which a candidate must win. The flexible ones are many, so one of them often wins by chance.
+_BASELINE_ERRORS, _FLEXIBLE_ERRORS = 1.0, 2.0
 # The gap at which the exact candidate stops.
 _GAP = 1e-4
 
@@ -46,7 +49,9 @@ def _on_rows(job: Job, rows: Array) -> Job:
     return replace(job, samples=job.samples.take(rows), bound=job.problem._bind_values(values, len(rows)))
 
 
-def _held_out_regrets(job: Job, folds: list[tuple[Array, Array]], clock: Clock) -> dict[str, Array]:
+def _held_out_regrets(
+    job: Job, folds: list[tuple[Array, Array]], offered: Collection[str], clock: Clock
+) -> dict[str, Array]:
     """Each held-out sample's weighted regret, for the candidates that finished on every fold."""
     regrets: dict[str, list[Array]] = {}
     for number, (train, test) in enumerate(folds):
@@ -55,7 +60,7 @@ def _held_out_regrets(job: Job, folds: list[tuple[Array, Array]], clock: Clock) 
         candidates = Candidates(_on_rows(job, train), turn)
         with suppress(OutOfTime):
             for name, recipe in candidates.recipes.items():
-                if len(regrets.setdefault(name, [])) == number:
+                if name in offered and len(regrets.setdefault(name, [])) == number:
                     turn.check()
                     own = held.bound.regret(held.samples.predict(recipe()), held.samples.observed)
                     regrets[name].append(own * job.samples.shares[test] * len(job.samples))
@@ -63,17 +68,21 @@ def _held_out_regrets(job: Job, folds: list[tuple[Array, Array]], clock: Clock) 
 
 
 def _choose(regrets: dict[str, Array]) -> str:
-    """A candidate displaces a steadier one only where it wins by more than one standard error."""
+    """The better of the two steady candidates, unless another beats it by more than the noise."""
 
-    def best_against(incumbent: str, rivals: list[str]) -> str:
-        differences = {name: regrets[name] - regrets[incumbent] for name in (incumbent, *rivals)}
-        return min(differences, key=lambda name: differences[name].mean() + _standard_error(differences[name]))
+    def mean(name: str) -> float:
+        return float(regrets[name].mean())
 
-    if BLEND not in regrets:
-        return min(regrets, key=lambda name: regrets[name].mean(), default=LEAST_SQUARES)
-    names = list(regrets)
-    steady = names.index(BLEND)
-    return best_against(best_against(BLEND, names[:steady]), names[steady + 1 :])
+    steady = [name for name in (BLEND, IMITATION) if name in regrets]
+    if not steady:
+        return min(regrets, key=mean, default=LEAST_SQUARES)
+    default = min(steady, key=mean)
+
+    def at_worst(name: str) -> float:
+        errors = _BASELINE_ERRORS if name in (LEAST_SQUARES, SPO_PLUS) else _FLEXIBLE_ERRORS
+        return mean(name) + errors * _standard_error(regrets[name] - regrets[default])
+
+    return min([default, *regrets], key=at_worst)
 
 
 def _standard_error(values: Array) -> float:
@@ -83,8 +92,8 @@ def _standard_error(values: Array) -> float:
 class SPORegressor(RegressorMixin, BaseEstimator):
     """A linear predictor of costs, chosen by cross-validated regret.
 
-    The candidates are least squares, SPO+, their blend, fits of a smoothed regret that are pulled towards either,
-    and an exact fit within a trust region.
+    The candidates are least squares, SPO+, their blend, fits of a smoothed regret that are pulled towards those or
+    trained on samples from a power-law fit, and an exact fit within a trust region.
 
     Parameters
     ----------
@@ -153,10 +162,11 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         settings = Settings(_GAP, seed, limits=read_limits(samples, self.coef_bounds))
         job = Job(problem, problem._bind(given, samples), samples, settings, find_solver("highs"), None, None, None)
         with one_thread():
-            if self.warm_start and hasattr(self, "predictor_"):
+            offered = Candidates(job, clock).recipes
+            if self.warm_start and getattr(self, "method_", None) in offered:
                 start, method, scores = read_start(samples, self.predictor_), self.method_, self.cv_regret_
             else:
-                regrets = _held_out_regrets(job, self._folds(job, groups), clock)
+                regrets = _held_out_regrets(job, self._folds(job, groups), offered, clock)
                 start, method, scores = None, _choose(regrets), {name: float(r.mean()) for name, r in regrets.items()}
             try:
                 weights = Candidates(job, clock.share(0.8), start).finished(method)

@@ -16,7 +16,9 @@ from sklearn.preprocessing import StandardScaler
 
 import pyomo_spo as spo
 from pyomo_spo import estimator
+from pyomo_spo.samples import read_samples
 from pyomo_spo.training import candidates
+from pyomo_spo.training.imitation import invented_samples
 
 
 @pytest.fixture(autouse=True)
@@ -60,8 +62,18 @@ def test_it_says_what_it_picked_and_scores_by_regret(problem, data):
 def test_a_flexible_candidate_must_win_by_more_than_the_noise():
     noise = np.tile([1.0, -1.0], 50)
     steady = {"least squares": np.full(100, 5.0), "SPO+": np.full(100, 6.0), candidates.BLEND: np.full(100, 5.5)}
-    assert estimator._choose({**steady, "flexible": 4.95 + noise}) == "least squares"
-    assert estimator._choose({**steady, "flexible": 4.8 + noise}) == "flexible"
+    assert estimator._choose({**steady, "flexible": 4.9 + noise}) == "least squares"
+    assert estimator._choose({**steady, "flexible": 4.7 + noise}) == "flexible"
+    assert estimator._choose({**steady, "least squares": 5.45 + noise}) == candidates.BLEND
+
+
+def test_invented_samples_follow_an_exact_power_law(problem, data):
+    features = data[0]
+    truth = np.array([[1.0, 0.5, -1.0], [0.3, -1.0, 0.2]])
+    samples = read_samples(problem._level.costs, features, (features @ truth + 9) ** 4, True)
+    invented = invented_samples(samples, 4000, seed=0)
+    assert invented.observed == pytest.approx((invented.features @ truth + 9) ** 4)
+    assert np.cov(invented.features.T) == pytest.approx(np.cov(features.T, bias=True), abs=0.08)
 
 
 def test_in_a_pipeline_and_a_grid_search(problem, data):

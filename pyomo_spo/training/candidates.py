@@ -15,6 +15,7 @@ from pyomo_spo.coordinates import Span
 from pyomo_spo.tables import Array
 from pyomo_spo.training.calibration import calibrate
 from pyomo_spo.training.handover import Job
+from pyomo_spo.training.imitation import invented_samples
 from pyomo_spo.training.instance import Instance
 from pyomo_spo.training.pool import Pool
 from pyomo_spo.training.regularised import train_near
@@ -22,15 +23,14 @@ from pyomo_spo.training.smoothing import Smoothed
 from pyomo_spo.training.space import Space, clip
 from pyomo_spo.training.tuned import listed_table
 
-LEAST_SQUARES, SPO_PLUS, BLEND = "least squares", "SPO+", "blend of least squares and SPO+"
+LEAST_SQUARES, SPO_PLUS, BLEND = "least squares", "SPO+", "blend"
+IMITATION = "smoothed on samples from a power-law fit"
 
 # (anchor, temperature, pull)
-_SMOOTHED = [
-    *((SPO_PLUS, 0.05, pull) for pull in (0.5, 0.1, 2)),
-    *((LEAST_SQUARES, 0.15, pull) for pull in (0.5, 0.1, 2)),
-    *((SPO_PLUS, 0.15, pull) for pull in (0.5, 2, 8)),
-    (LEAST_SQUARES, 0.05, 0.1),
-]
+_SMOOTHED = [(BLEND, 0.25, 2), (BLEND, 0.1, 2), (BLEND, 0.1, 0.3), (SPO_PLUS, 0.05, 0.3), (LEAST_SQUARES, 0.15, 0.3)]
+_IMITATION_TEMPERATURE, _IMITATION_PULL = 0.1, 0.1
+# The most samples that are invented, and the most (sample, decision) pairs among them.
+_INVENTED, _INVENTED_PAIRS = 2000, 300_000
 _STEPS = 40
 # The exact fit's trust region, and its nominal seconds: counted in work, so that the choice is repeatable.
 _RADIUS, _EXACT_WORK = 0.15, 0.3
@@ -46,7 +46,8 @@ class Candidates:
         self.recipes: dict[str, Callable[[], Array]] = {
             LEAST_SQUARES: lambda: self._least_squares,
             SPO_PLUS: lambda: self._spo_plus,
-            BLEND: self._blend,
+            BLEND: lambda: self._blend,
+            **({IMITATION: self._imitate} if self._invented else {}),
             **{
                 f"smoothed from {anchor}, temperature {heat}, pull {pull}": partial(self._smooth, anchor, heat, pull)
                 for anchor, heat, pull in _SMOOTHED
@@ -77,10 +78,16 @@ class Candidates:
         limits, seed = job.settings.limits, job.settings.seed
         return train_baseline("spo+", job.bound, job.samples, clock=clock, seed=seed, limits=limits, start=self.start)
 
+    @cached_property
     def _blend(self) -> Array:
+        job, fitted = self.job, self._least_squares
+        sizes = np.linalg.norm(job.samples.observed, axis=1, keepdims=True)
+        if sizes.all() and not job.bound.has_known_terms:
+            # Only a cost vector's direction decides, so a few huge ones should not dominate the fit.
+            fitted = least_squares(job.samples, job.samples.observed * (sizes.mean() / sizes), job.settings.limits)
         # SPO+ shrinks its predictions, so each is weighed by the inverse of its spread. The shares sum to 1, which
         # keeps the blend within any limits.
-        ends = np.array([self._least_squares, self._spo_plus])
+        ends = np.array([fitted, self._spo_plus])
         spreads = np.array([np.linalg.norm(self.job.samples.predict(end) @ self._span.basis.T) for end in ends])
         return np.average(ends, axis=0, weights=spreads[::-1] if spreads.all() else None)
 
@@ -108,6 +115,23 @@ class Candidates:
             return weights
         point = smoothed.descend(smoothed.space.point(weights), temperature, _STEPS, self.clock, pull)[0]
         return smoothed.space.weights(point)
+
+    @cached_property
+    def _invented(self) -> int:
+        """How many samples to invent: none unless costs are positive, and the decisions few enough to list for them."""
+        table, samples = listed_table(self.job.bound), self.job.samples
+        if table is None or samples.observed.min() <= 0 or self._smoothed is None:
+            return 0
+        count = min(_INVENTED, _INVENTED_PAIRS // sum(map(len, table.parts)))
+        return count if count > len(samples) else 0
+
+    def _imitate(self) -> Array:
+        job = self.job
+        invented = invented_samples(job.samples, self._invented, job.settings.seed)
+        instance = Instance.of(job.problem._table, invented, job.settings.limits)
+        start = instance.space.point(self._blend)
+        point = instance.smoothed().descend(start, _IMITATION_TEMPERATURE, _STEPS, self.clock, _IMITATION_PULL)[0]
+        return instance.space.weights(point)
 
     def _exact(self) -> Array:
         job = replace(self.job, settings=replace(self.job.settings, work=_EXACT_WORK))
