@@ -252,7 +252,8 @@ def comparison(table: Comparison, *, ax: Any = None) -> Axes:
     height, rows = 0.8 / len(series), np.arange(len(table))
     for place, (label, colour, regrets) in enumerate(series):
         bars = axes.barh(rows - 0.4 + (place + 0.5) * height, regrets, height, color=colour, label=label)
-        axes.bar_label(bars, fmt="%.3g", padding=3, fontsize="small", bbox={"color": "white", "pad": 0})
+        backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        axes.bar_label(bars, fmt="%.3g", padding=3, fontsize="small", bbox=backing, zorder=3)
     axes.axvline(table.lower_bound, color=_BOUND, linestyle="--", linewidth=1, label="bound for linear predictors")
     axes.set_yticks(rows, list(table), **_PLAIN)
     axes.margins(x=0.15)

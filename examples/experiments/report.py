@@ -53,7 +53,7 @@ def panel(ax, runs, factor, column):
 def scale(ax, regrets):
     """Logarithmic where the regrets span decades, but linear next to 0, which exact training often reaches."""
     positive = regrets[regrets > 0]
-    if positive.size and positive.max() > 30 * positive.min():
+    if positive.size and positive.max() > 50 * positive.min():
         smallest = max(positive.min(), 1e-4 * positive.max())
         ax.set_yscale("symlog", linthresh=10.0 ** int(f"{smallest:e}".split("e")[1]), linscale=0.5)
         ax.yaxis.set_minor_formatter(NullFormatter())
@@ -62,12 +62,12 @@ def scale(ax, regrets):
 
 def draw(runs, factors):
     figure = Figure(figsize=(3.7 * len(factors), 5.8), layout="constrained")
-    axes = figure.subplots(2, len(factors), sharey="col", squeeze=False)
+    axes = figure.subplots(2, len(factors), squeeze=False)
     for (top, bottom), (domain, factor) in zip(axes.T, factors.items(), strict=True):
         shown = varying(runs, domain, factor)
         panel(top, shown, factor, "train_regret")
         panel(bottom, shown, factor, "test_regret")
-        scale(top, shown[["train_regret", "test_regret"]].to_numpy())
+        scale(top, shown.train_regret)
         top.set_title(TITLES[domain])
         bottom.set_xlabel("days" if (domain, factor) == ("energy", "samples") else factor)
     axes[0, 0].set_ylabel("mean training regret")
@@ -89,6 +89,10 @@ def markdown(rows):
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
+def rounded(value):
+    return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
+
+
 def ratio(above, below):
     return f"{above / below:.2f}" if below else "∞" if above else "1.00"
 
@@ -107,11 +111,11 @@ def settings_table(runs):
                 {
                     "Setting": ", ".join([domain, f"N = {setting[0]}", *named]),
                     "Proved": f"{(exact.status == 'optimal').sum()}/{len(exact)}",
-                    "Training: exact": f"{train['exact']:.3g}",
-                    "Best baseline ÷ exact": f"{ratio(train[best_train], train['exact'])} ({best_train})",
-                    "Two-stage ÷ exact": ratio(train["two-stage"], train["exact"]),
-                    "Test: exact": f"{test['exact']:.3g}",
-                    "Best baseline ÷ exact, test": f"{ratio(test[best_test], test['exact'])} ({best_test})",
+                    "Training: exact": rounded(train["exact"]),
+                    "Training: best baseline ÷ exact": f"{ratio(train[best_train], train['exact'])} ({best_train})",
+                    "Training: two-stage ÷ exact": ratio(train["two-stage"], train["exact"]),
+                    "Test: exact": rounded(test["exact"]),
+                    "Test: best baseline ÷ exact": f"{ratio(test[best_test], test['exact'])} ({best_test})",
                 }
             )
     return markdown(rows)
@@ -126,10 +130,10 @@ def methods_table(runs):
             "Best baseline in training": train[method] <= train[list(BASELINES)].min(axis=1) * (1 + TIE),
             "Best baseline in test": test[method] <= test[list(BASELINES)].min(axis=1) * (1 + TIE),
             "Training: equals exact": train[method] <= train.exact * (1 + TIE),
-            "100 times exact or more": (train[method] >= 100 * train.exact) & (train.exact > 0),
-            "Above an exact 0": (train[method] > 0) & (train.exact == 0),
+            "Training: 100 × exact or more": (train[method] >= 100 * train.exact) & (train.exact > 0),
+            "Training: above an exact 0": (train[method] > 0) & (train.exact == 0),
             "Test: beats exact": test[method] * (1 + TIE) < test.exact,
-            "Loses to exact": test[method] > test.exact * (1 + TIE),
+            "Test: loses to exact": test[method] > test.exact * (1 + TIE),
         }
         rows.append({f"Of {len(train)} instances": method, **{name: found.sum() for name, found in counts.items()}})
     return markdown(rows)
