@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
 from pyomo.gdp import Disjunction, GDP_Error
 
 from pyomo_spo import options
@@ -57,27 +58,40 @@ def _pairwise_big_m(sides: list[Option], margin: float) -> dict[tuple[Any, Any],
     return found
 
 
+def _relax_plainly(model: Any, relaxation: str, targets: list[Any] | None = None) -> None:
+    try:
+        pyo.TransformationFactory("gdp.hull" if relaxation == "hull" else "gdp.bigm").apply_to(model, targets=targets)
+    except GDP_Error as error:
+        raise InputError(f"One of the model's own disjunctions cannot be relaxed. {error}") from error
+
+
+def relax_own(model: Any, disjunctions: list[Any], relaxation: str) -> list[Any]:
+    """Relax the user's ``disjunctions``; return the rows that stand for them."""
+    if not disjunctions:
+        return []
+    before = ComponentSet(model.component_data_objects(pyo.Constraint, active=True))
+    _relax_plainly(model, relaxation, disjunctions)
+    return [row for row in model.component_data_objects(pyo.Constraint, active=True) if row not in before]
+
+
 def relax(model: Any, blocks: list[Any], relaxation: str, solver: Solver) -> list[Indicator]:
     """Relax whatever disjunctions are left in ``model``; return the rows that the solver must switch itself."""
     blocks = [block for block in blocks if any(choice.active for choice in block.choice.values())]
     indicators = [row for block in blocks for row in _as_indicators(block)] if relaxation == "indicator" else []
-    try:
-        if relaxation == "mbigm":
-            for block in blocks:
-                margin = block._setting.margin
-                big_m = {key: m for sides in block._options for key, m in _pairwise_big_m(sides, margin).items()}
-                pyo.TransformationFactory("gdp.mbigm").apply_to(
-                    model,
-                    targets=[block],
-                    bigM=big_m,
-                    solver=solver.pyomo_solver(),
-                    reduce_bound_constraints=False,
-                    threads=1,
-                )
-        if list(model.component_data_objects(pyo.LogicalConstraint, active=True)):
-            pyo.TransformationFactory("core.logical_to_linear").apply_to(model)
-        if list(model.component_data_objects(Disjunction, active=True)):
-            pyo.TransformationFactory("gdp.hull" if relaxation == "hull" else "gdp.bigm").apply_to(model)
-    except GDP_Error as error:
-        raise InputError(f"One of the model's own disjunctions cannot be relaxed. {error}") from error
+    if relaxation == "mbigm":
+        for block in blocks:
+            margin = block._setting.margin
+            big_m = {key: m for sides in block._options for key, m in _pairwise_big_m(sides, margin).items()}
+            pyo.TransformationFactory("gdp.mbigm").apply_to(
+                model,
+                targets=[block],
+                bigM=big_m,
+                solver=solver.pyomo_solver(),
+                reduce_bound_constraints=False,
+                threads=1,
+            )
+    if list(model.component_data_objects(pyo.LogicalConstraint, active=True)):
+        pyo.TransformationFactory("core.logical_to_linear").apply_to(model)
+    if list(model.component_data_objects(Disjunction, active=True)):
+        _relax_plainly(model, relaxation)
     return indicators

@@ -169,8 +169,7 @@ class ExactTransformation(pyo.Transformation):
         samples = read_samples(problem._level.costs, config["features"], config["observed"], config["intercept"])
         _check_host(block, problem, takes_objective)
         bound = problem._bind(given, samples)
-        if problem._level.given:
-            FORESIGHT[formulation](bound.argmin(0), samples)
+        FORESIGHT[formulation](bound.argmin(0), samples)
         training = build_block(Setting.of(problem, samples, margin, bound), formulation, Clock())
         if not takes_objective:
             training.objective.deactivate()
@@ -184,4 +183,8 @@ class ExactTransformation(pyo.Transformation):
     def _attach(block: Any, training: Any) -> None:
         for component in list(block.component_objects((pyo.Constraint, pyo.Objective), active=True)):
             component.deactivate()
+        for suffix in block.component_objects(pyo.Suffix):
+            # Training is a MILP, and some solver interfaces raise when asked for the duals of one.
+            if suffix.local_name in ("dual", "rc"):
+                suffix.direction = pyo.Suffix.LOCAL
         block.add_component("spo", training)

@@ -178,10 +178,20 @@ def user_bounds(block: Any) -> tuple[Array, Array]:
     return lower, upper
 
 
+def _restore_default_bounds(block: Any) -> None:
+    """gdp.hull writes the bounds of the variables it meets back as numbers, which would pass for the user's."""
+    for weight, (low, high) in zip(weight_vars(block), block._default_bounds, strict=True):
+        if low is not None and weight._lb is not low and weight.lb == pyo.value(low):
+            weight.lower = low
+        if high is not None and weight._ub is not high and weight.ub == pyo.value(high):
+            weight.upper = high
+
+
 def refit_box(block: Any) -> None:
     """Size the box so that it contains the user's bounds and fixed values, and any weights in ``_holding``."""
     if getattr(block, "_default_bounds", None) is None:
         return
+    _restore_default_bounds(block)
     setting, holding = block._setting, block._holding
     lower, upper = user_bounds(block)
     closed = np.isfinite(lower) & np.isfinite(upper)

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
 from pyomo.gdp import Disjunct
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.own_disjunctions import disjunctions_on_weights, weights_to_hold
 from pyomo_spo.gdp.placement import BARELY, indicator_values
-from pyomo_spo.gdp.relaxation import relax
+from pyomo_spo.gdp.relaxation import relax, relax_own
 from pyomo_spo.gdp.weights import refit_box, solved_weights, weight_vars
 from pyomo_spo.solvers import Outcome, Solver
 from pyomo_spo.tables import Array
@@ -24,6 +26,8 @@ from pyomo_spo.tables import Array
 _SLACK_MARGIN = -2.0
 # Objectives that differ by less than this share are the same.
 _SAME = 1e-9
+# What a solver's tolerances can gain in the objective, as a share of it; a clean solution may give that back.
+_LEAKED = 1e-5
 
 
 @contextmanager
@@ -65,12 +69,16 @@ class SingleLevel:
     def __init__(self, model: Any, solver: Solver, relaxation: str, gap: float, clock: Clock) -> None:
         self.model, self.solver, self.gap, self.clock = model, solver, gap, clock
         self.blocks = training_blocks(model)
+        disjunctions = disjunctions_on_weights(model, self.blocks)
         for block in self.blocks:
-            block._holding = None
+            block._holding = weights_to_hold(block, disjunctions)
             refit_box(block)
         self.objective = next(model.component_data_objects(pyo.Objective, active=True))
         self.sense = int(self.objective.sense)
+        self.boxed_rows = relax_own(model, disjunctions, relaxation)
         self.indicators = relax(model, self.blocks, relaxation, solver)
+        for block in self.blocks:
+            refit_box(block)
         self.variables = list(model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct)))
         self.best: list[float | None] | None = None
         self.value = math.inf
@@ -95,7 +103,7 @@ class SingleLevel:
             indicators=self.indicators,
         )
 
-    def _keep(self, outcome: Outcome) -> bool:
+    def _keep(self, outcome: Outcome, slack: float = _SAME) -> bool:
         """Whether the loaded solution is real. If it is no worse than the best, it becomes the best."""
         if outcome.objective is None:
             return False
@@ -105,7 +113,7 @@ class SingleLevel:
         except SolutionError:
             return False
         value = self.sense * outcome.objective
-        if value <= self.value + _SAME * abs(value):
+        if value <= self.value + slack * abs(value):
             self.value, self.best = value, self.values()
         return True
 
@@ -164,6 +172,19 @@ class SingleLevel:
             return outcome
         return Outcome("error", None, -self.sense * math.inf, "The solver's solution failed recomputation.")
 
+    def clean(self) -> None:
+        """Solve again with the integers fixed, so that a weight which the user's binary switches off is exactly 0."""
+        sides = (side for block in self.blocks for sides in block._options for side in sides)
+        ours = ComponentSet(side.disjunct.binary_indicator_var for side in sides)
+        # Fixing a weight would resize the box.
+        weights = ComponentSet(weight for block in self.blocks for weight in weight_vars(block))
+        integers = [v for v in self.variables if v.is_integer() and v not in weights]
+        if self.best is None or all(v in ours for v in integers):
+            return
+        self.load(self.best)
+        with _fixed((v, v.value) for v in integers if v.value is not None):
+            self._keep(self._run(0.5), _LEAKED)
+
     def break_ties(self) -> None:
         """Move the best solution off its ties where that costs nothing, so that ``decision`` is what is decided."""
         trees = [block for block in self.blocks if block._formulation == "tree"]
@@ -176,7 +197,7 @@ class SingleLevel:
             self._keep(self._run(0.5))
 
     def solve_unrestricted(self, share: float, regrets: Sequence[float]) -> Outcome:
-        """Solve with no box and with the disjuncts' rows slack, which bounds the objective for every predictor.
+        """Solve without the box and the rows that rest on it, which bounds the objective for every predictor.
 
         ``regrets`` are proven lower bounds on the blocks' regret.
         """
@@ -188,8 +209,9 @@ class SingleLevel:
                 if block._options and least:
                     block.proven = pyo.Constraint(expr=block.regret / block._regret_unit >= least / block._regret_unit)
                     stack.callback(block.del_component, "proven")
-                block.link.deactivate()
-                stack.callback(block.link.activate)
+            for rows in (*(block.link for block in self.blocks), *self.boxed_rows):
+                rows.deactivate()
+                stack.callback(rows.activate)
             return self._run(share)
 
     def widen_boxes(self) -> bool:

@@ -87,6 +87,7 @@ def _train(block: Any, gap: float, clock: Clock) -> Trained:
 def _placed_value(model: Any, blocks: list[Any], objective: Any, trained: list[Trained]) -> float:
     """The minimised objective at the ``trained`` weights, if the model allows them; the model stays as it was."""
     saved = [(v, v.value) for v in _variables(model) if v.ctype is pyo.Var and not v.fixed]
+    flags = [(v, v.stale) for v in _variables(model)]
     boxes = [block._holding for block in blocks]
     try:
         agrees = [place(block, own.weights) for block, own in zip(blocks, trained, strict=True)]
@@ -104,6 +105,8 @@ def _placed_value(model: Any, blocks: list[Any], objective: Any, trained: list[T
             refit_box(block)
         for variable, before in saved:
             variable.set_value(before, skip_validation=True)
+        for variable, stale in flags:
+            variable.stale = stale
 
 
 def _optimise(work: SingleLevel, trained: list[Trained], bound: float) -> tuple[Outcome, float]:
@@ -127,6 +130,7 @@ def _optimise(work: SingleLevel, trained: list[Trained], bound: float) -> tuple[
             if work.widen_boxes():
                 outcome = work.solve(_MILP_SHARE)
         if outcome.stop != "interrupted":
+            work.clean()
             work.break_ties()
     except KeyboardInterrupt:
         outcome = Outcome("interrupted", None, -work.sense * math.inf, "Interrupted.")
