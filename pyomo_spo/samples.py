@@ -7,9 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.predictor import Predictor
 from pyomo_spo.tables import Array, Columns, Table, align, is_cube, is_pandas, numbers_of, read_cube, read_table
+
+MAX_SAMPLES = 1_000_000
+"""One pass of training over this many takes seconds, and cannot be interrupted."""
+
+MAX_WEIGHTS = 10_000
+"""Training keeps matrices with a row and a column for each weight: 800 MB each at this size."""
+
+MAX_NUMBERS = 50_000_000
+"""In the data, with a column for each intercept of shared weights. Training keeps several copies of 400 MB."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,11 @@ class Samples:
         return int(np.prod(self.coef_shape))
 
     @property
+    def size(self) -> int:
+        """How many weights there are."""
+        return self.coef_size + self.intercepts
+
+    @property
     def feature_columns(self) -> Columns:
         """The features' labels, or else their positions."""
         return self.feature_labels or Columns.of(range(self.features.shape[-1]))
@@ -102,6 +116,18 @@ def _read_features(features: Any, costs: Columns) -> tuple[Table, Columns | None
     return Table(values[:, None] if values.ndim == 1 else values), None
 
 
+def _check_size(samples: Samples) -> None:
+    inputs = samples.observed.size * samples.size if samples.shared else samples.features.size
+    sharing = "" if samples.shared else ", or share the weights with features of shape (samples, costs, features)"
+    for count, most, what, remedy in (
+        (len(samples), MAX_SAMPLES, "samples", "Train on a random subset, or on the most recent"),
+        (samples.size, MAX_WEIGHTS, "weights", f"Use fewer features{sharing}"),
+        (inputs + samples.observed.size, MAX_NUMBERS, "numbers", "Use fewer samples or features"),
+    ):
+        if count > most:
+            raise TooLargeError(f"These data come to {count:,} {what}; the limit is {most:,}. {remedy}.")
+
+
 def read_samples(costs: Columns, features: Any, observed: Any, intercept: Any) -> Samples:
     """Check the user's training data against the ``costs`` of their problem."""
     for name, data in (("features", features), ("observed", observed)):
@@ -124,7 +150,9 @@ def read_samples(costs: Columns, features: Any, observed: Any, intercept: Any) -
     if not shape[-1] and not intercept:
         raise InputError("features has no columns and intercept is False: nothing is left to train. Add either.")
     intercepts = 0 if not intercept else len(costs) if per_cost or len(shape) == 2 else 1
-    return Samples(inputs.values, targets.values, costs, labels, intercepts, None if form.single else form.index)
+    samples = Samples(inputs.values, targets.values, costs, labels, intercepts, None if form.single else form.index)
+    _check_size(samples)
+    return samples
 
 
 def read_importance(samples: Samples, sample_weight: Any) -> Array | None:

@@ -10,7 +10,7 @@ from pyomo.core.base.block import BlockData, declare_custom_block
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.errors import SolutionError
-from pyomo_spo.gdp.disjunctions import declare_disjunctions
+from pyomo_spo.gdp.disjunctions import check_size, declare_disjunctions
 from pyomo_spo.gdp.dominance import add_dominance, check_dominance_size, foresee_dominance_size
 from pyomo_spo.gdp.setting import Setting
 from pyomo_spo.gdp.tree import add_tree, check_tree_size, foresee_tree_size
@@ -19,7 +19,7 @@ from pyomo_spo.predictor import Predictor
 
 FORMULATIONS = {"dominance": (check_dominance_size, add_dominance), "tree": (check_tree_size, add_tree)}
 FORESIGHT = {"dominance": foresee_dominance_size, "tree": foresee_tree_size}
-"""Checks of size on one sample's argmin, before those of all the others are derived."""
+"""Checks of size on one sample's argmin, before any work is done for all the others."""
 
 # A solver's binaries and rows are off by up to this much.
 _SOLVER_TOLERANCE = 2e-5
@@ -95,6 +95,8 @@ def build_block(setting: Setting, formulation: str, clock: Clock) -> Any:
     """A block that belongs to no model yet, so that a failure leaves the user's as it was."""
     check, add = FORMULATIONS[formulation]
     check(setting)
+    # The rows that link the weights to the point are dense.
+    check_size(setting.coordinates.size * setting.samples.size, formulation)
     begun = clock.elapsed
     block = TrainingBlock(concrete=True)  # type: ignore[name-defined]  # noqa: F821
     block._setting, block._formulation = setting, formulation

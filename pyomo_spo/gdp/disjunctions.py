@@ -17,6 +17,9 @@ from pyomo_spo.tables import Array
 MAX_COEFFICIENTS = 5_000_000
 """Pyomo takes about a minute and a gigabyte to build, relax and hand over this many."""
 
+DISJUNCT_COST = 100
+"""A Disjunct, with its indicator, takes Pyomo about as long as this many coefficients."""
+
 
 @dataclass(frozen=True)
 class Option:
@@ -31,7 +34,7 @@ def check_size(coefficients: int, formulation: str) -> None:
     """Refuse a model that would be too large, before any of it is built."""
     if coefficients > MAX_COEFFICIENTS:
         raise TooLargeError(
-            f"The {formulation} formulation would hold about {coefficients:,} coefficients; the limit is "
+            f"The {formulation} formulation would be as large as {coefficients:,} coefficients; the limit is "
             f"{MAX_COEFFICIENTS:,}. Use spo.fit, which does not build it, or fewer samples."
         )
 

@@ -13,26 +13,27 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.clock import Clock
-from pyomo_spo.gdp.disjunctions import add_disjunction, check_size, normalise
+from pyomo_spo.gdp.disjunctions import DISJUNCT_COST, add_disjunction, check_size, normalise
 from pyomo_spo.gdp.setting import Setting
 from pyomo_spo.problem import Argmin
 from pyomo_spo.problem.table import PartTable
 from pyomo_spo.samples import Samples
 
 
-def _pairs(parts: Sequence[PartTable]) -> int:
-    return sum(len(part) * (len(part) - 1) // 2 for part in parts)
+def _size(parts: Sequence[PartTable], weights: int) -> int:
+    counts = (len(part) for part in parts if len(part) > 1)
+    return sum(count * (count - 1) // 2 * (weights + 1) + count * DISJUNCT_COST for count in counts)
 
 
 def foresee_dominance_size(argmin: Argmin, samples: Samples) -> None:
     """Refuse at once if samples like that of ``argmin`` would be too large, with even one weight per feature."""
-    check_size(len(samples) * _pairs(argmin._table.parts) * samples.features.shape[-1], "dominance")
+    weights = min(len(samples), samples.features.shape[-1])
+    check_size(len(samples) * _size(argmin._table.parts, weights), "dominance")
 
 
 def check_dominance_size(setting: Setting) -> None:
     """Refuse a model that would be too large."""
-    pairs = sum(_pairs(setting.parts(sample)) for sample in range(len(setting.samples)))
-    check_size(pairs * (setting.coordinates.size + 1), "dominance")
+    check_size(sum(_size(argmin._table.parts, setting.coordinates.size) for argmin in setting.argmins), "dominance")
 
 
 def add_dominance(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int, int], Any]:

@@ -17,7 +17,7 @@ import pyomo.environ as pyo
 
 from pyomo_spo.casetree import Diagram
 from pyomo_spo.clock import Clock
-from pyomo_spo.gdp.disjunctions import add_disjunction, check_size, normalise
+from pyomo_spo.gdp.disjunctions import DISJUNCT_COST, add_disjunction, check_size, normalise
 from pyomo_spo.gdp.setting import Setting
 from pyomo_spo.problem import Argmin
 from pyomo_spo.problem.ties import ROUNDING
@@ -33,7 +33,7 @@ def _diagrams(argmin: Argmin) -> list[Diagram]:
 
 
 def _size(argmin: Argmin, weights: int) -> int:
-    return sum(len(d.tests) * 2 * (weights + 1) + len(d.nodes) * _NODE_COST for d in _diagrams(argmin))
+    return sum(len(d.tests) * 2 * (weights + 1 + DISJUNCT_COST) + len(d.nodes) * _NODE_COST for d in _diagrams(argmin))
 
 
 def foresee_tree_size(argmin: Argmin, samples: Samples) -> None:

@@ -24,6 +24,8 @@ _LEAST_MULTIPLIER = 1e-7
 _MOMENTUM, _NOISE = 0.5, 1.5
 # Lower logits weigh nothing, and their exponentials would be slow subnormal numbers.
 _LOWEST_LOGIT = -40.0
+# Estimating a metric takes cubic time and cannot be interrupted: seconds at this size. Beyond, it is the identity.
+_LARGEST_METRIC = 2000
 
 
 def softmin_slopes(logits: Array, regrets: Array) -> float:
@@ -56,7 +58,7 @@ class Smoothed:
         """Choose the metric from a sample of the directions in which decisions differ."""
         random, coordinates, size = np.random.default_rng(0), space.coordinates, space.size
         values, axes = np.linalg.eigh(covariance)
-        draws = 8 * size + 200
+        draws = 8 * size + 200 if size <= _LARGEST_METRIC else 0
         directions = random.normal(size=(draws, len(values))) * np.sqrt(np.maximum(values, 0.0)) @ axes.T
         rows = coordinates.rows(random.integers(len(coordinates.samples), size=draws), directions[:, :-1])
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.finfo(float).tiny
@@ -83,7 +85,7 @@ class Smoothed:
         return value, gradient - (shrink @ common) * position
 
     def _position(self, point: Array) -> Array:
-        position = np.linalg.solve(self.metric, point)
+        position = np.linalg.solve(self.metric, point) if len(point) <= _LARGEST_METRIC else point
         return position / (np.linalg.norm(position) or 1.0)
 
     def towards(self, point: Array, target: Array, radius: float) -> Array:
