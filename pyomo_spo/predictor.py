@@ -46,6 +46,8 @@ class Predictor:
         if self.coef.ndim == 1 and is_cube(features):
             table = read_cube(features, self._costs, self._features)[0]
             return replace(self._read(table.values), index=table.index)
+        if self.coef.ndim == 1 and is_pandas(features, "DataFrame"):
+            return self._read_one_sample(features)
         if self.coef.ndim == 1:
             values, shape = numbers_of(features, "features"), (len(self._costs), count)
             if values.ndim not in (2, 3) or values.shape[-2:] != shape:
@@ -61,6 +63,16 @@ class Predictor:
             values = numbers_of(features, "features", (features.index, features.columns))
             return Table(read_table(values, columns, "features").values, index=features.index)
         return read_table(features.to_numpy() if is_pandas(features, "Series") else features, columns, "features")
+
+    def _read_one_sample(self, frame: Any) -> Table:
+        """Under shared weights, a DataFrame with a row per cost and a column per feature."""
+        costs = replace(self._costs, optional=frozenset())
+        rows = frame.iloc[costs.order(list(frame.index), "features.T (under shared weights, each row is a cost)")]
+        if self._features is None:
+            values = numbers_of(rows, "features", (rows.index, rows.columns))
+        else:
+            values = read_table(rows, self._features, "features", allow_others=True).values
+        return replace(self._read(values), index=[None])
 
     def _apply(self, features: Array) -> Array:
         return features @ self.coef.T + self.intercept

@@ -93,3 +93,14 @@ def test_a_labelled_table_may_leave_out_unused_costs():
     assert (m.price["a"].value, m.price["c"].value) == (2, 1)
     with pytest.raises(spo.SPOError, match="3 columns"):
         problem.optimal_value([[3, 1]])
+
+
+def test_one_sample_with_a_row_per_cost_is_matched_by_label(problem):
+    rows, features, _ = history(problem, True)
+    predictor = spo.fit(problem, *spo.from_long(rows, **OPTIONS), method="two-stage").predictor
+    day = rows[rows.day == "d2"]
+    forecast = predictor.predict(day.set_index(["tail", "head"])[["load", "rain"]])
+    assert list(forecast.index) == problem.costs
+    assert forecast.to_numpy() == pytest.approx(predictor.predict(features[2]))
+    with pytest.raises(spo.SPOError, match="each row is a cost"):
+        predictor.predict(day[["rain", "load"]])
