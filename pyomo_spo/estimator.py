@@ -17,9 +17,9 @@ from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.predictor import Predictor
 from pyomo_spo.problem import Problem
-from pyomo_spo.samples import read_importance, read_samples
+from pyomo_spo.samples import Samples, read_importance, read_samples
 from pyomo_spo.solvers import find_solver
-from pyomo_spo.tables import Array, Table
+from pyomo_spo.tables import Array, Columns, Table
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.candidates import BLEND, IMITATION, LEAST_SQUARES, SPO_PLUS, Candidates
 from pyomo_spo.training.handover import Job
@@ -155,7 +155,7 @@ class SPORegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, *, given: Any = None, sample_weight: Any = None, groups: Any = None) -> SPORegressor:
         """Train on features ``X``, (N, p) or (N, d, p), and observed costs ``y`` (N, d)."""
-        clock, problem = Clock(options.number("time_limit", self.time_limit)), _checked(self.problem)
+        clock, problem = Clock(options.number("time_limit", self.time_limit, closed=True)), _checked(self.problem)
         samples = read_samples(problem._level.costs, X, y, self.intercept)
         samples = replace(samples, importance=read_importance(samples, sample_weight))
         seed = options.whole("seed", self.seed, "of at least 0", lambda value: value >= 0)
@@ -204,8 +204,15 @@ class _RegretScorer:
         if not hasattr(predicted, "columns") and hasattr(y, "columns") and not _orders_costs(estimator):
             # Any other regressor predicts its columns in the order of the table that it was trained on.
             predicted = type(y)(np.reshape(predicted, y.shape), index=y.index, columns=y.columns)
-        regrets = np.atleast_1d(self.problem.regret(predicted, y, given=given))
-        return -float(np.average(regrets, weights=sample_weight)) + 0.0
+        regrets = self.problem.regret(predicted, y, given=given)
+        rows = Table(np.atleast_1d(regrets), index=getattr(regrets, "index", None))
+        return -float(np.average(rows.values, weights=_weights_of(rows, sample_weight))) + 0.0
+
+
+def _weights_of(rows: Table, sample_weight: Any) -> Array | None:
+    """``sample_weight``, checked against ``rows`` as it is in training."""
+    blank = Samples(rows.values, rows.values, Columns.of(()), None, 0, rows.index)
+    return read_importance(blank, sample_weight)
 
 
 def _orders_costs(estimator: Any) -> bool:

@@ -138,3 +138,23 @@ def test_misuse_is_named(problem, data):
         spo.SPORegressor(problem, cv=31).fit(*data)
     with pytest.raises(spo.SPOError, match=r"spo\.Problem"):
         spo.regret_scorer(choice())
+
+
+def test_the_weights_of_a_score_are_checked_against_its_rows(problem):
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(rng.normal(size=(6, 2)))
+    observed = pd.DataFrame(rng.normal(size=(6, 3)), columns=problem.costs)
+    fitted, weights = spo.SPORegressor(problem, cv=2).fit(features, observed), pd.Series(np.arange(6.0))
+    regrets = problem.regret(fitted.predict(features), observed)
+    assert fitted.score(features, observed, weights) == pytest.approx(-np.average(regrets, weights=weights))
+    for faulty, words in ((weights[::-1], "disagree"), (weights - 1, "negative"), (0 * weights, "not all 0")):
+        with pytest.raises(spo.SPOError, match=words):
+            fitted.score(features, observed, faulty)
+
+
+@pytest.mark.parametrize("time_limit", [0, np.inf])
+def test_the_time_limit_may_be_zero_or_infinite_as_in_fit(problem, time_limit):
+    rng = np.random.default_rng(0)
+    features, observed = rng.normal(size=(6, 2)), rng.normal(size=(6, 3))
+    fitted = spo.SPORegressor(problem, cv=2, time_limit=time_limit).fit(features, observed)
+    assert bool(fitted.cv_regret_) == bool(time_limit)
