@@ -74,6 +74,17 @@ def _only_reports(variable: Any, definition: Any, costs: ComponentSet) -> bool:
     return form.is_fixed() and pyo.value(form.constant, exception=False) == 0
 
 
+def _is_left_over(variable: Any, definition: Any, costs: ComponentSet) -> bool:
+    """Whether the variable is an amount less the costs, so that its sign bound is a budget on them."""
+    if variable.bounds == (None, None):
+        return False
+    sign = 1 if variable.has_lb() else -1
+    free, paid = (replace_expressions(definition, {id(cost): price for cost in costs}) for price in (0, 1))
+    amount = pyo.value(_linear_form(free).constant, exception=False)
+    rates = [pyo.value(rate, exception=False) for rate in _linear_form(paid - free).linear_coefs]
+    return (amount is None or sign * amount > 0) and any(rate is not None and sign * rate < 0 for rate in rates)
+
+
 def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> Substituted:
     """Substitute the totals through which ``objective`` depends on ``costs``, Param entries or Vars."""
     direct = {id(leaf.parent_component()) for leaf in _leaves(objective.expr) if leaf in costs}
@@ -114,7 +125,9 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
                     remove(variable, row)
                     changed = True
             elif leads_to_costs(row, ComponentSet()) and (
-                on_params or len(present) == 1 or _keeps_its_sign(variable, definition)
+                len(present) == 1
+                or (on_params and not _is_left_over(variable, definition, params))
+                or (not on_params and _keeps_its_sign(variable, definition))
             ):
                 expression = replace_expressions(expression, {id(variable): definition})
                 remove(variable, row)

@@ -62,7 +62,7 @@ def test_a_total_that_only_reports_is_ignored():
     assert spo.Problem(m, cost=m.price).optimal_value(COSTS) == pytest.approx([-1, -4.5, 1])
 
 
-@pytest.mark.parametrize("budget", ["row", "bound", "slack"])
+@pytest.mark.parametrize("budget", ["row", "bound", "slack", "valued slack"])
 def test_a_budget_on_the_costs_is_refused(budget):
     m = buying()
     if budget == "row":
@@ -72,5 +72,7 @@ def test_a_budget_on_the_costs_is_refused(budget):
     else:
         m.left = pyo.Var(within=pyo.NonNegativeReals)
         m.budget = pyo.Constraint(expr=m.left == 4 - pyo.sum_product(m.price, m.x))
+    if budget == "valued slack":
+        m.spend.set_value(m.total - 0.1 * m.left)
     with pytest.raises(spo.SPOError, match=r"price\[0\] appears in the constraint"):
         spo.Problem(m, cost=m.price)
