@@ -102,7 +102,7 @@ def fit(
     n_jobs : int
         Processes, as in joblib. The others search while the first proves.
     start : Predictor, optional
-        Resume from it. The result is never worse.
+        Resume from it. The result is never worse, if the start meets the other options.
     relaxation : str, optional
         "bigm", "hull", "mbigm" or "indicator": hand over to ``solver`` in this form, after 25% of the time.
     given : mapping, optional

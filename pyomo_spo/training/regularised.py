@@ -144,7 +144,13 @@ def train_sparse(job: Job, clock: Clock, start: Array | None, most: int) -> Trai
         else f"There were too many sets of features; the best {len(subsets)} were tried."
     )
     summary = replace(winner.trained, bound=bound, restricted_bound=restricted, interrupted=interrupted, note=note)
-    return _recomputed(job, summary, winner.weights())
+    weights = winner.weights()
+    if start is not None:
+        # Its own set of features may not have had a turn.
+        resumed = clip(start, job.settings.limits)
+        if np.atleast_2d(job.samples.split(resumed)[0]).any(axis=0).sum() <= most:
+            weights = min(weights, resumed, key=job.regret)
+    return _recomputed(job, summary, weights)
 
 
 def _proved(trained: Trained) -> float:

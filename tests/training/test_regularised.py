@@ -100,3 +100,11 @@ def test_a_required_separation_gives_up_a_narrow_call():
 def test_bad_options_are_named(problem, options, words):
     with pytest.raises(spo.SPOError, match=words):
         spo.fit(problem, *data(0, (4, 2)), **options)
+
+
+def test_a_sparse_start_is_never_lost(problem):
+    features, observed = data(0, (8, 3))
+    best = spo.fit(problem, features, observed, max_features=1)
+    resumed = spo.fit(problem, features, observed, max_features=1, start=best.predictor, time_limit=0)
+    assert resumed.regret == pytest.approx(best.regret)
+    assert spo.fit(problem, features, observed, max_features=1, time_limit=0).regret > best.regret
