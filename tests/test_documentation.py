@@ -72,3 +72,11 @@ def test_energy_scheduling_on_real_prices(run_example, data_dir):
 def test_energy_scheduling_reports_a_missing_file(run_example, tmp_path):
     with pytest.raises(SystemExit, match=r"absent\.csv"):
         run_example("energy_scheduling.py", tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize("name", ["knapsack.py", "battery.py"])
+def test_the_large_examples_on_generated_data(run_example, name):
+    output = run_example(name, "--seconds", 2)
+    plain, exact = map(float, re.findall(r"regret ([\d.]+)% in training", output))
+    assert "generated" in output
+    assert exact <= plain

@@ -37,6 +37,19 @@ _CONSTANT_ROW_TOLERANCE = 1e-6
 _OPEN = (-math.inf, math.inf)
 
 
+def _address(data: Any) -> Address:
+    return Address.of(data.parent_component(), data.index())
+
+
+@dataclass(frozen=True)
+class Total:
+    """A variable that only names a sum of costs."""
+
+    variable: Address
+    row: Address
+    lost_sign: bool
+
+
 @dataclass(frozen=True)
 class LowerLevel:
     """A program, and how it relates to the user's model."""
@@ -57,8 +70,8 @@ class LowerLevel:
     given: tuple[GivenParam, ...]
     template: Template | None
     """Where there are given Params, what makes each sample's program from their values."""
-    totals: Mapping[str, bool]
-    """The totals that were substituted out, and whether each lost a sign bound."""
+    totals: tuple[Total, ...]
+    """The totals that were substituted out, each before those that it is made of."""
 
 
 def _evaluated(evaluate: Callable[[Any], Any], expression: Any, where: str) -> Any:
@@ -363,11 +376,11 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
         columns,
         tuple(entry.address for entry in costs),
         tuple(entry.component.ctype is pyo.Var for entry in costs),
-        tuple(Address.of(variable.parent_component(), variable.index()) for variable in variables),
-        Address.of(objective.parent_component(), objective.index()),
+        tuple(map(_address, variables)),
+        _address(objective),
         tuple(param.name for param in reader.frozen),
         {variable.name: cap for variable, cap in caps.items()},
         tuple(map(GivenParam.of, params)),
         Template.of(program) if params else None,
-        {total.name: total.bounds != (None, None) for total in plain.totals},
+        tuple(Total(_address(v), _address(row), v.bounds != (None, None)) for v, row in plain.totals),
     )

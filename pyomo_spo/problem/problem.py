@@ -105,7 +105,7 @@ class Problem:
         self._matrices: Matrices = Matrices.of(self._level.program)
         self._chosen: Route | None = None
         self._argmin: Argmin | None = None if argmin is None else self._adopt(argmin)
-        if signed := [name for name, lost in self._level.totals.items() if lost]:
+        if signed := [total.variable.name for total in self._level.totals if total.lost_sign]:
             warnings.warn(
                 f"The sign bound on the total {listing(signed)} is dropped, since a predicted cost can have either "
                 "sign. Your own solve still has it: declare the total within=Reals before deploying.",
@@ -271,7 +271,7 @@ class Problem:
             "  constraints": str(len(program.rows)),
             "  costs": f"{len(program.costs)} ({listing(program.costs)})",
             "  unused costs": listing(idle),
-            "  totals substituted": listing(level.totals),
+            "  totals substituted": listing(total.variable.name for total in level.totals),
             "  known terms": listing(known) or "none",
             "  given Params": listing((param.name for param in level.given), 20),
             "  frozen Params": listing(level.frozen, 20) or "none",

@@ -21,7 +21,8 @@ class Substituted:
 
     expression: Any
     rows: list[Any]
-    totals: list[Any]
+    totals: list[tuple[Any, Any]]
+    """Each with the row that defines it, and before any total that this row uses."""
 
 
 def _free_variables(expression: Any) -> ComponentSet:
@@ -102,7 +103,7 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
 
     def remove(variable: Any, row: Any) -> None:
         gone.add(row)
-        totals.append(variable)
+        totals.append((variable, row))
         for other in _free_variables(row.expr):
             uses[other].discard(row)
 

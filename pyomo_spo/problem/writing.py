@@ -6,6 +6,7 @@ from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
+from pyomo.core.expr.calculus.derivatives import differentiate
 from pyomo.core.expr.visitor import replace_expressions
 
 from pyomo_spo.errors import InputError
@@ -70,7 +71,7 @@ def _without(expression: Any, terms: list[tuple[float, Any]]) -> Any:
 
 
 def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
-    """Set the variables' values."""
+    """Set the variables' values, and those of the totals that were substituted out."""
     pending = []
     for address, value in zip(level.variable_addresses, decision.tolist(), strict=True):
         variable = address.component_in(model, pyo.Var)[address.index]
@@ -85,5 +86,20 @@ def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
             )
         if not variable.fixed:
             pending.append((variable, value))
+    totals = [
+        (total.variable.entry_in(model, pyo.Var), total.row.entry_in(model, pyo.Constraint)) for total in level.totals
+    ]
     for variable, value in pending:
         variable.set_value(value, skip_validation=True)
+    for total, row in reversed(totals):
+        if total.data is not None and row.data is not None and not total.data.fixed:
+            _settle(total.data, row.data)
+
+
+def _settle(total: Any, row: Any) -> None:
+    """Give ``total`` the value that its linear ``row`` defines, or none while a cost has none."""
+    lower, body, _ = row.to_bounded_expression()
+    total.set_value(0.0, skip_validation=True)
+    rest = pyo.value(body - lower, exception=False)
+    slope = None if rest is None else differentiate(body - lower, wrt=total)
+    total.set_value(-rest / slope if slope else None, skip_validation=True)

@@ -76,3 +76,13 @@ def test_a_budget_on_the_costs_is_refused(budget):
         m.spend.set_value(m.total - 0.1 * m.left)
     with pytest.raises(spo.SPOError, match=r"price\[0\] appears in the constraint"):
         spo.Problem(m, cost=m.price)
+
+
+def test_a_written_decision_brings_its_totals():
+    m = buying()
+    problem = spo.Problem(m, cost=m.price)
+    problem.set_decision(m, problem.decide(COSTS[1]))
+    assert m.total.value is None
+    problem.set_costs(m, COSTS[1])
+    problem.set_decision(m, problem.decide(COSTS[1]))
+    assert (m.goods.value, pyo.value(m.spend)) == pytest.approx((-5, -4.5))
