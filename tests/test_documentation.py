@@ -77,6 +77,6 @@ def test_energy_scheduling_reports_a_missing_file(run_example, tmp_path):
 @pytest.mark.parametrize("name", ["knapsack.py", "battery.py"])
 def test_the_large_examples_on_generated_data(run_example, name):
     output = run_example(name, "--seconds", 2)
-    plain, exact = map(float, re.findall(r"regret ([\d.]+)% in training", output))
+    plain, exact = map(float, re.findall(r"([\d.]+)%[a-z ]* in training", output))
     assert "generated" in output
     assert exact <= plain
