@@ -7,7 +7,7 @@ example: .venv-example/ready
 	.venv-example/bin/python examples/quickstart.py
 
 test: .venv/ready
-	.venv/bin/python -m pytest -n auto
+	.venv/bin/python -m pytest -n auto --dist loadfile
 
 lint: .venv/ready
 	.venv/bin/ruff check .

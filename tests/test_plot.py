@@ -18,6 +18,7 @@ FEATURES, OBSERVED = RNG.normal(size=(8, 1)), RNG.normal(size=(8, 2))
 @pytest.fixture(autouse=True)
 def figures():
     plt.switch_backend("agg")
+    plt.close("all")  # The snippets of the docs, run by another test, leave theirs open.
     yield
     plt.close("all")
 
