@@ -1,0 +1,60 @@
+"""What users stored with a release loads, predicts and decides as it did."""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+FOLDER = Path(__file__).parent / "fixtures" / "pickles_v1"
+ANSWERS = json.loads((FOLDER / "answers.json").read_text())
+
+
+def stored(name):
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+def features_of(name):
+    features, columns = np.array(ANSWERS[name]["features"]), ANSWERS[name]["columns"]
+    # In another order, which only the stored labels can put right.
+    return pd.DataFrame(features, columns=columns)[columns[::-1]] if columns else features
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_predictor_predicts_as_it_did(name):
+    predicted = stored(f"{name}_predictor").predict(features_of(name))
+    assert np.asarray(predicted) == pytest.approx(np.array(ANSWERS[name]["predicted"]), rel=1e-12)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_an_estimator_decides_and_scores_as_it_did_and_fits_again(name):
+    answers, features = ANSWERS[name], features_of(name)
+    estimator, given = pickle.loads(pickle.dumps(stored(f"{name}_estimator"))), answers["given"]
+    assert np.asarray(estimator.decide(features, given=given)) == pytest.approx(np.array(answers["decided"]))
+    assert estimator.score(features, answers["observed"], given=given) == pytest.approx(answers["score"])
+    assert "variables" in repr(estimator.problem)
+    refitted = estimator.set_params(time_limit=1).fit(features, answers["observed"], given=given)
+    assert np.shape(refitted.predict(features)) == np.shape(answers["predicted"])
+
+
+def test_the_argmin_inside_an_estimator_is_whole():
+    argmin = stored("explained_estimator").problem.argmin()
+    assert len(list(argmin.cases)) == 6 and argmin.to_dot().startswith("digraph")
+    assert argmin(ANSWERS["explained"]["predicted"]) == pytest.approx(np.array(ANSWERS["explained"]["decided"]))
+
+
+def test_a_grid_search_with_its_scorer_and_a_result():
+    answers = ANSWERS["table"]
+    assert stored("table_search").score(features_of("table"), answers["observed"]) == pytest.approx(answers["score"])
+    assert "optimal" in repr(stored("table_result"))
+
+
+def test_a_pickle_loads_before_the_package_is_imported():
+    code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).costs)"
+    command = [sys.executable, "-c", code, FOLDER / "table_predictor.pickle"]
+    output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=FOLDER.parents[2]).stdout
+    assert output.strip() == "['tea', 'coffee', 'cocoa']"
