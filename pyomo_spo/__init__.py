@@ -3,19 +3,20 @@
 Importing this package registers the Pyomo transformation ``spo.exact``.
 """
 
-import pyomo_spo.gdp.transformation  # noqa: F401
+import pyomo_spo.gdp.transformation
+import pyomo_spo.old_names  # noqa: F401
 from pyomo_spo import bounds, library, plot
 from pyomo_spo.bounds.generalization import generalization_bound
-from pyomo_spo.compare import compare
+from pyomo_spo.data.long_tables import from_long
 from pyomo_spo.errors import SPOError
 from pyomo_spo.estimator import SPORegressor, regret_scorer
+from pyomo_spo.evaluation.compare import compare
+from pyomo_spo.fit import fit
+from pyomo_spo.gdp.solve import solve
 from pyomo_spo.loading import load
-from pyomo_spo.long_tables import from_long
-from pyomo_spo.predictor import Predictor
 from pyomo_spo.problem import Problem
-from pyomo_spo.result import Result, SolveResult
-from pyomo_spo.training.fit import fit
-from pyomo_spo.training.solve import solve
+from pyomo_spo.training.result import Result, SolveResult
+from pyomo_spo.weights.predictor import Predictor
 
 __all__ = [
     "Predictor",

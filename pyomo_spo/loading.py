@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from pyomo_spo import files
-from pyomo_spo.predictor import read_predictor
+from pyomo_spo.data import files
 from pyomo_spo.problem.argmin import read_argmin
+from pyomo_spo.weights.predictor import read_predictor
 
 
 def load(path: files.PathLike) -> Any:

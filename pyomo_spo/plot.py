@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyomo_spo import options
-from pyomo_spo.baselines.least_squares import least_squares
-from pyomo_spo.compare import Comparison
+from pyomo_spo.data.samples import Samples, read_samples
+from pyomo_spo.data.tables import Array, Table, numbers_of
 from pyomo_spo.errors import InputError, SPOError
+from pyomo_spo.evaluation.compare import Comparison
 from pyomo_spo.problem import Problem
-from pyomo_spo.problem.bound import Bound
-from pyomo_spo.result import Result
-from pyomo_spo.samples import Samples, read_samples
-from pyomo_spo.tables import Array, Table, numbers_of
-from pyomo_spo.training.limits import read_start
+from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.training.result import Result
+from pyomo_spo.weights.least_squares import least_squares
+from pyomo_spo.weights.reading import read_start
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,7 +92,7 @@ def _weight_name(samples: Samples, position: int) -> str:
     return name if samples.shared else f"{name} in {samples.costs.names[cost]}"
 
 
-def _losses(samples: Samples, bound: Bound, points: Array) -> Array:
+def _losses(samples: Samples, bound: Decider, points: Array) -> Array:
     """(M, 2): the mean SPO and SPO+ loss at each of M vectors of weights."""
     optimal = bound.best(samples.observed)
     losses = []

@@ -9,10 +9,8 @@ import pyomo_spo
 
 PACKAGE = Path(pyomo_spo.__file__).parent
 ORDER = [
-    *("errors", "clock", "threads", "options", "tables", "long_tables", "files", "linear"),
-    *("casetree", "solvers", "problem"),
-    *("predictor", "samples", "result", "loading", "whitening", "coordinates"),
-    *("baselines", "gdp", "training", "bounds", "compare", "estimator", "plot", "library"),
+    *("errors", "clock", "threads", "options", "old_names", "data", "solvers", "casetree", "problem", "weights"),
+    *("loading", "training", "gdp", "regularised", "fit", "estimator", "evaluation", "bounds", "plot", "library"),
 ]
 
 
@@ -26,7 +24,7 @@ def imported(file):
 
 
 def files_of(part):
-    return [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")]
+    return [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
 
 
 def test_every_part_has_a_place():

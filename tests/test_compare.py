@@ -41,7 +41,7 @@ def fits(monkeypatch):
         calls.append(options)
         return spo.fit(*arguments, **options)
 
-    monkeypatch.setattr(importlib.import_module("pyomo_spo.compare"), "fit", recording)
+    monkeypatch.setattr(importlib.import_module("pyomo_spo.evaluation.compare"), "fit", recording)
     return calls
 
 
@@ -63,7 +63,7 @@ def test_without_time_exact_is_still_above_no_baseline(problem, data):
 
 
 def test_a_baseline_that_the_model_is_too_large_for_is_skipped(problem, data, monkeypatch):
-    monkeypatch.setattr("pyomo_spo.baselines.relaxation._LARGEST", 1)
+    monkeypatch.setattr("pyomo_spo.training.baselines.relaxation._LARGEST", 1)
     table = spo.compare(problem, *data[:2], methods=["qptl", "two-stage"])
     assert list(table) == ["two-stage"]
     assert "qptl was skipped. The model has" in str(table)

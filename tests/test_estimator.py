@@ -15,10 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pyomo_spo as spo
-from pyomo_spo import estimator
-from pyomo_spo.samples import read_samples
-from pyomo_spo.training import candidates
-from pyomo_spo.training.imitation import invented_samples
+from pyomo_spo.data.samples import read_samples
+from pyomo_spo.estimator import candidates
+from pyomo_spo.estimator import regressor as estimator
+from pyomo_spo.estimator.power_law import invented_samples
 
 
 @pytest.fixture(autouse=True)

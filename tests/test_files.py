@@ -82,7 +82,7 @@ def test_a_damaged_file_is_refused(tmp_path, kind, damage, message):
 @pytest.mark.parametrize("costs", [{"labels": ["a"], "names": ["a"]}, {"labels": [{}] * 3, "names": []}, None])
 def test_content_that_contradicts_itself_is_refused(tmp_path, kind, costs):
     content = json.loads((FIXTURES / f"{kind}_v1.json").read_text())["content"]
-    spo.files.write(tmp_path / "odd.json", kind, {**content, "costs": costs})
+    spo.data.files.write(tmp_path / "odd.json", kind, {**content, "costs": costs})
     with pytest.raises(spo.SPOError, match="damaged"):
         spo.load(tmp_path / "odd.json")
 

@@ -17,7 +17,7 @@ from pyepo.func import SPOPlus
 from pyepo.model.grb import shortestPathModel
 
 import pyomo_spo as spo
-from pyomo_spo.baselines import spo_plus_loss
+from pyomo_spo.training.baselines import spo_plus_loss
 
 EPOCHS, BATCH, RATES = 100, 32, (0.01, 0.1)
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from pyomo_spo.bounds.losses import Lower
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.data.samples import Samples, read_samples
+from pyomo_spo.data.tables import Array, Columns, Table, align, numbers_of, read_table
 from pyomo_spo.errors import InputError, SPOError
-from pyomo_spo.predictor import Predictor
 from pyomo_spo.problem import Problem
-from pyomo_spo.problem.given import refuse_given
-from pyomo_spo.samples import Samples, read_samples
-from pyomo_spo.tables import Array, Columns, Table, align, numbers_of, read_table
+from pyomo_spo.problem.reading.given import refuse_given
+from pyomo_spo.weights.predictor import Predictor
 
 
 @dataclass(frozen=True)

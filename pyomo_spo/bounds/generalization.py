@@ -17,13 +17,13 @@ from pyomo_spo.bounds.natarajan import natarajan_report
 from pyomo_spo.bounds.rademacher import rademacher_report
 from pyomo_spo.bounds.report import BoundReport
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
 from pyomo_spo.options import number, one_of
-from pyomo_spo.predictor import Predictor
 from pyomo_spo.problem import Problem
-from pyomo_spo.result import Result
-from pyomo_spo.tables import Array
 from pyomo_spo.threads import one_thread
+from pyomo_spo.training.result import Result
+from pyomo_spo.weights.predictor import Predictor
 
 _UNIFORM: dict[str, Callable[..., BoundReport]] = {
     "natarajan": natarajan_report,

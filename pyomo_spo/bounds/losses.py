@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
-from pyomo_spo.problem.bound import Bound
-from pyomo_spo.problem.table import DecisionTable
-from pyomo_spo.problem.vertices import SolverFailure, VertexSolver
-from pyomo_spo.tables import Array
+from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.problem.deciders.oracle.vertex_solver import SolverFailure, VertexSolver
+from pyomo_spo.problem.deciders.table import DecisionTable
 
-Lower = Bound | ConvexSet
+Lower = Decider | ConvexSet
 
 
-def _shortfall(lower: Bound, decisions: Array, observed: Array) -> Array:
+def _shortfall(lower: Decider, decisions: Array, observed: Array) -> Array:
     change = lower.images(decisions) - lower.images(lower.best(observed))
     return np.maximum((change[:, :-1] * observed).sum(axis=1) + change[:, -1], 0.0)
 

@@ -15,9 +15,9 @@ from pyomo_spo.bounds.evidence import Evidence, Linear
 from pyomo_spo.bounds.polytope import listed
 from pyomo_spo.bounds.report import BoundReport, root_terms
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.data.tables import Array, numbers_of
 from pyomo_spo.errors import InputError
 from pyomo_spo.options import flag, number
-from pyomo_spo.tables import Array, numbers_of
 
 # The grid of γ has this many steps to a doubling. A finer one gains less than its union bound costs.
 _STEPS = 4

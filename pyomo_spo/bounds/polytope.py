@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
+from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.linear import LinearModel
-from pyomo_spo.problem.bound import Bound
-from pyomo_spo.problem.diagram import DiagramRoute
+from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.problem.deciders.oracle.route import OracleRoute
+from pyomo_spo.problem.deciders.paths.route import DiagramRoute
+from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.oracle import OracleRoute
-from pyomo_spo.problem.table import DecisionTable
-from pyomo_spo.tables import Array
+from pyomo_spo.solvers.linear import LinearModel
 
 
 def _extents(matrices: Matrices, forms: Array) -> Array:
@@ -46,7 +46,7 @@ def _model_count(matrices: Matrices) -> int:
     return settings * math.comb(inequalities, min(int((~whole).sum()), inequalities // 2))
 
 
-def vertex_count(lower: Bound) -> tuple[int, str]:
+def vertex_count(lower: Decider) -> tuple[int, str]:
     """At least the number of vertices, and in words how it was found."""
     route = lower.route
     if isinstance(route, DecisionTable):
@@ -56,19 +56,19 @@ def vertex_count(lower: Bound) -> tuple[int, str]:
     return _model_count(lower.matrices(0)), "vertices is an upper limit, from the model's bounds and rows"
 
 
-def breaks_ties_in_order(lower: Bound) -> bool:
+def breaks_ties_in_order(lower: Decider) -> bool:
     """Whether the set of tied decisions alone settles which is taken. A MILP solver's choice is its own."""
     return not (isinstance(lower.route, OracleRoute) and lower.matrices(0).integer.any())
 
 
-def usage_radius(lower: Bound) -> float:
+def usage_radius(lower: Decider) -> float:
     """At least the norm of what the costs multiply, for every decision."""
     matrices = lower.matrices(0)
     extents = _extents(matrices, matrices.usage.toarray()) + matrices.usage_constant[:, None]
     return float(np.linalg.norm(abs(extents).max(axis=1)))
 
 
-def listed(lower: Bound, kind: str) -> DecisionTable:
+def listed(lower: Decider, kind: str) -> DecisionTable:
     """The table of decisions, whichever route the problem takes."""
     try:
         return lower.argmin(0)._table

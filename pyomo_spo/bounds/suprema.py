@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from pyomo_spo.clock import Clock, OutOfTime
-from pyomo_spo.coordinates import Span
-from pyomo_spo.problem.table import DecisionTable
-from pyomo_spo.samples import Samples
-from pyomo_spo.tables import Array
-from pyomo_spo.training.instance import Instance, exact_images
+from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.training.decisions.instance import Instance, exact_images
 from pyomo_spo.training.listed import ListedTraining
-from pyomo_spo.training.space import Space
+from pyomo_spo.weights.coordinates import Span
+from pyomo_spo.weights.space import Space
 
 # A draw stops this near its optimum. What is left of the gap only loosens the bound, by less than the other terms.
 _GAP = 1e-3

@@ -7,15 +7,15 @@ from dataclasses import replace
 from fractions import Fraction
 
 from pyomo_spo.casetree.budget import MAX_CASES, Budget
-from pyomo_spo.casetree.envelope import Objective, coordinates
 from pyomo_spo.casetree.part import make_parts
 from pyomo_spo.casetree.presolve import drop_implied_rows, narrowed, simplify, split
 from pyomo_spo.casetree.program import Program, Variable
 from pyomo_spo.casetree.rounding import infeasible, listed, shift_rows, violates
-from pyomo_spo.casetree.routes import find_vertices
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
 from pyomo_spo.casetree.solution import Solution
 from pyomo_spo.casetree.vectors import Decision
+from pyomo_spo.casetree.vertices.enumeration import find_vertices
+from pyomo_spo.casetree.vertices.envelope import Objective, coordinates
 from pyomo_spo.errors import InputError
 
 Piece = tuple[list[int], list[Decision]]

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pyomo_spo.casetree.diagram import Diagram, build_diagram
-from pyomo_spo.casetree.envelope import Objective, excess
-from pyomo_spo.casetree.neighbours import Neighbours
+from pyomo_spo.casetree.output.diagram import Diagram, build_diagram
 from pyomo_spo.casetree.presolve import restrict
 from pyomo_spo.casetree.program import Program
 from pyomo_spo.casetree.vectors import Decision, Vector
+from pyomo_spo.casetree.vertices.envelope import Objective, excess
+from pyomo_spo.casetree.vertices.neighbours import Neighbours
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from fractions import Fraction
 
-from pyomo_spo.casetree.branching import branch_and_bound
 from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.casetree.program import Program, Row, Variable
 from pyomo_spo.casetree.simplex import Infeasible, feasible_tableau
 from pyomo_spo.casetree.vectors import Decision, integral, sparse
+from pyomo_spo.casetree.vertices.branching import branch_and_bound
 from pyomo_spo.errors import InputError
 
 ROUNDING_SHIFT = Fraction(1, 10**9)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pyomo_spo.casetree import render, storage
-from pyomo_spo.casetree.cases import Cases
+from pyomo_spo.casetree.output import render, storage
+from pyomo_spo.casetree.output.cases import Cases
 from pyomo_spo.casetree.part import Part
 from pyomo_spo.casetree.program import Program
 

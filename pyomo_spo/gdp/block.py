@@ -10,12 +10,12 @@ from pyomo.core.base.block import BlockData, declare_custom_block
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.errors import SolutionError
-from pyomo_spo.gdp.disjunctions import check_size, declare_disjunctions
-from pyomo_spo.gdp.dominance import add_dominance, check_dominance_size, foresee_dominance_size
+from pyomo_spo.gdp.formulations.disjunctions import check_size, declare_disjunctions
+from pyomo_spo.gdp.formulations.dominance import add_dominance, check_dominance_size, foresee_dominance_size
+from pyomo_spo.gdp.formulations.tree import add_tree, check_tree_size, foresee_tree_size
 from pyomo_spo.gdp.setting import Setting
-from pyomo_spo.gdp.tree import add_tree, check_tree_size, foresee_tree_size
 from pyomo_spo.gdp.weights import add_weights, is_detached, solved_weights, weight_vars
-from pyomo_spo.predictor import Predictor
+from pyomo_spo.weights.predictor import Predictor
 
 FORMULATIONS = {"dominance": (check_dominance_size, add_dominance), "tree": (check_tree_size, add_tree)}
 FORESIGHT = {"dominance": foresee_dominance_size, "tree": foresee_tree_size}

@@ -12,8 +12,8 @@ from pyomo.core.expr.visitor import identify_variables
 from pyomo.gdp import Disjunct, Disjunction
 from pyomo.repn import generate_standard_repn
 
+from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.weights import weight_vars
-from pyomo_spo.tables import Array
 
 
 def _rows(disjunction: Any) -> Iterator[Any]:

@@ -8,9 +8,9 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.gdp import Disjunction
 
-from pyomo_spo.gdp.tree import follow_flow
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.formulations.tree import follow_flow
 from pyomo_spo.gdp.weights import Link, refit_box, weight_vars
-from pyomo_spo.tables import Array
 
 # A strict row holds at a given point from here on: above rounding, and far below any margin.
 BARELY = 1e-12

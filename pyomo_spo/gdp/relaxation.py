@@ -11,9 +11,9 @@ from pyomo.gdp import Disjunction, GDP_Error
 
 from pyomo_spo import options
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.disjunctions import Option
-from pyomo_spo.linear import LinearModel
+from pyomo_spo.gdp.formulations.disjunctions import Option
 from pyomo_spo.solvers import Indicator, Solver
+from pyomo_spo.solvers.linear import LinearModel
 
 RELAXATIONS = {"bigm": 8, "hull": 60, "mbigm": 40, "indicator": 8}
 """How many times as long as building a block it takes to relax it and hand it to a solver a few times."""

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.baselines.least_squares import least_squares
-from pyomo_spo.coordinates import Coordinates, Span, coordinates_for
+from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array, Table
 from pyomo_spo.problem import Argmin, Problem
-from pyomo_spo.problem.bound import Bound
-from pyomo_spo.problem.table import DecisionTable, PartTable
+from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
 from pyomo_spo.problem.ties import TIE
-from pyomo_spo.samples import Samples
-from pyomo_spo.tables import Array, Table
+from pyomo_spo.weights.coordinates import Coordinates, Span, coordinates_for
+from pyomo_spo.weights.least_squares import least_squares
 
 MARGIN = 1e-4
 """How far a row, scaled to at most 1 on the box, must hold. Well above solvers' integrality tolerance."""
@@ -39,7 +39,7 @@ class Setting:
     problem: Problem
     samples: Samples
     given: Table | None
-    """The values of the given Params. A Bound does not pickle, so it is made again from these."""
+    """The values of the given Params. A Decider does not pickle, so it is made again from these."""
     argmins: list[Argmin]
     """Per sample. Samples with equal given values share one."""
     coordinates: Coordinates
@@ -53,7 +53,7 @@ class Setting:
     margin: float
 
     @classmethod
-    def of(cls, problem: Problem, samples: Samples, margin: float = MARGIN, bound: Bound | None = None) -> Setting:
+    def of(cls, problem: Problem, samples: Samples, margin: float = MARGIN, bound: Decider | None = None) -> Setting:
         """Derive the argmins if need be, and scale the data. ``bound`` is needed where the problem has given Params."""
         bound = problem._bind(None, samples) if bound is None else bound
         argmins = [bound.argmin(sample) for sample in range(len(samples))]

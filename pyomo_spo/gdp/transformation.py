@@ -15,16 +15,16 @@ from pyomo.gdp import Disjunct
 from pyomo_spo import options
 from pyomo_spo.casetree import Program, fingerprint
 from pyomo_spo.clock import Clock
+from pyomo_spo.data.samples import read_samples
+from pyomo_spo.data.tables import listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import FORESIGHT, FORMULATIONS, build_block
 from pyomo_spo.gdp.setting import MARGIN, Setting
 from pyomo_spo.gdp.weights import refit_box, weight_vars
 from pyomo_spo.problem import Problem
-from pyomo_spo.problem.components import root_of
-from pyomo_spo.problem.extraction import LowerLevel, extract, find_component
-from pyomo_spo.problem.structure import check_block
-from pyomo_spo.samples import read_samples
-from pyomo_spo.tables import listing
+from pyomo_spo.problem.reading.components import root_of
+from pyomo_spo.problem.reading.extraction import LowerLevel, extract, find_component
+from pyomo_spo.problem.reading.structure import check_block
 
 _OPTIONS = {
     "cost": (None, "The mutable Params to predict, or the Vars whose objective coefficients are predicted."),

@@ -18,10 +18,10 @@ from pyomo.core.expr.visitor import identify_variables
 from pyomo.gdp import Disjunct
 from scipy import linalg
 
+from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.setting import Setting
-from pyomo_spo.problem.components import root_of
+from pyomo_spo.problem.reading.components import root_of
 from pyomo_spo.problem.ties import ROUNDING
-from pyomo_spo.tables import Array
 
 # How far the box reaches beyond the user's bounds and fixed values, to leave the other weights room.
 _HEADROOM = 4.0

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 import pyomo.environ as pyo
 
+from pyomo_spo.data.tables import listing, numbers_of
 from pyomo_spo.errors import InputError
 from pyomo_spo.library.arguments import as_list, check_amount, check_count, check_path
 from pyomo_spo.library.dataset import Dataset, check_sampling, split
-from pyomo_spo.tables import listing, numbers_of
 
 _ARRAYS = ("weights", "X_1gtrain", "y_train", "X_1gtest", "y_test")
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pyomo_spo import files
 from pyomo_spo.casetree import Case, Solution
-from pyomo_spo.problem.table import DecisionTable
-from pyomo_spo.tables import Columns, read_table
+from pyomo_spo.data import files
+from pyomo_spo.data.tables import Columns, read_table
+from pyomo_spo.problem.deciders.table import DecisionTable
 
 
 @dataclass(frozen=True, repr=False, eq=False)

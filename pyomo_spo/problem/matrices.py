@@ -11,7 +11,7 @@ from scipy import sparse
 
 from pyomo_spo.casetree import Program
 from pyomo_spo.casetree.program import Terms
-from pyomo_spo.tables import Array
+from pyomo_spo.data.tables import Array
 
 
 def _matrix(rows: Sequence[Terms], width: int) -> sparse.csr_array:

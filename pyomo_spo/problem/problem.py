@@ -6,27 +6,27 @@ import math
 import numbers
 import time
 import warnings
-from functools import cache, cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from pyomo_spo import files
 from pyomo_spo.casetree import MAX_CASES, derive, fingerprint
+from pyomo_spo.data import files
+from pyomo_spo.data.tables import Array, Columns, Table, align, listing, read_table
 from pyomo_spo.errors import InputError
 from pyomo_spo.options import one_of
 from pyomo_spo.problem.argmin import Argmin, read_argmin
-from pyomo_spo.problem.bound import Bound, UniformBound
-from pyomo_spo.problem.extraction import LowerLevel, extract
-from pyomo_spo.problem.formula import Formula, Number
-from pyomo_spo.problem.given import read_given, refuse_given
+from pyomo_spo.problem.deciders.decider import Decider, UniformDecider
+from pyomo_spo.problem.deciders.given_data import GivenDataDecider
+from pyomo_spo.problem.deciders.routes import ROUTES, Route, choose_route
+from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.routes import ROUTES, Route, choose_route
-from pyomo_spo.problem.solvability import check_bounded, check_feasible
-from pyomo_spo.problem.table import DecisionTable
-from pyomo_spo.problem.varying import VaryingBound
+from pyomo_spo.problem.reading.extraction import LowerLevel, extract
+from pyomo_spo.problem.reading.formula import Formula, Number
+from pyomo_spo.problem.reading.given import read_given, refuse_given
+from pyomo_spo.problem.reading.solvability import check_bounded, check_feasible
 from pyomo_spo.problem.writing import write_costs, write_decision
-from pyomo_spo.tables import Array, Columns, Table, align, listing, read_table
 from pyomo_spo.threads import one_thread
 
 
@@ -178,19 +178,18 @@ class Problem:
     def _read_costs(self, costs: Any, what: str = "costs") -> Table:
         return read_table(costs, self._level.costs, what)
 
-    def _bind(self, given: Any, table: Rows, deadline: float = math.inf) -> Bound:
+    def _bind(self, given: Any, table: Rows, deadline: float = math.inf) -> Decider:
         """The problem for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
         if self._level.given:
             return self._bind_values(read_given(self._level.given, given, len(table), table.index), len(table))
         refuse_given(given)
         return self._bind_values(None, len(table), deadline)
 
-    def _bind_values(self, values: Table | None, count: int, deadline: float = math.inf) -> Bound:
+    def _bind_values(self, values: Table | None, count: int, deadline: float = math.inf) -> Decider:
         level = self._level
         if level.template is None or values is None:
-            route = cache(lambda: self._route_by(deadline))
-            return UniformBound(count, level.program, self._matrices, route, self.argmin)
-        bound = VaryingBound(level, level.template, values, self._route_name, self._max_cases)
+            return UniformDecider(count, level.program, self._matrices, partial(self._route_by, deadline), self.argmin)
+        bound = GivenDataDecider(level, level.template, values, self._route_name, self._max_cases)
         bound.check_solvable()
         return bound
 
@@ -277,3 +276,10 @@ class Problem:
             "  frozen Params": listing(level.frozen, 20) or "none",
         }
         return "\n".join(f"{name}: {line}" for name, line in lines.items() if line)
+
+
+def check_problem(problem: object) -> Problem:
+    """``problem``, which must be a Problem."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem is a {type(problem).__name__}. Pass spo.Problem(model, cost=...).")
+    return problem

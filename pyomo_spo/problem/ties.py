@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.tables import Array
 
 TIE = 1e-9
 """Decisions tie when their predicted values differ by at most this share of the predicted range."""

@@ -9,11 +9,11 @@ from pyomo.common.collections import ComponentSet
 from pyomo.core.expr.calculus.derivatives import differentiate
 from pyomo.core.expr.visitor import replace_expressions
 
+from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
-from pyomo_spo.problem.components import Address, root_of
-from pyomo_spo.problem.extraction import LowerLevel
-from pyomo_spo.problem.totals import substitute_totals
-from pyomo_spo.tables import Array
+from pyomo_spo.problem.reading.components import Address, root_of
+from pyomo_spo.problem.reading.extraction import LowerLevel
+from pyomo_spo.problem.reading.totals import substitute_totals
 
 # Decisions that come from a solver miss bounds and whole numbers by about this much.
 _FEASIBILITY = 1e-6

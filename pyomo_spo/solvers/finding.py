@@ -7,7 +7,7 @@ from functools import partial
 import pyomo.environ as pyo
 
 from pyomo_spo.errors import InputError
-from pyomo_spo.solvers import cbc, generic, glpk, gurobi, highs, scip
+from pyomo_spo.solvers.adapters import cbc, generic, glpk, gurobi, highs, scip
 from pyomo_spo.solvers.solver import Solver
 
 _INSTALLATION = {

@@ -12,7 +12,7 @@ import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 
 from pyomo_spo.errors import InputError
-from pyomo_spo.solvers import highs
+from pyomo_spo.solvers.adapters import highs
 from pyomo_spo.solvers.matrix import Matrix
 from pyomo_spo.solvers.outcome import Answer, Outcome, Request
 from pyomo_spo.solvers.reading import Indicator, Reading, objective_sign, read_model

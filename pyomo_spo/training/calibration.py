@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from pyomo_spo.baselines.least_squares import least_squares
-from pyomo_spo.coordinates import Span, coordinates_for
-from pyomo_spo.samples import Samples
-from pyomo_spo.tables import Array
-from pyomo_spo.training.space import Limits
+from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array
+from pyomo_spo.weights.coordinates import Span, coordinates_for
+from pyomo_spo.weights.least_squares import least_squares
+from pyomo_spo.weights.space import Limits
 
 # The scale never falls below this share of the one that would match the costs' spread, so it stays positive.
 _LEAST_SCALE = 0.1

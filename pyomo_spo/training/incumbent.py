@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pyomo_spo.tables import Array
-from pyomo_spo.training.instance import Instance
+from pyomo_spo.data.tables import Array
+from pyomo_spo.training.decisions.instance import Instance
 
 
 class Incumbent:

@@ -14,17 +14,17 @@ from contextlib import suppress
 import numpy as np
 
 from pyomo_spo.clock import Clock, OutOfTime
-from pyomo_spo.problem.bound import Bound
-from pyomo_spo.tables import Array
-from pyomo_spo.training.branch_and_cut import SAME_REGRET
-from pyomo_spo.training.cells import centre
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.training.decisions.cells import centre
+from pyomo_spo.training.decisions.instance import charge_inseparable
+from pyomo_spo.training.decisions.per_sample import OwnLists
+from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.incumbent import Incumbent
-from pyomo_spo.training.instance import charge_inseparable
 from pyomo_spo.training.listed import ListedTraining
-from pyomo_spo.training.own_lists import OwnLists
-from pyomo_spo.training.pool import Pool
-from pyomo_spo.training.space import Space
-from pyomo_spo.training.walk import Walk
+from pyomo_spo.training.proof.branch_and_cut import SAME_REGRET
+from pyomo_spo.training.search.walk import Walk
+from pyomo_spo.weights.space import Space
 
 # Temperatures of the diagram's softmin, which spreads over far more decisions than a list does.
 _HOT, _COOL, _COLD = 0.1, 0.01, 0.004
@@ -50,7 +50,7 @@ _TRIAL = 1.0
 class LazyTraining:
     """The state of training through a diagram or an oracle."""
 
-    def __init__(self, bound: Bound, space: Space, starts: list[Array], gap: float, seed: int, clock: Clock) -> None:
+    def __init__(self, bound: Decider, space: Space, starts: list[Array], gap: float, seed: int, clock: Clock) -> None:
         self.space, self.gap, self.seed, self.clock = space, gap, seed, clock
         self.random = np.random.default_rng(seed)
         self.pool = Pool(bound, space, clock)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.clock import Clock
-from pyomo_spo.tables import Array
-from pyomo_spo.training import boxes
-from pyomo_spo.training.branch_and_cut import BranchAndCut, cutoff
-from pyomo_spo.training.cells import centre
+from pyomo_spo.data.tables import Array
+from pyomo_spo.training.decisions.cells import centre
+from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.incumbent import Incumbent
-from pyomo_spo.training.instance import Instance
-from pyomo_spo.training.search import Search
+from pyomo_spo.training.proof import boxes
+from pyomo_spo.training.proof.branch_and_cut import BranchAndCut, cutoff
+from pyomo_spo.training.search.annealing import Search
 
 # Search goes first for this many nominal seconds, since a good incumbent shrinks the proof.
 _HEAD_START = 0.15

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from pyomo_spo import options
 from pyomo_spo.clock import Clock
-from pyomo_spo.result import Progress, relative_gap
+from pyomo_spo.training.result import Progress, relative_gap
 
 # A better bound is recorded once it has closed this share of the regret.
 _BOUND_STEP = 1e-3

@@ -7,15 +7,15 @@ import pyomo.environ as pyo
 import pytest
 
 import pyomo_spo as spo
-from pyomo_spo.baselines import spo_plus_loss, train_baseline
 from pyomo_spo.clock import Clock
-from pyomo_spo.problem.bound import Bound
-from pyomo_spo.samples import Samples, read_samples
+from pyomo_spo.data.samples import Samples, read_samples
+from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.training.baselines import spo_plus_loss, train_baseline
 
 
 @dataclass(frozen=True)
 class Case:
-    bound: Bound
+    bound: Decider
     samples: Samples
 
     def train(self, method, clock=None, seed=0, **options):
@@ -70,4 +70,4 @@ def make():
 
 @pytest.fixture
 def few_epochs(monkeypatch):
-    monkeypatch.setattr("pyomo_spo.baselines.halving._EPOCHS", 27)
+    monkeypatch.setattr("pyomo_spo.training.baselines.halving._EPOCHS", 27)

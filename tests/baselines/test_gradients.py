@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, milp
 
-from pyomo_spo.baselines import intopt, qptl
-from pyomo_spo.baselines.relaxation import Relaxation, Relaxations, stack
-from pyomo_spo.baselines.scaling import Scaling
-from pyomo_spo.baselines.standard_form import standard_form
-from pyomo_spo.baselines.task import Task
 from pyomo_spo.clock import Clock
+from pyomo_spo.training.baselines import intopt, qptl
+from pyomo_spo.training.baselines.loss import Task
+from pyomo_spo.training.baselines.relaxation import Relaxation, Relaxations, stack
+from pyomo_spo.training.baselines.scaling import Scaling
+from pyomo_spo.training.baselines.standard_form import standard_form
 
 KINDS = ["grid", "mixed", "given"]
 ACCURACY = 1e-11

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pyomo_spo.baselines.least_squares import least_squares
+from pyomo_spo.weights.least_squares import least_squares
 
 
 @pytest.mark.parametrize("ridge", [0.0, 0.3])

@@ -5,7 +5,7 @@ from helpers import choice
 from scipy.optimize import linprog
 
 import pyomo_spo as spo
-from pyomo_spo.baselines import spo_plus_loss
+from pyomo_spo.training.baselines import spo_plus_loss
 
 
 def bind(model, cost, count):
@@ -89,8 +89,8 @@ def test_a_ridge_trades_loss_for_smaller_weights(make):
 def test_subgradients_alone_come_close(make, monkeypatch):
     case = make(count=600)
     least = case.loss(case.train("spo+"))
-    monkeypatch.setattr("pyomo_spo.baselines.spo_plus._LARGEST_LP", 0)
-    monkeypatch.setattr("pyomo_spo.baselines.spo_plus._EPOCHS", (100, 100))
+    monkeypatch.setattr("pyomo_spo.training.baselines.spo_plus._LARGEST_LP", 0)
+    monkeypatch.setattr("pyomo_spo.training.baselines.spo_plus._EPOCHS", (100, 100))
     assert least <= case.loss(case.train("spo+")) <= 1.002 * least
 
 

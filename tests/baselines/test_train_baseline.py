@@ -5,11 +5,11 @@ import pyomo.environ as pyo
 import pytest
 
 import pyomo_spo as spo
-from pyomo_spo.baselines import BASELINES, train_baseline
-from pyomo_spo.baselines.descent import Descent
 from pyomo_spo.clock import Clock
+from pyomo_spo.data.samples import read_samples
 from pyomo_spo.errors import TooLargeError
-from pyomo_spo.samples import read_samples
+from pyomo_spo.training.baselines import BASELINES, train_baseline
+from pyomo_spo.training.baselines.descent import Descent
 
 pytestmark = pytest.mark.usefixtures("few_epochs")
 SMOOTHED = ["qptl", "intopt"]
@@ -105,6 +105,6 @@ def test_degenerate_problems(method, count, upper):
 
 @pytest.mark.parametrize("method", SMOOTHED)
 def test_a_model_too_large_for_dense_systems_is_refused(make, method, monkeypatch):
-    monkeypatch.setattr("pyomo_spo.baselines.relaxation._LARGEST", 10)
+    monkeypatch.setattr("pyomo_spo.training.baselines.relaxation._LARGEST", 10)
     with pytest.raises(TooLargeError, match=r"Use method='spo\+'"):
         make().train(method)

@@ -10,7 +10,7 @@ from helpers import choice
 import pyomo_spo as spo
 from pyomo_spo.bounds.suprema import suprema
 from pyomo_spo.clock import Clock
-from pyomo_spo.samples import read_samples
+from pyomo_spo.data.samples import read_samples
 
 
 def switches(sense=pyo.minimize):

@@ -9,12 +9,12 @@ from casetree import programs
 from casetree.reference import decide, feasible, random_program, some_costs, value
 
 from pyomo_spo.casetree import derive
-from pyomo_spo.casetree.argmin import symbolic_argmin
-from pyomo_spo.casetree.calculus import Calculus, NonlinearTest
-from pyomo_spo.casetree.elimination import casemax, casemin, maximise, minimise
-from pyomo_spo.casetree.expression import Expression
-from pyomo_spo.casetree.pruning import prune
-from pyomo_spo.casetree.symbolic import from_sympy, to_sympy
+from pyomo_spo.casetree.calculus.case_functions import Calculus, NonlinearTest
+from pyomo_spo.casetree.calculus.elimination import casemax, casemin, maximise, minimise
+from pyomo_spo.casetree.calculus.expression import Expression
+from pyomo_spo.casetree.calculus.pruning import prune
+from pyomo_spo.casetree.calculus.symbolic import from_sympy, to_sympy
+from pyomo_spo.casetree.calculus.variable_elimination import symbolic_argmin
 from pyomo_spo.errors import InputError
 
 X, Y, N = range(3)

@@ -5,10 +5,12 @@ from casetree import programs
 from casetree.programs import BINARY, build
 from casetree.reference import decide, dense, has_interior, image, random_program, some_costs, value
 
-from pyomo_spo.casetree import derive, diagram, envelope, neighbours
+from pyomo_spo.casetree import derive
 from pyomo_spo.casetree.budget import Budget
-from pyomo_spo.casetree.separation import strict_point
+from pyomo_spo.casetree.output import diagram
 from pyomo_spo.casetree.vectors import dot
+from pyomo_spo.casetree.vertices import envelope, neighbours
+from pyomo_spo.casetree.vertices.separation import strict_point
 from pyomo_spo.errors import TooLargeError
 
 EXAMPLES = [random_program(seed) for seed in range(100, 130)] + [programs.grid(3), programs.knapsack(4)]

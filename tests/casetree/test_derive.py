@@ -18,10 +18,12 @@ from casetree.reference import (
     value,
 )
 
-from pyomo_spo.casetree import Solution, branching, derive, routes
-from pyomo_spo.casetree.argmin import eliminated_decisions
+from pyomo_spo.casetree import Solution, derive
 from pyomo_spo.casetree.budget import Budget
-from pyomo_spo.casetree.envelope import Objective, vertices
+from pyomo_spo.casetree.calculus.variable_elimination import eliminated_decisions
+from pyomo_spo.casetree.vertices import branching
+from pyomo_spo.casetree.vertices import enumeration as routes
+from pyomo_spo.casetree.vertices.envelope import Objective, vertices
 from pyomo_spo.errors import InputError, TooLargeError
 
 

@@ -13,7 +13,7 @@ from casetree.programs import BINARY, build
 from casetree.reference import decide, random_program, some_costs
 
 from pyomo_spo.casetree import Solution, derive, fingerprint
-from pyomo_spo.casetree.notation import TEXT, number
+from pyomo_spo.casetree.output.notation import TEXT, number
 from pyomo_spo.errors import InputError
 
 ODD = 'a"b\\N{c}$_%\n<d>&lt;'

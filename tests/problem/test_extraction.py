@@ -10,7 +10,7 @@ from helpers import choice, exact, state
 from pyomo.gdp import Disjunction
 
 import pyomo_spo as spo
-from pyomo_spo.problem.rational import rational
+from pyomo_spo.problem.reading.rational import rational
 
 
 def matrix_of_costs(m):

@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 
 import pyomo_spo as spo
 from pyomo_spo import library
-from pyomo_spo.tables import Table
+from pyomo_spo.data.tables import Table
 
 
 def plant(domain=pyo.NonNegativeReals, sense=pyo.minimize):

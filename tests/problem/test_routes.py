@@ -11,8 +11,9 @@ from scipy import optimize, special
 
 import pyomo_spo as spo
 from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.problem import forks, oracle
-from pyomo_spo.problem.routes import ROUTES
+from pyomo_spo.problem.deciders.oracle import route as oracle
+from pyomo_spo.problem.deciders.paths import graph as forks
+from pyomo_spo.problem.deciders.routes import ROUTES
 
 
 def model(rows, sides, upper, *, integer=True, usage=None, known=None, sense=pyo.minimize):

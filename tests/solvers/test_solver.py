@@ -16,7 +16,8 @@ import pytest
 from pyomo.gdp import Disjunction
 
 from pyomo_spo.errors import InputError
-from pyomo_spo.solvers import Indicator, Solver, find_solver, generic
+from pyomo_spo.solvers import Indicator, Solver, find_solver
+from pyomo_spo.solvers.adapters import generic
 from pyomo_spo.solvers.outcome import Request
 from pyomo_spo.solvers.reading import read_model
 

@@ -7,9 +7,9 @@ import numpy as np
 from brute_force import SmallProgram, designs
 
 import pyomo_spo as spo
-from pyomo_spo.samples import read_samples
-from pyomo_spo.training.instance import Instance
-from pyomo_spo.training.limits import read_limits
+from pyomo_spo.data.samples import read_samples
+from pyomo_spo.training.decisions.instance import Instance
+from pyomo_spo.weights.reading import read_limits
 
 PAIRS = [(0, np.inf), (-np.inf, 0), (1, 2), (-3, -1), (1, 1), (0, 0), (-1, 1), (2, np.inf), (-np.inf, np.inf)]
 QUIRKS = ["none", "duplicates", "opposites", "constant", "zero", "dependent", "binary", "no_columns", "one_sample"]

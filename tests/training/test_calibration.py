@@ -5,11 +5,11 @@ import pytest
 from training.small_cases import Case
 
 import pyomo_spo as spo
-from pyomo_spo.coordinates import Span
-from pyomo_spo.samples import read_samples
+from pyomo_spo.data.samples import read_samples
 from pyomo_spo.training.calibration import calibrate
-from pyomo_spo.training.limits import read_limits
-from pyomo_spo.training.space import clip
+from pyomo_spo.weights.coordinates import Span
+from pyomo_spo.weights.reading import read_limits
+from pyomo_spo.weights.space import clip
 
 
 @pytest.mark.parametrize("bounded", [False, True])

@@ -11,13 +11,14 @@ import pytest
 from helpers import choice, history
 
 import pyomo_spo as spo
-from pyomo_spo.training import listed, tuned
-from pyomo_spo.training.boxes import BoxSearch
+from pyomo_spo.training import engine as tuned
+from pyomo_spo.training import listed
+from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.incumbent import Incumbent
-from pyomo_spo.training.instance import Instance
-from pyomo_spo.training.master import Master
-from pyomo_spo.training.search import Search
-from pyomo_spo.training.separation import Separator
+from pyomo_spo.training.proof.boxes import BoxSearch
+from pyomo_spo.training.proof.master import Master
+from pyomo_spo.training.proof.separation import Separator
+from pyomo_spo.training.search.annealing import Search
 
 pytestmark = pytest.mark.filterwarnings("error")
 

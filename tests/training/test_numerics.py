@@ -9,11 +9,11 @@ from scipy.optimize import linprog
 from training.small_cases import Case
 
 import pyomo_spo as spo
-from pyomo_spo.samples import read_samples
-from pyomo_spo.training.certificate import Certifier, exact_multipliers
-from pyomo_spo.training.instance import Instance
-from pyomo_spo.training.literals import Literals
-from pyomo_spo.training.tableau import Tableau
+from pyomo_spo.data.samples import read_samples
+from pyomo_spo.training.decisions.instance import Instance
+from pyomo_spo.training.proof.certificate import Certifier, exact_multipliers
+from pyomo_spo.training.proof.literals import Literals
+from pyomo_spo.training.proof.tableau import Tableau
 
 
 def conflicts(features, choices):

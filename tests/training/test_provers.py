@@ -5,9 +5,9 @@ import pytest
 from training.small_cases import Case
 
 from pyomo_spo.clock import Clock
-from pyomo_spo.training.boxes import BoxSearch
-from pyomo_spo.training.branch_and_cut import BranchAndCut
 from pyomo_spo.training.incumbent import Incumbent
+from pyomo_spo.training.proof.boxes import BoxSearch
+from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 
 
 class Unimproved(Incumbent):

@@ -1,5 +1,6 @@
 """The MILP behind ``spo.solve`` and ``spo.fit``, where the tuned path cannot finish alone."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -81,7 +82,9 @@ def test_a_crashing_solver_costs_neither_the_incumbent_nor_the_truth(problem_lef
         raise RuntimeError("out of licences")
 
     start = spo.fit(problem_left_open, FEATURES, OBSERVED)
-    monkeypatch.setattr("pyomo_spo.training.fit.find_solver", lambda name: replace(find_solver(name), adapter=crash))
+    monkeypatch.setattr(
+        sys.modules["pyomo_spo.fit"], "find_solver", lambda name: replace(find_solver(name), adapter=crash)
+    )
     result = spo.fit(problem_left_open, FEATURES, OBSERVED, relaxation="bigm")
     assert result.status == "solver_error" and "out of licences" in result.message
     assert result.regret == pytest.approx(start.regret) and result.lower_bound <= LEAST

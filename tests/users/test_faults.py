@@ -2,6 +2,7 @@
 
 import logging
 import random
+import sys
 import tempfile
 import warnings
 from dataclasses import replace
@@ -40,9 +41,11 @@ FAULTS = {crash: "solver_error", nothing_in_time: "time_limit", infeasible_point
 @pytest.fixture(params=FAULTS)
 def status(request, monkeypatch):
     """Break the solver, and give the status that is then true of a run with an incumbent."""
-    for module in ("fit", "solve"):
+    for module in ("fit", "gdp.solve"):
         monkeypatch.setattr(
-            f"pyomo_spo.training.{module}.find_solver", lambda name: replace(find_solver(name), adapter=request.param)
+            sys.modules[f"pyomo_spo.{module}"],
+            "find_solver",
+            lambda name: replace(find_solver(name), adapter=request.param),
         )
     return FAULTS[request.param]
 

@@ -8,8 +8,8 @@ from helpers import choice, exact, switch
 
 import pyomo_spo as spo
 from pyomo_spo.casetree import MAX_CASES
-from pyomo_spo.gdp.disjunctions import MAX_COEFFICIENTS
-from pyomo_spo.samples import MAX_NUMBERS, MAX_SAMPLES, MAX_WEIGHTS, read_samples
+from pyomo_spo.data.samples import MAX_NUMBERS, MAX_SAMPLES, MAX_WEIGHTS, read_samples
+from pyomo_spo.gdp.formulations.disjunctions import MAX_COEFFICIENTS
 
 
 def ones(*shape):

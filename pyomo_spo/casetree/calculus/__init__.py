@@ -1,0 +1,5 @@
+"""Case functions, and the argmin by symbolic variable elimination."""
+
+from pyomo_spo.casetree.calculus.case_functions import Calculus
+
+__all__ = ["Calculus"]

@@ -1,0 +1,77 @@
+"""Removing the branches of a case function that no point reaches."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+from pyomo_spo.casetree.calculus.case_functions import TERM_WORK, Calculus, Leaf, Literal
+from pyomo_spo.casetree.presolve import connected
+from pyomo_spo.casetree.program import Row, Variable
+from pyomo_spo.casetree.simplex import Tableau
+
+Point = dict[int, Fraction]
+
+
+def prune(calculus: Calculus, f: int) -> int:
+    """The same function, with every path feasible over the reals.
+
+    Each branch carries a point that reaches it, so only the side of a test without that point needs an LP.
+    """
+    memo = calculus.memo("prune")
+    if f in memo:
+        return memo[f]
+    results: list[int] = []
+    # A bare test on the stack joins the last two results.
+    stack: list[int | tuple[int, tuple[Literal, ...], Point]] = [(f, (), {})]
+    while stack:
+        task = stack.pop()
+        if isinstance(task, int):
+            if_false, if_true = results.pop(), results.pop()
+            results.append(calculus.branch(task, if_true, if_false))
+            continue
+        number, path, witness = task
+        node = calculus.nodes[number]
+        if isinstance(node, Leaf):
+            results.append(number)
+            continue
+        calculus.budget.spend(2 * TERM_WORK + 10 * len(path))
+        outcome = calculus.tests[node.test].holds(witness)
+        moved = _witness(calculus, (*path, (node.test, not outcome)))
+        children = {True: node.if_true, False: node.if_false}
+        if moved is None:
+            stack.append((children[outcome], path, witness))
+            continue
+        points = {outcome: witness, not outcome: witness | moved}
+        stack += [node.test, *[(children[o], (*path, (node.test, o)), points[o]) for o in (False, True)]]
+    memo[f] = memo[results[0]] = results[0]
+    return results[0]
+
+
+def _witness(calculus: Calculus, path: tuple[Literal, ...]) -> Point | None:
+    """Values for the symbols tied to the last literal that satisfy the path, or None if there are none."""
+    uses: dict[int, list[int]] = {}
+    for k, (test, _) in enumerate(path):
+        for symbol in calculus.tests[test].form.symbols:
+            uses.setdefault(symbol, []).append(k)
+    group = next(group for group in connected(len(path), uses.values()) if group[-1] == len(path) - 1)
+    literals = tuple(path[k] for k in group)
+    memo = calculus.memo("witness")
+    if literals not in memo:
+        memo[literals] = _solve(calculus, literals)
+    return memo[literals]
+
+
+def _solve(calculus: Calculus, literals: tuple[Literal, ...]) -> Point | None:
+    """Maximise the room left by the strict inequalities, exactly."""
+    symbols = sorted({symbol for test, _ in literals for symbol in calculus.tests[test].form.symbols})
+    place, room = {symbol: j for j, symbol in enumerate(symbols)}, len(symbols)
+    rows = []
+    for form, strict in map(calculus.constraint, literals):
+        terms = tuple((place[monomial[0]], a) for monomial, a in form.terms if monomial)
+        rows.append(Row("", (*terms, (room, Fraction(1))) if strict else terms, None, -form.constant))
+    variables = [*[Variable("", None, None, False)] * room, Variable("", Fraction(0), Fraction(1), False)]
+    tableau = Tableau(variables, rows, calculus.budget)
+    if not tableau.restore():
+        return None
+    tableau.minimise({room: -1})
+    return dict(zip(symbols, tableau.values, strict=False)) if tableau.values[room] else None

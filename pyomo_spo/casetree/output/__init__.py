@@ -1,0 +1,1 @@
+"""A symbolic argmin as cases, as a decision diagram, as text and as JSON."""

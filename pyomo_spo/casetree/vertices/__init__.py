@@ -1,0 +1,1 @@
+"""Exact enumeration of the decisions that some cost makes optimal."""

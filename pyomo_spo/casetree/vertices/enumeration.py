@@ -1,0 +1,183 @@
+"""The ways to find the vertices of one connected program. Each returns one decision for each vertex."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache, partial
+
+from pyomo_spo.casetree.budget import Budget, OutOfWork
+from pyomo_spo.casetree.calculus.variable_elimination import eliminated_decisions
+from pyomo_spo.casetree.presolve import activity, bound_integers, is_fixed, minus, simplify, split
+from pyomo_spo.casetree.program import Program, Row
+from pyomo_spo.casetree.simplex import Infeasible, Unbounded, feasible_tableau
+from pyomo_spo.casetree.vectors import Decision, Vector, dependencies, integral, negated, sparse
+from pyomo_spo.casetree.vertices.branching import branch_and_bound
+from pyomo_spo.casetree.vertices.cone import Cone
+from pyomo_spo.casetree.vertices.envelope import Objective, cheapest, probe, vertices
+from pyomo_spo.casetree.vertices.layers import Layers, build_layers, domains_of
+from pyomo_spo.casetree.vertices.parametric import by_walking
+
+Route = Callable[[Program, Budget], list[Decision] | None]
+"""A route returns None for a program that it does not cover."""
+
+FEW_VARIABLES = 2
+FEW_VALUES = 3
+"""Elimination takes milliseconds up to this many variables, with integers that span this much."""
+
+FEW_COSTS = 6
+"""Up to this many costs the envelope has few corners, so that probing them is the first thing to try."""
+
+
+LINEAR_WORK = 4
+"""A linear program with few costs gets this many times the work, since walking it makes steady progress."""
+
+
+def find_vertices(program: Program, budget: Budget) -> list[Decision]:
+    """Try the routes that suit the program, each on a share of the work that is left."""
+    few_costs = len(program.costs) <= FEW_COSTS
+    plan: list[tuple[Route, float]] = [(by_elimination, 0.02)]
+    if all(v.integer for v in program.variables):
+        if any(minus(v.upper, v.lower) not in (0, 1) for v in program.variables):
+            plan.append((by_corners, 0.05))
+        plan.append((by_layers, 0.7))
+    elif any(v.integer for v in program.variables):
+        plan += [(by_probing, 0.15 * few_costs), (by_enumeration, 0.5)]
+    else:
+        plan.append((by_corners, 0.005 if few_costs else 0.5))
+        if few_costs:
+            budget = replace(budget, work=LINEAR_WORK * budget.work)
+            plan += [(by_probing, 0.01), (by_walking, 0.75)]
+    for route, fraction in plan:
+        with suppress(OutOfWork):
+            if (decisions := route(program, budget.share(fraction))) is not None:
+                return decisions
+    return by_probing(program, budget)
+
+
+def by_elimination(program: Program, budget: Budget) -> list[Decision] | None:
+    """Very small programs: symbolic variable elimination."""
+    spans = [minus(v.upper, v.lower) for v in program.variables if v.integer]
+    if len(program.variables) > FEW_VARIABLES or any(span is None or span > FEW_VALUES for span in spans):
+        return None
+    candidates = eliminated_decisions(program, budget)
+    return None if candidates is None else vertices(Objective(program), candidates, budget)
+
+
+def by_corners(program: Program, budget: Budget) -> list[Decision] | None:
+    """Linear programs, and those whose relaxation has whole corners: list the corners."""
+    objective, corners = Objective(program), _corners(program, budget)
+    if any(v.integer and x.denominator != 1 for c in corners for v, x in zip(program.variables, c, strict=True)):
+        return None
+    equalities = [sparse(_above(row, Fraction(0), len(corners[0]))) for row in program.rows if is_fixed(row)]
+    rank = sum(weights is None for weights in dependencies([*equalities, *map(dict, objective.forms[:-1])]))
+    # Where the usage determines the decision, every corner is a vertex.
+    return corners if rank == len(program.variables) else vertices(objective, corners, budget)
+
+
+def by_probing(program: Program, budget: Budget) -> list[Decision]:
+    """Any program: probe cost space with exact branch and bound."""
+    root = feasible_tableau(program.variables, program.rows, budget)
+    return probe(Objective(program), partial(branch_and_bound, root), budget)
+
+
+def by_layers(program: Program, budget: Budget) -> list[Decision] | None:
+    """Bounded integer programs: dynamic programming over the variables."""
+    layers = _integer_layers(program, budget.share(0.4))
+    if layers is None:
+        return None
+    priced = {form.terms[0][0] for form in program.usage if len(form.terms) == 1}
+    values = [{value for _, value, _ in layer} for layer in layers.arcs]
+    if all(len(taken) <= 1 + (j in priced) for j, taken in enumerate(values)):
+        # Each path is then a different corner of a box of usages, so each is a vertex.
+        budget.admit(layers.count())
+    objective = Objective(program)
+    with suppress(OutOfWork):
+        attempt = budget.share(0.05 if len(program.costs) <= FEW_COSTS else 0.7)
+        return vertices(objective, layers.distinct(objective, attempt), attempt)
+    return probe(objective, partial(layers.best, budget=budget), budget)
+
+
+def by_enumeration(program: Program, budget: Budget) -> list[Decision] | None:
+    """Programs with bounded integers: for each assignment of them, list the corners of what is left."""
+    layers = _integer_layers(program, budget)
+    if layers is None:
+        return None
+    return vertices(Objective(program), _mixed_corners(program, layers, budget), budget)
+
+
+def _integer_layers(program: Program, budget: Budget) -> Layers | None:
+    """The assignments of the integer variables that each row allows on its own."""
+    variables = bound_integers(program, budget).variables
+    place = {j: k for k, j in enumerate(j for j, v in enumerate(variables) if v.integer)}
+    domains = domains_of([variables[j] for j in place])
+    if domains is None:
+        return None
+    rows = []
+    for row in program.rows:
+        least, most = activity(tuple(term for term in row.terms if term[0] not in place), variables)
+        terms = tuple((place[j], a) for j, a in row.terms if j in place)
+        rows.append(Row(row.name, terms, minus(row.lower, most), minus(row.upper, least)))
+    return build_layers(domains, rows, budget)
+
+
+def _mixed_corners(program: Program, layers: Layers, budget: Budget) -> Iterator[Decision]:
+    integers = [j for j, v in enumerate(program.variables) if v.integer]
+
+    @cache
+    def options(piece: Program) -> list[Decision]:
+        return list(cheapest(Objective(piece), _corners(piece, budget), budget).values())
+
+    for assignment in layers.paths(budget):
+        variables = list(program.variables)
+        for j, value in zip(integers, assignment, strict=True):
+            variables[j] = replace(variables[j], lower=value, upper=value)
+        try:
+            pieces = split(simplify(replace(program, variables=tuple(variables)), budget))
+            budget.spend(200 * len(variables))
+            choices = [options(piece) for _, piece in pieces]
+        except Infeasible:
+            continue
+        positions = [j for group, _ in pieces for j in group]
+        order = sorted(range(len(positions)), key=positions.__getitem__)
+        for choice in itertools.product(*choices):
+            values = list(itertools.chain(*choice))
+            yield tuple([values[k] for k in order])
+
+
+def _corners(program: Program, budget: Budget) -> list[Decision]:
+    """Points of a polyhedron among which one is optimal for every cost."""
+    count = len(program.variables)
+    bounds = [Row("", ((j, Fraction(1)),), v.lower, v.upper) for j, v in enumerate(program.variables)]
+    budget.spend(8 * count * (count + len(program.rows)))
+    # The polyhedron is the slice of a cone where one more coordinate is 1.
+    cone = Cone(count + 1, budget)
+    for row in program.rows:
+        if row.lower is not None and is_fixed(row):
+            cone.add_equality(_above(row, row.lower, count))
+    cone.add((0,) * count + (1,))
+    inequalities = [row for row in program.rows if not is_fixed(row)]
+    for side in (
+        *[_above(row, row.lower, count) for row in (*bounds, *inequalities) if row.lower is not None],
+        *[negated(_above(row, row.upper, count)) for row in (*inequalities, *bounds) if row.upper is not None],
+    ):
+        cone.add(side)
+    budget.spend(10 * count * len(cone.rays))
+    points = [tuple([Fraction(v, ray[-1]) for v in ray[:-1]]) for ray in cone.rays if ray[-1]]
+    if not points:
+        raise Infeasible
+    forms = Objective(program).forms
+    for ray in (*cone.lines, *map(negated, cone.lines), *[ray for ray in cone.rays if not ray[-1]]):
+        *usage, known = (sum(a * ray[j] for j, a in form) for form in forms)
+        if any(usage) or known < 0:
+            raise Unbounded(*[v.name for v, step in zip(program.variables, ray, strict=False) if step])
+    return points
+
+
+def _above(row: Row, bound: Fraction, count: int) -> Vector:
+    """``row ≥ bound`` in homogeneous coordinates."""
+    terms = dict(row.terms)
+    return integral([*[terms.get(j, 0) for j in range(count)], -bound])

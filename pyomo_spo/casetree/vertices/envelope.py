@@ -1,0 +1,141 @@
+"""The value function as a minimum of linear forms: which decisions are its vertices.
+
+The *image* of a decision is the integer vector ``q · (usage, known, 1)`` for the least q > 0 that makes it
+whole. Costs are homogeneous: ``(c, λ)`` with λ > 0 stands for ``c / λ``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from math import lcm
+
+from pyomo_spo.casetree.budget import Budget, OutOfWork
+from pyomo_spo.casetree.program import Program
+from pyomo_spo.casetree.simplex import Infeasible
+from pyomo_spo.casetree.vectors import Decision, Vector, combine, dot, negated, primitive, unit
+from pyomo_spo.casetree.vertices.cone import Cone
+from pyomo_spo.casetree.vertices.separation import strict_point
+
+Oracle = Callable[[dict[int, int], Fraction | None], Decision | None]
+"""Given an objective and a value, an optimal decision if the optimum is below that value, else None."""
+
+
+class Objective:
+    """The usage and the known terms of a program, as integers over one denominator, without constants."""
+
+    def __init__(self, program: Program) -> None:
+        forms = (*program.usage, program.known)
+        self.scale = lcm(*[a.denominator for form in forms for _, a in form.terms])
+        self.forms = [[(j, int(a * self.scale)) for j, a in form.terms] for form in forms]
+        self.work = 20 + 4 * (len(program.variables) + sum(2 + len(form) for form in self.forms))
+
+    def image(self, decision: Decision) -> Vector:
+        common = lcm(*[v.denominator for v in decision])
+        whole = [v.numerator * (common // v.denominator) for v in decision]
+        return primitive([*[sum([a * whole[j] for j, a in form]) for form in self.forms], common * self.scale])
+
+    def at(self, costs: Sequence[int]) -> dict[int, int]:
+        """``scale`` times the coefficient of each variable, at homogeneous costs."""
+        total: dict[int, int] = {}
+        for cost, form in zip(costs, self.forms, strict=True):
+            if cost:
+                for j, a in form:
+                    total[j] = total.get(j, 0) + cost * a
+        return total
+
+
+def excess(image: Vector, other: Vector) -> Vector:
+    """The direction of ``value(image) − value(other)``, as a linear form in homogeneous costs."""
+    return combine(other[-1], image[:-1], -image[-1], other[:-1])
+
+
+def coordinates(image: Vector) -> tuple[Fraction | int, ...]:
+    """``(usage, known)``."""
+    return image[:-1] if image[-1] == 1 else tuple([Fraction(v, image[-1]) for v in image[:-1]])
+
+
+def value_cone(size: int, budget: Budget) -> Cone:
+    """The cone of ``(c, λ, −t)`` with λ ≥ 0, in which adding an image says that t is at most its value."""
+    cone = Cone(size, budget)
+    cone.add(unit(size, size - 2))
+    return cone
+
+
+def probe(objective: Objective, oracle: Oracle, budget: Budget) -> list[Decision]:
+    """The vertices, found in cost space by asking the oracle at each corner of the envelope so far.
+
+    The value function is concave, so an envelope that is right at all of its corners is right everywhere.
+    """
+    cone = value_cone(len(objective.forms) + 1, budget)
+    found: list[Decision] = []
+    confirmed: set[Vector] = set()
+    decision = oracle(objective.at(unit(cone.size - 1, cone.size - 2)), None)
+    if decision is None:
+        raise Infeasible
+    while decision is not None:
+        found.append(decision)
+        cone.add(objective.image(decision))
+        budget.spend((len(cone.rays) + 3 * len(cone.lines)) * (1 + cone.size / 8))
+        decision = None
+        for corner in (*cone.lines, *map(negated, cone.lines), *cone.rays):
+            if corner not in confirmed:
+                budget.spend(objective.work)
+                decision = oracle(objective.at(corner[:-1]), Fraction(-corner[-1] * objective.scale))
+                if decision is not None:
+                    break
+                confirmed.add(corner)
+    return [found[row - 1] for row in cone.facets() if row]
+
+
+def cheapest(objective: Objective, candidates: Iterable[Decision], budget: Budget) -> dict[Vector, Decision]:
+    """For each usage among the candidates, the first decision with the least known cost, by its image."""
+    best: dict[Vector, tuple[Vector, Decision]] = {}
+    for decision in candidates:
+        budget.spend(objective.work)
+        image = objective.image(decision)
+        usage = primitive((*image[:-2], image[-1]))
+        if usage not in best or excess(image, best[usage][0])[-1] < 0:
+            best[usage] = image, decision
+    if not best:
+        raise Infeasible
+    return dict(best.values())
+
+
+def vertices(objective: Objective, candidates: Iterable[Decision], budget: Budget) -> list[Decision]:
+    """One decision for each vertex of the lower envelope of the candidates."""
+    decisions = cheapest(objective, candidates, budget)
+    points = {image: coordinates(image) for image in decisions}
+    ranges = [(min(column), max(column)) for column in zip(*points.values(), strict=True)][:-1]
+    # A corner of the box around all usages is a vertex, whatever its known cost.
+    sure = [image for image, p in points.items() if all(v in ends for v, ends in zip(p, ranges, strict=False))]
+    budget.admit(len(sure))
+    if len(sure) == len(decisions):
+        return list(decisions.values())
+    images = sorted(points, key=points.__getitem__)
+    with suppress(OutOfWork):
+        cone = value_cone(len(images[0]), budget.share(0.15))
+        for image in images:
+            cone.add(image)
+        return [decisions[images[row - 1]] for row in cone.facets() if row]
+    return [decisions[image] for image in _by_separation(images, sure, budget)]
+
+
+def _by_separation(images: list[Vector], sure: list[Vector], budget: Budget) -> list[Vector]:
+    """Clarkson's method: costs at which an image beats every known vertex reveal a new vertex.
+
+    The images are in lexicographic order, so that the first of several tied ones is a vertex.
+    """
+    size = len(images[0]) - 1
+    found = dict.fromkeys(sure)
+    for image in images:
+        while image not in found:
+            budget.spend(2 * len(found) * size)
+            costs = strict_point([unit(size, size - 1), *[excess(v, image) for v in found]], budget)
+            if costs is None:
+                break
+            budget.spend(len(images) * (20 + size))
+            found[min(images, key=lambda v: Fraction(dot(costs, v), v[-1]))] = None
+            budget.admit(len(found))
+    return list(found)

@@ -1,0 +1,136 @@
+"""Which vertices of an envelope share a wall in cost space. The walls are the irredundant conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import inf, lcm
+
+from pyomo_spo.casetree.budget import Budget, OutOfWork
+from pyomo_spo.casetree.vectors import Vector, dot, members, negated, primitive, unit
+from pyomo_spo.casetree.vertices.cone import Cone
+from pyomo_spo.casetree.vertices.envelope import coordinates, excess
+from pyomo_spo.casetree.vertices.separation import strict_point
+
+CONE_WORK_PER_VERTEX = 1000
+"""The cone of a vertex is tried for this much work per other vertex, below that of an LP for each."""
+
+CONE_FAILURES = 2
+"""Once the cone of a vertex has proved too large this many times more than not, it is not tried again."""
+
+MAX_PACKED_BITS = 256
+"""With a longer common denominator, sums of images are too long to pack, and seldom coincide."""
+
+
+class Neighbours:
+    """The graph of an envelope, worked out one vertex at a time. Sets of vertices are bit masks."""
+
+    def __init__(self, images: Sequence[Vector]) -> None:
+        self.images = images
+        self._known: dict[int, int] = {}
+        self._faces: list[int] = []
+        self._faces_of = [0] * len(images)
+        self._facets: set[Vector] = set()
+        self._credit = CONE_FAILURES
+        for i, column in enumerate(zip(*map(coordinates, images), strict=True)):
+            # The last column is the known cost, whose largest value is no face of a lower envelope.
+            for end in {min(column), max(column)} if i < len(images[0]) - 2 else {min(column)}:
+                self._add_face(sum(1 << k for k, v in enumerate(column) if v == end))
+
+    def of(self, k: int) -> list[int]:
+        if k not in self._known:
+            self._known[k] = self._search(k)
+        return list(members(self._known[k]))
+
+    def _search(self, k: int) -> int:
+        rivals = ((1 << len(self.images)) - 1) ^ (1 << k)
+        # Vertices that share many faces with k are the likeliest neighbours, and rule out the others.
+        order = sorted(members(rivals), key=lambda j: -(self._faces_of[j] & self._faces_of[k]).bit_count())
+        found: list[int] = []
+        try_cone = self._credit > 0
+        for j in order:
+            adjacent = self._evident(k, j, rivals, found)
+            if adjacent is None and try_cone:
+                try:
+                    likely = dict.fromkeys([*found, *[i for i in order if rivals >> i & 1]])
+                    walls = self._by_cone(k, list(likely))
+                    self._credit += 1
+                    return walls
+                except OutOfWork:
+                    self._credit -= 1
+                    try_cone = False
+            if self._by_separation(k, j, rivals) if adjacent is None else adjacent:
+                found.append(j)
+            else:
+                rivals ^= 1 << j
+        return rivals
+
+    def _evident(self, k: int, j: int, rivals: int, found: list[int]) -> bool | None:
+        """Whether two vertices are neighbours, where that needs no linear algebra."""
+        if j in self._known:
+            return bool(self._known[j] >> k & 1)
+        if not self._between(k, j, rivals):
+            return True
+        if self._packed is not None:
+            packed, present = self._packed
+            # The diagonal of a parallelogram is no edge.
+            total = packed[k] + packed[j]
+            if any(total - packed[i] in present for i in found):
+                return False
+        return None
+
+    def _between(self, k: int, j: int, rivals: int) -> int:
+        """The other rivals of k that lie on every known face which holds both k and j."""
+        others = rivals ^ (1 << j)
+        for face in members(self._faces_of[k] & self._faces_of[j]):
+            others &= self._faces[face]
+        return others
+
+    def _by_cone(self, k: int, rivals: list[int]) -> int:
+        """Build the cone of costs at which k is optimal, cutting it until no rival wins at any generator."""
+        own = self.images[k]
+        budget = Budget(CONE_WORK_PER_VERTEX * len(self.images))
+        cone = Cone(len(own) - 1, budget)
+        cone.add(unit(cone.size, cone.size - 1))
+        added: list[int] = []
+        while True:
+            for costs in (*cone.lines, *map(negated, cone.lines), *cone.rays):
+                # A facet is shared by many vertices, and is checked for the first of them only.
+                facet = primitive([*[c * own[-1] for c in costs], -dot(costs, own)])
+                budget.spend(10 + 2 * cone.size)
+                if facet in self._facets:
+                    continue
+                at = next((n for n, j in enumerate(rivals) if dot(facet, self.images[j]) < 0), None)
+                budget.spend((len(rivals) if at is None else at) * (4 + cone.size / 2))
+                if at is not None:
+                    added.append(rivals.pop(at))
+                    cone.add(excess(self.images[added[-1]], own))
+                    break
+                self._facets.add(facet)
+            else:
+                return sum(1 << added[row - 1] for row in cone.facets() if row)
+
+    def _by_separation(self, k: int, j: int, rivals: int) -> bool:
+        """Whether at some costs j beats k, and k beats the rest of their common face."""
+        own, size = self.images[k], len(self.images[k]) - 1
+        rows = [unit(size, size - 1), excess(own, self.images[j])]
+        rows += [excess(self.images[i], own) for i in members(self._between(k, j, rivals))]
+        return strict_point(rows, Budget(inf)) is not None
+
+    def _add_face(self, vertices: int) -> None:
+        for k in members(vertices):
+            self._faces_of[k] |= 1 << len(self._faces)
+        self._faces.append(vertices)
+
+    @cached_property
+    def _packed(self) -> tuple[list[int], set[int]] | None:
+        """Each image as one integer, such that adding and subtracting three never carries between entries."""
+        common = 1
+        for image in self.images:
+            common = lcm(common, image[-1])
+            if common.bit_length() > MAX_PACKED_BITS:
+                return None
+        whole = [[v * (common // image[-1]) for v in image[:-1]] for image in self.images]
+        width = max(abs(v) for point in whole for v in point).bit_length() + 3
+        packed = [sum(v << (width * i) for i, v in enumerate(point) if v) for point in whole]
+        return packed, set(packed)

@@ -1,0 +1,66 @@
+"""The vertices of a linear program, by walking through cost space from one optimal basis to the next."""
+
+from __future__ import annotations
+
+from collections import deque
+from math import lcm
+
+from pyomo_spo.casetree.budget import Budget, weight
+from pyomo_spo.casetree.program import Program
+from pyomo_spo.casetree.simplex import Tableau, feasible_tableau
+from pyomo_spo.casetree.vectors import Decision, Vector, negated, primitive, unit
+from pyomo_spo.casetree.vertices.cone import Cone
+from pyomo_spo.casetree.vertices.envelope import Objective
+
+
+def by_walking(program: Program, budget: Budget) -> list[Decision]:
+    """Each basis is optimal on a cone of costs. Crossing every wall of every cone covers all costs.
+
+    Only columns whose reduced cost is zero all over a wall may enter while crossing it. So the new basis is
+    optimal on the whole wall, and degeneracy leaves no gaps.
+    """
+    objective = Objective(program)
+    start = feasible_tableau(program.variables, program.rows, budget)
+    forms = [start.add_row(dict(form)) for form in objective.forms]
+    # A lexicographic optimum is optimal on a cone of full dimension.
+    frozen: set[int] = set()
+    for form in reversed(forms):
+        start.minimise({form: 1}, frozen)
+        frozen.update(start.rows[form][1])
+    positive = unit(len(forms), len(forms) - 1)
+    found: dict[Vector, Decision] = {}
+    seen: set[frozenset[Vector]] = set()
+    crossed: set[tuple[Vector, frozenset[Vector]]] = set()
+    queue = deque([start])
+    while queue:
+        tableau = queue.popleft()
+        normals = _normals(tableau, forms)
+        if frozenset(normals.values()) in seen:
+            continue
+        seen.add(frozenset(normals.values()))
+        budget.spend(objective.work)
+        found.setdefault(objective.image(tableau.point()), tableau.point())
+        budget.admit(len(found))
+        walls = list(dict.fromkeys([positive, *normals.values()]))
+        cone = Cone(len(forms), budget)
+        for wall in walls:
+            cone.add(wall)
+        for k in cone.facets():
+            rays = frozenset(ray for ray, tight in cone.rays.items() if tight >> k & 1)
+            if k and (negated(walls[k]), rays) not in crossed:
+                crossed.add((walls[k], rays))
+                beyond = tableau.copy()
+                outwards = {form: -a for form, a in zip(forms, walls[k], strict=True) if a}
+                beyond.minimise(outwards, {j for j, normal in normals.items() if normal != walls[k]})
+                queue.append(beyond)
+    return list(found.values())
+
+
+def _normals(tableau: Tableau, forms: list[int]) -> dict[int, Vector]:
+    """For each nonbasic variable that matters, the form in the costs that must not be negative."""
+    rows = [tableau.rows[form] for form in forms]
+    common = lcm(*[scale for scale, _ in rows])
+    columns = sorted({j for _, row in rows for j in row if tableau.span(j) != 0})
+    tableau.budget.spend(len(columns) * (20 + 4 * len(rows) * weight(common)))
+    normals = {j: primitive([row.get(j, 0) * (common // scale) for scale, row in rows]) for j in columns}
+    return {j: negated(n) if tableau.values[j] == tableau.upper[j] else n for j, n in normals.items()}

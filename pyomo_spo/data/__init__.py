@@ -1,0 +1,1 @@
+"""Users' tables and labels, the samples to train on, and saved files."""

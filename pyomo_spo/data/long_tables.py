@@ -1,0 +1,115 @@
+"""Tables with one row per sample and cost entry."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from pyomo_spo import options
+from pyomo_spo.data.tables import CUBE_LEVELS, Array, is_pandas, listing, numbers_of, plain_label
+from pyomo_spo.errors import InputError
+
+
+def _names(table: Any, keyword: str, named: Any) -> list[Hashable]:
+    names = list(named) if isinstance(named, list) or (isinstance(named, tuple) and named not in table) else [named]
+    for name in names:
+        if (count := list(table.columns).count(name)) != 1:
+            fault = "does not have" if not count else "has more than once"
+            raise InputError(f"{keyword}= names the column {name!r}, which the table {fault}: {listing(table, 20)}.")
+    return names
+
+
+def _keys(table: Any, names: list[Hashable]) -> tuple[Array, Any]:
+    """Each row's number among the distinct keys, and those keys, in the order of their first rows."""
+    for name in names:
+        if (missing := table[name].isna()).any():
+            row = plain_label(table.index[missing.to_numpy().argmax()])
+            raise InputError(f"The column {name!r} has no value at row {row!r}. Fill it in, or drop that row.")
+    keys = table.set_index(names).index
+    codes, distinct = keys.factorize()
+    return codes, distinct.set_names(names)
+
+
+def from_long(
+    table: Any,
+    *,
+    sample: Any,
+    index: Any,
+    features: Any,
+    cost: Hashable | None = None,
+    incomplete: str = "raise",
+    shared: bool | None = None,
+) -> tuple[Any, Any]:
+    """Turn a long pandas table into the labelled ``(features, observed)`` that every call takes.
+
+    Parameters
+    ----------
+    table : DataFrame
+        One row per sample and cost entry, in any order.
+    sample, index : column, or list of columns
+        What tells the samples apart, and what holds the index of the cost entry. Samples keep the order of their
+        first rows.
+    features : list of columns
+    cost : column, optional
+        Leave it out for rows whose costs are not known yet; ``observed`` is then None.
+    incomplete : "raise" or "drop"
+        What to do about a sample that lacks a row or a value.
+    shared : bool, optional
+        Whether each entry has features of its own, under shared weights. By default they do if they differ within
+        any sample; otherwise the sample has one set of features, and each entry its own weights.
+
+    Examples
+    --------
+    >>> import pandas as pd, pyomo_spo as spo
+    >>> rows = pd.DataFrame({"day": [1, 1, 2, 2], "hour": [0, 1, 1, 0], "wind": [3, 3, 5, 5], "price": [7, 8, 9, 6]})
+    >>> features, observed = spo.from_long(rows, sample="day", index="hour", features=["wind"], cost="price")
+    >>> observed.to_numpy()
+    array([[7., 8.],
+           [6., 9.]])
+    """
+    if not is_pandas(table, "DataFrame") or not len(table):
+        raise InputError("from_long needs a pandas DataFrame with at least one row. Read the file with pandas first.")
+    pandas, drop = sys.modules["pandas"], options.one_of("incomplete", incomplete, ("raise", "drop")) == "drop"
+    inputs = _names(table, "features", features)
+    columns = inputs + ([] if cost is None else _names(table, "cost", [cost]))
+    if len(set(columns)) < len(columns):
+        raise InputError(
+            f"A column is named twice among the features and the cost: {listing(columns)}. Name each once."
+        )
+    (owners, samples), (places, entries) = (
+        _keys(table, _names(table, keyword, named)) for keyword, named in (("sample", sample), ("index", index))
+    )
+    cells = owners * len(entries) + places
+    if (again := pandas.Index(cells).duplicated()).any():
+        row = int(again.argmax())
+        raise InputError(
+            f"Row {plain_label(table.index[row])!r} repeats the entry {plain_label(entries[places[row]])!r} of sample "
+            f"{plain_label(samples[owners[row]])!r}. Drop the duplicates, or add a column to sample= or index=."
+        )
+    usable = ~table[columns].isna().any(axis=1).to_numpy() if drop else np.ones(len(table), dtype=bool)
+    cube = np.full((len(samples), len(entries), len(columns)), np.nan)
+    values = numbers_of(table.loc[usable, columns].to_numpy(dtype=object), "The table", (table.index[usable], columns))
+    cube[owners[usable], places[usable]] = values
+    present = np.zeros(cube.shape[:2], dtype=bool)
+    present[owners[usable], places[usable]] = True
+    complete = present.all(axis=1)
+    if not (complete.any() if drop else complete.all()):
+        first = int(complete.argmin())
+        raise InputError(
+            f"The sample {plain_label(samples[first])!r} lacks the entries "
+            f"{listing(map(plain_label, entries[~present[first]]))}, and {int((~complete).sum())} of {len(samples)} "
+            "samples are incomplete. Add the rows" + (", as none is left." if drop else ", or pass incomplete='drop'.")
+        )
+    cube, samples = cube[complete], samples[complete]
+    own = cube[..., : len(inputs)]
+    differ = (own != own[:, :1]).any(axis=(0, 1))
+    if shared is False and differ.any():
+        raise InputError(f"{inputs[differ.argmax()]!r} differs within a sample. Leave it out, or pass shared=True.")
+    observed = None if cost is None else pandas.DataFrame(cube[..., -1], index=samples, columns=entries)
+    if not (shared or differ.any()):
+        return pandas.DataFrame(own[:, 0], index=samples, columns=inputs), observed
+    pairs = pandas.MultiIndex.from_tuples([(entry, name) for entry in entries for name in inputs], names=CUBE_LEVELS)
+    return pandas.DataFrame(own.reshape(len(own), -1), index=samples, columns=pairs), observed

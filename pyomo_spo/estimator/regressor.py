@@ -1,0 +1,226 @@
+"""The scikit-learn face: an estimator tuned for data that it has not seen, and a scorer."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import KFold, check_cv
+
+from pyomo_spo import options
+from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.data.samples import Samples, read_importance, read_samples
+from pyomo_spo.data.tables import Array, Columns, Table
+from pyomo_spo.errors import InputError, SPOError
+from pyomo_spo.estimator.candidates import BLEND, IMITATION, LEAST_SQUARES, SPO_PLUS, Candidates
+from pyomo_spo.gdp.handover import Job
+from pyomo_spo.problem import Problem
+from pyomo_spo.solvers import find_solver
+from pyomo_spo.threads import one_thread
+from pyomo_spo.training.engine import Settings
+from pyomo_spo.weights.predictor import Predictor
+from pyomo_spo.weights.reading import read_limits, read_start
+
+_FOLDS = 5
+# Standard errors by which a candidate must win. The flexible ones are many, so one of them often wins by chance.
+_BASELINE_ERRORS, _FLEXIBLE_ERRORS = 1.0, 2.0
+# The gap at which the exact candidate stops.
+_GAP = 1e-4
+
+
+class UnfittedError(SPOError, NotFittedError):
+    """The estimator was used before ``fit``."""
+
+
+def _checked(problem: object) -> Problem:
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem is a {type(problem).__name__}. Pass spo.Problem(model, cost=...).")
+    return problem
+
+
+def _on_rows(job: Job, rows: Array) -> Job:
+    given = job.bound.given
+    values = None if given is None else Table(given.values[rows])
+    return replace(job, samples=job.samples.take(rows), bound=job.problem._bind_values(values, len(rows)))
+
+
+def _held_out_regrets(
+    job: Job, folds: list[tuple[Array, Array]], offered: Collection[str], clock: Clock
+) -> dict[str, Array]:
+    """Each held-out sample's weighted regret, for the candidates that finished on every fold."""
+    regrets: dict[str, list[Array]] = {}
+    for number, (train, test) in enumerate(folds):
+        # The final fit takes as long as a fold.
+        turn, held = clock.share(1 / (len(folds) - number + 1)), _on_rows(job, test)
+        candidates = Candidates(_on_rows(job, train), turn)
+        with suppress(OutOfTime):
+            for name, recipe in candidates.recipes.items():
+                if name in offered and len(regrets.setdefault(name, [])) == number:
+                    turn.check()
+                    own = held.bound.regret(held.samples.predict(recipe()), held.samples.observed)
+                    regrets[name].append(own * job.samples.shares[test] * len(job.samples))
+    return {name: np.concatenate(parts) for name, parts in regrets.items() if len(parts) == len(folds)}
+
+
+def _choose(regrets: dict[str, Array]) -> str:
+    """The better of the two steady candidates, unless another beats it by more than the noise."""
+
+    def mean(name: str) -> float:
+        return float(regrets[name].mean())
+
+    steady = [name for name in (BLEND, IMITATION) if name in regrets]
+    if not steady:
+        return min(regrets, key=mean, default=LEAST_SQUARES)
+    default = min(steady, key=mean)
+
+    def at_worst(name: str) -> float:
+        errors = _BASELINE_ERRORS if name in (LEAST_SQUARES, SPO_PLUS) else _FLEXIBLE_ERRORS
+        return mean(name) + errors * _standard_error(regrets[name] - regrets[default])
+
+    return min([default, *regrets], key=at_worst)
+
+
+def _standard_error(values: Array) -> float:
+    return float(values.std() / np.sqrt(len(values)))
+
+
+class SPORegressor(RegressorMixin, BaseEstimator):
+    """A linear predictor of costs, chosen by cross-validated regret.
+
+    The candidates are least squares, SPO+, their blend, fits of a smoothed regret that are pulled towards those or
+    trained on samples from a power-law fit, and an exact fit within a trust region.
+
+    Parameters
+    ----------
+    problem : Problem
+    cv : int or splitter, optional
+        Any of scikit-learn's, such as ``TimeSeriesSplit``. By default five folds, not shuffled.
+    time_limit : float
+        Seconds for one ``fit``. Candidates that do not finish on every fold are left out.
+    intercept, coef_bounds, seed
+        As in ``spo.fit``.
+    warm_start : bool
+        For rolling retraining: a later ``fit`` keeps the choice, skips the cross-validation, and starts from the
+        last predictor.
+
+    Attributes
+    ----------
+    predictor_ : Predictor
+    coef_, intercept_ : ndarray
+    method_ : str
+        What was picked.
+    cv_regret_ : dict
+        The mean held-out regret of each candidate.
+
+    Examples
+    --------
+    >>> import pyomo_spo as spo
+    >>> m = spo.library.grid_shortest_path()
+    >>> data = spo.library.grid_data(40, degree=5, test_samples=3)
+    >>> estimator = spo.SPORegressor(spo.Problem(m, cost=m.cost), cv=2).fit(data.features, data.observed)
+    >>> estimator.decide(data.test_features).shape
+    (3, 12)
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        *,
+        cv: Any = None,
+        time_limit: float = 18,
+        intercept: bool | str = True,
+        coef_bounds: Any = None,
+        warm_start: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.problem, self.cv, self.time_limit, self.intercept = problem, cv, time_limit, intercept
+        self.coef_bounds, self.warm_start, self.seed = coef_bounds, warm_start, seed
+
+    def _folds(self, job: Job, groups: Any) -> list[tuple[Array, Array]]:
+        count = len(job.samples)
+        if self.cv is None and count < 2:
+            return []
+        try:
+            splitter = KFold(min(_FOLDS, count)) if self.cv is None else check_cv(self.cv)
+            splits = list(splitter.split(job.samples.features, job.samples.observed, groups))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"cv={self.cv!r} cannot split {count} samples: {error} Choose another cv.") from error
+        rows, shares = np.arange(count), job.samples.shares
+        return [(rows[train], rows[test]) for train, test in splits if shares[train].any() and shares[test].any()]
+
+    def fit(self, X: Any, y: Any, *, given: Any = None, sample_weight: Any = None, groups: Any = None) -> SPORegressor:
+        """Train on features ``X``, (N, p) or (N, d, p), and observed costs ``y`` (N, d)."""
+        clock, problem = Clock(options.number("time_limit", self.time_limit, closed=True)), _checked(self.problem)
+        samples = read_samples(problem._level.costs, X, y, self.intercept)
+        samples = replace(samples, importance=read_importance(samples, sample_weight))
+        seed = options.whole("seed", self.seed, "of at least 0", lambda value: value >= 0)
+        settings = Settings(_GAP, seed, limits=read_limits(samples, self.coef_bounds))
+        job = Job(problem, problem._bind(given, samples), samples, settings, find_solver("highs"), None, None, None)
+        with one_thread():
+            offered = Candidates(job, clock).recipes
+            if self.warm_start and getattr(self, "method_", None) in offered:
+                start, method, scores = read_start(samples, self.predictor_), self.method_, self.cv_regret_
+            else:
+                regrets = _held_out_regrets(job, self._folds(job, groups), offered, clock)
+                start, method, scores = None, _choose(regrets), {name: float(r.mean()) for name, r in regrets.items()}
+            try:
+                weights = Candidates(job, clock.share(0.8), start).finished(method)
+            except OutOfTime:
+                method = LEAST_SQUARES
+                weights = Candidates(job, clock).finished(method)
+        self.predictor_: Predictor = samples.predictor(weights)
+        self.method_: str = method
+        self.cv_regret_: dict[str, float] = scores
+        self.coef_, self.intercept_ = self.predictor_.coef, self.predictor_.intercept
+        self.n_features_in_ = samples.features.shape[-1]
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The (N, d) predicted costs."""
+        if not hasattr(self, "predictor_"):
+            raise UnfittedError("This SPORegressor is not fitted yet. Call fit(features, observed) first.")
+        return self.predictor_.predict(X)
+
+    def decide(self, X: Any, *, given: Any = None) -> Any:
+        """The (N, variables) decisions that the predictions lead to."""
+        return self.problem.decide(self.predict(X), given=given)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, given: Any = None) -> float:
+        """Minus the mean regret, so that more is better."""
+        return regret_scorer(self.problem)(self, X, y, sample_weight=sample_weight, given=given)
+
+
+@dataclass(frozen=True)
+class _RegretScorer:
+    problem: Problem
+
+    def __call__(self, estimator: Any, X: Any, y: Any, *, sample_weight: Any = None, given: Any = None) -> float:
+        predicted = estimator.predict(X)
+        if not hasattr(predicted, "columns") and hasattr(y, "columns") and not _orders_costs(estimator):
+            # Any other regressor predicts its columns in the order of the table that it was trained on.
+            predicted = type(y)(np.reshape(predicted, y.shape), index=y.index, columns=y.columns)
+        regrets = self.problem.regret(predicted, y, given=given)
+        rows = Table(np.atleast_1d(regrets), index=getattr(regrets, "index", None))
+        return -float(np.average(rows.values, weights=_weights_of(rows, sample_weight))) + 0.0
+
+
+def _weights_of(rows: Table, sample_weight: Any) -> Array | None:
+    """``sample_weight``, checked against ``rows`` as it is in training."""
+    blank = Samples(rows.values, rows.values, Columns.of(()), None, 0, rows.index)
+    return read_importance(blank, sample_weight)
+
+
+def _orders_costs(estimator: Any) -> bool:
+    """Whether its predictions come in the problem's order of costs, also from inside a pipeline or a search."""
+    inner = estimator.steps[-1][1] if hasattr(estimator, "steps") else getattr(estimator, "best_estimator_", None)
+    return isinstance(estimator, SPORegressor | Predictor) if inner is None else _orders_costs(inner)
+
+
+def regret_scorer(problem: Problem) -> _RegretScorer:
+    """A scorer for any regressor, as ``scoring=`` takes it: minus the mean regret of its predictions."""
+    return _RegretScorer(_checked(problem))

@@ -1,0 +1,1 @@
+"""One file for each way to write the lower level as disjunctions."""

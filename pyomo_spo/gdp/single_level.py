@@ -1,0 +1,223 @@
+"""Solve a relaxed single-level model, and keep the best solution that survives recomputation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
+from pyomo.gdp import Disjunct
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.errors import InputError, SolutionError
+from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.own_disjunctions import disjunctions_on_weights, weights_to_hold
+from pyomo_spo.gdp.placement import BARELY, indicator_values
+from pyomo_spo.gdp.relaxation import relax, relax_own
+from pyomo_spo.gdp.weights import refit_box, solved_weights, weight_vars
+from pyomo_spo.solvers import Outcome, Solver
+
+# No normalised row falls this low on the box, so with this margin no disjunct restricts the point.
+_SLACK_MARGIN = -2.0
+# Objectives that differ by less than this share are the same.
+_SAME = 1e-9
+# What a solver's tolerances can gain in the objective, as a share of it; a clean solution may give that back.
+_LEAKED = 1e-5
+
+
+@contextmanager
+def _fixed(pairs: Iterable[tuple[Any, float]]) -> Iterator[None]:
+    free = [(variable, value) for variable, value in pairs if not variable.fixed]
+    try:
+        for variable, value in free:
+            variable.fix(value, skip_validation=True)
+        yield
+    finally:
+        for variable, _ in free:
+            variable.unfix()
+
+
+@contextmanager
+def _set(params: Sequence[Any], values: Sequence[float]) -> Iterator[None]:
+    before = [param.value for param in params]
+    try:
+        for param, value in zip(params, values, strict=True):
+            param.set_value(value)
+        yield
+    finally:
+        for param, value in zip(params, before, strict=True):
+            param.set_value(value)
+
+
+def _position(block: Any, weights: Array) -> Array:
+    """``(scaled, unit)`` for ``weights``, as far out in the box as their decisions allow."""
+    setting, radius = block._setting, pyo.value(block.radius)
+    point = setting.coordinates.reduce(weights)
+    if setting.has_known_terms:
+        return np.r_[point, setting.radius] / radius
+    return np.r_[point / (abs(point).max(initial=0.0) or 1.0), 0.0]
+
+
+class SingleLevel:
+    """A model that is relaxed and solved in place. Values and bounds are those of a minimisation."""
+
+    def __init__(self, model: Any, solver: Solver, relaxation: str, gap: float, clock: Clock) -> None:
+        self.model, self.solver, self.gap, self.clock = model, solver, gap, clock
+        self.blocks = training_blocks(model)
+        disjunctions = disjunctions_on_weights(model, self.blocks)
+        for block in self.blocks:
+            block._holding = weights_to_hold(block, disjunctions)
+            refit_box(block)
+        self.objective = next(model.component_data_objects(pyo.Objective, active=True))
+        self.sense = int(self.objective.sense)
+        self.boxed_rows = relax_own(model, disjunctions, relaxation)
+        self.indicators = relax(model, self.blocks, relaxation, solver)
+        for block in self.blocks:
+            refit_box(block)
+        self.variables = list(model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct)))
+        self.best: list[float | None] | None = None
+        self.value = math.inf
+        self.start: list[float | None] | None = None
+
+    def values(self) -> list[float | None]:
+        """The values now in the model."""
+        return [variable.value for variable in self.variables]
+
+    def load(self, values: Sequence[float | None]) -> None:
+        """Put ``values``, such as ``best``, into the model."""
+        for variable, value in zip(self.variables, values, strict=True):
+            if not variable.fixed:
+                variable.set_value(value, skip_validation=True)
+
+    def _run(self, share: float, *, warm_start: bool = False) -> Outcome:
+        return self.solver.solve(
+            self.model,
+            time_limit=share * self.clock.left,
+            gap=self.gap,
+            warm_start=warm_start,
+            indicators=self.indicators,
+        )
+
+    def _keep(self, outcome: Outcome, slack: float = _SAME) -> bool:
+        """Whether the loaded solution is real. If it is no worse than the best, it becomes the best."""
+        if outcome.objective is None:
+            return False
+        try:
+            for block in self.blocks:
+                block.predictor()
+        except SolutionError:
+            return False
+        value = self.sense * outcome.objective
+        if value <= self.value + slack * abs(value):
+            self.value, self.best = value, self.values()
+        return True
+
+    def _complete(self, positions: Sequence[Array], share: float, *, pinned: bool = False) -> bool:
+        """Take the disjuncts that hold by ``share`` of the margin at ``positions``, and solve for the rest.
+
+        If ``pinned``, the point stays where it is and need not clear the margin.
+        """
+        pairs: list[tuple[Any, float]] = []
+        for block, position in zip(self.blocks, positions, strict=True):
+            pairs += indicator_values(block, position, max(share * block._setting.margin, BARELY))
+            if pinned:
+                if abs(position).max() > 1:
+                    return False
+                pairs += zip(block.scaled.values(), position[:-1].tolist(), strict=True)
+        margins = [block.margin for block in self.blocks if pinned]
+        with _fixed(pairs), _set(margins, [0.0] * len(margins)):
+            outcome = self._run(0.5)
+        if outcome.stop == "interrupted":
+            raise KeyboardInterrupt
+        return self._keep(outcome)
+
+    def offer(self, weights: Sequence[Array], *, strictly: bool = False) -> bool:
+        """Make a solution and a warm start out of ``weights``, one vector a block, if the user's rows allow.
+
+        Unless ``strictly``, the solution need not clear the margin.
+        """
+        positions = [_position(block, w) for block, w in zip(self.blocks, weights, strict=True)]
+        if not self._complete(positions, 0.0):
+            if not strictly:
+                self._complete(positions, 0.0, pinned=True)
+            nowhere = [np.r_[0 * position[:-1], position[-1]] for position in positions]
+            if not (self._complete(positions, 1.0) or self._complete(nowhere, 1.0)):
+                return False
+        self.start = self.best if strictly else self.values()
+        return True
+
+    def solve(self, share: float, *, tighten: bool = True) -> Outcome:
+        """Run the solver for ``share`` of the time left. A solution that fails its check is an error.
+
+        With ``tighten``, a solution is charged its true regret even where it does not clear the margin.
+        """
+        if self.start is not None:
+            self.load(self.start)
+        outcome = self._run(share, warm_start=self.start is not None)
+        if outcome.stop == "unbounded":
+            raise InputError(f"The objective {self.objective.name} is unbounded. Bound the variables that it uses.")
+        if outcome.objective is None:
+            return outcome
+        sound = self._keep(outcome)
+        positions = [np.array([*(s.value for s in b.scaled.values()), b.unit.value or 0.0]) for b in self.blocks]
+        slack = any(b._claimed_regret() > b._setting.regret(solved_weights(b)) * (1 + _SAME) for b in self.blocks)
+        if outcome.stop != "interrupted" and ((slack and tighten) or not sound):
+            self._complete(positions, 0.0, pinned=True)
+        if sound or self.value <= self.sense * outcome.objective:
+            return outcome
+        return Outcome("error", None, -self.sense * math.inf, "The solver's solution failed recomputation.")
+
+    def clean(self) -> None:
+        """Solve again with the integers fixed, so that a weight which the user's binary switches off is exactly 0."""
+        sides = (side for block in self.blocks for sides in block._options for side in sides)
+        ours = ComponentSet(side.disjunct.binary_indicator_var for side in sides)
+        # Fixing a weight would resize the box.
+        weights = ComponentSet(weight for block in self.blocks for weight in weight_vars(block))
+        integers = [v for v in self.variables if v.is_integer() and v not in weights]
+        if self.best is None or all(v in ours for v in integers):
+            return
+        self.load(self.best)
+        with _fixed((v, v.value) for v in integers if v.value is not None):
+            self._keep(self._run(0.5), _LEAKED)
+
+    def break_ties(self) -> None:
+        """Move the best solution off its ties where that costs nothing, so that ``decision`` is what is decided."""
+        trees = [block for block in self.blocks if block._formulation == "tree"]
+        if self.best is None or not trees:
+            return
+        self.load(self.best)
+        binaries = [side.disjunct.binary_indicator_var for b in trees for sides in b._options for side in sides]
+        margins = [block._setting.margin / 10 for block in trees]
+        with _fixed((y, y.value) for y in binaries), _set([block.tie_margin for block in trees], margins):
+            self._keep(self._run(0.5))
+
+    def solve_unrestricted(self, share: float, regrets: Sequence[float]) -> Outcome:
+        """Solve without the box and the rows that rest on it, which bounds the objective for every predictor.
+
+        ``regrets`` are proven lower bounds on the blocks' regret.
+        """
+        margins = [param for block in self.blocks for param in (block.margin, block.tie_margin)]
+        with ExitStack() as stack:
+            stack.enter_context(_set(margins, [_SLACK_MARGIN] * len(margins)))
+            stack.enter_context(_set([block.reach for block in self.blocks], [math.inf] * len(self.blocks)))
+            for block, least in zip(self.blocks, regrets, strict=True):
+                if block._options and least:
+                    block.proven = pyo.Constraint(expr=block.regret / block._regret_unit >= least / block._regret_unit)
+                    stack.callback(block.del_component, "proven")
+            for rows in (*(block.link for block in self.blocks), *self.boxed_rows):
+                rows.deactivate()
+                stack.callback(rows.activate)
+            return self._run(share)
+
+    def widen_boxes(self) -> bool:
+        """Grow each box to hold the weights now in the model; say whether any grew."""
+        before = [block.radius.value for block in self.blocks]
+        for block in self.blocks:
+            block._holding = np.array([weight.value or 0.0 for weight in weight_vars(block)])
+            refit_box(block)
+        return before != [block.radius.value for block in self.blocks]

@@ -1,0 +1,144 @@
+"""The lower level for a batch of samples, with or without given data: all that training needs of a problem."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from pyomo_spo.casetree import Program
+from pyomo_spo.data.tables import Array, Table
+from pyomo_spo.problem.argmin import Argmin
+from pyomo_spo.problem.deciders.differences import known_terms_differ, usage_directions
+from pyomo_spo.problem.deciders.oracle.route import OracleRoute
+from pyomo_spo.problem.deciders.routes import Route
+from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.problem.matrices import Matrices
+
+
+class Decider(ABC):
+    """N minimisations. Row n of every array is sample n, unless ``samples`` (M,) names the sample of each row."""
+
+    def __init__(self, count: int, program: Program, given: Table | None = None) -> None:
+        self._count, self._program = count, program
+        self.given = given
+        """The (N, entries) values of the given Params, if there are any."""
+        self.n_jobs = 1
+        """The processes over which a solver's work is spread."""
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    @abstractmethod
+    def route(self) -> Route | None:
+        """The route that all samples share, or None where their programs differ."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The name of the route, or of the one that most samples take."""
+
+    @abstractmethod
+    def decide(self, costs: Array) -> Array:
+        """(N, variables) optimal decisions. Ties go by a fixed rule that sees only that sample."""
+
+    @abstractmethod
+    def best(self, costs: Array, samples: Array | None = None) -> Array:
+        """(M, variables) decisions of least value, with no allowance for ties."""
+
+    @abstractmethod
+    def regret(self, predicted: Array, observed: Array) -> Array:
+        """(N,) regret of the worst decision that ``predicted`` makes optimal."""
+
+    @abstractmethod
+    def images(self, decisions: Array, samples: Array | None = None) -> Array:
+        """(M, d + 1): the usage of each decision and then its known terms, constants included."""
+
+    @abstractmethod
+    def matrices(self, sample: int) -> Matrices:
+        """The program of one sample, as arrays."""
+
+    @abstractmethod
+    def argmin(self, sample: int) -> Argmin:
+        """The argmin of one sample, shared with those equal to it. Raises TooLargeError."""
+
+    @abstractmethod
+    def tables(self, max_cases: int) -> list[DecisionTable] | None:
+        """Each sample's table, or None if a part has more than ``max_cases`` decisions or listing takes long."""
+
+    @abstractmethod
+    def take(self, samples: Array) -> Decider:
+        """The decider for ``samples`` alone."""
+
+    def directions(self) -> Array:
+        """(m, d) independent rows whose span holds every difference of usage between two decisions of a sample."""
+        return usage_directions(self._program)
+
+    @cached_property
+    def has_known_terms(self) -> bool:
+        """Whether the known terms can differ between two decisions of a sample."""
+        return known_terms_differ(self._program)
+
+    def value(self, decisions: Array, costs: Array) -> Array:
+        """(N,) objective of ``decisions``. One row of either argument stands for every sample."""
+        images = self.images(np.broadcast_to(decisions, (len(self), decisions.shape[1])))
+        return (images[:, :-1] * costs).sum(axis=1) + images[:, -1]
+
+    def _spread(self, route: Route) -> Route:
+        if isinstance(route, OracleRoute):
+            route.n_jobs = self.n_jobs
+        return route
+
+
+def is_small_table(route: object, max_cases: int) -> bool:
+    """Whether ``route`` is a table with at most ``max_cases`` decisions in each part."""
+    return isinstance(route, DecisionTable) and all(len(part) <= max_cases for part in route.parts)
+
+
+class UniformDecider(Decider):
+    """Samples that differ in their costs alone. ``route`` and ``argmin`` are called only when they are needed."""
+
+    def __init__(
+        self, count: int, program: Program, matrices: Matrices, route: Callable[[], Route], argmin: Callable[[], Argmin]
+    ) -> None:
+        super().__init__(count, program)
+        self._matrices, self._route, self._argmin = matrices, route, argmin
+
+    @cached_property
+    def _chosen(self) -> Route:
+        return self._route()
+
+    @property
+    def route(self) -> Route:
+        return self._spread(self._chosen)
+
+    def take(self, samples: Array) -> Decider:
+        return UniformDecider(len(samples), self._program, self._matrices, self._route, self._argmin)
+
+    @property
+    def name(self) -> str:
+        return self.route.name
+
+    def decide(self, costs: Array) -> Array:
+        return self.route.decide(costs)
+
+    def best(self, costs: Array, samples: Array | None = None) -> Array:
+        return self.route.best(costs)
+
+    def regret(self, predicted: Array, observed: Array) -> Array:
+        return self.route.regret(predicted, observed)
+
+    def images(self, decisions: Array, samples: Array | None = None) -> Array:
+        return self._matrices.images(decisions)
+
+    def matrices(self, sample: int) -> Matrices:
+        return self._matrices
+
+    def argmin(self, sample: int) -> Argmin:
+        return self._argmin()
+
+    def tables(self, max_cases: int) -> list[DecisionTable] | None:
+        return [self._argmin()._table] * len(self) if is_small_table(self.route, max_cases) else None

@@ -1,0 +1,70 @@
+"""The directions in which feasible decisions can differ, from the equalities alone and in exact arithmetic."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from itertools import islice
+from math import lcm
+
+import numpy as np
+
+from pyomo_spo.casetree import Affine, Program
+from pyomo_spo.casetree.program import Terms
+from pyomo_spo.casetree.vectors import dependencies, integral
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.reading.formula import Formula
+
+
+def _varies(forms: Iterable[Terms]) -> bool:
+    return any(isinstance(value, Formula) for terms in forms for _, value in terms)
+
+
+def _equalities(program: Program) -> list[Terms]:
+    return [row.terms for row in program.rows if row.lower is not None and row.lower == row.upper]
+
+
+def _changes(program: Program, forms: Sequence[Affine]) -> Array:
+    """Independent rows that span the changes in ``forms`` along the null space of the constant equalities."""
+    free = [j for j, v in enumerate(program.variables) if v.lower is None or v.lower != v.upper]
+    columns: dict[int, dict[int, int]] = defaultdict(dict)
+    for r, terms in enumerate(terms for terms in _equalities(program) if not _varies([terms])):
+        for (j, _), value in zip(terms, integral([value for _, value in terms]), strict=True):
+            columns[j][r] = value
+    scale = lcm(*(value.denominator for form in forms for _, value in form.terms))
+    effects = defaultdict(list)
+    for i, form in enumerate(forms):
+        for j, coefficient in form.terms:
+            effects[j].append((i, int(coefficient * scale)))
+    changes = []
+    for move in filter(None, dependencies(columns[j] for j in free)):
+        change: dict[int, int] = defaultdict(int)
+        for place, step in move.items():
+            for i, effect in effects[free[place]]:
+                change[i] += step * effect
+        changes.append({i: value for i, value in change.items() if value})
+    independent = (change for change, weights in zip(changes, dependencies(changes), strict=True) if weights is None)
+    basis = list(islice(independent, len(forms)))
+    rows = np.zeros((len(basis), len(forms)))
+    for row, change in zip(rows, basis, strict=True):
+        size = max(map(abs, change.values()))
+        row[list(change)] = [Fraction(value, size) for value in change.values()]
+    return rows
+
+
+def usage_directions(program: Program) -> Array:
+    """(m, d) independent rows whose span holds every difference of usage. ``program`` may hold formulas."""
+    identity = np.eye(len(program.usage))
+    if _varies([*_equalities(program), *(form.terms for form in program.usage)]):
+        return identity
+    rows = _changes(program, program.usage)
+    used = rows.any(axis=0)
+    # An exact basis can be very ill-conditioned as floats, so axes stand in wherever they span the same.
+    return identity[used] if len(rows) == used.sum() else rows
+
+
+def known_terms_differ(program: Program) -> bool:
+    """Whether the known terms can differ between two decisions. ``program`` may hold formulas."""
+    terms = program.known.terms
+    return bool(terms) and (_varies([terms]) or len(_changes(program, [program.known])) > 0)

@@ -1,0 +1,249 @@
+"""Samples whose programs differ. Those with equal data form a *group*, and share all work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+from pyomo_spo.casetree import derive
+from pyomo_spo.casetree.budget import Budget
+from pyomo_spo.data.tables import Array, Table, listing
+from pyomo_spo.errors import InputError, SPOError, TooLargeError
+from pyomo_spo.problem.argmin import Argmin
+from pyomo_spo.problem.deciders.decider import Decider, is_small_table
+from pyomo_spo.problem.deciders.oracle.minimiser import Minimiser
+from pyomo_spo.problem.deciders.oracle.route import OracleRoute, Question
+from pyomo_spo.problem.deciders.oracle.vertex_solver import SolverFailure, VertexSolver
+from pyomo_spo.problem.deciders.routes import Route, choose_route, is_soon_listed
+from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.reading.extraction import LowerLevel
+from pyomo_spo.problem.reading.given import sample_name
+from pyomo_spo.problem.reading.solvability import check_bounded, check_bounds, check_feasible
+from pyomo_spo.problem.reading.template import Template
+from pyomo_spo.problem.ties import SOLVER_NOISE, shortfall
+
+# Choosing a route takes about as long as this many solves, so smaller groups are left to the solver.
+_WORTH_A_ROUTE = 100
+# Diagrams take megabytes each, so only this many of the largest groups get a route.
+_MOST_ROUTES = 16
+# The work of listing the decisions of all groups, in the units of a Budget: about two seconds with what follows.
+_LISTING_WORK = 3e6
+# The work of building and tabulating a program, for each of its variables and rows, beside finding its vertices.
+_WORK_PER_ITEM = 400
+# One group may take this many times its even share, so that a hopeless listing ends at the first group.
+_UNEVENNESS = 3
+
+
+def _members(groups: Array) -> Iterator[tuple[int, Array]]:
+    """Each group among ``groups`` (M,), with its rows."""
+    order = np.argsort(groups, kind="stable")
+    found, starts = np.unique(groups[order], return_index=True)
+    return zip(found.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+def _answer(
+    minimiser: Minimiser, template: Template, question: Question, names: Array, numbers: Array, *tables: Array
+) -> Array:
+    """Ask ``question`` for each row, changing the solver's data wherever ``numbers`` (M, F) change."""
+    decisions = np.empty((len(numbers), len(template.outline.known)))
+    changes = np.r_[True, (numbers[1:] != numbers[:-1]).any(axis=1)]
+    for row in range(len(numbers)):
+        if changes[row]:
+            minimiser.load(template.matrices(numbers[row]))
+        try:
+            decisions[row] = question(minimiser, *(table[row] for table in tables))
+        except SolverFailure as failure:
+            raise SPOError(
+                f"HiGHS found no optimal decision for {names[row]}: it reports '{failure}'. Rescale the model if "
+                "its coefficients, bounds or given values differ hugely in size."
+            ) from None
+    return decisions
+
+
+class GivenDataDecider(Decider):
+    """Large groups get a route of their own. One persistent solver, whose data is changed, serves the rest."""
+
+    def __init__(self, level: LowerLevel, template: Template, given: Table, route: str | None, max_cases: int) -> None:
+        self._level, self._template, self._named, self._max_cases = level, template, route, max_cases
+        self._names = np.array([sample_name(n, given.index) for n in range(len(given))], dtype=object)
+        numbers = template.numbers(given.values)
+        self._check_defined(numbers)
+        # Groups are numbered in order of appearance, so that the first faulty sample is the one that is named.
+        found: dict[bytes, int] = {}
+        self._groups = np.array([found.setdefault(row.tobytes(), len(found)) for row in numbers], dtype=int)
+        self._firsts = np.unique(self._groups, return_index=True)[1]
+        self._numbers = numbers[self._firsts]
+        super().__init__(len(given), template.program(numbers[0]) if len(found) == 1 else template.symbolic, given)
+        self._argmins: dict[int, Argmin] = {}
+        self._routes: dict[int, Route] = {}
+        self._optima = np.empty(0), np.empty(0)
+
+    def _check_defined(self, numbers: Array) -> None:
+        for sample, k in np.argwhere(~np.isfinite(numbers)):
+            names = [name for param in self._level.given for name in param.columns.names]
+            used = listing(names[entry] for entry in sorted(list(self._template.formulas)[k].entries()))
+            raise InputError(
+                f"The given values of {self._names[sample]} make an expression of {used} undefined: it comes to "
+                f"{numbers[sample, k]}. Correct them, or drop that sample."
+            )
+
+    def check_solvable(self) -> None:
+        """Refuse the first sample that is infeasible, or unbounded for some cost."""
+        template, outline = self._template, self._level.program
+        # Given values are finite, so only coefficients can change whether a program is bounded.
+        coefficients, bounded = template.formulas_in("rows", "usage", "known"), set()
+        solver = VertexSolver(template.outline)
+        for sample, numbers in zip(self._firsts, self._numbers, strict=True):
+            matrices = template.matrices(numbers)
+            try:
+                check_bounds(outline, matrices)
+                solver.load(matrices)
+                try:
+                    solver.minimise(np.zeros(len(matrices.known)))
+                except SolverFailure:
+                    check_feasible(outline, matrices)
+                if (key := numbers[coefficients].tobytes()) not in bounded:
+                    check_bounded(outline, matrices)
+                    bounded.add(key)
+            except InputError as error:
+                raise InputError(f"The given values of {self._names[sample]} cannot be used. {error}") from None
+
+    @property
+    def route(self) -> Route | None:
+        return self._route_of(0) if len(self._numbers) == 1 else None
+
+    @property
+    def name(self) -> str:
+        if (route := self.route) is not None:
+            return route.name
+        self._plan()
+        names = [self._routes.get(group, OracleRoute).name for group in self._groups.tolist()]
+        return max(sorted(set(names)), key=names.count, default=OracleRoute.name)
+
+    def take(self, samples: Array) -> Decider:
+        assert self.given is not None
+        given = Table(self.given.values[samples])
+        return GivenDataDecider(self._level, self._template, given, self._named, self._max_cases)
+
+    def decide(self, costs: Array) -> Array:
+        # Routes break a MILP's ties differently, and a sample's decision must not depend on its neighbours.
+        if self._named in (None, OracleRoute.name):
+            return self._solve(Minimiser.decide, np.arange(len(self)), costs)
+        decisions = np.empty((len(costs), len(self._template.outline.known)))
+        for group, rows in _members(self._groups):
+            decisions[rows] = self._route_of(group).decide(costs[rows])
+        return decisions
+
+    def best(self, costs: Array, samples: Array | None = None) -> Array:
+        samples = np.arange(len(self)) if samples is None else np.asarray(samples, dtype=int)
+        decisions = np.empty((len(costs), len(self._template.outline.known)))
+        rest = self._by_routes(samples, decisions, lambda route, rows: route.best(costs[rows]))
+        decisions[rest] = self._solve(Minimiser.best, samples[rest], costs[rest])
+        return decisions
+
+    def regret(self, predicted: Array, observed: Array) -> Array:
+        regret = np.empty(len(self))
+        rest = self._by_routes(np.arange(len(self)), regret, lambda r, rows: r.regret(predicted[rows], observed[rows]))
+        truth = observed[rest]
+        # Training asks for the regret of one prediction after another, against the same observed costs.
+        if not np.array_equal(self._optima[0], asked := np.column_stack([rest, truth])):
+            self._optima = asked, self._solve(Minimiser.best, rest, truth)
+        worst, best = self._solve(Minimiser.worst, rest, predicted[rest], truth), self._optima[1]
+        objectives = self._groups[rest] * bool(self._template.formulas_in("usage", "known"))
+        for group, rows in _members(objectives):
+            matrices = self._template.matrices(self._numbers[group])
+            regret[rest[rows]] = shortfall(matrices, worst[rows], best[rows], truth[rows], SOLVER_NOISE)
+        return regret
+
+    def images(self, decisions: Array, samples: Array | None = None) -> Array:
+        groups = self._groups if samples is None else self._groups[samples]
+        return self._template.images(decisions, self._numbers[groups])
+
+    def matrices(self, sample: int) -> Matrices:
+        return self._template.matrices(self._numbers[self._groups[sample]])
+
+    def argmin(self, sample: int) -> Argmin:
+        group = int(self._groups[sample])
+        if group not in self._argmins:
+            program = self._template.program(self._numbers[group])
+            self._argmins[group] = Argmin(derive(program, max_cases=self._max_cases), self._level.costs)
+        return self._argmins[group]
+
+    def tables(self, max_cases: int) -> list[DecisionTable] | None:
+        if len(self._numbers) == 1 or self._named is not None:
+            listed = all(is_small_table(self._route_of(group), max_cases) for group in range(len(self._numbers)))
+        else:
+            listed = self._are_soon_listed(min(max_cases, self._max_cases))
+        if not listed:
+            return None
+        try:
+            tables = [self.argmin(sample)._table for sample in range(len(self))]
+        except TooLargeError:
+            return None
+        self._routes.update(zip(self._groups.tolist(), tables, strict=True))
+        return tables
+
+    def _are_soon_listed(self, max_cases: int) -> bool:
+        outline, count = self._level.program, len(self._numbers)
+        work = _LISTING_WORK - count * _WORK_PER_ITEM * (len(outline.variables) + len(outline.rows))
+        budget = Budget(work, max_cases)
+        return work > 0 and all(
+            is_soon_listed(self._template.program(numbers), budget.share(min(1.0, _UNEVENNESS / (count - done))))
+            for done, numbers in enumerate(self._numbers)
+        )
+
+    def _route_of(self, group: int) -> Route:
+        if group not in self._routes:
+            program, sample = self._template.program(self._numbers[group]), int(self._firsts[group])
+            options: dict[str, Any] = {"name": self._named, "max_cases": self._max_cases}
+            matrices = Matrices.of(program)
+            self._routes[group] = choose_route(program, matrices, lambda: self.argmin(sample)._table, **options)
+        return self._spread(self._routes[group])
+
+    def _plan(self) -> None:
+        """Choose the routes that repay the choosing, and all of them where the user has named one."""
+        sizes = np.bincount(self._groups)
+        if self._named is None:
+            largest = np.argsort(-sizes, kind="stable")[:_MOST_ROUTES]
+            for group in largest[sizes[largest] >= _WORTH_A_ROUTE].tolist():
+                if isinstance(self._route_of(group), OracleRoute):
+                    # The groups are alike, so the others would only spend as long to get the same.
+                    break
+        elif self._named != OracleRoute.name:
+            for group in range(len(sizes)):
+                self._route_of(group)
+
+    def _by_routes(self, samples: Array, answers: Array, ask: Callable[[Route, Array], Array]) -> Array:
+        """Fill in the rows of ``answers`` whose ``samples`` have a table or a diagram; return the other rows."""
+        self._plan()
+        groups = self._groups[samples]
+        routed = np.isin(groups, [group for group, route in self._routes.items() if route.name != OracleRoute.name])
+        places = np.flatnonzero(routed)
+        for group, rows in _members(groups[routed]):
+            answers[places[rows]] = ask(self._routes[group], places[rows])
+        return np.flatnonzero(~routed)
+
+    @cached_property
+    def _minimiser(self) -> Minimiser:
+        return Minimiser(self._template.matrices(self._numbers[0]))
+
+    def _solve(self, question: Question, samples: Array, *tables: Array) -> Array:
+        """(M, variables) answers of the solver, where row m of ``tables`` belongs to ``samples[m]``."""
+        decisions = np.empty((len(samples), len(self._template.outline.known)))
+        if not len(samples):
+            return decisions
+        order = np.argsort(self._groups[samples], kind="stable")
+        columns = (self._names[samples], self._numbers[self._groups[samples]], *tables)
+        shares = np.array_split(order, min(effective_n_jobs(self.n_jobs), len(order)))
+        answer = partial(_answer, self._minimiser, self._template, question)
+        errands = [[column[share] for column in columns] for share in shares]
+        if len(errands) == 1:
+            decisions[order] = answer(*errands[0])
+        else:
+            decisions[order] = np.vstack(Parallel(n_jobs=self.n_jobs)(delayed(answer)(*errand) for errand in errands))
+        return decisions

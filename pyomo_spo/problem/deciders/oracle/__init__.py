@@ -1,0 +1,1 @@
+"""The oracle route: decisions from HiGHS, one sample at a time."""

@@ -1,0 +1,1 @@
+"""The diagram route: decisions as the paths of a layered graph."""

@@ -1,0 +1,158 @@
+"""Layers reduced to a diagram in which every node is a choice between two arcs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.deciders.paths.layering import LayeredPart
+
+# Samples are taken in batches of about this many node values, which bounds the memory of a pass.
+_BATCH_VALUES = 1 << 19
+
+Way = tuple[int, int]
+"""A label, and the node that it leads to."""
+
+
+@dataclass(frozen=True)
+class Forks:
+    """A diagram whose paths, from the last node to node 0, are the feasible decisions.
+
+    A decision is ``start`` plus the ``steps`` of the labels on its path. Arrays over nodes keep the samples
+    in their last axis, so that following an arc copies one contiguous row.
+    """
+
+    targets: Array
+    """(2, nodes): where each node's arcs lead. Those of node 0 lead back to it, with the empty label."""
+    labels: Array
+    """(2, nodes): the row of ``steps`` on each arc."""
+    levels: list[slice]
+    """Runs of nodes, from node 1 up, whose arcs all lead to earlier runs."""
+    steps: sparse.csr_array
+    start: Array
+
+    @classmethod
+    def of(cls, parts: Sequence[LayeredPart], width: int) -> Forks:
+        """Join ``parts`` end to end, merge states with equal futures, and skip states that offer no choice."""
+        # Label k > 0 is the k-th of these: a variable, its value, and the label that follows.
+        links: dict[tuple[int, int, int], int] = {}
+        nodes: dict[tuple[Way, Way], int] = {}
+        ways: dict[int, Way] = {0: (0, 0)}
+        for part in reversed(parts):
+            for j, layer in zip(reversed(part.variables), reversed(part.layers.arcs), strict=True):
+                options: dict[int, list[Way]] = {}
+                for before, value, after in layer:
+                    label, node = ways[after]
+                    if value:
+                        label = links.setdefault((j, value, label), len(links) + 1)
+                    options.setdefault(before, []).append((label, node))
+                ways = {state: _fork(choices, nodes) for state, choices in options.items()}
+        heights = [0]
+        for (_, first), (_, second) in nodes:
+            heights.append(1 + max(heights[first], heights[second]))
+        order = np.argsort(heights, kind="stable")
+        labels, targets = np.array([((0, 0), (0, 0)), *nodes])[order].T
+        used, labels = np.unique(labels, return_inverse=True)
+        steps = _spell([*used.tolist(), ways[0][0]], list(links), width)
+        ends = np.cumsum(np.bincount(heights)).tolist()
+        levels = list(map(slice, ends, ends[1:]))
+        return cls(np.argsort(order)[targets], labels.reshape(2, -1), levels, steps[:-1], steps[-1:].toarray()[0])
+
+    def __len__(self) -> int:
+        return self.targets.shape[1]
+
+    def batches(self, count: int, depth: int = 1) -> Iterator[slice]:
+        """Even slices of ``count`` samples, for a pass that keeps ``depth`` values per node and sample."""
+        pieces = max(1, -(-count * len(self) * depth // _BATCH_VALUES))
+        step = max(1, -(-count // pieces))
+        return (slice(start, start + step) for start in range(0, count, step))
+
+    def count(self) -> int:
+        """The number of paths."""
+        paths = np.ones(len(self), dtype=object)
+        for level in self.levels:
+            paths[level] = paths[self.targets[:, level]].sum(axis=0)
+        return int(paths[-1])
+
+    def through(self, level: slice, lengths: Array, values: Array) -> Array:
+        """(2, nodes of the level, N): the length of each arc plus the value of the node that it leads to."""
+        totals = values.take(self.targets[:, level], axis=0)
+        totals += lengths.take(self.labels[:, level], axis=0)
+        return totals
+
+    def shortest(self, lengths: Array, barred: Array | None = None) -> tuple[Array, Array]:
+        """The (N,) least length of a path, and the (nodes, N) lead by which each node's second arc beats its first.
+
+        ``lengths`` is (labels, N). Paths avoid the arcs flagged in ``barred`` (2, nodes, N), at most one a node.
+        """
+        values, leads = np.zeros((2, len(self), lengths.shape[1]))
+        for level in self.levels:
+            totals = self.through(level, lengths, values)
+            if barred is not None:
+                np.putmask(totals, barred[:, level], np.inf)
+            np.minimum(totals[0], totals[1], out=values[level])
+            np.subtract(totals[0], totals[1], out=leads[level])
+        return values[-1], leads
+
+    def walk(self, second: Array) -> tuple[Array, Array]:
+        """The (steps, N) sides and nodes of the paths that take the second arc where ``second`` (nodes, N) says."""
+        samples = np.arange(second.shape[1])
+        sides, nodes = np.zeros((2, len(self.levels), len(samples)), dtype=int)
+        node = np.full(len(samples), len(self) - 1)
+        for step in range(len(self.levels)):
+            sides[step], nodes[step] = second[node, samples], node
+            node = self.targets[sides[step], node]
+        return sides, nodes
+
+    def decisions(self, sides: Array, nodes: Array) -> Array:
+        """The (N, variables) decisions of the paths with these (steps, N) arcs."""
+        labels = self.labels[sides, nodes].T
+        count, length = labels.shape
+        entries = np.ones(labels.size), labels.ravel(), length * np.arange(count + 1)
+        return (sparse.csr_array(entries, shape=(count, self.steps.shape[0])) @ self.steps).toarray() + self.start
+
+    def k_shortest(self, lengths: Array, k: int) -> tuple[Array, Array]:
+        """The (N, k) least lengths in order, and their (N, k, variables) decisions; inf and nan past the last."""
+        count = lengths.shape[1]
+        values = np.full((len(self), count, k), np.inf)
+        values[0, :, 0] = 0.0
+        origins = np.zeros(values.shape, dtype=np.int32)
+        for level in self.levels:
+            totals = np.concatenate(self.through(level, lengths[:, :, None], values), axis=2)
+            origins[level] = totals.argsort(axis=2, kind="stable")[:, :, :k]
+            values[level] = np.take_along_axis(totals, origins[level], axis=2)
+        samples, rank = np.divmod(np.arange(count * k), k)
+        sides, nodes = np.zeros((2, len(self.levels), count * k), dtype=int)
+        node = np.full(count * k, len(self) - 1)
+        for step in range(len(self.levels)):
+            nodes[step] = node
+            sides[step], rank = np.divmod(origins[node, samples, rank], k)
+            node = self.targets[sides[step], node]
+        decisions = self.decisions(sides, nodes).reshape(count, k, -1)
+        decisions[np.isinf(values[-1])] = np.nan
+        return values[-1], decisions
+
+
+def _fork(ways: list[Way], nodes: dict[tuple[Way, Way], int]) -> Way:
+    """One way that leads to all of ``ways``, through a balanced tree of nodes."""
+    if len(ways) == 1:
+        return ways[0]
+    half = len(ways) // 2
+    pair = _fork(ways[:half], nodes), _fork(ways[half:], nodes)
+    return 0, nodes.setdefault(pair, len(nodes) + 1)
+
+
+def _spell(labels: list[int], links: list[tuple[int, int, int]], width: int) -> sparse.csr_array:
+    """(labels, variables): the values that each label sets."""
+    values, places, starts = [], [], [0]
+    for label in labels:
+        while label:
+            j, value, label = links[label - 1]
+            places.append(j)
+            values.append(float(value))
+        starts.append(len(places))
+    return sparse.csr_array((np.array(values), np.array(places, dtype=int), starts), shape=(len(labels), width))

@@ -1,0 +1,114 @@
+"""From the constraints to layers: which values each variable can take, and in what order to eliminate them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from pyomo_spo.casetree import Program
+from pyomo_spo.casetree.budget import Budget, OutOfWork
+from pyomo_spo.casetree.presolve import narrowed, simplify, split
+from pyomo_spo.casetree.simplex import Infeasible
+from pyomo_spo.casetree.vertices.layers import Layers, build_layers
+from pyomo_spo.data.tables import listing
+from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.problem.deciders.paths.network import flow_order, has_whole_vertices
+from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.solvers.linear import LinearModel
+
+# A bound from an LP is widened by this share before rounding, which is well above the LP's own error.
+_BOUND_SLACK = 1e-6
+# The work of one warm-started LP, before that of its entries, in the units of a Budget.
+_LP_WORK = 1000
+
+
+@dataclass(frozen=True)
+class LayeredPart:
+    """An independent part. Layer k sets the variable at position ``variables[k]`` of the whole program."""
+
+    variables: list[int]
+    layers: Layers
+
+
+def simplified(program: Program) -> Program:
+    """The program with whole bounds on its integers, and without the rows that bounds can replace."""
+    variables = tuple(narrowed(variable, Fraction(1), None, None) for variable in program.variables)
+    return simplify(replace(program, variables=variables), Budget(math.inf))
+
+
+def layered_parts(program: Program, work: float) -> list[LayeredPart]:
+    """Layers for each independent part. Raises InputError, with the reason, where they cannot be had for ``work``."""
+    budget, found = Budget(work), []
+    try:
+        parts = split(simplified(program))
+        for _, part in parts:
+            if not has_whole_vertices(part):
+                names = listing(v.name for v in part.variables if not v.integer)
+                raise InputError(f"{names} may take fractional values")
+        for group, part in parts:
+            order, layers = _smallest_layers(part, _domains(part, budget), budget)
+            found.append(LayeredPart([group[j] for j in order], layers))
+    except OutOfWork:
+        raise TooLargeError("its diagram would be too large") from None
+    except Infeasible:
+        raise InputError("its constraints hold only to within rounding") from None
+    return found
+
+
+def _domains(part: Program, budget: Budget) -> list[tuple[int, int]]:
+    """The range of each variable. Wide and open ranges are narrowed to those of the linear relaxation."""
+    matrices = Matrices.of(part)
+    lower, upper = (side.copy() for side in matrices.bounds)
+    if wide := [j for j, span in enumerate(upper - lower) if span > 1]:
+        budget.spend(2 * len(wide) * (_LP_WORK + matrices.rows.nnz))
+        model = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, presolve="off")
+        for j in wide:
+            for sign, side in ((1, lower), (-1, upper)):
+                model.set_cost(sign, [j])
+                if model.solve() == "optimal":
+                    least = math.ceil(model.objective - _BOUND_SLACK * (1 + abs(model.objective)))
+                    side[j] = sign * max(least, sign * side[j])
+                if math.isinf(side[j]):
+                    raise InputError(f"{part.variables[j].name} is unbounded")
+            model.set_cost(0, [j])
+    return [(int(low), int(high)) for low, high in zip(lower, upper, strict=True)]
+
+
+def _orders(part: Program) -> Iterator[list[int]]:
+    """Orders of the variables that tend to keep few rows open at once."""
+    declared = list(range(len(part.variables)))
+    if len(part.rows) == 1:
+        # With the large terms first, few partial sums arise early and few matter late.
+        yield [j for j, _ in sorted(part.rows[0].terms, key=lambda term: -abs(term[1]))]
+        return
+    if (order := flow_order(part)) is not None:
+        yield order
+    yield declared
+    if part.rows:
+        rows = Matrices.of(part).rows
+        graph = sparse.csr_matrix(sparse.bmat([[None, rows.T], [rows, None]]))
+        yield [j for j in reverse_cuthill_mckee(graph, symmetric_mode=True).tolist() if j < len(declared)]
+
+
+def _smallest_layers(part: Program, domains: list[tuple[int, int]], budget: Budget) -> tuple[tuple[int, ...], Layers]:
+    """The order whose layers take the least work. Only that work is charged to ``budget``."""
+    found, allowed = None, budget.work
+    for order in dict.fromkeys(map(tuple, _orders(part))):
+        place = {j: k for k, j in enumerate(order)}
+        rows = [replace(row, terms=tuple(sorted((place[j], a) for j, a in row.terms))) for row in part.rows]
+        attempt = Budget(allowed)
+        try:
+            found = order, build_layers([domains[j] for j in order], rows, attempt)
+            allowed -= attempt.work
+        except OutOfWork:
+            # Where one order fails most do, so each failure halves what is risked on the next.
+            allowed /= 1 if found else 2
+    if found is None:
+        raise OutOfWork
+    budget.spend(allowed)
+    return found

@@ -1,0 +1,108 @@
+"""The ways to decide and to measure regret, and the choice among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import ClassVar, Protocol
+
+from pyomo_spo.casetree import MAX_CASES, Program
+from pyomo_spo.casetree.budget import Budget
+from pyomo_spo.casetree.presolve import drop_implied_rows, split
+from pyomo_spo.casetree.simplex import Infeasible, Unbounded
+from pyomo_spo.casetree.vertices.enumeration import find_vertices
+from pyomo_spo.data.tables import Array
+from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.problem.deciders.oracle.route import OracleRoute
+from pyomo_spo.problem.deciders.paths.layering import layered_parts, simplified
+from pyomo_spo.problem.deciders.paths.route import DiagramRoute
+from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.problem.matrices import Matrices
+
+ROUTES = ("table", "diagram", "oracle")
+
+# The share of the symbolic argmin's work that is risked on a trial, so that a large model is not kept waiting.
+_TRIAL_SHARE = 0.05
+# Work for a diagram of up to about 200,000 arcs, past which a pass is hardly quicker than a solver.
+_DIAGRAM_WORK = 4e6
+# A diagram that was asked for by name may take this many times more.
+_INSISTENCE = 10
+
+
+class Route(Protocol):
+    """Solves a program, as a minimisation, for (N, d) costs."""
+
+    name: ClassVar[str]
+
+    def decide(self, costs: Array) -> Array:
+        """(N, variables) optimal decisions. Ties go by a fixed rule that sees only that sample's costs."""
+
+    def best(self, costs: Array) -> Array:
+        """(N, variables) decisions of least value, with no allowance for ties."""
+
+    def regret(self, predicted: Array, observed: Array) -> Array:
+        """(N,) regret of the worst decision that ``predicted`` makes optimal. It is never negative."""
+
+
+def choose_route(
+    program: Program,
+    matrices: Matrices,
+    table: Callable[[], DecisionTable],
+    *,
+    name: str | None = None,
+    max_cases: int = MAX_CASES,
+) -> Route:
+    """The route called ``name``, or else the table if it is small, the diagram if that is, or the oracle.
+
+    ``table`` derives the table, or raises TooLargeError. Work is counted and not timed, so the choice is the
+    same on every machine.
+    """
+    if name is not None:
+        return _named_route(program, matrices, table, name)
+    if _is_soon_listed(program, lambda: Budget(_TRIAL_SHARE * Budget.for_cases(max_cases).work, max_cases)):
+        with suppress(TooLargeError):
+            return table()
+    try:
+        parts = layered_parts(program, _DIAGRAM_WORK)
+    except InputError:
+        return OracleRoute(matrices)
+    if all(part.layers.count() <= max_cases for part in parts):
+        with suppress(TooLargeError):
+            return table()
+    return DiagramRoute.of(parts, matrices)
+
+
+def _named_route(program: Program, matrices: Matrices, table: Callable[[], DecisionTable], name: str) -> Route:
+    if name == "oracle":
+        return OracleRoute(matrices)
+    try:
+        if name == "table":
+            return table()
+        return DiagramRoute.of(layered_parts(program, _INSISTENCE * _DIAGRAM_WORK), matrices)
+    except InputError as error:
+        if name == "table" and not isinstance(error, TooLargeError):
+            raise
+        reason = "it has too many decisions to list within max_cases" if name == "table" else error
+        raise type(error)(
+            f"route={name!r} does not suit this model: {reason}. Leave route= out to have one chosen, or pass "
+            "route='oracle', which takes any model."
+        ) from None
+
+
+def is_soon_listed(program: Program, budget: Budget) -> bool:
+    """Whether ``budget`` finds the vertices of all parts together."""
+    return _is_soon_listed(program, lambda: budget)
+
+
+def _is_soon_listed(program: Program, trial: Callable[[], Budget]) -> bool:
+    """Whether the budgets that ``trial`` hands out, one for each step, find the vertices of every part."""
+    try:
+        for _, component in split(simplified(program)):
+            for _, part in split(drop_implied_rows(component, trial().share(_TRIAL_SHARE))):
+                trial().admit(len(find_vertices(part, trial())))
+    except TooLargeError:
+        return False
+    except (Infeasible, Unbounded):
+        # Only the full derivation can mend rows that rounding has crossed, or say what is wrong.
+        return True
+    return True

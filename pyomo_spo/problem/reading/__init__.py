@@ -1,0 +1,1 @@
+"""From a Pyomo block to an exact program."""

@@ -1,0 +1,123 @@
+"""The user's Params and Vars: naming their entries, and finding them again in a model."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.core.base.component import Component, ComponentData
+from pyomo.core.base.component_namer import index_repr
+
+from pyomo_spo.data.tables import Columns
+from pyomo_spo.errors import InputError
+
+
+def root_of(component: Any) -> Any:
+    """The outermost block above ``component``."""
+    while component.parent_block() is not None:
+        component = component.parent_block()
+    return component
+
+
+def index_of(data: Any) -> Hashable:
+    """The index of an entry. Pyomo's own ``index()`` would store a scalar Param that has no value yet."""
+    return data.index() if data.parent_component().is_indexed() else None
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where an entry of a component sits in a model, or in any copy of it."""
+
+    component: Any
+    """A ComponentUID."""
+    index: Hashable
+    name: str = field(compare=False)
+
+    @classmethod
+    def of(cls, component: Any, index: Hashable) -> Address:
+        """The address of ``component[index]``, which need not exist yet."""
+        name = component.name + (index_repr(index) if component.is_indexed() else "")
+        return cls(pyo.ComponentUID(component), index, name)
+
+    def component_in(self, model: Any, ctype: type) -> Any:
+        """The component of ``model`` that holds this entry."""
+        if getattr(model, "ctype", None) is not pyo.Block:
+            raise InputError(f"Pass the Pyomo model to write into first, not a {type(model).__name__}.")
+        found = self.component.find_component_on(root_of(model))
+        if getattr(found, "ctype", None) is not ctype or self.index not in found.index_set():
+            raise InputError(
+                f"The model has no {ctype.__name__} {self.name}. "
+                "Pass the model that the Problem was made from, or a copy of it."
+            )
+        return found
+
+    def entry_in(self, model: Any, ctype: type) -> Entry:
+        """This entry in ``model``, without creating it there."""
+        component = self.component_in(model, ctype)
+        return Entry(component, self, component._data.get(self.index) if component.is_indexed() else component)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One entry of a Param or Var that the user named."""
+
+    component: Any
+    address: Address
+    data: Any
+    """None for an entry that no expression has asked for: asking would create it in the user's model."""
+
+
+def _entries_of(item: Any, keyword: str) -> list[Entry]:
+    if isinstance(item, Entry):
+        return [item]
+    immutable = "Pyomo has already folded it into plain numbers. Make it mutable (mutable=True)"
+    if keyword == "cost":
+        immutable += ", or name the Vars whose objective coefficients are uncertain, as in cost=m.x"
+    kinds, wanted = ((pyo.Param, pyo.Var), "Param or a Var") if keyword == "cost" else ((pyo.Param,), "Param")
+    if not isinstance(item, Component | ComponentData):
+        if isinstance(item, Iterable) and not isinstance(item, str | dict):
+            return [entry for part in item for entry in _entries_of(part, keyword)]
+        if isinstance(item, int | float):
+            raise InputError(f"{keyword}= holds the number {item}, as an immutable Param's entries are: {immutable}.")
+        raise InputError(
+            f"{keyword}= is a {type(item).__name__}. Name a component of the model: a mutable {wanted}, "
+            "or a list of them or of their entries."
+        )
+    if item.ctype not in kinds:
+        raise InputError(f"{keyword}= names the {item.ctype.__name__} {item.name}. Name a mutable {wanted}.")
+    if item.is_reference():
+        return _entries_of(list(item.values()), keyword)
+    component = item.parent_component()
+    if not component.is_constructed():
+        raise InputError(f"{component.name} belongs to an abstract model. Name the instance's own component instead.")
+    if item.ctype is pyo.Param and not component.mutable:
+        raise InputError(f"The Param {component.name} is immutable, so {immutable}.")
+    if not item.is_indexed():
+        return [Entry(component, Address.of(component, index_of(item)), item)]
+    present = dict(component._data)
+    index_set = component.index_set()
+    indices = index_set if index_set.isfinite() else present
+    return [Entry(component, Address.of(component, index), present.get(index)) for index in indices]
+
+
+def named_entries(named: Any, keyword: str) -> list[Entry]:
+    """The entries behind the argument ``keyword``: a component, an entry, or a list of either."""
+    entries = [] if named is None else _entries_of(named, keyword)
+    seen: set[tuple[int, Hashable]] = set()
+    for entry in entries:
+        key = (id(entry.component), entry.address.index)
+        if key in seen:
+            raise InputError(f"{keyword}= names {entry.address.name} twice. List each entry once.")
+        seen.add(key)
+    return entries
+
+
+def columns_of(entries: list[Entry]) -> Columns:
+    """Entries of one indexed component are labelled by their index, all others by their name."""
+    names = tuple(entry.address.name for entry in entries)
+    first = entries[0].component
+    if first.is_indexed() and all(entry.component is first for entry in entries):
+        return Columns(tuple(entry.address.index for entry in entries), names)
+    return Columns(names, names)

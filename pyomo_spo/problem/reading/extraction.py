@@ -1,0 +1,386 @@
+"""Read a Pyomo block into an exact program, without changing it. Maximisation is flipped here."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentMap, ComponentSet
+from pyomo.core.expr.visitor import (
+    evaluate_expression,
+    identify_mutable_parameters,
+    identify_variables,
+    replace_expressions,
+)
+from pyomo.repn import generate_standard_repn
+
+from pyomo_spo.casetree import Affine, Program, Row, Variable
+from pyomo_spo.data.tables import Columns, listing
+from pyomo_spo.errors import InputError
+from pyomo_spo.problem.reading.components import Address, Entry, columns_of, named_entries, root_of
+from pyomo_spo.problem.reading.expansion import expand, nonlinear
+from pyomo_spo.problem.reading.formula import Formula, Number, apply
+from pyomo_spo.problem.reading.given import GivenParam
+from pyomo_spo.problem.reading.rational import rational
+from pyomo_spo.problem.reading.structure import only_objective
+from pyomo_spo.problem.reading.template import Template, substitute
+from pyomo_spo.problem.reading.totals import substitute_totals
+
+# A row of fixed variables may miss its bound by what a solver that produced those values would allow.
+_CONSTANT_ROW_TOLERANCE = 1e-6
+_OPEN = (-math.inf, math.inf)
+
+
+def _address(data: Any) -> Address:
+    return Address.of(data.parent_component(), data.index())
+
+
+@dataclass(frozen=True)
+class Total:
+    """A variable that only names a sum of costs."""
+
+    variable: Address
+    row: Address
+    lost_sign: bool
+
+
+@dataclass(frozen=True)
+class LowerLevel:
+    """A program, and how it relates to the user's model."""
+
+    program: Program
+    """With given Params it is only an outline, which has 1 for each number that depends on them."""
+    sense: int
+    """1 where the user minimises and -1 where they maximise: their objective is sense × the program's."""
+    costs: Columns
+    cost_addresses: tuple[Address, ...]
+    costs_are_variables: tuple[bool, ...]
+    variable_addresses: tuple[Address, ...]
+    objective_address: Address
+    frozen: tuple[str, ...]
+    """The other mutable Params, taken at their values."""
+    variable_bounds: Mapping[str, tuple[float, float]]
+    """The caps that the user gave beside the model, by entry."""
+    given: tuple[GivenParam, ...]
+    template: Template | None
+    """Where there are given Params, what makes each sample's program from their values."""
+    totals: tuple[Total, ...]
+    """The totals that were substituted out, each before those that it is made of."""
+
+
+def _evaluated(evaluate: Callable[[Any], Any], expression: Any, where: str) -> Any:
+    try:
+        return evaluate(expression)
+    except InputError:
+        raise
+    except (ArithmeticError, ValueError) as error:
+        raise InputError(f"{where} cannot be evaluated: {error}. Check the values of its Params.") from error
+
+
+def _number(value: Any, where: str) -> Number:
+    if isinstance(value, Formula):
+        return value
+    if isinstance(value, complex) or not math.isfinite(value):
+        raise InputError(f"{where} holds the number {value}. Give it a finite value.")
+    return rational(value)
+
+
+def _has_value(param: Any) -> bool:
+    """Whether a Param's entry has a value. Calling an empty scalar Param would store it in the user's model."""
+    component = param.parent_component()
+    if not component._data and component.default() is pyo.Param.NoValue:
+        return False
+    return param(exception=False) is not None
+
+
+class _Reader:
+    """Walks the expressions, and gathers the variables and Params that they use."""
+
+    def __init__(self, costs: list[Entry], given: list[Entry]) -> None:
+        self.cost_of, self.given_of = (
+            ComponentMap((e.data, i) for i, e in enumerate(entries) if e.data is not None) for entries in (costs, given)
+        )
+        self.variables = ComponentSet()
+        self.frozen = ComponentSet()
+        self.varying = ComponentSet()
+
+    def costs_in(self, expression: Any) -> ComponentSet:
+        """The cost entries that ``expression`` uses."""
+        leaves = (*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True))
+        return ComponentSet(leaf for leaf in leaves if leaf in self.cost_of)
+
+    def scan(self, expression: Any, where: str, *, is_objective: bool = False) -> None:
+        """Note what ``expression`` uses."""
+        for param in identify_mutable_parameters(expression):
+            if getattr(param, "ctype", None) is not pyo.Param:
+                continue
+            if param in self.cost_of:
+                if not is_objective:
+                    raise InputError(
+                        f"The cost {param.name} appears in {where}, so the feasible decisions would depend on "
+                        "the prediction. Costs may appear only in the objective, or in a total that is defined by "
+                        "one equality and is in no other row or bound: give this use a Param of its own."
+                    )
+            elif param in self.given_of:
+                self.varying.add(param.parent_component())
+            elif not _has_value(param):
+                raise InputError(
+                    f"The Param {param.name} in {where} has no value. Set it, or list it as a cost or in given=."
+                )
+            else:
+                self.frozen.add(param.parent_component())
+        for variable in identify_variables(expression, include_fixed=True):
+            if variable.fixed and variable.value is None:
+                raise InputError(f"{variable.name} is fixed but has no value. Give it one, or unfix it.")
+            self.variables.add(variable)
+
+    def is_given_in(self, expression: Any) -> bool:
+        """Whether ``expression`` uses a given Param."""
+        return bool(self.given_of) and any(p in self.given_of for p in identify_mutable_parameters(expression))
+
+    def expand(self, expression: Any, where: str) -> Any:
+        """The constant, linear and quadratic terms of ``expression``."""
+        if self.is_given_in(expression):
+            return _evaluated(partial(expand, given=self.given_of, where=where), expression, where)
+        repn = _evaluated(partial(generate_standard_repn, quadratic=True), expression, where)
+        if repn.nonlinear_expr is not None:
+            raise nonlinear(where, repn.nonlinear_expr)
+        return repn
+
+    def is_fixed(self, bound: Any, where: str) -> bool:
+        """Whether a row's ``bound`` has no free variable."""
+        if bound is None or not self.is_given_in(bound):
+            return bound is None or pyo.is_fixed(bound)
+        terms = self.expand(bound, where)
+        return not (terms.linear_vars or terms.quadratic_vars)
+
+    def side(self, bound: Any, open_end: float, where: str) -> Number | None:
+        """The value of a ``bound``, or None where it is open."""
+        if bound is None:
+            return None
+        given = self.is_given_in(bound)
+        value = self.expand(bound, where).constant if given else _evaluated(evaluate_expression, bound, where)
+        return None if value == open_end else _number(value, where)
+
+
+def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:
+    linear = sorted((j, sense * value) for j, value in terms.items() if j is not None and value)
+    return Affine(tuple(linear), sense * terms.get(None, Fraction(0)))
+
+
+def _row(constraint: Any, position: ComponentMap, reader: _Reader) -> Row | None:
+    where = f"The constraint {constraint.name}"
+    lower, body, upper = constraint.to_bounded_expression()
+    if any(not reader.is_fixed(side, where) for side in (lower, upper)):
+        raise InputError(f"{where} is a range with variables in its bounds. Write it as two constraints.")
+    repn = reader.expand(body, where)
+    for (first, second), value in zip(repn.quadratic_vars, repn.quadratic_coefs, strict=True):
+        if value:
+            raise nonlinear(where, f"{first.name}*{second.name}")
+    pairs = zip(repn.linear_vars, repn.linear_coefs, strict=True)
+    terms = _affine({position[variable]: _number(value, where) for variable, value in pairs}).terms
+    constant = _number(repn.constant, where)
+    low, high = reader.side(lower, -math.inf, where), reader.side(upper, math.inf, where)
+    low, high = (None if side is None else side - constant for side in (low, high))
+    if low is None and high is None:
+        return None
+    if terms or isinstance(low, Formula) or isinstance(high, Formula):
+        return Row(constraint.name, terms, low, high)
+    if float(max(low or 0, -(high or 0))) > _CONSTANT_ROW_TOLERANCE * max(1.0, abs(float(constant))):
+        raise InputError(
+            f"The lower level is infeasible: the constraint {constraint.name} has no free variable and does "
+            "not hold. Check its Params and the values of its fixed variables."
+        )
+    return None
+
+
+def _objective(
+    objective: Any, expression: Any, costs: list[Entry], used: ComponentSet, position: ComponentMap, reader: _Reader
+) -> tuple[tuple[Affine, ...], Affine]:
+    """Split the objective into what each cost multiplies, and the known terms."""
+    where = f"The objective {objective.name}"
+    # Scratch variables stand in for the cost Params, which need no values, and for fixed cost Vars,
+    # which would otherwise fold into the constant.
+    stand_ins, cost_of, named = {}, ComponentMap(), ComponentSet()
+    usage: list[dict[int | None, Fraction]] = [defaultdict(Fraction) for _ in costs]
+    for i, entry in enumerate(costs):
+        if entry.data is None or entry.data not in used:
+            continue
+        is_variable = entry.component.ctype is pyo.Var
+        if is_variable and entry.data.fixed:
+            usage[i][None] = _number(entry.data.value, entry.address.name)
+            stand_ins[id(entry.data)] = 0
+        elif is_variable:
+            usage[i][position[entry.data]] = Fraction(1)
+            named.add(entry.data)
+        else:
+            stand_in = stand_ins[id(entry.data)] = pyo.Var(name=entry.address.name)
+            stand_in.construct()
+            cost_of[stand_in] = i
+    repn = reader.expand(replace_expressions(expression, stand_ins), where)
+    known: dict[int | None, Fraction] = {None: _number(repn.constant, where)}
+    for variable, value in zip(repn.linear_vars, repn.linear_coefs, strict=True):
+        if variable in cost_of:
+            usage[cost_of[variable]][None] += _number(value, where)
+        elif variable not in named:
+            known[position[variable]] = _number(value, where)
+    for pair, value in zip(repn.quadratic_vars, repn.quadratic_coefs, strict=True):
+        cost, variable = pair if pair[0] in cost_of else pair[::-1]
+        if not value:
+            continue
+        if cost not in cost_of or variable in cost_of:
+            raise nonlinear(where, f"{cost.name}*{variable.name}")
+        if variable in named:
+            raise InputError(
+                f"cost= names both {variable.name} and its coefficient {cost.name}. Name only one of them."
+            )
+        usage[cost_of[cost]][position[variable]] += _number(value, where)
+    sense = int(objective.sense)
+    return tuple(_affine(terms, sense) for terms in usage), _affine(known, sense)
+
+
+def find_component(block: Any, name: str) -> Any:
+    """The component called ``name``, in ``block`` or else in its model."""
+    try:
+        return next((c for b in (block, root_of(block)) if (c := b.find_component(name)) is not None), None)
+    except (AssertionError, OSError, ValueError, IndexError):
+        # Pyomo's parser raises these on text that is no name.
+        return None
+
+
+def _caps(block: Any, variable_bounds: Any) -> ComponentMap:
+    """The bounds of ``variable_bounds=``, by variable."""
+    caps = ComponentMap()
+    if variable_bounds is None:
+        return caps
+    form = "Pass variable_bounds={'x': (lower, upper)}, keyed by the name of a Var or of an entry."
+    if not isinstance(variable_bounds, Mapping):
+        raise InputError(f"variable_bounds is a {type(variable_bounds).__name__}. {form}")
+    for key, pair in variable_bounds.items():
+        found = find_component(block, key) if isinstance(key, str) else key
+        if getattr(found, "ctype", None) is not pyo.Var or root_of(found) is not root_of(block):
+            raise InputError(f"variable_bounds names {key}, which is no Var of the model. {form}")
+        try:
+            low, high = (end if s is None else float(s) for s, end in zip(pair, _OPEN, strict=True))
+            if not low <= high:
+                raise ValueError("the bounds are crossed, or NaN")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"variable_bounds gives {pair!r} for {key}. {form}") from error
+        for variable in found.values() if found.is_indexed() else [found]:
+            earlier = caps.get(variable, _OPEN)
+            caps[variable] = max(low, earlier[0]), min(high, earlier[1])
+    return caps
+
+
+def _tightest(bounds: Sequence[Number], integer: bool, *, lower: bool) -> Number | None:
+    if not bounds:
+        return None
+    if any(isinstance(bound, Formula) for bound in bounds):
+        formula = apply("max" if lower else "min", *bounds) if len(bounds) > 1 else bounds[0]
+        return apply("whole above" if lower else "whole below", formula) if integer else formula
+    bound = max(bounds) if lower else min(bounds)
+    return Fraction(math.ceil(bound) if lower else math.floor(bound)) if integer else bound
+
+
+def _variable(variable: Any, cap: tuple[float, float], reader: _Reader) -> Variable:
+    name = variable.name
+    if variable.fixed:
+        value = _number(variable.value, name)
+        return Variable(name, value, value, integer=False)
+    if not (variable.is_integer() or variable.is_continuous()):
+        raise InputError(
+            f"The domain of {name}, {variable.domain}, is neither an interval nor a range of integers. "
+            "Model its values with binary variables."
+        )
+    where = f"the bounds of {name}"
+    for side in (variable.lower, variable.upper):
+        reader.scan(side, where)
+    pairs = [(variable.lower, variable.upper), cap]
+    lows = [s for pair in pairs if (s := reader.side(pair[0], -math.inf, where)) is not None]
+    highs = [s for pair in pairs if (s := reader.side(pair[1], math.inf, where)) is not None]
+    low, high = (_tightest(s, variable.is_integer(), lower=s is lows) for s in (lows, highs))
+    if isinstance(low, Fraction) and isinstance(high, Fraction) and low > high:
+        raise InputError(f"The lower level is infeasible: no value lies within {where}. Widen them.")
+    return Variable(name, low, high, variable.is_integer())
+
+
+def _in_declared_order(variables: ComponentSet, block: Any) -> list[Any]:
+    declared = root_of(block).component_data_objects(pyo.Var, descend_into=True)
+    ordered = ComponentSet(variable for variable in declared if variable in variables)
+    ordered.update(variables)
+    return list(ordered)
+
+
+def _check_used(objective: Any, costs: list[Entry], used: ComponentSet) -> None:
+    in_use = {id(entry.parent_component()) for entry in used}
+    idle = {id(e.component): e.component.name for e in costs if id(e.component) not in in_use}
+    if idle:
+        raise InputError(
+            f"The objective {objective.name} never uses {listing(idle.values())}. Name this model's own cost "
+            "Param. A Param that was initialised from it is a frozen copy: make that an Expression instead. "
+            "A total that stands between them must be defined by one equality, and be in no other row or bound."
+        )
+
+
+def _given_by_param(given: Any, costs: list[Entry]) -> list[list[Entry]]:
+    predicted = {(id(entry.component), entry.address.index) for entry in costs}
+    params = defaultdict(list)
+    for entry in named_entries(given, "given"):
+        if (id(entry.component), entry.address.index) in predicted:
+            raise InputError(
+                f"{entry.address.name} is in both cost= and given=. It is predicted or known: name it once."
+            )
+        params[id(entry.component)].append(entry)
+    return list(params.values())
+
+
+def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = None) -> LowerLevel:
+    """Read ``block``, whose objective is affine in ``cost``."""
+    objective = only_objective(block)
+    costs = named_entries(cost, "cost")
+    if not costs:
+        raise InputError("cost= names nothing. Name the mutable Param that holds the costs, or their Vars.")
+    params = _given_by_param(given, costs)
+    reader = _Reader(costs, [entry for entries in params for entry in entries])
+    active = list(block.component_data_objects(pyo.Constraint, active=True))
+    plain = substitute_totals(objective, active, ComponentSet(reader.cost_of))
+    constraints = plain.rows
+    for constraint in constraints:
+        reader.scan(constraint.expr, f"the constraint {constraint.name}")
+    used = reader.costs_in(plain.expression)
+    _check_used(objective, costs, used)
+    reader.scan(plain.expression, f"the objective {objective.name}", is_objective=True)
+    variables = _in_declared_order(reader.variables, block)
+    caps = _caps(block, variable_bounds)
+    declared = tuple(_variable(variable, caps.get(variable, _OPEN), reader) for variable in variables)
+    position = ComponentMap((variable, j) for j, variable in enumerate(variables))
+    usage, known = _objective(objective, plain.expression, costs, used, position, reader)
+    rows = tuple(row for constraint in constraints if (row := _row(constraint, position, reader)) is not None)
+    unused = frozenset(i for i, entry in enumerate(costs) if entry.data is None or entry.data not in used)
+    columns = replace(columns_of(costs), optional=unused)
+    if idle := [entries[0].component.name for entries in params if entries[0].component not in reader.varying]:
+        raise InputError(
+            f"given= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param or "
+            "a bound that was set from its value is a frozen copy: use the Param itself there."
+        )
+    program = Program(declared, rows, columns.names, usage, known)
+    return LowerLevel(
+        substitute(program, lambda _: Fraction(1)) if params else program,
+        int(objective.sense),
+        columns,
+        tuple(entry.address for entry in costs),
+        tuple(entry.component.ctype is pyo.Var for entry in costs),
+        tuple(map(_address, variables)),
+        _address(objective),
+        tuple(param.name for param in reader.frozen),
+        {variable.name: cap for variable, cap in caps.items()},
+        tuple(map(GivenParam.of, params)),
+        Template.of(program) if params else None,
+        tuple(Total(_address(v), _address(row), v.bounds != (None, None)) for v, row in plain.totals),
+    )

@@ -1,0 +1,69 @@
+"""Whether a block is something that can be a lower level, before its expressions are read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.core.base.block import BlockData
+from pyomo.core.base.component import ActiveComponent
+
+from pyomo_spo.data.tables import listing
+from pyomo_spo.errors import InputError
+
+_HARMLESS = (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
+_RELAX = (
+    "Relax it first: TransformationFactory('gdp.bigm').apply_to(model), or 'gdp.hull'. Both need bounds on the "
+    "variables in the disjuncts."
+)
+_REMEDIES = {
+    "SOSConstraint": "Write it with binary variables; for a Piecewise, choose pw_repn='INC', 'CC' or 'MC'.",
+    "LogicalConstraint": "Convert it first: TransformationFactory('core.logical_to_linear').apply_to(model).",
+    "Disjunction": _RELAX,
+    "Disjunct": _RELAX,
+    "Arc": "Expand it first: TransformationFactory('network.expand_arcs').apply_to(model).",
+}
+
+
+def check_block(block: Any) -> None:
+    """Refuse what is not one constructed, active block."""
+    if isinstance(block, pyo.Block) and block.is_indexed():
+        raise InputError(f"The Block {block.name} is indexed. Pass one of its members, as in {block.name}[i].")
+    if not isinstance(block, BlockData):
+        raise InputError(f"Pass a Pyomo ConcreteModel or Block, not a {type(block).__name__}.")
+    if not block.parent_component().is_constructed():
+        raise InputError(
+            "The model is abstract (or a Block that belongs to no model), so it has no rows yet. "
+            "Pass the result of create_instance(), and name that instance's components."
+        )
+    if not block.active:
+        raise InputError(f"The Block {block.name} is deactivated, so it has no rows. Call its activate().")
+    for inner in block.block_data_objects(active=True):
+        if getattr(type(inner), "is_training_block", False):
+            raise InputError(
+                f"{inner.parent_block().name} is already transformed by spo.exact: it holds {inner.name}. "
+                "Start from the original model; create_using() leaves that untouched."
+            )
+
+
+def only_objective(block: Any) -> Any:
+    """The block's one active objective, once every active component is known to be linear in kind."""
+    check_block(block)
+    for component in block.component_objects(active=True, descend_into=True):
+        if component.ctype in _HARMLESS or not isinstance(component, ActiveComponent):
+            continue
+        if any(data.active for data in component.values()):
+            kind = component.ctype.__name__
+            remedy = _REMEDIES.get(kind, "Transform it into linear constraints first, or deactivate it.")
+            raise InputError(f"The {kind} {component.name} cannot be part of an LP or MILP as it is. {remedy}")
+    objectives = list(block.component_data_objects(pyo.Objective, active=True))
+    if not objectives:
+        raise InputError(
+            f"{block.name} has no active objective. Add the Objective that uses the costs, or activate it."
+        )
+    if len(objectives) > 1:
+        raise InputError(
+            f"{block.name} has {len(objectives)} active objectives: {listing(o.name for o in objectives)}. "
+            "Deactivate all but one, or pass the Block that holds the lower level alone."
+        )
+    return objectives[0]

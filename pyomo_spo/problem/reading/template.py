@@ -1,0 +1,130 @@
+"""A program with formulas among its numbers, and the ordinary program of each sample."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from pyomo_spo.casetree import Affine, Program, Row
+from pyomo_spo.casetree.program import Terms
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.reading.formula import Formula, Number
+from pyomo_spo.problem.reading.rational import rational
+
+
+def substitute(program: Program, value_of: Callable[[Formula], Fraction]) -> Program:
+    """``program`` with a number in place of each formula, and without the terms that then vanish."""
+
+    def number(value: Number) -> Number:
+        return value_of(value) if isinstance(value, Formula) else value
+
+    def terms(pairs: Terms) -> Terms:
+        return tuple((j, value) for j, a in pairs if (value := number(a)))
+
+    def affine(form: Affine) -> Affine:
+        return Affine(terms(form.terms), number(form.constant))
+
+    return Program(
+        tuple(replace(v, lower=number(v.lower), upper=number(v.upper)) for v in program.variables),
+        tuple(Row(row.name, terms(row.terms), number(row.lower), number(row.upper)) for row in program.rows),
+        program.costs,
+        tuple(map(affine, program.usage)),
+        affine(program.known),
+    )
+
+
+def _fields(matrices: Matrices) -> dict[str, Array]:
+    return {
+        "rows": matrices.rows.data,
+        "row_bounds": np.array(matrices.row_bounds),
+        "bounds": np.array(matrices.bounds),
+        "usage": matrices.usage.data,
+        "usage_constant": matrices.usage_constant,
+        "known": matrices.known,
+        "known_constant": np.array([matrices.known_constant]),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """A sample is described by its *numbers*: the (F,) values of the distinct formulas."""
+
+    symbolic: Program
+    """It holds a Formula in place of each Fraction that depends on given Params."""
+    formulas: dict[Formula, int]
+    outline: Matrices
+    """Its sparsity and its constant numbers are those of every sample."""
+    slots: dict[str, tuple[Array, Array, Array]]
+    """For each field of Matrices that varies: its values, flags on those that vary, and the formula of each."""
+
+    @classmethod
+    def of(cls, symbolic: Program) -> Template:
+        """Find where the formulas of ``symbolic`` land in its matrices."""
+        formulas: dict[Formula, int] = {}
+        # Each formula is marked by its position, once with either sign: what differs between the two is a formula.
+        outline = Matrices.of(substitute(symbolic, lambda f: Fraction(1 + formulas.setdefault(f, len(formulas)))))
+        mirror = _fields(Matrices.of(substitute(symbolic, lambda f: Fraction(-1 - formulas[f]))))
+        slots = {
+            name: (values.copy(), varies, values[varies].astype(int) - 1)
+            for name, values in _fields(outline).items()
+            if (varies := values != mirror[name]).any()
+        }
+        return cls(symbolic, formulas, outline, slots)
+
+    def numbers(self, given: Array) -> Array:
+        """(N, F) for ``given`` (N, entries). They are not finite where a formula is undefined."""
+        numbers = np.empty((len(given), len(self.formulas)))
+        with np.errstate(all="ignore"):
+            for formula, k in self.formulas.items():
+                numbers[:, k] = formula.evaluate(given)
+        return numbers + 0.0
+
+    def formulas_in(self, *fields: str) -> list[int]:
+        """The positions of the formulas in these fields of Matrices."""
+        return sorted({k for name in fields if name in self.slots for k in self.slots[name][2].tolist()})
+
+    def program(self, numbers: Array) -> Program:
+        """The exact program of one sample. Rows without variables go: whether they hold is checked apart."""
+        exact = [rational(value) for value in numbers.tolist()]
+        program = substitute(self.symbolic, lambda formula: exact[self.formulas[formula]])
+        return replace(program, rows=tuple(row for row in program.rows if row.terms))
+
+    def matrices(self, numbers: Array) -> Matrices:
+        """The arrays of one sample. Those that do not vary are shared with ``outline``."""
+        changes: dict[str, Number] = {}
+        for name, (constant, varies, formulas) in self.slots.items():
+            values, before = constant.copy(), getattr(self.outline, name)
+            values[varies] = numbers[formulas]
+            if sparse.issparse(before):
+                changes[name] = sparse.csr_array((values, before.indices, before.indptr), shape=before.shape)
+            elif isinstance(before, tuple):
+                changes[name] = tuple(values)
+            else:
+                changes[name] = values if isinstance(before, np.ndarray) else float(values[0])
+        return replace(self.outline, **changes)
+
+    def images(self, decisions: Array, numbers: Array) -> Array:
+        """(M, d + 1) usage and known terms of ``decisions`` (M, variables), each under its row of ``numbers``."""
+        constant, (forms, places, formulas) = self._objective
+        images = constant.images(decisions)
+        extended = np.column_stack([decisions, np.ones(len(decisions))])
+        np.add.at(images.T, forms, (extended[:, places] * numbers[:, formulas]).T)
+        return images
+
+    @cached_property
+    def _objective(self) -> tuple[Matrices, Array]:
+        """The objective without its formulas, and for each of those its form, its variable or -1, and itself."""
+        varying = [
+            (i, j, self.formulas[value])
+            for i, form in enumerate((*self.symbolic.usage, self.symbolic.known))
+            for j, value in (*form.terms, (-1, form.constant))
+            if isinstance(value, Formula)
+        ]
+        constant = Matrices.of(substitute(self.symbolic, lambda _: Fraction(0)))
+        return constant, np.array(varying, dtype=int).reshape(-1, 3).T

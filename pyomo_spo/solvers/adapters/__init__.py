@@ -1,0 +1,1 @@
+"""One file for each MILP solver. `finding` gives each its name."""

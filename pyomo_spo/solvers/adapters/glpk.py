@@ -1,0 +1,59 @@
+"""GLPK, as the program ``glpsol``."""
+
+import math
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from pyomo_spo.solvers.adapters.lp_file import write_lp
+from pyomo_spo.solvers.adapters.running import run_program
+from pyomo_spo.solvers.matrix import Matrix
+from pyomo_spo.solvers.outcome import Answer, Request, Stop
+
+_STOP_BY_LOG_LINE: dict[str, Stop] = {
+    "INTEGER OPTIMAL SOLUTION FOUND": "optimal",
+    "RELATIVE MIP GAP TOLERANCE REACHED": "optimal",
+    "TIME LIMIT EXCEEDED": "time_limit",
+    "HAS NO PRIMAL FEASIBLE SOLUTION": "infeasible",
+    "HAS NO INTEGER FEASIBLE SOLUTION": "infeasible",
+    "HAS NO FEASIBLE SOLUTION": "infeasible",
+    "HAS NO DUAL FEASIBLE SOLUTION": "unbounded",
+    "HAS UNBOUNDED": "unbounded",
+}
+# The log prints the bound with ten digits.
+_LOG_PRECISION = 1e-9
+# glpsol counts milliseconds in a 32-bit integer.
+_MOST_SECONDS = 2_000_000
+
+
+def solve(executable: str, matrix: Matrix, request: Request) -> Answer:
+    """Minimise with GLPK, which takes no start and counts time in whole seconds."""
+    with tempfile.TemporaryDirectory(prefix="pyomo_spo_") as name:
+        folder = Path(name)
+        write_lp(matrix, folder / "model.lp")
+        seconds = max(1, round(min(request.seconds_left(), _MOST_SECONDS)))
+        command = [executable, "--lp", "model.lp", "--mipgap", str(request.gap), "--tmlim", str(seconds)]
+        ended = run_program([*command, "--write", "values.txt"], folder, request.deadline)
+        if ended.code or not (folder / "values.txt").exists():
+            return Answer(ended.stopped or "error", ended.last_words())
+        records = [line.split() for line in (folder / "values.txt").read_text().splitlines()]
+
+    words = next((words for words in _STOP_BY_LOG_LINE if words in ended.log), None)
+    if words is None:
+        return Answer(ended.stopped or "error", ended.last_words())
+    # The record "s mip rows columns status objective" has the status o for optimal and f for feasible.
+    status = next(record[4] for record in records if record[:1] == ["s"])
+    point = None
+    if status in "of":
+        point = np.array([float(record[2]) for record in records if record[:1] == ["j"]])[: len(matrix.cost)]
+    bound = matrix.objective(point) if point is not None and status == "o" else _logged_bound(ended.log)
+    stop = "interrupted" if ended.stopped == "interrupted" else _STOP_BY_LOG_LINE[words]
+    message = next(line for line in ended.log.splitlines() if words in line)
+    return Answer(stop, message, point, bound)
+
+
+def _logged_bound(log: str) -> float:
+    bounds = re.findall(r"^\+.* >= +(-?\d\S*)", log, re.MULTILINE)
+    return float(bounds[-1]) - _LOG_PRECISION * abs(float(bounds[-1])) if bounds else -math.inf

@@ -1,0 +1,80 @@
+"""HiGHS, through highspy."""
+
+import math
+import threading
+
+import highspy
+import numpy as np
+
+from pyomo_spo.solvers.adapters.running import run_in_thread
+from pyomo_spo.solvers.matrix import Matrix
+from pyomo_spo.solvers.outcome import ABSOLUTE_GAP, INTEGRALITY_TOLERANCE, Answer, Request, Stop
+
+_STOPS: dict[highspy.HighsModelStatus, Stop] = {
+    highspy.HighsModelStatus.kOptimal: "optimal",
+    highspy.HighsModelStatus.kInfeasible: "infeasible",
+    highspy.HighsModelStatus.kUnbounded: "unbounded",
+    highspy.HighsModelStatus.kUnboundedOrInfeasible: "unbounded",
+    highspy.HighsModelStatus.kTimeLimit: "time_limit",
+}
+
+
+def solve(matrix: Matrix, request: Request) -> Answer:
+    """Minimise with HiGHS."""
+    highs = highspy.Highs()
+    highs.setOptionValue("output_flag", False)
+    # HiGHS keeps one scheduler per calling thread and refuses to resize it. On a thread of its own, this
+    # solve neither depends on nor disturbs other users of highspy in the process.
+    highs.setOptionValue("threads", 1)
+    highs.setOptionValue("mip_rel_gap", request.gap)
+    highs.setOptionValue("mip_abs_gap", ABSOLUTE_GAP)
+    highs.setOptionValue("mip_feasibility_tolerance", INTEGRALITY_TOLERANCE)
+    if _pass_model(highs, matrix) == highspy.HighsStatus.kError:
+        return Answer("error", "HiGHS refused the model. Look for coefficients of 1e15 or more, and rescale.")
+    if request.start is not None:
+        known = np.flatnonzero(~np.isnan(request.start)).astype(np.int32)
+        highs.setSolution(len(known), known, request.start[known])
+
+    cancelled = threading.Event()
+
+    def poll(event: highspy.HighsCallbackEvent) -> None:
+        if cancelled.is_set():
+            event.interrupt()
+
+    for callback in (highs.cbMipInterrupt, highs.cbSimplexInterrupt, highs.cbIpmInterrupt):
+        callback.subscribe(poll)
+    highs.setOptionValue("time_limit", request.seconds_left())
+    interrupted = run_in_thread(highs.run, cancelled.set)
+
+    status, info = highs.getModelStatus(), highs.getInfo()
+    stop = "interrupted" if interrupted else _STOPS.get(status, "error")
+    solved = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
+    point = np.array(highs.getSolution().col_value) if solved or stop == "optimal" else None
+    if matrix.integer.any():
+        # Until the search begins, the field holds a default of zero, which is no bound.
+        bound = info.mip_dual_bound if info.mip_node_count >= 0 else -math.inf
+    else:
+        bound = info.objective_function_value if stop == "optimal" else -math.inf
+    return Answer(stop, highs.modelStatusToString(status), point, bound)
+
+
+def _pass_model(highs: highspy.Highs, matrix: Matrix) -> highspy.HighsStatus:
+    coefficients = matrix.rows.coefficients
+    rows, columns = coefficients.shape
+    return highs.passModel(
+        columns,
+        rows,
+        coefficients.nnz,
+        int(highspy.MatrixFormat.kRowwise),
+        int(highspy.ObjSense.kMinimize),
+        matrix.offset,
+        matrix.cost,
+        matrix.lower,
+        matrix.upper,
+        matrix.rows.lower,
+        matrix.rows.upper,
+        coefficients.indptr.astype(np.int32),
+        coefficients.indices.astype(np.int32),
+        coefficients.data,
+        matrix.integer.astype(np.int32),
+    )

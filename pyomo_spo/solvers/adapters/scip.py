@@ -1,0 +1,88 @@
+"""SCIP, through PySCIPOpt."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pyomo_spo.solvers.adapters.running import run_in_thread
+from pyomo_spo.solvers.matrix import Matrix, Rows
+from pyomo_spo.solvers.outcome import ABSOLUTE_GAP, INTEGRALITY_TOLERANCE, Answer, Request, Stop
+
+_STOPS: dict[str, Stop] = {
+    "optimal": "optimal",
+    "gaplimit": "optimal",
+    "infeasible": "infeasible",
+    "unbounded": "unbounded",
+    "inforunbd": "unbounded",
+    "timelimit": "time_limit",
+}
+
+
+def solve(matrix: Matrix, request: Request) -> Answer:
+    """Minimise with SCIP, using its own indicator constraints."""
+    import pyscipopt
+
+    scip = pyscipopt.Model()
+    scip.hideOutput()
+    columns = [
+        scip.addVar(vtype=_kind(lower, upper, integer), lb=_side(lower), ub=_side(upper), obj=cost)
+        for lower, upper, integer, cost in zip(matrix.lower, matrix.upper, matrix.integer, matrix.cost, strict=True)
+    ]
+    scip.addObjoffset(matrix.offset)
+    terms = [pyscipopt.scip.Term(column) for column in columns]
+
+    def constraint(rows: Rows, row: int) -> Any:
+        where, values = rows.terms(row)
+        body = pyscipopt.Expr(dict(zip([terms[column] for column in where], values, strict=True)))
+        return pyscipopt.ExprCons(body, lhs=_side(rows.lower[row]), rhs=_side(rows.upper[row]))
+
+    for row in range(len(matrix.rows.upper)):
+        if not request.seconds_left():
+            return Answer("time_limit", "Time ran out while handing the model to SCIP.")
+        scip.addCons(constraint(matrix.rows, row))
+    slacks = [
+        scip.getSlackVarIndicator(scip.addConsIndicator(constraint(matrix.switched, row), columns[switch]))
+        for row, switch in enumerate(matrix.switches)
+    ]
+    if request.start is not None:
+        excess = np.maximum(matrix.switched.coefficients @ request.start - matrix.switched.upper, 0)
+        # The slack of a row that is switched on is zero, whatever round-off says.
+        excess[request.start[matrix.switches] > 0.5] = 0
+        _add_start(scip, columns + slacks, np.concatenate([request.start, excess]))
+
+    scip.setParam("limits/gap", request.gap)
+    scip.setParam("limits/absgap", ABSOLUTE_GAP)
+    scip.setParam("numerics/feastol", INTEGRALITY_TOLERANCE)
+    scip.setParam("misc/catchctrlc", False)  # SCIP's own handler prints, and hides the signal from Python.
+    scip.setParam("limits/time", min(request.seconds_left(), scip.infinity()))
+    interrupted = run_in_thread(scip.optimizeNogil, scip.interruptSolve)
+
+    status = scip.getStatus()
+    point = None
+    if scip.getNSols():
+        best = scip.getBestSol()
+        point = np.array([scip.getSolVal(best, column) for column in columns])
+    bound = scip.getDualbound()
+    stop = "interrupted" if interrupted else _STOPS.get(status, "error")
+    return Answer(stop, status, point, -math.inf if scip.isInfinity(abs(bound)) else bound)
+
+
+def _kind(lower: float, upper: float, integer: bool) -> str:
+    if not integer:
+        return "C"
+    return "B" if lower >= 0 and upper <= 1 else "I"
+
+
+def _side(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _add_start(scip: Any, columns: list[Any], start: np.ndarray) -> None:
+    known = np.flatnonzero(~np.isnan(start))
+    solution = scip.createSol() if len(known) == len(start) else scip.createPartialSol()
+    for column in known:
+        scip.setSolVal(solution, columns[column], start[column])
+    scip.addSol(solution)
+    # By default SCIP drops a start that leaves most variables unset.
+    scip.setParam("heuristics/completesol/maxunknownrate", 1.0)

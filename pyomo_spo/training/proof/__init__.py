@@ -1,0 +1,1 @@
+"""The provers: methods that raise the lower bound on regret."""

@@ -1,0 +1,1 @@
+"""The trainers: methods that look for a better predictor."""

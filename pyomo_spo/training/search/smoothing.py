@@ -1,0 +1,148 @@
+"""Search on a smoothed regret: the argmin becomes a softmin, whose temperature is lowered step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.weights.space import Space
+
+Kernel = Callable[[Array, Array], tuple[float, Array]]
+"""From reduced costs (N, r + 1), the multiplier last, and temperatures (N,): the expected regret, and its slopes."""
+
+# A sample's temperature follows the spread of its own scores, so that none is drowned by the others, and by this
+# share the point's length, so that a choice between only two decisions has a slope too.
+_COMMON_SHARE = 0.25
+# Keeps the multiplier positive.
+_LEAST_MULTIPLIER = 1e-7
+# Noisy descent: the momentum, and the noise of a step beside its length.
+_MOMENTUM, _NOISE = 0.5, 1.5
+# Lower logits weigh nothing, and their exponentials would be slow subnormal numbers.
+_LOWEST_LOGIT = -40.0
+# Estimating a metric takes cubic time and cannot be interrupted: seconds at this size. Beyond, it is the identity.
+_LARGEST_METRIC = 2000
+
+
+def softmin_slopes(logits: Array, regrets: Array) -> float:
+    """The total expected regret under ``logits`` (K, N), which are overwritten by its slopes."""
+    logits -= logits.max(axis=0)
+    weights = np.exp(np.maximum(logits, _LOWEST_LOGIT, out=logits), out=logits)
+    weights /= weights.sum(axis=0)
+    expected = np.einsum("kn,kn->n", weights, regrets)
+    weights *= regrets - expected
+    return float(expected.sum(dtype=float))
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """The smoothed regret on a ``space``. It works on a *position* y, for the point ``metric @ y``."""
+
+    space: Space
+    kernel: Kernel
+    covariance: Array
+    """(r + 1, r + 1), of the decisions' reduced usage and known terms."""
+    metric: Array
+    """Makes a step of the position move the scores alike in every direction."""
+    lengths: Array
+    """(N,) the squared spread of each sample's scores at a typical position of unit length."""
+    work: float
+    """Nominal seconds for one evaluation."""
+
+    @classmethod
+    def of(cls, space: Space, kernel: Kernel, covariance: Array, work: float) -> Smoothed:
+        """Choose the metric from a sample of the directions in which decisions differ."""
+        random, coordinates, size = np.random.default_rng(0), space.coordinates, space.size
+        values, axes = np.linalg.eigh(covariance)
+        draws = 8 * size + 200 if size <= _LARGEST_METRIC else 0
+        directions = random.normal(size=(draws, len(values))) * np.sqrt(np.maximum(values, 0.0)) @ axes.T
+        rows = coordinates.rows(random.integers(len(coordinates.samples), size=draws), directions[:, :-1])
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.finfo(float).tiny
+        metric = np.eye(size)
+        if space.limits is None and rows.any():
+            spread, axes = np.linalg.eigh(rows.T @ rows)
+            metric[: len(axes), : len(axes)] = axes / np.sqrt(spread / spread.mean() + 0.03) @ axes.T
+        lengths = np.zeros(len(coordinates.samples))
+        for position in random.normal(size=(16, size)):
+            costs = space.costs(metric @ position / np.linalg.norm(position))
+            lengths += (costs @ covariance * costs).sum(axis=1) / 16
+        return cls(space, kernel, covariance, metric, np.where(lengths > 0, lengths, 1.0), work + 1e-9 * size**2)
+
+    def evaluate(self, position: Array, temperature: float) -> tuple[float, Array]:
+        """The smoothed regret and its gradient. Neither depends on the position's length, but for scale."""
+        costs = self.space.costs(self.metric @ position)
+        pull = costs @ self.covariance
+        common = _COMMON_SHARE * self.lengths
+        squares = (pull * costs).sum(axis=1) + common * max(float(position @ position), np.finfo(float).eps)
+        value, slopes = self.kernel(costs, temperature * np.sqrt(squares))
+        # Heating a sample is the same as shrinking its costs.
+        shrink = (slopes * costs).sum(axis=1) / squares
+        gradient = self.space.pullback(slopes - shrink[:, None] * pull) @ self.metric
+        return value, gradient - (shrink @ common) * position
+
+    def _position(self, point: Array) -> Array:
+        position = np.linalg.solve(self.metric, point) if len(point) <= _LARGEST_METRIC else point
+        return position / (np.linalg.norm(position) or 1.0)
+
+    def towards(self, point: Array, target: Array, radius: float) -> Array:
+        """The point at most ``radius`` from ``point`` on the way to ``target``, as positions of unit length."""
+        here, step = self._position(point), self._position(target) - self._position(point)
+        return self.metric @ (here + step * min(1.0, radius / (float(np.linalg.norm(step)) or 1.0)))
+
+    def descend(
+        self, point: Array, temperature: float, steps: int, clock: Clock, pull: float = 0.0
+    ) -> tuple[Array, float]:
+        """Up to ``steps`` of L-BFGS at one temperature: the point reached, and the work.
+
+        Moving a unit of length away from ``point`` costs ``pull`` times the smoothed regret there.
+        """
+        space, position = self.space, self._position(point)
+        lower, upper = space.box
+        if space.anchored and space.limits is not None:
+            multiplier = max(position[-1], _LEAST_MULTIPLIER)
+            lower, upper = np.r_[lower, 1.0] * multiplier, np.r_[upper, 1.0] * multiplier
+        elif space.anchored:
+            lower, upper = np.r_[lower, _LEAST_MULTIPLIER], np.r_[upper, np.inf]
+        if (lower == upper).all():
+            return point, self.work
+
+        stiffness = pull and pull * self.evaluate(position, temperature)[0]
+
+        # L-BFGS takes a first step of unit length, so lengths are counted in temperatures.
+        def objective(scaled: Array) -> tuple[float, Array]:
+            value, gradient = self.evaluate(scaled * temperature, temperature)
+            away = scaled * temperature - position
+            return value + stiffness * float(away @ away), (gradient + 2 * stiffness * away) * temperature
+
+        def watch(_: Array) -> None:
+            if not clock.left:
+                raise StopIteration
+
+        found = minimize(
+            objective,
+            np.clip(position, lower, upper) / temperature,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds(lower / temperature, upper / temperature),
+            callback=watch,
+            options={"maxiter": steps, "maxls": 6, "maxcor": 20, "ftol": 1e-6, "gtol": 1e-12},
+        )
+        return self.metric @ found.x * temperature, 5e-4 + found.nfev * (self.work + 1e-4)
+
+    def drift(self, point: Array, temperatures: Array, random: np.random.Generator) -> Iterator[Array]:
+        """Noisy descent, which crosses low ridges: one step for each of ``temperatures``, yielding the point."""
+        position, momentum, power = self._position(point), np.zeros(len(point)), 0.0
+        for step, temperature in enumerate(temperatures.tolist(), 1):
+            gradient = self.evaluate(position, temperature)[1]
+            momentum = _MOMENTUM * momentum + (1 - _MOMENTUM) * gradient
+            power += max(0.01, 1 / step) * (gradient @ gradient - power)
+            noise = random.normal(size=len(point)) * (_NOISE / np.sqrt(len(point)))
+            position = position + 0.5 * temperature * (noise - momentum / (np.sqrt(power) or 1.0))
+            if self.space.anchored:
+                position[-1] = max(abs(position[-1]), _LEAST_MULTIPLIER)
+            position = self.space.confine(position)
+            yield self.metric @ position

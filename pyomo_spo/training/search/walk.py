@@ -1,0 +1,129 @@
+"""The LP walk: force a few wrong groups to a better decision, and let an elastic LP say who gives way.
+
+It works on cells, not on points, so it reaches the narrow cones that a smoothed objective steps over. The LP is
+solved in its dual, with one row per coordinate, and is kept from step to step: only bounds change.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.solvers.linear import LinearModel
+from pyomo_spo.training.decisions.instance import Instance
+
+# How much dearer it is to give way for a forced group than its regret alone would make it. Little force lets the
+# LP refuse a hopeless move cheaply.
+_FORCE = 4.0
+# A step forces up to this many groups, drawn with odds that grow with their loss to this power.
+_FORCED, _GREED = 2, 0.8
+# The groups' prices are scattered by this much, in logarithms, so that the walk does not repeat itself.
+_SCATTER = 0.4
+# A worse cell is accepted at this temperature, in median losses of a wrong group.
+_TEMPERATURE = 2.0
+# Rounds of adding the rows that a step's point violates.
+_ROUNDS = 2
+# The LP starts from each group's nearest rivals, and takes at most this many rows per coordinate at a time.
+_RIVALS, _ROWS_PER_COORDINATE = 2, 10
+
+
+class Walk:
+    """An annealed walk over the cells of ``instance``."""
+
+    def __init__(self, instance: Instance, point: Array, random: np.random.Generator) -> None:
+        self.instance, self.random = instance, random
+        self.samples = np.arange(instance.count)
+        self.restart(point)
+
+    def restart(self, point: Array) -> None:
+        """Continue from ``point``."""
+        self.point, self.regret = point, self.instance.regret(point)
+        self.chosen = self.instance.winners(self.instance.scores(point))
+        self.lp: LinearModel | None = None
+        self.rows, self.present = np.zeros((3, 0), dtype=int), set[tuple[int, ...]]()
+        self.capacity, self.jitter = 0, np.ones(self.chosen.shape)
+
+    def _near(self, point: Array, target: Array, rivals: int, limit: float) -> Array:
+        """(3, m) the sample, target and rival of the rows that ``point`` comes nearest to violating."""
+        instance = self.instance
+        scores, own = instance.scores(point), target[instance.part_of]
+        slack = (scores - scores[own, self.samples]) / instance.lengths
+        slack[instance.regrets <= instance.regrets[own, self.samples]] = np.inf
+        found, slacks = [], []
+        for _ in range(rivals):
+            nearest = instance.winners(slack)
+            found.append(np.array([np.broadcast_to(self.samples, target.shape), target, nearest]).reshape(3, -1))
+            slacks.append(slack[nearest, self.samples].ravel())
+            slack[nearest, self.samples] = np.inf
+        rows, values = np.hstack(found), np.concatenate(slacks)
+        keep = np.flatnonzero(values < limit)
+        most = _ROWS_PER_COORDINATE * instance.space.size
+        return rows[:, keep if len(keep) <= most else keep[np.argpartition(values[keep], most)[:most]]]
+
+    def _add(self, lp: LinearModel, rows: Array) -> int:
+        fresh = [i for i, key in enumerate(zip(*rows.tolist(), strict=True)) if key not in self.present]
+        if not fresh:
+            return 0
+        rows = rows[:, fresh]
+        self.present.update(zip(*rows.tolist(), strict=True))
+        vectors = self.instance.rows(*rows)
+        lengths = np.linalg.norm(vectors, axis=1)
+        rows, vectors = rows[:, lengths > 0], vectors[lengths > 0] / lengths[lengths > 0, None]
+        lp.add_columns(vectors, 0.0, 0.0, -1.0)
+        self.rows = np.hstack([self.rows, rows])
+        return len(vectors)
+
+    def _rebuild(self) -> LinearModel:
+        space = self.instance.space
+        cost = np.r_[np.zeros(len(space.faces)), [-1.0] * space.anchored]
+        lp = LinearModel(space.walls.T, (0.0, 0.0), (0.0, np.inf), cost, presolve="off", simplex_scale_strategy=0)
+        self.rows, self.present = self.rows[:, :0], set()
+        self._add(lp, self._near(self.point, self.chosen, _RIVALS, np.inf))
+        self.capacity = 2 * self.rows.shape[1] + 4 * space.size
+        self.jitter = np.exp(_SCATTER * self.random.normal(size=self.chosen.shape))
+        return lp
+
+    def step(self, clock: Clock) -> float:
+        """Try one move. Returns the work done, in nominal seconds."""
+        instance, random = self.instance, self.random
+        if self.lp is None or self.rows.shape[1] > self.capacity:
+            self.lp = self._rebuild()
+        lp, regrets = self.lp, instance.regrets
+        loss = regrets[self.chosen, self.samples] - instance.least(regrets)
+        wrong = int(np.count_nonzero(loss))
+        if not wrong:
+            return 1e-3
+        scale = float(np.median(loss[loss > 0]))
+        odds = loss.ravel() ** _GREED
+        target, weight, scores = self.chosen.copy(), self.jitter.copy(), instance.scores(self.point)
+        for group in random.choice(loss.size, min(wrong, int(random.integers(1, _FORCED + 1))), p=odds / odds.sum()):
+            part, sample = divmod(group, instance.count)
+            options = np.arange(len(regrets))[instance.parts[part]]
+            options = options[regrets[options, sample] < regrets[self.chosen[part, sample], sample]]
+            options = options[np.argsort(scores[options, sample])]
+            target[part, sample] = options[min(random.geometric(0.6), len(options)) - 1]
+            weight[part, sample] = _FORCE
+        point, pivots = self.point, 0
+        self._add(lp, self._near(point, target, _RIVALS, 0.0))
+        for attempt in range(_ROUNDS + 1):
+            sample, chosen, rival = self.rows
+            group = instance.part_of[chosen], sample
+            price = weight[group] * (regrets[rival, sample] - regrets[chosen, sample]) / scale
+            price = np.clip(price, 1e-3, 1e6) * (target[group] == chosen)
+            lp.set_bounds(0.0, price, len(instance.space.walls) + np.arange(len(price)))
+            solved = lp.solve(clock.left) == "optimal"
+            pivots += lp.pivots
+            if not solved:
+                self.lp = None
+                return 1e-3
+            point = -lp.duals
+            if attempt == _ROUNDS or not self._add(lp, self._near(point, target, 1, 1e-9)):
+                break
+        admitted = instance.space.admit(point)
+        if admitted is not None:
+            regret = instance.regret(admitted)
+            if regret <= self.regret + _TEMPERATURE * scale * random.exponential():
+                self.point, self.regret = admitted, regret
+                self.chosen = instance.winners(instance.scores(admitted))
+        return (attempt + 1) * (3e-4 + 3e-8 * regrets.size) + pivots * instance.space.size * (1e-6 + 3e-9 * len(price))
