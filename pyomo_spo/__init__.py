@@ -1,8 +1,9 @@
 """Train a linear predictor on the quality of the decisions it leads to.
 
-Importing this package registers the Pyomo transformation ``spo.exact``.
+Importing this package registers the Pyomo transformation ``spo.exact`` and the Pyomo solver ``spo``.
 """
 
+import pyomo_spo.gdp.solving.plugin
 import pyomo_spo.gdp.transformation
 import pyomo_spo.old_names  # noqa: F401
 from pyomo_spo import bounds, library, plot
@@ -12,7 +13,7 @@ from pyomo_spo.errors import SPOError
 from pyomo_spo.estimator import SPORegressor, regret_scorer
 from pyomo_spo.evaluation.compare import compare
 from pyomo_spo.fit import fit
-from pyomo_spo.gdp.solve import solve
+from pyomo_spo.gdp.solving.solve import solve
 from pyomo_spo.loading import load
 from pyomo_spo.problem import Problem
 from pyomo_spo.training.result import Result, SolveResult

@@ -7,49 +7,22 @@ from typing import Any
 
 from pyomo_spo import options
 from pyomo_spo.clock import Clock
-from pyomo_spo.data.samples import read_importance, read_samples
-from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.handover import Job, train_exactly
-from pyomo_spo.gdp.relaxation import check_relaxation
-from pyomo_spo.problem import Problem
-from pyomo_spo.regularised import train_near, train_sparse
+from pyomo_spo.gdp.solving.handover import Handover
+from pyomo_spo.gdp.solving.relaxation import check_relaxation
+from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.baselines import BASELINES, train_baseline
-from pyomo_spo.training.engine import Settings, Trained
+from pyomo_spo.training.engine import Engine, Settings
 from pyomo_spo.training.progress import Recorder
-from pyomo_spo.training.result import Result, closes
-from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.reading import read_limits, read_start
+from pyomo_spo.training.result import Result, Trained, predictors_covered
+from pyomo_spo.training.sparse import train_sparse
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.reading import read_history, read_region, read_start, within_trust_region
 
 # Listing the decisions may take this share of the time, or this many seconds if that is more.
 _LISTING_SHARE, _LISTING_SECONDS = 0.5, 0.7
-
-
-def _status(trained: Trained, gap: float) -> str:
-    if closes(trained.regret, trained.bound, gap):
-        return "optimal"
-    if trained.interrupted:
-        return "interrupted"
-    if closes(trained.regret, trained.restricted_bound, gap):
-        return "optimal_within_margin"
-    return "solver_error" if trained.failure else "time_limit"
-
-
-def _exact(job: Job, clock: Clock, start: Array | None, trust_region: Any, max_features: Any) -> Trained:
-    if trust_region is not None:
-        if max_features is not None:
-            raise InputError("trust_region and max_features do not combine. Select the features first, in one fit.")
-        radius = options.number("trust_region", trust_region, high=1e9, closed=True)
-        middle = least_squares(job.samples, limits=job.settings.limits) if start is None else start
-        return train_near(job, clock, middle, radius)
-    if max_features is not None:
-        least = 0 if job.samples.intercepts else 1
-        most = options.whole("max_features", max_features, f"of at least {least}", lambda value: value >= least)
-        if most < job.samples.coef_shape[-1]:
-            return train_sparse(job, clock, start, most)
-    return train_exactly(job, clock, start)
 
 
 def fit(
@@ -73,7 +46,7 @@ def fit(
     trust_region: float | None = None,
     max_features: int | None = None,
     ridge: float | None = None,
-    progress: bool | None = None,
+    progress: bool | str | None = None,
 ) -> Result:
     """Train the linear predictor whose decisions have the least regret on the samples, and bound that regret.
 
@@ -122,8 +95,8 @@ def fit(
         The most features that may have a nonzero weight. The bounds then hold for such predictors.
     ridge : float, optional
         For the baselines: a penalty on the standardised weights.
-    progress : bool, optional
-        Whether to show a progress bar. By default it appears on a terminal and in a notebook.
+    progress : bool or "log", optional
+        Whether to show a progress bar, which by default appears on a terminal and in a notebook. "log" prints lines.
 
     Examples
     --------
@@ -134,56 +107,51 @@ def fit(
     'optimal'
     """
     clock = Clock(options.number("time_limit", time_limit, closed=True))
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem is a {type(problem).__name__}. Pass spo.Problem(model, cost=...).")
+    check_problem(problem)
     exact = options.one_of("method", method, ("exact", *BASELINES)) == "exact"
     only_exact = {"min_separation": min_separation, "trust_region": trust_region, "max_features": max_features}
     for name, value in ({"ridge": ridge} if exact else only_exact).items():
         if value is not None:
             raise InputError(f"{name} does not apply to method={method!r}. Leave it out, or choose another method.")
-    engine = find_solver(solver)
-    samples = read_samples(problem._level.costs, features, observed, intercept)
-    samples = replace(samples, importance=read_importance(samples, sample_weight))
-    settings = Settings(
-        options.number("gap", gap, high=1.0, closed=True),
-        options.whole("seed", seed, "of at least 0", lambda value: value >= 0),
-        options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool),
-        read_limits(samples, coef_bounds),
-    )
-    form = None if relaxation is None else check_relaxation(relaxation, engine)
+    if trust_region is not None and max_features is not None:
+        raise InputError("trust_region and max_features do not combine. Select the features first, in one fit.")
+    milp, settings = find_solver(solver), Settings.read(gap, seed, n_jobs)
+    layout, samples = read_history(problem._level.costs, features, observed, intercept, sample_weight)
+    region = read_region(layout, samples, coef_bounds)
     separation = None if min_separation in (None, 0) else options.number("min_separation", min_separation, high=1.0)
+    handover = Handover(milp, None if relaxation is None else check_relaxation(relaxation, milp), separation)
     penalty = 0.0 if ridge is None else options.number("ridge", ridge, high=1e300, closed=True)
-    first = None if start is None else read_start(samples, start)
-    bound = problem._bind(given, samples, clock.start + max(_LISTING_SHARE * clock.limit, _LISTING_SECONDS))
-    recorder = Recorder(clock, progress if exact else False)
-    job = Job(problem, bound, samples, settings, engine, form, separation, recorder)
-    try:
-        with one_thread():
-            if exact:
-                trained = _exact(job, clock, first, trust_region, max_features)
-            else:
-                # The time kept back is for recomputing the regret.
-                weights = train_baseline(
-                    method,
-                    bound,
-                    samples,
-                    clock=clock.share(0.93),
-                    seed=seed,
-                    limits=settings.limits,
-                    start=first,
-                    ridge=penalty,
-                )
-                trained = Trained(weights, job.regret(weights), 0.0, 0.0, interrupted=False)
-    finally:
-        recorder.close()
+    starts, most = [] if start is None else [read_start(layout, start)], layout.coef_shape[-1]
+    if max_features is not None:
+        least = 0 if layout.intercepts else 1
+        most = min(most, options.whole("max_features", max_features, f"of at least {least}", lambda n: n >= least))
+    restrictions = ["coef_bounds"] * (not region.is_free) + [f"max_features={most}"] * (most < layout.coef_shape[-1])
+    decider = problem._bind(given, samples, clock.start + max(_LISTING_SHARE * clock.limit, _LISTING_SECONDS))
+    task = Task(decider, samples, layout, region)
+    with Recorder(clock, progress if exact else False) as recorder, one_thread():
+        if trust_region is not None:
+            radius = options.number("trust_region", trust_region, high=1e9, closed=True)
+            starts, restrictions = starts or [task.least_squares()], [*restrictions, f"trust_region={radius:g}"]
+            task = replace(task, region=within_trust_region(layout, samples, region, starts[0], radius))
+        if not exact:
+            # The time kept back is for recomputing the regret.
+            weights = train_baseline(method, task, clock=clock.share(0.93), seed=seed, starts=starts, ridge=penalty)
+            trained = Trained(weights, task.regret(weights))
+        elif most < layout.coef_shape[-1]:
+            trained = train_sparse(task, settings, most, handover.train, clock, starts, recorder.note)
+        else:
+            trained = handover.train(Engine(task, settings, recorder.note), clock, starts)
     return Result(
-        samples.predictor(trained.weights),
+        layout.predictor(trained.weights),
         trained.regret,
         trained.bound,
         max(trained.restricted_bound, trained.bound),
-        _status(trained, settings.gap) if exact else "approximate",
+        trained.status(settings.gap) if exact else "approximate",
         clock.elapsed,
         recorder.ending_in(trained.regret, trained.bound),
         trained.failure or trained.note,
-        bound.name,
+        decider.name,
+        trained.solver,
+        milp.name,
+        predictors_covered([layout], restrictions),
     )

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyomo_spo import options
-from pyomo_spo.data.samples import Samples, read_samples
 from pyomo_spo.data.tables import Array, Table, numbers_of
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.evaluation.compare import Comparison
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.result import Result
+from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.reading import read_start
+from pyomo_spo.weights.reading import read_history, read_start
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +42,7 @@ def _pyplot() -> ModuleType:
     try:
         import matplotlib.pyplot as pyplot
     except ImportError as error:
-        raise _MissingMatplotlib("Plots need matplotlib. Install it with: pip install 'pyomo_spo[plot]'") from error
+        raise _MissingMatplotlib("Plots need matplotlib. Install it with: pip install matplotlib") from error
     return pyplot
 
 
@@ -69,38 +69,38 @@ def _window(limits: Any) -> Array:
     return np.broadcast_to(ends, (2, 2))
 
 
-def _positions(samples: Samples, weights: Any) -> list[int]:
+def _positions(layout: Layout, weights: Any) -> list[int]:
     """Where the two chosen entries of ``coef`` stand in the vector of weights."""
-    if samples.coef_size < 2:
+    if layout.coef_size < 2:
         raise InputError("A surface needs two weights, and these features give fewer. Add a feature.")
     if weights is None:
         return [0, 1]
     try:
-        first, second = (int(np.ravel_multi_index(tuple(np.atleast_1d(at)), samples.coef_shape)) for at in weights)
+        first, second = (int(np.ravel_multi_index(tuple(np.atleast_1d(at)), layout.coef_shape)) for at in weights)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"weights is {weights!r}. Pass two positions in coef, which has the shape {samples.coef_shape}."
+            f"weights is {weights!r}. Pass two positions in coef, which has the shape {layout.coef_shape}."
         ) from error
     if first == second:
         raise InputError(f"weights is {weights!r}. Pass two different positions.")
     return [first, second]
 
 
-def _weight_name(samples: Samples, position: int) -> str:
-    cost, feature = divmod(position, samples.coef_shape[-1])
-    name = f"weight of feature {samples.feature_columns.names[feature]}"
-    return name if samples.shared else f"{name} in {samples.costs.names[cost]}"
+def _weight_name(layout: Layout, position: int) -> str:
+    cost, feature = divmod(position, layout.coef_shape[-1])
+    name = f"weight of feature {layout.feature_columns.names[feature]}"
+    return name if layout.shared else f"{name} in {layout.costs.names[cost]}"
 
 
-def _losses(samples: Samples, bound: Decider, points: Array) -> Array:
+def _losses(layout: Layout, observed: Array, decider: Decider, points: Array) -> Array:
     """(M, 2): the mean SPO and SPO+ loss at each of M vectors of weights."""
-    optimal = bound.best(samples.observed)
+    optimal = decider.best(observed)
     losses = []
     for point in points:
-        predicted = samples.predict(point)
-        mirrored = 2 * predicted - samples.observed
-        surrogate = bound.value(optimal, mirrored) - bound.value(bound.best(mirrored), mirrored)
-        losses.append((bound.regret(predicted, samples.observed).mean(), surrogate.mean()))
+        predicted = layout.predict(point)
+        mirrored = 2 * predicted - observed
+        surrogate = decider.value(optimal, mirrored) - decider.value(decider.best(mirrored), mirrored)
+        losses.append((decider.regret(predicted, observed).mean(), surrogate.mean()))
     return np.array(losses)
 
 
@@ -137,22 +137,24 @@ def loss_surface(
     _pyplot()
     _check("problem", problem, Problem, "spo.Problem")
     steps = options.whole("resolution", resolution, "of at least 2", lambda value: value >= 2)
-    samples = read_samples(problem._level.costs, features, observed, True if around is None else "per_cost")
+    layout, samples = read_history(problem._level.costs, features, observed, True if around is None else "per_cost")
     try:
-        centre = least_squares(samples) if around is None else read_start(samples, around)
+        centre = (
+            least_squares(layout, samples.observed, samples.shares) if around is None else read_start(layout, around)
+        )
     except InputError as error:
         raise InputError(str(error).replace("start", "around")) from error
-    chosen = _positions(samples, weights)
+    chosen = _positions(layout, weights)
     reach = 2 * (np.abs(centre[chosen]).max() or 1.0)
     window = centre[chosen, None] + [-reach, reach] if limits is None else _window(limits)
-    bound = problem._bind(given, samples)
+    decider = problem._bind(given, samples)
     left, right = _axes(ax, 2, (10, 4.4))
 
     across, up = np.meshgrid(*(np.linspace(low, high, steps) for low, high in window))
     grid = np.column_stack([across.ravel(), up.ravel()])
     points = np.tile(centre, (len(grid), 1))
     points[:, chosen] = grid
-    losses = _losses(samples, bound, points)
+    losses = _losses(layout, samples.observed, decider, points)
     # Regret is flat in places: of its least points, show the one nearest to the surrogate's.
     surrogate_best = losses[:, 1].argmin()
     regret_best = np.lexsort((np.hypot(*(grid - grid[surrogate_best]).T), losses[:, 0]))[0]
@@ -163,8 +165,8 @@ def loss_surface(
             label = f"least {name} loss: regret {losses[best, 0]:.3g}"
             panel.plot(*grid[best], marker, color="white", markeredgecolor="black", markersize=size, label=label)
         panel.set_title(title)
-        panel.set_xlabel(_weight_name(samples, chosen[0]), **_PLAIN)
-        panel.set_ylabel(_weight_name(samples, chosen[1]), **_PLAIN)
+        panel.set_xlabel(_weight_name(layout, chosen[0]), **_PLAIN)
+        panel.set_ylabel(_weight_name(layout, chosen[1]), **_PLAIN)
     right.legend(loc="upper left", fontsize="small")
     return left, right
 
@@ -204,10 +206,10 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
             "Make a Problem of two entries, as in cost=[m.price[0], m.price[1]]."
         )
     (west, east), (south, north) = _window(limits)
-    bound = problem._bind(given, Table(np.empty((1, 0)), single=True))
-    cases = bound.argmin(0).cases
+    decider = problem._bind(given, Table(np.empty((1, 0)), single=True))
+    cases = decider.argmin(0).cases
     decisions = np.array([[float(case.decision[name]) for name in problem.variables] for case in cases])
-    images = bound.images(decisions, np.zeros(len(decisions), dtype=int))
+    images = decider.images(decisions, np.zeros(len(decisions), dtype=int))
     differs = np.ptp(decisions, axis=0) > 0 if len(decisions) > 1 else np.ones(decisions.shape[1], dtype=bool)
     frame = np.array([(west, south), (east, south), (east, north), (west, north)])
     (axes,) = _axes(ax, 1, (5.2, 5))

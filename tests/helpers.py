@@ -8,6 +8,8 @@ import pytest
 
 import pyomo_spo as spo
 from pyomo_spo.solvers import find_solver
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.reading import read_history, read_region
 
 PROVED = ("optimal", "optimal_within_margin")
 SOLVERS = {"highs": "highs", "scip": "scip_direct", "cbc": "cbc", "glpk": "glpk", "gurobi": "gurobi_direct"}
@@ -62,6 +64,18 @@ def exact(model, features, observed, **options):
     if "cost" not in options and "problem" not in options:
         options["cost"] = model.price
     return pyo.TransformationFactory("spo.exact").create_using(model, features=features, observed=observed, **options)
+
+
+def task_of(problem, features, observed, intercept=True, *, coef_bounds=None, given=None):
+    layout, samples = read_history(problem._level.costs, features, observed, intercept)
+    return Task(problem._bind(given, samples), samples, layout, read_region(layout, samples, coef_bounds))
+
+
+def hide_from_the_engine(model, terms):
+    """Require each of ``terms`` to be 0, through an integer variable, so that only a MILP solver can prove it."""
+    model.zero = pyo.Var(within=pyo.Integers, bounds=(-0.5, 0.5))
+    model.hidden = pyo.ConstraintList(rule=[term == model.zero for term in terms])
+    return model
 
 
 def solve_by_hand(model, solver="highs", relaxation="bigm"):

@@ -10,7 +10,7 @@ import pyomo_spo
 PACKAGE = Path(pyomo_spo.__file__).parent
 ORDER = [
     *("errors", "clock", "threads", "options", "old_names", "data", "solvers", "casetree", "problem", "weights"),
-    *("loading", "training", "gdp", "regularised", "fit", "estimator", "evaluation", "bounds", "plot", "library"),
+    *("loading", "training", "gdp", "fit", "estimator", "evaluation", "bounds", "plot", "library"),
 ]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from brute_force import choice_of
-from helpers import choice
+from helpers import choice, task_of
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
@@ -15,10 +15,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pyomo_spo as spo
-from pyomo_spo.data.samples import read_samples
 from pyomo_spo.estimator import candidates
 from pyomo_spo.estimator import regressor as estimator
-from pyomo_spo.estimator.power_law import invented_samples
+from pyomo_spo.estimator.power_law import invented_task
 
 
 @pytest.fixture(autouse=True)
@@ -70,10 +69,10 @@ def test_a_flexible_candidate_must_win_by_more_than_the_noise():
 def test_invented_samples_follow_an_exact_power_law(problem, data):
     features = data[0]
     truth = np.array([[1.0, 0.5, -1.0], [0.3, -1.0, 0.2]])
-    samples = read_samples(problem._level.costs, features, (features @ truth + 9) ** 4, True)
-    invented = invented_samples(samples, 4000, seed=0)
-    assert invented.observed == pytest.approx((invented.features @ truth + 9) ** 4)
-    assert np.cov(invented.features.T) == pytest.approx(np.cov(features.T, bias=True), abs=0.08)
+    task = task_of(problem, features, (features @ truth + 9) ** 4, True)
+    invented = invented_task(task, 4000, seed=0)
+    assert invented.samples.observed == pytest.approx((invented.layout.features @ truth + 9) ** 4)
+    assert np.cov(invented.layout.features.T) == pytest.approx(np.cov(features.T, bias=True), abs=0.08)
 
 
 def test_in_a_pipeline_and_a_grid_search(problem, data):

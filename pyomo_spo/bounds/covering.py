@@ -39,15 +39,15 @@ def covering_bound(
 
 def covering_report(evidence: Evidence, linear: Linear) -> BoundReport:
     """The leading terms for the user's set and data."""
-    lower, samples = evidence.lower, linear.samples
+    lower, layout = evidence.lower, linear.layout
     if not isinstance(lower, ConvexSet) and lower.has_known_terms:
         raise InputError("kind='covering' has no form for known cost terms. Use kind='natarajan', which does.")
     return covering_bound(
         evidence.regrets.mean(),
-        samples=len(samples),
-        dimension=len(samples.costs),
+        samples=len(evidence.regrets),
+        dimension=len(layout.costs),
         # Shared weights are a special case of a weight for each cost on the features of all costs.
-        features=samples.features[0].size + bool(samples.intercepts),
+        features=layout.features[0].size + bool(layout.intercepts),
         radius=lower.radius if isinstance(lower, ConvexSet) else usage_radius(lower),
         omega=evidence.omega,
         delta=evidence.delta,

@@ -9,12 +9,13 @@ import numpy as np
 
 from pyomo_spo.bounds.losses import Lower
 from pyomo_spo.bounds.sets import ConvexSet
-from pyomo_spo.data.samples import Samples, read_samples
 from pyomo_spo.data.tables import Array, Columns, Table, align, numbers_of, read_table
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.reading.given import refuse_given
+from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
+from pyomo_spo.weights.reading import read_history
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Linear:
-    """A class of linear predictors on its ``samples``, and the ``weights`` of one of them."""
+    """A class of linear predictors as a ``layout``, and the ``weights`` of one of them."""
 
-    samples: Samples
+    layout: Layout
     weights: Array
 
 
@@ -101,9 +102,9 @@ def read_linear(
     values, coef = (values[:, order], coef) if coef.ndim == 1 else (values, coef[order])
     if intercept is None:
         intercept = "per_cost" if np.ndim(predictor.intercept) else True
-    samples = read_samples(costs, values, observed, intercept)
+    layout = read_history(costs, values, observed, intercept)[0]
     offsets = np.broadcast_to(predictor.intercept, len(costs))[order]
-    weights = np.r_[coef.ravel(), offsets[: samples.intercepts]]
-    if (samples.predictor(weights).intercept != offsets).any():
+    weights = np.r_[coef.ravel(), offsets[: layout.intercepts]]
+    if (layout.predictor(weights).intercept != offsets).any():
         raise InputError(f"The predictor has intercepts that intercept={intercept!r} rules out. Leave intercept= out.")
-    return Linear(samples, weights)
+    return Linear(layout, weights)

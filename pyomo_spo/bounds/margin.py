@@ -177,7 +177,7 @@ def margin_report(
     cost_radius: float | None = None,
 ) -> BoundReport:
     """The bound for the user's set and data: at ``gamma``, or else at the best γ."""
-    lower, omega, samples = evidence.lower, evidence.omega, linear.samples
+    lower, omega, layout = evidence.lower, evidence.omega, linear.layout
     lipschitz, estimated, constants = omega, [], {}
     if isinstance(lower, ConvexSet):
         if not lower.mu:
@@ -194,7 +194,7 @@ def margin_report(
         # Otherwise the weights divided by their norm decide alike, and the bound is that of the unit ball.
         estimated.append("weight_norm")
     complexity = linear_complexity(
-        samples.features, costs=len(samples.costs), weight_norm=norm, intercept=bool(samples.intercepts)
+        layout.features, costs=len(layout.costs), weight_norm=norm, intercept=bool(layout.intercepts)
     )
     regrets, margins = evidence.regrets, _margins(evidence)
     common = {"complexity": complexity, "lipschitz": lipschitz, "omega": omega, "delta": evidence.delta}
@@ -202,5 +202,5 @@ def margin_report(
         report = uniform_margin_bound(regrets, margins, unit=norm or 1.0, **common)
     else:
         empirical = margin_loss(regrets, margins, gamma=gamma, omega=omega).mean()
-        report = margin_bound(empirical, samples=len(samples), gamma=gamma, **common)
+        report = margin_bound(empirical, samples=len(evidence.regrets), gamma=gamma, **common)
     return report._noting(estimated=estimated, weight_norm=norm, **constants)

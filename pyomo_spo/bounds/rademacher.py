@@ -40,7 +40,7 @@ def rademacher_report(
     evidence: Evidence, linear: Linear, draws: int = 20, time_limit: float = 10.0, seed: int = 0
 ) -> BoundReport:
     """The bound for the user's model and data. Half of delta pays for drawing only ``draws`` sets of signs."""
-    lower, samples, half = evidence.lower, linear.samples, evidence.delta / 2
+    lower, layout, observed, half = evidence.lower, linear.layout, evidence.observed, evidence.delta / 2
     draws, clock = count("draws", draws), Clock(number("time_limit", time_limit, closed=True))
     random = np.random.default_rng(count("seed", seed, 0))
     if isinstance(lower, ConvexSet):
@@ -51,31 +51,31 @@ def rademacher_report(
             "Problem(route='table'), or kind='natarajan' or 'holdout'."
         )
     table = listed(lower, "rademacher")
-    if len(samples) * sum(map(len, table.parts)) > _MAX_PAIRS:
+    if len(observed) * sum(map(len, table.parts)) > _MAX_PAIRS:
         raise TooLargeError(
             f"kind='rademacher' takes at most {_MAX_PAIRS:,} pairs of a sample and a decision. Use kind='natarajan' "
             "or 'holdout'."
         )
-    ranges = sum((part.regrets(samples.observed).max(axis=1) for part in table.parts), np.zeros(len(samples)))
+    ranges = sum((part.regrets(observed).max(axis=1) for part in table.parts), np.zeros(len(observed)))
     # Measuring each regret from the middle of its range keeps the expectation, and halves what a sign can change.
-    middles = ranges / (2 * len(samples))
-    signs = random.choice([-1.0, 1.0], (draws, len(samples)))
-    values, finished = suprema(table, samples, signs, clock)
+    middles = ranges / (2 * len(observed))
+    signs = random.choice([-1.0, 1.0], (draws, len(observed)))
+    values, finished = suprema(table, layout, observed, signs, clock)
     mean = float((values - signs @ middles).mean())
     spread = float(np.linalg.norm(middles))
     error = spread * math.sqrt(2 * math.log(1 / half) / draws)
-    counted = spread * math.sqrt(2 * log_patterns(len(samples), len(linear.weights), math.prod(map(len, table.parts))))
+    counted = spread * math.sqrt(2 * log_patterns(len(observed), len(linear.weights), math.prod(map(len, table.parts))))
     notes = [EXACT_TIES]
     if finished < draws:
         notes.append(f"time ran out on {draws - finished} of {draws} draws, which loosens the bound: raise time_limit")
     if counted < mean + error:
         notes.append("the complexity comes from counting, since the draws proved less")
-    elif samples.intercepts < len(samples.costs):
+    elif layout.intercepts < len(layout.costs):
         notes.append("the complexity is that of a larger class, with an intercept for each cost")
     # The complexity is never negative, though a mean over few draws can be.
     complexity = min(max(mean + error, 0.0), counted)
     report = rademacher_bound(
-        evidence.regrets.mean(), samples=len(samples), complexity=complexity, omega=evidence.omega, delta=half
+        evidence.regrets.mean(), samples=len(observed), complexity=complexity, omega=evidence.omega, delta=half
     )
     return replace(report, delta=evidence.delta)._noting(
         *notes, draws=draws, mean_supremum=mean, monte_carlo_error=error

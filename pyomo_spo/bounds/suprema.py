@@ -2,37 +2,42 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, OutOfTime
-from pyomo_spo.data.samples import Samples
+from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.training.decisions.instance import Instance, exact_images
-from pyomo_spo.training.listed import ListedTraining
+from pyomo_spo.training.proof.boxes import BoxSearch
+from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
+from pyomo_spo.training.run import Run
+from pyomo_spo.training.search.no_regret import NoRegret
 from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.space import Space
+from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.presolve import presolve
+from pyomo_spo.weights.region import Region
 
 # A draw stops this near its optimum. What is left of the gap only loosens the bound, by less than the other terms.
 _GAP = 1e-3
-# Branch and cut starts as if it had had this many nominal seconds: on random signs, boxes are several times quicker.
-_CUT_HANDICAP = 0.11
+
+
+class _CutsAfterBoxes(BranchAndCut):
+    """On random signs, boxes are several times quicker."""
+
+    head_start = -0.01
 
 
 def _proved(instance: Instance, start: Array, clock: Clock) -> tuple[float, bool]:
-    training = ListedTraining(instance, [start], _GAP, 0, clock)
-    # Only the bound is wanted, so search counts as having had its share.
-    training.search_work, training.proof_work[0] = np.inf, _CUT_HANDICAP
-    with suppress(OutOfTime):
-        while clock.left and not training.done:
-            training.step()
-    return training.bound, training.done
+    # Only the bound is wanted, so there is no search.
+    run = Run(instance, [start], (NoRegret, _CutsAfterBoxes, BoxSearch), _GAP, 0, clock)
+    while clock.left and not run.done:
+        run.step()
+    return run.bound, run.done
 
 
-def suprema(table: DecisionTable, samples: Samples, signs: Array, clock: Clock) -> tuple[Array, int]:
+def suprema(table: DecisionTable, layout: Layout, observed: Array, signs: Array, clock: Clock) -> tuple[Array, int]:
     """For each row of ``signs`` (M, N), at least the supremum over all weights of the mean of sign × regret.
 
     Also returns the number of draws whose proof ended in time.
@@ -43,19 +48,21 @@ def suprema(table: DecisionTable, samples: Samples, signs: Array, clock: Clock) 
     tables = [part for part in table.parts if len(part) > 1]
     if not tables:
         return np.zeros(len(signs)), len(signs)
-    costs, ends = len(samples.costs), np.cumsum([len(part) for part in tables]).tolist()
+    costs, ends = len(layout.costs), np.cumsum([len(part) for part in tables]).tolist()
     parts = [slice(end - len(part), end) for part, end in zip(tables, ends, strict=True)]
     # Equal features get equal decisions, so their signed regrets add up.
     _, first, copies = np.unique(
-        samples.features.reshape(len(samples), -1), axis=0, return_index=True, return_inverse=True
+        layout.features.reshape(len(observed), -1), axis=0, return_index=True, return_inverse=True
     )
-    distinct = replace(samples.take(first), intercepts=costs)
+    distinct = replace(layout.take(first), intercepts=costs)
     known = np.concatenate([part.known for part in tables])
-    space = Space.of(distinct, Span.of(table, costs), float(abs(known).max()))
+    space = presolve(
+        distinct, Region.free(distinct.size), Span.of(table, costs), observed[first], float(abs(known).max())
+    )
     usage = np.vstack([space.coordinates.span.project_part(part) for part in tables])
     exact = [exact_images(part, costs) for part in tables]
-    regrets = np.vstack([part.regrets(samples.observed).T for part in tables]) / len(samples)
-    start = space.weights(space.inner_point(np.random.default_rng(0)))
+    regrets = np.vstack([part.regrets(observed).T for part in tables]) / len(observed)
+    start = space.random_point(np.random.default_rng(0))
 
     def supremum(draw: Array, own: Clock) -> tuple[float, bool]:
         gains = np.array([np.bincount(copies.ravel(), row) for row in regrets * draw])

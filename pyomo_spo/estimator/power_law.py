@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
 from pyomo_spo.data.samples import Samples
+from pyomo_spo.training.task import Task
 from pyomo_spo.weights.least_squares import least_squares
 
 # From a linear fit to a logarithmic one.
@@ -20,21 +21,22 @@ _POWERS = (1.0, 0.5, 0.25, 0.1, 0.0)
 _EXTRAPOLATION = 10.0
 
 
-def invented_samples(samples: Samples, count: int, seed: int) -> Samples:
-    """``count`` samples with the features' mean and covariance. The observed costs must be positive."""
+def invented_task(task: Task, count: int, seed: int) -> Task:
+    """``task`` on ``count`` samples with the features' mean and covariance. The observed costs must be positive."""
+    samples, layout = task.samples, task.layout
     # With costs divided by their geometric mean, the power of least squared error is that of greatest likelihood.
     unit = np.exp(samples.mean(np.log(samples.observed).mean(axis=1)))
-    teacher = replace(samples, intercepts=samples.intercepts or (1 if samples.shared else len(samples.costs)))
+    teacher = replace(layout, intercepts=layout.intercepts or (1 if layout.shared else len(layout.costs)))
     fits = []
     for power in _POWERS:
         targets = boxcox(samples.observed / unit, power)
-        weights = least_squares(teacher, targets)
+        weights = least_squares(teacher, targets, samples.shares)
         fits.append((samples.mean(((teacher.predict(weights) - targets) ** 2).sum(axis=1)), power, weights))
     _, power, weights = min(fits, key=lambda fit: fit[0])
-    middle = np.average(samples.features, axis=0, weights=samples.importance)
+    middle = np.average(layout.features, axis=0, weights=samples.importance)
     first, second = np.random.default_rng(seed).choice(len(samples), (2, count), p=samples.shares)
-    features = middle + (samples.features[first] + samples.features[second] - 2 * middle) / np.sqrt(2)
+    features = middle + (layout.features[first] + layout.features[second] - 2 * middle) / np.sqrt(2)
     highest = boxcox(_EXTRAPOLATION * samples.observed.max() / unit, power)
     # Below the transform's range its inverse is undefined, and the cost is as good as zero.
     costs = unit * np.nan_to_num(inv_boxcox(np.minimum(teacher.predictor(weights).predict(features), highest), power))
-    return replace(samples, features=features, observed=costs, index=None, importance=None)
+    return Task(task.decider.take(first), Samples(costs), replace(layout, features=features), task.region)

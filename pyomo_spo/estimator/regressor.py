@@ -1,10 +1,9 @@
-"""The scikit-learn face: an estimator tuned for data that it has not seen, and a scorer."""
+"""The scikit-learn estimator, tuned for data that it has not seen."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,16 @@ from sklearn.model_selection import KFold, check_cv
 
 from pyomo_spo import options
 from pyomo_spo.clock import Clock, OutOfTime
-from pyomo_spo.data.samples import Samples, read_importance, read_samples
-from pyomo_spo.data.tables import Array, Columns, Table
+from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, SPOError
-from pyomo_spo.estimator.candidates import BLEND, IMITATION, LEAST_SQUARES, SPO_PLUS, Candidates
-from pyomo_spo.gdp.handover import Job
-from pyomo_spo.problem import Problem
-from pyomo_spo.solvers import find_solver
+from pyomo_spo.estimator.candidates import BLEND, LEAST_SQUARES, POWER_LAW, SPO_PLUS, Candidates
+from pyomo_spo.estimator.scorer import regret_scorer
+from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.engine import Settings
+from pyomo_spo.training.task import Task
 from pyomo_spo.weights.predictor import Predictor
-from pyomo_spo.weights.reading import read_limits, read_start
+from pyomo_spo.weights.reading import read_history, read_region, read_start
 
 _FOLDS = 5
 # Standard errors by which a candidate must win. The flexible ones are many, so one of them often wins by chance.
@@ -37,43 +35,31 @@ class UnfittedError(SPOError, NotFittedError):
     """The estimator was used before ``fit``."""
 
 
-def _checked(problem: object) -> Problem:
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem is a {type(problem).__name__}. Pass spo.Problem(model, cost=...).")
-    return problem
-
-
-def _on_rows(job: Job, rows: Array) -> Job:
-    given = job.bound.given
-    values = None if given is None else Table(given.values[rows])
-    return replace(job, samples=job.samples.take(rows), bound=job.problem._bind_values(values, len(rows)))
-
-
 def _held_out_regrets(
-    job: Job, folds: list[tuple[Array, Array]], offered: Collection[str], clock: Clock
+    task: Task, settings: Settings, folds: list[tuple[Array, Array]], offered: Collection[str], clock: Clock
 ) -> dict[str, Array]:
     """Each held-out sample's weighted regret, for the candidates that finished on every fold."""
     regrets: dict[str, list[Array]] = {}
     for number, (train, test) in enumerate(folds):
         # The final fit takes as long as a fold.
-        turn, held = clock.share(1 / (len(folds) - number + 1)), _on_rows(job, test)
-        candidates = Candidates(_on_rows(job, train), turn)
+        turn, held = clock.share(1 / (len(folds) - number + 1)), task.take(test)
+        candidates = Candidates(task.take(train), settings, turn)
         with suppress(OutOfTime):
             for name, recipe in candidates.recipes.items():
                 if name in offered and len(regrets.setdefault(name, [])) == number:
                     turn.check()
-                    own = held.bound.regret(held.samples.predict(recipe()), held.samples.observed)
-                    regrets[name].append(own * job.samples.shares[test] * len(job.samples))
+                    own = held.decider.regret(held.layout.predict(recipe()), held.samples.observed)
+                    regrets[name].append(own * task.samples.shares[test] * len(task.samples))
     return {name: np.concatenate(parts) for name, parts in regrets.items() if len(parts) == len(folds)}
 
 
 def _choose(regrets: dict[str, Array]) -> str:
-    """The better of the two steady candidates, unless another beats it by more than the noise."""
+    """The better of the blend and the power-law fit, unless another beats it by more than the noise."""
 
     def mean(name: str) -> float:
         return float(regrets[name].mean())
 
-    steady = [name for name in (BLEND, IMITATION) if name in regrets]
+    steady = [name for name in (BLEND, POWER_LAW) if name in regrets]
     if not steady:
         return min(regrets, key=mean, default=LEAST_SQUARES)
     default = min(steady, key=mean)
@@ -141,43 +127,41 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         self.problem, self.cv, self.time_limit, self.intercept = problem, cv, time_limit, intercept
         self.coef_bounds, self.warm_start, self.seed = coef_bounds, warm_start, seed
 
-    def _folds(self, job: Job, groups: Any) -> list[tuple[Array, Array]]:
-        count = len(job.samples)
+    def _folds(self, task: Task, groups: Any) -> list[tuple[Array, Array]]:
+        count = len(task.samples)
         if self.cv is None and count < 2:
             return []
         try:
             splitter = KFold(min(_FOLDS, count)) if self.cv is None else check_cv(self.cv)
-            splits = list(splitter.split(job.samples.features, job.samples.observed, groups))
+            splits = list(splitter.split(task.layout.features, task.samples.observed, groups))
         except (TypeError, ValueError) as error:
             raise InputError(f"cv={self.cv!r} cannot split {count} samples: {error} Choose another cv.") from error
-        rows, shares = np.arange(count), job.samples.shares
+        rows, shares = np.arange(count), task.samples.shares
         return [(rows[train], rows[test]) for train, test in splits if shares[train].any() and shares[test].any()]
 
     def fit(self, X: Any, y: Any, *, given: Any = None, sample_weight: Any = None, groups: Any = None) -> SPORegressor:
         """Train on features ``X``, (N, p) or (N, d, p), and observed costs ``y`` (N, d)."""
-        clock, problem = Clock(options.number("time_limit", self.time_limit, closed=True)), _checked(self.problem)
-        samples = read_samples(problem._level.costs, X, y, self.intercept)
-        samples = replace(samples, importance=read_importance(samples, sample_weight))
-        seed = options.whole("seed", self.seed, "of at least 0", lambda value: value >= 0)
-        settings = Settings(_GAP, seed, limits=read_limits(samples, self.coef_bounds))
-        job = Job(problem, problem._bind(given, samples), samples, settings, find_solver("highs"), None, None, None)
+        clock, problem = Clock(options.number("time_limit", self.time_limit, closed=True)), check_problem(self.problem)
+        layout, samples = read_history(problem._level.costs, X, y, self.intercept, sample_weight)
+        settings, region = Settings.read(_GAP, self.seed), read_region(layout, samples, self.coef_bounds)
+        task = Task(problem._bind(given, samples), samples, layout, region)
         with one_thread():
-            offered = Candidates(job, clock).recipes
+            offered = Candidates(task, settings, clock).recipes
             if self.warm_start and getattr(self, "method_", None) in offered:
-                start, method, scores = read_start(samples, self.predictor_), self.method_, self.cv_regret_
+                starts, method, scores = [read_start(layout, self.predictor_)], self.method_, self.cv_regret_
             else:
-                regrets = _held_out_regrets(job, self._folds(job, groups), offered, clock)
-                start, method, scores = None, _choose(regrets), {name: float(r.mean()) for name, r in regrets.items()}
+                regrets = _held_out_regrets(task, settings, self._folds(task, groups), offered, clock)
+                starts, method, scores = [], _choose(regrets), {name: float(r.mean()) for name, r in regrets.items()}
             try:
-                weights = Candidates(job, clock.share(0.8), start).finished(method)
+                weights = Candidates(task, settings, clock.share(0.8), starts).finished(method)
             except OutOfTime:
                 method = LEAST_SQUARES
-                weights = Candidates(job, clock).finished(method)
-        self.predictor_: Predictor = samples.predictor(weights)
+                weights = Candidates(task, settings, clock).finished(method)
+        self.predictor_: Predictor = layout.predictor(weights)
         self.method_: str = method
         self.cv_regret_: dict[str, float] = scores
         self.coef_, self.intercept_ = self.predictor_.coef, self.predictor_.intercept
-        self.n_features_in_ = samples.features.shape[-1]
+        self.n_features_in_ = layout.features.shape[-1]
         return self
 
     def predict(self, X: Any) -> Any:
@@ -193,34 +177,3 @@ class SPORegressor(RegressorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, given: Any = None) -> float:
         """Minus the mean regret, so that more is better."""
         return regret_scorer(self.problem)(self, X, y, sample_weight=sample_weight, given=given)
-
-
-@dataclass(frozen=True)
-class _RegretScorer:
-    problem: Problem
-
-    def __call__(self, estimator: Any, X: Any, y: Any, *, sample_weight: Any = None, given: Any = None) -> float:
-        predicted = estimator.predict(X)
-        if not hasattr(predicted, "columns") and hasattr(y, "columns") and not _orders_costs(estimator):
-            # Any other regressor predicts its columns in the order of the table that it was trained on.
-            predicted = type(y)(np.reshape(predicted, y.shape), index=y.index, columns=y.columns)
-        regrets = self.problem.regret(predicted, y, given=given)
-        rows = Table(np.atleast_1d(regrets), index=getattr(regrets, "index", None))
-        return -float(np.average(rows.values, weights=_weights_of(rows, sample_weight))) + 0.0
-
-
-def _weights_of(rows: Table, sample_weight: Any) -> Array | None:
-    """``sample_weight``, checked against ``rows`` as it is in training."""
-    blank = Samples(rows.values, rows.values, Columns.of(()), None, 0, rows.index)
-    return read_importance(blank, sample_weight)
-
-
-def _orders_costs(estimator: Any) -> bool:
-    """Whether its predictions come in the problem's order of costs, also from inside a pipeline or a search."""
-    inner = estimator.steps[-1][1] if hasattr(estimator, "steps") else getattr(estimator, "best_estimator_", None)
-    return isinstance(estimator, SPORegressor | Predictor) if inner is None else _orders_costs(inner)
-
-
-def regret_scorer(problem: Problem) -> _RegretScorer:
-    """A scorer for any regressor, as ``scoring=`` takes it: minus the mean regret of its predictions."""
-    return _RegretScorer(_checked(problem))

@@ -11,14 +11,14 @@ import numpy as np
 
 from pyomo_spo import options
 from pyomo_spo.clock import Clock
-from pyomo_spo.data.samples import read_samples
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.fit import fit
-from pyomo_spo.problem import Problem
+from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.result import Result, closes
 from pyomo_spo.weights.predictor import Predictor
+from pyomo_spo.weights.reading import read_history
 
 METHODS = ("two-stage", "spo+", "qptl", "intopt", "exact")
 # Exact training gets as much time as this many baselines, and whatever they leave.
@@ -99,6 +99,7 @@ class Comparison(Mapping[str, Row]):
         if "exact" not in self.results:
             return ["The bound is 0: only the method 'exact' proves more."]
         notes = [f"No linear predictor has a training regret below {self.lower_bound:.6g}."]
+        notes.append(f"That bound covers {self.results['exact'].covers}.")
         if self.results["exact"].status != "optimal":
             notes.append("The optimum is not proved: it lies between that bound and the regret of exact.")
         beyond = [name for name, row in self.items() if row.above_bound < 0]
@@ -129,11 +130,11 @@ class _Split:
     problem: Problem
     features: Any
     observed: Any
-    bound: Decider
+    decider: Decider
 
     def regret(self, model: Any) -> float:
         _, predicted, observed = self.problem._read_pair(_predict(model, self.features), self.observed)
-        return float(self.bound.regret(predicted, observed).mean())
+        return float(self.decider.regret(predicted, observed).mean())
 
 
 def _predict(model: Any, features: Any) -> Any:
@@ -251,14 +252,13 @@ def compare(
     (0.0, 'optimal')
     """
     clock = Clock(options.number("time_limit", time_limit, closed=True))
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem is a {type(problem).__name__}. Pass spo.Problem(model, cost=...).")
+    check_problem(problem)
     names = _read_methods(methods)
     models = _read_others({} if others is None else others, names)
-    samples = read_samples(problem._level.costs, features, observed, intercept)
+    layout, samples = read_history(problem._level.costs, features, observed, intercept)
     splits = [_Split("training", problem, features, observed, problem._bind(given, samples))]
     if test is not None:
-        blank = samples.predictor(np.zeros(samples.coef_size + samples.intercepts))
+        blank = layout.predictor(np.zeros(layout.size))
         splits.append(_read_test(problem, blank, test, test_given))
     elif test_given is not None:
         raise InputError("test_given= has no samples to go with. Pass test=(features, observed) too.")

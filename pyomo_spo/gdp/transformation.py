@@ -15,16 +15,19 @@ from pyomo.gdp import Disjunct
 from pyomo_spo import options
 from pyomo_spo.casetree import Program, fingerprint
 from pyomo_spo.clock import Clock
-from pyomo_spo.data.samples import read_samples
 from pyomo_spo.data.tables import listing
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.block import FORESIGHT, FORMULATIONS, build_block
-from pyomo_spo.gdp.setting import MARGIN, Setting
+from pyomo_spo.gdp.block import build_block
+from pyomo_spo.gdp.cases import MARGIN, Cases
+from pyomo_spo.gdp.formulations import FORMULATIONS
 from pyomo_spo.gdp.weights import refit_box, weight_vars
-from pyomo_spo.problem import Problem
+from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.problem.reading.components import root_of
 from pyomo_spo.problem.reading.extraction import LowerLevel, extract, find_component
 from pyomo_spo.problem.reading.structure import check_block
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.reading import read_history
+from pyomo_spo.weights.region import Region
 
 _OPTIONS = {
     "cost": (None, "The mutable Params to predict, or the Vars whose objective coefficients are predicted."),
@@ -93,9 +96,7 @@ def _problem(block: Any, cost: Any, given: Any, problem: Any) -> tuple[Problem, 
         # Inside a Block, a Param may be named without the Block's prefix.
         named = {param.parent_component().name: values for param, values in zip(params, given.values(), strict=True)}
         return Problem(block, cost=cost, given=params), named
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem is a {type(problem).__name__}. Pass an spo.Problem, or leave it out.")
-    level = problem._level
+    level = check_problem(problem)._level
     if cost is None:
         kinds = (pyo.Var if is_variable else pyo.Param for is_variable in level.costs_are_variables)
         cost = [address.entry_in(block, kind) for address, kind in zip(level.cost_addresses, kinds, strict=True)]
@@ -166,11 +167,13 @@ class ExactTransformation(pyo.Transformation):
         box = None if config["box"] is None else options.number("box", config["box"])
         takes_objective = options.flag("objective", config["objective"])
         problem, given = _problem(block, config["cost"], config["given"], config["problem"])
-        samples = read_samples(problem._level.costs, config["features"], config["observed"], config["intercept"])
+        layout, samples = read_history(
+            problem._level.costs, config["features"], config["observed"], config["intercept"]
+        )
         _check_host(block, problem, takes_objective)
-        bound = problem._bind(given, samples)
-        FORESIGHT[formulation](bound.argmin(0), samples)
-        training = build_block(Setting.of(problem, samples, margin, bound), formulation, Clock())
+        task = Task(problem._bind(given, samples), samples, layout, Region.free(layout.size))
+        FORMULATIONS[formulation].foresee(task.decider.argmin(0), task)
+        training = build_block(Cases.of(task, margin), formulation, Clock())
         if not takes_objective:
             training.objective.deactivate()
         if box is not None:

@@ -6,6 +6,7 @@ constant, and only ``radius`` must grow when the user bounds or fixes a weight, 
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from pyomo.gdp import Disjunct
 from scipy import linalg
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.setting import Setting
+from pyomo_spo.gdp.cases import Cases
 from pyomo_spo.problem.reading.components import root_of
 from pyomo_spo.problem.ties import ROUNDING
 
@@ -36,6 +37,20 @@ _BOUNDED_RANGE = 1e6
 _NEGLIGIBLE = 1e-3
 # In elimination on columns of length 1, what is smaller than this is rounding noise.
 _ELIMINATION_NOISE = 1e-13
+
+
+@dataclass
+class Box:
+    """What a block needs to resize its box. Each sequence has an entry for every weight."""
+
+    weights: list[Any]
+    defaults: list[tuple[Any, Any]]
+    """The bounds that the block declared, by which the user's own are told apart."""
+    extent: Array
+    """How far the weight can go within a box of radius 1, with headroom."""
+    has_huge_weights: bool
+    holding: Array | None = None
+    """Weights that the box must contain."""
 
 
 class Link(ConstraintList):
@@ -59,7 +74,7 @@ class Theta(IndexedVar):
     def keys(self, *args: Any, **kwargs: Any) -> Any:
         """The indices, through which Pyomo reaches the variables."""
         block = self.parent_block()
-        if getattr(block, "_default_bounds", None) is not None and block.link.active:
+        if hasattr(block, "_box") and block.link.active:
             refit_box(block)
         return super().keys(*args, **kwargs)
 
@@ -69,7 +84,7 @@ def is_detached(block: Any) -> bool:
 
     Beside ``scaled`` their coefficients would be so small that solvers drop them, and then prove a wrong optimum.
     """
-    if not getattr(block, "_has_huge_weights", False) or np.isfinite(user_bounds(block)).any():
+    if not (hasattr(block, "_box") and block._box.has_huge_weights) or np.isfinite(user_bounds(block)).any():
         return False
     weights = ComponentSet(weight_vars(block))
     if not all(weight.is_continuous() for weight in weights):
@@ -84,8 +99,8 @@ def is_detached(block: Any) -> bool:
 
 
 def weight_vars(block: Any) -> list[Any]:
-    """The block's weights, in the order of ``Samples.split``."""
-    return [*block._thetas, *list(block.intercept.values())[: block._setting.samples.intercepts]]
+    """The block's weights, in the order of ``Layout.split``."""
+    return list(block._box.weights)
 
 
 def linear(coefficients: Array, variables: list[Any]) -> Any:
@@ -119,55 +134,53 @@ def _solved_form(reduction: Array) -> tuple[Array, Array]:
     return rows[:, :-count] * sizes, rows[:, -count:]
 
 
-def add_weights(block: Any, setting: Setting) -> None:
+def add_weights(block: Any, cases: Cases) -> None:
     """Declare the weights, ``scaled``, ``unit``, and the rows that link them."""
-    samples, coordinates = setting.samples, setting.coordinates
-    block._default_bounds = block._holding = None
-    block.costs = pyo.Set(initialize=samples.costs.labels, dimen=None)
-    block.features = pyo.Set(initialize=samples.feature_columns.labels, dimen=None)
+    layout, coordinates = cases.task.layout, cases.coordinates
+    block.costs = pyo.Set(initialize=layout.costs.labels, dimen=None)
+    block.features = pyo.Set(initialize=layout.feature_columns.labels, dimen=None)
     pairs = [(cost, feature) for cost in block.costs for feature in block.features]
-    block.theta = Theta(block.features if samples.shared else pyo.Set(initialize=pairs, dimen=None))
-    block._thetas = list(block.theta.values())
-    block.intercept = pyo.Var() if samples.shared and samples.intercepts <= 1 else pyo.Var(block.costs)
-    if not samples.intercepts:
+    block.theta = Theta(block.features if layout.shared else pyo.Set(initialize=pairs, dimen=None))
+    block.intercept = pyo.Var() if layout.shared and layout.intercepts <= 1 else pyo.Var(block.costs)
+    if not layout.intercepts:
         block.intercept.fix(0.0)
-    block.radius = pyo.Param(initialize=setting.radius, mutable=True)
-    block.reach = pyo.Param(initialize=setting.radius, mutable=True)
+    block.radius = pyo.Param(initialize=cases.radius, mutable=True)
+    block.reach = pyo.Param(initialize=cases.radius, mutable=True)
     block.scaled = pyo.Var(range(coordinates.size), bounds=(-1, 1))
     block.unit = pyo.Var(bounds=(0, 1))
-    weights = weight_vars(block)
+    weights = [*block.theta.values(), *list(block.intercept.values())[: layout.intercepts]]
     block.link = Link()
-    growth = block.radius / setting.radius
-    for left, right in zip(*_solved_form(coordinates.reduction / setting.radius), strict=True):
+    growth = block.radius / cases.radius
+    for left, right in zip(*_solved_form(coordinates.reduction / cases.radius), strict=True):
         factor = _link_scale(np.r_[left, 1.0])
         block.link.add(linear(factor * left, weights) == growth * linear(factor * right, list(block.scaled.values())))
-    if setting.has_known_terms:
+    if cases.has_known_terms:
         block.link.add(growth * block.unit == 1)
 
     # The declared bounds only serve the user's own big-M rows: they are wide enough never to cut the box.
     extent = sum((abs(coordinates.lift(unit)) for unit in np.eye(coordinates.size)), np.zeros(len(weights)))
-    coef, intercept = samples.split(extent)
-    if not samples.shared:
+    coef, intercept = layout.split(extent)
+    if not layout.shared:
         coef[:] = coef.max(axis=0)
     intercept[:] = intercept.max(initial=0.0)
-    block._extent = np.maximum(_HEADROOM * extent, _NARROWEST_BOUND / setting.radius)
-    natural = extent * setting.radius
+    roomy = np.maximum(_HEADROOM * extent, _NARROWEST_BOUND / cases.radius)
+    natural = extent * cases.radius
     extreme = (natural > _BOUNDED_RANGE) | ((natural > 0) & (natural < 1 / _BOUNDED_RANGE))
     defaults = [
         (None, None) if free else (-size * block.reach, size * block.reach)
-        for size, free in zip(block._extent.tolist(), extreme, strict=True)
+        for size, free in zip(roomy.tolist(), extreme, strict=True)
     ]
     for weight, bounds, column in zip(weights, defaults, coordinates.reduction.T, strict=True):
         weight.bounds = bounds
         if not column.any():
             weight.set_value(0.0)
-    block._default_bounds, block._has_huge_weights = defaults, bool((natural > _BOUNDED_RANGE).any())
+    block._box = Box(weights, defaults, roomy, bool((natural > _BOUNDED_RANGE).any()))
 
 
 def user_bounds(block: Any) -> tuple[Array, Array]:
     """The bounds that the user put on the weights, through bounds, domains or fixed values."""
     sides = []
-    for weight, defaults in zip(weight_vars(block), block._default_bounds, strict=True):
+    for weight, defaults in zip(weight_vars(block), block._box.defaults, strict=True):
         if weight.fixed and weight.value is not None:
             sides.append((weight.value, weight.value))
             continue
@@ -180,7 +193,7 @@ def user_bounds(block: Any) -> tuple[Array, Array]:
 
 def _restore_default_bounds(block: Any) -> None:
     """gdp.hull writes the bounds of the variables it meets back as numbers, which would pass for the user's."""
-    for weight, (low, high) in zip(weight_vars(block), block._default_bounds, strict=True):
+    for weight, (low, high) in zip(weight_vars(block), block._box.defaults, strict=True):
         if low is not None and weight._lb is not low and weight.lb == pyo.value(low):
             weight.lower = low
         if high is not None and weight._ub is not high and weight.ub == pyo.value(high):
@@ -188,16 +201,16 @@ def _restore_default_bounds(block: Any) -> None:
 
 
 def refit_box(block: Any) -> None:
-    """Size the box so that it contains the user's bounds and fixed values, and any weights in ``_holding``."""
-    if getattr(block, "_default_bounds", None) is None:
+    """Size the box so that it contains the user's bounds and fixed values, and any weights that it is holding."""
+    if not hasattr(block, "_box"):
         return
     _restore_default_bounds(block)
-    setting, holding = block._setting, block._holding
+    cases, holding = block._cases, block._box.holding
     lower, upper = user_bounds(block)
     closed = np.isfinite(lower) & np.isfinite(upper)
     low = np.where(np.isfinite(lower), lower, np.minimum(upper, 0.0))
     high = np.where(np.isfinite(upper), upper, np.maximum(lower, 0.0))
-    reduction = setting.coordinates.reduction
+    reduction = cases.coordinates.reduction
     needed = (abs(reduction @ (low + high)) + abs(reduction) @ (high - low)).max(initial=0.0) / 2
     largest = np.maximum(abs(low), abs(high))
     if holding is not None:
@@ -205,16 +218,16 @@ def refit_box(block: Any) -> None:
         largest = np.maximum(largest, abs(holding))
     radius = needed if closed.all() else _HEADROOM * needed
     # Weights that cancel, as equal intercepts do on a grid, set no scale.
-    sets_scale = not setting.has_known_terms and needed > ROUNDING * (abs(reduction) @ largest).sum()
-    coefs_closed, intercepts_closed = setting.samples.split(closed)
+    sets_scale = not cases.has_known_terms and needed > ROUNDING * (abs(reduction) @ largest).sum()
+    coefs_closed, intercepts_closed = cases.task.layout.split(closed)
     # Where the user's bounds set the scale, a wider box would only make the margin harder to reach.
     if not sets_scale or not (coefs_closed.all() or (intercepts_closed.size and intercepts_closed.all())):
-        radius = max(radius, setting.radius)
+        radius = max(radius, cases.radius)
     elif not coefs_closed.all():
         # The intercepts then lie halfway, in orders of magnitude, between the margin and the box.
-        radius = max(radius, min(setting.radius, needed / np.sqrt(setting.margin)))
+        radius = max(radius, min(cases.radius, needed / np.sqrt(cases.margin)))
     block.radius = float(radius)
-    block.reach = float(max(radius, setting.radius, (_HEADROOM * largest / block._extent).max()))
+    block.reach = float(max(radius, cases.radius, (_HEADROOM * largest / block._box.extent).max()))
 
 
 def solved_weights(block: Any) -> Array:
@@ -225,12 +238,12 @@ def solved_weights(block: Any) -> Array:
     """
     lower, upper = user_bounds(block)
     weights = np.clip([weight.value or 0.0 for weight in weight_vars(block)], lower, upper)
-    reduction = block._setting.coordinates.reduction
+    reduction = block._cases.coordinates.reduction
     point = pyo.value(block.radius) * np.array([scaled.value or 0.0 for scaled in block.scaled.values()])
     sizes = np.linalg.norm(reduction, axis=0)
     free = (lower < upper) & (sizes > 0)
     if free.any():
         step = np.linalg.lstsq(reduction[:, free] / sizes[free], point - reduction @ weights, rcond=None)[0]
-        noticeable = abs(step).max() > _NEGLIGIBLE * block._setting.margin * pyo.value(block.radius)
+        noticeable = abs(step).max() > _NEGLIGIBLE * block._cases.margin * pyo.value(block.radius)
         weights[free] += noticeable * step / sizes[free]
     return np.clip(weights, lower, upper)

@@ -1,34 +1,40 @@
-"""The tuned path: split the problem, train each piece, and finish the predictor."""
+"""The engine: split a task, give turns to the trainers and provers that accept it, and finish the predictor."""
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from pyomo_spo import options
 from pyomo_spo.clock import Clock, OutOfTime
-from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem import Problem
-from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.problem.deciders.table import DecisionTable
-from pyomo_spo.training.calibration import calibrate
+from pyomo_spo.training.decisions.cells import centre_of
 from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.training.decisions.per_sample import OwnLists
-from pyomo_spo.training.lazy import LazyTraining
-from pyomo_spo.training.listed import ListedTraining
-from pyomo_spo.training.progress import Recorder
-from pyomo_spo.training.proof.branch_and_cut import SAME_REGRET
-from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.space import Limits, Space, clip
+from pyomo_spo.training.decisions.per_sample import PerSampleInstance
+from pyomo_spo.training.decisions.pool import Pool
+from pyomo_spo.training.incumbent import SAME_REGRET
+from pyomo_spo.training.proof.boxes import BoxSearch
+from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
+from pyomo_spo.training.proof.k_best import KBest
+from pyomo_spo.training.result import Trained
+from pyomo_spo.training.run import Method, Run
+from pyomo_spo.training.search.annealing import Annealing, LateAnnealing
+from pyomo_spo.training.search.no_regret import NoRegret
+from pyomo_spo.training.search.pool_descent import PoolDescent
+from pyomo_spo.training.search.walk import Walking
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.calibration import calibrate
+
+METHODS: tuple[type[Method], ...] = (NoRegret, Annealing, Walking, PoolDescent, BranchAndCut, BoxSearch, KBest)
+"""The trainers and the provers. Each says which runs it accepts."""
 
 # With other processes, the nominal seconds that are run alone first, and those of each round after that.
 _ALONE, _ROUND = 1.0, 3.0
@@ -36,218 +42,181 @@ _ALONE, _ROUND = 1.0, 3.0
 _FINISHING_PER_NUMBER = 5e-7
 # A version of the weights that loses less than this share is kept, when trying the next would pass the time limit.
 _NO_TIME_TO_CHOOSE = 1e-6
-# The most (sample, decision) pairs that are listed; the arrays over them then take about a gigabyte.
-_MAX_LISTED = 12_000_000
 # The most cases in a part, where each sample has a table of its own.
 _MAX_OWN_CASES = 200
+
+Report = Callable[[float, float], None]
+"""Is told the regret and the bound after every step."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of a tuned run."""
+    """The options of the engine."""
 
     gap: float
     seed: int = 0
     n_jobs: int = 1
-    limits: Limits | None = None
-    work: float = np.inf
+    work: float = math.inf
     """Nominal seconds after which to stop."""
-    enough: float = np.inf
+    enough: float = math.inf
     """A bound at which to stop, because the caller has a predictor that good."""
 
-
-@dataclass(frozen=True)
-class Trained:
-    """Weights, their recomputed regret, and the bounds."""
-
-    weights: Array
-    regret: float
-    bound: float
-    restricted_bound: float
-    interrupted: bool
-    failure: str = ""
-    """What a MILP solver said when it failed."""
-    note: str = ""
+    @classmethod
+    def read(cls, gap: Any, seed: Any, n_jobs: Any = 1) -> Settings:
+        """Check the user's options."""
+        return cls(
+            options.number("gap", gap, high=1.0, closed=True),
+            options.whole("seed", seed, "of at least 0", lambda value: value >= 0),
+            options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool),
+        )
 
 
-@dataclass(frozen=True)
-class _Piece:
-    training: ListedTraining | LazyTraining
-    span: Span
-    scalable: bool
-    own: Array
-    """Flags on the weights that it trains."""
-
-
-def _independent_tables(table: DecisionTable, samples: Samples, limits: Limits | None) -> list[DecisionTable]:
-    """Where each cost has its own weights, parts that share no cost are training problems of their own."""
-    parts = [part for part in table.parts if len(part) > 1]
-    if samples.shared or limits is not None or len(parts) < 2:
-        return [DecisionTable(parts, table.width)] if parts else []
-    uses = sparse.lil_array((len(parts), len(samples.costs)))
-    for number, part in enumerate(parts):
-        uses[[number], part.costs] = 1
-    count, labels = connected_components(uses @ uses.T)
-    return [DecisionTable([parts[i] for i in np.flatnonzero(labels == label)], table.width) for label in range(count)]
-
-
-def _shared_pieces(
-    whole: DecisionTable, samples: Samples, starts: list[Array], settings: Settings, clock: Clock
-) -> list[_Piece]:
-    tables = _independent_tables(whole, samples, settings.limits)
-    pieces = []
-    for table in tables:
-        costs = np.full(len(samples.costs), len(tables) == 1)
-        for part in table.parts:
-            costs[part.costs] = True
-        own = np.ones(len(starts[0]), dtype=bool)
-        if not samples.shared:
-            own = np.r_[np.repeat(costs, samples.coef_shape[1]), costs[: samples.intercepts]]
-        instance = Instance.of(table, samples, settings.limits)
-        training = ListedTraining(instance, starts, settings.gap, settings.seed, clock)
-        pieces.append(_Piece(training, Span.of(table, len(costs)), not instance.known.any(), own))
-    return pieces
-
-
-def listed_table(bound: Decider) -> DecisionTable | None:
-    """The table that all samples share, if there is one and its regrets fit in memory."""
-    table = bound.route
-    if isinstance(table, DecisionTable) and len(bound) * sum(map(len, table.parts)) <= _MAX_LISTED:
-        return table
-    return None
-
-
-def _pieces(bound: Decider, samples: Samples, starts: list[Array], settings: Settings, clock: Clock) -> list[_Piece]:
-    """Train on listed decisions where they fit in memory, and lazily otherwise."""
-    if (table := listed_table(bound)) is not None:
-        return _shared_pieces(table, samples, starts, settings, clock)
-    span = Span.spanning(np.vstack([bound.directions(), np.zeros(len(samples.costs))]))
-    tables = bound.tables(_MAX_OWN_CASES) if bound.route is None else None
-    training: ListedTraining | LazyTraining
-    if tables is None:
-        space = Space.of(samples, span, float(bound.has_known_terms), settings.limits)
-        training = LazyTraining(bound, space, starts, settings.gap, settings.seed, clock)
-    elif any(len(part) > 1 for own in tables for part in own.parts):
-        instance = OwnLists.of_tables(tables, samples, span, settings.limits)
-        training = ListedTraining(instance, starts, settings.gap, settings.seed, clock)
-    else:
+def _decisions(task: Task, clock: Clock) -> list[tuple[Instance | Pool, Array]]:
+    """The independent problems in ``task``, listed where that fits in memory; each with flags on its weights."""
+    if (table := task.table) is not None:
+        parts = task.independent_parts(table)
+        return [
+            (Instance.of(part, task if own.all() else replace(task, region=task.region.around(own))), own)
+            for part, own in parts
+        ]
+    tables = task.decider.tables(_MAX_OWN_CASES) if task.decider.route is None else None
+    if tables is not None and all(len(part) == 1 for own in tables for part in own.parts):
         return []
-    return [_Piece(training, span, not bound.has_known_terms, np.ones(len(starts[0]), dtype=bool))]
+    decisions = Pool(task, clock) if tables is None else PerSampleInstance.of_tables(tables, task)
+    return [(decisions, np.ones(task.region.size, dtype=bool))]
 
 
-def _run(
-    trainings: Sequence[ListedTraining | LazyTraining], settings: Settings, clock: Clock, recorder: Recorder | None
-) -> None:
-    spent = dict.fromkeys(range(len(trainings)), 0.0)
+def _search_elsewhere(instance: Instance, point: Array, seed: int, work: float, seconds: float) -> Array:
+    run = Run(instance, [point], (LateAnnealing, Walking), 0.0, seed, Clock(seconds))
+    while work > 0 and run.clock.left and not run.done:
+        work -= run.step()
+    return run.incumbent.point
 
-    def work_for(seconds: float) -> None:
-        while spent and seconds > 0 and clock.left:
-            number = min(spent, key=spent.__getitem__)
-            if trainings[number].done:
-                del spent[number]
-                continue
-            work = trainings[number].step()
-            spent[number] += work
-            seconds -= work
-            if sum(each.bound for each in trainings) >= settings.enough:
-                spent.clear()
-            if recorder is not None:
-                recorder.note(sum(t.regret for t in trainings), sum(t.bound for t in trainings))
 
-    listed = {number: each for number, each in enumerate(trainings) if isinstance(each, ListedTraining)}
-    helpers = joblib.effective_n_jobs(settings.n_jobs) - 1 if listed else 0
-    work_for(_ALONE if helpers else settings.work)
-    # Rounds are synchronous and counted in work, so the result does not depend on which process is quicker.
-    if not helpers:
-        return
-    while spent and clock.left > _ROUND:
-        waiting = sorted(spent, key=spent.__getitem__)
-        owners = [listed[waiting[i % len(waiting)]] for i in range(helpers)]
-        errands = [owner.errand(_ROUND) for owner in owners]
-        points = joblib.Parallel(helpers + 1, return_as="generator")(joblib.delayed(e[0])(*e[1:]) for e in errands)
+class Engine:
+    """Trains on one ``task``. Each call of ``train`` goes on from where the last one stopped."""
+
+    def __init__(self, task: Task, settings: Settings, report: Report | None = None) -> None:
+        self.task, self.settings, self.report = task, settings, report or (lambda regret, bound: None)
+        task.decider.n_jobs = settings.n_jobs
+        self._runs: list[Run] = []
+        self._weights_of_runs: list[Array] = []
+        self._spent: list[float] = []
+        self._candidates: list[tuple[float, Array]] = []
+        self._recomputing, self._interrupted = 0.0, False
+
+    def train(self, clock: Clock, starts: Sequence[Array] = ()) -> Trained:
+        """Search and prove until the gap closes, ``clock`` runs out, or Ctrl-C. No allowed start does better."""
+        task, note = self.task, ""
+        starts = [task.allowed(weights) for weights in starts]
+        if not self._candidates:
+            starts.insert(0, task.least_squares())
+            if not isinstance(self._despite_ctrl_c(lambda: task.decider.route), DecisionTable):
+                # A solver remembers these, so that later recomputations all take about the same time.
+                self._despite_ctrl_c(task.decider.best, task.samples.observed)
+        self._candidates += [self._recomputed(weights) for weights in starts]
+        least = min(regret for regret, _ in self._candidates)
+        self.report(least, 0.0)
+        # Finishing centres the point, calibrates it, and recomputes its regret.
+        reserve = 1.5 * self._recomputing + min(0.02 * clock.left, 0.5)
+        working = Clock(clock.limit - reserve - _FINISHING_PER_NUMBER * task.samples.observed.size, clock.start)
         try:
-            work_for(_ROUND)
-            for owner, point in zip(owners, points, strict=True):
-                owner.offer(point)
-        finally:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                points.close()
-    work_for(np.inf)
+            if self._runs or (self._candidates[0][0] > 0 and working.left and not self._interrupted):
+                self._start_runs(starts, working)
+                self._take_turns(working)
+        except KeyboardInterrupt:
+            self._interrupted = True
+        except OutOfTime:
+            note = "It stopped early, since one more pass over the samples would not have ended in time."
+        regret, weights = self._finish(clock)
+        trained = Trained(weights, regret, interrupted=self._interrupted, note=note * (clock.left > 0.1 * clock.limit))
+        return trained.at_least(sum(run.bound for run in self._runs), sum(run.restricted_bound for run in self._runs))
 
-
-def _finished(piece: _Piece, samples: Samples, limits: Limits | None, clock: Clock) -> list[Array]:
-    """Three versions of the piece's weights, from the most polished to the one that search found."""
-    *centred, raw = piece.training.finish(clock)
-    best = centred[0] if centred else raw
-    return [clip(calibrate(samples, piece.span, best, limits, scalable=piece.scalable), limits), best, raw]
-
-
-def train(
-    problem: Problem,
-    samples: Samples,
-    settings: Settings,
-    clock: Clock,
-    start: Array | None = None,
-    recorder: Recorder | None = None,
-    *,
-    bound: Decider | None = None,
-) -> Trained:
-    """Search and prove until the gap closes, ``clock`` runs out, or Ctrl-C."""
-    lower_level, limits = bound or problem._bind(None, samples), settings.limits
-    lower_level.n_jobs = settings.n_jobs
-
-    interrupted = False
-
-    def despite_ctrl_c(step: Callable[..., Any], *arguments: Any) -> Any:
+    def _despite_ctrl_c(self, step: Callable[..., Any], *arguments: Any) -> Any:
         """These steps are short, and without them there is no result to return."""
-        nonlocal interrupted
         try:
             return step(*arguments)
         except KeyboardInterrupt:
-            interrupted = True
+            self._interrupted = True
             return step(*arguments)
 
-    def regret_of(weights: Array) -> float:
-        return samples.mean(lower_level.regret(samples.predict(weights), samples.observed))
+    def _recomputed(self, weights: Array) -> tuple[float, Array]:
+        watch = Clock()
+        regret = self._despite_ctrl_c(self.task.regret, weights)
+        self._recomputing = watch.elapsed
+        return regret, weights
 
-    starts = [least_squares(samples, limits=limits)] + ([] if start is None else [clip(start, limits)])
-    if not isinstance(despite_ctrl_c(lambda: lower_level.route), DecisionTable):
-        # A solver remembers these, so the time below is what each later recomputation takes.
-        despite_ctrl_c(lower_level.best, samples.observed)
-    before = clock.elapsed
-    candidates = [(despite_ctrl_c(regret_of, weights), weights) for weights in starts]
-    recomputing = (clock.elapsed - before) / len(starts)
-    if recorder is not None:
-        recorder.note(min(regret for regret, _ in candidates), 0.0)
-    # Finishing centres the point, calibrates it, and recomputes its regret.
-    reserve = 1.5 * recomputing + min(0.02 * clock.left, 0.5) + _FINISHING_PER_NUMBER * samples.observed.size
-    working = Clock(clock.limit - reserve, clock.start)
-    pieces: list[_Piece] = []
-    try:
-        if candidates[0][0] > 0 and working.left and not interrupted:
-            pieces = _pieces(lower_level, samples, starts, settings, working)
-            _run([piece.training for piece in pieces], settings, working, recorder)
-    except KeyboardInterrupt:
-        interrupted = True
-    except OutOfTime:
-        pass
-    versions = np.array([starts[0]] * 3)
-    finishing = Clock(
-        0.3 if interrupted else float(np.clip(clock.left - 2 * recomputing, 0.3, 1 + 0.05 * clock.elapsed))
-    )
+    def _start_runs(self, starts: list[Array], clock: Clock) -> None:
+        for run in self._runs:
+            run.clock = clock
+            if isinstance(run.decisions, Pool):
+                run.pool.clock = clock
+            for weights in starts:
+                run.incumbent.offer(run.space.point(weights))
+        if not self._runs:
+            gap, seed, found = self.settings.gap, self.settings.seed, _decisions(self.task, clock)
+            points = [[own.space.point(weights) for _, weights in self._candidates] for own, _ in found]
+            self._weights_of_runs, self._spent = [own for _, own in found], [0.0] * len(found)
+            self._runs = [Run(own, at, METHODS, gap, seed, clock) for (own, _), at in zip(found, points, strict=True)]
 
-    for piece in pieces:
-        versions[:, piece.own] = np.array(despite_ctrl_c(_finished, piece, samples, limits, finishing))[:, piece.own]
-    claimed = sum(piece.training.regret for piece in pieces)
-    polished = []
-    with suppress(KeyboardInterrupt):
-        for weights in versions if pieces else ():
-            polished.append((despite_ctrl_c(regret_of, weights), weights))
-            if polished[-1][0] <= claimed * (1 + (SAME_REGRET if clock.left > recomputing else _NO_TIME_TO_CHOOSE)):
-                break
-    least = min(regret for regret, _ in polished + candidates)
-    regret, weights = next(pair for pair in polished + candidates if pair[0] <= least * (1 + SAME_REGRET))
-    proved = min(sum(piece.training.bound for piece in pieces), regret)
-    restricted = min(sum(piece.training.restricted_bound for piece in pieces), regret)
-    return Trained(weights, regret, float(proved), float(restricted), interrupted)
+    def _waiting(self) -> list[int]:
+        """The runs that are not done, the one that has had the least work first."""
+        if sum(run.bound for run in self._runs) >= self.settings.enough:
+            return []
+        return sorted((n for n, run in enumerate(self._runs) if not run.done), key=self._spent.__getitem__)
+
+    def _work_for(self, seconds: float, clock: Clock) -> None:
+        while seconds > 0 and clock.left and (waiting := self._waiting()):
+            work = self._runs[waiting[0]].step()
+            self._spent[waiting[0]] += work
+            seconds -= work
+            self.report(sum(run.regret for run in self._runs), sum(run.bound for run in self._runs))
+
+    def _take_turns(self, clock: Clock) -> None:
+        listed = all(isinstance(run.decisions, Instance) for run in self._runs)
+        helpers = (joblib.effective_n_jobs(self.settings.n_jobs) - 1) * listed
+        self._work_for(_ALONE if helpers else self.settings.work, clock)
+        # Rounds are synchronous and counted in work, so the result does not depend on which process is quicker.
+        while helpers and clock.left > _ROUND and (waiting := self._waiting()):
+            helped = [self._runs[waiting[i % len(waiting)]] for i in range(helpers)]
+            errands = []
+            for run in helped:
+                run.searched_elsewhere, seed = run.bound > 0.3 * run.regret, int(run.search_random.integers(2**32))
+                errands.append(
+                    joblib.delayed(_search_elsewhere)(run.instance, run.incumbent.point, seed, _ROUND, clock.left)
+                )
+            points = joblib.Parallel(helpers + 1, return_as="generator")(errands)
+            try:
+                self._work_for(_ROUND, clock)
+                for run, point in zip(helped, points, strict=True):
+                    run.incumbent.offer(point)
+            finally:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    points.close()
+        self._work_for(math.inf if helpers else 0.0, clock)
+
+    def _versions(self, run: Run, clock: Clock) -> Array:
+        """(3, size) the run's weights: centred in their cell and calibrated, only centred, and as they were found."""
+        regret, point = run.incumbent.best
+        centred = run.space.weights(centre_of(run.decisions, point, regret, clock))
+        calibrated = calibrate(run.space, self.task.samples, self.task.layout, centred)
+        return np.array([calibrated, centred, run.space.weights(point)])
+
+    def _finish(self, clock: Clock) -> tuple[float, Array]:
+        """The recomputed regret and the weights of the most polished version that is as good as any."""
+        spare = float(np.clip(clock.left - 2 * self._recomputing, 0.3, 1 + 0.05 * clock.elapsed))
+        versions, finishing = np.array([self._candidates[0][1]] * 3), Clock(0.3 if self._interrupted else spare)
+        for run, own in zip(self._runs, self._weights_of_runs, strict=False):
+            versions[:, own] = self._despite_ctrl_c(self._versions, run, finishing)[:, own]
+        claimed, polished = sum(run.regret for run in self._runs), []
+        with suppress(KeyboardInterrupt):
+            for weights in versions if self._runs else ():
+                polished.append(self._recomputed(weights))
+                tolerance = SAME_REGRET if clock.left > self._recomputing else _NO_TIME_TO_CHOOSE
+                if polished[-1][0] <= claimed * (1 + tolerance):
+                    break
+        least = min(regret for regret, _ in polished + self._candidates)
+        best = next(pair for pair in polished + self._candidates if pair[0] <= least * (1 + SAME_REGRET))
+        self._candidates.append(best)
+        return best

@@ -1,4 +1,4 @@
-"""The record of a training run, and its progress bar."""
+"""The record of a training run, and its display."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from pyomo_spo.training.result import Progress, relative_gap
 
 # A better bound is recorded once it has closed this share of the regret.
 _BOUND_STEP = 1e-3
+# The log prints at most one line in this many seconds.
+_LOG_SECONDS = 1.0
 
 
 def _is_watched() -> bool:
@@ -20,13 +22,13 @@ def _is_watched() -> bool:
 
 
 class Recorder:
-    """Keeps ``history``. If ``show`` is None, the bar appears on a terminal or in a notebook only."""
+    """Keeps ``history``, and shows it as a bar or as a "log". By default a terminal or notebook gets the bar."""
 
-    def __init__(self, clock: Clock, show: bool | None) -> None:
+    def __init__(self, clock: Clock, show: bool | str | None) -> None:
         self.clock = clock
         self.history: list[Progress] = []
-        self.bar = None
-        if _is_watched() if show is None else options.flag("progress", show):
+        self.bar, self.logs, self._logged = None, isinstance(show, str) and show == "log", (-math.inf, "")
+        if not self.logs and (_is_watched() if show is None else options.flag("progress", show)):
             total = clock.limit if math.isfinite(clock.limit) else None
             layout = "{desc} |{bar}| {n:.0f}/{total:.0f} s" if total else "{desc} {n:.0f} s"
             self.bar = tqdm(total=total, bar_format=layout, leave=False, miniters=0)
@@ -38,13 +40,25 @@ class Recorder:
         bound = min(max(bound, last.lower_bound), regret)
         if regret < last.regret or bound > last.lower_bound + _BOUND_STEP * regret:
             self.history.append(Progress(self.clock.elapsed, regret, bound))
+        if self.bar is None and not self.logs:
+            return
+        text = f"regret {regret:.6g}, bound {bound:.6g}, gap {relative_gap(regret, bound):.1%}"
+        if self.clock.elapsed > self._logged[0] + _LOG_SECONDS and text != self._logged[1]:
+            self.say(text)
         if self.bar is not None:
-            text = f"regret {regret:.6g}, bound {bound:.6g}, gap {relative_gap(regret, bound):.1%}"
             self.bar.set_description_str(text, refresh=not self.bar.desc)
             self.bar.update(min(self.clock.elapsed, self.clock.limit) - self.bar.n)
 
-    def close(self) -> None:
-        """Remove the bar."""
+    def say(self, text: str) -> None:
+        """Print a line of the log, if there is one."""
+        self._logged = self.clock.elapsed, text
+        if self.logs:
+            print(f"{self.clock.elapsed:7.1f} s  {text}", flush=True)
+
+    def __enter__(self) -> Recorder:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         if self.bar is not None:
             self.bar.close()
 

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
 
 # Sums of the same regrets in another order differ by less than this share.
 _ROUNDING_GAP = 1e-9
+_EVERY_PREDICTOR = "all linear predictors"
 _MEANING = {
-    "optimal": "no linear predictor does better",
+    "optimal": "the bound closes the gap",
     "optimal_within_margin": "proved only among predictors in the box that separate decisions by the margin",
     "time_limit": "the best found in the time",
     "interrupted": "the best found before the interruption",
     "solver_error": "the best found before the solver failed",
     "approximate": "a baseline, with no proof",
-    "infeasible": "no predictor in the box meets the constraints with the margin",
-    "no_solution": "the solver stopped before it found a solution",
+    "infeasible": "the constraints leave no predictor",
+    "no_solution": "it stopped before it found a solution",
 }
 
 
@@ -35,11 +38,59 @@ def closes(value: float, bound: float, gap: float) -> bool:
     return relative_gap(value, bound) <= max(gap, _ROUNDING_GAP)
 
 
-def _report(status: str, message: str, figures: Mapping[str, float | None], gap: float | None) -> list[str]:
-    lines = [f"{'status':<18}{status} ({_MEANING[status]})"]
-    lines += [f"{name:<18}{value:.8g}" for name, value in figures.items() if value is not None]
-    lines += [] if gap is None else [f"{'gap':<18}{gap:.2%} (over all linear predictors)"]
-    return lines + [f"{'note':<18}{message}"] * bool(message)
+def predictors_covered(layouts: Sequence[Layout], restrictions: Sequence[str]) -> str:
+    """In words, the predictors of ``layouts`` that meet what is named in ``restrictions``."""
+    limits = " without an intercept" * (not all(layout.intercepts for layout in layouts))
+    limits += f" that meet {listing(restrictions)}" * bool(restrictions)
+    return f"the linear predictors{limits}" if limits else _EVERY_PREDICTOR
+
+
+def _report(result: Result | SolveResult, figures: Mapping[str, float | str | None]) -> str:
+    settled = result.status in ("optimal", "optimal_within_margin", "infeasible")
+    unused = "was not needed: the built-in search and proof finished first" if settled else "was not used"
+    lines = {
+        "status": f"{result.status} ({_MEANING[result.status]})",
+        **figures,
+        "MILP solver": None if result.status == "approximate" else result.solver or f"{result.named_solver} {unused}",
+        "note": result.message or None,
+        "seconds": f"{result.seconds:.2f}",
+    }
+    shown = {name: value for name, value in lines.items() if value is not None}
+    return "\n".join(
+        f"{name:<17} {value if isinstance(value, str) else f'{value:.8g}'}" for name, value in shown.items()
+    )
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What training hands on: weights, their recomputed regret, and the bounds."""
+
+    weights: Array
+    regret: float
+    bound: float = 0.0
+    restricted_bound: float = 0.0
+    interrupted: bool = False
+    failure: str = ""
+    """What a MILP solver said when it failed."""
+    note: str = ""
+    solver: str | None = None
+    """The MILP solver that ran."""
+
+    def at_least(self, bound: float, restricted_bound: float) -> Trained:
+        """With these bounds where they are better. Neither passes the regret."""
+        bound = float(min(max(self.bound, bound), self.regret))
+        restricted_bound = float(min(max(self.restricted_bound, restricted_bound, bound), self.regret))
+        return replace(self, bound=bound, restricted_bound=restricted_bound)
+
+    def status(self, gap: float) -> str:
+        """The status of a result with these figures."""
+        if closes(self.regret, self.bound, gap):
+            return "optimal"
+        if self.interrupted:
+            return "interrupted"
+        if closes(self.regret, self.restricted_bound, gap):
+            return "optimal_within_margin"
+        return "solver_error" if self.failure else "time_limit"
 
 
 class Progress(NamedTuple):
@@ -59,15 +110,19 @@ class Result:
     regret : float
         The mean training regret of ``predictor``, recomputed from its predictions, with pessimistic ties.
     lower_bound : float
-        No linear predictor has a lower mean regret.
+        No predictor that the options allow has a lower mean regret.
     restricted_bound : float
         The same, among predictors in a big-M model's box that separate decisions by its margin.
     history : tuple of (seconds, regret, lower_bound)
         One entry for each improvement.
     message : str
-        What went wrong, if anything did.
+        What went wrong or fell short, if anything did.
     route : str
         How decisions were found: "table" (all listed), "diagram" (dynamic programming) or "oracle" (a solver).
+    solver : str or None
+        The MILP solver that really ran on the training problem. ``named_solver`` is the one that was asked for.
+    covers : str
+        The predictors for which ``lower_bound`` holds, in words.
     """
 
     predictor: Predictor
@@ -79,6 +134,9 @@ class Result:
     history: tuple[Progress, ...]
     message: str = ""
     route: str = "table"
+    solver: str | None = None
+    named_solver: str = "highs"
+    covers: str = _EVERY_PREDICTOR
 
     @property
     def gap(self) -> float:
@@ -92,8 +150,7 @@ class Result:
             "lower bound": self.lower_bound,
             "restricted bound": restricted,
         }
-        lines = _report(self.status, self.message, figures, self.gap)
-        return "\n".join([*lines, f"{'route':<18}{self.route}", f"{'seconds':<18}{self.seconds:.2f}"])
+        return _report(self, {**figures, "gap": f"{self.gap:.2%} (over {self.covers})", "route": self.route})
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,11 +170,16 @@ class SolveResult:
     objective : float or None
         The active objective at the loaded values; None without a solution.
     lower_bound : float
-        A bound on it that holds for every predictor. Where the objective is maximised, it bounds from above.
+        A bound on it for every predictor that the model allows. Where the objective is maximised, it bounds from above.
     restricted_bound : float
         The same, among predictors in the box that separate decisions by the margin.
     blocks : dict
         By the Pyomo name of each ``spo`` block.
+    regret, regret_bound : float or None
+        The mean regret, and a bound on it for every allowed predictor. Several blocks count as in the objective, or
+        else alike.
+    message, solver, named_solver, covers
+        As on the result of ``spo.fit``.
     """
 
     objective: float | None
@@ -127,6 +189,11 @@ class SolveResult:
     seconds: float
     blocks: dict[str, BlockResult]
     message: str = ""
+    solver: str | None = None
+    named_solver: str = "highs"
+    covers: str = _EVERY_PREDICTOR
+    regret: float | None = None
+    regret_bound: float | None = None
 
     @property
     def gap(self) -> float:
@@ -134,11 +201,16 @@ class SolveResult:
         return math.inf if self.objective is None else relative_gap(self.objective, self.lower_bound)
 
     def __repr__(self) -> str:
-        figures = {
+        if self.objective is None:
+            return _report(self, {})
+        several = self.blocks if len(self.blocks) > 1 else {}
+        figures: dict[str, float | str | None] = {
+            "mean regret": self.regret,
+            **{f"  in {name}": block.regret for name, block in several.items()},
+            "regret bound": self.regret_bound,
             "objective": self.objective,
-            "bound": self.lower_bound,
-            "restricted bound": self.restricted_bound,
+            "objective bound": self.lower_bound,
+            "restricted bound": None if self.restricted_bound == self.lower_bound else self.restricted_bound,
+            "gap": f"{self.gap:.2%} (over {self.covers})",
         }
-        lines = _report(self.status, self.message, figures, None if self.objective is None else self.gap)
-        lines += [f"{'mean regret':<18}{block.regret:.8g} in {name}" for name, block in self.blocks.items()]
-        return "\n".join([*lines, f"{'seconds':<18}{self.seconds:.2f}"])
+        return _report(self, figures)

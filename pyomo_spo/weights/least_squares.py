@@ -5,17 +5,12 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
+from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.region import Region
 
 # A spread or a direction that is this small beside the numbers it comes from is rounding noise.
 RANK = 1e-12
-
-
-def centre(samples: Samples, values: Array) -> Array:
-    """The part of ``values``, the features or the costs, that the intercepts can absorb."""
-    mean = np.tensordot(samples.shares, values, axes=1)
-    return (mean.mean(axis=0) if samples.shared and samples.intercepts == 1 else mean) * bool(samples.intercepts)
 
 
 def _regress(inputs: Array, targets: Array, magnitude: Array) -> Array:
@@ -37,17 +32,16 @@ def _regress_within(inputs: Array, target: Array, lower: Array, upper: Array) ->
 
 
 def least_squares(
-    samples: Samples, targets: Array | None = None, limits: tuple[Array, Array] | None = None, *, ridge: float = 0.0
+    layout: Layout, targets: Array, shares: Array, region: Region | None = None, *, ridge: float = 0.0
 ) -> Array:
-    """The weights that fit ``targets`` (N, d), by default the observed costs, with ``coef`` within ``limits``.
+    """The weights in ``region`` that fit ``targets`` (N, d) best, where each sample counts by its share.
 
     Each regression minimises its mean squared error plus ``ridge`` × Σ (coefficient × its feature's spread)².
     """
-    inputs, targets = samples.features, samples.observed if targets is None else targets
-    input_mean, target_mean = centre(samples, inputs), centre(samples, targets)
-    roots = np.sqrt(
-        np.repeat(samples.shares, targets.shape[1]) / targets.shape[1] if samples.shared else samples.shares
-    )
+    inputs = layout.features
+    input_mean, target_mean = layout.level(inputs, shares), layout.level(targets, shares)
+    repeats = int(np.prod(inputs.shape[1:-1]))
+    roots = np.sqrt(np.repeat(shares, repeats) / repeats)
     flat = (len(roots), inputs.shape[-1])
     centred = (inputs - input_mean).reshape(flat) * roots[:, None]
     residual = (targets - target_mean).reshape(len(roots), -1) * roots[:, None]
@@ -55,13 +49,15 @@ def least_squares(
     if ridge:
         centred = np.vstack([centred, np.diag(np.sqrt(ridge) * np.linalg.norm(centred, axis=0))])
         residual = np.vstack([residual, np.zeros((flat[1], residual.shape[1]))])
-    if limits is None:
-        coef = _regress(centred, residual, magnitude)
-    else:
+    # Bounds on ``coef`` alone leave one small regression for each cost, however many weights there are.
+    separable = region is not None and region.bounds_only(layout.coef_size)
+    if region is not None and separable and not region.is_free:
         # A constant feature is left as rounding noise by centring, and must not be fitted as if it were a signal.
         centred[:, np.linalg.norm(centred, axis=0) <= RANK * magnitude] = 0.0
-        lower, upper = (side.reshape(residual.shape[1], -1) for side in limits)
+        lower, upper = (side[: layout.coef_size].reshape(residual.shape[1], -1) for side in region.bounds)
         coef = np.column_stack([_regress_within(centred, *each) for each in zip(residual.T, lower, upper, strict=True)])
-    coef = coef[:, 0] if samples.shared else coef
-    intercept = np.atleast_1d(target_mean - input_mean @ coef)
-    return np.r_[coef.T.ravel(), intercept[: samples.intercepts]]
+    else:
+        coef = _regress(centred, residual, magnitude)
+    coef = coef.T.reshape(layout.coef_shape)
+    weights = np.r_[coef.ravel(), np.atleast_1d(target_mean - input_mean @ coef.T)[: layout.intercepts]]
+    return weights if region is None or separable else region.project(weights, lambda: layout.gram(shares))

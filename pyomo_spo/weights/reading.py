@@ -1,4 +1,4 @@
-"""Read ``coef_bounds=`` and ``start=`` into terms of the weights."""
+"""The user's features, costs, ``coef_bounds=``, ``trust_region=`` and ``start=``, checked once, at the door."""
 
 from __future__ import annotations
 
@@ -8,15 +8,98 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.errors import InputError
-from pyomo_spo.training.result import Result
+from pyomo_spo.data.samples import Samples, read_importance
+from pyomo_spo.data.tables import (
+    Array,
+    Columns,
+    Table,
+    align,
+    is_cube,
+    is_pandas,
+    listing,
+    numbers_of,
+    read_cube,
+    read_table,
+)
+from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.per_cost import PerCost
 from pyomo_spo.weights.predictor import Predictor
-from pyomo_spo.weights.space import Limits
+from pyomo_spo.weights.region import Region
+from pyomo_spo.weights.shared import Shared
+
+MAX_SAMPLES = 1_000_000
+"""One pass of training over this many takes seconds, and cannot be interrupted."""
+
+MAX_WEIGHTS = 10_000
+"""Training keeps matrices with a row and a column for each weight: 800 MB each at this size."""
+
+MAX_NUMBERS = 50_000_000
+"""In the data, with a column for each intercept of shared weights. Training keeps several copies of 400 MB."""
 
 _FORM = "Pass coef_bounds={feature: (lower, upper)}, with None for an open side."
+
+
+def _read_features(features: Any, costs: Columns) -> tuple[Table, Columns | None]:
+    if is_cube(features):
+        return read_cube(features, costs, None)
+    if is_pandas(features, "Series"):
+        features = features.to_frame()
+    if is_pandas(features, "DataFrame"):
+        labels = Columns.of(features.columns)
+        return read_table(features, labels, "features"), labels
+    values = numbers_of(features, "features")
+    if values.ndim not in (1, 2, 3):
+        raise InputError(
+            f"features has shape {values.shape}. Pass (samples, features), or (samples, costs, features) "
+            "where each cost has features of its own."
+        )
+    return Table(values[:, None] if values.ndim == 1 else values), None
+
+
+def _check_size(layout: Layout, samples: Samples) -> None:
+    inputs = samples.observed.size * layout.size if layout.shared else layout.features.size
+    sharing = "" if layout.shared else ", or share the weights with features of shape (samples, costs, features)"
+    for count, most, what, remedy in (
+        (len(samples), MAX_SAMPLES, "samples", "Train on a random subset, or on the most recent"),
+        (layout.size, MAX_WEIGHTS, "weights", f"Use fewer features{sharing}"),
+        (inputs + samples.observed.size, MAX_NUMBERS, "numbers", "Use fewer samples or features"),
+    ):
+        if count > most:
+            raise TooLargeError(f"These data come to {count:,} {what}; the limit is {most:,}. {remedy}.")
+
+
+def read_history(
+    costs: Columns, features: Any, observed: Any, intercept: Any, sample_weight: Any = None
+) -> tuple[Layout, Samples]:
+    """Check the user's training data against the ``costs`` of their problem."""
+    for name, data in (("features", features), ("observed", observed)):
+        if data is None:
+            raise InputError(f"{name}= is missing. Pass the history of features and of observed costs.")
+    per_cost = isinstance(intercept, str) and intercept == "per_cost"
+    if not (per_cost or isinstance(intercept, bool | np.bool_)):
+        raise InputError(f"intercept is {intercept!r}. Pass True, False or 'per_cost'.")
+    inputs, labels = _read_features(features, costs)
+    targets = read_table(observed, costs, "observed")
+    form = align({"features": inputs, "observed": targets})
+    shape = inputs.values.shape
+    if not len(form):
+        raise InputError("features and observed have no rows. Pass at least one sample.")
+    if len(shape) == 3 and shape[1] != len(costs):
+        raise InputError(
+            f"features has shape {shape}, but the problem has {len(costs)} costs. "
+            f"Pass (samples, {len(costs)}, features), or (samples, features)."
+        )
+    if not shape[-1] and not intercept:
+        raise InputError("features has no columns and intercept is False: nothing is left to train. Add either.")
+    intercepts = 0 if not intercept else len(costs) if per_cost or len(shape) == 2 else 1
+    layout = (PerCost if len(shape) == 2 else Shared)(inputs.values, costs, labels, intercepts)
+    rows = Table(targets.values, index=None if form.single else form.index)
+    samples = Samples(rows.values, rows.index, read_importance(rows, sample_weight))
+    _check_size(layout, samples)
+    return layout, samples
 
 
 def _pair(key: Hashable, pair: Any) -> tuple[float, float]:
@@ -30,48 +113,70 @@ def _pair(key: Hashable, pair: Any) -> tuple[float, float]:
     return low, high
 
 
-def _place(samples: Samples, key: Hashable) -> tuple[Any, ...]:
-    features = samples.feature_columns
+def _place(layout: Layout, key: Hashable) -> tuple[Any, ...]:
+    features = layout.feature_columns
     if (feature := features.find(key)) is not None:
         return ..., feature
-    if isinstance(key, tuple) and len(key) > 1 and not samples.shared:
-        cost, feature = samples.costs.find(key[0] if len(key) == 2 else key[:-1]), features.find(key[-1])
+    if isinstance(key, tuple) and len(key) > 1 and not layout.shared:
+        cost, feature = layout.costs.find(key[0] if len(key) == 2 else key[:-1]), features.find(key[-1])
         if cost is not None and feature is not None:
             return cost, feature
-    single = "" if samples.shared else "; or (cost, feature) for a single weight"
+    single = "" if layout.shared else "; or (cost, feature) for a single weight"
     raise InputError(f"coef_bounds names {key!r}, which is no feature. Name one of {listing(features.labels)}{single}.")
 
 
-def read_limits(samples: Samples, coef_bounds: Any) -> Limits | None:
-    """The limits that ``coef_bounds`` puts on the weights; None where it puts none."""
+def read_region(layout: Layout, samples: Samples, coef_bounds: Any) -> Region:
+    """The weights that ``coef_bounds`` allows."""
+    free = Region.free(layout.size)
     if coef_bounds is None:
-        return None
-    lower, upper = np.full(samples.coef_shape, -np.inf), np.full(samples.coef_shape, np.inf)
+        return free
+    lower, upper = (layout.split(side)[0] for side in free.bounds)
     if not isinstance(coef_bounds, Mapping):
         lower[...], upper[...] = _pair("every feature", coef_bounds)
     for key, pair in coef_bounds.items() if isinstance(coef_bounds, Mapping) else ():
-        (low, high), place = _pair(key, pair), _place(samples, key)
+        (low, high), place = _pair(key, pair), _place(layout, key)
         lower[place], upper[place] = np.maximum(lower[place], low), np.minimum(upper[place], high)
         if (lower > upper).any():
             raise InputError(f"coef_bounds for {key!r} contradict those given before it. Widen one of them.")
-    return (lower.ravel(), upper.ravel()) if np.isfinite([lower, upper]).any() else None
+    return Region.box(free.bounds, layout.natural_sizes(samples.observed))
 
 
-def read_start(samples: Samples, start: Any) -> Array:
-    """The weights of the predictor ``start``, in the order of these samples' columns."""
-    predictor = start.predictor if isinstance(start, Result) else start
+def within_trust_region(layout: Layout, samples: Samples, region: Region, start: Array, radius: float) -> Region:
+    """The part of a box where each standardised weight is within ``radius`` times their typical size of ``start``.
+
+    The intercepts are standardised too, as the predictions at the features' mean, and so get rows and not bounds.
+    """
+    coef = layout.split(start)[0]
+    means = layout.level(layout.features, np.full(len(samples), 1 / len(samples)))
+    spread = np.sqrt(((layout.features - means) ** 2).mean(axis=tuple(range(layout.features.ndim - 1))))
+    # Slopes of zero have no size of their own, and then the costs' spread stands in.
+    reach = radius * (np.sqrt(np.mean((coef * spread) ** 2)) if coef.any() else samples.observed.std())
+    widths = np.broadcast_to(np.divide(reach, spread, out=np.zeros(len(spread)), where=spread > 0), coef.shape)
+    widths = np.r_[widths.ravel(), np.full(layout.intercepts, np.inf)]
+    bounds = np.array([np.maximum(start - widths, region.bounds[0]), np.minimum(start + widths, region.bounds[1])])
+    if (bounds[0] > bounds[1]).any():
+        raise InputError("No predictor within trust_region of start meets coef_bounds. Widen either.")
+    features = np.broadcast_to(means, (layout.intercepts, *layout.features.shape[1:]))
+    rows = replace(layout, features=features).gradients(np.eye(layout.intercepts, len(layout.costs)))
+    sides = rows @ start + [[-reach], [reach]]
+    return Region(bounds, sparse.csr_array(rows), sides, layout.natural_sizes(samples.observed))
+
+
+def read_start(layout: Layout, start: Any) -> Array:
+    """The weights of the predictor ``start``, in the order of this layout's columns."""
+    predictor = getattr(start, "predictor", start)
     if not isinstance(predictor, Predictor):
         raise InputError(f"start is a {type(start).__name__}. Pass a Predictor, from spo.fit or spo.load.")
-    if predictor.coef.shape != samples.coef_shape or len(predictor.costs) != len(samples.costs):
+    if predictor.coef.shape != layout.coef_shape or len(predictor.costs) != len(layout.costs):
         raise InputError(
             f"start predicts {len(predictor.costs)} costs with weights of shape {predictor.coef.shape}, and this "
-            f"training has {len(samples.costs)} and {samples.coef_shape}. Pass a predictor of the same kind."
+            f"training has {len(layout.costs)} and {layout.coef_shape}. Pass a predictor of the same kind."
         )
-    costs = replace(samples.costs, optional=frozenset()).order(predictor.costs, "start's costs")
-    coef = predictor.coef if samples.shared else predictor.coef[costs]
-    if predictor.features is not None and samples.feature_labels is not None:
-        coef = coef[..., samples.feature_labels.order(predictor.features, "start's features")]
+    costs = replace(layout.costs, optional=frozenset()).order(predictor.costs, "start's costs")
+    coef = predictor.coef if layout.shared else predictor.coef[costs]
+    if predictor.features is not None and layout.feature_labels is not None:
+        coef = coef[..., layout.feature_labels.order(predictor.features, "start's features")]
     intercept = np.broadcast_to(predictor.intercept, len(costs))[costs]
-    if samples.intercepts < len(costs) and (intercept != intercept[0] * samples.intercepts).any():
+    if layout.intercepts < len(costs) and (intercept != intercept[0] * layout.intercepts).any():
         raise InputError("start has intercepts that this training lacks. Pass the same intercept= as before.")
-    return np.r_[coef.ravel(), intercept[: samples.intercepts]]
+    return np.r_[coef.ravel(), intercept[: layout.intercepts]]

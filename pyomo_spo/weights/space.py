@@ -1,133 +1,135 @@
-"""The space in which predictors are sought: a cone of points, of which only the direction matters."""
+"""The space in which search and proof work: a cone of points, of which only the direction matters."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import suppress
+from fractions import Fraction
 
 import numpy as np
+from scipy.optimize import nnls
 
-from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.weights.coordinates import Coordinates, Span, coordinates_for
+from pyomo_spo.weights.coordinates import Coordinates
 
-Limits = tuple[Array, Array]
-"""Lower and upper bounds on each weight of ``coef``, flattened."""
-
-
-def clip(weights: Array, limits: Limits | None) -> Array:
-    """``weights``, moved within ``limits``."""
-    if limits is None:
-        return weights
-    return np.r_[np.clip(weights[: len(limits[0])], *limits), weights[len(limits[0]) :]]
+# A point of unit length that is moved into the cone ends at least this far from the multiplier's wall.
+_LEAST_MULTIPLIER = 1e-7
+# An exact projection takes the cube of the number of walls that it meets. Past this many, repeated pushes stand in.
+_EXACT_WALLS, _ROUNDS = 300, 20
 
 
-@dataclass(frozen=True)
+def push(walls: Array, point: Array) -> Array:
+    """One cheap step of ``point`` towards the cone ``walls @ point ≥ 0``. It is exact where one wall is violated."""
+    shortfall = np.maximum(-walls @ point, 0.0)
+    way = shortfall @ walls
+    return point + way * (shortfall @ shortfall / (way @ way)) if way.any() else point
+
+
+def _project(walls: Array, point: Array) -> Array:
+    met, moved = np.zeros(len(walls), dtype=bool), point
+    for _ in range(_ROUNDS):
+        violated = walls @ moved < -1e-12
+        if not violated.any():
+            break
+        met |= violated
+        if met.sum() > _EXACT_WALLS:
+            moved = push(walls, moved)
+            continue
+        with suppress(RuntimeError):
+            moved = point + nnls(walls[met].T, -point)[0] @ walls[met]
+    return moved
+
+
 class Space:
-    """A point is the ``coordinates``' own, followed by a positive multiplier if ``anchored``.
+    """The space of all weights. ``presolve`` builds it, or its subclass for a region.
 
-    Known cost terms and nonzero bounds fix the predictor's scale. They are multiplied by the multiplier, which
-    makes every condition homogeneous, and ``weights`` divides it out again.
+    A *full point* is the ``coordinates``' own, followed by a positive multiplier on the known cost terms if there are
+    any. That makes every condition homogeneous, and ``weights`` divides it out again. Here a point is a full point.
+
+    Attributes
+    ----------
+    unit : float
+        The typical size of a reduced cost.
+    anchored : bool
+        Whether known cost terms fix the scale, so that a full point ends in their multiplier.
+    size, deciding : int
+        The length of a point, and how many of its first entries can change a decision.
+    walls : (walls, size)
+        Unit rows that are at least 0 on the cone. If ``strict``, the last is the multiplier, which is above 0.
+    inner : (size,)
+        A point that is on no wall.
+    amplification : float
+        By how much the way from a point to a full point can multiply rounding errors.
     """
 
-    coordinates: Coordinates
-    unit: float
-    """The typical size of a reduced cost."""
-    anchored: bool
-    limits: Limits | None
+    def __init__(self, coordinates: Coordinates, unit: float, anchored: bool) -> None:
+        self.coordinates, self.unit, self.anchored = coordinates, unit, anchored
+        self.size = self.deciding = coordinates.size + anchored
+        self.walls, self.strict = np.eye(int(anchored), self.size, self.size - 1), anchored
+        self.inner, self.amplification = self.walls.sum(axis=0), 1.0
 
-    @classmethod
-    def of(cls, samples: Samples, span: Span, known: float, limits: Limits | None = None) -> Space:
-        """The space for ``samples``, where the known terms differ by up to ``known``."""
-        coordinates = coordinates_for(samples, span, aligned=limits is not None)
-        sizes = np.linalg.norm(samples.observed @ span.basis.T, axis=1)
-        unit = float(np.median(sizes) or sizes.max() or known or 1.0)
-        anchored = known > 0 or (limits is not None and bool(np.any(np.isfinite(limits) & np.not_equal(limits, 0))))
-        return cls(coordinates, unit, anchored, limits)
+    def expand(self, point: Array) -> Array:
+        """The full point that decides as ``point`` does."""
+        return point
 
-    @property
-    def size(self) -> int:
-        """The length of a point."""
-        return self.coordinates.size + self.anchored
+    def contract(self, rows: Array) -> Array:
+        """``rows`` on a full point, as rows on a point."""
+        return rows
 
     def point(self, weights: Array) -> Array:
-        """The point that decides as ``weights`` do."""
+        """The point that stands for allowed ``weights``."""
         return np.r_[self.coordinates.reduce(weights) / self.unit, [1.0] * self.anchored]
 
     def weights(self, point: Array) -> Array:
-        """Weights that decide as ``point`` does, within the limits."""
-        own, multiplier = self.split(point)
-        return clip(self.coordinates.lift(own * (self.unit / multiplier)), self.limits)
+        """Allowed weights that decide as ``point`` does."""
+        multiplier = point[-1] if self.anchored else 1.0
+        return self.coordinates.lift(point[: self.coordinates.size] * (self.unit / multiplier))
+
+    def exact_rows(self, samples: list[int], directions: list[Array], walls: Array) -> list[list[Fraction]]:
+        """In Fractions and from the data itself: rows for each sample's direction (d + 1,), and then for ``walls``."""
+        rows = [[*self.coordinates.exact_row(n, way[:-1]), way[-1]] for n, way in zip(samples, directions, strict=True)]
+        return rows + [[Fraction(0)] * self.coordinates.size + [Fraction(1)]] * len(walls)
+
+    @property
+    def error(self) -> Array:
+        """(N,) bound on the rounding error in the norm of ``rows``, per unit of a direction's 1-norm."""
+        return self.coordinates.error * self.amplification
+
+    @property
+    def is_one_ray(self) -> bool:
+        """Whether all points off the walls decide alike, which leaves nothing to search for."""
+        return not self.deciding or (self.deciding == 1 and not self.walls[:, 1:].any(axis=1).all())
 
     def costs(self, point: Array) -> Array:
         """(N, r + 1) the reduced costs, and last what multiplies the known terms."""
-        own, multiplier = self.split(point)
-        costs = self.coordinates.costs(own)
-        return np.column_stack([costs, np.full(len(costs), multiplier * self.anchored)])
+        full = self.expand(point)
+        costs = self.coordinates.costs(full[: self.coordinates.size])
+        return np.column_stack([costs, np.full(len(costs), full[-1] if self.anchored else 0.0)])
 
     def pullback(self, slopes: Array) -> Array:
         """The gradient of ``Σ slopes · costs(point)``."""
         gradient = self.coordinates.pullback(slopes[:, :-1])
-        return np.append(gradient, slopes[:, -1].sum()) if self.anchored else gradient
+        return self.contract(np.append(gradient, slopes[:, -1].sum()) if self.anchored else gradient)
 
-    def split(self, point: Array) -> tuple[Array, float]:
-        """The coordinates' point, and the multiplier."""
-        return (point[:-1], float(point[-1])) if self.anchored else (point, 1.0)
+    def rows(self, samples: Array, directions: Array, known: Array) -> Array:
+        """(m, size) rows whose product with a point is ``(directions[i], known[i]) · costs(point)[samples[i]]``."""
+        rows = self.coordinates.rows(samples, directions)
+        return np.column_stack([rows, known]) if self.anchored else rows
 
-    @cached_property
-    def axes(self) -> tuple[Array, Array]:
-        """Under limits: each weight's axis, and the size of a unit of that weight along it."""
-        samples, coordinates = self.coordinates.samples, self.coordinates
-        place, _ = samples.split(coordinates.lift(np.arange(1.0, coordinates.size + 1)))
-        inverse, _ = samples.split(coordinates.lift(np.ones(coordinates.size)))
-        return np.rint(place / inverse).astype(int).ravel() - 1, 1 / (inverse.ravel() * self.unit)
-
-    @cached_property
-    def box(self) -> Limits:
-        """The limits on the coordinates' point, at a multiplier of 1."""
-        box = np.full((2, self.coordinates.size), np.inf) * [[-1], [1]]
-        if self.limits is not None:
-            box[:, self.axes[0]] = np.multiply(self.limits, self.axes[1])
-        return box[0], box[1]
-
-    @cached_property
-    def faces(self) -> list[tuple[int, int]]:
-        """(side, weight) for each finite limit, where side 0 is the lower."""
-        return [] if self.limits is None else [(s, w) for s, w in np.argwhere(np.isfinite(self.limits)).tolist()]
-
-    @cached_property
-    def walls(self) -> Array:
-        """Unit rows that are at least 0 on the cone: the ``faces``, then the multiplier, which is above 0."""
-        rows = np.zeros((len(self.faces) + self.anchored, self.size))
-        for row, (side, weight) in zip(rows, self.faces, strict=False):
-            axis, sign = self.axes[0][weight], 1 - 2 * side
-            row[axis] = sign
-            if self.anchored:
-                row[-1] = -sign * self.box[side][axis]
-        if self.anchored:
-            rows[-1, -1] = 1.0
-        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
-    @property
-    def solid(self) -> bool:
-        """Whether the cone has an interior, in which every tie that can be broken is."""
-        return self.limits is None or bool((self.limits[0] < self.limits[1]).all())
-
-    def inner_point(self, random: np.random.Generator) -> Array:
-        """A random point that lies on no wall, if the cone is ``solid``."""
-        lower, upper = self.box
-        low = np.where(np.isfinite(lower), lower, np.minimum(upper, 0.0) - 1)
-        high = np.where(np.isfinite(upper), upper, np.maximum(lower, 0.0) + 1)
-        return np.r_[random.uniform(low, high), [1.0] * self.anchored]
+    def random_point(self, random: np.random.Generator) -> Array:
+        """A random point that is on no wall."""
+        step = random.uniform(-1, 1, self.size)
+        return self.inner + step / (2 * (abs(self.walls @ step) / (self.walls @ self.inner)).max(initial=0.5))
 
     def admit(self, point: Array) -> Array | None:
-        """``point``, confined; or None if it stands for no predictor."""
-        return self.confine(point) if np.isfinite(point).all() and self.split(point)[1] > 0 else None
-
-    def confine(self, point: Array) -> Array:
-        """``point`` moved within the limits, and to unit length."""
-        if self.limits is not None:
-            own, multiplier = self.split(point)
-            own = np.clip(own, self.box[0] * multiplier, self.box[1] * multiplier)
-            point = np.r_[own, [multiplier] * self.anchored]
-        return point / (np.linalg.norm(point) or 1.0)
+        """``point``, moved into the cone and to unit length; or None if it is not finite."""
+        if not np.isfinite(point).all():
+            return None
+        point = point / (np.linalg.norm(point) or 1.0)
+        slack = self.walls @ point
+        if (slack < 0).any() or (self.strict and not slack[-1]):
+            point = _project(self.walls, point)
+            slack = self.walls @ point
+            slack[-1] -= _LEAST_MULTIPLIER * (self.strict and slack[-1] < 1e-12) * (self.walls[-1] @ self.inner)
+            point = point + max((-slack / (self.walls @ self.inner)).max(), 0.0) * self.inner
+            point = point / (np.linalg.norm(point) or 1.0)
+        return point

@@ -70,9 +70,3 @@ def whiten(matrix: Array, magnitude: Array) -> Basis:
     back = np.zeros((len(scale), len(kept)))
     back[kept] = (axes.T / spread) @ axes / scale[kept, None]
     return Basis((axes.T * spread) @ axes @ coefficients * scale, back, kept)
-
-
-def rescale(matrix: Array, magnitude: Array) -> Basis:
-    """Scale the columns only, so that a bound on a column's weight stays a bound on one coordinate."""
-    scale = typical_size(matrix) * np.sqrt(matrix.shape[1])
-    return Basis(np.diag(scale), np.diag(1 / scale), np.arange(len(scale)))

@@ -5,30 +5,34 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from helpers import task_of
 
 import pyomo_spo as spo
 from pyomo_spo.clock import Clock
-from pyomo_spo.data.samples import Samples, read_samples
-from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.baselines import spo_plus_loss, train_baseline
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.region import Region
 
 
-@dataclass(frozen=True)
-class Case:
-    bound: Decider
-    samples: Samples
+@dataclass(frozen=True, eq=False)
+class Case(Task):
+    def train(self, method, clock=None, seed=0, limits=None, start=None, **options):
+        starts = [] if start is None else [start]
+        return train_baseline(method, self.within(limits), clock=clock or Clock(), seed=seed, starts=starts, **options)
 
-    def train(self, method, clock=None, seed=0, **options):
-        return train_baseline(method, self.bound, self.samples, clock=clock or Clock(), seed=seed, **options)
-
-    def regret(self, weights):
-        return self.samples.shares @ self.bound.regret(self.samples.predict(weights), self.samples.observed)
+    def within(self, limits):
+        """With (lower, upper) on the flattened coef."""
+        region = Region.free(self.layout.size)
+        if limits is not None:
+            region.bounds[:, : self.layout.coef_size] = limits
+        return replace(self, region=region)
 
     def loss(self, weights):
-        return self.samples.shares @ spo_plus_loss(self.bound, self.samples.predict(weights), self.samples.observed)
+        return self.samples.shares @ spo_plus_loss(self.decider, self.layout.predict(weights), self.samples.observed)
 
-    def changed(self, **fields):
-        return Case(self.bound, replace(self.samples, **fields))
+    def changed(self, features=None, **fields):
+        layout = self.layout if features is None else replace(self.layout, features=features)
+        return Case(self.decider, replace(self.samples, **fields), layout, Region.free(layout.size))
 
 
 def mixed():
@@ -59,8 +63,7 @@ def build(kind="grid", *, count=24, shared=False, intercept=True, route=None):
     features = rng.normal(1.0, 1.0, (count, costs, 2) if shared else (count, 2))
     signal = features @ [1.0, -0.6] if shared else features @ rng.normal(0, 0.6, (2, costs))
     observed = signal**3 / 3 + rng.normal(size=(count, costs))
-    samples = read_samples(problem._level.costs, features, observed, intercept)
-    return Case(problem._bind(given, samples), samples)
+    return Case(**vars(task_of(problem, features, observed, intercept, given=given)))
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+from pyomo_spo.training.baselines.loss import Surrogate
 from scipy.optimize import LinearConstraint, milp
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.training.baselines import intopt, qptl
-from pyomo_spo.training.baselines.loss import Task
 from pyomo_spo.training.baselines.relaxation import Relaxation, Relaxations, stack
 from pyomo_spo.training.baselines.scaling import Scaling
 from pyomo_spo.training.baselines.standard_form import standard_form
@@ -28,8 +28,8 @@ def interior(batch, objectives, threshold, accuracy=ACCURACY):
 
 def check_gradient(case, reform, solution, gradient):
     """Compare with central differences along random directions, from the weights through to the mean true value."""
-    scaling, rows = Scaling.of(case.samples, None), np.arange(len(case.samples))
-    task = Task.of(case.bound, scaling, 0.0, Clock())
+    scaling, rows = Scaling.of(case), np.arange(len(case.samples))
+    task = Surrogate.of(case.decider, scaling, 0.0, Clock())
     relaxations, point = Relaxations(task, reform, Clock()), scaling.point(case.train("two-stage"))
 
     def value(at):
@@ -75,7 +75,7 @@ def test_the_gradient_of_intopt(make, kind, shared, threshold):
 @pytest.mark.parametrize("kind", ["grid", "mixed"])
 def test_without_smoothing_they_solve_the_relaxation(make, kind, reform, solution):
     case = make(kind)
-    arrays, costs = case.bound.matrices(0), case.samples.observed[:6]
+    arrays, costs = case.decider.matrices(0), case.samples.observed[:6]
     form = reform(Relaxation.of(arrays, np.linspace(1, 2, len(arrays.known)), 1.0))
     ours = solution(stack([form]), costs @ form.usage + form.known) @ form.usage.T
     rows = LinearConstraint(arrays.rows.toarray(), *arrays.row_bounds)

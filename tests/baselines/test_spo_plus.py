@@ -44,24 +44,24 @@ def test_the_loss_agrees_with_pyepo(make):
     paths, values = (np.array(column) for column in zip(*solved, strict=True))
     tensors = (torch.tensor(array).float() for array in (predicted, observed, paths, values[:, None]))
     theirs = pyepo.func.SPOPlus(model, processes=1, reduction="none")(*tensors).numpy().ravel()
-    assert spo_plus_loss(case.bound, predicted, observed) == pytest.approx(theirs, rel=1e-4, abs=1e-4)
+    assert spo_plus_loss(case.decider, predicted, observed) == pytest.approx(theirs, rel=1e-4, abs=1e-4)
 
 
 def least_loss(case, limits=None):
     """The optimum of the whole LP, with a row for every decision of every sample."""
     samples, count = case.samples, len(case.samples)
-    size = samples.coef_size + samples.intercepts
-    design = np.stack([samples.predict(unit) for unit in np.eye(size)], axis=2)
+    size = case.layout.size
+    design = np.stack([case.layout.predict(unit) for unit in np.eye(size)], axis=2)
     rows, sides = [], []
     for n, observed in enumerate(samples.observed):
-        (part,) = (part for part in case.bound.argmin(n)._table.parts if len(part) > 1)
+        (part,) = (part for part in case.decider.argmin(n)._table.parts if len(part) > 1)
         best = part.values(observed[None]).argmin()
         for usage, known in zip(part.usage[best] - part.usage, part.known[best] - part.known, strict=True):
             rows.append(np.r_[2 * usage @ design[n, part.costs], -np.eye(count)[n]])
             sides.append(usage @ observed[part.costs] - known)
     bounds = [(None, None)] * (size + count)
     if limits is not None:
-        bounds[: samples.coef_size] = zip(*limits, strict=True)
+        bounds[: case.layout.coef_size] = zip(*limits, strict=True)
     return linprog(np.r_[np.zeros(size), samples.shares], rows, sides, bounds=bounds).fun
 
 
@@ -97,6 +97,6 @@ def test_subgradients_alone_come_close(make, monkeypatch):
 def test_what_changes_no_decision_stays_at_least_squares(make):
     case = make()
     # Every path takes one of the two edges that leave the first node.
-    ours, fitted = (case.samples.predict(case.train(method))[:, [0, 2]] for method in ("spo+", "two-stage"))
+    ours, fitted = (case.layout.predict(case.train(method))[:, [0, 2]] for method in ("spo+", "two-stage"))
     scale = case.samples.observed[:, [0, 2]].var(axis=0)
     assert (ours / scale).sum(axis=1) == pytest.approx((fitted / scale).sum(axis=1))

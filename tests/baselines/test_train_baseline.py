@@ -3,10 +3,10 @@
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from helpers import task_of
 
 import pyomo_spo as spo
 from pyomo_spo.clock import Clock
-from pyomo_spo.data.samples import read_samples
 from pyomo_spo.errors import TooLargeError
 from pyomo_spo.training.baselines import BASELINES, train_baseline
 from pyomo_spo.training.baselines.descent import Descent
@@ -45,7 +45,7 @@ def test_limits_hold_exactly_even_for_a_start_outside_them(make, method):
 @pytest.mark.parametrize("method", BASELINES)
 def test_units_do_not_matter(make, method, ridge):
     case = make()
-    scaled = case.changed(features=case.samples.features * [2.0**20, 2.0**-9], observed=case.samples.observed / 2**20)
+    scaled = case.changed(features=case.layout.features * [2.0**20, 2.0**-9], observed=case.samples.observed / 2**20)
     regret = case.regret(case.train(method, ridge=ridge))
     assert scaled.regret(scaled.train(method, ridge=ridge)) * 2**20 == pytest.approx(regret)
 
@@ -99,8 +99,8 @@ def test_degenerate_problems(method, count, upper):
     m.x = pyo.Var(bounds=(0, upper))
     m.total = pyo.Objective(expr=m.cost * m.x)
     problem, rng = spo.Problem(m, cost=m.cost), np.random.default_rng(0)
-    samples = read_samples(problem._level.costs, np.ones((count, 1)), rng.normal(size=(count, 1)), True)
-    assert np.isfinite(train_baseline(method, problem._bind(None, samples), samples, clock=Clock(), seed=0)).all()
+    task = task_of(problem, np.ones((count, 1)), rng.normal(size=(count, 1)), True)
+    assert np.isfinite(train_baseline(method, task, clock=Clock(), seed=0)).all()
 
 
 @pytest.mark.parametrize("method", SMOOTHED)

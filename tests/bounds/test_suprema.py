@@ -5,12 +5,11 @@ import itertools
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from helpers import choice
+from helpers import choice, task_of
 
 import pyomo_spo as spo
 from pyomo_spo.bounds.suprema import suprema
 from pyomo_spo.clock import Clock
-from pyomo_spo.data.samples import read_samples
 
 
 def switches(sense=pyo.minimize):
@@ -22,19 +21,19 @@ def switches(sense=pyo.minimize):
     return m
 
 
-def brute_force(problem, samples, signs, values):
+def brute_force(problem, task, signs, values):
     grid = np.array(list(itertools.product(*values)), dtype=float)
-    predicted = np.vstack([samples.predict(weights) for weights in grid])
-    observed = np.tile(samples.observed, (len(grid), 1))
+    predicted = np.vstack([task.layout.predict(weights) for weights in grid])
+    observed = np.tile(task.samples.observed, (len(grid), 1))
     regrets = abs(problem.value(problem.decide(predicted), observed) - problem.optimal_value(observed))
-    return (regrets.reshape(len(grid), -1) @ signs.T).max(axis=0) / len(samples)
+    return (regrets.reshape(len(grid), -1) @ signs.T).max(axis=0) / len(task.samples)
 
 
 def setting(model, features, intercept):
     problem, random = spo.Problem(model, cost=model.price), np.random.default_rng(0)
     observed = random.integers(-4, 5, (len(features), len(problem.costs)))
-    samples = read_samples(problem._level.costs, features, observed, intercept)
-    return problem, samples, random.choice([-1.0, 1.0], (4, len(features)))
+    task = task_of(problem, features, observed, intercept)
+    return problem, task, random.choice([-1.0, 1.0], (4, len(features)))
 
 
 LINE, STEPS = [[-1], [0], [0], [1], [2]], range(-4, 5)
@@ -49,11 +48,14 @@ LINE, STEPS = [[-1], [0], [0], [1], [2]], range(-4, 5)
     ],
 )
 def test_the_supremum_is_exact_with_an_intercept_for_each_cost(model, values):
-    problem, samples, signs = setting(model, LINE, True)
-    proved, reached = suprema(problem._table, samples, signs, Clock())[0], brute_force(problem, samples, signs, values)
+    problem, task, signs = setting(model, LINE, True)
+    proved, reached = (
+        suprema(problem._table, task.layout, task.samples.observed, signs, Clock())[0],
+        brute_force(problem, task, signs, values),
+    )
     assert (proved >= reached - 1e-12).all()
     assert proved == pytest.approx(reached, abs=0.01)
-    assert (suprema(problem._table, samples, signs, Clock(0))[0] >= reached - 1e-12).all()
+    assert (suprema(problem._table, task.layout, task.samples.observed, signs, Clock(0))[0] >= reached - 1e-12).all()
 
 
 @pytest.mark.parametrize(
@@ -65,18 +67,18 @@ def test_the_supremum_is_exact_with_an_intercept_for_each_cost(model, values):
     ],
 )
 def test_ties_are_covered_where_the_class_cannot_break_them(features, intercept, weights):
-    problem, samples, signs = setting(choice(), features, intercept)
-    reached = brute_force(problem, samples, signs, [range(-2, 3)] * weights)
-    assert (suprema(problem._table, samples, signs, Clock())[0] >= reached - 1e-12).all()
+    problem, task, signs = setting(choice(), features, intercept)
+    reached = brute_force(problem, task, signs, [range(-2, 3)] * weights)
+    assert (suprema(problem._table, task.layout, task.samples.observed, signs, Clock())[0] >= reached - 1e-12).all()
 
 
 def test_the_report_covers_the_mean_over_all_signs():
-    problem, samples, _ = setting(choice(), LINE, False)
+    problem, task, _ = setting(choice(), LINE, False)
     every = np.array(list(itertools.product([-1.0, 1.0], repeat=5)))
-    exact = brute_force(problem, samples, every, [range(-2, 3)] * 3).mean()
-    predictor = samples.predictor(np.ones(3))
+    exact = brute_force(problem, task, every, [range(-2, 3)] * 3).mean()
+    predictor = task.layout.predictor(np.ones(3))
     report = spo.generalization_bound(
-        problem, predictor, LINE, samples.observed, kind="rademacher", intercept=False, draws=6
+        problem, predictor, LINE, task.samples.observed, kind="rademacher", intercept=False, draws=6
     )
     constants = report.constants
     assert exact <= constants["complexity"] == constants["mean_supremum"] + constants["monte_carlo_error"]

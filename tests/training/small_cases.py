@@ -5,11 +5,10 @@ from functools import cached_property
 
 import numpy as np
 from brute_force import SmallProgram, designs
+from helpers import task_of
 
 import pyomo_spo as spo
-from pyomo_spo.data.samples import read_samples
 from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.weights.reading import read_limits
 
 PAIRS = [(0, np.inf), (-np.inf, 0), (1, 2), (-3, -1), (1, 1), (0, 0), (-1, 1), (2, np.inf), (-np.inf, np.inf)]
 QUIRKS = ["none", "duplicates", "opposites", "constant", "zero", "dependent", "binary", "no_columns", "one_sample"]
@@ -94,9 +93,10 @@ class Case:
         options = {"intercept": self.intercept, "coef_bounds": self.coef_bounds, "time_limit": 20, **options}
         return spo.fit(self.problem, self.features, self.observed, **options)
 
+    def task(self):
+        return task_of(self.problem, self.features, self.observed, self.intercept, coef_bounds=self.coef_bounds)
+
     def instance(self):
         """The presolved problem; None if there is no choice to make."""
-        if all(len(part) == 1 for part in self.problem._table.parts):
-            return None
-        samples = read_samples(self.problem._level.costs, self.features, self.observed, self.intercept)
-        return Instance.of(self.problem._table, samples, read_limits(samples, self.coef_bounds))
+        task = self.task()
+        return None if all(len(part) == 1 for part in task.table.parts) else Instance.of(task.table, task)

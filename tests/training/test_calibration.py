@@ -5,28 +5,22 @@ import pytest
 from training.small_cases import Case
 
 import pyomo_spo as spo
-from pyomo_spo.data.samples import read_samples
-from pyomo_spo.training.calibration import calibrate
-from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.reading import read_limits
-from pyomo_spo.weights.space import clip
+from pyomo_spo.weights.calibration import calibrate
 
 
 @pytest.mark.parametrize("bounded", [False, True])
 @pytest.mark.parametrize("seed", range(36))
 def test_decisions_are_ranked_as_before(seed, bounded):
     case = Case.random(seed, bounded=bounded)
-    samples = read_samples(case.problem._level.costs, case.features, case.observed, case.intercept)
-    limits, scalable = read_limits(samples, case.coef_bounds), not case.program.known.any()
-    weights = clip(np.random.default_rng(seed).normal(size=samples.coef_size + samples.intercepts), limits)
-    span = Span.of(case.problem._table, len(samples.costs))
-    calibrated = calibrate(samples, span, weights, limits, scalable=scalable)
+    task, scalable = case.task(), not case.program.known.any()
+    weights = task.allowed(np.random.default_rng(seed).normal(size=task.layout.size))
+    calibrated = calibrate(task.space, task.samples, task.layout, weights)
     differences = (case.judge.usage - case.judge.usage[0]).astype(float)
-    before, after = (samples.predict(w) @ differences.T for w in (weights, calibrated))
+    before, after = (task.layout.predict(w) @ differences.T for w in (weights, calibrated))
     scale = np.linalg.norm(after) / np.linalg.norm(before) if scalable and abs(before).max() > 1e-9 else 1.0
     assert scale > 1e-6
     assert after == pytest.approx(scale * before, abs=1e-9)
-    assert clip(calibrated, limits) == pytest.approx(calibrated)
+    assert task.region.contains(calibrated)
 
 
 @pytest.mark.parametrize("shared", [False, True])

@@ -11,14 +11,16 @@ import pytest
 from helpers import choice, history
 
 import pyomo_spo as spo
-from pyomo_spo.training import engine as tuned
-from pyomo_spo.training import listed
+from pyomo_spo.training import engine
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.incumbent import Incumbent
 from pyomo_spo.training.proof.boxes import BoxSearch
+from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.master import Master
 from pyomo_spo.training.proof.separation import Separator
-from pyomo_spo.training.search.annealing import Search
+from pyomo_spo.training.search import no_regret
+from pyomo_spo.training.search.annealing import Annealing
+from pyomo_spo.training.search.walk import Walking
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -63,8 +65,8 @@ def test_a_start_is_kept_even_with_no_time(problem, best):
 
 
 def test_other_processes_reach_the_same_optimum(problem, best, monkeypatch):
-    monkeypatch.setattr(tuned, "_ALONE", 0.01)
-    monkeypatch.setattr(tuned, "_ROUND", 0.2)
+    monkeypatch.setattr(engine, "_ALONE", 0.01)
+    monkeypatch.setattr(engine, "_ROUND", 0.2)
     result = spo.fit(problem, FEATURES, OBSERVED, n_jobs=2)
     assert result.status == "optimal" and result.regret == pytest.approx(best.regret)
 
@@ -73,18 +75,18 @@ def test_other_processes_reach_the_same_optimum(problem, best, monkeypatch):
     ("owner", "name", "call"),
     [
         (Instance, "of", 0),
-        (listed, "centre", 0),
+        (no_regret, "centre", 0),
         (Incumbent, "offer", 3),
-        (Search, "step", 0),
-        (Search, "step", 20),
+        (Annealing, "step", 0),
+        (Walking, "step", 5),
         (Master, "solve", 0),
         (Master, "solve", 3),
         (Master, "add", 1),
         (Separator, "separate", 2),
         (BoxSearch, "__init__", 0),
         (BoxSearch, "_beaten", 1),
-        (listed.ListedTraining, "finish", 0),
-        (tuned, "calibrate", 0),
+        (engine, "centre_of", 0),
+        (engine, "calibrate", 0),
     ],
 )
 def test_ctrl_c_returns_true_figures(problem, best, monkeypatch, owner, name, call):
@@ -96,13 +98,13 @@ def test_ctrl_c_returns_true_figures(problem, best, monkeypatch, owner, name, ca
         return original(*args, **options)
 
     monkeypatch.setattr(owner, name, interrupting)
-    monkeypatch.setattr(listed, "_CUT_HEAD_START", 0.0)
+    monkeypatch.setattr(BranchAndCut, "head_start", 0.0)
     try:
         result = spo.fit(problem, FEATURES, OBSERVED)
     except KeyboardInterrupt:
         pytest.fail("Ctrl-C escaped")
     assert next(calls) > call
-    assert result.status == ("optimal" if name in ("finish", "calibrate") else "interrupted")
+    assert result.status == ("optimal" if name in ("centre_of", "calibrate") else "interrupted")
     assert_true_figures(result, problem, best)
 
 

@@ -4,12 +4,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from helpers import switch
+from helpers import switch, task_of
 from scipy.optimize import linprog
 from training.small_cases import Case
 
 import pyomo_spo as spo
-from pyomo_spo.data.samples import read_samples
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.proof.certificate import Certifier, exact_multipliers
 from pyomo_spo.training.proof.literals import Literals
@@ -20,8 +19,8 @@ def conflicts(features, choices):
     """Whether it is certified that no affine function of ``features`` makes these choices between two decisions."""
     model = switch()
     problem = spo.Problem(model, cost=model.c)
-    samples = read_samples(problem._level.costs, features, np.ones((len(choices), 1)), True)
-    certifier = Certifier(Literals(Instance.of(problem._table, samples)))
+    task = task_of(problem, features, np.ones((len(choices), 1)))
+    certifier = Certifier(Literals(Instance.of(task.table, task)))
     rows = np.array([range(len(choices)), choices, 1 - np.array(choices)])
     return certifier.certify(rows, np.zeros(0, dtype=int)) is not None
 

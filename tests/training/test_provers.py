@@ -8,35 +8,29 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.training.incumbent import Incumbent
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
+from pyomo_spo.training.run import Run
 
 
 class Unimproved(Incumbent):
     """Reports what it is offered, but keeps its poor point, so that no bound is capped by the optimum."""
 
     def offer(self, point):
-        return Incumbent(self.instance, self.point).offer(point)
+        return Incumbent(self.decisions, self.point).offer(point)
 
 
 def poor(instance, kind):
+    """A run without methods, whose incumbent is the worst of some random points."""
     space, rng = instance.space, np.random.default_rng(0)
-    points = [space.confine(np.r_[rng.normal(size=space.coordinates.size), [1.0] * space.anchored]) for _ in range(20)]
-    return kind(instance, max(points, key=instance.regret))
-
-
-def cuts(incumbent):
-    prover = BranchAndCut(incumbent, 0.0, np.random.default_rng(0))
-    prover.push(np.ones(incumbent.instance.regrets.shape, dtype=bool), incumbent.instance.floor)
-    return prover
-
-
-def boxes(incumbent):
-    return BoxSearch(incumbent, 0.0, np.random.default_rng(0))
+    point = max((space.admit(space.random_point(rng)) for _ in range(20)), key=instance.regret)
+    run = Run(instance, [point], (), 0.0, 0, Clock())
+    run.incumbent = kind(instance, point)
+    return run
 
 
 def bounds(prover, steps):
     found = [prover.bound]
     while not prover.done and len(found) < steps:
-        prover.step(Clock())
+        prover.step()
         found.append(prover.bound)
     return found
 
@@ -48,11 +42,11 @@ def cases(most):
     """Those with up to ``most`` coordinates, and a poor point that has regret."""
     for case in CASES:
         instance = case.instance()
-        if instance is not None and 0 < instance.space.size <= most and poor(instance, Incumbent).regret:
+        if instance is not None and 0 < instance.space.deciding <= most and poor(instance, Incumbent).regret:
             yield case, instance
 
 
-@pytest.mark.parametrize(("make", "most"), [(cuts, np.inf), (boxes, 3)])
+@pytest.mark.parametrize(("make", "most"), [(BranchAndCut, np.inf), (BoxSearch, 3)])
 def test_a_prover_alone_reaches_the_optimum(make, most):
     for case, instance in cases(most):
         prover = make(poor(instance, Incumbent))
@@ -62,7 +56,7 @@ def test_a_prover_alone_reaches_the_optimum(make, most):
         assert prover.incumbent.regret == pytest.approx(case.least_regret), case
 
 
-@pytest.mark.parametrize(("make", "most"), [(cuts, np.inf), (boxes, 7)])
+@pytest.mark.parametrize(("make", "most"), [(BranchAndCut, np.inf), (BoxSearch, 7)])
 def test_the_bound_holds_when_the_incumbent_stays_poor(make, most):
     for case, instance in cases(most):
         assert max(bounds(make(poor(instance, Unimproved)), 40)) <= case.least_regret + 1e-9, case

@@ -1,17 +1,16 @@
-"""The MILP behind ``spo.solve`` and ``spo.fit``, where the tuned path cannot finish alone."""
+"""The MILP behind ``spo.solve`` and ``spo.fit``, where the engine cannot finish alone."""
 
 import sys
 from dataclasses import replace
 
 import numpy as np
-import pyomo.environ as pyo
 import pytest
 from brute_force import choice_of, designs
-from helpers import PROVED, SOLVERS, choice, exact, history, require
+from helpers import PROVED, SOLVERS, choice, exact, hide_from_the_engine, history, require
 
 import pyomo_spo as spo
-from pyomo_spo.solvers import Solver, find_solver
-from pyomo_spo.training.listed import ListedTraining
+from pyomo_spo.solvers import find_solver
+from pyomo_spo.training import engine
 
 FEATURES, OBSERVED = history()
 LEAST = choice_of(3).least_regret(designs(FEATURES, 3, True), OBSERVED)
@@ -20,36 +19,23 @@ PAIRS += [("scip", "indicator"), ("gurobi", "indicator")]
 
 
 @pytest.fixture
-def solves(monkeypatch):
-    """The names of the solvers that were run."""
-    names, original = [], Solver.solve
-
-    def recording(self, *args, **options):
-        names.append(self.name)
-        return original(self, *args, **options)
-
-    monkeypatch.setattr(Solver, "solve", recording)
-    return names
-
-
-@pytest.fixture
 def problem_left_open(monkeypatch):
-    """A problem on which the tuned path stops at its start."""
-    monkeypatch.setattr(ListedTraining, "done", True)
+    """A problem on which the engine stops at its start."""
+    monkeypatch.setattr(engine, "METHODS", ())
     model = choice()
     return spo.Problem(model, cost=model.price)
 
 
 @pytest.mark.parametrize("formulation", ["dominance", "tree"])
 @pytest.mark.parametrize(("solver", "relaxation"), PAIRS)
-def test_solve_under_a_binding_constraint(solver, relaxation, formulation, solves):
+def test_solve_under_a_binding_constraint(solver, relaxation, formulation):
     require(solver)
     model = exact(choice(), FEATURES, OBSERVED, formulation=formulation)
     theta = model.spo.theta
-    model.same_slope = pyo.ConstraintList(rule=[theta[cost, 0] == theta["a", 0] for cost in "bc"])
+    hide_from_the_engine(model, [theta[cost, 0] - theta["a", 0] for cost in "bc"])
     result = spo.solve(model, solver=solver, relaxation=relaxation)
     least = choice_of(3).least_regret(designs(0 * FEATURES, 3, True), OBSERVED)
-    assert least > LEAST and solver in solves and result.status in PROVED
+    assert least > LEAST and result.solver == solver and result.status in PROVED
     assert result.blocks["spo"].regret == pytest.approx(least)
 
 
@@ -59,8 +45,8 @@ def test_conflict_rows_keep_the_optimum_where_the_user_forces_ties(seed, formula
     features, observed = history(6, seed)
     model = exact(choice(), features, observed, formulation=formulation)
     block = model.spo
-    model.tied = pyo.ConstraintList(
-        rule=[block.theta["a", 0] == block.theta["b", 0], block.intercept["a"] == block.intercept["b"]]
+    hide_from_the_engine(
+        model, [block.theta["a", 0] - block.theta["b", 0], block.intercept["a"] - block.intercept["b"]]
     )
     tied = [matrix[[0, 0, 2]] for matrix in designs(features, 3, True)]
     result = spo.solve(model)
@@ -69,10 +55,10 @@ def test_conflict_rows_keep_the_optimum_where_the_user_forces_ties(seed, formula
 
 
 @pytest.mark.parametrize(("solver", "relaxation"), [("highs", "hull"), ("cbc", None), ("scip", "indicator")])
-def test_fit_hands_an_open_gap_to_the_named_solver(problem_left_open, solves, solver, relaxation):
+def test_fit_hands_an_open_gap_to_the_named_solver(problem_left_open, solver, relaxation):
     require(solver)
     result = spo.fit(problem_left_open, FEATURES, OBSERVED, solver=solver, relaxation=relaxation)
-    assert solver in solves and result.status in PROVED
+    assert result.solver == solver and result.status in PROVED
     assert result.regret == pytest.approx(LEAST)
     assert result.lower_bound <= LEAST * (1 + 1e-9)
 

@@ -11,12 +11,12 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import choice_of, designs
-from helpers import PROVED, choice, exact, history, require, state
+from helpers import PROVED, choice, exact, hide_from_the_engine, history, require, state
 
 import pyomo_spo as spo
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.solvers.outcome import Answer
-from pyomo_spo.training.listed import ListedTraining
+from pyomo_spo.training import engine
 
 FEATURES, OBSERVED = history()
 JUDGE = choice_of(3)
@@ -41,7 +41,7 @@ FAULTS = {crash: "solver_error", nothing_in_time: "time_limit", infeasible_point
 @pytest.fixture(params=FAULTS)
 def status(request, monkeypatch):
     """Break the solver, and give the status that is then true of a run with an incumbent."""
-    for module in ("fit", "gdp.solve"):
+    for module in ("fit", "gdp.solving.solve"):
         monkeypatch.setattr(
             sys.modules[f"pyomo_spo.{module}"],
             "find_solver",
@@ -53,7 +53,7 @@ def status(request, monkeypatch):
 @pytest.fixture
 def no_proof(monkeypatch):
     """Stop the built-in search at its start, which leaves the gap to the solver."""
-    monkeypatch.setattr(ListedTraining, "done", True)
+    monkeypatch.setattr(engine, "METHODS", ())
 
 
 def mean_regret(predictor):
@@ -62,8 +62,7 @@ def mean_regret(predictor):
 
 def with_flat_slopes():
     model = exact(choice(), FEATURES, OBSERVED)
-    model.flat = pyo.ConstraintList(rule=[weight == 0 for weight in model.spo.theta.values()])
-    return model
+    return hide_from_the_engine(model, model.spo.theta.values())
 
 
 def test_fit_keeps_its_incumbent(status, no_proof):
@@ -87,19 +86,20 @@ def test_solve_keeps_its_incumbent(status, no_proof):
 
 
 def test_solve_without_an_incumbent_loads_nothing(status):
-    model = with_flat_slopes()
+    model = exact(choice(), FEATURES, OBSERVED, formulation="tree")
+    model.always = pyo.Constraint(expr=sum(model.spo.decision[:, "x[b]"]) == len(FEATURES))
     before = state(model)
     result = spo.solve(model)
     assert result.status == {"time_limit": "no_solution"}.get(status, status)
     assert (result.objective, result.blocks) == (None, {})
-    assert result.restricted_bound < np.inf
+    assert result.restricted_bound < np.inf and result.message
     assert state(model) == before
 
 
 def test_a_point_that_meets_the_rows_but_claims_too_little_regret_is_not_believed():
     # Below the solver's tolerance, the margin lets all-zero weights pass for a perfect predictor.
     model = exact(choice(), FEATURES, OBSERVED, objective=False, margin=1e-12)
-    model.flat = pyo.ConstraintList(rule=[weight == 0 for weight in model.spo.theta.values()])
+    hide_from_the_engine(model, model.spo.theta.values())
     model.goal = pyo.Objective(expr=model.spo.regret)
     result, least = spo.solve(model), JUDGE.least_regret(designs(0 * FEATURES, 3, True), OBSERVED)
     assert result.status == "solver_error" and "recomputation" in result.message

@@ -8,8 +8,8 @@ from helpers import choice, exact, switch
 
 import pyomo_spo as spo
 from pyomo_spo.casetree import MAX_CASES
-from pyomo_spo.data.samples import MAX_NUMBERS, MAX_SAMPLES, MAX_WEIGHTS, read_samples
 from pyomo_spo.gdp.formulations.disjunctions import MAX_COEFFICIENTS
+from pyomo_spo.weights.reading import MAX_NUMBERS, MAX_SAMPLES, MAX_WEIGHTS, read_history
 
 
 def ones(*shape):
@@ -38,7 +38,7 @@ def test_too_much_data_is_refused_with_a_remedy(train, costs, shape, message):
 def test_large_grids_are_accepted(size, count, features):
     grid = spo.library.grid_shortest_path(size)
     costs = spo.Problem(grid, cost=grid.cost)._level.costs
-    assert len(read_samples(costs, ones(count, features), ones(count, len(costs)), True)) == count
+    assert len(read_history(costs, ones(count, features), ones(count, len(costs)), True)[1]) == count
 
 
 @pytest.mark.parametrize("formulation", ["dominance", "tree"])

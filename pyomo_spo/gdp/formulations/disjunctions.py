@@ -17,6 +17,9 @@ from pyomo_spo.gdp.weights import linear
 MAX_COEFFICIENTS = 5_000_000
 """Pyomo takes about a minute and a gigabyte to build, relax and hand over this many."""
 
+BARELY = 1e-12
+"""A strict row holds at a given point from this share of its size on: above rounding, and far below any margin."""
+
 DISJUNCT_COST = 100
 """A Disjunct, with its indicator, takes Pyomo about as long as this many coefficients."""
 
@@ -26,8 +29,25 @@ class Option:
     """One disjunct: ``rows @ (scaled, unit)`` is at least the margin if ``strict``, and else at least 0."""
 
     disjunct: Any
+    label: Any
     rows: Array
     strict: bool
+
+
+def options_of(block: Any) -> list[list[Option]]:
+    """The sides of each of the block's disjunctions."""
+    return list(block.lower_level._options.values())
+
+
+def select(sides: list[Option], chosen: int) -> list[tuple[Any, float]]:
+    """Each side's binary, with the value that it has where the side numbered ``chosen`` holds."""
+    return [(side.disjunct.binary_indicator_var, int(number == chosen)) for number, side in enumerate(sides)]
+
+
+def side_at(sides: list[Option], position: Array, margin: float, tolerance: float) -> int:
+    """The first side that holds at ``position``, or else the nearest. A strict one needs ``margin`` to hold."""
+    slack = [(side.rows @ position).min(initial=1.0) - (margin if side.strict else -tolerance) for side in sides]
+    return int(np.argmax(np.minimum(slack, 0.0)))
 
 
 def check_size(coefficients: int, formulation: str) -> None:
@@ -45,13 +65,14 @@ def normalise(rows: Array, least_norm: float) -> Array:
 
 
 def declare_disjunctions(block: Any) -> None:
-    """Add the empty components that ``add_disjunction`` fills."""
-    block.margin = pyo.Param(initialize=block._setting.margin, mutable=True)
+    """Add the empty components that ``add_disjunction`` fills. They are all in the block ``lower_level``."""
+    block.margin = pyo.Param(initialize=block._cases.margin, mutable=True)
     block.tie_margin = pyo.Param(initialize=0.0, mutable=True)
-    block.case = Disjunct(pyo.Any)
-    block.choice = Disjunction(pyo.Any)
-    block.BigM = pyo.Suffix(direction=pyo.Suffix.LOCAL)
-    block._options = []
+    block.lower_level = pyo.Block()
+    block.lower_level.case = Disjunct(pyo.Any)
+    block.lower_level.choice = Disjunction(pyo.Any)
+    block.lower_level.BigM = pyo.Suffix(direction=pyo.Suffix.LOCAL)
+    block.lower_level._options = {}
 
 
 def add_disjunction(block: Any, key: tuple[int, ...], sides: Sequence[tuple[Hashable, Array, bool]]) -> list[Any]:
@@ -59,15 +80,15 @@ def add_disjunction(block: Any, key: tuple[int, ...], sides: Sequence[tuple[Hash
     variables = [*block.scaled.values(), block.unit]
     options = []
     for label, rows, strict in sides:
-        disjunct = block.case[(*key, label)]
+        disjunct = block.lower_level.case[(*key, label)]
         disjunct.holds = pyo.ConstraintList()
-        reach = abs(rows[:, :-1]).sum(axis=1) + np.maximum(-rows[:, -1], 0.0) + block._setting.margin
+        reach = abs(rows[:, :-1]).sum(axis=1) + np.maximum(-rows[:, -1], 0.0) + block._cases.margin
         for row, big_m in zip(rows, reach.tolist(), strict=True):
             constraint = disjunct.holds.add(
                 (block.margin if strict else block.tie_margin, linear(row, variables), None)
             )
-            block.BigM[constraint] = (-big_m, None)
-        options.append(Option(disjunct, rows, strict))
-    block.choice[key] = [option.disjunct for option in options]
-    block._options.append(options)
+            block.lower_level.BigM[constraint] = (-big_m, None)
+        options.append(Option(disjunct, label, rows, strict))
+    block.lower_level.choice[key] = [option.disjunct for option in options]
+    block.lower_level._options[key] = options
     return [option.disjunct.binary_indicator_var for option in options]

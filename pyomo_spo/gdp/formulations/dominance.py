@@ -13,11 +13,18 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.clock import Clock
-from pyomo_spo.data.samples import Samples
-from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, add_disjunction, check_size, normalise
-from pyomo_spo.gdp.setting import Setting
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.cases import Cases
+from pyomo_spo.gdp.formulations.disjunctions import (
+    DISJUNCT_COST,
+    add_disjunction,
+    check_size,
+    normalise,
+    select,
+)
 from pyomo_spo.problem import Argmin
 from pyomo_spo.problem.deciders.table import PartTable
+from pyomo_spo.training.task import Task
 
 
 def _size(parts: Sequence[PartTable], weights: int) -> int:
@@ -25,35 +32,48 @@ def _size(parts: Sequence[PartTable], weights: int) -> int:
     return sum(count * (count - 1) // 2 * (weights + 1) + count * DISJUNCT_COST for count in counts)
 
 
-def foresee_dominance_size(argmin: Argmin, samples: Samples) -> None:
+def foresee(argmin: Argmin, task: Task) -> None:
     """Refuse at once if samples like that of ``argmin`` would be too large, with even one weight per feature."""
-    weights = min(len(samples), samples.features.shape[-1])
-    check_size(len(samples) * _size(argmin._table.parts, weights), "dominance")
+    weights = min(len(task.samples), task.layout.coef_shape[-1])
+    check_size(len(task.samples) * _size(argmin._table.parts, weights), "dominance")
 
 
-def check_dominance_size(setting: Setting) -> None:
+def check(cases: Cases) -> None:
     """Refuse a model that would be too large."""
-    check_size(sum(_size(argmin._table.parts, setting.coordinates.size) for argmin in setting.argmins), "dominance")
+    check_size(sum(_size(argmin._table.parts, cases.coordinates.size) for argmin in cases.argmins), "dominance")
 
 
-def add_dominance(block: Any, setting: Setting, clock: Clock) -> dict[tuple[int, int, int], Any]:
+def add(block: Any, cases: Cases, clock: Clock) -> dict[tuple[int, int, int], Any]:
     """Add the disjunctions; return, by (sample, part, decision), what is 1 where that regret is charged."""
     charged: dict[tuple[int, int, int], Any] = {}
-    for sample in range(len(setting.samples)):
-        least_norm = setting.least_norm(sample)
-        for number, part in enumerate(setting.parts(sample)):
+    for sample in range(len(cases.task.samples)):
+        least_norm = cases.least_norm(sample)
+        for number, part in enumerate(cases.parts(sample)):
             clock.check()
-            usage, regrets = setting.usage[sample][number], setting.regrets[sample][number]
+            usage, regrets = cases.usage[sample][number], cases.regrets[sample][number]
             sides = []
             for k in np.argsort(regrets, kind="stable").tolist():
                 worse = regrets > regrets[k]
-                rows = setting.rows(sample, usage[worse] - usage[k], part.known[worse] - part.known[k])
+                rows = cases.rows(sample, usage[worse] - usage[k], part.known[worse] - part.known[k])
                 rows = normalise(rows, least_norm)
                 constant = ~rows[:, :-1].any(axis=1)
-                if (rows[constant, -1] >= setting.margin).all():
+                if (rows[constant, -1] >= cases.margin).all():
                     sides.append((k, rows[~constant], True))
                     if constant.all():
                         break
             binaries = add_disjunction(block, (sample, number), sides) if len(sides) > 1 else [1]
             charged.update({(sample, number, k): y for (k, _, _), y in zip(sides, binaries, strict=True)})
     return charged
+
+
+def values_at(block: Any, weights: Array) -> list[tuple[Any, float]]:
+    """The indicators' values for ``weights``: the cheapest disjunct that charges at least the recomputed regret."""
+    cases, pairs = block._cases, []
+    worst, position = cases.worst(weights), np.r_[cases.coordinates.reduce(weights), cases.radius]
+    for (sample, number), sides in block.lower_level._options.items():
+        charges = cases.regrets[sample][number][[side.label for side in sides]]
+        # Several decisions can have that regret, and the one that is decided clears its rows best.
+        charge = charges[charges >= worst[sample][number]].min(initial=charges[-1])
+        slack = {k: (sides[k].rows @ position).min(initial=np.inf) for k in np.flatnonzero(charges == charge).tolist()}
+        pairs += select(sides, max(slack, key=slack.__getitem__))
+    return pairs

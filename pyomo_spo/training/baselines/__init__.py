@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 
-import numpy as np
-
 from pyomo_spo.clock import Clock, OutOfTime
-from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.baselines.intopt import train_intopt
-from pyomo_spo.training.baselines.loss import Best, Task
 from pyomo_spo.training.baselines.qptl import train_qptl
 from pyomo_spo.training.baselines.scaling import Scaling
 from pyomo_spo.training.baselines.spo_plus import spo_plus_loss, train_spo_plus
-from pyomo_spo.weights.least_squares import least_squares
+from pyomo_spo.training.baselines.surrogate import Best, Surrogate
+from pyomo_spo.training.task import Task
 
 __all__ = ["BASELINES", "spo_plus_loss", "train_baseline"]
 
@@ -24,27 +21,18 @@ BASELINES = ("two-stage", *_TRAINERS)
 
 
 def train_baseline(
-    method: str,
-    bound: Decider,
-    samples: Samples,
-    *,
-    clock: Clock,
-    seed: int,
-    limits: tuple[Array, Array] | None = None,
-    start: Array | None = None,
-    ridge: float = 0.0,
+    method: str, task: Task, *, clock: Clock, seed: int, starts: Sequence[Array] = (), ridge: float = 0.0
 ) -> Array:
     """The weights that ``method`` trains; the best so far if ``clock`` runs out or Ctrl-C is pressed.
 
-    ``limits`` bound the flattened ``coef``, and ``ridge`` penalises its squares in standardised units. Training
-    begins at least squares, or at the weights ``start`` if the method's own criterion prefers them.
+    ``ridge`` penalises the squares of ``coef`` in standardised units. Training begins at least squares, or at one of
+    ``starts`` if the method's own criterion prefers it.
     """
-    fitted = least_squares(samples, limits=limits, ridge=ridge)
+    fitted = task.least_squares(ridge)
     if method == "two-stage":
         return fitted
-    scaling = Scaling.of(samples, limits)
-    starts = [fitted] if start is None else [np.clip(start, *scaling.limits), fitted]
+    starts = [*map(task.allowed, starts), fitted]
     best = Best(starts[0])
     with suppress(OutOfTime, KeyboardInterrupt):
-        _TRAINERS[method](Task.of(bound, scaling, ridge, clock), starts, best, clock, seed)
+        _TRAINERS[method](Surrogate.of(task.decider, Scaling.of(task), ridge, clock), starts, best, clock, seed)
     return best.weights

@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.solvers.linear import LinearModel
-from pyomo_spo.training.baselines.loss import Task
+from pyomo_spo.training.baselines.surrogate import Surrogate
 
 # A direction that moves no standardised loss by more than this share of the most effective one is left alone.
 _IDLE = 1e-9
@@ -18,13 +18,13 @@ _SPARE_PROBES = 10
 _FEASIBILITY = 1e-9
 
 
-def _effective(task: Task) -> tuple[Array, Array]:
+def _effective(surrogate: Surrogate) -> tuple[Array, Array]:
     """Entries of a point that suffice to reach any losses, and orthonormal rows that span the moves that matter."""
-    scaling, rng = task.scaling, np.random.default_rng(0)
-    count, rows = len(scaling.sizes), np.arange(len(task.bound))
-    if task.penalties.any() or np.isfinite(scaling.limits).any():
+    scaling, rng = surrogate.scaling, np.random.default_rng(0)
+    count, rows = len(scaling.sizes), np.arange(len(surrogate.decider))
+    if surrogate.penalties.any() or np.isfinite(scaling.bounds).any():
         return np.arange(count), np.eye(count)
-    directions = task.bound.directions()
+    directions = surrogate.decider.directions()
     directions = directions / np.linalg.norm(directions * scaling.unit, axis=1, keepdims=True)
     slopes = (rng.normal(size=(len(rows), len(directions))) @ directions for _ in range(count + _SPARE_PROBES))
     triangle, order = linalg.qr([scaling.pullback(each, rows) for each in slopes], mode="r", pivoting=True)
@@ -36,15 +36,15 @@ def _effective(task: Task) -> tuple[Array, Array]:
 class Planes:
     """Its columns are the move from ``origin``, each sample's loss, and each penalised entry's square."""
 
-    def __init__(self, task: Task, origin: Array) -> None:
-        self._task, self._origin = task, origin
-        self._free, self._basis = _effective(task)
-        self._penalised = np.flatnonzero(task.penalties)
+    def __init__(self, surrogate: Surrogate, origin: Array) -> None:
+        self._surrogate, self._origin = surrogate, origin
+        self._free, self._basis = _effective(surrogate)
+        self._penalised = np.flatnonzero(surrogate.penalties)
         self._touches = np.zeros((1, len(self._penalised)))
         self._seen: set[tuple[int, bytes]] = set()
         # The costs are multiplied by N, so that the solver's tolerances mean the same for any number of samples.
-        self._count = len(task.bound)
-        cost = np.r_[np.zeros(len(self._free)), task.scaling.samples.shares, task.penalties[self._penalised]]
+        self._count = len(surrogate.decider)
+        cost = np.r_[np.zeros(len(self._free)), surrogate.scaling.samples.shares, surrogate.penalties[self._penalised]]
         self._width = len(cost)
         self._model = LinearModel(
             np.zeros((0, self._width)),
@@ -57,12 +57,12 @@ class Planes:
 
     def add(self, point: Array, losses: Array, slopes: Array) -> int:
         """Add the pieces that touch at ``point``, given ``losses`` (N,) and their ``slopes`` (N, d); count the new."""
-        task, move = self._task, point - self._origin
+        surrogate, move = self._surrogate, point - self._origin
         keys = [(n, slopes[n].tobytes()) for n in np.flatnonzero(losses > 0).tolist()]
         rows = np.array([key[0] for key in keys if key not in self._seen], dtype=int)
         self._seen.update(keys)
-        gradients = task.scaling.gradients(slopes[rows], rows) / task.unit
-        self._add_rows(gradients, rows, losses[rows] / task.unit - gradients @ move)
+        gradients = surrogate.scaling.gradients(slopes[rows], rows) / surrogate.unit
+        self._add_rows(gradients, rows, losses[rows] / surrogate.unit - gradients @ move)
         # A tangent misses a square by the squared distance from where it touches.
         missed = np.flatnonzero(((self._touches - point[self._penalised]) ** 2).min(axis=0) > _FEASIBILITY)
         entries = self._penalised[missed]
@@ -79,7 +79,9 @@ class Planes:
 
     def minimise(self, middle: Array, radius: float, clock: Clock) -> tuple[Array, float] | None:
         """The best point within ``radius`` of ``middle``, and a bound on the scores there. None if HiGHS stops."""
-        lower, upper = (np.clip(middle + side, *self._task.scaling.box) - self._origin for side in (-radius, radius))
+        lower, upper = (
+            np.clip(middle + side, *self._surrogate.scaling.box) - self._origin for side in (-radius, radius)
+        )
         self._model.set_bounds(lower[self._free], upper[self._free], np.arange(len(self._free)))
         if self._model.solve(clock.left) != "optimal":
             return None

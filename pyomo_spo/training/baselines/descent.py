@@ -8,7 +8,7 @@ import numpy as np
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
-from pyomo_spo.training.baselines.loss import Task
+from pyomo_spo.training.baselines.surrogate import Surrogate
 
 Slopes = Callable[[Array, Array], Array]
 """From predicted costs (M, d) and their samples (M,) to each loss's gradient (M, d) in those costs."""
@@ -23,20 +23,22 @@ _MOMENTUM, _MEMORY, _FLOOR = 0.9, 0.999, 1e-8
 class Descent:
     """One run of descent from ``point``, which can be paused after any epoch."""
 
-    def __init__(self, task: Task, slopes: Slopes, point: Array, seed: int) -> None:
+    def __init__(self, surrogate: Surrogate, slopes: Slopes, point: Array, seed: int) -> None:
         self.point = point
-        self._task, self._slopes, self._rng = task, slopes, np.random.default_rng(seed)
+        self._surrogate, self._slopes, self._rng = surrogate, slopes, np.random.default_rng(seed)
         self._mean, self._square, self._steps = np.zeros(len(point)), np.zeros(len(point)), 0
 
     def epoch(self, rate: float, clock: Clock) -> None:
         """Visit every sample that has a share once. Where ``clock`` runs out, stop after the step under way."""
-        task, scaling = self._task, self._task.scaling
+        surrogate, scaling = self._surrogate, self._surrogate.scaling
         shares, box = scaling.samples.shares, scaling.box
         order = self._rng.permutation(np.flatnonzero(shares))
         batches = np.array_split(order, min(-(-len(order) // _BATCH), _MOST_STEPS))
         for rows in batches:
             slopes = self._slopes(scaling.predict(self.point, rows), rows) * shares[rows, None]
-            gradient = scaling.pullback(slopes, rows) * (len(batches) / task.unit) + 2 * task.penalties * self.point
+            gradient = (
+                scaling.pullback(slopes, rows) * (len(batches) / surrogate.unit) + 2 * surrogate.penalties * self.point
+            )
             self.point = np.clip(self.point - rate * self._direction(gradient), *box)
             if not clock.left:
                 return

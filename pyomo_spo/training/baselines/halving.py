@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.baselines.descent import Descent, Slopes
-from pyomo_spo.training.baselines.loss import Best, Task
+from pyomo_spo.training.baselines.surrogate import Best, Surrogate
 
 # The learning rates and the epochs of Jeong et al. Where time is short, the first rate is tried first.
 _RATES, _EPOCHS = (0.01, 0.1, 0.001), 300
@@ -30,26 +30,31 @@ class _Trial:
 class _Judge:
     """Scores weights by their recomputed regret, and knows how long that takes."""
 
-    def __init__(self, task: Task, best: Best, clock: Clock) -> None:
-        self._task, self._best, self._clock = task, best, clock
-        self.seconds = _SOLVES_PER_REGRET * task.pass_seconds
+    def __init__(self, surrogate: Surrogate, best: Best, clock: Clock) -> None:
+        self._surrogate, self._best, self._clock = surrogate, best, clock
+        self.seconds = _SOLVES_PER_REGRET * surrogate.pass_seconds
 
     def score(self, weights: Array) -> float:
-        task, samples, watch = self._task, self._task.scaling.samples, Clock()
+        surrogate, samples, watch = self._surrogate, self._surrogate.scaling.samples, Clock()
         self._clock.check(self.seconds)
-        score = task.score(task.scaling.point(weights), task.bound.regret(samples.predict(weights), samples.observed))
+        score = surrogate.score(
+            surrogate.scaling.point(weights),
+            surrogate.decider.regret(surrogate.scaling.original.predict(weights), samples.observed),
+        )
         self._best.offer(weights, score)
         self.seconds = watch.elapsed
         return score
 
 
-def search(task: Task, variants: list[Slopes], starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
+def search(
+    surrogate: Surrogate, variants: list[Slopes], starts: list[Array], best: Best, clock: Clock, seed: int
+) -> None:
     """Try each of ``variants`` at each learning rate, from the best of ``starts``. Each round gets an equal time."""
-    judge, scaling = _Judge(task, best, clock), task.scaling
+    judge, scaling = _Judge(surrogate, best, clock), surrogate.scaling
     for weights in starts:
         judge.score(weights)
     point = scaling.point(best.weights)
-    trials = [_Trial(Descent(task, slopes, point, seed), rate) for rate in _RATES for slopes in variants]
+    trials = [_Trial(Descent(surrogate, slopes, point, seed), rate) for rate in _RATES for slopes in variants]
     for later in reversed(range(math.ceil(math.log(len(trials), _CULL)) + 1)):
         budget = Clock(max(clock.left - 2 * judge.seconds, 0.0) / (later + 1))
         epochs = _EPOCHS // _CULL**later

@@ -17,9 +17,9 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.baselines.descent import Slopes
 from pyomo_spo.training.baselines.halving import search
-from pyomo_spo.training.baselines.loss import Best, Task
 from pyomo_spo.training.baselines.relaxation import Relaxations
 from pyomo_spo.training.baselines.standard_form import StandardForm, standard_form
+from pyomo_spo.training.baselines.surrogate import Best, Surrogate
 
 # The thresholds λ, and the extremes of the dampings, that Jeong et al. select.
 _THRESHOLDS, _DAMPINGS = (0.1, 0.01, 0.001), (1e-6, 1e-2)
@@ -99,12 +99,12 @@ def gradient(
     return np.where(np.isfinite(slopes).all(axis=1, keepdims=True), slopes, 0.0)
 
 
-def train_intopt(task: Task, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
+def train_intopt(surrogate: Surrogate, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
     """Leave in ``best`` the weights of least regret over every threshold, damping, learning rate and epoch tried."""
-    relaxations = Relaxations(task, standard_form, clock)
+    relaxations = Relaxations(surrogate, standard_form, clock)
     variants: list[Slopes] = [
         partial(relaxations.slopes, partial(gradient, threshold=threshold, damping=damping, clock=clock))
         for damping in _DAMPINGS
         for threshold in _THRESHOLDS
     ]
-    search(task, variants, starts, best, clock, seed)
+    search(surrogate, variants, starts, best, clock, seed)

@@ -15,8 +15,8 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.baselines.descent import Slopes
 from pyomo_spo.training.baselines.halving import search
-from pyomo_spo.training.baselines.loss import Best, Task
 from pyomo_spo.training.baselines.relaxation import Relaxation, Relaxations
+from pyomo_spo.training.baselines.surrogate import Best, Surrogate
 
 # On standardised data. Above these nearly every solution is a vertex, where the gradient is zero, and below them it
 # hardly resembles a decision.
@@ -53,8 +53,8 @@ def gradient(batch: Relaxation, predicted: Array, true: Array, *, tau: float, cl
     return -tau * (pull - columns @ multipliers)[..., 0]
 
 
-def train_qptl(task: Task, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
+def train_qptl(surrogate: Surrogate, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
     """Leave in ``best`` the weights of least regret over every τ, learning rate and epoch tried."""
-    relaxations = Relaxations(task, lambda relaxation: relaxation, clock)
+    relaxations = Relaxations(surrogate, lambda relaxation: relaxation, clock)
     variants: list[Slopes] = [partial(relaxations.slopes, partial(gradient, tau=tau, clock=clock)) for tau in _TAUS]
-    search(task, variants, starts, best, clock, seed)
+    search(surrogate, variants, starts, best, clock, seed)

@@ -13,7 +13,7 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import TooLargeError
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.training.baselines.loss import Task
+from pyomo_spo.training.baselines.surrogate import Surrogate
 
 # A row of unit length that is this close to the span of the other equations only repeats them.
 _DEPENDENT = 1e-9
@@ -63,11 +63,11 @@ Layer = Callable[[Any, Array, Array], Array]
 objective of the true value of the smoothed solution."""
 
 
-def _sizes(task: Task) -> Array:
+def _sizes(surrogate: Surrogate) -> Array:
     """The typical size of each variable: its largest in any optimum, or else the others' within its own bounds."""
-    sizes = abs(task.optima).max(axis=0)
+    sizes = abs(surrogate.optima).max(axis=0)
     used = sizes > _UNUSED * sizes.max()
-    reach = abs(np.array(task.bound.matrices(0).bounds)).max(axis=0)
+    reach = abs(np.array(surrogate.decider.matrices(0).bounds)).max(axis=0)
     typical = float(np.median(sizes[used])) if used.any() else 1.0
     return np.where(used, sizes, np.where(reach > 0, np.minimum(reach, typical), typical))
 
@@ -81,32 +81,32 @@ def stack(forms: list[Any]) -> Any:
 class Relaxations:
     """Each sample's relaxation, brought by ``reform`` into the form that a layer works on."""
 
-    def __init__(self, task: Task, reform: Callable[[Relaxation], Any], clock: Clock) -> None:
-        size = sum(task.bound.matrices(0).rows.shape)
+    def __init__(self, surrogate: Surrogate, reform: Callable[[Relaxation], Any], clock: Clock) -> None:
+        size = sum(surrogate.decider.matrices(0).rows.shape)
         if size > _LARGEST:
             raise TooLargeError(
                 f"The model has {size} variables and constraints, and 'qptl' and 'intopt' differentiate dense "
                 f"systems of at most {_LARGEST}. Use method='spo+'."
             )
-        self._task, self._reform, self._clock, self._sizes = task, reform, clock, _sizes(task)
+        self._surrogate, self._reform, self._clock, self._sizes = surrogate, reform, clock, _sizes(surrogate)
         self._batch = max(1, _BATCH_VALUES // size**2)
-        self._room = max(1, _KEPT_VALUES // (size * (size + len(task.scaling.unit))))
+        self._room = max(1, _KEPT_VALUES // (size * (size + len(surrogate.scaling.unit))))
         self._forms: dict[bytes, Any] = {}
 
     def _form(self, sample: int) -> Any:
-        bound = self._task.bound
-        key = b"" if bound.given is None else bound.given.values[sample].tobytes()
+        decider = self._surrogate.decider
+        key = b"" if decider.given is None else decider.given.values[sample].tobytes()
         if key in self._forms:
             return self._forms[key]
         self._clock.check()
-        form = self._reform(Relaxation.of(bound.matrices(sample), self._sizes, self._task.unit))
+        form = self._reform(Relaxation.of(decider.matrices(sample), self._sizes, self._surrogate.unit))
         if len(self._forms) < self._room:
             self._forms[key] = form
         return form
 
     def slopes(self, layer: Layer, predicted: Array, rows: Array) -> Array:
         """(M, d) gradients in ``predicted`` of the true values of the solutions that ``layer`` smooths."""
-        slopes, observed = np.zeros(predicted.shape), self._task.scaling.samples.observed[rows]
+        slopes, observed = np.zeros(predicted.shape), self._surrogate.scaling.samples.observed[rows]
         for first in range(0, len(rows), self._batch):
             alike: dict[tuple[int, ...], dict[int, Any]] = {}
             for place, sample in enumerate(rows[first : first + self._batch].tolist(), first):
@@ -117,4 +117,4 @@ class Relaxations:
                 if batch.known.size:
                     objectives = ((c[places, None, :] @ batch.usage)[:, 0] + batch.known for c in (predicted, observed))
                     slopes[places] = (batch.usage @ layer(batch, *objectives)[..., None])[..., 0]
-        return slopes * self._task.unit
+        return slopes * self._surrogate.unit

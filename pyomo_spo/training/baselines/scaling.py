@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.weights.least_squares import RANK, centre
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.least_squares import RANK
 
 
 def spread(values: Array, middle: Array, shares: Array, *, pooled: bool) -> Array:
@@ -26,67 +28,59 @@ class Scaling:
     """A *point* is laid out as the weights are, and maps standardised features to costs over ``unit``."""
 
     samples: Samples
-    features: Array
+    original: Layout
+    layout: Layout
+    """With the standardised features."""
     middle: Array
     unit: Array
     """(d,) typical variation of each cost; the same for all where they share the weights."""
     sizes: Array
     """The weight that goes with 1 in each entry of a point."""
-    limits: tuple[Array, Array]
-    """On all the weights, in the user's units."""
+    bounds: Array
+    """(2, size) on the weights, in the user's units."""
 
     @classmethod
-    def of(cls, samples: Samples, limits: tuple[Array, Array] | None) -> Scaling:
-        """Standardise ``samples``. ``limits`` are on the flattened ``coef``."""
-        shares, shared, observed = samples.shares, samples.shared, samples.observed
-        middle = centre(samples, samples.features)
-        widths = spread(samples.features, middle, shares, pooled=shared)
-        unit = spread(observed, shares @ observed, shares, pooled=shared)
-        units = np.broadcast_to(unit, observed.shape[1])
-        sizes = np.r_[(unit[..., None] / widths).ravel(), units[: samples.intercepts]]
-        lower, upper = np.full(len(sizes), -np.inf), np.full(len(sizes), np.inf)
-        if limits is not None:
-            lower[: samples.coef_size], upper[: samples.coef_size] = limits
-        return cls(samples, (samples.features - middle) / widths, middle, units, sizes, (lower, upper))
+    def of(cls, task: Task) -> Scaling:
+        """Standardise ``task``, whose region may only bound ``coef``."""
+        samples, layout, shares = task.samples, task.layout, task.samples.shares
+        assert task.region.bounds_only(layout.coef_size)
+        middle = layout.level(layout.features, shares)
+        widths = spread(layout.features, middle, shares, pooled=layout.shared)
+        unit = spread(samples.observed, shares @ samples.observed, shares, pooled=layout.shared)
+        units = np.broadcast_to(unit, len(layout.costs))
+        sizes = np.r_[(unit[..., None] / widths).ravel(), units[: layout.intercepts]]
+        standard = replace(layout, features=(layout.features - middle) / widths)
+        return cls(samples, layout, standard, middle, units, sizes, task.region.bounds)
 
     @property
-    def box(self) -> tuple[Array, Array]:
-        """The limits on a point."""
-        return self.limits[0] / self.sizes, self.limits[1] / self.sizes
+    def box(self) -> Array:
+        """(2, size) the bounds on a point."""
+        return self.bounds / self.sizes
 
     def _shift(self, weights: Array) -> Array:
         """What centring the features moves from ``coef`` into the intercepts."""
-        coef = self.samples.split(weights)[0]
+        coef = self.layout.split(weights)[0]
         shift = np.atleast_1d((coef * self.middle).sum(axis=-1))
-        return np.r_[np.zeros(coef.size), shift[: self.samples.intercepts]]
+        return np.r_[np.zeros(coef.size), shift[: self.layout.intercepts]]
 
     def point(self, weights: Array) -> Array:
-        """The point of ``weights``, once they are brought within the limits."""
-        weights = np.clip(weights, *self.limits)
+        """The point of ``weights``, once they are brought within the bounds."""
+        weights = np.clip(weights, *self.bounds)
         return (weights + self._shift(weights)) / self.sizes
 
     def weights(self, point: Array) -> Array:
-        """The weights of ``point``, exactly within the limits."""
-        weights = np.clip(point * self.sizes, *self.limits)
+        """The weights of ``point``, exactly within the bounds."""
+        weights = np.clip(point * self.sizes, *self.bounds)
         return weights - self._shift(weights)
 
     def predict(self, point: Array, rows: Array) -> Array:
         """(M, d) costs, in the user's units, of the samples ``rows`` (M,)."""
-        coef, intercept = self.samples.split(point)
-        return (self.features[rows] @ coef.T + (intercept if len(intercept) else 0.0)) * self.unit
+        return self.layout.take(rows).predict(point) * self.unit
 
     def pullback(self, slopes: Array, rows: Array) -> Array:
         """The gradient of ``Σ slopes · predict(point, rows)``."""
-        slopes, features = slopes * self.unit, self.features[rows]
-        coef = np.tensordot(slopes, features, axes=2) if self.samples.shared else slopes.T @ features
-        return np.r_[coef.ravel(), self._for_intercepts(slopes).sum(axis=0)]
+        return self.layout.take(rows).adjoint(slopes * self.unit)
 
     def gradients(self, slopes: Array, rows: Array) -> Array:
         """(M, weights): the terms that ``pullback`` adds up."""
-        slopes, features = slopes * self.unit, self.features[rows]
-        coef = slopes[:, None, :] @ features if self.samples.shared else slopes[:, :, None] * features[:, None, :]
-        return np.hstack([coef.reshape(len(rows), self.samples.coef_size), self._for_intercepts(slopes)])
-
-    def _for_intercepts(self, slopes: Array) -> Array:
-        count = self.samples.intercepts
-        return slopes.sum(axis=1, keepdims=True) if count == 1 else slopes[:, :count]
+        return self.layout.take(rows).gradients(slopes * self.unit)

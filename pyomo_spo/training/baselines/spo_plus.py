@@ -12,7 +12,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.baselines.cutting_planes import Planes
 from pyomo_spo.training.baselines.descent import Descent
-from pyomo_spo.training.baselines.loss import Best, Task, best_in_time
+from pyomo_spo.training.baselines.surrogate import Best, Surrogate, best_in_time
 
 # Beyond this many weights, or samples times weights, the LP takes minutes and subgradients do all the work.
 _MOST_WEIGHTS, _LARGEST_LP = 2000, 1_000_000
@@ -27,32 +27,36 @@ _RADIUS = 0.05
 _GAP = 1e-9
 
 
-def _pieces(bound: Decider, images: Array, mirrored: Array, rows: Array, clock: Clock) -> tuple[Array, Array]:
+def _pieces(decider: Decider, images: Array, mirrored: Array, rows: Array, clock: Clock) -> tuple[Array, Array]:
     """The losses (M,) and their subgradients (M, d), where the truly best decisions have ``images``."""
-    excess = images - bound.images(best_in_time(bound, mirrored, rows, clock), rows)
+    excess = images - decider.images(best_in_time(decider, mirrored, rows, clock), rows)
     return np.maximum((excess[:, :-1] * mirrored).sum(axis=1) + excess[:, -1], 0.0), 2 * excess[:, :-1]
 
 
-def spo_plus_loss(bound: Decider, predicted: Array, observed: Array) -> Array:
+def spo_plus_loss(decider: Decider, predicted: Array, observed: Array) -> Array:
     """(N,) SPO+ loss of ``predicted`` costs (N, d), in the objective's units."""
-    images = bound.images(bound.best(observed))
-    return _pieces(bound, images, 2 * predicted - observed, np.arange(len(observed)), Clock())[0]
+    images = decider.images(decider.best(observed))
+    return _pieces(decider, images, 2 * predicted - observed, np.arange(len(observed)), Clock())[0]
 
 
-def _at(task: Task, predicted: Array, rows: Array, clock: Clock) -> tuple[Array, Array]:
-    return _pieces(task.bound, task.images[rows], 2 * predicted - task.scaling.samples.observed[rows], rows, clock)
+def _at(surrogate: Surrogate, predicted: Array, rows: Array, clock: Clock) -> tuple[Array, Array]:
+    return _pieces(
+        surrogate.decider, surrogate.images[rows], 2 * predicted - surrogate.scaling.samples.observed[rows], rows, clock
+    )
 
 
-def _evaluate(task: Task, point: Array, clock: Clock) -> tuple[float, Array, Array]:
-    rows = np.arange(len(task.bound))
-    losses, slopes = _at(task, task.scaling.predict(point, rows), rows, clock)
-    return task.score(point, losses), losses, slopes
+def _evaluate(surrogate: Surrogate, point: Array, clock: Clock) -> tuple[float, Array, Array]:
+    rows = np.arange(len(surrogate.decider))
+    losses, slopes = _at(surrogate, surrogate.scaling.predict(point, rows), rows, clock)
+    return surrogate.score(point, losses), losses, slopes
 
 
-def _descend(task: Task, best: Best, epochs: int, budget: Clock, clock: Clock, seed: int) -> None:
+def _descend(surrogate: Surrogate, best: Best, epochs: int, budget: Clock, clock: Clock, seed: int) -> None:
     """Stochastic subgradients, with a step that falls to zero as the epochs or the ``budget`` run out."""
-    scaling = task.scaling
-    descent = Descent(task, lambda costs, rows: _at(task, costs, rows, clock)[1], scaling.point(best.weights), seed)
+    scaling = surrogate.scaling
+    descent = Descent(
+        surrogate, lambda costs, rows: _at(surrogate, costs, rows, clock)[1], scaling.point(best.weights), seed
+    )
     try:
         done, pace = 0, 0.0
         while done < epochs and budget.left:
@@ -61,42 +65,42 @@ def _descend(task: Task, best: Best, epochs: int, budget: Clock, clock: Clock, s
             descent.epoch(_RATE * (remaining / (done + remaining)) ** 2, budget)
             done, pace = done + 1, watch.elapsed
     finally:
-        best.offer(scaling.weights(descent.point), _evaluate(task, descent.point, clock)[0])
+        best.offer(scaling.weights(descent.point), _evaluate(surrogate, descent.point, clock)[0])
 
 
-def _cut(task: Task, best: Best, anchor: Array, clock: Clock) -> None:
+def _cut(surrogate: Surrogate, best: Best, anchor: Array, clock: Clock) -> None:
     """Add each sample's most violated piece to an LP, within a moving box, until the LP's bound meets the score."""
-    middle, radius = task.scaling.point(best.weights), _RADIUS
-    planes = Planes(task, middle)
-    least, *pieces = _evaluate(task, middle, clock)
+    middle, radius = surrogate.scaling.point(best.weights), _RADIUS
+    planes = Planes(surrogate, middle)
+    least, *pieces = _evaluate(surrogate, middle, clock)
     planes.add(middle, *pieces)
     while (found := planes.minimise(middle, radius, clock)) is not None:
         point, bound = found
         # The score is convex, so a point that is the best of a box around it is the best of all.
         if least - bound <= _GAP * max(least, 1.0):
             return
-        score, *pieces = _evaluate(task, point, clock)
+        score, *pieces = _evaluate(surrogate, point, clock)
         if not planes.add(point, *pieces) and score >= least:
             return
         if score < least:
             # The box widens when the LP foretold at least half of the gain.
             radius *= 2 if least - score >= (least - bound) / 2 else 1
             middle, least = point, score
-            best.offer(task.scaling.weights(planes.nearest(point, anchor)), score)
+            best.offer(surrogate.scaling.weights(planes.nearest(point, anchor)), score)
 
 
-def train_spo_plus(task: Task, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
+def train_spo_plus(surrogate: Surrogate, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
     """Leave in ``best`` the weights of least SPO+ loss."""
     for weights in starts:
-        best.offer(weights, _evaluate(task, task.scaling.point(weights), clock)[0])
-    anchor, count = task.scaling.point(best.weights), len(best.weights)
-    size = count * len(task.bound)
+        best.offer(weights, _evaluate(surrogate, surrogate.scaling.point(weights), clock)[0])
+    anchor, count = surrogate.scaling.point(best.weights), len(best.weights)
+    size = count * len(surrogate.decider)
     as_lp = count <= _MOST_WEIGHTS and size <= _LARGEST_LP
     # Time is kept back for scoring the last point, with as much again to spare.
-    usable = max(clock.left - 2 * task.pass_seconds, 0.0)
+    usable = max(clock.left - 2 * surrogate.pass_seconds, 0.0)
     budget = Clock(usable).share(_BEFORE_LP if as_lp else 0.95)
-    _descend(task, best, int(np.clip(size // _SIZE_PER_EPOCH, *_EPOCHS)), budget, clock, seed)
+    _descend(surrogate, best, int(np.clip(size // _SIZE_PER_EPOCH, *_EPOCHS)), budget, clock, seed)
     if as_lp:
         clock.check()
         # What the loss leaves free stays at the start, so that predictions still look like costs.
-        _cut(task, best, anchor, clock)
+        _cut(surrogate, best, anchor, clock)

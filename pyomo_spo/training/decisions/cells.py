@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.solvers.linear import LinearModel
 from pyomo_spo.training.decisions.instance import Instance
+from pyomo_spo.training.decisions.pool import LP_SIZE, Pool
+from pyomo_spo.training.incumbent import SAME_REGRET
 
 # Each round adds at most this many violated rows per coordinate.
 _ROWS_PER_ROUND = 4
@@ -39,7 +43,7 @@ def centre(instance: Instance, chosen: Array, near: Array, clock: Clock, *, all_
     if all_rivals:
         idle = own == np.arange(len(own))[:, None]
     # The last variable is the margin. Only the multiplier's wall is strict, and so takes part in it.
-    strict = np.arange(len(space.walls)) >= len(space.faces)
+    strict = np.arange(len(space.walls)) >= len(space.walls) - space.strict
     lp = LinearModel(
         np.column_stack([space.walls, -1.0 * strict]),
         (0.0, np.inf),
@@ -78,3 +82,31 @@ def centre(instance: Instance, chosen: Array, near: Array, clock: Clock, *, all_
     binding = duals > 0
     walls = len(space.walls)
     return Cell(point, float(margin), rows[:, binding[walls:]], np.flatnonzero(binding[:walls]), work)
+
+
+def centre_of(decisions: Instance | Pool, point: Array, regret: float, clock: Clock) -> Array:
+    """The centre of the cell of ``point``, if it is found and has no more than its ``regret``; else ``point``."""
+    with suppress(OutOfTime):
+        for instance, chosen, all_rivals in _cells_at(decisions, point, clock):
+            cell = centre(instance, chosen, point, clock, all_rivals=all_rivals)
+            middle = None if cell is None or cell.margin <= 0 else decisions.space.admit(cell.point)
+            if middle is not None and decisions.regret(middle) <= regret * (1 + SAME_REGRET):
+                return middle
+    return point
+
+
+def _cells_at(decisions: Instance | Pool, point: Array, clock: Clock) -> Iterator[tuple[Instance, Array, bool]]:
+    if isinstance(decisions, Pool):
+        decisions.clock = clock
+        # Each centre that the lower level refutes teaches the pool a rival.
+        for _ in range(3 * (decisions.space.size <= LP_SIZE)):
+            instance = decisions.instance()
+            yield instance, instance.winners(-instance.charged(point)), False
+        return
+    charged = decisions.charged(point)
+    worst = decisions.winners(-charged)
+    if decisions.generic and (charged >= 0).sum() > worst.size:
+        # Merged duplicates are charged one decision, but on a tie each would get its own worst.
+        nudge = decisions.scores(decisions.space.random_point(np.random.default_rng(0)))
+        yield decisions, decisions.winners(np.where(charged >= 0, nudge, np.inf)), True
+    yield decisions, worst, False

@@ -1,4 +1,4 @@
-"""The training problem over listed decisions, presolved into arrays.
+"""The training problem over listed decisions, as arrays.
 
 A *group* is one sample's choice within one independent part. Decisions of all parts are numbered together,
 and arrays are (decisions, samples), so that a minimum over decisions runs over whole rows at a time.
@@ -12,13 +12,15 @@ from functools import cached_property
 
 import numpy as np
 
-from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
 from pyomo_spo.problem.ties import TIE
 from pyomo_spo.training.search.smoothing import Smoothed, softmin_slopes
+from pyomo_spo.training.task import Task
 from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.space import Limits, Space
+from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.presolve import presolve
+from pyomo_spo.weights.space import Space
 
 # Scores that agree this closely at two random points agree everywhere, up to rounding.
 _INSEPARABLE = 1e-13
@@ -44,33 +46,34 @@ class Instance:
     """Whether ties may be assumed broken. If not, a choice only says that worse decisions score higher."""
 
     @classmethod
-    def of(cls, table: DecisionTable, samples: Samples, limits: Limits | None = None, *, free: bool = True) -> Instance:
-        """Presolve. Unless ``free``, the weights may have further constraints, so ties may be forced."""
+    def of(cls, table: DecisionTable, task: Task, *, generic: bool = True) -> Instance:
+        """Presolve. Unless ``generic``, constraints beyond the task's region may force ties."""
+        samples, costs = task.samples, len(task.layout.costs)
         tables = [part for part in table.parts if len(part) > 1]
         ends = np.cumsum([len(part) for part in tables]).tolist()
         parts = [slice(end - len(part), end) for part, end in zip(tables, ends, strict=True)]
-        span = Span.of(table, len(samples.costs))
+        span = Span.of(table, costs)
         known = np.concatenate([part.known for part in tables])
         regrets = np.vstack([part.regrets(samples.observed).T for part in tables]) * samples.shares
 
-        exact = [exact_images(part, len(samples.costs)) for part in tables]
+        exact = [exact_images(part, costs) for part in tables]
+        usage = np.vstack([span.project_part(part) for part in tables])
 
-        def build(rows: Samples, regrets: Array) -> Instance:
-            space = Space.of(rows, span, float(abs(known).max()), limits)
-            usage = np.vstack([space.coordinates.span.project_part(part) for part in tables])
-            return cls(space, exact, parts, usage, known / space.unit, regrets, free and space.solid)
+        def build(layout: Layout, observed: Array, regrets: Array) -> Instance:
+            space = presolve(layout, task.region, span, observed, float(abs(known).max()))
+            return cls(space, exact, parts, usage, known / space.unit, regrets, generic)
 
-        instance = build(samples, regrets)
-        if free:
-            charge_inseparable(instance)
-        if not instance.generic:
+        instance = build(task.layout, samples.observed, regrets)
+        if not generic:
             return instance
-        flat = samples.features.reshape(len(samples), -1)
+        charge_inseparable(instance)
+        # Samples with equal features get equal decisions, so they are merged.
+        flat = task.layout.features.reshape(len(samples), -1)
         _, first, copies = np.unique(flat, axis=0, return_index=True, return_inverse=True)
         if len(first) == len(samples):
             return instance
         merged = np.array([np.bincount(copies.ravel(), row) for row in regrets])
-        return build(samples.take(first), merged)
+        return build(task.layout.take(first), samples.observed[first], merged)
 
     @property
     def count(self) -> int:
@@ -109,9 +112,10 @@ class Instance:
 
     def scores(self, point: Array) -> Array:
         """(K, N) the predicted values."""
+        full, coordinates = self.space.expand(point), self.space.coordinates
         if not self.space.anchored:
-            return self.usage @ self.space.coordinates.costs(point).T
-        return self.usage @ self.space.coordinates.costs(point[:-1]).T + (self.known * point[-1])[:, None]
+            return self.usage @ coordinates.costs(full).T
+        return self.usage @ coordinates.costs(full[:-1]).T + (self.known * full[-1])[:, None]
 
     @cached_property
     def usable(self) -> Array:
@@ -129,8 +133,7 @@ class Instance:
     def rows(self, samples: Array, chosen: Array, rivals: Array) -> Array:
         """(m, size) rows that are positive where each ``chosen`` decision scores below its rival."""
         (own, own_known), (other, other_known) = self.images(samples, chosen), self.images(samples, rivals)
-        rows = self.space.coordinates.rows(samples, other - own)
-        return np.column_stack([rows, other_known - own_known]) if self.space.anchored else rows
+        return self.space.rows(samples, other - own, other_known - own_known)
 
     def charged(self, point: Array) -> Array:
         """(K, N) the regrets of the decisions that ``point`` makes optimal, and -1 for the others."""
@@ -138,7 +141,7 @@ class Instance:
         for part in self.parts:
             excess[part] -= excess[part].min(axis=0)
         spread = sum(excess[part].max(axis=0) for part in self.parts)
-        noise = self.space.coordinates.error * (self.reach * np.linalg.norm(point))
+        noise = self.space.error * (self.reach * np.linalg.norm(point))
         return np.where(excess <= _CAUTIOUS_TIE * spread + noise, self.regrets, -1.0)
 
     @cached_property
@@ -180,7 +183,7 @@ def charge_inseparable(instance: Instance) -> None:
     points = np.random.default_rng(0).normal(size=(2, instance.space.size))
     first, second = map(instance.scores, points)
     # Where a whole part's scores cancel, their own size says nothing about the rounding in them.
-    rounding = instance.space.coordinates.error * (instance.reach * np.linalg.norm(points))
+    rounding = instance.space.error * (instance.reach * np.linalg.norm(points))
     for part in instance.parts:
         one, other, regrets = first[part], second[part], instance.regrets[part]
         noise = _INSEPARABLE * (abs(one).max(axis=0) + abs(other).max(axis=0)) + rounding

@@ -8,28 +8,28 @@ from functools import cached_property
 
 import numpy as np
 
-from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.reading.rational import rational
 from pyomo_spo.training.decisions.instance import Instance, charge_inseparable, exact_images
 from pyomo_spo.training.search.smoothing import Smoothed, softmin_slopes
-from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.space import Limits, Space
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.presolve import presolve
+from pyomo_spo.weights.space import Space
 
 # Lists show only some of the directions in which decisions differ, so all others get this share of the spread.
 _UNSEEN_SPREAD = 0.05
 
 
 @dataclass(frozen=True)
-class OwnLists(Instance):
+class PerSampleInstance(Instance):
     """One part, with ``usage`` (N, K, r), ``known`` (K, N) and ``exact`` [(N, K, d + 1)].
 
     A short list is padded with copies of an earlier decision.
     """
 
     @classmethod
-    def listing(cls, space: Space, images: Array, regrets: Array) -> OwnLists:
+    def listing(cls, space: Space, images: Array, regrets: Array) -> PerSampleInstance:
         """The instance for ``images`` (N, K, d + 1), floats or Fractions, whose regrets are (K, N)."""
         differences = np.asarray(images - images[:, :1], dtype=float)
         usage = space.coordinates.span.project(differences[..., :-1])
@@ -38,17 +38,17 @@ class OwnLists(Instance):
         return cls(space, [images], [slice(0, len(regrets))], usage, known, regrets, generic=False)
 
     @classmethod
-    def of_tables(cls, tables: list[DecisionTable], samples: Samples, span: Span, limits: Limits | None) -> OwnLists:
+    def of_tables(cls, tables: list[DecisionTable], task: Task) -> PerSampleInstance:
         """The instance for each sample's own table. Every part of a sample becomes a sample."""
         owned = [(n, part) for n, table in enumerate(tables) for part in table.parts if len(part) > 1]
         slots, owners = np.arange(max(len(part) for _, part in owned)), [n for n, _ in owned]
-        images, regrets, shares = [], [], samples.shares
+        images, regrets, samples, shares = [], [], task.samples, task.samples.shares
         for n, part in owned:
             padded = np.where(slots < len(part), slots, 0)
-            images.append(exact_images(part, len(samples.costs))[padded])
+            images.append(exact_images(part, len(task.layout.costs))[padded])
             regrets.append(part.regrets(samples.observed[[n]])[0, padded] * shares[n])
-        rows = samples.take(owners)
-        space = Space.of(rows, span, max(float(abs(part.known).max()) for _, part in owned), limits)
+        known = max(float(abs(part.known).max()) for _, part in owned)
+        space = presolve(task.layout.take(owners), task.region, task.span, samples.observed[owners], known)
         instance = cls.listing(space, np.array(images), np.array(regrets).T.copy())
         charge_inseparable(instance)
         return instance

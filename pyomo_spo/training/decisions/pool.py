@@ -8,11 +8,13 @@ import numpy as np
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.problem.deciders.paths.route import DiagramRoute
-from pyomo_spo.training.decisions.per_sample import OwnLists
+from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.search.smoothing import Smoothed
-from pyomo_spo.weights.space import Space
+from pyomo_spo.training.task import Task
+
+LP_SIZE = 130
+"""Past this many coordinates an LP over a pool takes seconds, so no method solves one."""
 
 # Each sample keeps up to this many decisions, and all of them together up to this many numbers.
 _SLOTS, _FEWEST_SLOTS, _MAX_VALUES = 32, 4, 1.2e7
@@ -25,28 +27,31 @@ _SAME_IMAGE = 1e-9
 class Pool:
     """Asks the lower level for decisions and keeps them. Slot 0 holds each sample's best decision."""
 
-    def __init__(self, bound: Decider, space: Space, clock: Clock) -> None:
-        self.bound, self.space, self.clock = bound, space, clock
-        self.samples = space.coordinates.samples
+    floor = 0.0
+    """The regret that no point avoids, as far as a pool can tell."""
+
+    def __init__(self, task: Task, clock: Clock) -> None:
+        self.space, self.samples, self.clock = task.space, task.samples, clock
+        decider = self.decider = task.decider
         count, costs = self.samples.observed.shape
         self.truth = np.column_stack([self.samples.observed, np.ones(count)]) * self.samples.shares[:, None]
         slots = int(np.clip(_MAX_VALUES / (count * (costs + 1)), _FEWEST_SLOTS, _SLOTS))
-        self.images = np.repeat(bound.images(bound.best(self.samples.observed))[:, None], slots, axis=1)
+        self.images = np.repeat(decider.images(decider.best(self.samples.observed))[:, None], slots, axis=1)
         self.last_seen = np.zeros((count, slots))
         self.last_seen[:, 0] = np.inf
         self.passes, self.pass_seconds = 0, 0.0
-        self.diagram = bound.route if isinstance(bound.route, DiagramRoute) else None
+        self.diagram = decider.route if isinstance(decider.route, DiagramRoute) else None
         self.pass_work = 1e-3 + count * (5e-4 if self.diagram is None else 1e-8 * self.diagram.forks.labels.size)
 
     def regrets(self, images: Array) -> Array:
         """(K, N) regrets of ``images`` (N, K, d + 1), each times its sample's share."""
         return np.maximum(((images - self.images[:, :1]) @ self.truth[..., None])[..., 0].T, 0.0)
 
-    def instance(self) -> OwnLists:
+    def instance(self) -> PerSampleInstance:
         """The training problem as far as the pool knows it."""
         slots = int((self.last_seen > 0).sum(axis=1).max())
         images = self.images[:, :slots].copy()
-        return OwnLists.listing(self.space, images, self.regrets(images))
+        return PerSampleInstance.listing(self.space, images, self.regrets(images))
 
     def add(self, images: Array) -> None:
         """Keep one more decision (N, d + 1) for each sample, in place of the one seen longest ago."""
@@ -60,9 +65,13 @@ class Pool:
 
     def predict(self, point: Array) -> Array:
         """(N, d) costs."""
-        return self.samples.predict(self.space.weights(point))
+        return self.space.coordinates.layout.predict(self.space.weights(point))
 
-    def ask(self, point: Array, lean: Array | float = _LEAN) -> float:
+    def regret(self, point: Array) -> float:
+        """The mean regret of ``point``, with pessimistic ties."""
+        return self.ask(point, _LEAN)
+
+    def ask(self, point: Array, lean: Array | float) -> float:
         """The mean regret at ``point`` when its predictions lean away from the truth by the share ``lean``.
 
         A negative share leans towards it. Raises OutOfTime if the answer would come too late.
@@ -72,13 +81,13 @@ class Pool:
         predicted, observed, basis = self.predict(point), self.samples.observed, self.space.coordinates.span.basis
         own, other = (np.linalg.norm(costs @ basis.T, axis=1) for costs in (predicted, observed))
         share = lean * np.where((own > 0) & (other > 0), own / np.where(other > 0, other, 1.0), 1.0)
-        if self.bound.has_known_terms:
+        if self.decider.has_known_terms:
             # The known terms are part of the truth too, so the share is of the whole objective.
             share = np.clip(share, -np.inf, abs(np.asarray(lean)))
             predicted = (predicted - share[:, None] * observed) / (1 - share[:, None])
         else:
             predicted = predicted - share[:, None] * observed
-        images = self.bound.images(self.bound.best(predicted))
+        images = self.decider.images(self.decider.best(predicted))
         self.add(images)
         self.pass_seconds = time.monotonic() - begun
         return float(self.regrets(images[:, None]).sum())
@@ -89,7 +98,7 @@ class Pool:
         values, decisions = self.diagram.k_best(costs, count)
         exist = np.isfinite(values)
         decisions = np.where(exist[..., None], decisions, decisions[:, :1])
-        return np.stack([self.bound.images(decisions[:, k]) for k in range(count)], axis=1), exist
+        return np.stack([self.decider.images(decisions[:, k]) for k in range(count)], axis=1), exist
 
     def smoothed(self) -> Smoothed:
         """The smoothed regret: over all decisions where there is a diagram, and else over the pool."""

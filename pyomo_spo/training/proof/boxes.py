@@ -15,12 +15,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.ties import ROUNDING, TIE
-from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.training.incumbent import Incumbent
-from pyomo_spo.training.proof.branch_and_cut import BranchAndCut, cutoff
+from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
+from pyomo_spo.training.proof.shadow import Shadow
+from pyomo_spo.training.run import Prover, Run
 
 # Past this many coordinates the boxes multiply faster than they resolve.
 _MAX_SIZE = 7
@@ -56,24 +55,24 @@ class _Box:
     stalls: int = field(compare=False)
 
 
-def suits(instance: Instance) -> bool:
-    """Whether branching on the point is worth a try."""
-    return instance.space.size <= _MAX_SIZE and instance.regrets.size <= _MAX_ENTRIES
+class BoxSearch(Prover):
+    """Best-first branch and bound over boxes of the deciding coordinates. Each step splits one."""
 
+    @classmethod
+    def accepts(cls, run: Run) -> bool:
+        return super().accepts(run) and run.space.deciding <= _MAX_SIZE and run.instance.regrets.size <= _MAX_ENTRIES
 
-class BoxSearch:
-    """Best-first branch and bound over boxes. Each ``step`` splits one."""
-
-    def __init__(self, incumbent: Incumbent, gap: float, random: np.random.Generator) -> None:
-        self.incumbent, self.gap, self.random = incumbent, gap, random
-        instance = self.instance = incumbent.instance
-        size, everything = instance.space.size, np.arange(instance.regrets.size)
-        self.vectors = np.column_stack([instance.scores(axis).T.ravel() for axis in np.eye(size)])
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.incumbent, instance = run.incumbent, run.instance
+        self.instance, self.shadow = instance, Shadow(run.space)
+        size, everything = run.space.deciding, np.arange(instance.regrets.size)
+        self.vectors = np.column_stack([instance.scores(axis).T.ravel() for axis in np.eye(size, run.space.size)])
         self.regrets = instance.regrets.T.ravel()
         samples, decisions = np.divmod(everything, len(instance.regrets))
         self.groups = samples * len(instance.parts) + instance.part_of[decisions]
-        error = instance.space.coordinates.error[samples] * instance.reach
-        self.noise = size * (error + ROUNDING * abs(self.vectors).sum(axis=1))
+        error = instance.space.error[samples] * instance.reach
+        self.noise = size * (error + ROUNDING * run.space.amplification * abs(self.vectors).sum(axis=1))
         self.pieces = 2 ** max(1, int(math.log2(_CHILDREN) / max(size - 1, 1)))
         steps = (2 * np.arange(self.pieces) + 1) / self.pieces - 1
         self.offsets = np.array(list(itertools.product(steps, repeat=size - 1)))
@@ -89,19 +88,16 @@ class BoxSearch:
 
     @property
     def restricted_bound(self) -> float:
-        """The bound, but for cells too thin to judge."""
         waiting = [box.bound for box in self.open[:1]]
         waiting += [] if self.finisher is None else [self.finisher.restricted_bound]
         return min(self.incumbent.regret, self.pruned, self.splitting, *waiting)
 
     @property
     def bound(self) -> float:
-        """No point has a lower regret."""
         return min(self.restricted_bound, math.inf if self.finisher is None else self.finisher.bound)
 
     @property
     def done(self) -> bool:
-        """Whether nothing more can be proved this way."""
         return len(self.open) > _MAX_BOXES or not (self.open or (self.finisher and not self.finisher.done))
 
     def _runs(self, entries: Array) -> tuple[Array, Array]:
@@ -126,22 +122,27 @@ class BoxSearch:
             beaten[some] |= rows @ middles.T > (abs(rows) @ half + noise[some] + noise[rivals])[:, None]
         return beaten
 
-    def step(self, clock: Clock) -> float:
-        """Returns the work done, in nominal seconds."""
+    def step(self) -> float:
         finisher = self.finisher
         if finisher and not finisher.done and (not self.open or finisher.restricted_bound <= self.open[0].bound):
-            return finisher.step(clock)
+            return finisher.step()
         self.splitting = self.open[0].bound
         box = heapq.heappop(self.open)
         work = 1e-5
-        if box.bound >= cutoff(self.incumbent, self.gap):
+        if box.bound >= self.run.cutoff:
             self.pruned, self.open = min(self.pruned, box.bound), []
         else:
             work = self._split(box)
         self.splitting = math.inf
         return work
 
+    def _offer(self, middle: Array) -> float:
+        point = self.shadow.point_above(middle)
+        return math.inf if point is None else self.incumbent.offer(point)
+
     def _split(self, box: _Box) -> float:
+        if not self.shadow.meets(box.middle[None], box.half)[0]:
+            return 1e-5
         entries = box.entries[np.unpackbits(box.live, count=len(box.entries)).view(bool)]
         starts, counts = self._runs(entries)
         regrets = self.regrets[entries]
@@ -149,36 +150,35 @@ class BoxSearch:
         undecided = np.maximum.reduceat(regrets, starts) > least
         entries, settled = entries[np.repeat(undecided, counts)], box.settled + float(least[~undecided].sum())
         stalls = box.stalls + 1 if len(entries) == len(box.entries) else 0
-        if not len(entries) and self.incumbent.offer(box.middle) * (1 - self.gap / 2) <= settled:
+        if not len(entries) and self._offer(box.middle) * (1 - self.run.gap / 2) <= settled:
             self.pruned = min(self.pruned, settled)
             return 1e-4
         if len(entries) and box.half.max() < _TIED_WIDTH:
             tied = settled + self._tied_regret(entries, box)
-            if tied >= cutoff(self.incumbent, self.gap):
+            if tied >= self.run.cutoff:
                 self.pruned = min(self.pruned, tied)
                 return 3e-4
             return self._hand_over(box)
         if stalls >= _STALLS:
             self.stalled[len(entries), settled] += 1
         endless = stalls >= _STALLS and (len(entries) <= _FEW_ENTRIES or self.stalled[len(entries), settled] > _ZOOMS)
+        if not (len(entries) or self.shadow.meets(box.middle[None], box.half)[0]):
+            return 1e-4
         if endless or not len(entries):
             return self._hand_over(box)
         half, middles = box.half / self.pieces, np.tile(box.middle, (len(self.offsets), 1))
         middles[:, box.half > 0] += self.offsets * box.half[box.half > 0]
-        walls = self.instance.space.walls
-        middles = middles[(middles @ walls.T + abs(walls) @ half >= -ROUNDING * len(half)).all(axis=1)]
-        if self.instance.space.anchored:
-            middles = middles[middles[:, -1] + half[-1] > 0]
+        middles = middles[self.shadow.meets(middles, half)]
         if not len(middles):
             return 1e-4
         beaten, starts = self._beaten(entries, middles, half), self._runs(entries)[0]
         bounds = settled + np.minimum.reduceat(np.where(beaten, np.inf, self.regrets[entries, None]), starts).sum(
             axis=0
         )
-        promising = bounds < cutoff(self.incumbent, self.gap)
+        promising = bounds < self.run.cutoff
         self.pruned = min(self.pruned, bounds[~promising].min(initial=math.inf))
-        if promising.any():
-            self._try_middles(entries, middles[promising], settled)
+        if (inside := promising & self.shadow.meets(middles, 0 * half)).any():
+            self._try_middles(entries, middles[inside], settled)
         for child in np.flatnonzero(promising).tolist():
             bound, live = max(box.bound, float(bounds[child])), np.packbits(~beaten[:, child])
             heapq.heappush(
@@ -204,7 +204,7 @@ class BoxSearch:
         wins = scores <= np.repeat(np.minimum.reduceat(scores, starts), counts, axis=0)
         regrets = settled + self.regrets[entries] @ wins
         if regrets.min() < self.incumbent.regret * (1 - 1e-12):
-            self.incumbent.offer(middles[regrets.argmin()])
+            self._offer(middles[regrets.argmin()])
 
     def _hand_over(self, box: _Box) -> float:
         """Give branch and cut the decisions that may win in ``box``, in every group."""
@@ -215,6 +215,6 @@ class BoxSearch:
         allowed.flat[entries] = True
         if (signature := np.packbits(allowed).tobytes()) not in self.handed:
             self.handed.add(signature)
-            self.finisher = self.finisher or BranchAndCut(self.incumbent, self.gap, self.random)
+            self.finisher = self.finisher or BranchAndCut(self.run, whole=False)
             self.finisher.push(allowed.T, box.bound)
         return 3e-4 + 4e-7 * len(self.regrets)

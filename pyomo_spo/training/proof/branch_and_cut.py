@@ -13,16 +13,17 @@ import numpy as np
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.cells import centre
-from pyomo_spo.training.incumbent import Incumbent
+from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.proof.certificate import Certifier
 from pyomo_spo.training.proof.literals import literals_of
 from pyomo_spo.training.proof.master import Master, Relaxation
 from pyomo_spo.training.proof.separation import Conflict, Separator, conflict_of
+from pyomo_spo.training.run import Prover, Run
 
 # A choice this near 0 or 1 is whole.
 _WHOLE = 1e-6
-# Regrets that differ by less than this share are equal but for rounding.
-SAME_REGRET = 1e-11
+# Beside another prover it gets one turn for this many, unless it is ahead and has proved this share of the regret.
+_PATIENCE, _LEAD = 8.0, 0.5
 # The most cuts that one round takes back from the pool.
 _RECALLED = 30
 # The weight, in a split's score, of the side that makes a group err. It mostly gains anyway.
@@ -40,11 +41,6 @@ class _Effort(NamedTuple):
 _ROOT, _BELOW_ROOT = _Effort(5, 40, 0.002), _Effort(2, 12, 0.01)
 
 
-def cutoff(incumbent: Incumbent, gap: float) -> float:
-    """A region whose bound reaches this needs no more work."""
-    return incumbent.regret * (1 - max(0.9 * gap, SAME_REGRET))
-
-
 @dataclass(order=True)
 class _Node:
     bound: float
@@ -57,14 +53,17 @@ class _Node:
     value: float = field(default=0.0, compare=False)
 
 
-class BranchAndCut:
-    """Proves a bound over the regions given to ``push``. Each ``step`` solves one LP and acts on it."""
+class BranchAndCut(Prover):
+    """Bounds all choices if ``whole``, and else those given to ``push``. Each step solves one LP and acts on it."""
 
-    def __init__(self, incumbent: Incumbent, gap: float, random: np.random.Generator) -> None:
-        self.incumbent, self.instance, self.gap = incumbent, incumbent.instance, gap
-        instance = self.instance
+    head_start = 0.1
+    """The nominal seconds for which it goes before the other provers."""
+
+    def __init__(self, run: Run, *, whole: bool = True) -> None:
+        super().__init__(run)
+        incumbent, instance = self.incumbent, self.instance = run.incumbent, run.instance
         self.certifier = Certifier(literals_of(instance))
-        self.separator = Separator(self.certifier, random)
+        self.separator = Separator(self.certifier, run.proof_random)
         losses = instance.regrets - instance.least(instance.regrets)[instance.part_of]
         self.master = Master(
             instance, instance.usable & (instance.floor + losses <= incumbent.regret), incumbent.regret
@@ -77,21 +76,26 @@ class BranchAndCut:
         self.pruned = self.undecided = math.inf
         self.gains, self.trials = np.zeros((2, 2, *losses.shape))
         self.nodes, self.work = 0, 0.0
+        if whole:
+            self.push(np.ones(losses.shape, dtype=bool), instance.floor)
+
+    @property
+    def due(self) -> float:
+        others = [prover.bound for prover in self.run.provers or () if prover is not self]
+        leads = self.bound > max([_LEAD * self.incumbent.regret, *others])
+        return (self.spent - self.head_start) * (1 if leads else _PATIENCE)
 
     @property
     def restricted_bound(self) -> float:
-        """The bound, but for cells so thin that they could be neither entered nor proved empty."""
         waiting = [node.bound for node in (self.current, *self.open[:1]) if node is not None]
         return min(self.incumbent.regret, self.pruned, *waiting)
 
     @property
     def bound(self) -> float:
-        """No point in the regions pushed has a lower regret."""
         return min(self.restricted_bound, self.undecided)
 
     @property
     def done(self) -> bool:
-        """Whether no region is left."""
         return self.current is None and not self.open
 
     def push(self, allowed: Array, bound: float, origin: tuple[int, int, int, float, float] | None = None) -> None:
@@ -99,10 +103,9 @@ class BranchAndCut:
         packed = np.packbits(self.instance.stand_ins(allowed))
         heapq.heappush(self.open, _Node(bound, next(self.numbers), packed, origin))
 
-    def step(self, clock: Clock) -> float:
-        """Returns the work done, in nominal seconds."""
+    def step(self) -> float:
         before = self._work()
-        self._advance(clock)
+        self._advance(self.run.clock)
         return self._work() - before
 
     def _work(self) -> float:
@@ -118,8 +121,8 @@ class BranchAndCut:
         allowed = np.unpackbits(node.allowed, count=instance.regrets.size).reshape(shape).astype(bool)
         allowed &= (master.column >= 0) | master.is_default | ~master.included
         self.work += 2e-4
-        if node.bound >= cutoff(self.incumbent, self.gap) or not np.logical_or.reduceat(allowed, instance.starts).all():
-            return self._close(node.bound if node.bound >= cutoff(self.incumbent, self.gap) else math.inf)
+        if node.bound >= self.run.cutoff or not np.logical_or.reduceat(allowed, instance.starts).all():
+            return self._close(node.bound if node.bound >= self.run.cutoff else math.inf)
         master.rescale(self.incumbent.regret)
         master.retire()
         master.restrict(allowed)
@@ -129,7 +132,7 @@ class BranchAndCut:
             return self._give_up(node, thin=False) if clock.left and node.rounds > 3 else None
         progress, node.value = relaxed.bound - node.value, relaxed.bound
         node.bound = max(node.bound, relaxed.bound)
-        if node.bound >= cutoff(self.incumbent, self.gap):
+        if node.bound >= self.run.cutoff:
             self._learn(node)
             return self._close(node.bound)
         allowed &= relaxed.bound + relaxed.penalty < self.incumbent.regret
@@ -183,9 +186,7 @@ class BranchAndCut:
         if cell is not None:
             self.work += cell.work
             cost = float(instance.regrets[chosen, self.samples].sum())
-            if self.incumbent.offer(cell.point) <= cost * (1 + SAME_REGRET) and node.bound >= cutoff(
-                self.incumbent, self.gap
-            ):
+            if self.incumbent.offer(cell.point) <= cost * (1 + SAME_REGRET) and node.bound >= self.run.cutoff:
                 return self._close(node.bound)
             conflict = conflict_of(self.certifier, cell.rows, cell.walls)
             if conflict is not None:

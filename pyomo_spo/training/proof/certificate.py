@@ -13,9 +13,8 @@ from fractions import Fraction
 import numpy as np
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.reading.rational import rational
 from pyomo_spo.problem.ties import ROUNDING
-from pyomo_spo.training.proof.literals import Literals, OwnLiterals, whole_numbers
+from pyomo_spo.training.proof.literals import Literals, PerSampleLiterals, whole_numbers
 
 # Elimination in whole numbers takes about the cube of the row count; past this a conflict is left unused.
 _EXACT_ROWS = 64
@@ -39,8 +38,8 @@ def _eliminate(matrix: Array) -> tuple[Array, list[int]]:
 
 def exact_multipliers(rows: Sequence[Sequence[Fraction | int]]) -> list[Fraction] | None:
     """Multipliers, none negative and not all zero, under which ``rows`` sum to zero; None if none are found."""
-    whole = [whole_numbers(column) for column in np.array(rows, dtype=object).T]
-    echelon, pivots = _eliminate(np.array(whole, dtype=object))
+    whole = [whole_numbers(column) for column in np.array(rows, dtype=object).T if column.any()]
+    echelon, pivots = _eliminate(np.array(whole, dtype=object).reshape(len(whole), len(rows)))
     for free in sorted(set(range(len(rows))) - set(pivots)):
         multipliers: Array = np.zeros(len(rows), dtype=object)
         # With the last pivot, a determinant, in the free place, every division below is exact.
@@ -55,7 +54,7 @@ def exact_multipliers(rows: Sequence[Sequence[Fraction | int]]) -> list[Fraction
 class Certifier:
     """Checks conflicts among the literals of one instance."""
 
-    def __init__(self, literals: Literals | OwnLiterals) -> None:
+    def __init__(self, literals: Literals | PerSampleLiterals) -> None:
         self.literals, self.instance = literals, literals.instance
         self._ranks: dict[frozenset[int], int] = {}
         self.work = 0.0
@@ -70,7 +69,8 @@ class Certifier:
         if count > _EXACT_ROWS:
             return None
         self.work += 5e-4 * count + 5e-7 * count**3
-        multipliers = exact_multipliers([*map(self._exact_row, rows.T.tolist()), *map(self._exact_wall, walls)])
+        directions = [self.literals.exact(*literal) for literal in rows.T.tolist()]
+        multipliers = exact_multipliers(self.instance.space.exact_rows(rows[0].tolist(), directions, walls))
         if multipliers is None:
             return None
         used = np.array(multipliers[: rows.shape[1]]) > 0
@@ -86,9 +86,11 @@ class Certifier:
             self._ranks[key] = len(_eliminate(directions)[1])
             self.work += 2e-7 * directions.size * len(pivots)
         own, other = (self.instance.images(rows[0], decisions)[1] for decisions in rows[1:])
-        multiplier = space.anchored and bool(len(walls) or (own != other).any())
-        faces = int((walls < len(space.faces)).sum())
-        return space.coordinates.rank_bound(len(set(rows[0].tolist())), self._ranks[key]) + multiplier + faces
+        # The strict wall is the multiplier itself, so with known terms it adds no rank beyond theirs.
+        strict = space.strict and len(space.walls) - 1 in walls
+        multiplier = strict or (space.anchored and bool((own != other).any()))
+        deciding = space.coordinates.rank_bound(len(set(rows[0].tolist())), self._ranks[key])
+        return deciding + multiplier + len(walls) - strict
 
     def _robust(self, rows: Array, walls: Array) -> bool:
         """Whether the exact rows must be dependent, and rounding cannot change the signs of that dependence."""
@@ -100,28 +102,15 @@ class Certifier:
             return False
         if count <= space.size and count <= self._rank_bound(rows, walls):
             return False
+        rounding = ROUNDING * space.amplification
         errors = sum(
-            abs(usage).sum(axis=1) * space.coordinates.error[rows[0]] + ROUNDING * abs(known)
+            abs(usage).sum(axis=1) * space.error[rows[0]] + rounding * abs(known)
             for usage, known in (instance.images(rows[0], decisions) for decisions in rows[1:])
         )
         matrix = np.vstack([vectors / lengths[:, None], space.walls[walls]])
-        error = 2 * np.linalg.norm(errors / lengths) + ROUNDING * count * space.size
+        error = 2 * np.linalg.norm(errors / lengths) + rounding * count * space.size
         left, singular, _ = np.linalg.svd(matrix)
         multipliers = left[:, -1] * np.sign(left[:, -1].sum())
         separation = singular[count - 2] - error
         residual = np.linalg.norm(multipliers @ matrix) + error
         return bool(separation > 0 and multipliers.min() * separation > 2 * residual)
-
-    def _exact_row(self, literal: list[int]) -> list[Fraction]:
-        sample, chosen, rival = literal
-        direction, space = self.literals.exact(sample, chosen, rival), self.instance.space
-        return [*space.coordinates.exact_row(sample, direction[:-1]), direction[-1]]
-
-    def _exact_wall(self, wall: int) -> list[Fraction]:
-        space = self.instance.space
-        row = [Fraction(0)] * space.coordinates.size + [Fraction(1)]
-        if space.limits is not None and wall < len(space.faces):
-            side, weight = space.faces[wall]
-            sign = 1 - 2 * side
-            row[space.axes[0][weight]], row[-1] = Fraction(sign), -sign * rational(space.limits[side][weight])
-        return row

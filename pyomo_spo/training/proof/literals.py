@@ -1,4 +1,4 @@
-"""What choosing a decision says about the point.
+"""The linear inequalities on the point that choosing a decision implies.
 
 Choosing k says that k scores below each rival j. Many pairs differ by the same direction, up to a positive
 factor, and so say the same. A *literal* is that statement for one sample, written as (sample, chosen, rival).
@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.training.decisions.per_sample import OwnLists
+from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 
 # Up to this many decisions in a part, all pairs are compared at once, and implied rivals are left out.
 _SMALL_PART = 40
@@ -27,15 +27,15 @@ def whole_numbers(values: Array) -> Array:
     return np.array([int(value * factor) for value in values.flat], dtype=object).reshape(values.shape)
 
 
-def literals_of(instance: Instance) -> Literals | OwnLiterals:
+def literals_of(instance: Instance) -> Literals | PerSampleLiterals:
     """The kind of literals that suits ``instance``."""
-    return OwnLiterals(instance) if isinstance(instance, OwnLists) else Literals(instance)
+    return PerSampleLiterals(instance) if isinstance(instance, PerSampleInstance) else Literals(instance)
 
 
-class OwnLiterals:
+class PerSampleLiterals:
     """Where each sample has decisions of its own, every pair counts as a direction of its own."""
 
-    def __init__(self, instance: OwnLists) -> None:
+    def __init__(self, instance: PerSampleInstance) -> None:
         self.instance = instance
 
     def exact(self, sample: int, chosen: int, rival: int) -> Array:

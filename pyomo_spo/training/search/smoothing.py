@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import minimize
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
-from pyomo_spo.weights.space import Space
+from pyomo_spo.weights.space import Space, push
 
 Kernel = Callable[[Array, Array], tuple[float, Array]]
 """From reduced costs (N, r + 1), the multiplier last, and temperatures (N,): the expected regret, and its slopes."""
@@ -18,8 +18,8 @@ Kernel = Callable[[Array, Array], tuple[float, Array]]
 # A sample's temperature follows the spread of its own scores, so that none is drowned by the others, and by this
 # share the point's length, so that a choice between only two decisions has a slope too.
 _COMMON_SHARE = 0.25
-# Keeps the multiplier positive.
-_LEAST_MULTIPLIER = 1e-7
+# Passing a wall by one temperature costs this many times the smoothed regret.
+_WALL_STIFFNESS = 1.0
 # Noisy descent: the momentum, and the noise of a step beside its length.
 _MOMENTUM, _NOISE = 0.5, 1.5
 # Lower logits weigh nothing, and their exponentials would be slow subnormal numbers.
@@ -50,6 +50,8 @@ class Smoothed:
     """Makes a step of the position move the scores alike in every direction."""
     lengths: Array
     """(N,) the squared spread of each sample's scores at a typical position of unit length."""
+    walls: Array
+    """The space's, as unit rows on a position."""
     work: float
     """Nominal seconds for one evaluation."""
 
@@ -60,17 +62,23 @@ class Smoothed:
         values, axes = np.linalg.eigh(covariance)
         draws = 8 * size + 200 if size <= _LARGEST_METRIC else 0
         directions = random.normal(size=(draws, len(values))) * np.sqrt(np.maximum(values, 0.0)) @ axes.T
-        rows = coordinates.rows(random.integers(len(coordinates.samples), size=draws), directions[:, :-1])
+        count = len(coordinates.layout.features)
+        rows = space.rows(random.integers(count, size=draws), directions[:, :-1], np.zeros(draws))
+        # The multiplier and the idle coordinates keep their scale.
+        rows = rows[:, : min(space.deciding, coordinates.size)]
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.finfo(float).tiny
         metric = np.eye(size)
-        if space.limits is None and rows.any():
+        if rows.any():
             spread, axes = np.linalg.eigh(rows.T @ rows)
             metric[: len(axes), : len(axes)] = axes / np.sqrt(spread / spread.mean() + 0.03) @ axes.T
-        lengths = np.zeros(len(coordinates.samples))
+        lengths = np.zeros(count)
         for position in random.normal(size=(16, size)):
             costs = space.costs(metric @ position / np.linalg.norm(position))
             lengths += (costs @ covariance * costs).sum(axis=1) / 16
-        return cls(space, kernel, covariance, metric, np.where(lengths > 0, lengths, 1.0), work + 1e-9 * size**2)
+        walls = space.walls @ metric if draws else space.walls
+        walls = walls / np.linalg.norm(walls, axis=1, keepdims=True)
+        work += 1e-9 * (size**2 + walls.size)
+        return cls(space, kernel, covariance, metric, np.where(lengths > 0, lengths, 1.0), walls, work)
 
     def evaluate(self, position: Array, temperature: float) -> tuple[float, Array]:
         """The smoothed regret and its gradient. Neither depends on the position's length, but for scale."""
@@ -98,25 +106,19 @@ class Smoothed:
     ) -> tuple[Array, float]:
         """Up to ``steps`` of L-BFGS at one temperature: the point reached, and the work.
 
-        Moving a unit of length away from ``point`` costs ``pull`` times the smoothed regret there.
+        Moving a unit of length away from ``point`` costs ``pull`` times the smoothed regret there. Passing a wall
+        is penalised in the same way, and the point is moved back into the cone at the end.
         """
-        space, position = self.space, self._position(point)
-        lower, upper = space.box
-        if space.anchored and space.limits is not None:
-            multiplier = max(position[-1], _LEAST_MULTIPLIER)
-            lower, upper = np.r_[lower, 1.0] * multiplier, np.r_[upper, 1.0] * multiplier
-        elif space.anchored:
-            lower, upper = np.r_[lower, _LEAST_MULTIPLIER], np.r_[upper, np.inf]
-        if (lower == upper).all():
-            return point, self.work
-
-        stiffness = pull and pull * self.evaluate(position, temperature)[0]
+        position, walls = self._position(point), self.walls
+        typical = self.evaluate(position, temperature)[0] if pull or len(walls) else 0.0
 
         # L-BFGS takes a first step of unit length, so lengths are counted in temperatures.
         def objective(scaled: Array) -> tuple[float, Array]:
             value, gradient = self.evaluate(scaled * temperature, temperature)
-            away = scaled * temperature - position
-            return value + stiffness * float(away @ away), (gradient + 2 * stiffness * away) * temperature
+            away, beyond = scaled * temperature - position, np.minimum(walls @ scaled, 0.0)
+            penalty = pull * away @ away + _WALL_STIFFNESS * beyond @ beyond
+            slope = pull * temperature * away + _WALL_STIFFNESS * beyond @ walls
+            return value + typical * float(penalty), gradient * temperature + 2 * typical * slope
 
         def watch(_: Array) -> None:
             if not clock.left:
@@ -124,14 +126,14 @@ class Smoothed:
 
         found = minimize(
             objective,
-            np.clip(position, lower, upper) / temperature,
+            position / temperature,
             jac=True,
             method="L-BFGS-B",
-            bounds=Bounds(lower / temperature, upper / temperature),
             callback=watch,
             options={"maxiter": steps, "maxls": 6, "maxcor": 20, "ftol": 1e-6, "gtol": 1e-12},
         )
-        return self.metric @ found.x * temperature, 5e-4 + found.nfev * (self.work + 1e-4)
+        reached = self.space.admit(self.metric @ found.x)
+        return point if reached is None else reached, 5e-4 + found.nfev * (self.work + 1e-4)
 
     def drift(self, point: Array, temperatures: Array, random: np.random.Generator) -> Iterator[Array]:
         """Noisy descent, which crosses low ridges: one step for each of ``temperatures``, yielding the point."""
@@ -142,7 +144,6 @@ class Smoothed:
             power += max(0.01, 1 / step) * (gradient @ gradient - power)
             noise = random.normal(size=len(point)) * (_NOISE / np.sqrt(len(point)))
             position = position + 0.5 * temperature * (noise - momentum / (np.sqrt(power) or 1.0))
-            if self.space.anchored:
-                position[-1] = max(abs(position[-1]), _LEAST_MULTIPLIER)
-            position = self.space.confine(position)
+            position = push(self.walls, push(self.walls, position))
+            position /= np.linalg.norm(position) or 1.0
             yield self.metric @ position

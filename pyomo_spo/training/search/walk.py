@@ -12,6 +12,7 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.solvers.linear import LinearModel
 from pyomo_spo.training.decisions.instance import Instance
+from pyomo_spo.training.run import Run, Trainer
 
 # How much dearer it is to give way for a forced group than its regret alone would make it. Little force lets the
 # LP refuse a hopeless move cheaply.
@@ -26,6 +27,8 @@ _TEMPERATURE = 2.0
 _ROUNDS = 2
 # The LP starts from each group's nearest rivals, and takes at most this many rows per coordinate at a time.
 _RIVALS, _ROWS_PER_COORDINATE = 2, 10
+# The walk starts afresh after this many steps without a gain, for each coordinate.
+_PATIENCE = 12
 
 
 class Walk:
@@ -76,7 +79,7 @@ class Walk:
 
     def _rebuild(self) -> LinearModel:
         space = self.instance.space
-        cost = np.r_[np.zeros(len(space.faces)), [-1.0] * space.anchored]
+        cost = np.r_[np.zeros(len(space.walls) - space.strict), [-1.0] * space.strict]
         lp = LinearModel(space.walls.T, (0.0, 0.0), (0.0, np.inf), cost, presolve="off", simplex_scale_strategy=0)
         self.rows, self.present = self.rows[:, :0], set()
         self._add(lp, self._near(self.point, self.chosen, _RIVALS, np.inf))
@@ -127,3 +130,33 @@ class Walk:
                 self.point, self.regret = admitted, regret
                 self.chosen = instance.winners(instance.scores(admitted))
         return (attempt + 1) * (3e-4 + 3e-8 * regrets.size) + pivots * instance.space.size * (1e-6 + 3e-9 * len(price))
+
+
+class Walking(Trainer):
+    """Walks from the incumbent, and from the run's restart point when it is stuck."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.walk = Walk(run.instance, run.incumbent.point, run.search_random)
+        # With many samples to a coordinate, single samples matter little and the smoothed regret is the better guide.
+        self.share = float(np.clip(6 * run.space.size / run.instance.count, 0.25, 0.9))
+        self.stalled, self.known_regret, self.least = 0, np.inf, np.inf
+
+    @property
+    def due(self) -> float:
+        return self.spent * (1 - self.share) / self.share
+
+    def step(self) -> float:
+        run, walk, incumbent = self.run, self.walk, self.run.incumbent
+        stuck = self.stalled > _PATIENCE * run.space.size
+        if stuck or incumbent.regret < self.known_regret:
+            elsewhere = stuck and run.search_random.random() < 0.7
+            walk.restart(run.restart if elsewhere and run.restart is not None else incumbent.point)
+            self.stalled, self.least = 0, walk.regret
+        work = walk.step(run.clock)
+        self.stalled = 0 if walk.regret < self.least else self.stalled + 1
+        self.least = min(self.least, walk.regret)
+        if walk.regret < incumbent.regret:
+            incumbent.offer(walk.point)
+        self.known_regret = incumbent.regret
+        return work

@@ -15,14 +15,14 @@ from pyomo_spo.training.baselines.scaling import Scaling, spread
 _CHUNK_SECONDS = 0.05
 
 
-def best_in_time(bound: Decider, costs: Array, rows: Array, clock: Clock) -> Array:
+def best_in_time(decider: Decider, costs: Array, rows: Array, clock: Clock) -> Array:
     """(M, variables) best decisions of the samples ``rows`` under ``costs`` (M, d). Raises OutOfTime."""
     chunks, done = [], 0
-    size = 1 if bound.name == "oracle" else 256
+    size = 1 if decider.name == "oracle" else 256
     while done < len(rows):
         clock.check()
         watch = Clock()
-        chunks.append(bound.best(costs[done : done + size], rows[done : done + size]))
+        chunks.append(decider.best(costs[done : done + size], rows[done : done + size]))
         done += size
         size *= 2 if watch.elapsed < _CHUNK_SECONDS else 1
     return np.vstack(chunks)
@@ -42,10 +42,10 @@ class Best:
 
 
 @dataclass(frozen=True)
-class Task:
+class Surrogate:
     """Minimise a mean loss, over ``unit``, plus a ridge penalty."""
 
-    bound: Decider
+    decider: Decider
     scaling: Scaling
     optima: Array
     """(N, variables) best decisions under the observed costs."""
@@ -59,20 +59,20 @@ class Task:
     """How long it took to solve every sample once."""
 
     @classmethod
-    def of(cls, bound: Decider, scaling: Scaling, ridge: float, clock: Clock) -> Task:
+    def of(cls, decider: Decider, scaling: Scaling, ridge: float, clock: Clock) -> Surrogate:
         """Solve every sample under its observed costs. Raises OutOfTime."""
-        samples, rows = scaling.samples, np.arange(len(bound))
+        samples, layout, rows = scaling.samples, scaling.layout, np.arange(len(decider))
         # The first solve also prepares the route, which later passes do not repeat.
-        best_in_time(bound, samples.observed[:1], rows[:1], clock)
+        best_in_time(decider, samples.observed[:1], rows[:1], clock)
         watch = Clock()
-        optima = best_in_time(bound, samples.observed, rows, clock)
-        seconds, images = watch.elapsed, bound.images(optima)
+        optima = best_in_time(decider, samples.observed, rows, clock)
+        seconds, images = watch.elapsed, decider.images(optima)
         moves = images[:, :-1] * scaling.unit
         unit = float(spread(moves, samples.shares @ moves, samples.shares, pooled=True))
         # As in least squares, a cost pays for its own coefficients, and the costs are averaged.
-        penalty = ridge / (1 if samples.shared else len(scaling.unit))
-        penalties = np.r_[np.full(samples.coef_size, penalty), np.zeros(samples.intercepts)]
-        return cls(bound, scaling, optima, images, unit, penalties, seconds)
+        penalty = ridge / (1 if layout.shared else len(scaling.unit))
+        penalties = np.r_[np.full(layout.coef_size, penalty), np.zeros(layout.intercepts)]
+        return cls(decider, scaling, optima, images, unit, penalties, seconds)
 
     def score(self, point: Array, losses: Array) -> float:
         """The objective at ``point``, where the samples have these ``losses`` (N,)."""

@@ -1,4 +1,4 @@
-"""What a training block is built from: the cases, the samples, and their common scale."""
+"""What every formulation is written from: each sample's cases and their regrets, on one common scale."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array, Table
-from pyomo_spo.problem import Argmin, Problem
-from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem import Argmin
 from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
 from pyomo_spo.problem.ties import TIE
-from pyomo_spo.weights.coordinates import Coordinates, Span, coordinates_for
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.coordinates import Coordinates, Span
 from pyomo_spo.weights.least_squares import least_squares
 
 MARGIN = 1e-4
@@ -33,13 +32,12 @@ def _members(argmins: list[Argmin]) -> dict[Argmin, list[int]]:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Cases:
     """Rows here act on ``(point / radius, unit)``, where ``unit`` multiplies the known cost terms."""
 
-    problem: Problem
-    samples: Samples
-    given: Table | None
-    """The values of the given Params. A Decider does not pickle, so it is made again from these."""
+    task: Task
+    variables: list[str]
+    """The names of the lower level's variables."""
     argmins: list[Argmin]
     """Per sample. Samples with equal given values share one."""
     coordinates: Coordinates
@@ -53,13 +51,13 @@ class Setting:
     margin: float
 
     @classmethod
-    def of(cls, problem: Problem, samples: Samples, margin: float = MARGIN, bound: Decider | None = None) -> Setting:
-        """Derive the argmins if need be, and scale the data. ``bound`` is needed where the problem has given Params."""
-        bound = problem._bind(None, samples) if bound is None else bound
-        argmins = [bound.argmin(sample) for sample in range(len(samples))]
+    def of(cls, task: Task, margin: float = MARGIN) -> Cases:
+        """Derive the argmins if need be, and scale the data."""
+        samples = task.samples
+        argmins = [task.decider.argmin(sample) for sample in range(len(samples))]
         members = _members(argmins)
         parts = [part for argmin in members for part in argmin._table.parts]
-        span = Span.of(DecisionTable(parts, len(problem.variables)), len(samples.costs))
+        span = Span.of(DecisionTable(parts, len(argmins[0].variables)), len(task.layout.costs))
         usage = {argmin: [span.project_part(part) for part in argmin._table.parts] for argmin in members}
         regrets: list[list[Array]] = [[] for _ in argmins]
         counts = np.ones(len(samples)) if samples.importance is None else samples.shares * len(samples)
@@ -67,15 +65,14 @@ class Setting:
             for part in argmin._table.parts:
                 for sample, row in zip(rows, part.regrets(samples.observed[rows]), strict=True):
                     regrets[sample].append(row * counts[sample])
-        coordinates = coordinates_for(samples, span)
+        coordinates = task.layout.coordinates(span)
         known = max((float(abs(part.known).max()) for part in parts), default=0.0)
         reduced = abs(samples.observed @ span.basis.T).max(axis=1, initial=0.0)
-        fitted = abs(coordinates.reduce(least_squares(samples))).max(initial=0.0)
+        fitted = abs(coordinates.reduce(least_squares(task.layout, samples.observed, samples.shares))).max(initial=0.0)
         size = float(max(fitted, np.median(reduced)) or reduced.max() or known or 1.0)
         return cls(
-            problem,
-            samples,
-            bound.given,
+            task,
+            argmins[0].variables,
             argmins,
             coordinates,
             [usage[argmin] for argmin in argmins],
@@ -85,7 +82,7 @@ class Setting:
             margin,
         )
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Setting:
+    def __deepcopy__(self, memo: dict[int, Any]) -> Cases:
         # Nothing here changes, so the clones of a model share it.
         return self
 
@@ -103,9 +100,15 @@ class Setting:
         spread = sum(abs(self.rows(sample, z - z[0], p.known - p.known[0])).sum(axis=1).max() for z, p in parts)
         return max(10 * TIE * float(spread) / self.margin, float(np.finfo(float).tiny))
 
+    def worst(self, weights: Array) -> list[list[float]]:
+        """Per sample and part, the regret of the worst decision that ``weights`` make optimal, as in ``regrets``."""
+        predicted, worst = self.task.layout.predict(weights), [list[float]() for _ in self.argmins]
+        for argmin, rows in _members(self.argmins).items():
+            for number, tied in enumerate(argmin._table.tied(predicted[rows])):
+                for sample, flags in zip(rows, tied, strict=True):
+                    worst[sample].append(float(self.regrets[sample][number][flags].max()))
+        return worst
+
     def regret(self, weights: Array) -> float:
         """The mean regret of ``weights``, recomputed from their predictions."""
-        predicted, regrets = self.samples.predict(weights), np.empty(len(self.samples))
-        for argmin, rows in _members(self.argmins).items():
-            regrets[rows] = argmin._table.regret(predicted[rows], self.samples.observed[rows])
-        return self.samples.mean(regrets)
+        return float(np.mean([sum(parts) for parts in self.worst(weights)]))

@@ -1,4 +1,4 @@
-"""What the tuned path can give a training block that stays valid under any constraints of the user's."""
+"""Conflict cuts for a training block, which stay valid under any further constraints of the user's."""
 
 from __future__ import annotations
 
@@ -9,36 +9,26 @@ import pyomo.environ as pyo
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.weights import user_bounds
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.proof.certificate import Certifier
 from pyomo_spo.training.proof.literals import Literals
 from pyomo_spo.training.proof.master import Master
 from pyomo_spo.training.proof.separation import Separator
-from pyomo_spo.weights.space import Limits
+from pyomo_spo.training.task import Task
 
 _ROUNDS, _CUTS_PER_ROUND = 25, 20
 
 
-def limits_of(block: Any) -> Limits | None:
-    """The user's bounds and fixed values on ``theta``."""
-    lower, upper = (side[: block._setting.samples.coef_size] for side in user_bounds(block))
-    return (lower, upper) if np.isfinite([lower, upper]).any() and (lower <= upper).all() else None
-
-
-def add_cuts(block: Any, near: Array, clock: Clock) -> None:
-    """Add conflict cuts to ``block`` as ordinary rows. ``near`` are good weights, which steer the choice."""
-    setting = block._setting
-    if setting.given is not None:
-        # The cuts are separated over one table that all samples share.
+def add_cuts(block: Any, task: Task, near: Array, clock: Clock) -> None:
+    """Add conflict cuts to ``block``, which holds ``task``, as ordinary rows. Good weights ``near`` steer them."""
+    # The cuts are separated over one table that all samples share.
+    if task.decider.given is not None or not block.lower_level._options:
         return
-    table = setting.problem._table
+    table = block._cases.argmins[0]._table
     numbers = [number for number, part in enumerate(table.parts) if len(part) > 1]
-    if not block._options:
-        return
-    instance = Instance.of(table, setting.samples, limits_of(block), free=False)
+    instance = Instance.of(table, task, generic=False)
     everything, worst = np.ones(instance.regrets.shape, dtype=bool), -float(instance.least(-instance.regrets).sum())
-    if not worst:
+    if not (worst and instance.space.size):
         return
     point = instance.space.point(near)
     regret = instance.regret(point) or worst
@@ -55,11 +45,13 @@ def add_cuts(block: Any, near: Array, clock: Clock) -> None:
         if not conflicts:
             break
         master.add(conflicts)
-    block.conflicts = pyo.ConstraintList()
+    block.lower_level.conflicts = pyo.ConstraintList()
     for terms, side in master.active_cuts():
         body = 0
         for (decision, sample), coefficient in terms.items():
             part = instance.part_of[decision]
-            body += coefficient * block._charged.get((sample, numbers[part], decision - instance.starts[part]), 0)
+            body += coefficient * block.lower_level._charged.get(
+                (sample, numbers[part], decision - instance.starts[part]), 0
+            )
         if not pyo.is_constant(body):
-            block.conflicts.add(body >= side)
+            block.lower_level.conflicts.add(body >= side)

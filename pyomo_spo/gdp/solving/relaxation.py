@@ -11,7 +11,9 @@ from pyomo.gdp import Disjunction, GDP_Error
 
 from pyomo_spo import options
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.formulations.disjunctions import Option
+from pyomo_spo.gdp.formulations.disjunctions import Option, options_of
+from pyomo_spo.gdp.solving.own_disjunctions import disjunctions_on_weights, weights_to_hold
+from pyomo_spo.gdp.weights import refit_box
 from pyomo_spo.solvers import Indicator, Solver
 from pyomo_spo.solvers.linear import LinearModel
 
@@ -32,14 +34,14 @@ def check_relaxation(relaxation: object, solver: Solver) -> str:
 
 def _as_indicators(block: Any) -> list[Indicator]:
     indicators = []
-    block.exactly_one = pyo.ConstraintList()
-    for sides in block._options:
-        block.exactly_one.add(sum(side.disjunct.binary_indicator_var for side in sides) == 1)
+    block.lower_level.exactly_one = pyo.ConstraintList()
+    for sides in options_of(block):
+        block.lower_level.exactly_one.add(sum(side.disjunct.binary_indicator_var for side in sides) == 1)
         for disjunct in (side.disjunct for side in sides if side.disjunct.active):
             indicators += [Indicator(disjunct.binary_indicator_var, row) for row in disjunct.holds.values()]
             # The public deactivate() would also fix the indicator to False.
             disjunct._deactivate_without_fixing_indicator()
-    block.choice.deactivate()
+    block.lower_level.choice.deactivate()
     return indicators
 
 
@@ -65,10 +67,15 @@ def _relax_plainly(model: Any, relaxation: str, targets: list[Any] | None = None
         raise InputError(f"One of the model's own disjunctions cannot be relaxed. {error}") from error
 
 
-def relax_own(model: Any, disjunctions: list[Any], relaxation: str) -> list[Any]:
-    """Relax the user's ``disjunctions``; return the rows that stand for them."""
+def relax_own(model: Any, blocks: list[Any], relaxation: str) -> list[Any]:
+    """Relax the user's disjunctions on the weights, in a box that holds them; return the rows that stand for them."""
+    disjunctions = disjunctions_on_weights(model, blocks)
     if not disjunctions:
         return []
+    for block in blocks:
+        if (needed := weights_to_hold(block, disjunctions)) is not None:
+            block._box.holding = needed
+            refit_box(block)
     before = ComponentSet(model.component_data_objects(pyo.Constraint, active=True))
     _relax_plainly(model, relaxation, disjunctions)
     return [row for row in model.component_data_objects(pyo.Constraint, active=True) if row not in before]
@@ -76,12 +83,12 @@ def relax_own(model: Any, disjunctions: list[Any], relaxation: str) -> list[Any]
 
 def relax(model: Any, blocks: list[Any], relaxation: str, solver: Solver) -> list[Indicator]:
     """Relax whatever disjunctions are left in ``model``; return the rows that the solver must switch itself."""
-    blocks = [block for block in blocks if any(choice.active for choice in block.choice.values())]
+    blocks = [block for block in blocks if any(choice.active for choice in block.lower_level.choice.values())]
     indicators = [row for block in blocks for row in _as_indicators(block)] if relaxation == "indicator" else []
     if relaxation == "mbigm":
         for block in blocks:
-            margin = block._setting.margin
-            big_m = {key: m for sides in block._options for key, m in _pairwise_big_m(sides, margin).items()}
+            margin = block._cases.margin
+            big_m = {key: m for sides in options_of(block) for key, m in _pairwise_big_m(sides, margin).items()}
             pyo.TransformationFactory("gdp.mbigm").apply_to(
                 model,
                 targets=[block],

@@ -21,15 +21,19 @@ def _rows(disjunction: Any) -> Iterator[Any]:
         yield from disjunct.component_data_objects(pyo.Constraint, active=True, descend_into=(pyo.Block, Disjunct))
 
 
+def variables_of(disjunction: Any) -> Iterator[Any]:
+    """The variables in the rows of ``disjunction``, nested ones included."""
+    return (variable for row in _rows(disjunction) for variable in identify_variables(row.expr))
+
+
 def disjunctions_on_weights(model: Any, blocks: list[Any]) -> list[Any]:
     """The outermost active disjunctions of the user's that constrain a weight of ``blocks``."""
     weights = ComponentSet(weight for block in blocks for weight in weight_vars(block))
-    choices = ComponentSet(block.choice for block in blocks)
     return [
         disjunction
         for disjunction in model.component_data_objects(Disjunction, active=True)
-        if disjunction.parent_component() not in choices
-        and any(variable in weights for row in _rows(disjunction) for variable in identify_variables(row.expr))
+        if not any(disjunction.parent_block() is block.lower_level for block in blocks)
+        and any(variable in weights for variable in variables_of(disjunction))
     ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,11 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.block import training_blocks
-from pyomo_spo.gdp.own_disjunctions import disjunctions_on_weights, weights_to_hold
-from pyomo_spo.gdp.placement import BARELY, indicator_values
-from pyomo_spo.gdp.relaxation import relax, relax_own
+from pyomo_spo.gdp.formulations.disjunctions import BARELY, options_of, select, side_at
+from pyomo_spo.gdp.solving.relaxation import relax, relax_own
 from pyomo_spo.gdp.weights import refit_box, solved_weights, weight_vars
 from pyomo_spo.solvers import Outcome, Solver
+from pyomo_spo.training.result import closes
 
 # No normalised row falls this low on the box, so with this margin no disjunct restricts the point.
 _SLACK_MARGIN = -2.0
@@ -28,6 +29,8 @@ _SLACK_MARGIN = -2.0
 _SAME = 1e-9
 # What a solver's tolerances can gain in the objective, as a share of it; a clean solution may give that back.
 _LEAKED = 1e-5
+# Shares of the time that is left: for the bound without the box, and for the search.
+_UNRESTRICTED_SHARE, _SEARCH_SHARE = 0.1, 0.95
 
 
 @contextmanager
@@ -56,10 +59,10 @@ def _set(params: Sequence[Any], values: Sequence[float]) -> Iterator[None]:
 
 def _position(block: Any, weights: Array) -> Array:
     """``(scaled, unit)`` for ``weights``, as far out in the box as their decisions allow."""
-    setting, radius = block._setting, pyo.value(block.radius)
-    point = setting.coordinates.reduce(weights)
-    if setting.has_known_terms:
-        return np.r_[point, setting.radius] / radius
+    cases, radius = block._cases, pyo.value(block.radius)
+    point = cases.coordinates.reduce(weights)
+    if cases.has_known_terms:
+        return np.r_[point, cases.radius] / radius
     return np.r_[point / (abs(point).max(initial=0.0) or 1.0), 0.0]
 
 
@@ -69,13 +72,9 @@ class SingleLevel:
     def __init__(self, model: Any, solver: Solver, relaxation: str, gap: float, clock: Clock) -> None:
         self.model, self.solver, self.gap, self.clock = model, solver, gap, clock
         self.blocks = training_blocks(model)
-        disjunctions = disjunctions_on_weights(model, self.blocks)
-        for block in self.blocks:
-            block._holding = weights_to_hold(block, disjunctions)
-            refit_box(block)
         self.objective = next(model.component_data_objects(pyo.Objective, active=True))
         self.sense = int(self.objective.sense)
-        self.boxed_rows = relax_own(model, disjunctions, relaxation)
+        self.boxed_rows = relax_own(model, self.blocks, relaxation)
         self.indicators = relax(model, self.blocks, relaxation, solver)
         for block in self.blocks:
             refit_box(block)
@@ -83,6 +82,8 @@ class SingleLevel:
         self.best: list[float | None] | None = None
         self.value = math.inf
         self.start: list[float | None] | None = None
+        self.ran = False
+        """Whether the solver has been called."""
 
     def values(self) -> list[float | None]:
         """The values now in the model."""
@@ -95,6 +96,7 @@ class SingleLevel:
                 variable.set_value(value, skip_validation=True)
 
     def _run(self, share: float, *, warm_start: bool = False) -> Outcome:
+        self.ran = self.ran or self.clock.left > 0
         return self.solver.solve(
             self.model,
             time_limit=share * self.clock.left,
@@ -124,7 +126,9 @@ class SingleLevel:
         """
         pairs: list[tuple[Any, float]] = []
         for block, position in zip(self.blocks, positions, strict=True):
-            pairs += indicator_values(block, position, max(share * block._setting.margin, BARELY))
+            margin = max(share * block._cases.margin, BARELY)
+            for sides in options_of(block):
+                pairs += select(sides, side_at(sides, position, margin, BARELY))
             if pinned:
                 if abs(position).max() > 1:
                     return False
@@ -165,7 +169,7 @@ class SingleLevel:
             return outcome
         sound = self._keep(outcome)
         positions = [np.array([*(s.value for s in b.scaled.values()), b.unit.value or 0.0]) for b in self.blocks]
-        slack = any(b._claimed_regret() > b._setting.regret(solved_weights(b)) * (1 + _SAME) for b in self.blocks)
+        slack = any(b._claimed_regret() > b._cases.regret(solved_weights(b)) * (1 + _SAME) for b in self.blocks)
         if outcome.stop != "interrupted" and ((slack and tighten) or not sound):
             self._complete(positions, 0.0, pinned=True)
         if sound or self.value <= self.sense * outcome.objective:
@@ -174,7 +178,7 @@ class SingleLevel:
 
     def clean(self) -> None:
         """Solve again with the integers fixed, so that a weight which the user's binary switches off is exactly 0."""
-        sides = (side for block in self.blocks for sides in block._options for side in sides)
+        sides = (side for block in self.blocks for sides in options_of(block) for side in sides)
         ours = ComponentSet(side.disjunct.binary_indicator_var for side in sides)
         # Fixing a weight would resize the box.
         weights = ComponentSet(weight for block in self.blocks for weight in weight_vars(block))
@@ -187,37 +191,54 @@ class SingleLevel:
 
     def break_ties(self) -> None:
         """Move the best solution off its ties where that costs nothing, so that ``decision`` is what is decided."""
-        trees = [block for block in self.blocks if block._formulation == "tree"]
+        trees = [block for block in self.blocks if block._build.formulation == "tree"]
         if self.best is None or not trees:
             return
         self.load(self.best)
-        binaries = [side.disjunct.binary_indicator_var for b in trees for sides in b._options for side in sides]
-        margins = [block._setting.margin / 10 for block in trees]
+        binaries = [side.disjunct.binary_indicator_var for b in trees for sides in options_of(b) for side in sides]
+        margins = [block._cases.margin / 10 for block in trees]
         with _fixed((y, y.value) for y in binaries), _set([block.tie_margin for block in trees], margins):
             self._keep(self._run(0.5))
 
-    def solve_unrestricted(self, share: float, regrets: Sequence[float]) -> Outcome:
-        """Solve without the box and the rows that rest on it, which bounds the objective for every predictor.
-
-        ``regrets`` are proven lower bounds on the blocks' regret.
-        """
+    def solve_unrestricted(self, share: float) -> Outcome:
+        """Solve without the box and the rows that rest on it, which bounds the objective for every predictor."""
         margins = [param for block in self.blocks for param in (block.margin, block.tie_margin)]
         with ExitStack() as stack:
             stack.enter_context(_set(margins, [_SLACK_MARGIN] * len(margins)))
             stack.enter_context(_set([block.reach for block in self.blocks], [math.inf] * len(self.blocks)))
-            for block, least in zip(self.blocks, regrets, strict=True):
-                if block._options and least:
-                    block.proven = pyo.Constraint(expr=block.regret / block._regret_unit >= least / block._regret_unit)
-                    stack.callback(block.del_component, "proven")
             for rows in (*(block.link for block in self.blocks), *self.boxed_rows):
                 rows.deactivate()
                 stack.callback(rows.activate)
             return self._run(share)
 
+    def optimise(self, starts: Iterable[Sequence[Array]], bound: float) -> tuple[Outcome, float]:
+        """Solve from the first of ``starts`` that is allowed. Also improves ``bound``, for every predictor."""
+        try:
+            any(map(self.offer, starts))
+            free = self.solve_unrestricted(_UNRESTRICTED_SHARE)
+            if free.stop == "interrupted" or (free.stop == "infeasible" and self.best is None):
+                return free, bound if free.stop == "interrupted" else math.inf
+            if free.stop != "infeasible":
+                bound = max(bound, self.sense * free.bound)
+            values, outcome = self.values(), replace(free, stop="optimal", bound=self.sense * bound)
+            if self.best is None or not closes(self.value, min(bound, self.value), self.gap):
+                outcome = self.solve(_SEARCH_SHARE)
+            if outcome.stop == "infeasible" and free.objective is not None and self.best is None:
+                # The user's rows may ask for weights outside the box that the data suggested.
+                self.load(values)
+                if self.widen_boxes():
+                    outcome = self.solve(_SEARCH_SHARE)
+            if outcome.stop != "interrupted":
+                self.clean()
+                self.break_ties()
+        except KeyboardInterrupt:
+            outcome = Outcome("interrupted", None, -self.sense * math.inf, "Interrupted.")
+        return outcome, bound
+
     def widen_boxes(self) -> bool:
         """Grow each box to hold the weights now in the model; say whether any grew."""
         before = [block.radius.value for block in self.blocks]
         for block in self.blocks:
-            block._holding = np.array([weight.value or 0.0 for weight in weight_vars(block)])
+            block._box.holding = np.array([weight.value or 0.0 for weight in weight_vars(block)])
             refit_box(block)
         return before != [block.radius.value for block in self.blocks]

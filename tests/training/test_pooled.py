@@ -5,10 +5,15 @@ import itertools
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from helpers import task_of
 from scipy.optimize import linprog
 
 import pyomo_spo as spo
-from pyomo_spo.training import lazy
+from pyomo_spo.clock import Clock
+from pyomo_spo.training.decisions.pool import Pool
+from pyomo_spo.training.engine import METHODS, Engine, Settings
+from pyomo_spo.training.proof import k_best
+from pyomo_spo.training.run import Run
 
 
 def knapsack(weights, capacity, bonus=0.0):
@@ -48,21 +53,16 @@ def instance(seed):
 def test_every_route_reaches_the_optimum_of_exhaustive_search(route, seed, monkeypatch):
     weights, bonus, features, observed = instance(seed)
     expected = least_regret(weights, [4] * 4, bonus, features, observed)
-    monkeypatch.setattr(lazy, "_FIRST_LISTED", 2)
-    step = lazy.LazyTraining.step
-
-    def step_until_found(training):
-        # An oracle proves nothing, so it would search for the whole time limit.
-        training.out_of_time = route == "oracle" and training.regret <= expected + 1e-9
-        return step(training)
-
-    monkeypatch.setattr(lazy.LazyTraining, "step", step_until_found)
+    monkeypatch.setattr(k_best, "_FIRST_LISTED", 2)
     m = knapsack(weights, 4, bonus)
-    result = spo.fit(spo.Problem(m, cost=m.value, route=route), features, observed, intercept=False, time_limit=30)
-    assert result.route == route
-    assert result.regret == pytest.approx(expected)
-    assert result.status == ("time_limit" if route == "oracle" and expected else "optimal")
-    assert result.lower_bound == pytest.approx(0 if route == "oracle" else expected, rel=1e-4)
+    task = task_of(spo.Problem(m, cost=m.value, route=route), features, observed, False)
+    # An oracle proves nothing, so it would search for as long as it may.
+    engine = Engine(task, Settings(1e-4, work=0.2 if route == "oracle" else np.inf))
+    trained = next(t for t in (engine.train(Clock()) for _ in range(200)) if t.regret <= expected + 1e-9)
+    assert task.decider.name == route
+    assert trained.regret == pytest.approx(expected)
+    assert trained.status(1e-4) == ("time_limit" if route == "oracle" and expected else "optimal")
+    assert trained.bound == pytest.approx(0 if route == "oracle" else expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -83,20 +83,14 @@ def test_a_bound_from_few_listed_decisions_stays_below_the_optimum(seed, monkeyp
     features, observed = rng.normal(size=(15, 7, 2)), rng.normal(1, 1, (15, 7))
     optimum = spo.fit(spo.Problem(m, cost=m.value, route="table"), features, observed)
     assert optimum.status == "optimal"
-    monkeypatch.setattr(lazy, "_FIRST_LISTED", 4)
-    monkeypatch.setattr(lazy, "_MAX_LISTED_VALUES", 8 * 15 * 8)
-    bounds, prove = [], lazy.LazyTraining._prove
-
-    def recording(training):
-        work = prove(training)
-        bounds.append(training.bound)
-        training.out_of_time = not training.listed
-        return work
-
-    monkeypatch.setattr(lazy.LazyTraining, "_prove", recording)
-    monkeypatch.setattr(lazy, "_FAR_SHARE", 0.9)
-    spo.fit(spo.Problem(m, cost=m.value, route="diagram"), features, observed, time_limit=10)
-    assert 0 < max(bounds) <= optimum.regret * (1 + 1e-9)
+    monkeypatch.setattr(k_best, "_FIRST_LISTED", 4)
+    monkeypatch.setattr(k_best, "_MAX_LISTED_VALUES", 8 * 15 * 8)
+    task = task_of(spo.Problem(m, cost=m.value, route="diagram"), features, observed)
+    pool = Pool(task, Clock())
+    prover = k_best.KBest(Run(pool, [pool.space.point(task.least_squares())], METHODS, 1e-4, 0, Clock()))
+    while not prover.done:
+        prover.step()
+    assert 0 < prover.bound <= optimum.regret * (1 + 1e-9)
 
 
 def test_a_large_model_beats_least_squares_within_its_bounds():

@@ -1,0 +1,115 @@
+"""``fit`` with the single-level GDP, for a MILP solver that the user named or a margin that they require."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyomo.environ as pyo
+
+from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.data.tables import Array
+from pyomo_spo.errors import TooLargeError
+from pyomo_spo.gdp.block import build_block
+from pyomo_spo.gdp.cases import MARGIN, Cases
+from pyomo_spo.gdp.solving.cuts import add_cuts
+from pyomo_spo.gdp.solving.relaxation import RELAXATIONS
+from pyomo_spo.gdp.solving.single_level import SingleLevel
+from pyomo_spo.gdp.weights import linear, solved_weights, weight_vars
+from pyomo_spo.solvers import Solver
+from pyomo_spo.training.engine import Engine
+from pyomo_spo.training.result import Trained, closes
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.calibration import calibrate
+
+BEFORE_RELAXATION, BEFORE_SOLVER = 0.25, 0.7
+"""The engine's share of the time before a MILP solver takes over: where the single-level model is asked for or
+needed, and where only a solver is named."""
+
+
+@dataclass(frozen=True)
+class Handover:
+    """What the user asked of the single-level model."""
+
+    solver: Solver
+    relaxation: str | None = None
+    separation: float | None = None
+
+    @property
+    def engine_share(self) -> float:
+        """The engine does better than HiGHS on big-M, so by default it keeps all the time."""
+        if self.relaxation is not None:
+            return BEFORE_RELAXATION
+        return 1.0 if self.solver.pyomo_name == "highs" else BEFORE_SOLVER
+
+    def train(self, engine: Engine, clock: Clock, starts: list[Array]) -> Trained:
+        """Run the engine, and then the solver if one was asked for and the gap is still open."""
+        if self.separation is not None:
+            return self._separated(engine, clock, starts)
+        if self.engine_share == 1:
+            return engine.train(clock, starts)
+        decider = engine.task.decider
+        unused = f"The single-level model is too large for the time or the memory, so {self.solver.name} was not used."
+        if decider.route is not None and decider.name != "table":
+            return replace(engine.train(clock, starts), note=unused)
+        first = engine.train(clock.share(self.engine_share), starts)
+        if first.interrupted or closes(first.regret, first.restricted_bound, engine.settings.gap):
+            return first
+        try:
+            solved = self._single_level(engine, first, [first.weights], clock)
+        except KeyboardInterrupt:
+            return replace(first, interrupted=True)
+        except (OutOfTime, TooLargeError):
+            return replace(engine.train(clock), note=unused)
+        # The engine centres what the solver found, and has any time that a failure of the solver has left.
+        best = engine.train(Clock(0.05) if solved.interrupted or not solved.failure else clock, [solved.weights])
+        restricted = min(max(solved.restricted_bound, best.restricted_bound), best.regret)
+        return replace(solved, weights=best.weights, regret=best.regret, bound=best.bound, restricted_bound=restricted)
+
+    def _separated(self, engine: Engine, clock: Clock, starts: list[Array]) -> Trained:
+        # The engine's regrets ignore the separation, so they are kept out of the history.
+        engine = Engine(engine.task, engine.settings)
+        plain = engine.train(Clock(0.0), starts)
+        best = engine.train(clock.share(BEFORE_RELAXATION / 2))
+        try:
+            return self._single_level(engine, best, [plain.weights, best.weights], clock)
+        except KeyboardInterrupt:
+            return replace(plain, interrupted=True)
+        except OutOfTime:
+            return replace(plain, note="The time was too short to build the model that min_separation needs.")
+
+    def _single_level(self, engine: Engine, earlier: Trained, starts: list[Array], clock: Clock) -> Trained:
+        """Solve the dominance GDP with conflict cuts. Without a solution, the weights are the first start's."""
+        task, relaxation = engine.task, self.relaxation or "bigm"
+        model = _model(task, self.separation or MARGIN, clock.share(1 / RELAXATIONS[relaxation]))
+        add_cuts(model.spo, task, earlier.weights, clock.share(0.1))
+        work = SingleLevel(model, self.solver, relaxation, engine.settings.gap, clock)
+        for weights in starts:
+            work.offer([weights], strictly=self.separation is not None)
+        outcome, weights = work.solve(0.9, tighten=self.separation is None), starts[0]
+        if work.best is not None:
+            work.load(work.best)
+            weights = task.region.repair(solved_weights(model.spo))
+            weights = min(calibrate(task.space, task.samples, task.layout, weights), weights, key=task.regret)
+        regret, failure = task.regret(weights), outcome.message if outcome.stop in ("error", "infeasible") else ""
+        bound = min(earlier.bound, regret)
+        restricted = float(np.clip(outcome.bound * model.spo._build.regret_unit, bound, regret))
+        if self.separation is not None and outcome.stop != "optimal":
+            # The solver's bound counts a narrow call as wrong, and says nothing of a regret that does not.
+            restricted = bound
+        solver = self.solver.name if work.ran else None
+        return Trained(weights, regret, bound, restricted, outcome.stop == "interrupted", failure, solver=solver)
+
+
+def _model(task: Task, margin: float, clock: Clock) -> pyo.ConcreteModel:
+    """A model with the block ``spo`` for ``task``, and its region as bounds and rows."""
+    model, region = pyo.ConcreteModel(), task.region
+    model.spo = build_block(Cases.of(task, margin), "dominance", clock)
+    weights = weight_vars(model.spo)
+    for weight, (low, high) in zip(weights, region.bounds.T.tolist(), strict=True):
+        if np.isfinite([low, high]).any():
+            weight.bounds = low, high
+    model.region = pyo.ConstraintList()
+    for row, (low, high) in zip(region.rows.toarray(), region.sides.T.tolist(), strict=True):
+        model.region.add((low, linear(row, weights), high))
+    return model

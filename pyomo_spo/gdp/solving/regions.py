@@ -1,0 +1,125 @@
+"""Read what the user has added to a transformed model into Regions, and find what does not fit one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentMap, ComponentSet
+from pyomo.core.expr.visitor import identify_variables
+from pyomo.gdp import Disjunction
+from pyomo.repn import generate_standard_repn
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pyomo_spo.data.tables import Array
+from pyomo_spo.errors import InputError
+from pyomo_spo.gdp.solving.own_disjunctions import variables_of
+from pyomo_spo.gdp.weights import user_bounds, weight_vars
+from pyomo_spo.weights.region import Region
+
+# More auxiliary variables than this many for each weight are a model of their own, and are left to the MILP solver.
+_AUXILIARIES_PER_WEIGHT = 10
+
+
+@dataclass(frozen=True)
+class Group:
+    """Blocks that linear rows tie together, by their numbers, and the region of their weights.
+
+    ``variables`` are the entries of ``region``: the blocks' weights in turn, then the continuous auxiliary variables
+    that its rows use. ``rows`` are its constraints.
+    """
+
+    blocks: list[int]
+    region: Region
+    variables: list[Any]
+    rows: list[Any]
+
+
+def _natural_sizes(known: Array, rows: sparse.csr_array, sides: Array) -> Array:
+    """``known``, followed by a size for each auxiliary variable at which it balances the other terms of its rows."""
+    sizes, terms = np.r_[known, np.zeros(rows.shape[1] - len(known))], sparse.csc_array(abs(rows))
+    constants = np.where(np.isfinite(sides), abs(sides), 0.0).max(axis=0, initial=0.0)
+    for extra in (0.0, 0.0, constants):
+        others = terms @ sizes + extra
+        for j in np.flatnonzero(sizes == 0).tolist():
+            span = slice(*terms.indptr[j : j + 2])
+            ratios = others[terms.indices[span]] / terms.data[span]
+            sizes[j] = np.median(ratios[ratios > 0]) if ratios.any() else 0.0
+    return np.where(sizes > 0, sizes, 1.0)
+
+
+def _linear_rows(model: Any, fits: Callable[[Any], bool]) -> tuple[list[Any], list[Any], list[Any]]:
+    """The active rows that are linear in variables of which each ``fits``; their terms; and the other rows."""
+    rows, terms, others = [], [], []
+    for row in model.component_data_objects(pyo.Constraint, active=True):
+        form = generate_standard_repn(row.body, quadratic=False)
+        if not math.isfinite(sum(form.linear_coefs, form.constant)):
+            raise InputError(f"{row.name} holds NaN or infinity. Give it finite numbers.")
+        if form.nonlinear_expr is None and all(map(fits, form.linear_vars)):
+            rows.append(row)
+            terms.append(form)
+        else:
+            others.append(row)
+    return rows, terms, others
+
+
+def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tuple[list[Group], list[str]]:
+    """The groups of ``blocks``, and the names of what bears on their weights or on ``decided`` and fits no region.
+
+    ``model`` is a copy without the lower levels, whose weights are freed here. ``decided`` are the variables that
+    depend on the decisions. A region leaves out what does not fit, and so holds every predictor that the model allows.
+    """
+    own = [weight_vars(block) for block in blocks]
+    variables, owners = [w for weights in own for w in weights], np.repeat(range(len(own)), [len(w) for w in own])
+    bounds, count = [np.array(user_bounds(block)) for block in blocks], len(variables)
+    # Fixed weights stay variables, so that a message can name them.
+    for weight in variables:
+        weight.unfix()
+    place = ComponentMap((weight, j) for j, weight in enumerate(variables))
+    rows, terms, others = _linear_rows(model, lambda v: v in place or (v.is_continuous() and v not in decided))
+    for variable in (variable for form in terms for variable in form.linear_vars):
+        if place.setdefault(variable, len(variables)) == len(variables):
+            variables.append(variable)
+    columns = [place[variable] for form in terms for variable in form.linear_vars]
+    values, starts = (
+        [c for form in terms for c in form.linear_coefs],
+        np.cumsum([0, *(len(f.linear_vars) for f in terms)]),
+    )
+    matrix = sparse.csr_array((values, columns, starts), shape=(len(rows), len(variables)), dtype=float)
+    matrix.eliminate_zeros()
+    sides = _open_ended([(row.lb, row.ub) for row in rows]) - [form.constant for form in terms]
+    limits = np.hstack([*bounds, _open_ended([variable.bounds for variable in variables[count:]])])
+
+    members = sparse.csr_array((np.ones(count), (owners, range(count))), shape=(len(own), len(variables)))
+    links = sparse.vstack([members, abs(matrix)])
+    labels = connected_components(sparse.bmat([[None, links], [links.T, None]]))[1]
+    of_blocks, of_rows, of_variables = np.split(labels, [len(own), links.shape[0]])
+    groups = []
+    for label in dict.fromkeys(of_blocks.tolist()):
+        numbers, entries, kept = (np.flatnonzero(each == label) for each in (of_blocks, of_variables, of_rows))
+        if (entries >= count).sum() > _AUXILIARIES_PER_WEIGHT * (entries < count).sum():
+            entries, auxiliary = entries[entries < count], np.diff(matrix[kept][:, count:].indptr) > 0
+            others, kept = others + [rows[i] for i in kept[auxiliary]], kept[~auxiliary]
+        tasks, part = [blocks[number]._cases.task for number in numbers.tolist()], matrix[kept][:, entries]
+        natural = np.concatenate([task.layout.natural_sizes(task.samples.observed) for task in tasks])
+        names = [*(f"the bounds of {variables[j].name}" for j in entries), *(rows[i].name for i in kept)]
+        region = Region(limits[:, entries], part, sides[:, kept], _natural_sizes(natural, part, sides[:, kept]), names)
+        groups.append(Group(numbers.tolist(), region, [variables[j] for j in entries], [rows[i] for i in kept]))
+
+    inside = ComponentSet([*decided, *(variable for group in groups for variable in group.variables)])
+    uses = [(row, identify_variables(row.expr, include_fixed=False)) for row in others]
+    uses += [(each, variables_of(each)) for each in model.component_data_objects(Disjunction, active=True)]
+    uses += [(each, each.variables) for each in model.component_data_objects(pyo.SOSConstraint, active=True)]
+    misfits = [each.name for each, used in uses if any(variable in inside for variable in used)]
+    return groups, misfits + [f"the domain of {w.name}" for w in variables[:count] if not w.is_continuous()]
+
+
+def _open_ended(pairs: Sequence[tuple[float | None, float | None]]) -> Array:
+    """(2, pairs) with infinity for None."""
+    sides = np.array(pairs, dtype=float).reshape(-1, 2).T
+    return np.where(np.isnan(sides), [[-np.inf], [np.inf]], sides)

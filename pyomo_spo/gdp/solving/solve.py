@@ -1,0 +1,101 @@
+"""``spo.solve``: a model with training blocks and the user's own constraints and objective."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.core.base.block import BlockData
+
+from pyomo_spo import options
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.errors import InputError
+from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.solving.handover import Handover
+from pyomo_spo.gdp.solving.relaxation import check_relaxation
+from pyomo_spo.gdp.solving.stages import Stages
+from pyomo_spo.gdp.solving.upper_level import UpperLevel
+from pyomo_spo.solvers import find_solver
+from pyomo_spo.threads import one_thread
+from pyomo_spo.training.engine import Settings
+from pyomo_spo.training.progress import Recorder
+from pyomo_spo.training.result import SolveResult
+from pyomo_spo.weights.interior import EmptyRegion
+from pyomo_spo.weights.reading import read_start
+
+
+def _check_model(model: Any) -> list[Any]:
+    blocks = training_blocks(model) if isinstance(model, BlockData) else []
+    if not blocks:
+        raise InputError(
+            "The model has no active spo block. Apply TransformationFactory('spo.exact') first; "
+            "create_using() returns the transformed copy."
+        )
+    names = [objective.name for objective in model.component_data_objects(pyo.Objective, active=True)]
+    if len(names) != 1:
+        raise InputError(
+            f"The model has {len(names)} active objectives ({listing(names) or 'none'}). Leave exactly one "
+            f"active: {blocks[0].objective.name}, or one of your own."
+        )
+    return blocks
+
+
+def _read_starts(blocks: list[Any], start: Any) -> list[Array | None]:
+    """Each block's starting weights, or None."""
+    names, starts = [block.name for block in blocks], start.blocks if isinstance(start, SolveResult) else start
+    if not isinstance(starts, Mapping):
+        starts = dict.fromkeys(names, start)
+    if unknown := [repr(name) for name in starts if name not in names]:
+        raise InputError(f"start names {listing(unknown)}, which is no active spo block. Key it by {listing(names)}.")
+    return [None if starts.get(b.name) is None else read_start(b._cases.task.layout, starts[b.name]) for b in blocks]
+
+
+def solve(
+    model: Any,
+    *,
+    solver: str = "highs",
+    time_limit: float = 60,
+    gap: float = 1e-4,
+    relaxation: str = "bigm",
+    start: Any = None,
+    seed: int = 0,
+    n_jobs: int = 1,
+    progress: bool | str | None = None,
+) -> SolveResult:
+    """Solve and verify a model that ``spo.exact`` transformed, and load the values.
+
+    The engine of ``spo.fit`` trains within the bounds, fixed values and linear rows on the weights. Anything else,
+    such as integer variables or a penalty, goes to ``solver`` with the engine's start and bound. The work is done on
+    copies, so the model keeps its disjunctions and can be changed and solved again.
+
+    Parameters
+    ----------
+    model : ConcreteModel
+        With one or more ``spo`` blocks, one active objective, and any linear constraints of the user's.
+    solver : str
+        "highs", "scip", "cbc", "glpk", "gurobi", or any other MILP solver that Pyomo knows. One other than HiGHS also
+        takes over where the engine has left the gap open after 70% of the time.
+    time_limit, gap, seed, n_jobs
+        As in ``spo.fit``.
+    relaxation : str
+        "bigm", "hull", "mbigm" or "indicator". With any but the first, ``solver`` takes over after 25% of the time.
+    start : Predictor or mapping, optional
+        One for every block, or predictors by the blocks' names. The result is never worse than a start that meets the
+        model's constraints.
+    progress : bool or "log", optional
+        Whether to show a progress bar, which by default appears on a terminal and in a notebook. "log" prints lines.
+    """
+    clock = Clock(options.number("time_limit", time_limit, closed=True))
+    settings, blocks, milp = Settings.read(gap, seed, n_jobs), _check_model(model), find_solver(solver)
+    relaxation, starts = check_relaxation(relaxation, milp), _read_starts(blocks, start)
+    with Recorder(clock, progress) as recorder, one_thread():
+        upper = UpperLevel(model, settings.gap)
+        try:
+            stages = Stages(upper, settings, Handover(milp, None if relaxation == "bigm" else relaxation), recorder)
+        except EmptyRegion as empty:
+            bound = upper.sense * math.inf
+            return SolveResult(None, bound, bound, "infeasible", clock.elapsed, {}, str(empty), named_solver=milp.name)
+        return stages.solve(starts, clock)

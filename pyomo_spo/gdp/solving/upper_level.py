@@ -1,0 +1,239 @@
+"""The upper level of a transformed model: all but the blocks' disjunctions, with a variable for each regret.
+
+It is small however many samples there are. So it can be read, completed and bounded without relaxing the GDP.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentMap, ComponentSet
+from pyomo.core.expr.visitor import identify_variables
+from pyomo.gdp import Disjunct
+from pyomo.repn import generate_standard_repn
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.placement import lower_level_values
+from pyomo_spo.gdp.solving.regions import Group, read_groups
+from pyomo_spo.gdp.solving.relaxation import relax, relax_own
+from pyomo_spo.gdp.weights import refit_box, weight_vars
+from pyomo_spo.solvers import Outcome, find_solver
+
+# Seconds that a solve of the upper level gets even when the time is up. It is mostly a check of a few rows.
+_LEAST_SECONDS = 0.5
+
+
+class Copy:
+    """A clone of ``original`` to work on. Unless ``whole``, the blocks' lower levels are left out."""
+
+    def __init__(self, original: Any, *, whole: bool = False) -> None:
+        self.original, blocks = original, [] if whole else training_blocks(original)
+        self.regrets = [pyo.Var(within=pyo.NonNegativeReals) for _ in blocks]
+        # Cloning does not enter a component that its memo already has a copy of.
+        self._memo: dict[Any, Any] = {}
+        for block, regret in zip(blocks, self.regrets, strict=True):
+            regret.construct()
+            self._memo[id(block.lower_level)] = pyo.Block(concrete=True)
+            self._memo[id(block.lower_level.regret)] = block._build.regret_unit * regret
+        self.model = original.clone(self._memo)
+        self.blocks = training_blocks(self.model)
+        for block, regret in zip(self.blocks, self.regrets, strict=False):
+            block.add_component("scaled_regret", regret)
+            block.link.deactivate()
+        self.objective = next(self.model.component_data_objects(pyo.Objective, active=True))
+
+    def __getitem__(self, component: Any) -> Any:
+        """The copy of one of the original's components, or that component itself if it was left out."""
+        return self._memo.get(id(component), component)
+
+    def decided(self) -> ComponentSet:
+        """The variables whose values follow from the lower level's decisions, or from the point."""
+        own = (b.component(name) for b in self.blocks for name in ("decision", "scaled", "unit", "scaled_regret"))
+        return ComponentSet(variable for each in own if each is not None for variable in each.values())
+
+    def require(self, groups: Sequence[Group], shares: Array, bounds: Sequence[float]) -> None:
+        """Add, for each group, that the ``shares``-weighted regret of its blocks is at least its proven bound."""
+        self.blocks[0].proven = pyo.ConstraintList()
+        for group, least in zip(groups, bounds, strict=True):
+            unit = min(self.blocks[number]._build.regret_unit for number in group.blocks)
+            total = sum(float(shares[number]) * self.blocks[number].regret for number in group.blocks)
+            if least:
+                self.blocks[0].proven.add(total / unit >= least * (1 - 1e-12) / unit)
+
+    def solve(self, clock: Clock, gap: float) -> Outcome:
+        """Relax the user's disjunctions and solve, on the built-in HiGHS."""
+        highs = find_solver("highs")
+        relax(self.model, [], "bigm", highs)
+        return highs.solve(self.model, time_limit=max(clock.left, _LEAST_SECONDS), gap=gap)
+
+    def write_back(self) -> None:
+        """Give the original's variables the values of their copies."""
+        for block in training_blocks(self.original):
+            block._box.holding = self[block]._box.holding
+            refit_box(block)
+        kinds, parents = (pyo.Var, pyo.BooleanVar), (pyo.Block, Disjunct)
+        for variable in list(self.original.component_data_objects(kinds, descend_into=parents)):
+            if variable.fixed or (copy := self[variable]) is variable:
+                continue
+            if variable.ctype is pyo.Var:
+                variable.set_value(copy.value, skip_validation=True)
+            elif (binary := copy.get_associated_binary()) is not None and binary.value is not None:
+                variable.set_value(binary.value > 0.5)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A checked solution, with the minimised objective's ``value`` and each block's ``weights``."""
+
+    value: float
+    weights: list[Array]
+    copy: Copy
+
+
+class UpperLevel:
+    """What the user asks of a model's blocks. Values and bounds are those of a minimisation.
+
+    Attributes
+    ----------
+    groups : list of Group
+    misfits : list of str
+        What bears on the weights or the decisions and fits no region, the objective included.
+    restrictions : list of str
+        The names of all that limits the predictors, whether it fits or not.
+    factors, constant
+        The objective has the terms ``factors · regrets + constant``, and no others if ``only_regret``.
+    """
+
+    def __init__(self, model: Any, gap: float) -> None:
+        self.model, self.blocks, self.gap = model, training_blocks(model), gap
+        self.objective, copy = next(model.component_data_objects(pyo.Objective, active=True)), Copy(model)
+        decided, self.sense = copy.decided(), int(copy.objective.sense)
+        groups, self.misfits = read_groups(copy.model, copy.blocks, decided)
+        originals = {id(copy[c]): c for c in _added(model, self.blocks)}
+        self.groups = [
+            replace(g, variables=[originals[id(v)] for v in g.variables], rows=[originals[id(r)] for r in g.rows])
+            for g in groups
+        ]
+        self.misfits += [x.name for block in self.blocks for x in _restricted_decisions(block)]
+        bounded = (
+            v for g in groups for v, ends in zip(g.variables, g.region.bounds.T, strict=True) if np.isfinite(ends).any()
+        )
+        names = [row.parent_component().name for group in groups for row in group.rows]
+        names += [f"the bounds of {variable.parent_component().name}" for variable in bounded]
+        self.restrictions = list(dict.fromkeys(names + self.misfits))
+        terms = generate_standard_repn(copy.objective.expr, quadratic=False)
+        slopes = ComponentMap(zip(terms.linear_vars, terms.linear_coefs, strict=True))
+        units = [block._build.regret_unit for block in self.blocks]
+        self.factors = self.sense * np.array([slopes.pop(regret, 0.0) for regret in copy.regrets]) / units
+        self.constant = self.sense * float(terms.constant)
+        others = [*slopes, *identify_variables(0 if terms.nonlinear_expr is None else terms.nonlinear_expr)]
+        self.only_regret = not others and bool((self.factors >= 0).all())
+        inside = ComponentSet([*decided, *(variable for group in groups for variable in group.variables)])
+        if (self.factors < 0).any() or any(variable in inside for variable in others):
+            self.misfits.append(copy.objective.name)
+
+    def complete(self, weights: list[Array], clock: Clock, auxiliary: Sequence[Array] = ()) -> Solution | None:
+        """The best solution that has each block's ``weights``, or None. ``auxiliary`` has the groups' other values."""
+        copy = Copy(self.model)
+        for number, group in enumerate(self.groups):
+            known = np.concatenate([*(weights[n] for n in group.blocks), *auxiliary[number : number + 1]])
+            # The region judges its own rows, relative to their terms. A solver's tolerance is absolute.
+            region, judged = group.region.leading(len(known))
+            if not region.contains(known):
+                return None
+            for row in np.flatnonzero(judged).tolist():
+                copy[group.rows[row]].deactivate()
+            if not all(map(_pin, map(copy.__getitem__, group.variables), known.tolist())):
+                return None
+        for block, regret, own in zip(self.blocks, copy.regrets, weights, strict=True):
+            _pin(regret, block._cases.regret(own) / block._build.regret_unit)
+            if block.component("decision") is not None:
+                decided = (
+                    pair for pair in lower_level_values(block, own) if pair[0].parent_component() is block.decision
+                )
+                if not all(_within_bounds(x, value) and _pin(copy[x], value) for x, value in decided):
+                    return None
+        outcome = copy.solve(clock, self.gap)
+        if outcome.stop == "interrupted":
+            raise KeyboardInterrupt
+        return None if outcome.objective is None else Solution(self.sense * outcome.objective, weights, copy)
+
+    def bound(self, shares: Array, regrets: Sequence[float], clock: Clock) -> float:
+        """A bound on the objective for every predictor, given one on each group's regret. Infinite if infeasible."""
+        copy = Copy(self.model)
+        copy.require(self.groups, shares, regrets)
+        # What rests on the box holds only inside it.
+        for row in relax_own(copy.model, copy.blocks, "bigm"):
+            row.deactivate()
+        for block in copy.blocks:
+            block.reach = math.inf
+        outcome = copy.solve(clock, self.gap / 10)
+        return math.inf if outcome.stop == "infeasible" else self.sense * outcome.bound
+
+    def branch_near(self, weights: list[Array], clock: Clock) -> tuple[list[Group], list[Array]] | None:
+        """Fix the integers as the allowed weights nearest to ``weights`` have them, which leaves regions to train in.
+
+        Returns their groups and those weights. Rows on the regret and on the decisions are not considered.
+        """
+        copy = Copy(self.model)
+        for block, own in zip(copy.blocks, weights, strict=True):
+            block._box.holding = own
+            refit_box(block)
+        relax_own(copy.model, copy.blocks, "bigm")
+        variables = [weight for block in copy.blocks for weight in weight_vars(block)]
+        tasks = [block._cases.task for block in copy.blocks]
+        sizes = np.concatenate([task.layout.natural_sizes(task.samples.observed) for task in tasks]).tolist()
+        nearest = copy.blocks[0].nearest = pyo.Block()
+        nearest.distance, nearest.rows = pyo.Var(range(len(variables))), pyo.ConstraintList()
+        for j, (variable, target) in enumerate(zip(variables, np.concatenate(weights).tolist(), strict=True)):
+            for sign in (1, -1):
+                nearest.rows.add(nearest.distance[j] >= sign * (variable - target) / sizes[j])
+        copy.objective.deactivate()
+        nearest.total = pyo.Objective(expr=sum(nearest.distance.values()))
+        if copy.solve(clock, 0.01).objective is None:
+            return None
+        nearest.deactivate()
+        for variable in copy.model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct)):
+            if variable.is_integer() and variable.value is not None:
+                variable.fix(round(variable.value), skip_validation=True)
+        found = [np.array([weight.value for weight in weight_vars(block)], dtype=float) for block in copy.blocks]
+        return read_groups(copy.model, copy.blocks, copy.decided())[0], found
+
+
+def _pin(variable: Any, value: float) -> bool:
+    """Fix ``variable``, with bounds from which big-M can take its Ms. False if its domain or fixed value forbid it."""
+    if (variable.fixed and variable.value != value) or not (variable.is_continuous() or value in variable.domain):
+        return False
+    variable.bounds = value, value
+    variable.fix(value, skip_validation=True)
+    return True
+
+
+def _within_bounds(variable: Any, value: float) -> bool:
+    return not ((variable.has_lb() and value < variable.lb) or (variable.has_ub() and value > variable.ub))
+
+
+def _added(block: Any, blocks: list[Any]) -> list[Any]:
+    """The variables and rows in ``block``, outside the lower levels of ``blocks``."""
+    found = list(block.component_data_objects((pyo.Var, pyo.Constraint), descend_into=False))
+    for inner in block.component_data_objects((pyo.Block, Disjunct), descend_into=False):
+        found += [] if any(inner is each.lower_level for each in blocks) else _added(inner, blocks)
+    return found
+
+
+def _restricted_decisions(block: Any) -> list[Any]:
+    """The block's ``decision`` variables that the user has fixed, or bounded more tightly than the block does."""
+    cases, found = block._cases, []
+    for sample in range(len(cases.argmins) if block.component("decision") is not None else 0):
+        for part in cases.parts(sample):
+            for variable, values in zip(part.variables, part.decisions.T, strict=True):
+                x = block.decision[sample, cases.variables[variable]]
+                found += [x] * (x.fixed or not (_within_bounds(x, values.min()) and _within_bounds(x, values.max())))
+    return found

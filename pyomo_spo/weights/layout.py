@@ -1,0 +1,112 @@
+"""The linear map from a vector of weights to the predicted costs of the samples."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array, Columns
+from pyomo_spo.weights.predictor import Predictor
+
+if TYPE_CHECKING:
+    from pyomo_spo.weights.coordinates import Coordinates, Span
+
+
+@dataclass(frozen=True)
+class Layout(ABC):
+    """The samples' features, and how the weights act on them.
+
+    The *weights* are one vector: the predictor's flattened ``coef``, then its trained intercepts. Any entries after
+    those are a region's auxiliary variables, and predict nothing.
+    """
+
+    shared: ClassVar[bool]
+    """Whether all costs share the weights."""
+
+    features: Array
+    costs: Columns
+    feature_labels: Columns | None
+    intercepts: int
+    """How many intercepts are trained: 0, 1 or d."""
+
+    @property
+    @abstractmethod
+    def coef_shape(self) -> tuple[int, ...]:
+        """The shape of the predictor's ``coef``. Its last axis runs over the features."""
+
+    @abstractmethod
+    def adjoint(self, slopes: Array) -> Array:
+        """The (size,) gradient of ``Σ slopes · predict(weights)``, for ``slopes`` (N, d)."""
+
+    @abstractmethod
+    def gradients(self, slopes: Array) -> Array:
+        """(N, size) each sample's term in ``adjoint``."""
+
+    @abstractmethod
+    def gram(self, shares: Array) -> Array:
+        """The (size, size) matrix of the quadratic form ``Σ shares · ‖predict(weights)‖²``."""
+
+    @abstractmethod
+    def coordinates(self, span: Span) -> Coordinates:
+        """Well-scaled coordinates for the directions of the weights that change a cost within ``span``."""
+
+    @abstractmethod
+    def fit_idle(self, samples: Samples, span: Span) -> Array:
+        """The least-squares weights among those that change no cost within ``span``, and so no decision."""
+
+    @property
+    def owners(self) -> Array | None:
+        """(size,) the one cost that each weight predicts, or None if weights predict several."""
+        return None
+
+    @property
+    def coef_size(self) -> int:
+        """How many of the weights are ``coef``."""
+        return int(np.prod(self.coef_shape))
+
+    @property
+    def size(self) -> int:
+        """How many weights there are."""
+        return self.coef_size + self.intercepts
+
+    @property
+    def feature_columns(self) -> Columns:
+        """The features' labels, or else their positions."""
+        return self.feature_labels or Columns.of(range(self.features.shape[-1]))
+
+    def take(self, rows: Array | list[int]) -> Layout:
+        """The layout of the samples at ``rows``."""
+        return replace(self, features=self.features[rows])
+
+    def split(self, weights: Array) -> tuple[Array, Array]:
+        """``coef`` and the trained intercepts."""
+        return weights[: self.coef_size].reshape(self.coef_shape), weights[self.coef_size : self.size]
+
+    def predictor(self, weights: Array) -> Predictor:
+        """The predictor that has ``weights``."""
+        coef, trained = self.split(np.array(weights, dtype=float))
+        intercept: Any = trained if self.intercepts else np.zeros(len(self.costs))
+        if self.shared and self.intercepts <= 1:
+            intercept = float(intercept[0])
+        return Predictor(coef, intercept, self.costs, self.feature_labels)
+
+    def predict(self, weights: Array) -> Array:
+        """The (N, d) costs, computed exactly as the user's ``predict`` will."""
+        return self.predictor(weights)._apply(self.features)
+
+    def level(self, values: Array, shares: Array) -> Array:
+        """The mean of ``values``, the features or the costs, as far as the intercepts can absorb it."""
+        mean = np.tensordot(shares, values, axes=1)
+        return (mean.mean(axis=0) if self.shared and self.intercepts == 1 else mean) * bool(self.intercepts)
+
+    def natural_sizes(self, observed: Array) -> Array:
+        """(size,) the value at which each weight alone would predict costs about as large as ``observed``."""
+        squares = replace(self, features=self.features**2).adjoint(np.ones(observed.shape)) / len(observed)
+        return (np.sqrt(np.mean(observed**2)) or 1.0) / np.sqrt(np.where(squares > 0, squares, 1.0))
+
+    def _intercept_slopes(self, slopes: Array) -> Array:
+        return slopes.sum(axis=1, keepdims=True) if self.intercepts == 1 else slopes[:, : self.intercepts]

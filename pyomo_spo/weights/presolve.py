@@ -1,0 +1,167 @@
+"""The presolve: from a layout and a region to the fewest, well-scaled coordinates that training needs.
+
+A vector w of the region stands as the ray of (w, 1), so that all its rows are homogeneous. The equations are solved,
+and what is left splits into *deciding* directions, which change a decision, and *idle* ones. A wall that an idle
+direction can always satisfy restricts no decision and is dropped. Idle directions stay only where a wall uses them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+from scipy import linalg, sparse
+
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.ties import ROUNDING
+from pyomo_spo.solvers.linear import LinearModel
+from pyomo_spo.weights.coordinates import Coordinates, Span, as_fractions
+from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.region import DENSE_SIZE, Region
+from pyomo_spo.weights.space import Space
+
+# A wall of unit length that uses an idle direction by less than this does so through rounding alone.
+_UNUSED = 1e-11
+# Past this many coefficients, the LP that finds the walls to drop takes longer than it saves.
+_LOOSENING_SIZE = 200_000
+# Weights are put this far inside the dropped walls, as a share of the point's length.
+_ROOM = 0.1
+
+
+def presolve(layout: Layout, region: Region, span: Span, observed: Array, known: float) -> Space:
+    """The space of the weights in ``region``, for decisions that differ within ``span`` and by ``known`` terms."""
+    sizes = np.linalg.norm(observed @ span.basis.T, axis=1)
+    coordinates, unit = layout.coordinates(span), float(np.median(sizes) or sizes.max() or known or 1.0)
+    return Space(coordinates, unit, known > 0) if region.is_free else RegionSpace(coordinates, unit, known > 0, region)
+
+
+def _loosening(walls: Array) -> tuple[Array, Array]:
+    """For ``walls`` on the idle directions: a direction that loosens as many as it can and tightens none, and which."""
+    (count, width), lengths = walls.shape, np.linalg.norm(walls, axis=1)
+    walls = walls * np.divide(1, lengths, out=np.zeros(count), where=lengths > _UNUSED)[:, None]
+    if 0 < walls.size <= _LOOSENING_SIZE:
+        bounds = np.r_[np.full(width, -1e4), np.zeros(count)], np.r_[np.full(width, 1e4), np.ones(count)]
+        matrix = sparse.hstack([sparse.csr_array(walls), -sparse.eye(count)])
+        lp = LinearModel(matrix, (0.0, np.inf), bounds, np.r_[np.zeros(width), -np.ones(count)])
+        if lp.solve() == "optimal" and (loose := lp.values[width:] > 0.5).any():
+            # The shortest such direction, parallel to the other walls up to rounding and not to the LP's tolerance.
+            parallel = linalg.null_space(np.vstack([walls[~loose], np.zeros(width)]), _UNUSED)
+            rates = walls[loose] @ parallel
+            for mix in (np.linalg.lstsq(rates, np.ones(len(rates)), rcond=_UNUSED)[0], lp.values[:width] @ parallel):
+                if (rates @ mix > 0.1).all():
+                    return parallel @ mix / np.linalg.norm(mix), loose
+    return np.zeros(width), np.zeros(count, dtype=bool)
+
+
+class RegionSpace(Space):
+    """The space of the weights in a region. A point has the deciding coordinates first, and then the idle ones.
+
+    The cone has an interior, so every tie that can be broken within the region can be broken by a small step.
+    """
+
+    def __init__(self, coordinates: Coordinates, unit: float, anchored: bool, region: Region) -> None:
+        interior = region.interior
+        # Without known terms only the region sets the scale, so lengths are counted in the size of its centre.
+        zoom = 1.0 if anchored else float(np.linalg.norm(interior.centre / region.scale) + interior.depth) or 1.0
+        super().__init__(coordinates, unit * zoom, anchored)
+        self.region = region
+        full = np.zeros((self.size, region.size + 1))
+        full[: coordinates.size, : coordinates.layout.size] = coordinates.reduction / self.unit
+        full[coordinates.size :, -1] = 1.0
+        # A *mix* of the subspace's columns, each scaled to length 1, is a homogeneous vector that meets the equations.
+        natural = sparse.diags(1 / np.r_[region.scale * zoom, 1.0]) @ interior.subspace
+        self._lengths = np.sqrt(np.asarray(natural.multiply(natural).sum(axis=0))).ravel()
+        self._mix = sparse.csr_array(interior.subspace @ sparse.diags(1 / self._lengths))
+        self._sides = sparse.csr_array(sparse.vstack([interior.walls, sparse.eye(1, region.size + 1, region.size)]))
+        walls = (self._sides @ self._mix).toarray()
+        walls /= np.linalg.norm(walls, axis=1, keepdims=True)
+        lift, forward, idle = self._split(full, walls)
+        way, dropped = _loosening(walls @ idle)
+        self._way, self._dropped, self._kept = idle @ way, walls[dropped], np.flatnonzero(~dropped)
+        _, singular, axes = np.linalg.svd(walls[~dropped] @ idle, full_matrices=False)
+        used = idle @ axes[singular > _UNUSED].T
+        # An idle coordinate moves the walls about as much as a deciding one does.
+        reach = float(np.median(np.linalg.norm(walls[~dropped] @ lift, axis=1))) if used.size else 1.0
+        reach = float(np.clip(reach, 1e-3, 1e3)) if reach > _UNUSED else 1.0
+        self._idle, self._lift, self._forward = (
+            idle,
+            np.hstack([lift, used * reach]),
+            np.vstack([forward, used.T / reach]),
+        )
+        self.deciding, self.size, self.strict = lift.shape[1], self._lift.shape[1], not dropped[-1]
+        self.walls = walls[~dropped] @ self._lift
+        self.walls[:, self.deciding :] *= abs(self.walls[:, self.deciding :]) > ROUNDING * reach
+        lengths = np.linalg.norm(self.walls, axis=1)
+        self.amplification += (
+            len(self._lift) * float(np.linalg.norm(self._lift, axis=0).max(initial=0.0)) / (lengths.min(initial=np.inf))
+        )
+        self.walls /= lengths[:, None]
+        inner = self.point(interior.centre)
+        self.inner = inner / (np.linalg.norm(inner) or 1.0)
+
+    def _split(self, full: Array, walls: Array) -> tuple[Array, Array, Array]:
+        """The maps from the deciding coordinates to a mix and back, and orthonormal idle directions of the mixes."""
+        reduction, self._embedding = full @ self._mix, None
+        used = np.flatnonzero(reduction.any(axis=0) | walls.any(axis=0))
+        axes = np.eye(len(self._lengths))[:, used]
+        if len(used) > DENSE_SIZE:
+            self._embedding = reduction[:, used]
+            return axes, axes.T, axes[:, :0]
+        left, singular, right = np.linalg.svd(reduction[:, used])
+        rank = len(singular)
+        if len(self._lengths) <= self.region.size:
+            # Equations may have taken directions away. Terms that cancel in them leave only rounding noise.
+            noise = ROUNDING * np.sqrt(len(used)) * np.linalg.norm(abs(full) @ abs(self._mix))
+            rank = int((singular > noise).sum())
+        left, singular, right, idle = left[:, :rank], singular[:rank], right[:rank] @ axes.T, axes @ right[rank:].T
+        if rank == len(reduction):
+            return right.T / singular @ left.T, reduction, idle
+        self._embedding, self.amplification = left, 1 + noise / ROUNDING / singular.min(initial=np.inf)
+        return right.T / singular, singular[:, None] * right, idle
+
+    def expand(self, point: Array) -> Array:
+        return point[: self.deciding] if self._embedding is None else self._embedding @ point[: self.deciding]
+
+    def contract(self, rows: Array) -> Array:
+        contracted = np.zeros((*rows.shape[:-1], self.size))
+        contracted[..., : self.deciding] = rows if self._embedding is None else rows @ self._embedding
+        return contracted
+
+    def rows(self, samples: Array, directions: Array, known: Array) -> Array:
+        rows = self.contract(super().rows(samples, directions, known))
+        if self._embedding is not None:
+            # Two decisions that the equations make tie must not be told apart by rounding.
+            noise = abs(directions).sum(axis=1) * self.error[samples] + ROUNDING * self.amplification * abs(known)
+            rows[np.linalg.norm(rows, axis=1) <= noise] = 0.0
+        return rows
+
+    def point(self, weights: Array) -> Array:
+        return self._forward @ (np.r_[weights, 1.0][self.region.interior.free] * self._lengths)
+
+    def weights(self, point: Array) -> Array:
+        mix = self._lift @ point
+        if len(self._dropped):
+            needed = (-self._dropped @ mix / (self._dropped @ self._way)).max()
+            mix = mix + (needed + _ROOM * (np.linalg.norm(mix) or 1.0)) * self._way
+        vector = self._mix @ mix
+        return self.region.repair(vector[:-1] / vector[-1] if vector[-1] > 0 else self.region.interior.centre)
+
+    def idle_directions(self) -> Array:
+        """(size of the region + 1, m) the homogeneous directions that keep the equations and change no decision."""
+        unused = np.flatnonzero(~(self._lift.any(axis=1) | self._idle.any(axis=1)))
+        return np.hstack([self._mix @ self._idle, self._mix[:, unused].toarray()])
+
+    def exact_rows(self, samples: list[int], directions: list[Array], walls: Array) -> list[list[Fraction]]:
+        basis, layout = self.region.interior.exact_subspace, self.coordinates.layout
+        if not len(walls) and len(basis) > self.region.size:
+            return super().exact_rows(samples, directions, walls)
+        ways = np.array(directions, dtype=object)
+        rows = np.zeros((len(ways) + len(walls), self.region.size + 1), dtype=object)
+        exact = replace(layout, features=as_fractions(layout.features[samples]))
+        rows[: len(ways), : layout.size], rows[: len(ways), -1] = exact.gradients(ways[:, :-1]), ways[:, -1]
+        rows[len(ways) :] = as_fractions(self._sides[self._kept[walls]].toarray())
+        return [
+            [sum((row[k] * value for k, value in mix.items() if row[k]), Fraction(0)) for mix in basis]
+            for row in rows.tolist()
+        ]
