@@ -1,18 +1,22 @@
 """From a linear Pyomo model to a `Matrix`, without changing the model."""
 
+import contextlib
 import math
+import operator
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.errors import PyomoException
 from pyomo.core.base.block import BlockData
-from pyomo.core.base.constraint import ConstraintData
+from pyomo.core.base.constraint import ConstraintData, IndexedConstraint
 from pyomo.core.base.var import VarData
 from pyomo.gdp import Disjunction
 from pyomo.repn import generate_standard_repn
+from pyomo.repn.plugins.standard_form import BoundType, LinearStandardFormCompiler, StandardFormFormat
 from scipy import sparse
 
 from pyomo_spo.errors import InputError
@@ -40,87 +44,127 @@ class Indicator:
 
 @dataclass(frozen=True)
 class Reading:
-    """A model as a matrix, with the way back.
-
-    Attributes
-    ----------
-    matrix : Matrix
-    variables : list of VarData
-        One per column.
-    contradiction : str or None
-        Names a component that no values can satisfy.
-    """
+    """A model's matrix, the variable of each column, and a message if one component alone is infeasible."""
 
     matrix: Matrix
     variables: list[VarData]
     contradiction: str | None
 
 
-def objective_sign(model: BlockData) -> int:
-    """Return 1 if the model minimises, and -1 if it maximises."""
-    return int(_objective(model).sense)
-
-
-def read_model(model: BlockData, indicators: Sequence[Indicator], deadline: float) -> Reading | None:
-    """Read the active components as a minimisation. Return None if the deadline passes first."""
-    for ctype, remedy in _REMEDY_BY_UNSUPPORTED_TYPE.items():
-        for component in model.component_data_objects(ctype, active=True):
-            raise InputError(f"The {ctype.__name__} {component.name} is not a linear constraint. {remedy}")
-    columns = _Columns()
-    objective = _objective(model)
-    cost_columns, cost_values, offset = columns.linear(objective.expr, objective)
-
-    rows, switched = _RowList(), _RowList()
-    switches: list[int] = []
-    contradiction = None
-    work = [(None, constraint) for constraint in model.component_data_objects(pyo.Constraint, active=True)]
-    work += [(indicator.binary, indicator.constraint) for indicator in indicators]
-    for count, (binary, constraint) in enumerate(work, start=1):
-        if count % _ROWS_PER_CLOCK_CHECK == 0 and time.monotonic() > deadline:
-            return None
-        where, values, lower, upper = columns.row(constraint)
-        if binary is None or (binary.fixed and binary.value > 0.5):
-            if where:
-                rows.add(where, values, lower, upper)
-            elif lower > _ROUND_OFF or upper < -_ROUND_OFF:
-                contradiction = f"{constraint.name} has no free variable, and does not hold."
-        elif not binary.is_binary():
-            raise InputError(f"{binary.name} switches {constraint.name}, so its domain must be Binary.")
-        elif not binary.fixed:
-            switch = columns.position(binary)
-            for side, limit in ((1, upper), (-1, -lower)):
-                if where and limit < math.inf:
-                    switched.add(where, [side * value for value in values], -math.inf, limit)
-                    switches.append(switch)
-                elif limit < -_ROUND_OFF:
-                    rows.add([switch], [1.0], -math.inf, 0.0)
-
-    variables = columns.variables
-    sign = int(objective.sense)
-    cost = np.zeros(len(variables))
-    cost[cost_columns] = cost_values
-    lowest, highest, integer = _domains(variables)
-    for column in np.flatnonzero(lowest > highest):
-        contradiction = f"No value lies within the bounds of {variables[column].name}."
-    matrix = Matrix(
-        cost=sign * cost,
-        offset=sign * offset,
-        lower=lowest,
-        upper=highest,
-        integer=integer,
-        rows=rows.finish(len(variables)),
-        switched=switched.finish(len(variables)),
-        switches=np.array(switches, dtype=int),
-    )
-    return Reading(matrix, variables, contradiction)
-
-
-def _objective(model: BlockData) -> Any:
+def active_objective(model: BlockData) -> Any:
+    """Return the model's objective, which must be the only active one."""
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
     if len(objectives) != 1:
         names = ", ".join(objective.name for objective in objectives) or "none"
         raise InputError(f"The model needs exactly one active objective, and has {names}.")
     return objectives[0]
+
+
+def read_model(model: BlockData, indicators: Sequence[Indicator], deadline: float) -> Reading:
+    """Read the active components as a minimisation. Raise TimeoutError if the deadline passes first."""
+    for ctype, remedy in _REMEDY_BY_UNSUPPORTED_TYPE.items():
+        for component in model.component_data_objects(ctype, active=True):
+            raise InputError(f"The {ctype.__name__} {component.name} is not a linear constraint. {remedy}")
+    objective = active_objective(model)
+    constraints = [(row, None) for row in model.component_data_objects(pyo.Constraint, active=True)]
+    for indicator in indicators:
+        row, binary = indicator.constraint, indicator.binary
+        if binary.fixed and binary.value > 0.5:
+            constraints.append((row, None))
+        elif not binary.is_binary():
+            raise InputError(f"{binary.name} switches {row.name}, so its domain must be Binary.")
+        elif not binary.fixed:
+            constraints.append((row, binary))
+    # The compiler refuses some products with a fixed variable, and constant rows that miss by round-off.
+    # Simplifying first is slow, but admits both, and names the component if the model is really at fault.
+    with contextlib.suppress(PyomoException, TypeError, FloatingPointError):
+        return _compile(objective, constraints, deadline, simplify=False)
+    return _compile(objective, constraints, deadline, simplify=True)
+
+
+class _LazyConstraints(IndexedConstraint):
+    """Hands the compiler the constraints of an iterator, without taking them from their model."""
+
+    rows: Iterator[ConstraintData]
+
+    def values(self, sort: Any = None) -> Iterator[ConstraintData]:
+        return self.rows
+
+
+def _compile(objective: Any, constraints: list[tuple[Any, Any]], deadline: float, *, simplify: bool) -> Reading:
+    """Run Pyomo's compiler on pairs of a constraint and the binary that switches it, or None."""
+    flat = pyo.ConcreteModel()
+    flat.cost = pyo.Objective(expr=_simplified(objective.expr, objective) if simplify else objective.expr)
+    flat.cost.sense = objective.sense
+    # The compiler drops the columns that nothing uses, so a second objective uses the binaries.
+    flat.switches = pyo.Objective(expr=sum(binary for _, binary in constraints if binary is not None))
+    flat.dummy = pyo.Var()  # A term in this hides from the compiler that a row is constant.
+    origins = {}
+
+    def rows() -> Iterator[ConstraintData]:
+        for count, (constraint, binary) in enumerate(constraints, start=1):
+            if count % _ROWS_PER_CLOCK_CHECK == 0 and time.monotonic() > deadline:
+                raise TimeoutError
+            if simplify:
+                lower, body, upper = constraint.to_bounded_expression(evaluate_bounds=True)
+                body = _simplified(body, constraint) + flat.dummy
+                row = ConstraintData((-math.inf if lower is None else lower, body, upper))
+            else:
+                row = constraint if constraint.active and binary is None else ConstraintData(constraint.expr)
+            origins[row] = constraint, binary
+            yield row
+
+    flat.constraints = _LazyConstraints(pyo.Any)
+    flat.constraints.rows = rows()
+    form = LinearStandardFormCompiler().write(flat, format=StandardFormFormat.MIXED_STANDARD_FORM)
+    if not all(np.isfinite(numbers).all() for numbers in (form.A.data, form.rhs, form.c.data, form.c_offset)):
+        raise FloatingPointError
+    return _reading(form, [origins[row.constraint] for row in form.rows], flat.dummy)
+
+
+def _simplified(expression: Any, owner: Any) -> Any:
+    """Return the expression as a sum of terms in its free variables and a constant."""
+    terms = generate_standard_repn(expression, quadratic=False)
+    if terms.nonlinear_expr is not None:
+        raise InputError(f"{owner.name} is not linear. Rewrite it with linear terms.")
+    if not math.isfinite(sum(terms.linear_coefs, terms.constant)):
+        raise InputError(f"{owner.name} holds NaN or infinity. Give it finite numbers.")
+    return pyo.quicksum(map(operator.mul, terms.linear_coefs, terms.linear_vars), terms.constant)
+
+
+def _reading(form: Any, origins: list[tuple[Any, Any]], dummy: VarData) -> Reading:
+    """Sort the compiler's rows, given the constraint and binary of each, into plain, switched and constant ones."""
+    kept = [column for column, variable in enumerate(form.columns) if variable is not dummy]
+    variables, coefficients = [form.columns[column] for column in kept], sparse.csr_array(form.A[:, kept])
+    lowest, highest, integer = _domains(variables)
+    column_of = {id(variable): column for column, variable in enumerate(variables)}
+    switches = np.array([-1 if binary is None else column_of[id(binary)] for _, binary in origins], dtype=int)
+    sides = np.array([row.bound_type for row in form.rows])
+    lower = np.where(sides == BoundType.UPPER, -math.inf, form.rhs)
+    upper = np.where(sides == BoundType.LOWER, math.inf, form.rhs)
+    plain, constant = switches < 0, np.diff(coefficients.indptr) == 0
+    violated = constant & ((lower > _ROUND_OFF) | (upper < -_ROUND_OFF))
+    highest[switches[violated & ~plain]] = 0
+
+    contradiction = None
+    for row in np.flatnonzero(violated & plain):
+        contradiction = f"{origins[row][0].name} has no free variable, and does not hold."
+    for column in np.flatnonzero(lowest > highest):
+        contradiction = f"No value lies within the bounds of {variables[column].name}."
+    above, below = (np.flatnonzero(~plain & ~constant & np.isfinite(side)) for side in (upper, lower))
+    limits = np.r_[upper[above], -lower[below]]
+    switched = sparse.csr_array(sparse.vstack([coefficients[above], -coefficients[below]]))
+    matrix = Matrix(
+        cost=form.c.toarray()[0, kept],
+        offset=float(form.c_offset[0]),
+        lower=lowest,
+        upper=highest,
+        integer=integer,
+        rows=Rows(coefficients, lower, upper).select(plain & ~constant),
+        switched=Rows(switched, np.full_like(limits, -math.inf), limits),
+        switches=switches[np.r_[above, below]],
+    )
+    return Reading(matrix, variables, contradiction)
 
 
 def _domains(variables: list[VarData]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -136,62 +180,3 @@ def _domains(variables: list[VarData]) -> tuple[np.ndarray, np.ndarray, np.ndarr
         np.where(integer, np.floor(upper + _ROUND_OFF), upper),
         integer,
     )
-
-
-class _Columns:
-    """Numbers the free variables in the order in which they are met."""
-
-    def __init__(self) -> None:
-        self.variables: list[VarData] = []
-        self._positions: dict[int, int] = {}
-
-    def position(self, variable: VarData) -> int:
-        position = self._positions.setdefault(id(variable), len(self.variables))
-        if position == len(self.variables):
-            self.variables.append(variable)
-        return position
-
-    def linear(self, expression: Any, owner: Any) -> tuple[list[int], Sequence[float], float]:
-        """Return the columns, coefficients and constant of an expression."""
-        terms = generate_standard_repn(expression, quadratic=False)
-        if terms.nonlinear_expr is not None:
-            raise InputError(f"{owner.name} is not linear. Rewrite it with linear terms.")
-        if not math.isfinite(sum(terms.linear_coefs, terms.constant)):
-            raise InputError(f"{owner.name} holds NaN or infinity. Give it finite numbers.")
-        where = [self.position(variable) for variable in terms.linear_vars]
-        return where, terms.linear_coefs, float(terms.constant)
-
-    def row(self, constraint: ConstraintData) -> tuple[list[int], Sequence[float], float, float]:
-        """Return the columns, coefficients, lower side and upper side of a constraint."""
-        lower, body, upper = constraint.to_bounded_expression(evaluate_bounds=True)
-        where, values, constant = self.linear(body, constraint)
-        return (
-            where,
-            values,
-            -math.inf if lower is None else lower - constant,
-            math.inf if upper is None else upper - constant,
-        )
-
-
-class _RowList:
-    """Collects rows in compressed sparse form."""
-
-    def __init__(self) -> None:
-        self._columns: list[int] = []
-        self._values: list[float] = []
-        self._ends = [0]
-        self._sides: list[tuple[float, float]] = []
-
-    def add(self, columns: list[int], values: Sequence[float], lower: float, upper: float) -> None:
-        if lower > -math.inf or upper < math.inf:
-            self._columns += columns
-            self._values += values
-            self._ends.append(len(self._values))
-            self._sides.append((lower, upper))
-
-    def finish(self, columns: int) -> Rows:
-        coefficients = sparse.csr_array(
-            (self._values, self._columns, self._ends), shape=(len(self._sides), columns), dtype=float
-        )
-        lower, upper = np.array(self._sides, dtype=float).reshape(-1, 2).T.copy()
-        return Rows(coefficients, lower, upper)

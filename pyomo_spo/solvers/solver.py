@@ -15,7 +15,7 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.solvers.adapters import highs
 from pyomo_spo.solvers.matrix import Matrix
 from pyomo_spo.solvers.outcome import Answer, Outcome, Request
-from pyomo_spo.solvers.reading import Indicator, Reading, objective_sign, read_model
+from pyomo_spo.solvers.reading import Indicator, Reading, active_objective, read_model
 
 # Completing a partial start may use this share of the time; the rest is kept for the search.
 _COMPLETION_SHARE = 0.5
@@ -87,12 +87,12 @@ class Solver:
                 "'gurobi' (with gurobipy) or 'cbc', or another relaxation, such as 'bigm'."
             )
         request = Request(time.monotonic() + float(time_limit), float(gap))
-        sign = objective_sign(model)
+        sign = int(active_objective(model).sense)
         try:
             reading = read_model(model, indicators, request.deadline)
-            if reading is None:
-                return Outcome("time_limit", None, -sign * math.inf, "Time ran out while reading the model.")
             answer = self._answer(reading, replace(request, start=_start(reading)) if warm_start else request)
+        except TimeoutError:
+            return Outcome("time_limit", None, -sign * math.inf, "Time ran out while reading the model.")
         except KeyboardInterrupt:
             return Outcome("interrupted", None, -sign * math.inf, "Interrupted.")
         if answer.point is None:
