@@ -1,111 +1,86 @@
-"""Reading named number columns from delimited text, however a spreadsheet or an editor saved it."""
+"""Reading named columns of numbers from a CSV file."""
 
 import csv
-import io
+import functools
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pyomo_spo.errors import InputError
 
-_DELIMITERS = ",;\t| "
 _MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+_NUMBER_BY_DECIMAL_MARK = {
+    mark: re.compile(
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{thousands} '’\xa0\u202f]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?",
+        re.ASCII,
+    )
+    for mark, thousands in (".,", ",.")
+}
 
 
-def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} '’\xa0\u202f]\d{{3}})+)"
-    return re.compile(rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?", re.ASCII)
-
-
-_NUMBER_BY_DECIMAL_MARK = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_GROUPING = re.compile(r"[^\d.,eE+-]")
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Numbers read from a file.
-
-    Attributes
-    ----------
-    values : ndarray of shape (rows, columns)
-        NaN where the file marks a value as missing.
-    lines : list of int
-        The line of the file that each row came from, counted from 1.
-    """
-
-    values: np.ndarray
-    lines: list[int]
-
-
-def read_columns(path: Path, names: Sequence[str]) -> Columns:
-    """Read the named columns, which follow a header that may sit below title rows."""
+def read_columns(path: Path, names: Sequence[str]) -> tuple[np.ndarray, list[int]]:
+    """Return the named columns, of shape (rows, names) with NaN for missing values, and each row's line number."""
     try:
         # Only ASCII names and numbers are used, so other text need not survive decoding.
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            lines = enumerate(file, start=1)
+            header, delimiter = _read_header(path, lines, names)
+            rows = dict(_read_rows(path, lines, header, delimiter))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if "\0" in text:
-        raise InputError(f"{path} is a workbook, an archive or UTF-16 text. Save it as 'CSV UTF-8'.")
-    lines = io.StringIO(text).readlines()
-    try:
-        header_line, delimiter, header = _find_header(path, lines, names)
-        rows = _split_rows(path, lines, header_line, delimiter, header)
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Save it as 'CSV UTF-8'.") from error
+    if not rows:
+        raise InputError(f"{path} has no rows below its header. Export it again.")
     positions = [header.index(_key(name)) for name in names]
-    cells = {line: [row[position].strip() for position in positions] for line, row in rows.items()}
-    return Columns(_parse_numbers(path, cells, names), list(cells))
+    cells = [[row[position].strip() for position in positions] for row in rows.values()]
+    return _parse_numbers(path, cells, list(rows), names), list(rows)
 
 
+@functools.lru_cache
 def _key(name: str) -> str:
-    """Reduce a column name to what survives changes of case, spacing and a leading '#'."""
-    return re.sub(r"[\W_]", "", name).casefold()
+    """Return a column's name in lower case, without spaces and punctuation. The NULs of UTF-16 stay."""
+    return re.sub(r"[^\w\0]|_", "", name).casefold()
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def _fields(line: str, delimiter: str) -> list[str]:
     # One line at a time, so that a stray quote cannot swallow the rows after it.
     line = line.strip() if delimiter == " " else line.rstrip("\n")
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _find_header(path: Path, lines: list[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Return the header's line number, its delimiter and its keys."""
-    keys = {name: _key(name) for name in names}
-    closest_line, fewest_absent = 0, list(names)
-    for number, line in enumerate(lines, start=1):
-        squeezed = _key(line)
-        if not any(key in squeezed for key in keys.values()):
+def _read_header(path: Path, lines: Iterator[tuple[int, str]], names: Sequence[str]) -> tuple[list[str], str]:
+    """Return the keys and the delimiter of the first line that has all the names."""
+    fewest = len(names)
+    fault = f"{path} has no header. Name the columns {', '.join(names)} in one line, and save it as 'CSV UTF-8'."
+    for number, line in lines:
+        if not any(_key(name) in _key(line) for name in names):
             continue
-        for delimiter in _DELIMITERS:
-            header = [_key(field) for field in _split(line.lstrip("# "), delimiter)]
-            absent = [name for name, key in keys.items() if key not in header]
+        # csv.Sniffer takes the commas or spaces within names and decimals for the delimiter.
+        for delimiter in ",;\t| ":
+            header = [_key(field) for field in _fields(line.lstrip("# "), delimiter)]
+            absent = [name for name in names if _key(name) not in header]
             if not absent:
-                for name, key in keys.items():
-                    if header.count(key) > 1:
+                for name in names:
+                    if header.count(_key(name)) > 1:
                         raise InputError(f"{path}, line {number}: two columns are named {name}. Remove one.")
-                return number, delimiter, header
-            if len(absent) < len(fewest_absent):
-                closest_line, fewest_absent = number, absent
-    if closest_line:
-        raise InputError(
-            f"{path}, line {closest_line}: the header lacks {', '.join(fewest_absent)}. "
-            "Add each such column, or give it that name."
-        )
-    raise InputError(f"{path} has no header. Add a line that names the columns, with {', '.join(names)}.")
+                return header, delimiter
+            if len(absent) < fewest:
+                fewest = len(absent)
+                fault = f"{path}, line {number}: the header lacks {', '.join(absent)}. Add or rename each such column."
+    raise InputError(fault)
 
 
-def _split_rows(
-    path: Path, lines: list[str], header_line: int, delimiter: str, header: list[str]
-) -> dict[int, list[str]]:
-    """Return the fields of each line below the header, by line number."""
+def _read_rows(
+    path: Path, lines: Iterator[tuple[int, str]], header: list[str], delimiter: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and the fields of each row."""
     named = max(position for position, key in enumerate(header) if key) + 1
-    rows = {}
-    for number, line in enumerate(lines[header_line:], start=header_line + 1):
-        row = _split(line, delimiter)
+    for number, line in lines:
+        row = _fields(line, delimiter)
         # Files that were joined end to end repeat their header.
         if not "".join(row).strip() or (_key(row[0]) == header[0] and list(map(_key, row)) == header):
             continue
@@ -114,53 +89,37 @@ def _split_rows(
                 f"{path}, line {number}: {line.strip()[:60]!r} has {len(row)} fields, and the header has "
                 f"{named}. Complete or delete the line, and quote any value that contains {delimiter!r}."
             )
-        rows[number] = row
-    if not rows:
-        raise InputError(f"{path} has no rows below its header on line {header_line}. Export it again.")
-    return rows
+        yield number, row
 
 
-def _readings(cell: str) -> dict[str, float]:
-    """Return the cell's value under each decimal mark that makes it a finite number."""
-    if cell.casefold() in _MISSING:
-        return dict.fromkeys(_NUMBER_BY_DECIMAL_MARK, math.nan)
+def _number(cell: str, mark: str) -> float:
+    """Return the cell's value with this decimal mark: NaN if it is missing, and infinite if it is no number."""
     cell = cell.replace("−", "-")
-    readings = {}
-    for mark, pattern in _NUMBER_BY_DECIMAL_MARK.items():
-        if pattern.fullmatch(cell):
-            digits = _GROUPING.sub("", cell).replace("," if mark == "." else ".", "")
-            value = float(digits.replace(mark, "."))
-            if math.isfinite(value):
-                readings[mark] = value
-    return readings
+    if _NUMBER_BY_DECIMAL_MARK[mark].fullmatch(cell):
+        return float(re.sub(rf"[^\d{mark}eE+-]", "", cell).replace(mark, "."))
+    return math.nan if cell.casefold() in _MISSING else math.inf
 
 
-def _parse_numbers(path: Path, cells: dict[int, list[str]], names: Sequence[str]) -> np.ndarray:
-    """Convert all cells with one decimal mark: the one that the unambiguous cells use."""
-    readings: dict[str, dict[str, float]] = {}
-    first_use: dict[str, str] = {}
-    ambiguous = None
-    for line, row in cells.items():
-        for name, cell in zip(names, row, strict=True):
-            if cell in readings:
-                continue
-            reading = readings[cell] = _readings(cell)
-            place = f"line {line}, column {name}: {cell!r}"
-            if not reading:
-                raise InputError(f"{path}, {place} is not a number. Correct it, or write ? if it is missing.")
-            if len(reading) == 1:
-                first_use.setdefault(next(iter(reading)), place)
-            elif abs(reading["."] - reading[","]) > 0:
-                ambiguous = ambiguous or place
-    if len(first_use) > 1:
+def _parse_numbers(path: Path, cells: list[list[str]], lines: list[int], names: Sequence[str]) -> np.ndarray:
+    """Convert the cells with whichever of the decimal point and the decimal comma suits all of them."""
+
+    def first(mask: np.ndarray) -> str:
+        row, column = np.argwhere(mask)[0]
+        return f"line {lines[row]}, column {names[column]}: {cells[row][column]!r}"
+
+    number = functools.cache(_number)
+    point, comma = (np.array([[number(cell, mark) for cell in row] for row in cells]) for mark in ".,")
+    not_point, not_comma = np.isinf(point), np.isinf(comma)
+    if (neither := not_point & not_comma).any():
+        raise InputError(f"{path}, {first(neither)} is not a number. Correct it, or write ? if it is missing.")
+    if not_point.any() and not_comma.any():
         raise InputError(
-            f"{path}, {first_use[',']} has a decimal comma, but {first_use['.']} has a decimal point. "
+            f"{path}, {first(not_point)} has a decimal comma, but {first(not_comma)} has a decimal point. "
             "Use one of the two throughout."
         )
-    if ambiguous and not first_use:
+    if not (not_point | not_comma).any() and (ambiguous := abs(point - comma) > 0).any():
         raise InputError(
-            f"{path}, {ambiguous} may have decimals or a thousands separator, and no other value settles "
+            f"{path}, {first(ambiguous)} may have decimals or a thousands separator, and no other value settles "
             "which. Save the numbers with two decimals and without thousands separators."
         )
-    mark = next(iter(first_use), ".")
-    return np.array([[readings[cell][mark] for cell in row] for row in cells.values()])
+    return comma if not_point.any() else point

@@ -68,10 +68,10 @@ def read_prices(path: str | os.PathLike[str], *, slots: int = 24) -> Prices:
         raise InputError(f"slots must divide {_PERIODS}, the half hours of a day, as 12 and 24 do, not {slots}.")
     check_path(path)
     path = Path(path)
-    table = read_columns(path, [*_TIME_RANGES, *_FEATURES, _PRICE])
-    times = _half_hours(path, table.values[:, : len(_TIME_RANGES)], table.lines)
+    table, lines = read_columns(path, [*_TIME_RANGES, *_FEATURES, _PRICE])
+    times = _half_hours(path, table[:, : len(_TIME_RANGES)], lines)
     order = np.argsort(times)
-    times, values = times[order], table.values[order, len(_TIME_RANGES) :]
+    times, values = times[order], table[order, len(_TIME_RANGES) :]
 
     carbon = values[:, _FEATURES.index(_CARBON)]
     known = ~np.isnan(carbon) & (carbon != 0)

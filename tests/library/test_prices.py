@@ -43,6 +43,8 @@ FORMS = {
     "letter case": lambda rows: text(rows).upper(),
     "spaces": lambda rows: "#" + text([rows[0]] + [[f'"{r[0]}"', *r[1:]] for r in rows[1:]], " "),
     "reordered": lambda rows: text([row[::-1] for row in [rows[0], *rows[:0:-1]]]),
+    "commas in a name": lambda rows: text(rows, ";").replace(".", ",").replace("Holiday", "Holiday, if any"),
+    "padded bars": lambda rows: text(rows, " | "),
     "joined": lambda rows: text([*rows[:49], rows[0], *rows[49:]]),
 }
 
