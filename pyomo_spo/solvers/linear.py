@@ -10,16 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pyomo_spo.data.tables import Array
+from pyomo_spo.solvers.adapters.highs import STOPS
 
-_STOPS = {
-    highspy.HighsModelStatus.kOptimal: "optimal",
-    highspy.HighsModelStatus.kModelEmpty: "optimal",
-    highspy.HighsModelStatus.kInfeasible: "infeasible",
-    highspy.HighsModelStatus.kUnbounded: "unbounded",
-    highspy.HighsModelStatus.kUnboundedOrInfeasible: "unbounded",
-    highspy.HighsModelStatus.kTimeLimit: "time_limit",
-    highspy.HighsModelStatus.kObjectiveBound: "cutoff",
-}
+_STOPS = {**STOPS, highspy.HighsModelStatus.kModelEmpty: "optimal", highspy.HighsModelStatus.kObjectiveBound: "cutoff"}
 
 
 def _floats(values: ArrayLike, count: int) -> Array:
@@ -29,14 +22,15 @@ def _floats(values: ArrayLike, count: int) -> Array:
 
 
 def _compressed(vectors: Array | sparse.sparray) -> tuple[int, Array, Array, Array]:
+    """Return the rows of `vectors` as HiGHS takes them: the count of nonzeros, row starts, indices and values."""
     if isinstance(vectors, np.ndarray):
         # Several times quicker than building a sparse array, which matters in inner loops.
-        owners, places = np.nonzero(vectors)
-        starts = np.searchsorted(owners, np.arange(len(vectors)))
-        return len(places), starts.astype(np.int32), places.astype(np.int32), vectors[owners, places].astype(float)
+        rows, indices = np.nonzero(vectors)
+        starts = np.searchsorted(rows, np.arange(len(vectors)))
+        return len(indices), starts.astype(np.int32), indices.astype(np.int32), vectors[rows, indices].astype(float)
     packed = sparse.csr_array(vectors)
-    starts, places = packed.indptr[:-1].astype(np.int32), packed.indices.astype(np.int32)
-    return packed.nnz, starts, places, packed.data.astype(float)
+    starts, indices = packed.indptr[:-1].astype(np.int32), packed.indices.astype(np.int32)
+    return packed.nnz, starts, indices, packed.data.astype(float)
 
 
 class LinearModel:
@@ -82,9 +76,9 @@ class LinearModel:
     def add_columns(self, columns: Array, lower: ArrayLike, upper: ArrayLike, cost: ArrayLike) -> None:
         """Append ``columns``, (count, rows)."""
         count = len(columns)
-        size, starts, places, values = _compressed(columns)
+        size, starts, indices, values = _compressed(columns)
         self.highs.addCols(
-            count, _floats(cost, count), _floats(lower, count), _floats(upper, count), size, starts, places, values
+            count, _floats(cost, count), _floats(lower, count), _floats(upper, count), size, starts, indices, values
         )
 
     def delete_rows(self, rows: Array) -> None:
@@ -97,7 +91,7 @@ class LinearModel:
         return int(self.highs.getInfoValue("simplex_iteration_count")[1])
 
     def solve(self, seconds: float = math.inf) -> str:
-        """Solve from the last basis. Says "optimal", "infeasible", "unbounded", "time_limit" or "error"."""
+        """Solve from the last basis: "optimal", "infeasible", "unbounded", "time_limit", "cutoff" or "error"."""
         # The limit of HiGHS counts from the model's creation, over all of its runs.
         self.highs.setOptionValue("time_limit", self.highs.getRunTime() + max(seconds, 0.0))
         self.highs.run()

@@ -8,7 +8,7 @@ from scipy import sparse
 # Twice the loosest tolerance that a solver works to (GLPK's integrality, which cannot be set). It tells
 # solutions from fractional points and from garbage, and refuses nothing that a solver rightly accepts.
 _SOLVER_TOLERANCE = 2e-5
-# A start is held to the tightest one, so that it never beats a solver's optimum by bending a row.
+# A start must meet the tightest tolerance, so that it never beats a solver's optimum by violating a row.
 _START_TOLERANCE = 1e-9
 
 
@@ -66,6 +66,10 @@ class Matrix:
     switched: Rows
     switches: np.ndarray
 
+    def column_types(self) -> np.ndarray:
+        """Return "B" for binary, "I" for integer or "C" for continuous, of shape (columns,)."""
+        return np.where(self.integer, np.where((self.lower >= 0) & (self.upper <= 1), "B", "I"), "C")
+
     def objective(self, point: np.ndarray) -> float:
         """Evaluate the objective at a point of shape (columns,)."""
         return float(self.cost @ point + self.offset)
@@ -84,11 +88,11 @@ class Matrix:
         )
 
     def snap(self, point: np.ndarray) -> np.ndarray:
-        """Remove a solver's round-off, which Pyomo would report as values outside their domains."""
+        """Round integers and clip to the bounds, or Pyomo would report round-off as values outside their domains."""
         return np.clip(np.where(self.integer, np.round(point), point), self.lower, self.upper) + 0.0
 
     def with_integers_at(self, start: np.ndarray) -> "Matrix":
-        """Fix each integer column for which `start` is not NaN, and settle the rows that those switch."""
+        """Fix the integers for which `start` is not NaN, and enforce or drop the rows that they switch."""
         fixed = self.integer & ~np.isnan(start)
         on, undecided = self.switched.select(start[self.switches] > 0.5), ~fixed[self.switches]
         return replace(
@@ -104,6 +108,6 @@ class Matrix:
             switches=self.switches[undecided],
         )
 
-    def has_open_direction(self) -> bool:
-        """Say whether the bounds alone leave the objective free to fall without end."""
+    def may_be_unbounded(self) -> bool:
+        """Say whether the objective is unbounded when the rows are ignored."""
         return bool(np.isinf(self.lower[self.cost > 0]).any() or np.isinf(self.upper[self.cost < 0]).any())

@@ -1,4 +1,4 @@
-"""What a solve is asked for and what it gives back, whichever solver runs it."""
+"""The types and tolerances that all solvers share: an adapter's `Request` and `Answer`, and the final `Outcome`."""
 
 import math
 import time
@@ -18,7 +18,7 @@ ABSOLUTE_GAP = 1e-10
 
 @dataclass(frozen=True)
 class Outcome:
-    """Why a solve stopped, and what it had by then.
+    """Why a solve stopped, with its best objective and its bound.
 
     Attributes
     ----------
@@ -27,8 +27,7 @@ class Outcome:
     objective : float or None
         That of the values loaded into the model. None if there is no solution, and nothing was loaded.
     bound : float
-        No solution is better than this, in the model's own sense. Infinite, and so saying nothing, when the
-        solver gave none.
+        No solution is better than this, in the model's own sense. Infinite if the solver gave none.
     message : str
         The solver's own words.
     """

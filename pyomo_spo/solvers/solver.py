@@ -1,4 +1,4 @@
-"""One way to solve a linear Pyomo model, with the same meaning on every solver."""
+"""`Solver`: reads a linear Pyomo model, calls an adapter, checks its answer and loads the solution."""
 
 import math
 import time
@@ -121,10 +121,10 @@ class Solver:
             # Presolve says this as soon as it sees a ray, whether or not any point is feasible.
             probe = self._run(replace(matrix, cost=np.zeros_like(matrix.cost)), request)
             return answer if probe.stop == "optimal" else Answer(probe.stop, probe.message)
-        return answer if incumbent is None else _no_worse_than(incumbent, answer, matrix)
+        return answer if incumbent is None else _reconcile_with_start(incumbent, answer, matrix)
 
     def _complete(self, matrix: Matrix, start: np.ndarray, request: Request) -> Answer:
-        """Make a solution out of a start. Solvers differ too much in this for it to be left to them."""
+        """Complete a start into a feasible point. Solvers differ too much in this for it to be left to them."""
         if matrix.accepts(start, strictly=True):
             return Answer("optimal", "The start is feasible.", start)
         if np.isnan(start[matrix.integer]).all():
@@ -136,7 +136,7 @@ class Solver:
         return completer._run(rest, Request(deadline, request.gap))
 
     def _run(self, matrix: Matrix, request: Request) -> Answer:
-        """Call the adapter, and keep only what can be believed."""
+        """Call the adapter, turn its exceptions into answers, and drop a point that is not feasible."""
         if not request.seconds_left():
             return Answer("time_limit", "Time ran out before the solver started.")
         try:
@@ -167,8 +167,8 @@ def _start(reading: Reading) -> np.ndarray | None:
     return np.where(known, reading.matrix.snap(values), np.nan) if known.any() else None
 
 
-def _no_worse_than(incumbent: np.ndarray, answer: Answer, matrix: Matrix) -> Answer:
-    """Keep a feasible start that the solver dropped, and withdraw any claim that it disproves."""
+def _reconcile_with_start(incumbent: np.ndarray, answer: Answer, matrix: Matrix) -> Answer:
+    """Keep the feasible start if it is better, and report an error if it contradicts the solver's bound or status."""
     value = matrix.objective(incumbent)
     if answer.stop == "unbounded":
         return answer

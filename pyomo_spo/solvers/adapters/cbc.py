@@ -2,12 +2,11 @@
 
 import math
 import re
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from pyomo_spo.solvers.adapters.lp_file import write_lp
+from pyomo_spo.solvers.adapters.lp_file import lp_folder
 from pyomo_spo.solvers.adapters.running import run_program
 from pyomo_spo.solvers.matrix import Matrix
 from pyomo_spo.solvers.outcome import ABSOLUTE_GAP, Answer, Request, Stop, bound_from_gap
@@ -31,9 +30,7 @@ _MOST_SECONDS = 1e8
 
 def solve(executable: str, matrix: Matrix, request: Request) -> Answer:
     """Minimise with CBC. Switched rows become SOS1 pairs."""
-    with tempfile.TemporaryDirectory(prefix="pyomo_spo_") as name:
-        folder = Path(name)
-        write_lp(matrix, folder / "model.lp")
+    with lp_folder(matrix) as folder:
         command = [executable, "-import", "model.lp", "-ratioGap", str(request.gap)]
         # By default CBC skips solutions that improve on its incumbent by less than 1e-5.
         command += ["-allowableGap", str(ABSOLUTE_GAP), "-increment", str(ABSOLUTE_GAP)]
@@ -45,13 +42,12 @@ def solve(executable: str, matrix: Matrix, request: Request) -> Answer:
         command += ["-solve", "-solution", "status.txt", "-saveSolution", "values.bin"]
         ended = run_program(command, folder, request.deadline)
         if ended.code or not (folder / "values.bin").exists():
-            return Answer(ended.stopped or "error", ended.last_words())
+            return ended.failure()
         status = (folder / "status.txt").read_text().partition("\n")[0].partition(" - objective")[0]
         point = _read_values(folder / "values.bin")[: len(matrix.cost)]
 
-    reported: Stop = next((stop for words, stop in _STOPS.items() if status.startswith(words)), "error")
-    stop: Stop = ended.stopped or reported
-    if status == "Infeasible" and stop == "infeasible" and matrix.has_open_direction():
+    stop: Stop = ended.stopped or next((stop for words, stop in _STOPS.items() if status.startswith(words)), "error")
+    if status == "Infeasible" and stop == "infeasible" and matrix.may_be_unbounded():
         stop = "unbounded"  # CBC uses this word for some unbounded relaxations too.
     if stop == "infeasible" and not request.seconds_left():
         # Preprocessing that runs out of time reports infeasibility.

@@ -37,7 +37,7 @@ _INFINITE = 1e20
 
 
 @contextlib.contextmanager
-def silence() -> Iterator[None]:
+def _silence() -> Iterator[None]:
     """Drop Pyomo's log messages and whatever is printed, for the duration."""
     with capture_output(), LoggingIntercept(module="pyomo", level=logging.CRITICAL):
         yield
@@ -48,7 +48,7 @@ def is_available(name: str) -> bool:
     if name not in pyo.SolverFactory:
         return False
     # A broken installation can fail in any way, and is then as good as absent.
-    with silence(), contextlib.suppress(Exception):
+    with _silence(), contextlib.suppress(Exception):
         return bool(pyo.SolverFactory(name).available(exception_flag=False))
     return False
 
@@ -56,7 +56,7 @@ def is_available(name: str) -> bool:
 def solve(name: str, matrix: Matrix, request: Request) -> Answer:
     """Minimise a flat copy of the problem, so that nothing a solver loads reaches the user's model."""
     model = _flat_model(matrix)
-    with silence(), TempfileManager.push():
+    with _silence(), TempfileManager.push():
         solver = pyo.SolverFactory(name)
         if name in _GAP_OPTIONS:
             solver.options[_GAP_OPTIONS[name]] = request.gap

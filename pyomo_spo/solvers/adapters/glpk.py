@@ -2,12 +2,10 @@
 
 import math
 import re
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
-from pyomo_spo.solvers.adapters.lp_file import write_lp
+from pyomo_spo.solvers.adapters.lp_file import lp_folder
 from pyomo_spo.solvers.adapters.running import run_program
 from pyomo_spo.solvers.matrix import Matrix
 from pyomo_spo.solvers.outcome import Answer, Request, Stop
@@ -30,19 +28,17 @@ _MOST_SECONDS = 2_000_000
 
 def solve(executable: str, matrix: Matrix, request: Request) -> Answer:
     """Minimise with GLPK, which takes no start and counts time in whole seconds."""
-    with tempfile.TemporaryDirectory(prefix="pyomo_spo_") as name:
-        folder = Path(name)
-        write_lp(matrix, folder / "model.lp")
+    with lp_folder(matrix) as folder:
         seconds = max(1, round(min(request.seconds_left(), _MOST_SECONDS)))
         command = [executable, "--lp", "model.lp", "--mipgap", str(request.gap), "--tmlim", str(seconds)]
         ended = run_program([*command, "--write", "values.txt"], folder, request.deadline)
         if ended.code or not (folder / "values.txt").exists():
-            return Answer(ended.stopped or "error", ended.last_words())
+            return ended.failure()
         records = [line.split() for line in (folder / "values.txt").read_text().splitlines()]
 
     words = next((words for words in _STOP_BY_LOG_LINE if words in ended.log), None)
     if words is None:
-        return Answer(ended.stopped or "error", ended.last_words())
+        return ended.failure()
     # The record "s mip rows columns status objective" has the status o for optimal and f for feasible.
     status = next(record[4] for record in records if record[:1] == ["s"])
     point = None

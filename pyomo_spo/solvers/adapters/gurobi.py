@@ -77,23 +77,18 @@ def _build(model: Any, matrix: Matrix) -> Any:
     """Fill a Gurobi model, and return its variables."""
     import gurobipy
 
-    binary = matrix.integer & (matrix.lower >= 0) & (matrix.upper <= 1)
-    kinds = np.where(binary, "B", np.where(matrix.integer, "I", "C"))
+    kinds = matrix.column_types()
     columns = model.addMVar(len(kinds), lb=matrix.lower, ub=matrix.upper, obj=matrix.cost, vtype=kinds)
     model.ObjCon = matrix.offset
     rows = matrix.rows
     equal = rows.lower == rows.upper
-    for sense, side, among in (
-        ("=", rows.upper, equal),
-        ("<", rows.upper, ~equal),
-        (">", rows.lower, ~equal),
-    ):
+    for sense, side, among in (("=", rows.upper, equal), ("<", rows.upper, ~equal), (">", rows.lower, ~equal)):
         chosen = np.flatnonzero(among & np.isfinite(side))
         if len(chosen):
             model.addMConstr(rows.coefficients[chosen], columns, sense, side[chosen])
-    listed = columns.tolist()
+    variables = columns.tolist()
     for row, switch in enumerate(matrix.switches):
         where, values = matrix.switched.terms(row)
-        body = gurobipy.LinExpr(values, [listed[column] for column in where])
-        model.addGenConstrIndicator(listed[switch], True, body, "<", matrix.switched.upper[row])
+        body = gurobipy.LinExpr(values, [variables[column] for column in where])
+        model.addGenConstrIndicator(variables[switch], True, body, "<", matrix.switched.upper[row])
     return columns

@@ -10,7 +10,7 @@ from pyomo_spo.solvers.adapters.running import run_in_thread
 from pyomo_spo.solvers.matrix import Matrix
 from pyomo_spo.solvers.outcome import ABSOLUTE_GAP, INTEGRALITY_TOLERANCE, Answer, Request, Stop
 
-_STOPS: dict[highspy.HighsModelStatus, Stop] = {
+STOPS: dict[highspy.HighsModelStatus, Stop] = {
     highspy.HighsModelStatus.kOptimal: "optimal",
     highspy.HighsModelStatus.kInfeasible: "infeasible",
     highspy.HighsModelStatus.kUnbounded: "unbounded",
@@ -47,7 +47,7 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     interrupted = run_in_thread(highs.run, cancelled.set)
 
     status, info = highs.getModelStatus(), highs.getInfo()
-    stop = "interrupted" if interrupted else _STOPS.get(status, "error")
+    stop = "interrupted" if interrupted else STOPS.get(status, "error")
     solved = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
     point = np.array(highs.getSolution().col_value) if solved or stop == "optimal" else None
     if matrix.integer.any():

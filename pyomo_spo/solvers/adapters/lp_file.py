@@ -1,6 +1,8 @@
 """A `Matrix` as a file in the LP format, for the solvers that are programs."""
 
+import contextlib
 import math
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,8 +11,9 @@ import numpy as np
 from pyomo_spo.solvers.matrix import Matrix
 
 
-def write_lp(matrix: Matrix, path: Path) -> None:
-    """Write the problem, with these columns in this order.
+@contextlib.contextmanager
+def lp_folder(matrix: Matrix) -> Iterator[Path]:
+    """Yield a temporary folder that holds the problem as ``model.lp``, with these columns in this order.
 
     - ``x0``, ``x1``, ...: the matrix's own.
     - ``one``: an integer fixed at 1. It carries the objective's constant into the solver's gap, and makes
@@ -18,8 +21,10 @@ def write_lp(matrix: Matrix, path: Path) -> None:
     - ``s0``, ``on0``, ``s1``, ...: for each switched row an SOS1 pair, of its slack and a continuous column
       that is at least its binary. CBC aborts when a set holds a column that it has branched up.
     """
-    with path.open("w", encoding="ascii") as file:
-        file.writelines(_lines(matrix))
+    with tempfile.TemporaryDirectory(prefix="pyomo_spo_") as folder:
+        with Path(folder, "model.lp").open("w", encoding="ascii") as file:
+            file.writelines(_lines(matrix))
+        yield Path(folder)
 
 
 def _terms(columns: Iterable[int], values: Iterable[float]) -> str:

@@ -12,6 +12,8 @@ from pathlib import Path
 from signal import SIGINT
 from typing import Literal
 
+from pyomo_spo.solvers.outcome import Answer
+
 # How long a solver that was told to stop may take to hand over its incumbent.
 _GRACE_SECONDS = 2.0
 # Short waits, because an endless one cannot be interrupted on every platform.
@@ -62,9 +64,10 @@ class Exit:
     code: int
     stopped: Literal["time_limit", "interrupted"] | None
 
-    def last_words(self) -> str:
-        """Return the exit code and the end of the log, on one line."""
-        return f"Exit code {self.code}. " + " ".join(self.log.strip().splitlines()[-3:])
+    def failure(self) -> Answer:
+        """Return an answer without a solution, whose message is the exit code and the end of the log."""
+        tail = " ".join(self.log.strip().splitlines()[-3:])
+        return Answer(self.stopped or "error", f"Exit code {self.code}. {tail}")
 
 
 def run_program(command: Sequence[str], folder: Path, deadline: float) -> Exit:

@@ -26,8 +26,8 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     scip = pyscipopt.Model()
     scip.hideOutput()
     columns = [
-        scip.addVar(vtype=_kind(lower, upper, integer), lb=_side(lower), ub=_side(upper), obj=cost)
-        for lower, upper, integer, cost in zip(matrix.lower, matrix.upper, matrix.integer, matrix.cost, strict=True)
+        scip.addVar(vtype=str(kind), lb=_side(lower), ub=_side(upper), obj=cost)
+        for kind, lower, upper, cost in zip(matrix.column_types(), matrix.lower, matrix.upper, matrix.cost, strict=True)
     ]
     scip.addObjoffset(matrix.offset)
     terms = [pyscipopt.scip.Term(column) for column in columns]
@@ -66,12 +66,6 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     bound = scip.getDualbound()
     stop = "interrupted" if interrupted else _STOPS.get(status, "error")
     return Answer(stop, status, point, -math.inf if scip.isInfinity(abs(bound)) else bound)
-
-
-def _kind(lower: float, upper: float, integer: bool) -> str:
-    if not integer:
-        return "C"
-    return "B" if lower >= 0 and upper <= 1 else "I"
 
 
 def _side(value: float) -> float | None:
