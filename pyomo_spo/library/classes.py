@@ -74,11 +74,8 @@ def classification_data(
     Dataset
         Features of shape (N, p) and (T, p); costs of shape (N, classes) and (T, classes).
     """
-    check_count("samples", samples, least=1)
     check_count("classes", classes, least=2)
-    check_count("features", features, least=1)
-    check_count("degree", degree, least=1)
-    check_sampling(noise=noise, seed=seed, test_samples=test_samples)
+    check_sampling(noise=noise, seed=seed, test_samples=test_samples, samples=samples, features=features, degree=degree)
     total = samples + test_samples
     rng = np.random.default_rng(seed)
     weights = np.zeros(features, dtype=np.int64)

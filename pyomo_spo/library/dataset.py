@@ -25,8 +25,10 @@ class Dataset(NamedTuple):
     test_observed: np.ndarray
 
 
-def check_sampling(*, noise: float, seed: int, test_samples: int) -> None:
-    """Check the options that every generator takes."""
+def check_sampling(*, noise: float, seed: int, test_samples: int, **counts: int) -> None:
+    """Check the options that every generator takes, and its own `counts`, which must be at least 1."""
+    for name, count in counts.items():
+        check_count(name, count, least=1)
     check_amount("noise", noise, most=1)
     check_count("seed", seed, least=0)
     check_count("test_samples", test_samples, least=0)
@@ -44,5 +46,5 @@ def polynomial_costs(
 
 
 def split(features: np.ndarray, costs: np.ndarray, samples: int) -> Dataset:
-    """Train on the first `samples` rows and test on the rest."""
+    """Return the first `samples` rows as training samples, and the rest as test samples."""
     return Dataset(features[:samples], costs[:samples], features[samples:], costs[samples:])

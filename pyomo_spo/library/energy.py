@@ -177,9 +177,7 @@ def energy_data(days: int, *, slots: int = 24, noise: float = 0.1, seed: int = 0
         Features of shape (N, slots, 4) and (T, slots, 4): forecasts of wind (MW), load (MW) and price, and
         CO2 intensity (g/kWh). Prices of shape (N, slots) and (T, slots).
     """
-    check_count("days", days, least=1)
-    check_count("slots", slots, least=1)
-    check_sampling(noise=noise, seed=seed, test_samples=test_samples)
+    check_sampling(noise=noise, seed=seed, test_samples=test_samples, days=days, slots=slots)
     total = days + test_samples
     rng = np.random.default_rng(seed)
     hours = np.arange(slots) * 24 / slots
@@ -189,7 +187,7 @@ def energy_data(days: int, *, slots: int = 24, noise: float = 0.1, seed: int = 0
         return rng.uniform(0.6, 1.4, (total, 1)) * np.exp(-(((hours - centre) / width) ** 2))
 
     def drift() -> np.ndarray:
-        """Vary smoothly over each day, with a variance of one."""
+        """Draw noise of variance 1 that is smooth within each day, of shape (days, slots)."""
         angles = 2 * np.pi * np.outer([0.5, 1, 2], hours / 24)
         waves = np.vstack([np.sin(angles), np.cos(angles)])
         return rng.normal(size=(total, len(waves))) @ waves / np.sqrt(len(angles))

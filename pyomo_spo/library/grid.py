@@ -84,10 +84,7 @@ def grid_data(
     Dataset
         Features of shape (N, p) and (T, p); costs of shape (N, edges) and (T, edges).
     """
-    check_count("samples", samples, least=1)
-    check_count("features", features, least=1)
-    check_count("degree", degree, least=1)
-    check_sampling(noise=noise, seed=seed, test_samples=test_samples)
+    check_sampling(noise=noise, seed=seed, test_samples=test_samples, samples=samples, features=features, degree=degree)
     shape = samples + test_samples, len(_edges(size))
     inputs, costs = polynomial_costs(np.random.default_rng(seed), shape, features, degree, noise)
     return split(inputs, costs, samples)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import deque
 from pathlib import Path
 
 import pyomo.environ as pyo
@@ -14,7 +15,7 @@ _MINUTES_A_DAY = 24 * 60
 
 
 class _Lines:
-    """The lines that are not blank, read in turn."""
+    """Reads a file's non-blank lines in turn, and keeps the last one's number for error messages."""
 
     def __init__(self, path: Path) -> None:
         try:
@@ -22,19 +23,19 @@ class _Lines:
         except (OSError, UnicodeError) as error:
             raise InputError(f"{path} cannot be read as text: {error}.") from error
         self.path, self.number = path, 0
-        self.left = [(number, line.split()) for number, line in enumerate(text.splitlines(), 1) if line.strip()][::-1]
+        self.unread = deque((number, line.split()) for number, line in enumerate(text.splitlines(), 1) if line.strip())
 
-    def refuse(self, fault: str) -> InputError:
+    def error(self, fault: str) -> InputError:
         return InputError(f"{self.path}, line {self.number}: {fault}")
 
     def read(self, *names: str, whole: int = 0) -> list[float]:
         """The next line's numbers, called ``names``, of which the first ``whole`` are whole numbers."""
         wanted = ", ".join(names)
-        if not self.left:
+        if not self.unread:
             raise InputError(f"{self.path} ends after line {self.number}, before a line with {wanted}. Complete it.")
-        self.number, fields = self.left.pop()
+        self.number, fields = self.unread.popleft()
         if len(fields) != len(names):
-            raise self.refuse(f"it has {len(fields)} fields, but should hold {wanted}. Correct it.")
+            raise self.error(f"it has {len(fields)} fields, but should hold {wanted}. Correct it.")
         values = []
         for place, (name, field) in enumerate(zip(names, fields, strict=True)):
             try:
@@ -43,7 +44,7 @@ class _Lines:
                 value = math.nan
             if not 0 <= value < math.inf or (place < whole and not value.is_integer()):
                 kind = "whole number" if place < whole else "number"
-                raise self.refuse(f"{name} is {field!r}, where a {kind} of at least 0 is needed. Correct it.")
+                raise self.error(f"{name} is {field!r}, where a {kind} of at least 0 is needed. Correct it.")
             values.append(value)
         return values
 
@@ -51,7 +52,7 @@ class _Lines:
         """The next line's one positive whole number."""
         count = int(self.read(name, whole=1)[0])
         if not count:
-            raise self.refuse(f"{name} is 0, where at least 1 is needed. Correct it.")
+            raise self.error(f"{name} is 0, where at least 1 is needed. Correct it.")
         return count
 
 
@@ -59,7 +60,7 @@ def _task(lines: _Lines, slots: int) -> Task:
     *times, power = lines.read("the task's number", "duration", "earliest start", "latest end", "power", whole=4)
     _, duration, earliest, end = map(int, times)
     if not 0 < duration <= min(end, slots) - earliest:
-        raise lines.refuse(
+        raise lines.error(
             f"a task of {duration} slots cannot run between slots {earliest} and {end} of a day of {slots}. Correct it."
         )
     (resource,) = lines.read("the task's resource use")
@@ -87,17 +88,17 @@ def read_scheduling(path: str | os.PathLike[str]) -> pyo.ConcreteModel:
     lines = _Lines(Path(path))
     slots, rest = divmod(_MINUTES_A_DAY, lines.count("the minutes per slot"))
     if rest:
-        raise lines.refuse(f"the minutes per slot must divide the {_MINUTES_A_DAY} of a day. Correct them.")
+        raise lines.error(f"the minutes per slot must divide the {_MINUTES_A_DAY} of a day. Correct them.")
     if (resources := lines.count("the number of resources")) != 1:
-        raise lines.refuse(f"the instance has {resources} resources, and the model has one. Use such an instance.")
+        raise lines.error(f"the instance has {resources} resources, and the model has one. Use such an instance.")
     capacities = []
     for _ in range(lines.count("the number of machines")):
         lines.read("the machine's number", "idle cost", "start-up cost", "shut-down cost", whole=1)
         capacities += lines.read("the machine's capacity")
     tasks = [_task(lines, slots) for _ in range(lines.count("the number of tasks"))]
-    if lines.left:
-        lines.number = lines.left[-1][0]
-        raise lines.refuse(f"text follows the last of the {len(tasks)} tasks. Delete it, or correct their number.")
+    if lines.unread:
+        lines.number = lines.unread[0][0]
+        raise lines.error(f"text follows the last of the {len(tasks)} tasks. Delete it, or correct their number.")
     try:
         return energy_scheduling(slots=slots, tasks=tasks, capacities=capacities)
     except InputError as error:

@@ -10,7 +10,7 @@ import pyomo.environ as pyo
 
 from pyomo_spo.data.tables import listing, numbers_of
 from pyomo_spo.errors import InputError
-from pyomo_spo.library.arguments import as_list, check_amount, check_count, check_path
+from pyomo_spo.library.arguments import as_list, check_amount, check_path
 from pyomo_spo.library.dataset import Dataset, check_sampling, split
 
 _ARRAYS = ("weights", "X_1gtrain", "y_train", "X_1gtest", "y_test")
@@ -64,9 +64,8 @@ def knapsack_data(
     Dataset
         Features of shape (N, items, p) and (T, items, p); values of shape (N, items) and (T, items).
     """
-    for name, count in (("samples", samples), ("items", items), ("features", features), ("degree", degree)):
-        check_count(name, count, least=1)
-    check_sampling(noise=noise, seed=seed, test_samples=test_samples)
+    counts = {"samples": samples, "items": items, "features": features, "degree": degree}
+    check_sampling(noise=noise, seed=seed, test_samples=test_samples, **counts)
     rng = np.random.default_rng(seed)
     direction = rng.normal(size=features)
     inputs = rng.normal(size=(samples + test_samples, items, features))

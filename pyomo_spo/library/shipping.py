@@ -64,9 +64,7 @@ def transport_data(
         ``{"demand": array}``, of shape (N, markets) and (T, markets).
     """
     counts = {"samples": samples, "plants": plants, "markets": markets, "features": features, "degree": degree}
-    for name, count in counts.items():
-        check_count(name, count, least=1)
-    check_sampling(noise=noise, seed=seed, test_samples=test_samples)
+    check_sampling(noise=noise, seed=seed, test_samples=test_samples, **counts)
     rng, total = np.random.default_rng(seed), samples + test_samples
     inputs, costs = polynomial_costs(rng, (total, plants * markets), features, degree, noise)
     demand = rng.uniform(_LEAST_DEMAND, _MOST_DEMAND, (total, markets)).round(1)
