@@ -77,7 +77,7 @@ def read_model(model: BlockData, indicators: Sequence[Indicator], deadline: floa
             constraints.append((row, binary))
     # The compiler refuses some products with a fixed variable, and constant rows that miss by round-off.
     # Simplifying first is slow, but admits both, and names the component if the model is really at fault.
-    with contextlib.suppress(PyomoException, TypeError, FloatingPointError):
+    with contextlib.suppress(PyomoException, KeyError, TypeError, FloatingPointError):
         return _compile(objective, constraints, deadline, simplify=False)
     return _compile(objective, constraints, deadline, simplify=True)
 
@@ -129,6 +129,8 @@ def _simplified(expression: Any, owner: Any) -> Any:
         raise InputError(f"{owner.name} is not linear. Rewrite it with linear terms.")
     if not math.isfinite(sum(terms.linear_coefs, terms.constant)):
         raise InputError(f"{owner.name} holds NaN or infinity. Give it finite numbers.")
+    if any(variable.parent_component() is None for variable in terms.linear_vars):
+        raise InputError(f"{owner.name} uses a variable that was deleted. Write it again with the model's variables.")
     return pyo.quicksum(map(operator.mul, terms.linear_coefs, terms.linear_vars), terms.constant)
 
 

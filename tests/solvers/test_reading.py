@@ -78,3 +78,11 @@ def test_reading_stops_at_the_deadline(m):
     m.rows = pyo.Constraint(range(600), rule=lambda m, k: m.x[0] <= k)
     outcome = solve(m, time_limit=0)
     assert (outcome.stop, outcome.message) == ("time_limit", "Time ran out while reading the model.")
+
+
+def test_deleted_variables_are_traced_to_their_component(m):
+    m.y = pyo.Var([0, 1])
+    m.row = pyo.Constraint(expr=m.y[0] + m.y[1] <= 1)
+    del m.y[0], m.y[1]
+    with pytest.raises(InputError, match="row uses a variable that was deleted"):
+        solve(m)
