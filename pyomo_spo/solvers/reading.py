@@ -62,9 +62,9 @@ def active_objective(model: BlockData) -> Any:
 
 def read_model(model: BlockData, indicators: Sequence[Indicator], deadline: float) -> Reading:
     """Read the active components as a minimisation. Raise TimeoutError if the deadline passes first."""
-    for ctype, remedy in _REMEDY_BY_UNSUPPORTED_TYPE.items():
-        for component in model.component_data_objects(ctype, active=True):
-            raise InputError(f"The {ctype.__name__} {component.name} is not a linear constraint. {remedy}")
+    for component in model.component_data_objects(tuple(_REMEDY_BY_UNSUPPORTED_TYPE), active=True):
+        remedy = _REMEDY_BY_UNSUPPORTED_TYPE[component.ctype]
+        raise InputError(f"The {component.ctype.__name__} {component.name} is not a linear constraint. {remedy}")
     objective = active_objective(model)
     constraints = [(row, None) for row in model.component_data_objects(pyo.Constraint, active=True)]
     for indicator in indicators:
