@@ -152,10 +152,6 @@ class Problem:
     def _table(self) -> DecisionTable:
         return self.argmin()._table
 
-    @property
-    def _route(self) -> Route:
-        return self._route_by(math.inf)
-
     def _route_by(self, deadline: float) -> Route:
         """The route, which is chosen once; or for now a lesser one, where listing would pass ``deadline``."""
         if self._chosen is not None:
@@ -170,7 +166,7 @@ class Problem:
                 self._argmin = Argmin(solution, self._level.costs)
             return self._table
 
-        route = choose_route(program, self._matrices, table, name=name, max_cases=self._max_cases)
+        route = choose_route(program, self._matrices, table, name, self._max_cases)
         if time.monotonic() < deadline or route.name == "table":
             self._chosen = route
         return route

@@ -5,15 +5,23 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
 import pyomo.environ as pyo
 import pytest
 from scipy import optimize, special
 
 import pyomo_spo as spo
+from pyomo_spo.data.tables import Table
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.deciders.oracle import route as oracle
-from pyomo_spo.problem.deciders.paths import graph as forks
+from pyomo_spo.problem.deciders.oracle.minimiser import Minimiser
+from pyomo_spo.problem.deciders.paths import graph
 from pyomo_spo.problem.deciders.routes import ROUTES
+from pyomo_spo.solvers.linear import LinearModel
+
+
+def route_of(problem):
+    return problem._bind(None, Table(np.empty((1, 0)))).route
 
 
 def model(rows, sides, upper, *, integer=True, usage=None, known=None, sense=pyo.minimize):
@@ -127,7 +135,7 @@ def test_routes_agree_with_brute_force(seed, kind):
     regret = np.where(tied, truth, -np.inf).max(axis=1) - truth.min(axis=1)
     for name in ROUTES if kind == "integer" else ("table", "oracle"):
         problem = case.problem(name)
-        assert problem._route.name == name
+        assert route_of(problem).name == name
         found = problem.regret(case.predicted, case.observed)
         assert found == pytest.approx(regret, abs=1e-10 * unit)
         assert (found >= 0).all()
@@ -175,7 +183,7 @@ def test_known_terms_may_be_unbounded_above(name):
 @pytest.mark.parametrize("seed", range(8))
 def test_count_and_k_best_list_every_decision(seed):
     case = Instance(seed, "integer")
-    route, count = case.problem("diagram")._route, len(case.points)
+    route, count = route_of(case.problem("diagram")), len(case.points)
     assert route.count == count
     expected = np.sort(case.values(case.predicted))
     assert route.k_best(case.predicted, 2)[0] == pytest.approx(expected[:, :2])
@@ -189,9 +197,9 @@ def test_count_and_k_best_list_every_decision(seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_softmin_is_the_gibbs_mean_with_its_gradient(seed, monkeypatch):
-    monkeypatch.setattr(forks, "_BATCH_VALUES", 100)
+    monkeypatch.setattr(graph, "BATCH_VALUES", 100)
     case = Instance(seed, "integer")
-    route, temperature = case.problem("diagram")._route, np.geomspace(3, 0.02, len(case.predicted))
+    route, temperature = route_of(case.problem("diagram")), np.geomspace(3, 0.02, len(case.predicted))
 
     def mean(predicted, weight):
         energies = (predicted @ case.usage.T + weight * case.known) / temperature[:, None]
@@ -209,7 +217,7 @@ def test_softmin_is_the_gibbs_mean_with_its_gradient(seed, monkeypatch):
 
 def test_a_diagram_with_one_decision():
     m = model([[-1, -1]], [-2], [1, 1])
-    route, costs = spo.Problem(m, cost=m.c, route="diagram")._route, np.array([[1.0, 2.0]])
+    route, costs = route_of(spo.Problem(m, cost=m.c, route="diagram")), np.array([[1.0, 2.0]])
     assert route.count == 1
     assert route.decide(costs).tolist() == [[1, 1]]
     assert route.regret(costs, -costs) == 0
@@ -225,9 +233,9 @@ def test_a_large_knapsack_matches_dynamic_programming():
     for weight, value in zip(weights, observed.T, strict=True):
         best[:, weight:] = np.maximum(best[:, weight:], best[:, :-weight] + value[:, None])
     assert problem.optimal_value(observed) == pytest.approx(best[:, -1])
-    assert problem._route.name == "diagram"
+    assert route_of(problem).name == "diagram"
     regret = problem.regret(predicted, observed)
-    cold, gradient, _ = problem._route.softmin(predicted, observed, 1e-9)
+    cold, gradient, _ = route_of(problem).softmin(predicted, observed, 1e-9)
     assert cold + best[:, -1] == pytest.approx(regret)
     assert abs(gradient).max() < 1e-4
     tying = predicted[:8].round()
@@ -239,7 +247,7 @@ def test_a_large_knapsack_matches_dynamic_programming():
 def test_a_large_grid_is_as_small_as_its_edges_in_any_order(seed):
     m = grid(10, seed)
     problem = spo.Problem(m, cost=m.c)
-    route = problem._route
+    route = route_of(problem)
     assert (route.name, route.count) == ("diagram", math.comb(18, 9))
     assert route.forks.targets.size <= 180
     predicted, observed = np.random.default_rng(2).normal(size=(2, 20, 180))
@@ -261,7 +269,7 @@ def test_an_odd_cycle_is_not_taken_for_a_network():
 def test_a_battery_matches_a_fresh_solver():
     m = battery()
     problem = spo.Problem(m, cost=m.c)
-    assert problem._route.name == "oracle"
+    assert route_of(problem).name == "oracle"
     arrays = problem._matrices
     predicted, observed = np.random.default_rng(3).normal(50, 20, (2, 20, 24))
 
@@ -296,34 +304,46 @@ def test_the_oracle_decides_each_sample_on_its_own(build):
     assert np.array_equal(problem.decide(costs), fresh.decide(costs[::-1])[::-1])
 
 
-def test_processes_give_the_same_answers_and_fill_the_pool():
+def test_processes_give_the_same_answers():
     m = battery()
-    serial, spread = (spo.Problem(m, cost=m.c, route="oracle")._route for _ in range(2))
+    serial, spread = (route_of(spo.Problem(m, cost=m.c, route="oracle")) for _ in range(2))
     spread.n_jobs = 2
     predicted, observed = np.random.default_rng(5).normal(50, 20, (2, 7, 24))
     assert spread.regret(predicted, observed) == pytest.approx(serial.regret(predicted, observed))
     assert np.array_equal(spread.decide(predicted), serial.decide(predicted))
-    assert len(spread.pool) == len(serial.pool) == 14
 
 
 def test_the_oracle_remembers_within_bounds(monkeypatch):
-    monkeypatch.setattr(oracle, "_KEPT_VALUES", 1000)
+    monkeypatch.setattr(oracle, "CACHE_VALUES", 1000)
     m = battery()
-    route = spo.Problem(m, cost=m.c, route="oracle")._route
+    route = route_of(spo.Problem(m, cost=m.c, route="oracle"))
     costs = np.random.default_rng(6).normal(50, 20, (30, 24))
     best = route.best(costs)
-    assert 0 < route.pool.size <= 1000
-    monkeypatch.setattr(oracle.Minimiser, "best", None)
+    solved, solve = [], Minimiser.best
+    monkeypatch.setattr(Minimiser, "best", lambda self, row: solved.append(row) or solve(self, row))
     assert np.array_equal(route.best(costs[-3:].copy()), best[-3:])
+    assert not solved
+    assert route.best(costs) == pytest.approx(best)
+    assert 0 < (len(costs) - len(solved)) * best.shape[1] <= 1000
 
 
-def test_a_solver_failure_names_the_sample():
+@pytest.mark.parametrize("given", [False, True])
+def test_a_solver_failure_names_the_sample(given, monkeypatch):
     m = battery()
-    problem = spo.Problem(m, cost=m.c, route="oracle")
-    problem._route._minimiser._solver._relaxation.highs.setOptionValue("simplex_iteration_limit", 0)
-    costs = np.random.default_rng(7).normal(50, 20, (2, 24)) * [[0], [1]]
-    with pytest.raises(spo.SPOError, match=r"sample 1.*Iteration limit"):
-        problem.optimal_value(costs)
+    m.room = pyo.Param(mutable=True, initialize=4.0)
+    m.level[0].setub(m.room)
+    problem = spo.Problem(m, cost=m.c, given=m.room if given else None, route="oracle")
+    costs = pd.DataFrame(np.random.default_rng(7).normal(50, 20, (2, 24)) * [[0], [1]], index=["mon", "tue"])
+    solve = LinearModel.solve
+
+    def without_pivots(self, *arguments):
+        if any(self.highs.getLp().col_cost_):
+            self.highs.setOptionValue("simplex_iteration_limit", 0)
+        return solve(self, *arguments)
+
+    monkeypatch.setattr(LinearModel, "solve", without_pivots)
+    with pytest.raises(spo.SPOError, match=rf"sample 1.*{'tue' * given}.*Iteration limit"):
+        problem.optimal_value(costs, given={"room": [4, 3]} if given else None)
 
 
 @pytest.mark.parametrize("name", ROUTES)
@@ -339,10 +359,10 @@ def test_the_table_serves_what_is_small_or_already_derived():
         problem = spo.Problem(m, cost=getattr(m, cost))
         assert repr(problem)
         assert problem._chosen is None
-        assert problem._route is problem._table
+        assert route_of(problem) is problem._table
     m = grid(4)
-    assert spo.Problem(m, cost=m.c, max_cases=5)._route.name == "diagram"
-    assert spo.Problem(m, cost=m.c, max_cases=5, argmin=spo.Problem(m, cost=m.c).argmin())._route.name == "table"
+    assert route_of(spo.Problem(m, cost=m.c, max_cases=5)).name == "diagram"
+    assert route_of(spo.Problem(m, cost=m.c, max_cases=5, argmin=spo.Problem(m, cost=m.c).argmin())).name == "table"
 
 
 def test_a_route_that_cannot_apply_says_why():

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 
 from pyomo_spo.casetree import derive
 from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.data.tables import Array, Table, listing
-from pyomo_spo.errors import InputError, SPOError, TooLargeError
+from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.argmin import Argmin
 from pyomo_spo.problem.deciders.decider import Decider, is_small_table
 from pyomo_spo.problem.deciders.oracle.minimiser import Minimiser
-from pyomo_spo.problem.deciders.oracle.route import OracleRoute, Question
+from pyomo_spo.problem.deciders.oracle.route import OracleRoute, solve_each
 from pyomo_spo.problem.deciders.oracle.vertex_solver import SolverFailure, VertexSolver
 from pyomo_spo.problem.deciders.routes import Route, choose_route, is_soon_listed
 from pyomo_spo.problem.deciders.table import DecisionTable
@@ -46,23 +44,19 @@ def _members(groups: Array) -> Iterator[tuple[int, Array]]:
     return zip(found.tolist(), np.split(order, starts[1:]), strict=False)
 
 
-def _answer(
-    minimiser: Minimiser, template: Template, question: Question, names: Array, numbers: Array, *tables: Array
-) -> Array:
-    """Ask ``question`` for each row, changing the solver's data wherever ``numbers`` (M, F) change."""
-    decisions = np.empty((len(numbers), len(template.outline.known)))
-    changes = np.r_[True, (numbers[1:] != numbers[:-1]).any(axis=1)]
-    for row in range(len(numbers)):
-        if changes[row]:
-            minimiser.load(template.matrices(numbers[row]))
-        try:
-            decisions[row] = question(minimiser, *(table[row] for table in tables))
-        except SolverFailure as failure:
-            raise SPOError(
-                f"HiGHS found no optimal decision for {names[row]}: it reports '{failure}'. Rescale the model if "
-                "its coefficients, bounds or given values differ hugely in size."
-            ) from None
-    return decisions
+class _TemplateMinimiser:
+    """One persistent Minimiser for all samples, whose data is changed only when the next sample's differs."""
+
+    def __init__(self, template: Template, numbers: Array) -> None:
+        self._template, self._numbers = template, numbers
+        self._minimiser = Minimiser(template.matrices(numbers))
+
+    def solve(self, method: Callable[..., Array], numbers: Array, *costs: Array) -> Array:
+        """Call a ``method`` of Minimiser on the program whose formulas have the (F,) values ``numbers``."""
+        if (numbers != self._numbers).any():
+            self._minimiser.load(self._template.matrices(numbers))
+            self._numbers = numbers
+        return method(self._minimiser, *costs)
 
 
 class GivenDataDecider(Decider):
@@ -70,7 +64,7 @@ class GivenDataDecider(Decider):
 
     def __init__(self, level: LowerLevel, template: Template, given: Table, route: str | None, max_cases: int) -> None:
         self._level, self._template, self._named, self._max_cases = level, template, route, max_cases
-        self._names = np.array([sample_name(n, given.index) for n in range(len(given))], dtype=object)
+        self._index, self._width = given.index, len(template.outline.known)
         numbers = template.numbers(given.values)
         self._check_defined(numbers)
         # Groups are numbered in order of appearance, so that the first faulty sample is the one that is named.
@@ -88,8 +82,8 @@ class GivenDataDecider(Decider):
             names = [name for param in self._level.given for name in param.columns.names]
             used = listing(names[entry] for entry in sorted(list(self._template.formulas)[k].entries()))
             raise InputError(
-                f"The given values of {self._names[sample]} make an expression of {used} undefined: it comes to "
-                f"{numbers[sample, k]}. Correct them, or drop that sample."
+                f"The given values of {sample_name(sample, self._index)} make an expression of {used} undefined: it "
+                f"comes to {numbers[sample, k]}. Correct them, or drop that sample."
             )
 
     def check_solvable(self) -> None:
@@ -111,7 +105,8 @@ class GivenDataDecider(Decider):
                     check_bounded(outline, matrices)
                     bounded.add(key)
             except InputError as error:
-                raise InputError(f"The given values of {self._names[sample]} cannot be used. {error}") from None
+                name = sample_name(sample, self._index)
+                raise InputError(f"The given values of {name} cannot be used. {error}") from None
 
     @property
     def route(self) -> Route | None:
@@ -134,14 +129,14 @@ class GivenDataDecider(Decider):
         # Routes break a MILP's ties differently, and a sample's decision must not depend on its neighbours.
         if self._named in (None, OracleRoute.name):
             return self._solve(Minimiser.decide, np.arange(len(self)), costs)
-        decisions = np.empty((len(costs), len(self._template.outline.known)))
+        decisions = np.empty((len(costs), self._width))
         for group, rows in _members(self._groups):
             decisions[rows] = self._route_of(group).decide(costs[rows])
         return decisions
 
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         samples = np.arange(len(self)) if samples is None else np.asarray(samples, dtype=int)
-        decisions = np.empty((len(costs), len(self._template.outline.known)))
+        decisions = np.empty((len(costs), self._width))
         rest = self._by_routes(samples, decisions, lambda route, rows: route.best(costs[rows]))
         decisions[rest] = self._solve(Minimiser.best, samples[rest], costs[rest])
         return decisions
@@ -200,9 +195,9 @@ class GivenDataDecider(Decider):
     def _route_of(self, group: int) -> Route:
         if group not in self._routes:
             program, sample = self._template.program(self._numbers[group]), int(self._firsts[group])
-            options: dict[str, Any] = {"name": self._named, "max_cases": self._max_cases}
-            matrices = Matrices.of(program)
-            self._routes[group] = choose_route(program, matrices, lambda: self.argmin(sample)._table, **options)
+            self._routes[group] = choose_route(
+                program, Matrices.of(program), lambda: self.argmin(sample)._table, self._named, self._max_cases
+            )
         return self._spread(self._routes[group])
 
     def _plan(self) -> None:
@@ -229,21 +224,15 @@ class GivenDataDecider(Decider):
         return np.flatnonzero(~routed)
 
     @cached_property
-    def _minimiser(self) -> Minimiser:
-        return Minimiser(self._template.matrices(self._numbers[0]))
+    def _minimiser(self) -> _TemplateMinimiser:
+        return _TemplateMinimiser(self._template, self._numbers[0])
 
-    def _solve(self, question: Question, samples: Array, *tables: Array) -> Array:
-        """(M, variables) answers of the solver, where row m of ``tables`` belongs to ``samples[m]``."""
-        decisions = np.empty((len(samples), len(self._template.outline.known)))
-        if not len(samples):
-            return decisions
-        order = np.argsort(self._groups[samples], kind="stable")
-        columns = (self._names[samples], self._numbers[self._groups[samples]], *tables)
-        shares = np.array_split(order, min(effective_n_jobs(self.n_jobs), len(order)))
-        answer = partial(_answer, self._minimiser, self._template, question)
-        errands = [[column[share] for column in columns] for share in shares]
-        if len(errands) == 1:
-            decisions[order] = answer(*errands[0])
-        else:
-            decisions[order] = np.vstack(Parallel(n_jobs=self.n_jobs)(delayed(answer)(*errand) for errand in errands))
+    def _solve(self, method: Callable[..., Array], samples: Array, *costs: Array) -> Array:
+        """(M, variables) decisions by a ``method`` of Minimiser. Row m of ``costs`` belongs to ``samples[m]``."""
+        decisions = np.empty((len(samples), self._width))
+        if len(samples):
+            order = np.argsort(self._groups[samples], kind="stable")
+            columns = (column[order] for column in (samples, self._numbers[self._groups[samples]], *costs))
+            solve = partial(self._minimiser.solve, method)
+            decisions[order] = solve_each(solve, *columns, n_jobs=self.n_jobs, index=self._index)
         return decisions

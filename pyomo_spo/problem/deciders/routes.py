@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import ClassVar, Protocol
 
-from pyomo_spo.casetree import MAX_CASES, Program
+from pyomo_spo.casetree import Program
 from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.casetree.presolve import drop_implied_rows, split
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
@@ -45,12 +45,7 @@ class Route(Protocol):
 
 
 def choose_route(
-    program: Program,
-    matrices: Matrices,
-    table: Callable[[], DecisionTable],
-    *,
-    name: str | None = None,
-    max_cases: int = MAX_CASES,
+    program: Program, matrices: Matrices, table: Callable[[], DecisionTable], name: str | None, max_cases: int
 ) -> Route:
     """The route called ``name``, or else the table if it is small, the diagram if that is, or the oracle.
 

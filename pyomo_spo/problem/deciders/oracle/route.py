@@ -1,10 +1,10 @@
-"""The route for any LP or MILP: ask a solver, sample by sample."""
+"""The oracle route, which takes any LP or MILP: HiGHS solves one sample after another."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -14,40 +14,28 @@ from pyomo_spo.errors import SPOError
 from pyomo_spo.problem.deciders.oracle.minimiser import Minimiser
 from pyomo_spo.problem.deciders.oracle.vertex_solver import SolverFailure
 from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.reading.given import sample_name
 from pyomo_spo.problem.ties import SOLVER_NOISE, shortfall
 
-# The pool and the cache of optima each hold about this many numbers at most: some tens of megabytes.
-_KEPT_VALUES = 1 << 22
+# The cache of optima holds about this many numbers at most: some tens of megabytes.
+CACHE_VALUES = 1 << 22
 # What Python spends on one entry beyond its contents, counted in numbers.
 _ENTRY_VALUES = 32
-# Decisions that agree in single precision are one vertex, reached with different rounding.
-_POOL_PRECISION = np.float32
-# Likewise below this many decimals, which matters for values that should be zero.
-_POOL_DECIMALS = 9
-
-Question = Callable[..., Array]
-"""A method of Minimiser."""
 
 
 class OracleRoute:
-    """Solves with HiGHS, and remembers what it found. Set ``n_jobs`` to spread the samples over processes."""
+    """Solves with HiGHS, and caches recent optima. Set ``n_jobs`` to spread the samples over processes."""
 
     name: ClassVar[str] = "oracle"
 
     def __init__(self, matrices: Matrices, n_jobs: int = 1) -> None:
         self.matrices, self.n_jobs = matrices, n_jobs
         self._minimiser = Minimiser(matrices)
-        self._capacity = max(1, _KEPT_VALUES // (sum(matrices.usage.shape) + _ENTRY_VALUES))
+        self._capacity = max(1, CACHE_VALUES // (sum(matrices.usage.shape) + _ENTRY_VALUES))
         self._optima: OrderedDict[bytes, Array] = OrderedDict()
-        self._seen: OrderedDict[bytes, Array] = OrderedDict()
 
     def __reduce__(self) -> tuple[type[OracleRoute], tuple[Matrices, int]]:
         return OracleRoute, (self.matrices, self.n_jobs)
-
-    @property
-    def pool(self) -> Array:
-        """The (M, variables) distinct decisions found so far. When it is full, those longest unseen go."""
-        return self._stack(list(self._seen.values()))
 
     def best(self, costs: Array) -> Array:
         """(N, variables) decisions of least value. Cost vectors that were asked for lately are not solved again."""
@@ -56,57 +44,48 @@ class OracleRoute:
         for sample, key in enumerate(keys):
             if key not in self._optima:
                 new.setdefault(key, sample)
-        found = self._ask(Minimiser.best, list(new.values()), costs)
+        samples = np.array(list(new.values()), dtype=int)
+        found = solve_each(self._minimiser.best, samples, costs[samples], n_jobs=self.n_jobs)
         self._optima.update(zip(new, found, strict=True))
-        decisions = [self._optima[key] for key in keys]
-        self._keep(self._optima, keys, decisions)
-        return self._stack(decisions)
+        decisions = self._stack([self._optima[key] for key in keys])
+        for key in keys:
+            self._optima.move_to_end(key)
+        while len(self._optima) > self._capacity:
+            self._optima.popitem(last=False)
+        return decisions
 
     def decide(self, costs: Array) -> Array:
         """(N, variables) decisions, each of which depends on its own costs alone."""
-        return self._stack(self._ask(Minimiser.decide, range(len(costs)), costs))
-
-    def worst(self, predicted: Array, observed: Array) -> Array:
-        """(N, variables) decisions that are worst under ``observed`` among those that ``predicted`` makes optimal."""
-        return self._stack(self._ask(Minimiser.worst, range(len(predicted)), predicted, observed))
+        return self._stack(solve_each(self._minimiser.decide, np.arange(len(costs)), costs, n_jobs=self.n_jobs))
 
     def regret(self, predicted: Array, observed: Array) -> Array:
         """(N,) regret of the worst decision that ``predicted`` makes optimal."""
-        return shortfall(self.matrices, self.worst(predicted, observed), self.best(observed), observed, SOLVER_NOISE)
-
-    def _ask(self, question: Question, samples: Sequence[int], *tables: Array) -> list[Array]:
-        jobs = min(effective_n_jobs(self.n_jobs), len(samples))
-        if jobs <= 1:
-            decisions = _answer(self._minimiser, question, samples, *(table[samples] for table in tables))
-        else:
-            shares = Parallel(n_jobs=self.n_jobs)(
-                delayed(_answer)(self._minimiser, question, share.tolist(), *(table[share] for table in tables))
-                for share in np.array_split(samples, jobs)
-            )
-            decisions = [decision for share in shares for decision in share]
-        rounded = (self._stack(decisions).round(_POOL_DECIMALS) + 0.0).astype(_POOL_PRECISION)
-        self._keep(self._seen, [row.tobytes() for row in rounded], decisions)
-        return decisions
-
-    def _keep(self, store: OrderedDict[bytes, Array], keys: list[bytes], decisions: list[Array]) -> None:
-        for key, decision in zip(keys, decisions, strict=True):
-            store.setdefault(key, decision)
-            store.move_to_end(key)
-        while len(store) > self._capacity:
-            store.popitem(last=False)
+        worst = solve_each(self._minimiser.worst, np.arange(len(predicted)), predicted, observed, n_jobs=self.n_jobs)
+        return shortfall(self.matrices, self._stack(worst), self.best(observed), observed, SOLVER_NOISE)
 
     def _stack(self, decisions: list[Array]) -> Array:
         return np.array(decisions).reshape(len(decisions), len(self.matrices.known))
 
 
-def _answer(minimiser: Minimiser, question: Question, samples: Sequence[int], *tables: Array) -> list[Array]:
+def solve_each(
+    solve: Callable[..., Array], samples: Array, *tables: Array, n_jobs: int, index: Any = None
+) -> list[Array]:
+    """Call ``solve`` on each row of ``tables``, in order, in up to ``n_jobs`` processes.
+
+    Row m belongs to sample ``samples[m]``. A failure names that sample, and its label in the pandas ``index``.
+    """
+    if (jobs := min(effective_n_jobs(n_jobs), len(samples))) > 1:
+        shares = zip(*(np.array_split(rows, jobs) for rows in (samples, *tables)), strict=True)
+        found = Parallel(n_jobs=n_jobs)(delayed(solve_each)(solve, *share, n_jobs=1, index=index) for share in shares)
+        return [decision for share in found for decision in share]
     decisions = []
-    for sample, *rows in zip(samples, *tables, strict=True):
+    for sample, *rows in zip(samples.tolist(), *tables, strict=True):
         try:
-            decisions.append(question(minimiser, *rows))
+            decisions.append(solve(*rows))
         except SolverFailure as failure:
             raise SPOError(
-                f"HiGHS found no optimal decision for sample {sample}, counted from 0: it reports '{failure}'. Check "
-                "that the model is feasible, and rescale it if its coefficients or bounds differ hugely in size."
+                f"HiGHS found no optimal decision for {sample_name(sample, index)}: it reports '{failure}'. Check that "
+                "the model is feasible, and rescale it if its coefficients, bounds or given values differ hugely in "
+                "size."
             ) from None
     return decisions

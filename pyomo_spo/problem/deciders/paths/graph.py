@@ -12,7 +12,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.paths.layering import LayeredPart
 
 # Samples are taken in batches of about this many node values, which bounds the memory of a pass.
-_BATCH_VALUES = 1 << 19
+BATCH_VALUES = 1 << 19
 
 Way = tuple[int, int]
 """A label, and the node that it leads to."""
@@ -67,7 +67,7 @@ class Forks:
 
     def batches(self, count: int, depth: int = 1) -> Iterator[slice]:
         """Even slices of ``count`` samples, for a pass that keeps ``depth`` values per node and sample."""
-        pieces = max(1, -(-count * len(self) * depth // _BATCH_VALUES))
+        pieces = max(1, -(-count * len(self) * depth // BATCH_VALUES))
         step = max(1, -(-count // pieces))
         return (slice(start, start + step) for start in range(0, count, step))
 
