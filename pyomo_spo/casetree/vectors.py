@@ -69,5 +69,10 @@ def dependencies(vectors: Iterable[dict[int, int]]) -> Iterator[dict[int, int] |
         yield None if lead >= 0 else {~k: v for k, v in row.items()}
 
 
+def independent(vectors: Sequence[dict[int, int]]) -> Iterator[dict[int, int]]:
+    """The sparse vectors that are linearly independent of the earlier ones: a basis of their span."""
+    return (vector for vector, weights in zip(vectors, dependencies(vectors), strict=True) if weights is None)
+
+
 def sparse(vector: Sequence[int]) -> dict[int, int]:
     return {position: v for position, v in enumerate(vector) if v}

@@ -158,15 +158,11 @@ class Problem:
             return self._chosen
         self._check_one_argmin("Pass their values as given=.")
         name = self._route_name or (None if self._argmin is None else "table")
-        program = self._level.program
 
         def table() -> DecisionTable:
-            if self._argmin is None:
-                solution = derive(program, max_cases=self._max_cases, deadline=None if name else deadline)
-                self._argmin = Argmin(solution, self._level.costs)
-            return self._table
+            return self._derive(None if name else deadline)._table
 
-        route = choose_route(program, self._matrices, table, name, self._max_cases)
+        route = choose_route(self._level.program, self._matrices, table, name, self._max_cases)
         if time.monotonic() < deadline or route.name == "table":
             self._chosen = route
         return route
@@ -197,8 +193,12 @@ class Problem:
         if given is not None:
             return self._bind(given, _ONE_SAMPLE).argmin(0)
         self._check_one_argmin("Pass the values of one sample, as in argmin(given={name: values}).")
+        return self._derive()
+
+    def _derive(self, deadline: float | None = None) -> Argmin:
         if self._argmin is None:
-            self._argmin = Argmin(derive(self._level.program, max_cases=self._max_cases), self._level.costs)
+            solution = derive(self._level.program, max_cases=self._max_cases, deadline=deadline)
+            self._argmin = Argmin(solution, self._level.costs)
         return self._argmin
 
     def decide(self, costs: Any, *, given: Any = None) -> Any:

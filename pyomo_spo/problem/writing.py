@@ -19,15 +19,11 @@ from pyomo_spo.problem.reading.totals import substitute_totals
 _FEASIBILITY = 1e-6
 
 
-def _passes_rule(param: Any, index: Any, value: float) -> bool:
-    rule = param._validate
-    return not rule or bool(rule(param.parent_block(), value, index))
-
-
 def _check_accepted(component: Any, address: Address, value: float) -> None:
     if not component.mutable:
         raise InputError(f"The Param {component.name} of this model is immutable. Declare it mutable=True.")
-    if value not in component.domain or not _passes_rule(component, address.index, value):
+    rule = component._validate
+    if value not in component.domain or (rule and not rule(component.parent_block(), value, address.index)):
         raise InputError(
             f"{address.name} does not accept {value}: it lies outside its domain, {component.domain}, or "
             "fails its validation rule. Clipping would change the decision, so nothing was written. "

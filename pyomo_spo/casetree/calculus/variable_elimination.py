@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from fractions import Fraction
 from math import ceil, floor, inf
 
 from pyomo_spo.casetree.budget import Budget
@@ -12,7 +13,7 @@ from pyomo_spo.casetree.calculus.elimination import minimise
 from pyomo_spo.casetree.calculus.expression import Expression
 from pyomo_spo.casetree.calculus.pruning import prune
 from pyomo_spo.casetree.presolve import is_fixed
-from pyomo_spo.casetree.program import Affine, Program, Row, Terms, Variable
+from pyomo_spo.casetree.program import Affine, Program, Row, Variable
 from pyomo_spo.casetree.vectors import Decision
 from pyomo_spo.errors import InputError
 
@@ -36,7 +37,7 @@ def symbolic_argmin(program: Program, budget: Budget | None = None) -> Argmin:
         objective += Expression.symbol(calculus.symbol(name)) * _affine(usage)
     definitions = _definitions(program)
     value = calculus.leaf(objective.substitute(definitions))
-    sides: list[tuple[Expression, Row | Variable]] = [(_linear(row.terms), row) for row in program.rows]
+    sides: list[tuple[Expression, Row | Variable]] = [(_affine(Affine(row.terms)), row) for row in program.rows]
     sides += [(Expression.symbol(j), v) for j, v in enumerate(program.variables)]
     for form, item in sides:
         value = _constrain(calculus, value, form.substitute(definitions), item)
@@ -82,12 +83,8 @@ def _domain(variable: Variable) -> range | None:
     return range(ceil(variable.lower), floor(variable.upper) + 1)
 
 
-def _linear(terms: Terms) -> Expression:
-    return Expression.of(((j,), a) for j, a in terms)
-
-
 def _affine(form: Affine) -> Expression:
-    return _linear(form.terms) + Expression.number(form.constant)
+    return Expression.of([((), Fraction(form.constant)), *(((j,), a) for j, a in form.terms)])
 
 
 def _constrain(calculus: Calculus, f: int, form: Expression, item: Row | Variable) -> int:
@@ -103,7 +100,7 @@ def _definitions(program: Program) -> dict[int, Expression]:
     definitions: dict[int, Expression] = {}
     for row in program.rows:
         if row.lower is not None and is_fixed(row):
-            form = (_linear(row.terms) - Expression.number(row.lower)).substitute(definitions)
+            form = _affine(Affine(row.terms, -row.lower)).substitute(definitions)
             j = next((j for j in sorted(form.symbols) if not program.variables[j].integer), None)
             if j is not None:
                 solved = {j: form.root(j)}

@@ -17,7 +17,7 @@ from pyomo_spo.casetree.output.notation import TEXT, assignments, comparison
 from pyomo_spo.casetree.part import Part
 from pyomo_spo.casetree.presolve import connected
 from pyomo_spo.casetree.program import Affine, Program
-from pyomo_spo.casetree.vectors import Vector, dependencies, dot, negated, unit
+from pyomo_spo.casetree.vectors import Vector, dependencies, dot, independent, negated, unit
 from pyomo_spo.casetree.vertices.separation import strict_point
 from pyomo_spo.errors import InputError, TooLargeError
 
@@ -159,7 +159,7 @@ def _coupled(parts: Sequence[Part]) -> list[list[int]]:
             {i: d for i, a, b in zip(part.costs, image, first, strict=False) if (d := a * first[-1] - b * image[-1])}
             for image in (part.images[1:] if len(parts) > 1 else ())
         ]
-        basis = [v for v, weights in zip(spanning, dependencies(spanning), strict=True) if weights is None]
+        basis = list(independent(spanning))
         owners += [p] * len(basis)
         directions += basis
     return connected(len(parts), ([owners[k] for k in weights] for weights in dependencies(directions) if weights))

@@ -63,6 +63,10 @@ class Cone:
             for j, tight in crossing:
                 self.rays[combine(slack[j], rays[k], -slack[k], rays[j])] = tight | bit
 
+    def generators(self) -> tuple[Vector, ...]:
+        """Vectors whose nonnegative combinations are the cone: each line in both directions, then the rays."""
+        return (*self.lines, *map(negated, self.lines), *self.rays)
+
     def facets(self) -> list[int]:
         """The rows that are not redundant, for a cone of full dimension whose rows are not parallel."""
         self.budget.spend(sum(5 * tight.bit_count() for tight in self.rays.values()))

@@ -14,11 +14,11 @@ from pyomo_spo.casetree.calculus.variable_elimination import eliminated_decision
 from pyomo_spo.casetree.presolve import activity, bound_integers, is_fixed, minus, simplify, split
 from pyomo_spo.casetree.program import Program, Row
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded, feasible_tableau
-from pyomo_spo.casetree.vectors import Decision, Vector, dependencies, integral, negated, sparse
+from pyomo_spo.casetree.vectors import Decision, Vector, independent, integral, negated, sparse
 from pyomo_spo.casetree.vertices.branching import branch_and_bound
 from pyomo_spo.casetree.vertices.cone import Cone
 from pyomo_spo.casetree.vertices.envelope import Objective, cheapest, probe, vertices
-from pyomo_spo.casetree.vertices.layers import Layers, build_layers, domains_of
+from pyomo_spo.casetree.vertices.layers import Layers, build_layers
 from pyomo_spo.casetree.vertices.parametric import by_walking
 
 Route = Callable[[Program, Budget], list[Decision] | None]
@@ -73,7 +73,7 @@ def by_corners(program: Program, budget: Budget) -> list[Decision] | None:
     if any(v.integer and x.denominator != 1 for c in corners for v, x in zip(program.variables, c, strict=True)):
         return None
     equalities = [sparse(_above(row, Fraction(0), len(corners[0]))) for row in program.rows if is_fixed(row)]
-    rank = sum(weights is None for weights in dependencies([*equalities, *map(dict, objective.forms[:-1])]))
+    rank = len(list(independent([*equalities, *map(dict, objective.forms[:-1])])))
     # Where the usage determines the decision, every corner is a vertex.
     return corners if rank == len(program.variables) else vertices(objective, corners, budget)
 
@@ -113,8 +113,9 @@ def _integer_layers(program: Program, budget: Budget) -> Layers | None:
     """The assignments of the integer variables that each row allows on its own."""
     variables = bound_integers(program, budget).variables
     place = {j: k for k, j in enumerate(j for j, v in enumerate(variables) if v.integer)}
-    domains = domains_of([variables[j] for j in place])
-    if domains is None:
+    sides = [(variables[j].lower, variables[j].upper) for j in place]
+    domains = [(int(lower), int(upper)) for lower, upper in sides if lower is not None and upper is not None]
+    if len(domains) < len(place):
         return None
     rows = []
     for row in program.rows:
@@ -170,7 +171,7 @@ def _corners(program: Program, budget: Budget) -> list[Decision]:
     if not points:
         raise Infeasible
     forms = Objective(program).forms
-    for ray in (*cone.lines, *map(negated, cone.lines), *[ray for ray in cone.rays if not ray[-1]]):
+    for ray in (ray for ray in cone.generators() if not ray[-1]):
         *usage, known = (sum(a * ray[j] for j, a in form) for form in forms)
         if any(usage) or known < 0:
             raise Unbounded(*[v.name for v, step in zip(program.variables, ray, strict=False) if step])

@@ -14,7 +14,7 @@ from math import lcm
 from pyomo_spo.casetree.budget import Budget, OutOfWork
 from pyomo_spo.casetree.program import Program
 from pyomo_spo.casetree.simplex import Infeasible
-from pyomo_spo.casetree.vectors import Decision, Vector, combine, dot, negated, primitive, unit
+from pyomo_spo.casetree.vectors import Decision, Vector, combine, dot, primitive, unit
 from pyomo_spo.casetree.vertices.cone import Cone
 from pyomo_spo.casetree.vertices.separation import strict_point
 
@@ -79,7 +79,7 @@ def probe(objective: Objective, oracle: Oracle, budget: Budget) -> list[Decision
         cone.add(objective.image(decision))
         budget.spend((len(cone.rays) + 3 * len(cone.lines)) * (1 + cone.size / 8))
         decision = None
-        for corner in (*cone.lines, *map(negated, cone.lines), *cone.rays):
+        for corner in cone.generators():
             if corner not in confirmed:
                 budget.spend(objective.work)
                 decision = oracle(objective.at(corner[:-1]), Fraction(-corner[-1] * objective.scale))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.casetree.budget import Budget, weight
-from pyomo_spo.casetree.program import Row, Variable
+from pyomo_spo.casetree.program import Row
 from pyomo_spo.casetree.simplex import Infeasible
 from pyomo_spo.casetree.vectors import Decision
 from pyomo_spo.casetree.vertices.envelope import Objective
@@ -142,12 +142,6 @@ def build_layers(domains: Sequence[tuple[int, int]], rows: Sequence[Row], budget
         arcs[j] = [arc for arc in arcs[j] if arc[2] in alive]
         alive = {arc[0] for arc in arcs[j]}
     return Layers(arcs)
-
-
-def domains_of(variables: Sequence[Variable]) -> list[tuple[int, int]] | None:
-    """The ranges of integer variables, or None if one is open."""
-    ranges = [(int(v.lower), int(v.upper)) for v in variables if v.lower is not None and v.upper is not None]
-    return ranges if len(ranges) == len(variables) else None
 
 
 @dataclass(frozen=True)

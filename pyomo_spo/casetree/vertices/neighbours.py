@@ -7,7 +7,7 @@ from functools import cached_property
 from math import inf, lcm
 
 from pyomo_spo.casetree.budget import Budget, OutOfWork
-from pyomo_spo.casetree.vectors import Vector, dot, members, negated, primitive, unit
+from pyomo_spo.casetree.vectors import Vector, dot, members, primitive, unit
 from pyomo_spo.casetree.vertices.cone import Cone
 from pyomo_spo.casetree.vertices.envelope import coordinates, excess
 from pyomo_spo.casetree.vertices.separation import strict_point
@@ -94,7 +94,7 @@ class Neighbours:
         cone.add(unit(cone.size, cone.size - 1))
         added: list[int] = []
         while True:
-            for costs in (*cone.lines, *map(negated, cone.lines), *cone.rays):
+            for costs in cone.generators():
                 # A facet is shared by many vertices, and is checked for the first of them only.
                 facet = primitive([*[c * own[-1] for c in costs], -dot(costs, own)])
                 budget.spend(10 + 2 * cone.size)

@@ -11,8 +11,9 @@ from math import lcm
 import numpy as np
 
 from pyomo_spo.casetree import Affine, Program
+from pyomo_spo.casetree.presolve import is_fixed
 from pyomo_spo.casetree.program import Terms
-from pyomo_spo.casetree.vectors import dependencies, integral
+from pyomo_spo.casetree.vectors import dependencies, independent, integral
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.reading.formula import Formula
 
@@ -22,12 +23,12 @@ def _varies(forms: Iterable[Terms]) -> bool:
 
 
 def _equalities(program: Program) -> list[Terms]:
-    return [row.terms for row in program.rows if row.lower is not None and row.lower == row.upper]
+    return [row.terms for row in program.rows if is_fixed(row)]
 
 
 def _changes(program: Program, forms: Sequence[Affine]) -> Array:
     """Independent rows that span the changes in ``forms`` along the null space of the constant equalities."""
-    free = [j for j, v in enumerate(program.variables) if v.lower is None or v.lower != v.upper]
+    free = [j for j, v in enumerate(program.variables) if not is_fixed(v)]
     columns: dict[int, dict[int, int]] = defaultdict(dict)
     for r, terms in enumerate(terms for terms in _equalities(program) if not _varies([terms])):
         for (j, _), value in zip(terms, integral([value for _, value in terms]), strict=True):
@@ -44,8 +45,7 @@ def _changes(program: Program, forms: Sequence[Affine]) -> Array:
             for i, effect in effects[free[place]]:
                 change[i] += step * effect
         changes.append({i: value for i, value in change.items() if value})
-    independent = (change for change, weights in zip(changes, dependencies(changes), strict=True) if weights is None)
-    basis = list(islice(independent, len(forms)))
+    basis = list(islice(independent(changes), len(forms)))
     rows = np.zeros((len(basis), len(forms)))
     for row, change in zip(rows, basis, strict=True):
         size = max(map(abs, change.values()))

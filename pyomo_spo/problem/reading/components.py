@@ -9,6 +9,7 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.core.base.component import Component, ComponentData
 from pyomo.core.base.component_namer import index_repr
+from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables
 
 from pyomo_spo.data.tables import Columns
 from pyomo_spo.errors import InputError
@@ -21,9 +22,9 @@ def root_of(component: Any) -> Any:
     return component
 
 
-def index_of(data: Any) -> Hashable:
-    """The index of an entry. Pyomo's own ``index()`` would store a scalar Param that has no value yet."""
-    return data.index() if data.parent_component().is_indexed() else None
+def leaves_of(expression: Any) -> list[Any]:
+    """The mutable Params and the Vars, fixed or not, in ``expression``."""
+    return [*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True)]
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Address:
         """The address of ``component[index]``, which need not exist yet."""
         name = component.name + (index_repr(index) if component.is_indexed() else "")
         return cls(pyo.ComponentUID(component), index, name)
+
+    @classmethod
+    def of_entry(cls, data: Any) -> Address:
+        """The address of an entry. Pyomo's own ``index()`` would store a scalar Param that has no value yet."""
+        component = data.parent_component()
+        return cls.of(component, data.index() if component.is_indexed() else None)
 
     def component_in(self, model: Any, ctype: type) -> Any:
         """The component of ``model`` that holds this entry."""
@@ -95,7 +102,7 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
     if item.ctype is pyo.Param and not component.mutable:
         raise InputError(f"The Param {component.name} is immutable, so {immutable}.")
     if not item.is_indexed():
-        return [Entry(component, Address.of(component, index_of(item)), item)]
+        return [Entry(component, Address.of_entry(item), item)]
     present = dict(component._data)
     index_set = component.index_set()
     indices = index_set if index_set.isfinite() else present

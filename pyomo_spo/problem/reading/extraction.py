@@ -23,7 +23,7 @@ from pyomo.repn import generate_standard_repn
 from pyomo_spo.casetree import Affine, Program, Row, Variable
 from pyomo_spo.data.tables import Columns, listing
 from pyomo_spo.errors import InputError
-from pyomo_spo.problem.reading.components import Address, Entry, columns_of, named_entries, root_of
+from pyomo_spo.problem.reading.components import Address, Entry, columns_of, leaves_of, named_entries, root_of
 from pyomo_spo.problem.reading.expansion import expand, nonlinear
 from pyomo_spo.problem.reading.formula import Formula, Number, apply
 from pyomo_spo.problem.reading.given import GivenParam
@@ -35,10 +35,6 @@ from pyomo_spo.problem.reading.totals import substitute_totals
 # A row of fixed variables may miss its bound by what a solver that produced those values would allow.
 _CONSTANT_ROW_TOLERANCE = 1e-6
 _OPEN = (-math.inf, math.inf)
-
-
-def _address(data: Any) -> Address:
-    return Address.of(data.parent_component(), data.index())
 
 
 @dataclass(frozen=True)
@@ -109,11 +105,6 @@ class _Reader:
         self.variables = ComponentSet()
         self.frozen = ComponentSet()
         self.varying = ComponentSet()
-
-    def costs_in(self, expression: Any) -> ComponentSet:
-        """The cost entries that ``expression`` uses."""
-        leaves = (*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True))
-        return ComponentSet(leaf for leaf in leaves if leaf in self.cost_of)
 
     def scan(self, expression: Any, where: str, *, is_objective: bool = False) -> None:
         """Note what ``expression`` uses."""
@@ -353,7 +344,7 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
     constraints = plain.rows
     for constraint in constraints:
         reader.scan(constraint.expr, f"the constraint {constraint.name}")
-    used = reader.costs_in(plain.expression)
+    used = ComponentSet(leaf for leaf in leaves_of(plain.expression) if leaf in reader.cost_of)
     _check_used(objective, costs, used)
     reader.scan(plain.expression, f"the objective {objective.name}", is_objective=True)
     variables = _in_declared_order(reader.variables, block)
@@ -376,11 +367,11 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
         columns,
         tuple(entry.address for entry in costs),
         tuple(entry.component.ctype is pyo.Var for entry in costs),
-        tuple(map(_address, variables)),
-        _address(objective),
+        tuple(map(Address.of_entry, variables)),
+        Address.of_entry(objective),
         tuple(param.name for param in reader.frozen),
         {variable.name: cap for variable, cap in caps.items()},
         tuple(map(GivenParam.of, params)),
         Template.of(program) if params else None,
-        tuple(Total(_address(v), _address(row), v.bounds != (None, None)) for v, row in plain.totals),
+        tuple(Total(Address.of_entry(v), Address.of_entry(row), v.bounds != (None, None)) for v, row in plain.totals),
     )

@@ -11,8 +11,10 @@ from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
-from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables, replace_expressions
+from pyomo.core.expr.visitor import identify_variables, replace_expressions
 from pyomo.repn import generate_standard_repn
+
+from pyomo_spo.problem.reading.components import leaves_of
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,6 @@ class Substituted:
 
 def _free_variables(expression: Any) -> ComponentSet:
     return ComponentSet(identify_variables(expression, include_fixed=False))
-
-
-def _leaves(expression: Any) -> list[Any]:
-    return [*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True)]
 
 
 def _linear_form(expression: Any) -> Any:
@@ -50,7 +48,7 @@ def _definition(variable: Any, row: Any, costs: ComponentSet) -> Any:
     lower, body, _ = row.to_bounded_expression()
     form = _linear_form(body - lower)
     factor = next((c for v, c in zip(form.linear_vars, form.linear_coefs, strict=True) if v is variable), None)
-    if factor is None or variable in _free_variables(form.nonlinear_expr) or any(p in costs for p in _leaves(factor)):
+    if factor is None or variable in _free_variables(form.nonlinear_expr) or any(p in costs for p in leaves_of(factor)):
         return None
     if not pyo.value(factor, exception=False):
         return None
@@ -88,11 +86,11 @@ def _is_left_over(variable: Any, definition: Any, costs: ComponentSet) -> bool:
 
 def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> Substituted:
     """Substitute the totals through which ``objective`` depends on ``costs``, Param entries or Vars."""
-    direct = {id(leaf.parent_component()) for leaf in _leaves(objective.expr) if leaf in costs}
+    direct = {id(leaf.parent_component()) for leaf in leaves_of(objective.expr) if leaf in costs}
     params = ComponentSet(cost for cost in costs if cost.ctype is pyo.Param)
     # Rows are full of cost Vars anyway, so those count only while the objective does not have them itself.
     sought = params | ComponentSet(cost for cost in costs if id(cost.parent_component()) not in direct)
-    carriers = ComponentSet(row for row in rows if row.equality and any(leaf in sought for leaf in _leaves(row.expr)))
+    carriers = ComponentSet(row for row in rows if row.equality and any(leaf in sought for leaf in leaves_of(row.expr)))
     if not carriers:
         return Substituted(objective.expr, rows, [])
     uses = ComponentMap()
@@ -120,7 +118,7 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
             row = next(iter(uses[variable]), None)
             if row is None or (definition := _definition(variable, row, costs)) is None:
                 continue
-            on_params = any(leaf in params for leaf in _leaves(definition))
+            on_params = any(leaf in params for leaf in leaves_of(definition))
             if variable not in present:
                 if on_params and _only_reports(variable, definition, params):
                     remove(variable, row)
