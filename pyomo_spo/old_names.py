@@ -1,4 +1,4 @@
-"""Modules that have moved since a release, under the names that its pickles and its manual use."""
+"""Modules and classes that have moved since a release, under the names that its pickles and its manual use."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _MOVED = {
     "problem.gibbs": "problem.deciders.paths.gibbs",
     "problem.oracle": "problem.deciders.oracle.route",
 }
-_RENAMED: dict[str, str] = {}
+_RENAMED = {"Forks": "BinaryDiagram"}
 
 
 class _Forward(ModuleType):

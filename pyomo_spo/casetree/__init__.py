@@ -1,4 +1,13 @@
-"""The symbolic argmin of a mixed-integer program, in exact arithmetic. It knows neither Pyomo nor data."""
+"""The symbolic argmin of a mixed-integer program, in exact arithmetic. It knows neither Pyomo nor data.
+
+The objective is ``c · usage(x) + known(x)``, for unknown costs ``c``. Throughout this package:
+
+- the *image* of a decision x is ``(usage(x), known(x))``, which fixes its value under every cost;
+- a *vertex* is an image that is the only optimal one on an open set of costs, and that set is its *case*;
+- a *wall* is a hyperplane in cost space that separates two adjacent cases;
+- a *part* is a group of variables that shares no constraint with the rest;
+- *homogeneous costs* ``(c, λ)``, with λ > 0, stand for ``c / λ``, so that all arithmetic is on integers.
+"""
 
 from pyomo_spo.casetree.budget import MAX_CASES
 from pyomo_spo.casetree.derivation import derive

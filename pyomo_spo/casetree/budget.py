@@ -17,12 +17,12 @@ REMEDY = "Raise `max_cases=` on `spo.Problem`, or else use `spo.fit`."
 
 
 class OutOfWork(TooLargeError):
-    """One attempt used up its work. Another route may still succeed."""
+    """One attempt used up its work. Another method may still succeed."""
 
 
 @dataclass
 class Budget:
-    """Work is counted, not timed, so that a program is accepted or refused alike on every machine."""
+    """The work that is left. It is counted, not timed, so a program is accepted or refused alike on every machine."""
 
     work: float
     max_cases: int = MAX_CASES
@@ -35,7 +35,7 @@ class Budget:
         return cls(WORK_PER_CASE * max(max_cases, MAX_CASES), max_cases, deadline)
 
     def share(self, fraction: float) -> Budget:
-        """A budget for one attempt, which also draws on this one."""
+        """A budget of ``fraction`` of the work that is left. What it spends is charged to this one too."""
         return Budget(self.work * fraction, self.max_cases, self.deadline, self)
 
     def spend(self, work: float) -> None:
@@ -50,15 +50,15 @@ class Budget:
             budget.work -= work
             budget = budget.parent
 
-    def admit(self, cases: int) -> None:
-        """Refuse a part that is known to have at least this many cases."""
+    def check_cases(self, cases: int) -> None:
+        """Raise TooLargeError if a part that has at least this many ``cases`` is over the limit."""
         if cases > self.max_cases:
             raise TooLargeError(
                 f"The symbolic argmin has more than max_cases={self.max_cases} cases in one independent part. {REMEDY}"
             )
 
 
-def weight(number: int) -> float:
-    """The work of one operation on integers as long as this one."""
+def integer_work(number: int) -> float:
+    """The work of one arithmetic operation on integers as long as ``number``."""
     words = number.bit_length() / 100
     return 1 + words + words * words / 4

@@ -1,4 +1,4 @@
-"""From a program to its symbolic argmin."""
+"""Deriving the symbolic argmin: presolve, split into independent parts, and enumerate the vertices of each."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from fractions import Fraction
 
 from pyomo_spo.casetree.budget import MAX_CASES, Budget
 from pyomo_spo.casetree.part import make_parts
-from pyomo_spo.casetree.presolve import drop_implied_rows, narrowed, simplify, split
+from pyomo_spo.casetree.presolve import drop_implied_rows, simplify, split, tightened
 from pyomo_spo.casetree.program import Program, Variable
-from pyomo_spo.casetree.rounding import infeasible, listed, shift_rows, violates
+from pyomo_spo.casetree.rounding import infeasible, name_list, shift_rows, violates
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
 from pyomo_spo.casetree.solution import Solution
 from pyomo_spo.casetree.vectors import Decision
@@ -34,16 +34,16 @@ def derive(program: Program, *, max_cases: int = MAX_CASES, deadline: float | No
         if crossed or (not row.terms and violates(row, ())):
             raise infeasible(f"nothing satisfies {row.name}")
     pieces: list[Piece] = []
-    for group, component in split(replace(program, variables=tuple(map(_tidy, program.variables)))):
+    for group, component in split(replace(program, variables=tuple(map(_with_rounded_bounds, program.variables)))):
         try:
             try:
-                found = list(_solve(component, max_cases, deadline))
+                found = list(_enumerate_parts(component, max_cases, deadline))
             except Infeasible:
                 shifted = shift_rows(component, Budget.for_cases(max_cases, deadline))
-                found = list(_solve(shifted, max_cases, deadline))
+                found = list(_enumerate_parts(shifted, max_cases, deadline))
         except Unbounded as error:
             raise InputError(
-                f"The lower level is unbounded for some costs: {listed(list(error.args))} can move without "
+                f"The lower level is unbounded for some costs: {name_list(list(error.args))} can move without "
                 "limit. Add bounds or constraints that stop it."
             ) from None
         pieces += [([group[j] for j in local], decisions) for local, decisions in found]
@@ -57,18 +57,18 @@ def derive(program: Program, *, max_cases: int = MAX_CASES, deadline: float | No
     return Solution(program, make_parts(program, pieces))
 
 
-def _tidy(variable: Variable) -> Variable:
+def _with_rounded_bounds(variable: Variable) -> Variable:
     try:
-        return narrowed(variable, Fraction(1), None, None)
+        return tightened(variable, Fraction(1), None, None)
     except Infeasible:
         raise infeasible(f"no value of {variable.name} lies within its bounds") from None
 
 
-def _solve(component: Program, max_cases: int, deadline: float | None) -> Iterator[Piece]:
-    """The parts of a connected program, which can fall apart once its needless rows are gone."""
+def _enumerate_parts(component: Program, max_cases: int, deadline: float | None) -> Iterator[Piece]:
+    """The vertices of a connected program, in parts: it can fall apart once its redundant rows are dropped."""
     budget = Budget.for_cases(max_cases, deadline)
     for group, part in split(drop_implied_rows(simplify(component, budget), budget.share(0.03))):
         decisions = find_vertices(part, Budget.for_cases(max_cases, deadline))
-        budget.admit(len(decisions))
+        budget.check_cases(len(decisions))
         objective = Objective(part)
         yield group, sorted(decisions, key=lambda d: coordinates(objective.image(d)), reverse=True)

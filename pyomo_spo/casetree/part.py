@@ -10,16 +10,17 @@ from pyomo_spo.casetree.output.diagram import Diagram, build_diagram
 from pyomo_spo.casetree.presolve import restrict
 from pyomo_spo.casetree.program import Program
 from pyomo_spo.casetree.vectors import Decision, Vector
-from pyomo_spo.casetree.vertices.envelope import Objective, excess
+from pyomo_spo.casetree.vertices.envelope import Objective, value_gap
 from pyomo_spo.casetree.vertices.neighbours import Neighbours
 
 
 @dataclass(frozen=True)
 class Part:
-    """Variables that share no needed row with the others, and their values at each vertex.
+    """A group of variables that can be optimised on its own, and its optimal decisions: one for each vertex.
 
     ``decisions`` are in descending lexicographic order of usage, and the first optimal one wins a tie.
-    ``costs`` are the positions of the costs that the part uses, and ``images`` are over those.
+    ``costs`` are the positions of the costs that the part uses. ``images[k]`` is the image of decision k over those
+    costs, as an integer vector whose last entry is its denominator.
     """
 
     variables: tuple[int, ...]
@@ -32,8 +33,8 @@ class Part:
         return build_diagram(self._neighbours, self.costs)
 
     def walls(self, k: int) -> list[Vector]:
-        """Irredundant forms in homogeneous costs, all negative exactly where decision k alone is optimal."""
-        return [excess(self.images[k], self.images[j]) for j in self._neighbours.of(k)]
+        """The irredundant inequalities ``form · (c, 1) < 0`` that hold exactly where decision k alone is optimal."""
+        return [value_gap(self.images[k], self.images[j]) for j in self._neighbours.of(k)]
 
     @cached_property
     def _neighbours(self) -> Neighbours:
@@ -41,7 +42,7 @@ class Part:
 
 
 def make_parts(program: Program, pieces: Sequence[tuple[Sequence[int], Sequence[Decision]]]) -> tuple[Part, ...]:
-    """The parts with these groups of variables, each with its decisions."""
+    """A Part for each pair in ``pieces``: the positions of its variables, and its decisions."""
     owners = restrict(replace(program, rows=()), [group for group, _ in pieces])
     return tuple(
         Part(tuple(group), tuple(decisions), costs, tuple(map(Objective(own).image, decisions)))

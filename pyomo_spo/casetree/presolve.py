@@ -14,10 +14,11 @@ from pyomo_spo.casetree.program import Affine, Program, Row, Terms, Variable
 from pyomo_spo.casetree.simplex import FRACTION_WORK, Infeasible, Unbounded, feasible_tableau
 
 Bound = Fraction | None
+"""A lower or an upper bound. None is infinite."""
 
 
 def connected(count: int, links: Iterable[Iterable[int]]) -> list[list[int]]:
-    """The groups of ``range(count)`` that the links join, each in order."""
+    """The connected components of ``range(count)``, each sorted, where a link joins all the items in it."""
     parent = list(range(count))
 
     def root(k: int) -> int:
@@ -37,7 +38,7 @@ def connected(count: int, links: Iterable[Iterable[int]]) -> list[list[int]]:
 
 
 def restrict(program: Program, groups: Sequence[Sequence[int]]) -> list[tuple[tuple[int, ...], Program]]:
-    """For each group of variables that no row leaves: the positions of its costs, and its own program."""
+    """The subprogram on each group of variables, with the positions of its costs. No row may span two groups."""
     place = {j: (g, local) for g, group in enumerate(groups) for local, j in enumerate(group)}
 
     def scatter(terms: Terms) -> dict[int, Terms]:
@@ -77,7 +78,7 @@ def split(program: Program) -> list[tuple[list[int], Program]]:
 
 
 def activity(terms: Terms, variables: Sequence[Variable]) -> tuple[Bound, Bound]:
-    """The range of a sum over the variables' bounds."""
+    """The least and the greatest value of a linear form within the variables' bounds."""
     least: Bound = Fraction(0)
     most: Bound = Fraction(0)
     for j, a in terms:
@@ -92,8 +93,8 @@ def minus(a: Bound, b: Bound) -> Bound:
     return None if a is None or b is None else a - b
 
 
-def narrowed(variable: Variable, a: Fraction, lower: Bound, upper: Bound) -> Variable:
-    """The variable with ``lower ≤ a · variable ≤ upper`` in its bounds, which are whole for an integer."""
+def tightened(variable: Variable, a: Fraction, lower: Bound, upper: Bound) -> Variable:
+    """The variable with its bounds tightened by ``lower ≤ a · variable ≤ upper``, and rounded if it is an integer."""
     low, high = (None if b is None else b / a for b in ((lower, upper) if a > 0 else (upper, lower)))
     low = max((b for b in (low, variable.lower) if b is not None), default=None)
     high = min((b for b in (high, variable.upper) if b is not None), default=None)
@@ -126,13 +127,13 @@ def simplify(program: Program, budget: Budget) -> Program:
         constant = activity(tuple(term for term in row.terms if is_fixed(variables[term[0]])), variables)[0]
         lower, upper = minus(row.lower, constant), minus(row.upper, constant)
         if terms and all(variables[j].integer for j, _ in terms):
-            lower, upper = _whole_sides(terms, lower, upper)
+            lower, upper = _rounded_sides(terms, lower, upper)
         least, most = activity(terms, variables)
         if any(a is not None and b is not None and a > b for a in (lower, least) for b in (upper, most)):
             raise Infeasible
         if len(terms) == 1:
             j, a = terms[0]
-            variables[j] = narrowed(variables[j], a, lower, upper)
+            variables[j] = tightened(variables[j], a, lower, upper)
             woken = [other for other in uses[j] if other in rows and other not in waiting]
             queue += woken
             waiting.update(woken)
@@ -145,8 +146,8 @@ def simplify(program: Program, budget: Budget) -> Program:
     return replace(program, variables=tuple(variables), rows=tuple(rows[r] for r in sorted(rows)))
 
 
-def _whole_sides(terms: Terms, lower: Bound, upper: Bound) -> tuple[Bound, Bound]:
-    """A sum over integers moves in steps, so its sides can be rounded inwards to a step."""
+def _rounded_sides(terms: Terms, lower: Bound, upper: Bound) -> tuple[Bound, Bound]:
+    """Round the bounds of a row over integer variables inwards, to multiples of the gcd of its coefficients."""
     step = Fraction(gcd(*[a.numerator for _, a in terms]), lcm(*[a.denominator for _, a in terms]))
     return (
         None if lower is None else ceil(lower / step) * step,
@@ -189,5 +190,5 @@ def bound_integers(program: Program, budget: Budget) -> Program:
         for sign in (1, -1):
             with suppress(Unbounded):
                 tableau.minimise({j: sign})
-                variables[j] = narrowed(variables[j], Fraction(sign), sign * tableau.values[j], None)
+                variables[j] = tightened(variables[j], Fraction(sign), sign * tableau.values[j], None)
     return replace(program, variables=tuple(variables))

@@ -39,7 +39,10 @@ class Variable:
 
 @dataclass(frozen=True)
 class Program:
-    """Minimise ``Σ_i c_i · usage[i](x) + known(x)`` over the rows, for costs ``c`` named by ``costs``."""
+    """Minimise ``Σ_i c_i · usage[i](x) + known(x)`` subject to the rows, for unknown costs ``c`` named by ``costs``.
+
+    ``usage[i]`` is what cost i multiplies, often one variable. ``known`` is the rest of the objective.
+    """
 
     variables: tuple[Variable, ...]
     rows: tuple[Row, ...]

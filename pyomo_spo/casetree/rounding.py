@@ -1,4 +1,4 @@
-"""Programs that are infeasible only because their data was rounded to floats."""
+"""Repairing programs that are infeasible only because their data was rounded to floats."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ ROUNDING_SHIFT = Fraction(1, 10**9)
 NAMES_SHOWN = 5
 
 
-def listed(names: list[str]) -> str:
+def name_list(names: list[str]) -> str:
     """The first few names, for a message."""
     more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(names[:NAMES_SHOWN]) + more
@@ -48,14 +48,14 @@ def shift_rows(program: Program, budget: Budget) -> Program:
         for r, row in enumerate(program.rows)
     ]
     shifts = (Variable("", Fraction(0), None, False),) * (2 * len(elastic))
-    prices = integral([0] * count + [1 / _scale(row) for row in program.rows for _ in range(2)])
-    point = branch_and_bound(feasible_tableau(program.variables + shifts, elastic, budget), sparse(prices), None)
+    penalties = integral([0] * count + [1 / _scale(row) for row in program.rows for _ in range(2)])
+    point = branch_and_bound(feasible_tableau(program.variables + shifts, elastic, budget), sparse(penalties), None)
     if point is None:
         raise Infeasible
     if broken := [row for row in program.rows if violates(row, point)]:
         names = list(dict.fromkeys(program.variables[j].name for row in broken for j, _ in row.terms))
         raise infeasible(
-            f"no values of {listed(names)} satisfy {listed([row.name for row in broken])} "
+            f"no values of {name_list(names)} satisfy {name_list([row.name for row in broken])} "
             "together with the other constraints"
         )
     rows = []

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from fractions import Fraction
 from math import gcd, lcm
 
-from pyomo_spo.casetree.budget import Budget, weight
+from pyomo_spo.casetree.budget import Budget, integer_work
 from pyomo_spo.casetree.program import Row, Variable
 from pyomo_spo.casetree.vectors import Decision
 
@@ -28,7 +28,7 @@ class Unbounded(Exception):
 
 
 class Tableau:
-    """A basis of a linear program. Position ``len(variables) + r`` is the activity of row ``r``.
+    """A simplex tableau in integers, with bounds on all variables. Variable ``len(variables) + r`` is row r's value.
 
     ``rows[b] = (d, a)`` says that the basic variable ``b`` changes by ``Σ a[j] · Δx[j] / d``, with d > 0.
     Rows are replaced and never edited, so that copies can share them.
@@ -72,7 +72,7 @@ class Tableau:
         self.upper.append(None)
         return len(self.values) - 1
 
-    def restore(self) -> bool:
+    def make_feasible(self) -> bool:
         """Reach a feasible point by the dual simplex method, staying optimal. False if there is none."""
         while True:
             self.budget.spend(FRACTION_WORK * len(self.rows) / 2)
@@ -140,7 +140,7 @@ class Tableau:
         reduced: dict[int, int] = {}
         for j, cost in objective.items():
             scale, row = self.rows.get(j, (1, {j: 1}))
-            self.budget.spend(2 * len(row) * weight(common))
+            self.budget.spend(2 * len(row) * integer_work(common))
             factor = cost * (common // scale)
             for k, a in row.items():
                 reduced[k] = reduced.get(k, 0) + factor * a
@@ -177,7 +177,7 @@ class Tableau:
                 else:
                     del new[j]
             scale *= divisor
-            work += 2 * FRACTION_WORK + 2 * (len(row) + len(solved)) * weight(scale)
+            work += 2 * FRACTION_WORK + 2 * (len(row) + len(solved)) * integer_work(scale)
             if (common := gcd(scale, *new.values())) > 1:
                 scale, new = scale // common, {j: a // common for j, a in new.items()}
             self.rows[basic] = scale, new
@@ -188,6 +188,6 @@ class Tableau:
 def feasible_tableau(variables: Sequence[Variable], rows: Sequence[Row], budget: Budget) -> Tableau:
     """A tableau at a feasible point of the linear relaxation. No lower bound may exceed its upper bound."""
     tableau = Tableau(variables, rows, budget)
-    if not tableau.restore():
+    if not tableau.make_feasible():
         raise Infeasible
     return tableau

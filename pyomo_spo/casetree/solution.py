@@ -14,7 +14,7 @@ from pyomo_spo.casetree.program import Program
 
 @dataclass(frozen=True)
 class Solution:
-    """Every variable of ``program`` is in exactly one of ``parts``."""
+    """A program and its optimal decisions for all costs. Every variable is in exactly one of ``parts``."""
 
     program: Program
     parts: tuple[Part, ...]

@@ -40,7 +40,7 @@ def unit(size: int, position: int) -> Vector:
     return (0,) * position + (1,) + (0,) * (size - position - 1)
 
 
-def members(mask: int) -> Iterator[int]:
+def set_bits(mask: int) -> Iterator[int]:
     """The positions of the set bits, lowest first."""
     while mask:
         lowest = mask & -mask
@@ -49,10 +49,10 @@ def members(mask: int) -> Iterator[int]:
 
 
 def dependencies(vectors: Iterable[dict[int, int]]) -> Iterator[dict[int, int] | None]:
-    """For each sparse vector, None if it is independent of the earlier ones, else weights that sum to zero.
+    """Find the linear dependencies among sparse vectors, by fraction-free Gaussian elimination.
 
-    The weights are keyed by position in ``vectors``, and are nonzero only on this vector and on independent
-    ones.
+    For each vector it yields None if that is independent of the earlier ones. Otherwise it yields weights, keyed by
+    position in ``vectors``, under which this vector and earlier independent ones sum to zero.
     """
     pivots: dict[int, dict[int, int]] = {}
     for position, vector in enumerate(vectors):

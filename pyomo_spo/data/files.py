@@ -1,4 +1,4 @@
-"""The envelope of saved objects: versioned JSON with a checksum, written atomically."""
+"""The file format of saved objects: versioned JSON with a checksum, written atomically."""
 
 from __future__ import annotations
 

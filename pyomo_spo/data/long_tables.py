@@ -1,4 +1,4 @@
-"""Tables with one row per sample and cost entry."""
+"""Converting long tables, which have one row per sample and cost entry, to features and observed costs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pyomo_spo.data.tables import CUBE_LEVELS, Array, is_pandas, listing, number
 from pyomo_spo.errors import InputError
 
 
-def _names(table: Any, keyword: str, named: Any) -> list[Hashable]:
+def _column_names(table: Any, keyword: str, named: Any) -> list[Hashable]:
     names = list(named) if isinstance(named, list) or (isinstance(named, tuple) and named not in table) else [named]
     for name in names:
         if (count := list(table.columns).count(name)) != 1:
@@ -22,7 +22,7 @@ def _names(table: Any, keyword: str, named: Any) -> list[Hashable]:
     return names
 
 
-def _keys(table: Any, names: list[Hashable]) -> tuple[Array, Any]:
+def _factorize(table: Any, names: list[Hashable]) -> tuple[Array, Any]:
     """Each row's number among the distinct keys, and those keys, in the order of their first rows."""
     for name in names:
         if (missing := table[name].isna()).any():
@@ -73,14 +73,15 @@ def from_long(
     if not is_pandas(table, "DataFrame") or not len(table):
         raise InputError("from_long needs a pandas DataFrame with at least one row. Read the file with pandas first.")
     pandas, drop = sys.modules["pandas"], options.one_of("incomplete", incomplete, ("raise", "drop")) == "drop"
-    inputs = _names(table, "features", features)
-    columns = inputs + ([] if cost is None else _names(table, "cost", [cost]))
+    inputs = _column_names(table, "features", features)
+    columns = inputs + ([] if cost is None else _column_names(table, "cost", [cost]))
     if len(set(columns)) < len(columns):
         raise InputError(
             f"A column is named twice among the features and the cost: {listing(columns)}. Name each once."
         )
     (owners, samples), (places, entries) = (
-        _keys(table, _names(table, keyword, named)) for keyword, named in (("sample", sample), ("index", index))
+        _factorize(table, _column_names(table, keyword, named))
+        for keyword, named in (("sample", sample), ("index", index))
     )
     cells = owners * len(entries) + places
     if (again := pandas.Index(cells).duplicated()).any():

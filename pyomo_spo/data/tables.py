@@ -1,4 +1,4 @@
-"""Numbers as users hold them (arrays, lists, mappings, pandas), checked once and matched by label."""
+"""Reading the user's arrays, lists, mappings and pandas objects: checked once, and matched by column label."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ class Table:
         return len(self.values)
 
     def answer(self, values: Array, columns: Columns | None = None) -> Any:
-        """Give ``values``, (N,) or (N, columns), the form in which this table came."""
+        """Return ``values``, (N,) or (N, columns), in the form in which this table came: vector, array or pandas."""
         if self.single and columns is None:
             return float(values[0])
         if self.index is None:
@@ -157,7 +157,7 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
     return values
 
 
-def _spread(values: Array, present: Array) -> Array:
+def _with_zero_columns(values: Array, present: Array) -> Array:
     """``values`` with columns of zeros wherever ``present`` is false."""
     if present.all():
         return values
@@ -192,7 +192,9 @@ def read_table(data: Any, columns: Columns, what: str, *, allow_others: bool = F
     if is_pandas(data, "DataFrame"):
         order = np.array(columns.order(list(data.columns), what, allow_others=allow_others), dtype=int)
         chosen = data.iloc[:, order[order >= 0]]
-        return Table(_spread(numbers_of(chosen, what, (data.index, chosen.columns)), order >= 0), index=data.index)
+        return Table(
+            _with_zero_columns(numbers_of(chosen, what, (data.index, chosen.columns)), order >= 0), index=data.index
+        )
     series = is_pandas(data, "Series")
     if series and len(columns) == 1 and not (len(data) == 1 and columns.find(data.index[0]) == 0):
         return Table(numbers_of(data, what, (data.index,))[:, None], index=data.index)
@@ -202,8 +204,8 @@ def read_table(data: Any, columns: Columns, what: str, *, allow_others: bool = F
         present, order = np.array(places) >= 0, np.array([place for place in places if place >= 0], dtype=int)
         values = numbers_of([[items[place][1] for place in order]], what, (None, [items[place][0] for place in order]))
         if values.ndim == 2:
-            return Table(_spread(values, present), single=True, index=[data.name] if series else None)
-        return Table(_spread(values[0].T, present))
+            return Table(_with_zero_columns(values, present), single=True, index=[data.name] if series else None)
+        return Table(_with_zero_columns(values[0].T, present))
     values = numbers_of(data, what)
     if values.ndim < 2 and values.size == len(columns):
         return Table(values.reshape(1, -1), single=True)

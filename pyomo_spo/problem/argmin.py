@@ -1,4 +1,4 @@
-"""The symbolic argmin as users meet it."""
+"""The public face of the symbolic argmin: evaluating, printing and saving it."""
 
 from __future__ import annotations
 

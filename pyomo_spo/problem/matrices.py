@@ -27,7 +27,10 @@ def _sides(values: Iterable[Fraction | None], open_end: float) -> Array:
 
 @dataclass(frozen=True)
 class Matrices:
-    """Minimise ``c · (usage @ x + usage_constant) + known · x + known_constant``."""
+    """A program in floats: minimise ``c · (usage @ x + usage_constant) + known · x + known_constant``.
+
+    ``usage`` is (d, variables). ``row_bounds`` holds the lower and upper sides of ``rows @ x``, and ``bounds`` of x.
+    """
 
     rows: sparse.csr_array
     row_bounds: tuple[Array, Array]

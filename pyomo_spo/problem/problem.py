@@ -1,4 +1,4 @@
-"""The lower level as users meet it."""
+"""The public ``Problem``: a Pyomo model whose costs are to be predicted."""
 
 from __future__ import annotations
 
@@ -104,7 +104,7 @@ class Problem:
         self._max_cases: int = int(max_cases)
         self._matrices: Matrices = Matrices.of(self._level.program)
         self._chosen: Route | None = None
-        self._argmin: Argmin | None = None if argmin is None else self._adopt(argmin)
+        self._argmin: Argmin | None = None if argmin is None else self._load_argmin(argmin)
         if signed := [total.variable.name for total in self._level.totals if total.lost_sign]:
             warnings.warn(
                 f"The sign bound on the total {listing(signed)} is dropped, since a predicted cost can have either "
@@ -119,13 +119,13 @@ class Problem:
         # A snapshot never changes, so copies, such as scikit-learn's clones, share it and its argmin.
         return self
 
-    def _check_one_argmin(self, remedy: str) -> None:
+    def _refuse_if_given(self, remedy: str) -> None:
         if self._level.given:
             names = listing(param.name for param in self._level.given)
             raise InputError(f"The argmin changes with the given {names}, so each sample has its own. {remedy}")
 
-    def _adopt(self, source: Argmin | files.PathLike) -> Argmin:
-        self._check_one_argmin("Leave argmin= out.")
+    def _load_argmin(self, source: Argmin | files.PathLike) -> Argmin:
+        self._refuse_if_given("Leave argmin= out.")
         argmin = source if isinstance(source, Argmin) else files.read(source, {"argmin": read_argmin})
         if fingerprint(argmin._solution.program) != fingerprint(self._level.program):
             raise InputError(
@@ -152,11 +152,11 @@ class Problem:
     def _table(self) -> DecisionTable:
         return self.argmin()._table
 
-    def _route_by(self, deadline: float) -> Route:
-        """The route, which is chosen once; or for now a lesser one, where listing would pass ``deadline``."""
+    def _choose_route(self, deadline: float) -> Route:
+        """The route, which is kept once chosen. One that only stands in because ``deadline`` passed is not kept."""
         if self._chosen is not None:
             return self._chosen
-        self._check_one_argmin("Pass their values as given=.")
+        self._refuse_if_given("Pass their values as given=.")
         name = self._route_name or (None if self._argmin is None else "table")
 
         def table() -> DecisionTable:
@@ -171,7 +171,7 @@ class Problem:
         return read_table(costs, self._level.costs, what)
 
     def _bind(self, given: Any, table: Rows, deadline: float = math.inf) -> Decider:
-        """The problem for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
+        """The Decider for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
         if self._level.given:
             return self._bind_values(read_given(self._level.given, given, len(table), table.index), len(table))
         refuse_given(given)
@@ -180,10 +180,11 @@ class Problem:
     def _bind_values(self, values: Table | None, count: int, deadline: float = math.inf) -> Decider:
         level = self._level
         if level.template is None or values is None:
-            return UniformDecider(count, level.program, self._matrices, partial(self._route_by, deadline), self.argmin)
-        bound = GivenDataDecider(level, level.template, values, self._route_name, self._max_cases)
-        bound.check_solvable()
-        return bound
+            route = partial(self._choose_route, deadline)
+            return UniformDecider(count, level.program, self._matrices, route, self.argmin)
+        decider = GivenDataDecider(level, level.template, values, self._route_name, self._max_cases)
+        decider.check_solvable()
+        return decider
 
     def argmin(self, *, given: Any = None) -> Argmin:
         """The optimal decision as a symbolic function of the costs. It is derived once and kept.
@@ -192,7 +193,7 @@ class Problem:
         """
         if given is not None:
             return self._bind(given, _ONE_SAMPLE).argmin(0)
-        self._check_one_argmin("Pass the values of one sample, as in argmin(given={name: values}).")
+        self._refuse_if_given("Pass the values of one sample, as in argmin(given={name: values}).")
         return self._derive()
 
     def _derive(self, deadline: float | None = None) -> Argmin:
@@ -208,33 +209,33 @@ class Problem:
 
     def value(self, decisions: Any, costs: Any, *, given: Any = None) -> Any:
         """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row."""
-        plans, prices = read_table(decisions, self._variable_columns, "decisions"), self._read_costs(costs)
-        tables = {"decisions": plans, "costs": prices}
+        decisions, costs = read_table(decisions, self._variable_columns, "decisions"), self._read_costs(costs)
+        tables = {"decisions": decisions, "costs": costs}
         form = align({name: table for name, table in tables.items() if not table.single} or tables)
-        return form.answer(self._level.sense * self._bind(given, form).value(plans.values, prices.values) + 0.0)
+        return form.answer(self._level.sense * self._bind(given, form).value(decisions.values, costs.values) + 0.0)
 
     def optimal_value(self, costs: Any, *, given: Any = None) -> Any:
         """The (N,) best objective under ``costs``."""
         table = self._read_costs(costs)
-        bound = self._bind(given, table)
-        return table.answer(self._level.sense * bound.value(bound.best(table.values), table.values) + 0.0)
+        decider = self._bind(given, table)
+        return table.answer(self._level.sense * decider.value(decider.best(table.values), table.values) + 0.0)
 
     def _read_pair(self, predicted: Any, observed: Any) -> tuple[Table, Array, Array]:
-        guess, truth = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
-        return align({"predicted": guess, "observed": truth}), guess.values, truth.values
+        predicted, observed = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
+        return align({"predicted": predicted, "observed": observed}), predicted.values, observed.values
 
     def regret(self, predicted: Any, observed: Any, *, given: Any = None) -> Any:
         """The (N,) loss, under ``observed``, of deciding on ``predicted``. Among ties the worst counts."""
-        form, guess, truth = self._read_pair(predicted, observed)
+        form, predicted, observed = self._read_pair(predicted, observed)
         with one_thread():
-            return form.answer(self._bind(given, form).regret(guess, truth))
+            return form.answer(self._bind(given, form).regret(predicted, observed))
 
     def normalized_regret(self, predicted: Any, observed: Any, *, given: Any = None) -> float:
         """Σ regret / Σ |optimal value|. Where every optimal value is 0, any regret makes it infinite."""
-        form, guess, truth = self._read_pair(predicted, observed)
-        bound = self._bind(given, form)
-        total = float(bound.regret(guess, truth).sum())
-        scale = float(abs(bound.value(bound.best(truth), truth)).sum())
+        form, predicted, observed = self._read_pair(predicted, observed)
+        decider = self._bind(given, form)
+        total = float(decider.regret(predicted, observed).sum())
+        scale = float(abs(decider.value(decider.best(observed), observed)).sum())
         return total / scale if scale else (np.inf if total else 0.0)
 
     def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:
@@ -259,13 +260,13 @@ class Problem:
 
         known = [f"{text(value)}*{program.variables[j].name}" for j, value in program.known.terms]
         known += [text(program.known.constant)] * bool(program.known.constant)
-        idle = [name for name, g in zip(program.costs, program.usage, strict=True) if not (g.terms or g.constant)]
+        unused = [name for name, g in zip(program.costs, program.usage, strict=True) if not (g.terms or g.constant)]
         lines = {
             "Problem": f"{'minimise' if level.sense > 0 else 'maximise'} {level.objective_address.name}",
             "  variables": f"{len(program.variables)}, of which {self._matrices.integer.sum()} integer",
             "  constraints": str(len(program.rows)),
             "  costs": f"{len(program.costs)} ({listing(program.costs)})",
-            "  unused costs": listing(idle),
+            "  unused costs": listing(unused),
             "  totals substituted": listing(total.variable.name for total in level.totals),
             "  known terms": listing(known) or "none",
             "  given Params": listing((param.name for param in level.given), 20),

@@ -26,7 +26,7 @@ def tie_tolerance(spread: Array, magnitude: Array) -> Array:
 
 
 def shortfall(matrices: Matrices, decisions: Array, best: Array, costs: Array, noise: float = 0.0) -> Array:
-    """(N,) amount by which ``decisions`` do worse than ``best`` under ``costs``; 0 where that is not real.
+    """(N,) excess of the value of ``decisions`` over that of ``best`` under ``costs``; 0 if it is only rounding.
 
     ``noise`` is the error of the decisions themselves, as a share of their largest value.
     """

@@ -89,10 +89,10 @@ def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
         variable.set_value(value, skip_validation=True)
     for total, row in reversed(totals):
         if total.data is not None and row.data is not None and not total.data.fixed:
-            _settle(total.data, row.data)
+            _set_total(total.data, row.data)
 
 
-def _settle(total: Any, row: Any) -> None:
+def _set_total(total: Any, row: Any) -> None:
     """Give ``total`` the value that its linear ``row`` defines, or none while a cost has none."""
     lower, body, _ = row.to_bounded_expression()
     total.set_value(0.0, skip_validation=True)

@@ -51,7 +51,7 @@ def test_separation_agrees_with_the_double_description(program, monkeypatch):
         for p, q in zip(part.images, part.images[1:], strict=False)
     ]
     images = sorted([*part.images, *midpoints], key=lambda v: tuple(envelope.coordinates(v)))
-    assert set(envelope._by_separation(images, [], Budget(inf))) == set(part.images)
+    assert set(envelope.vertices_by_separation(images, [], Budget(inf))) == set(part.images)
 
 
 def test_separation_is_exact_beyond_floats():
@@ -94,7 +94,7 @@ def test_the_small_grid_has_a_smaller_diagram_than_the_papers():
 @pytest.mark.parametrize("program", [programs.classes(5), programs.battery(2), programs.knapsack(4)])
 def test_the_fallback_diagrams_agree_and_have_a_limit(program, monkeypatch):
     searched = derive(program)
-    monkeypatch.setattr(diagram, "_orders", lambda losers: [])
+    monkeypatch.setattr(diagram, "SEARCH_WORK", 0)
     fallback = derive(program)
     found = [decide(fallback, costs) for costs in some_costs(program, 40)]
     monkeypatch.undo()

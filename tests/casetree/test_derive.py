@@ -21,8 +21,7 @@ from casetree.reference import (
 from pyomo_spo.casetree import Solution, derive
 from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.casetree.calculus.variable_elimination import eliminated_decisions
-from pyomo_spo.casetree.vertices import branching
-from pyomo_spo.casetree.vertices import enumeration as routes
+from pyomo_spo.casetree.vertices import branching, enumeration
 from pyomo_spo.casetree.vertices.envelope import Objective, vertices
 from pyomo_spo.errors import InputError, TooLargeError
 
@@ -72,14 +71,14 @@ def test_random_programs_match_highs(seed):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_every_route_agrees_with_elimination(seed):
+def test_every_method_agrees_with_elimination(seed):
     program = random_program(seed, size=3, integer_share=(0, 0.5, 1)[seed % 3], floats=seed % 4 == 0, span=2)
     program = replace(program, rows=tuple(row for row in program.rows if row.terms))
     budget = Budget.for_cases()
     expected = vertices(Objective(program), eliminated_decisions(program, budget), budget)
-    suitable = [routes.by_probing, routes.by_enumeration, routes.by_corners]
-    for route in suitable + [routes.by_layers] * all(v.integer for v in program.variables):
-        found = route(program, budget)
+    suitable = [enumeration.by_probing, enumeration.by_enumeration, enumeration.by_corners]
+    for method in suitable + [enumeration.by_layers] * all(v.integer for v in program.variables):
+        found = method(program, budget)
         if found is not None:
             assert all(feasible(program, decision) for decision in [*found, *expected])
             assert sorted(image(program, d) for d in found) == sorted(image(program, d) for d in expected)
@@ -218,7 +217,9 @@ def test_lattice_branching_finds_the_same_vertices(seed, monkeypatch):
     monkeypatch.setattr(branching, "PLAIN_NODES", 0)
     program = random_program(seed, integer_share=0.8, floats=seed % 2 == 0, span=6)
     program = replace(program, rows=tuple(row for row in program.rows if row.terms))
-    probed, listed = (route(program, Budget.for_cases()) for route in (routes.by_probing, routes.by_enumeration))
+    probed, listed = (
+        method(program, Budget.for_cases()) for method in (enumeration.by_probing, enumeration.by_enumeration)
+    )
     assert sorted(image(program, d) for d in probed) == sorted(image(program, d) for d in listed)
 
 
@@ -239,6 +240,8 @@ def test_a_long_face_without_integer_points():
     ],
 )
 def test_walking_finds_the_same_vertices_as_probing(program):
-    walked, probed = (route(program, Budget.for_cases()) for route in (routes.by_walking, routes.by_probing))
+    walked, probed = (
+        method(program, Budget.for_cases()) for method in (enumeration.by_walking, enumeration.by_probing)
+    )
     assert all(feasible(program, decision) for decision in walked)
     assert sorted(image(program, d) for d in walked) == sorted(image(program, d) for d in probed)

@@ -82,20 +82,20 @@ def test_transport_agrees_with_another_solver():
         assert value == pytest.approx(linprog(costs, supply, list(m.supply.values()), demand, needed).fun)
 
 
-def test_the_bound_problem_answers_alike_by_solver_and_by_tables():
+def test_a_decider_answers_alike_by_solver_and_by_tables():
     predicted, observed, given = draw(12)
     given = {name: np.r_[values[:6], values[:6]] for name, values in given.items()}
-    bound = problem_of(plant())._bind(given, Table(observed))
-    assert (bound.route, bound.name, bound.has_known_terms) == (None, "oracle", True)
+    decider = problem_of(plant())._bind(given, Table(observed))
+    assert (decider.route, decider.name, decider.has_known_terms) == (None, "oracle", True)
     samples = np.array([7, 0, 7, 3])
 
     def answers():
-        images = bound.images(bound.best(observed[:4], samples), samples)
-        return [*bound.regret(predicted, observed), *((images[:, :-1] * observed[:4]).sum(axis=1) + images[:, -1])]
+        images = decider.images(decider.best(observed[:4], samples), samples)
+        return [*decider.regret(predicted, observed), *((images[:, :-1] * observed[:4]).sum(axis=1) + images[:, -1])]
 
     solved = answers()
-    assert bound.tables(1) is None
-    tables = bound.tables(100)
+    assert decider.tables(1) is None
+    tables = decider.tables(100)
     assert tables[0] is tables[6]
     assert answers() == pytest.approx(solved)
 
@@ -103,26 +103,26 @@ def test_the_bound_problem_answers_alike_by_solver_and_by_tables():
 def test_processes_give_the_same_regret():
     predicted, observed, given = draw(12)
     problem = problem_of(plant())
-    bound = problem._bind(given, Table(observed))
-    bound.n_jobs = 2
-    assert bound.regret(predicted, observed) == pytest.approx(problem.regret(predicted, observed, given=given))
+    decider = problem._bind(given, Table(observed))
+    decider.n_jobs = 2
+    assert decider.regret(predicted, observed) == pytest.approx(problem.regret(predicted, observed, given=given))
 
 
 def test_large_groups_get_a_route_of_their_own():
     m = library.knapsack([3, 5, 7, 4, 2], 10)
     predicted, observed = np.random.default_rng(0).integers(0, 5, (2, 205, 5)).astype(float)
     given = {"capacity": np.r_[np.tile([8, 12], 100), 1:6]}
-    bound = spo.Problem(m, cost=m.value, given=m.capacity)._bind(given, Table(observed))
+    decider = spo.Problem(m, cost=m.value, given=m.capacity)._bind(given, Table(observed))
     oracle = spo.Problem(m, cost=m.value, given=m.capacity, route="oracle")
-    assert bound.name == "table"
-    assert bound.regret(predicted, observed) == pytest.approx(oracle.regret(predicted, observed, given=given))
+    assert decider.name == "table"
+    assert decider.regret(predicted, observed) == pytest.approx(oracle.regret(predicted, observed, given=given))
 
 
 def test_directions_come_from_the_equalities():
     m = library.grid_shortest_path(10)
     costs = np.random.default_rng(0).random((30, 180))
-    bound = spo.Problem(m, cost=m.cost)._bind(None, Table(costs))
-    directions, usage = bound.directions(), bound.images(bound.best(costs))[:, :-1]
+    decider = spo.Problem(m, cost=m.cost)._bind(None, Table(costs))
+    directions, usage = decider.directions(), decider.images(decider.best(costs))[:, :-1]
     assert len(directions) == np.linalg.matrix_rank(np.vstack([directions, usage - usage[0]])) == 81
     m = library.classification(3)
     next(m.component_data_objects(pyo.Objective)).expr += 5 * sum(m.x.values())

@@ -1,4 +1,4 @@
-"""Case functions, and the argmin by symbolic variable elimination."""
+"""The case calculus: operations on piecewise functions, and the argmin by symbolic variable elimination."""
 
 from pyomo_spo.casetree.calculus.case_functions import Calculus
 

@@ -1,7 +1,7 @@
-"""Case functions as a shared, reduced, ordered decision diagram.
+"""Case functions: piecewise polynomials with linear conditions, as a shared, reduced, ordered decision diagram.
 
-A function is the number of its root in a ``Calculus``, which owns every table, so that nothing outlives it.
-Equal diagrams have equal numbers. Operations keep their own stack, so depth is no concern.
+A function is the number of its root node in a ``Calculus``, which owns all nodes and memo tables. Equal diagrams
+have equal numbers. A *partition* is one path of a diagram, with its leaf. No operation recurses.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ TERM_WORK = 80
 """The work of visiting one node, and of handling one term of an expression."""
 
 Value = Expression | float
-"""A float is plus or minus infinity."""
+"""The value at a leaf: an expression, or a float that is plus or minus infinity."""
 
 
 class NonlinearTest(InputError):
@@ -37,7 +37,10 @@ class NonlinearTest(InputError):
 
 @dataclass(frozen=True)
 class Test:
-    """``form < 0`` if strict, else ``form ≤ 0``. The form is linear, whole, coprime, and leads positive."""
+    """A linear inequality: ``form < 0`` if strict, else ``form ≤ 0``.
+
+    The coefficients are coprime integers, and that of the first symbol is positive, so each test has one spelling.
+    """
 
     form: Expression
     strict: bool
@@ -49,15 +52,15 @@ class Test:
 
 @dataclass(frozen=True)
 class Leaf:
-    """``notes`` are the annotations: the values of eliminated symbols that attain ``value``."""
+    """A terminal node. Its ``annotations`` are the values of eliminated symbols that attain ``value``."""
 
     value: Value
-    notes: tuple[Expression, ...] = ()
+    annotations: tuple[Expression, ...] = ()
 
 
 @dataclass(frozen=True)
 class Branch:
-    """Tests are numbered as they first appear, and the numbers rise along every path."""
+    """An inner node. Tests are numbered as they first appear, and the numbers rise along every path."""
 
     test: int
     if_true: int
@@ -92,13 +95,13 @@ class Calculus:
         return len(self.names) - 1
 
     def memo(self, operation: Hashable) -> dict[Any, Any]:
-        """The table of results of one operation."""
+        """The memo table of one operation."""
         return self._memos.setdefault(operation, {})
 
-    def leaf(self, value: Value, notes: tuple[Expression, ...] = ()) -> int:
+    def leaf(self, value: Value, annotations: tuple[Expression, ...] = ()) -> int:
         if isinstance(value, Expression):
             self.budget.spend(TERM_WORK * (1 + len(value.terms)))
-            return self._intern(Leaf(value, notes), self.nodes)
+            return self._intern(Leaf(value, annotations), self.nodes)
         return self._intern(Leaf(value), self.nodes)
 
     def where(self, form: Expression, if_true: int, if_false: int, *, strict: bool = False) -> int:
@@ -121,14 +124,14 @@ class Calculus:
         """``where`` for a test that has a number. It moves the test down to its place in the order."""
 
         def step(pair: tuple[int, int]) -> _Step:
-            top = self._top(*pair)
+            top = self._first_test(*pair)
             if pair[0] == pair[1]:
                 return pair[0]
             if test <= top:
-                return self._node(test, self._side(pair[0], test, True), self._side(pair[1], test, False))
-            return self._sides(pair, top), lambda a, b: self._node(top, a, b)
+                return self._node(test, self._cofactor(pair[0], test, True), self._cofactor(pair[1], test, False))
+            return self._cofactors(pair, top), lambda a, b: self._node(top, a, b)
 
-        return self._solve((if_true, if_false), step, self.memo(("branch", test)))
+        return self._recurse((if_true, if_false), step, self.memo(("branch", test)))
 
     def apply(self, name: Hashable, operation: Callable[..., int], *functions: int) -> int:
         """The function that is ``operation(*leaves)`` wherever the functions have those leaves.
@@ -137,19 +140,19 @@ class Calculus:
         """
 
         def step(nodes: tuple[int, ...]) -> _Step:
-            top = self._top(*nodes)
+            top = self._first_test(*nodes)
             if top == len(self.tests):
                 return operation(*[self.nodes[node] for node in nodes])
-            return self._sides(nodes, top), lambda a, b: self.branch(top, a, b)
+            return self._cofactors(nodes, top), lambda a, b: self.branch(top, a, b)
 
-        return self._solve(functions, step, self.memo(name))
+        return self._recurse(functions, step, self.memo(name))
 
     def scale(self, f: int, factor: Fraction | int) -> int:
         """``factor · f``. Zero times infinity stays infinite, since infinity marks what is infeasible."""
 
         def scaled(leaf: Leaf) -> int:
             if isinstance(leaf.value, Expression):
-                return self.leaf(leaf.value.scaled(factor), leaf.notes)
+                return self.leaf(leaf.value.scaled(factor), leaf.annotations)
             return self.leaf(-leaf.value if factor < 0 else leaf.value)
 
         return self.apply(("scale", factor), scaled, f)
@@ -162,7 +165,7 @@ class Calculus:
 
         def added(a: Leaf, b: Leaf) -> int:
             if isinstance(a.value, Expression) and isinstance(b.value, Expression):
-                return self.leaf(a.value + b.value, a.notes + b.notes)
+                return self.leaf(a.value + b.value, a.annotations + b.annotations)
             return self.leaf(max(v for v in (a.value, b.value) if isinstance(v, float)))
 
         return self.apply("add", added, f, g)
@@ -178,7 +181,7 @@ class Calculus:
             node = self.nodes[number]
             if isinstance(node, Leaf):
                 value = node.value.substitute(values) if isinstance(node.value, Expression) else node.value
-                return self.leaf(value, tuple(note.substitute(values) for note in node.notes))
+                return self.leaf(value, tuple(annotation.substitute(values) for annotation in node.annotations))
             test = self.tests[node.test]
             form = test.form.substitute(values)
             if not form.symbols:
@@ -187,7 +190,7 @@ class Calculus:
                 return [node.if_true, node.if_false], lambda a, b: self.branch(node.test, a, b)
             return [node.if_true, node.if_false], lambda a, b: self.where(form, a, b, strict=test.strict)
 
-        return self._solve(f, step, self.memo(("substitute", frozenset(values.items()))))
+        return self._recurse(f, step, self.memo(("substitute", frozenset(values.items()))))
 
     def compose(self, f: int, symbol: int, g: int) -> int:
         """Replace a symbol by the case function g. The result is infeasible where g is infinite."""
@@ -197,13 +200,13 @@ class Calculus:
 
         return self.apply(("compose", f, symbol), composed, g)
 
-    def annotate(self, f: int, *notes: Expression) -> int:
+    def annotate(self, f: int, *annotations: Expression) -> int:
         """The same values, with these annotations in place of any others."""
-        return self.apply(("annotate", notes), lambda leaf: self.leaf(leaf.value, notes), f)
+        return self.apply(("annotate", annotations), lambda leaf: self.leaf(leaf.value, annotations), f)
 
     def arg(self, f: int) -> int:
         """Each value replaced by its first annotation, and by infinity where it has none."""
-        return self.apply("arg", lambda leaf: self.leaf(leaf.notes[0] if leaf.notes else inf), f)
+        return self.apply("arg", lambda leaf: self.leaf(leaf.annotations[0] if leaf.annotations else inf), f)
 
     def evaluate(self, f: int, point: Mapping[int, Fraction]) -> Fraction | float:
         node = self.nodes[f]
@@ -239,7 +242,7 @@ class Calculus:
         return [node for number in self.reachable(f) if isinstance(node := self.nodes[number], Leaf)]
 
     def constraint(self, literal: Literal) -> tuple[Expression, bool]:
-        """What a literal says, as ``form ≤ 0``, and whether that is strict."""
+        """The inequality that a literal stands for: the form in ``form ≤ 0``, and whether it is strict."""
         test = self.tests[literal[0]]
         return (test.form, test.strict) if literal[1] else (-test.form, not test.strict)
 
@@ -252,21 +255,21 @@ class Calculus:
     def _node(self, test: int, if_true: int, if_false: int) -> int:
         return if_true if if_true == if_false else self._intern(Branch(test, if_true, if_false), self.nodes)
 
-    def _top(self, *numbers: int) -> int:
+    def _first_test(self, *numbers: int) -> int:
         """The first test of these nodes, or one past the last test if all are leaves."""
         nodes = [self.nodes[number] for number in numbers]
         return min([node.test for node in nodes if isinstance(node, Branch)], default=len(self.tests))
 
-    def _side(self, number: int, test: int, outcome: bool) -> int:
+    def _cofactor(self, number: int, test: int, outcome: bool) -> int:
         node = self.nodes[number]
         if isinstance(node, Branch) and node.test == test:
             return node.if_true if outcome else node.if_false
         return number
 
-    def _sides(self, numbers: tuple[int, ...], test: int) -> list[tuple[int, ...]]:
-        return [tuple([self._side(number, test, outcome) for number in numbers]) for outcome in (True, False)]
+    def _cofactors(self, numbers: tuple[int, ...], test: int) -> list[tuple[int, ...]]:
+        return [tuple([self._cofactor(number, test, outcome) for number in numbers]) for outcome in (True, False)]
 
-    def _solve(self, problem: Any, step: Callable[[Any], _Step], memo: dict[Any, int]) -> int:
+    def _recurse(self, problem: Any, step: Callable[[Any], _Step], memo: dict[Any, int]) -> int:
         """Memoised recursion on an explicit stack."""
         stack: list[tuple[Any, _Step | None]] = [(problem, None)]
         while stack:

@@ -18,7 +18,7 @@ def casemin(calculus: Calculus, f: int, g: int) -> int:
     """The pointwise minimum. Annotations follow their values, and f wins a tie."""
 
     def lesser(a: Leaf, b: Leaf) -> int:
-        first, second = calculus.leaf(a.value, a.notes), calculus.leaf(b.value, b.notes)
+        first, second = calculus.leaf(a.value, a.annotations), calculus.leaf(b.value, b.annotations)
         if isinstance(a.value, Expression) and isinstance(b.value, Expression):
             return _compare(calculus, a.value - b.value, first, second)
         return first if a.value == -inf or b.value == inf else second
@@ -35,17 +35,17 @@ def casemax(calculus: Calculus, f: int, g: int) -> int:
 
 
 def minimise(calculus: Calculus, f: int, symbol: int) -> int:
-    """The infimum over a symbol, annotated with the value that attains it, or that it is the limit at."""
+    """The infimum of f over a symbol, annotated with the minimiser, or with the open end at which it is approached."""
     f = prune(calculus, calculus.annotate(f))
     if symbol in calculus.domains:
         values = map(Expression.number, calculus.domains[symbol])
-        return _least(calculus, (calculus.annotate(calculus.substitute(f, {symbol: v}), v) for v in values))
-    pieces = [_piece(calculus, path, leaf, symbol) for path, leaf in calculus.partitions(f) if leaf.value != inf]
-    origin = _origin(calculus, f, symbol)
-    if origin is None or not all(piece.lowers and piece.uppers for piece in pieces):
-        return _least(calculus, (_minimise_piece(calculus, piece, symbol) for piece in pieces))
+        return _casemin_of(calculus, (calculus.annotate(calculus.substitute(f, {symbol: v}), v) for v in values))
+    pieces = [_interval(calculus, path, leaf, symbol) for path, leaf in calculus.partitions(f) if leaf.value != inf]
+    convexity = _convexity(calculus, f, symbol)
+    if convexity is None or not all(piece.lowers and piece.uppers for piece in pieces):
+        return _casemin_of(calculus, (_minimise_interval(calculus, piece, symbol) for piece in pieces))
     result = _minimise_convex(calculus, f, pieces, symbol)
-    calculus.memo("origin")[prune(calculus, calculus.annotate(result))] = origin
+    calculus.memo("convexity")[prune(calculus, calculus.annotate(result))] = convexity
     return result
 
 
@@ -55,7 +55,7 @@ def maximise(calculus: Calculus, f: int, symbol: int) -> int:
 
 
 def _compare(calculus: Calculus, difference: Expression, first: int, second: int) -> int:
-    """``first`` where the difference is at most zero, by linear tests only."""
+    """``first`` where ``difference ≤ 0`` and ``second`` elsewhere, written with linear tests only."""
     if difference.degree <= 1:
         return calculus.where(difference, first, second)
     integers = [s for monomial, _ in difference.terms if len(monomial) > 1 for s in monomial if s in calculus.domains]
@@ -72,7 +72,7 @@ def _compare(calculus: Calculus, difference: Expression, first: int, second: int
     return calculus.where(a, calculus.where(-b, first, second), otherwise, strict=True)
 
 
-def _least(calculus: Calculus, functions: Iterable[int]) -> int:
+def _casemin_of(calculus: Calculus, functions: Iterable[int]) -> int:
     result = calculus.infinity
     for f in functions:
         result = casemin(calculus, result, f)
@@ -80,8 +80,11 @@ def _least(calculus: Calculus, functions: Iterable[int]) -> int:
 
 
 @dataclass(frozen=True)
-class _Piece:
-    """A partition, seen as an interval of one symbol. Each bound comes with whether it is strict."""
+class _Interval:
+    """One partition, as an interval of one symbol. Each bound comes with whether it is strict.
+
+    ``others`` are the conditions that do not involve the symbol, and ``slope`` is the value's derivative in it.
+    """
 
     others: list[Literal]
     lowers: list[tuple[Expression, bool]]
@@ -90,11 +93,11 @@ class _Piece:
     slope: Expression
 
 
-def _piece(calculus: Calculus, path: tuple[Literal, ...], leaf: Leaf, symbol: int) -> _Piece:
+def _interval(calculus: Calculus, path: tuple[Literal, ...], leaf: Leaf, symbol: int) -> _Interval:
     slope = leaf.value.divide(symbol)[0] if isinstance(leaf.value, Expression) else Expression()
     if symbol in slope.symbols:
         raise NonlinearTest
-    piece = _Piece([], [], [], leaf, slope)
+    piece = _Interval([], [], [], leaf, slope)
     for literal in path:
         form, strict = calculus.constraint(literal)
         if symbol in form.symbols:
@@ -105,7 +108,7 @@ def _piece(calculus: Calculus, path: tuple[Literal, ...], leaf: Leaf, symbol: in
     return piece
 
 
-def _within(calculus: Calculus, piece: _Piece, f: int, *, wide: bool = False) -> int:
+def _where_nonempty(calculus: Calculus, piece: _Interval, f: int, *, wide: bool = False) -> int:
     """f where the interval holds a point, or more than one if ``wide``, and infinity elsewhere."""
     for lower, open_below in piece.lowers:
         for upper, open_above in piece.uppers:
@@ -115,10 +118,10 @@ def _within(calculus: Calculus, piece: _Piece, f: int, *, wide: bool = False) ->
     return f
 
 
-def _ends(calculus: Calculus, piece: _Piece) -> tuple[int, int]:
+def _ends(calculus: Calculus, piece: _Interval) -> tuple[int, int]:
     """The lower and the upper end of the interval."""
-    lower = calculus.negate(_least(calculus, (calculus.leaf(-bound) for bound, _ in piece.lowers)))
-    return lower, _least(calculus, (calculus.leaf(bound) for bound, _ in piece.uppers))
+    lower = calculus.negate(_casemin_of(calculus, (calculus.leaf(-bound) for bound, _ in piece.lowers)))
+    return lower, _casemin_of(calculus, (calculus.leaf(bound) for bound, _ in piece.uppers))
 
 
 def _at(calculus: Calculus, f: int, symbol: int, position: int) -> int:
@@ -126,8 +129,8 @@ def _at(calculus: Calculus, f: int, symbol: int, position: int) -> int:
     return calculus.compose(calculus.annotate(f, Expression.symbol(symbol)), symbol, position)
 
 
-def _minimise_piece(calculus: Calculus, piece: _Piece, symbol: int) -> int:
-    """Lemma 5.1: the sign of the slope picks an end of the interval."""
+def _minimise_interval(calculus: Calculus, piece: _Interval, symbol: int) -> int:
+    """The minimum over one partition: the sign of the slope picks an end (Jeong et al., 2022, Lemma 5.1)."""
     value = calculus.leaf(piece.leaf.value)
     lower, upper = (_at(calculus, value, symbol, end) for end in _ends(calculus, piece))
     flat = (
@@ -137,29 +140,29 @@ def _minimise_piece(calculus: Calculus, piece: _Piece, symbol: int) -> int:
         end if bounds else calculus.leaf(-inf) for end, bounds in ((upper, piece.uppers), (lower, piece.lowers))
     )
     not_rising = calculus.where(piece.slope, falling, flat, strict=True)
-    return _within(calculus, piece, calculus.where(piece.slope, not_rising, rising))
+    return _where_nonempty(calculus, piece, calculus.where(piece.slope, not_rising, rising))
 
 
-def _origin(calculus: Calculus, f: int, symbol: int) -> tuple[Expression, frozenset[int]] | None:
-    """Why f is convex in the symbol, if that is known: an objective, and the symbols minimised over.
+def _convexity(calculus: Calculus, f: int, symbol: int) -> tuple[Expression, frozenset[int]] | None:
+    """A proof that f is convex in the symbol, or None: the objective it came from, and the symbols minimised over.
 
     One closed partition is convex in any symbols that do not multiply each other, and stays so as they are
     minimised out. The symbols returned include this one.
     """
-    origin = calculus.memo("origin").get(f)
-    if origin is None:
+    convexity = calculus.memo("convexity").get(f)
+    if convexity is None:
         feasible = [(path, leaf) for path, leaf in calculus.partitions(f) if leaf.value != inf]
         if len(feasible) != 1 or any(calculus.constraint(literal)[1] for literal in feasible[0][0]):
             return None
-        origin = feasible[0][1].value, frozenset()
-    objective, symbols = origin[0], origin[1] | {symbol}
+        convexity = feasible[0][1].value, frozenset()
+    objective, symbols = convexity[0], convexity[1] | {symbol}
     if not isinstance(objective, Expression) or any(sum(s in symbols for s in m) > 1 for m, _ in objective.terms):
         return None
     return objective, symbols
 
 
-def _minimise_convex(calculus: Calculus, f: int, pieces: list[_Piece], symbol: int) -> int:
-    """A convex function is least where it starts to rise, or else at the end of its domain.
+def _minimise_convex(calculus: Calculus, f: int, pieces: list[_Interval], symbol: int) -> int:
+    """The minimum of a convex function: where it starts to rise, or else at the upper end of its domain.
 
     This compares slopes and positions only. Comparing the values of two pieces can need a nonlinear test.
     """
@@ -168,11 +171,13 @@ def _minimise_convex(calculus: Calculus, f: int, pieces: list[_Piece], symbol: i
         lower, upper = _ends(calculus, piece)
         rising = calculus.where(piece.slope, calculus.infinity, lower)
         # The slope of a piece that is a single point says nothing about the function.
-        starts.append(_within(calculus, piece, rising, wide=True))
-        ends.append(_within(calculus, piece, calculus.negate(upper)))
+        starts.append(_where_nonempty(calculus, piece, rising, wide=True))
+        ends.append(_where_nonempty(calculus, piece, calculus.negate(upper)))
 
     def position(start: Leaf, end: Leaf) -> int:
         return calculus.leaf(-end.value if start.value == inf and end.value != inf else start.value)
 
-    best = prune(calculus, calculus.apply("position", position, _least(calculus, starts), _least(calculus, ends)))
+    best = prune(
+        calculus, calculus.apply("position", position, _casemin_of(calculus, starts), _casemin_of(calculus, ends))
+    )
     return prune(calculus, _at(calculus, f, symbol, best))

@@ -14,7 +14,7 @@ Monomial = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Expression:
-    """Terms are sorted by monomial and none is zero, so equal polynomials compare equal."""
+    """A polynomial. Terms are sorted by monomial and none is zero, so equal polynomials compare equal."""
 
     terms: tuple[tuple[Monomial, Fraction], ...] = ()
 

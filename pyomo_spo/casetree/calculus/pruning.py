@@ -48,7 +48,7 @@ def prune(calculus: Calculus, f: int) -> int:
 
 
 def _witness(calculus: Calculus, path: tuple[Literal, ...]) -> Point | None:
-    """Values for the symbols tied to the last literal that satisfy the path, or None if there are none."""
+    """A point that satisfies the path, or None. It covers only the symbols connected to the last literal."""
     uses: dict[int, list[int]] = {}
     for k, (test, _) in enumerate(path):
         for symbol in calculus.tests[test].form.symbols:
@@ -57,21 +57,21 @@ def _witness(calculus: Calculus, path: tuple[Literal, ...]) -> Point | None:
     literals = tuple(path[k] for k in group)
     memo = calculus.memo("witness")
     if literals not in memo:
-        memo[literals] = _solve(calculus, literals)
+        memo[literals] = _feasible_point(calculus, literals)
     return memo[literals]
 
 
-def _solve(calculus: Calculus, literals: tuple[Literal, ...]) -> Point | None:
-    """Maximise the room left by the strict inequalities, exactly."""
+def _feasible_point(calculus: Calculus, literals: tuple[Literal, ...]) -> Point | None:
+    """A point that satisfies ``literals``, or None, from an exact LP that maximises the slack of the strict ones."""
     symbols = sorted({symbol for test, _ in literals for symbol in calculus.tests[test].form.symbols})
-    place, room = {symbol: j for j, symbol in enumerate(symbols)}, len(symbols)
+    place, slack = {symbol: j for j, symbol in enumerate(symbols)}, len(symbols)
     rows = []
     for form, strict in map(calculus.constraint, literals):
         terms = tuple((place[monomial[0]], a) for monomial, a in form.terms if monomial)
-        rows.append(Row("", (*terms, (room, Fraction(1))) if strict else terms, None, -form.constant))
-    variables = [*[Variable("", None, None, False)] * room, Variable("", Fraction(0), Fraction(1), False)]
+        rows.append(Row("", (*terms, (slack, Fraction(1))) if strict else terms, None, -form.constant))
+    variables = [*[Variable("", None, None, False)] * slack, Variable("", Fraction(0), Fraction(1), False)]
     tableau = Tableau(variables, rows, calculus.budget)
-    if not tableau.restore():
+    if not tableau.make_feasible():
         return None
-    tableau.minimise({room: -1})
-    return dict(zip(symbols, tableau.values, strict=False)) if tableau.values[room] else None
+    tableau.minimise({slack: -1})
+    return dict(zip(symbols, tableau.values, strict=False)) if tableau.values[slack] else None

@@ -19,15 +19,18 @@ from pyomo_spo.errors import InputError
 
 
 @dataclass(frozen=True)
-class Argmin:
-    """Case functions of the costs. Variable j is symbol j, and cost i is symbol ``len(decision) + i``."""
+class SymbolicArgmin:
+    """The optimal value, and each variable's optimal setting, as case functions of the costs.
+
+    Variable j is symbol j, and cost i is symbol ``len(decision) + i``.
+    """
 
     calculus: Calculus
     value: int
     decision: tuple[int, ...]
 
 
-def symbolic_argmin(program: Program, budget: Budget | None = None) -> Argmin:
+def symbolic_argmin(program: Program, budget: Budget | None = None) -> SymbolicArgmin:
     """Minimise out one variable at a time, then substitute the annotations back in reverse order."""
     calculus = Calculus(budget)
     for variable in program.variables:
@@ -51,7 +54,7 @@ def symbolic_argmin(program: Program, budget: Budget | None = None) -> Argmin:
         for later, g in solved.items():
             f = prune(calculus, calculus.compose(f, later, g))
         solved[j] = f
-    return Argmin(calculus, prune(calculus, calculus.annotate(value)), tuple(solved[j] for j in sorted(solved)))
+    return SymbolicArgmin(calculus, prune(calculus, calculus.annotate(value)), tuple(solved[j] for j in sorted(solved)))
 
 
 def eliminated_decisions(program: Program, budget: Budget) -> list[Decision] | None:
@@ -64,15 +67,15 @@ def eliminated_decisions(program: Program, budget: Budget) -> list[Decision] | N
     if Leaf(-inf) in calculus.leaves(argmin.value):
         return None
 
-    def noted(so_far: Leaf, leaf: Leaf) -> int:
+    def appended(so_far: Leaf, leaf: Leaf) -> int:
         if isinstance(leaf.value, Expression):
-            return calculus.leaf(so_far.value, (*so_far.notes, leaf.value))
+            return calculus.leaf(so_far.value, (*so_far.annotations, leaf.value))
         return calculus.infinity
 
     joint = calculus.leaf(Expression())
     for f in argmin.decision:
-        joint = prune(calculus, calculus.apply("noted", noted, joint, f))
-    return [tuple(note.constant for note in leaf.notes) for leaf in calculus.leaves(joint) if leaf.notes]
+        joint = prune(calculus, calculus.apply("appended", appended, joint, f))
+    return [tuple(entry.constant for entry in leaf.annotations) for leaf in calculus.leaves(joint) if leaf.annotations]
 
 
 def _domain(variable: Variable) -> range | None:
@@ -109,6 +112,6 @@ def _definitions(program: Program) -> dict[int, Expression]:
 
 
 def _order(program: Program) -> list[int]:
-    """Continuous variables first, which keeps the function convex; then those in the fewest rows."""
+    """The elimination order: continuous variables first, which keeps convexity; then those in the fewest rows."""
     uses = Counter(j for row in program.rows for j, _ in row.terms)
     return sorted(range(len(program.variables)), key=lambda j: (program.variables[j].integer, uses[j]))

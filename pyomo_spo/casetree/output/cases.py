@@ -24,7 +24,7 @@ from pyomo_spo.errors import InputError, TooLargeError
 
 @dataclass(frozen=True, repr=False)
 class Condition:
-    """``test(costs) > 0`` if ``strict``, else ``test(costs) ≤ 0``. The leading coefficient is positive."""
+    """A linear inequality on the costs: ``test > 0`` if ``strict``, else ``test ≤ 0``. Its first term is positive."""
 
     test: Affine
     strict: bool
@@ -49,7 +49,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Case:
-    """``decision`` is the first optimal one exactly where all ``conditions`` hold."""
+    """A region of cost space and its decision, which is the first optimal one exactly where all ``conditions`` hold."""
 
     conditions: tuple[Condition, ...]
     decision: Mapping[str, Fraction]
@@ -63,7 +63,7 @@ class Case:
 
 
 def conditions_of(walls: Sequence[Vector], costs: Sequence[int], program: Program) -> list[Condition]:
-    """``wall < 0`` for each wall, with equality going to the side that the tie rule picks."""
+    """The condition ``wall < 0`` for each wall, or ``wall ≤ 0`` where the tie rule gives the wall to this side."""
     conditions = []
     for wall in walls:
         strict = next(a for a in wall if a) < 0
@@ -73,7 +73,7 @@ def conditions_of(walls: Sequence[Vector], costs: Sequence[int], program: Progra
 
 @dataclass(frozen=True)
 class _Factor:
-    """Parts whose choices restrict each other, and the combinations of their decisions that occur."""
+    """One factor of the product: parts that share directions of cost, and which of their decisions occur together."""
 
     parts: list[Part]
     costs: list[int]
@@ -85,7 +85,7 @@ class _Factor:
         pairs = zip(self.parts, choice, strict=True)
         walls = list(dict.fromkeys(wall for part, k in pairs for wall in _lifted(part, k, self.costs)))
         for wall in walls[:]:
-            if _inside([negated(w) if w == wall else w for w in walls], Budget(inf)) is None:
+            if _interior_point([negated(w) if w == wall else w for w in walls], Budget(inf)) is None:
                 walls.remove(wall)
         return walls
 
@@ -151,7 +151,7 @@ class Cases(Sequence[Case]):
 
 
 def _coupled(parts: Sequence[Part]) -> list[list[int]]:
-    """Groups of parts such that the groups look at linearly independent directions of the costs."""
+    """Group the parts, by position, so that different groups depend on linearly independent directions of cost."""
     owners, directions = [], []
     for p, part in enumerate(parts):
         first = part.images[0]
@@ -177,7 +177,7 @@ def _combinations(parts: list[Part], costs: list[int], budget: Budget) -> list[t
             for k, own in enumerate(options):
                 joint = list(dict.fromkeys(walls + own))
                 budget.spend(20 + len(joint) * (2 + len(costs)))
-                point = witness if all(dot(wall, witness) < 0 for wall in own) else _inside(joint, budget)
+                point = witness if all(dot(wall, witness) < 0 for wall in own) else _interior_point(joint, budget)
                 if point is not None:
                     refined.append(((*choice, k), joint, point))
         cells = refined
@@ -190,6 +190,6 @@ def _lifted(part: Part, k: int, costs: list[int]) -> list[Vector]:
     return [(*[terms.get(i, 0) for i in costs], constant) for terms, constant in forms]
 
 
-def _inside(walls: list[Vector], budget: Budget) -> Vector | None:
+def _interior_point(walls: list[Vector], budget: Budget) -> Vector | None:
     size = len(walls[0])
     return strict_point([unit(size, size - 1), *map(negated, walls)], budget)

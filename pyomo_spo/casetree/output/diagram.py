@@ -1,7 +1,7 @@
-"""A flat decision diagram that picks the optimal vertex of an envelope.
+"""A decision diagram of linear tests on the costs, whose leaves are the optimal decisions of one part.
 
-In the search and the tournament, a node stands for the set of vertices that can still be optimal. Its test
-compares two of them, and each outcome strikes out those that lose. Equal sets share a node.
+In ``_search`` and ``_tournament``, a node stands for the set of vertices that can still be optimal. Its test
+compares two of them, and each outcome rules out those that lose. Equal sets share a node.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from itertools import accumulate, islice
 
 from pyomo_spo.casetree.budget import Budget, OutOfWork
 from pyomo_spo.casetree.program import Affine
-from pyomo_spo.casetree.vectors import Vector, members
-from pyomo_spo.casetree.vertices.envelope import excess
+from pyomo_spo.casetree.vectors import Vector, set_bits
+from pyomo_spo.casetree.vertices.envelope import value_gap
 from pyomo_spo.casetree.vertices.neighbours import Neighbours
 from pyomo_spo.errors import TooLargeError
 
@@ -31,7 +31,7 @@ MAX_DECISIONS = 2000
 
 @dataclass(frozen=True)
 class Node:
-    """A reference r ≥ 0 is an index into the nodes, and r < 0 is the leaf for decision ``~r``."""
+    """A test and its two children. A child r ≥ 0 is an index into the nodes, and r < 0 is the decision ``~r``."""
 
     test: int
     if_true: int
@@ -40,7 +40,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Diagram:
-    """Each test means ``test(costs) ≤ 0``. Parents come before their children in ``nodes``."""
+    """A directed acyclic graph of tests ``test(costs) ≤ 0``. Parents come before their children in ``nodes``."""
 
     tests: tuple[Affine, ...]
     nodes: tuple[Node, ...]
@@ -100,9 +100,9 @@ def _decision_list(neighbours: Neighbours) -> _Branches:
         for j in neighbours.of(k):
             key = ~len(branches)
             if k < j:
-                branches[key] = excess(images[k], images[j]), won, next_vertex
+                branches[key] = value_gap(images[k], images[j]), won, next_vertex
             else:
-                branches[key] = excess(images[j], images[k]), next_vertex, won
+                branches[key] = value_gap(images[j], images[k]), next_vertex, won
             won = key
         next_vertex = won
     return branches
@@ -114,14 +114,14 @@ def _losers(neighbours: Neighbours) -> dict[Vector, tuple[int, int]]:
     for k, image in enumerate(neighbours.images):
         for j in neighbours.of(k):
             if j > k:
-                test = excess(image, neighbours.images[j])
+                test = value_gap(image, neighbours.images[j])
                 if_true, if_false = losers.get(test, (0, 0))
                 losers[test] = if_true | 1 << j, if_false | 1 << k
     return losers
 
 
 def _orders(losers: dict[Vector, tuple[int, int]]) -> Iterator[list[Vector]]:
-    """Sweeps through the costs from either end, as dynamic programming does, and the most decisive first."""
+    """Three orders of the tests: by cost position from either end, and by how many vertices a test rules out."""
     support = {test: [i for i, a in enumerate(test[:-1]) if a] for test in losers}
     keys: list[Callable[[Vector], tuple[int, int]]] = [
         lambda test: (support[test][-1], -support[test][0]),
@@ -132,7 +132,7 @@ def _orders(losers: dict[Vector, tuple[int, int]]) -> Iterator[list[Vector]]:
 
 
 def _search(images: Sequence[Vector], walls: list[tuple[Vector, int, int]], limit: int) -> _Branches:
-    """Take the first wall that has candidates on both sides. Runs out of work at about ``limit`` nodes."""
+    """The diagram that always tests the first wall with candidates on both sides. OutOfWork near ``limit`` nodes."""
     budget = Budget(SEARCH_WORK)
     node_work = max(30, SEARCH_WORK // (limit + 1))
     branches: _Branches = {}
@@ -146,8 +146,8 @@ def _search(images: Sequence[Vector], walls: list[tuple[Vector, int, int]], limi
         if walls:
             test, if_true, if_false = walls[0]
         else:
-            k, j = islice(members(alive), 2)
-            test, if_true, if_false = excess(images[k], images[j]), 1 << j, 1 << k
+            k, j = islice(set_bits(alive), 2)
+            test, if_true, if_false = value_gap(images[k], images[j]), 1 << j, 1 << k
         branches[alive] = test, alive & ~if_true, alive & ~if_false
         # A vertex is on one side of a wall only, so neither outcome leaves the set empty.
         stack += [(alive & ~if_true, walls), (alive & ~if_false, walls)]
@@ -160,7 +160,7 @@ def _tournament(images: Sequence[Vector]) -> _Branches:
     for j in reversed(range(1, len(images))):
         waiting = (1 << len(images)) - (1 << j)
         for k in range(j):
-            branches[waiting | 1 << k] = excess(images[k], images[j]), waiting ^ 1 << j | 1 << k, waiting
+            branches[waiting | 1 << k] = value_gap(images[k], images[j]), waiting ^ 1 << j | 1 << k, waiting
     return branches
 
 

@@ -27,6 +27,8 @@ _LATEX_ESCAPES = {
 
 @dataclass(frozen=True)
 class Notation:
+    """How to write a name, a product, ≤, the mark of a rounded number, and a power of ten."""
+
     name: Callable[[str], str]
     times: str
     at_most: str
@@ -66,7 +68,7 @@ def number(value: Fraction, notation: Notation) -> str:
 
 def comparison(test: Affine, strict: bool, names: Sequence[str], notation: Notation) -> str:
     """``test > 0`` or ``test ≤ 0``, with the negative terms and the constant moved to the right."""
-    # Whole coefficients that come from float data are long, and read better relative to the first.
+    # Integer coefficients that come from float data are long, and read better relative to the first.
     longest = max(abs(a) for a in (test.constant, *[a for _, a in test.terms]))
     scale = test.terms[0][1] if len(test.terms) == 1 or longest >= 10**MAX_EXACT_DIGITS else 1
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from math import ceil, floor
 
-from pyomo_spo.casetree.budget import Budget, weight
+from pyomo_spo.casetree.budget import Budget, integer_work
 from pyomo_spo.casetree.simplex import FRACTION_WORK, OBJECTIVE, Tableau, Unbounded
 from pyomo_spo.casetree.vectors import Decision, dot, unit
 
@@ -28,7 +28,7 @@ RESOLUTION = 1000
 def branch_and_bound(root: Tableau, objective: Mapping[int, int], below: Fraction | None) -> Decision | None:
     """An optimal mixed-integer point, or None if no point has a value under ``below``.
 
-    Integer variables must have whole bounds. ``root`` keeps the optimum of the relaxation, as a warm start.
+    Integer variables must have integer bounds. ``root`` keeps the optimum of the relaxation, as a warm start.
     """
     root.minimise(objective)
     integers = [j for j, variable in enumerate(root.variables) if variable.integer]
@@ -55,35 +55,35 @@ def branch_and_bound(root: Tableau, objective: Mapping[int, int], below: Fractio
         down.upper[j], up.lower[j] = Fraction(floor(node.values[j])), Fraction(ceil(node.values[j]))
         # The child nearer to zero is the newer, so that a dive does not run off along an open direction.
         for child in (up, down) if node.values[j] > 0 else (down, up):
-            if child.restore():
+            if child.make_feasible():
                 heapq.heappush(queue, (child.value(objective), next(age), child))
     return None
 
 
 def _thin_direction(node: Tableau, integers: list[int], gap: Fraction) -> dict[int, int]:
-    """A whole combination of the integers that is fractional here, and varies little within the gap.
+    """A direction to branch on: an integer combination of the variables that is fractional here, and varies little.
 
-    Branching on single variables walks along a long face that holds no integer point one unit at a time.
-    A combination that is constant on the face cuts all of it off at once.
+    Its width is measured over the points within ``gap`` of the node's optimum. Branching on single variables crosses
+    a long face without integer points one unit at a time; a combination that is constant on it cuts it off at once.
     """
     rows = [node.rows.get(j, (1, {j: 1})) for j in integers]
     scale, reduced = node.rows[OBJECTIVE]
     lengths = {}
     for k in sorted({k for _, row in rows for k in row}):
-        lengths[k] = _travel(node, k)
+        lengths[k] = _range_of(node, k)
         if k in reduced:
             lengths[k] = min(lengths[k], gap * scale / abs(reduced[k]))
     basis = [
         [*unit(len(rows), i), *[round(RESOLUTION * far * row.get(k, 0) / d) for k, far in lengths.items()]]
         for i, (d, row) in enumerate(rows)
     ]
-    shortest_first = sorted(_reduce(basis, node.budget), key=lambda vector: dot(vector, vector))
+    shortest_first = sorted(_lll_reduce(basis, node.budget), key=lambda vector: dot(vector, vector))
     directions = ({j: a for j, a in zip(integers, vector, strict=False) if a} for vector in shortest_first)
-    # The directions are a basis of the lattice, so they cannot all be whole at a fractional point.
+    # The directions are a basis of the lattice, so they cannot all be integers at a fractional point.
     return next(direction for direction in directions if node.value(direction).denominator != 1)
 
 
-def _travel(node: Tableau, k: int) -> Fraction:
+def _range_of(node: Tableau, k: int) -> Fraction:
     """How far a nonbasic variable can move from where it is."""
     trial = node.copy()
     try:
@@ -93,7 +93,7 @@ def _travel(node: Tableau, k: int) -> Fraction:
     return abs(trial.values[k] - node.values[k])
 
 
-def _reduce(basis: list[list[int]], budget: Budget) -> list[list[int]]:
+def _lll_reduce(basis: list[list[int]], budget: Budget) -> list[list[int]]:
     """Lenstra-Lenstra-Lovász reduction in integers.
 
     ``volume[k]`` is the Gram determinant of the first k vectors, and ``overlap[k][j] / volume[j + 1]`` is the
@@ -109,7 +109,7 @@ def _reduce(basis: list[list[int]], budget: Budget) -> list[list[int]]:
                 product = (volume[i + 1] * product - overlap[k][i] * overlap[j][i]) // volume[i]
             overlap[k][j] = product
         volume[k + 1] = overlap[k][k]
-        budget.spend(2 * (k + 1) * (5 + len(basis[k])) * weight(volume[k + 1]))
+        budget.spend(2 * (k + 1) * (5 + len(basis[k])) * integer_work(volume[k + 1]))
         for j in reversed(range(k)):
             if times := (2 * overlap[k][j] + volume[j + 1]) // (2 * volume[j + 1]):
                 basis[k] = [a - times * b for a, b in zip(basis[k], basis[j], strict=True)]

@@ -8,15 +8,15 @@ from operator import mul, or_
 
 import numpy as np
 
-from pyomo_spo.casetree.budget import Budget, weight
-from pyomo_spo.casetree.vectors import Vector, combine, dot, members, negated, unit
+from pyomo_spo.casetree.budget import Budget, integer_work
+from pyomo_spo.casetree.vectors import Vector, combine, dot, negated, set_bits, unit
 
 MATRIX_PAIRS = 3000
 """From this many pairs of rays on, NumPy counts their common rows faster than a loop does."""
 
 
 class Cone:
-    """``{y : row · y ≥ 0 for every row added}``, as the span of ``lines`` plus the cone of ``rays``.
+    """The polyhedral cone ``{y : row · y ≥ 0 for every row added}``: the span of ``lines`` plus the cone of ``rays``.
 
     ``rays`` maps each extreme ray to the bit mask of the rows that are tight on it.
     """
@@ -38,7 +38,7 @@ class Cone:
         bit = 1 << self.count
         self.count += 1
         line = self._take_line(row)
-        self.budget.spend(60 + len(self.rays) * (3 + self.size / 2) * weight(max(map(abs, row))))
+        self.budget.spend(60 + len(self.rays) * (3 + self.size / 2) * integer_work(max(map(abs, row))))
         rays, masks = list(self.rays), list(self.rays.values())
         slack = [sum(map(mul, row, ray)) for ray in rays]
         if line is not None:
@@ -57,9 +57,9 @@ class Cone:
                 del self.rays[rays[k]]
             else:
                 self.rays[rays[k]] |= bit
-        for k, near in zip(cut, self._near(cut, masks), strict=True):
+        for k, near in zip(cut, self._edge_candidates(cut, masks), strict=True):
             crossing = [(j, tight) for j, tight in self._adjacent(k, near, masks) if slack[j] > 0]
-            self.budget.spend(len(crossing) * (20 + 3 * self.size * weight(slack[k])))
+            self.budget.spend(len(crossing) * (20 + 3 * self.size * integer_work(slack[k])))
             for j, tight in crossing:
                 self.rays[combine(slack[j], rays[k], -slack[k], rays[j])] = tight | bit
 
@@ -73,12 +73,12 @@ class Cone:
         # A row is redundant exactly when another row is tight on all of its rays.
         shared = [(1 << self.count) - 1] * self.count
         for tight in self.rays.values():
-            for row in members(tight):
+            for row in set_bits(tight):
                 shared[row] &= tight
         return [row for row in range(self.count) if shared[row] == 1 << row]
 
-    def _near(self, cut: list[int], masks: list[int]) -> Iterator[list[int]]:
-        """For each ray that is cut, those that share rank − 2 tight rows with it, as an edge needs."""
+    def _edge_candidates(self, cut: list[int], masks: list[int]) -> Iterator[list[int]]:
+        """For each ray that is cut off, the rays that may be adjacent: those that share rank − 2 tight rows with it."""
         if not cut:
             return
         needed, around = self._rank - 2, reduce(or_, [masks[k] for k in cut])
@@ -88,14 +88,14 @@ class Cone:
             self.budget.spend(len(cut) * len(pool) * (1 + self.count / 1000))
             yield from ([j for j in pool if (masks[k] & masks[j]).bit_count() >= needed] for k in cut)
             return
-        width, columns = self.count // 8 + 1, np.array(list(members(around)), dtype=int)
+        width, columns = self.count // 8 + 1, np.array(list(set_bits(around)), dtype=int)
         self.budget.spend(300 + len(pool) * (3 + (width + len(columns)) / 30))
         raw = b"".join([masks[j].to_bytes(width, "little") for j in pool])
         table = np.frombuffer(raw, dtype=np.uint8).reshape(len(pool), width)
         tight_on = np.ascontiguousarray((table[:, columns // 8] >> (columns % 8).astype(np.uint8) & 1).T)
         place, indices = {int(row): k for k, row in enumerate(columns)}, np.array(pool)
         for k in cut:
-            own = [place[row] for row in members(masks[k])]
+            own = [place[row] for row in set_bits(masks[k])]
             self.budget.spend(80 + len(own) * (2 + len(pool) / 200))
             yield indices[tight_on[own].sum(axis=0, dtype=np.int32) >= needed].tolist()
 
@@ -122,7 +122,7 @@ class Cone:
         line, rise = self.lines.pop(position), rises.pop(position)
         if rise < 0:
             line, rise = negated(line), -rise
-        self.budget.spend(2 * self.size * weight(rise) * sum(map(bool, rises)))
+        self.budget.spend(2 * self.size * integer_work(rise) * sum(map(bool, rises)))
         self.lines = [
             combine(rise, other, -r, line) if r else other for other, r in zip(self.lines, rises, strict=True)
         ]

@@ -1,4 +1,7 @@
-"""The ways to find the vertices of one connected program. Each returns one decision for each vertex."""
+"""The methods that enumerate the vertices of one connected program, and the order in which they are tried.
+
+A *corner* is an extreme point of the feasible polyhedron. It need not be a vertex, since no cost may prefer it.
+"""
 
 from __future__ import annotations
 
@@ -21,25 +24,24 @@ from pyomo_spo.casetree.vertices.envelope import Objective, cheapest, probe, ver
 from pyomo_spo.casetree.vertices.layers import Layers, build_layers
 from pyomo_spo.casetree.vertices.parametric import by_walking
 
-Route = Callable[[Program, Budget], list[Decision] | None]
-"""A route returns None for a program that it does not cover."""
+Method = Callable[[Program, Budget], list[Decision] | None]
+"""Returns one decision for each vertex, or None for a kind of program that it does not cover."""
 
 FEW_VARIABLES = 2
 FEW_VALUES = 3
 """Elimination takes milliseconds up to this many variables, with integers that span this much."""
 
 FEW_COSTS = 6
-"""Up to this many costs the envelope has few corners, so that probing them is the first thing to try."""
-
+"""Up to this many costs the value function has few breakpoints, so that ``by_probing`` is tried early."""
 
 LINEAR_WORK = 4
-"""A linear program with few costs gets this many times the work, since walking it makes steady progress."""
+"""A linear program with few costs gets this many times the work, since ``by_walking`` makes steady progress."""
 
 
 def find_vertices(program: Program, budget: Budget) -> list[Decision]:
-    """Try the routes that suit the program, each on a share of the work that is left."""
+    """One decision for each vertex. Each method that suits the program is tried on a share of the work that is left."""
     few_costs = len(program.costs) <= FEW_COSTS
-    plan: list[tuple[Route, float]] = [(by_elimination, 0.02)]
+    plan: list[tuple[Method, float]] = [(by_elimination, 0.02)]
     if all(v.integer for v in program.variables):
         if any(minus(v.upper, v.lower) not in (0, 1) for v in program.variables):
             plan.append((by_corners, 0.05))
@@ -51,9 +53,9 @@ def find_vertices(program: Program, budget: Budget) -> list[Decision]:
         if few_costs:
             budget = replace(budget, work=LINEAR_WORK * budget.work)
             plan += [(by_probing, 0.01), (by_walking, 0.75)]
-    for route, fraction in plan:
+    for method, fraction in plan:
         with suppress(OutOfWork):
-            if (decisions := route(program, budget.share(fraction))) is not None:
+            if (decisions := method(program, budget.share(fraction))) is not None:
                 return decisions
     return by_probing(program, budget)
 
@@ -68,7 +70,7 @@ def by_elimination(program: Program, budget: Budget) -> list[Decision] | None:
 
 
 def by_corners(program: Program, budget: Budget) -> list[Decision] | None:
-    """Linear programs, and those whose relaxation has whole corners: list the corners."""
+    """Linear programs, and integer ones whose relaxation has integral corners: list them by double description."""
     objective, corners = Objective(program), _corners(program, budget)
     if any(v.integer and x.denominator != 1 for c in corners for v, x in zip(program.variables, c, strict=True)):
         return None
@@ -79,7 +81,7 @@ def by_corners(program: Program, budget: Budget) -> list[Decision] | None:
 
 
 def by_probing(program: Program, budget: Budget) -> list[Decision]:
-    """Any program: probe cost space with exact branch and bound."""
+    """Any program: outer approximation of the value function, with exact branch and bound as the oracle."""
     root = feasible_tableau(program.variables, program.rows, budget)
     return probe(Objective(program), partial(branch_and_bound, root), budget)
 
@@ -93,7 +95,7 @@ def by_layers(program: Program, budget: Budget) -> list[Decision] | None:
     values = [{value for _, value, _ in layer} for layer in layers.arcs]
     if all(len(taken) <= 1 + (j in priced) for j, taken in enumerate(values)):
         # Each path is then a different corner of a box of usages, so each is a vertex.
-        budget.admit(layers.count())
+        budget.check_cases(layers.count())
     objective = Objective(program)
     with suppress(OutOfWork):
         attempt = budget.share(0.05 if len(program.costs) <= FEW_COSTS else 0.7)
@@ -102,7 +104,7 @@ def by_layers(program: Program, budget: Budget) -> list[Decision] | None:
 
 
 def by_enumeration(program: Program, budget: Budget) -> list[Decision] | None:
-    """Programs with bounded integers: for each assignment of them, list the corners of what is left."""
+    """Mixed programs with bounded integers: for each assignment of those, list the corners of the LP that is left."""
     layers = _integer_layers(program, budget)
     if layers is None:
         return None
@@ -110,7 +112,7 @@ def by_enumeration(program: Program, budget: Budget) -> list[Decision] | None:
 
 
 def _integer_layers(program: Program, budget: Budget) -> Layers | None:
-    """The assignments of the integer variables that each row allows on its own."""
+    """The layered graph of the integer assignments that each row allows on its own. None if one is unbounded."""
     variables = bound_integers(program, budget).variables
     place = {j: k for k, j in enumerate(j for j, v in enumerate(variables) if v.integer)}
     sides = [(variables[j].lower, variables[j].upper) for j in place]
@@ -150,7 +152,7 @@ def _mixed_corners(program: Program, layers: Layers, budget: Budget) -> Iterator
 
 
 def _corners(program: Program, budget: Budget) -> list[Decision]:
-    """Points of a polyhedron among which one is optimal for every cost."""
+    """The corners of the linear relaxation. Raises Unbounded if some cost has no optimum among them."""
     count = len(program.variables)
     bounds = [Row("", ((j, Fraction(1)),), v.lower, v.upper) for j, v in enumerate(program.variables)]
     budget.spend(8 * count * (count + len(program.rows)))

@@ -1,7 +1,6 @@
-"""The value function as a minimum of linear forms: which decisions are its vertices.
+"""Which decisions are vertices: those that form the value function, the lower envelope of all decisions' values.
 
-The *image* of a decision is the integer vector ``q · (usage, known, 1)`` for the least q > 0 that makes it
-whole. Costs are homogeneous: ``(c, λ)`` with λ > 0 stands for ``c / λ``.
+An image is held as the integer vector ``q · (usage, known, 1)``, for the least q > 0 that clears its denominators.
 """
 
 from __future__ import annotations
@@ -23,7 +22,7 @@ Oracle = Callable[[dict[int, int], Fraction | None], Decision | None]
 
 
 class Objective:
-    """The usage and the known terms of a program, as integers over one denominator, without constants."""
+    """The objective in integers: ``forms`` is ``scale`` times each usage and then the known terms, less constants."""
 
     def __init__(self, program: Program) -> None:
         forms = (*program.usage, program.known)
@@ -46,27 +45,27 @@ class Objective:
         return total
 
 
-def excess(image: Vector, other: Vector) -> Vector:
-    """The direction of ``value(image) − value(other)``, as a linear form in homogeneous costs."""
+def value_gap(image: Vector, other: Vector) -> Vector:
+    """``value(image) − value(other)`` as a linear form in homogeneous costs, up to a positive factor."""
     return combine(other[-1], image[:-1], -image[-1], other[:-1])
 
 
 def coordinates(image: Vector) -> tuple[Fraction | int, ...]:
-    """``(usage, known)``."""
+    """An image as the rational point ``(usage, known)``."""
     return image[:-1] if image[-1] == 1 else tuple([Fraction(v, image[-1]) for v in image[:-1]])
 
 
 def value_cone(size: int, budget: Budget) -> Cone:
-    """The cone of ``(c, λ, −t)`` with λ ≥ 0, in which adding an image says that t is at most its value."""
+    """The cone of ``(c, λ, −t)`` with λ ≥ 0. Adding images as rows cuts it to the hypograph of their envelope."""
     cone = Cone(size, budget)
     cone.add(unit(size, size - 2))
     return cone
 
 
 def probe(objective: Objective, oracle: Oracle, budget: Budget) -> list[Decision]:
-    """The vertices, found in cost space by asking the oracle at each corner of the envelope so far.
+    """The vertices, by outer approximation: call the oracle at each extreme point of the envelope found so far.
 
-    The value function is concave, so an envelope that is right at all of its corners is right everywhere.
+    The value function is concave, so an envelope that is right at all of its extreme points is right everywhere.
     """
     cone = value_cone(len(objective.forms) + 1, budget)
     found: list[Decision] = []
@@ -96,7 +95,7 @@ def cheapest(objective: Objective, candidates: Iterable[Decision], budget: Budge
         budget.spend(objective.work)
         image = objective.image(decision)
         usage = primitive((*image[:-2], image[-1]))
-        if usage not in best or excess(image, best[usage][0])[-1] < 0:
+        if usage not in best or value_gap(image, best[usage][0])[-1] < 0:
             best[usage] = image, decision
     if not best:
         raise Infeasible
@@ -110,7 +109,7 @@ def vertices(objective: Objective, candidates: Iterable[Decision], budget: Budge
     ranges = [(min(column), max(column)) for column in zip(*points.values(), strict=True)][:-1]
     # A corner of the box around all usages is a vertex, whatever its known cost.
     sure = [image for image, p in points.items() if all(v in ends for v, ends in zip(p, ranges, strict=False))]
-    budget.admit(len(sure))
+    budget.check_cases(len(sure))
     if len(sure) == len(decisions):
         return list(decisions.values())
     images = sorted(points, key=points.__getitem__)
@@ -119,23 +118,24 @@ def vertices(objective: Objective, candidates: Iterable[Decision], budget: Budge
         for image in images:
             cone.add(image)
         return [decisions[images[row - 1]] for row in cone.facets() if row]
-    return [decisions[image] for image in _by_separation(images, sure, budget)]
+    return [decisions[image] for image in vertices_by_separation(images, sure, budget)]
 
 
-def _by_separation(images: list[Vector], sure: list[Vector], budget: Budget) -> list[Vector]:
-    """Clarkson's method: costs at which an image beats every known vertex reveal a new vertex.
+def vertices_by_separation(images: list[Vector], sure: list[Vector], budget: Budget) -> list[Vector]:
+    """The vertices among ``images``, by Clarkson's method, given some that are ``sure`` to be vertices.
 
-    The images are in lexicographic order, so that the first of several tied ones is a vertex.
+    Costs at which an image beats every known vertex reveal a new one. The images are in lexicographic order, so
+    that the first of several tied ones is a vertex.
     """
     size = len(images[0]) - 1
     found = dict.fromkeys(sure)
     for image in images:
         while image not in found:
             budget.spend(2 * len(found) * size)
-            costs = strict_point([unit(size, size - 1), *[excess(v, image) for v in found]], budget)
+            costs = strict_point([unit(size, size - 1), *[value_gap(v, image) for v in found]], budget)
             if costs is None:
                 break
             budget.spend(len(images) * (20 + size))
             found[min(images, key=lambda v: Fraction(dot(costs, v), v[-1]))] = None
-            budget.admit(len(found))
+            budget.check_cases(len(found))
     return list(found)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.casetree.budget import Budget, weight
+from pyomo_spo.casetree.budget import Budget, integer_work
 from pyomo_spo.casetree.program import Row
 from pyomo_spo.casetree.simplex import Infeasible
 from pyomo_spo.casetree.vectors import Decision
@@ -20,13 +20,13 @@ from pyomo_spo.casetree.vertices.envelope import Objective
 Arc = tuple[int, int, int]
 """The state before, the value of the layer's variable, and the state after."""
 
-Trail = tuple[Any, ...]
+Prefix = tuple[Any, ...]
 """A linked list of values, last first, which lets paths share their beginnings."""
 
 
 @dataclass(frozen=True)
 class Layers:
-    """``arcs[j]`` sets variable j. Every arc lies on a path from the first state 0 to the last state 0."""
+    """A layered graph, in which ``arcs[j]`` sets variable j. Every arc is on a path from first state 0 to last 0."""
 
     arcs: list[list[Arc]]
 
@@ -41,9 +41,9 @@ class Layers:
 
     def best(self, objective: dict[int, int], below: Fraction | None, budget: Budget) -> Decision | None:
         """A shortest path, if it is shorter than ``below``."""
-        longest = sum((1 + abs(objective.get(j, 0))) * (1 + reach) for j, reach in enumerate(self._reach))
+        longest = sum((1 + abs(objective.get(j, 0))) * (1 + largest) for j, largest in enumerate(self._largest_values))
         # Python's own integers take over where a length could overflow.
-        kind, cost = (np.int64, 0.05) if longest < 2**63 else (object, 2 * weight(longest))
+        kind, cost = (np.int64, 0.05) if longest < 2**63 else (object, 2 * integer_work(longest))
         budget.spend(sum(100 + cost * len(layer) for layer in self.arcs))
         lengths, totals = np.zeros(1, dtype=kind), []
         for j, (before, values, starts) in enumerate(self._arrays):
@@ -59,18 +59,18 @@ class Layers:
         return tuple(reversed(decision))
 
     @cached_property
-    def _reach(self) -> list[int]:
+    def _largest_values(self) -> list[int]:
         return [max(abs(value) for _, value, _ in layer) for layer in self.arcs]
 
     @cached_property
     def _arrays(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Per layer, in runs of arcs into one state: the states before, the values, the run starts."""
         arrays, states = [], np.zeros(1, dtype=int)
-        for layer, reach in zip(self.arcs, self._reach, strict=True):
+        for layer, largest in zip(self.arcs, self._largest_values, strict=True):
             before, values, after = zip(*sorted(layer, key=lambda arc: arc[2]), strict=True)
             sources = np.searchsorted(states, before)
             states, starts = np.unique(after, return_index=True)
-            kind = np.int64 if reach < 2**63 else object
+            kind = np.int64 if largest < 2**63 else object
             arrays.append((sources, np.array(values, dtype=kind), np.append(starts, len(layer))))
         return arrays
 
@@ -81,42 +81,42 @@ class Layers:
         for form in objective.forms[:-1]:
             for j, a in form:
                 steps[j] += a << shift
-            shift += sum(abs(a) * self._reach[j] for j, a in form).bit_length() + 1
+            shift += sum(abs(a) * self._largest_values[j] for j, a in form).bit_length() + 1
         known = dict(objective.forms[-1])
-        labels: dict[int, dict[int, tuple[int, Trail]]] = {0: {0: (0, ())}}
+        labels: dict[int, dict[int, tuple[int, Prefix]]] = {0: {0: (0, ())}}
         for j, layer in enumerate(self.arcs):
             budget.spend(sum(len(labels[before]) for before, _, _ in layer) * (8 + shift / 200))
-            reached: dict[int, dict[int, tuple[int, Trail]]] = {}
+            reached: dict[int, dict[int, tuple[int, Prefix]]] = {}
             for before, value, after in layer:
                 step, cost, target = steps[j] * value, known.get(j, 0) * value, reached.setdefault(after, {})
-                for usage, (total, trail) in labels[before].items():
+                for usage, (total, prefix) in labels[before].items():
                     old = target.get(usage + step)
                     if old is None or total + cost < old[0]:
-                        target[usage + step] = total + cost, (value, trail)
+                        target[usage + step] = total + cost, (value, prefix)
             labels = reached
         budget.spend(6 * len(labels[0]) * len(self.arcs))
-        return (_unwind(trail) for _, trail in labels[0].values())
+        return (_decision_of(prefix) for _, prefix in labels[0].values())
 
     def paths(self, budget: Budget) -> list[Decision]:
         budget.spend(min(self.count(), budget.work + 1) * (10 + 10 * len(self.arcs)))
-        trails: dict[int, list[Trail]] = {0: [()]}
+        prefixes: dict[int, list[Prefix]] = {0: [()]}
         for layer in self.arcs:
-            reached: dict[int, list[Trail]] = {}
+            reached: dict[int, list[Prefix]] = {}
             for before, value, after in layer:
-                reached.setdefault(after, []).extend((value, trail) for trail in trails[before])
-            trails = reached
-        return [_unwind(trail) for trail in trails[0]]
+                reached.setdefault(after, []).extend((value, prefix) for prefix in prefixes[before])
+            prefixes = reached
+        return [_decision_of(prefix) for prefix in prefixes[0]]
 
 
 def build_layers(domains: Sequence[tuple[int, int]], rows: Sequence[Row], budget: Budget) -> Layers:
-    """The graph whose states are the partial sums of the rows that can still be violated."""
-    checks = _checks(domains, rows)
+    """The graph of an integer program. A state holds the partial sums of the rows that can still be violated."""
+    checks = _row_terms(domains, rows)
     states: dict[frozenset[tuple[int, int]], int] = {frozenset(): 0}
     arcs: list[list[Arc]] = []
     for (first, last), touched in zip(domains, checks, strict=True):
         reached: dict[frozenset[tuple[int, int]], int] = {}
         layer = []
-        work = 15 + sum(6 * weight(check.a) for check in touched)
+        work = 15 + sum(6 * integer_work(check.a) for check in touched)
         for state, before in states.items():
             sums = dict(state)
             live = [(c, 0 if c.opens else sums.pop(c.row)) for c in touched if c.opens or c.row in sums]
@@ -145,8 +145,12 @@ def build_layers(domains: Sequence[tuple[int, int]], rows: Sequence[Row], budget
 
 
 @dataclass(frozen=True)
-class _Check:
-    """One term of a row. With it, the partial sum must be in [least, most], and is past risk when safe."""
+class _RowTerm:
+    """The term ``a · x`` of a row, and the limits on the row's partial sum once that term is added.
+
+    Outside [least, most] the row can no longer hold, and within [safe_from, safe_to] it can no longer fail.
+    ``opens`` marks the row's first term.
+    """
 
     row: int
     a: int
@@ -157,8 +161,8 @@ class _Check:
     safe_to: int
 
 
-def _checks(domains: Sequence[tuple[int, int]], rows: Sequence[Row]) -> list[list[_Check]]:
-    checks: list[list[_Check]] = [[] for _ in domains]
+def _row_terms(domains: Sequence[tuple[int, int]], rows: Sequence[Row]) -> list[list[_RowTerm]]:
+    checks: list[list[_RowTerm]] = [[] for _ in domains]
     for r, row in enumerate(rows):
         scale = lcm(*[a.denominator for _, a in row.terms])
         terms = [(j, int(a * scale)) for j, a in row.terms]
@@ -168,16 +172,16 @@ def _checks(domains: Sequence[tuple[int, int]], rows: Sequence[Row]) -> list[lis
         upper = most if row.upper is None else floor(row.upper * scale)
         for k, ((j, a), span) in enumerate(zip(terms, spans, strict=True)):
             least, most = least - span[0], most - span[1]
-            checks[j].append(_Check(r, a, k == 0, lower - most, upper - least, lower - least, upper - most))
+            checks[j].append(_RowTerm(r, a, k == 0, lower - most, upper - least, lower - least, upper - most))
     return checks
 
 
 _SMALL = {0: Fraction(0), 1: Fraction(1)}
 
 
-def _unwind(trail: Trail) -> Decision:
+def _decision_of(prefix: Prefix) -> Decision:
     values = []
-    while trail:
-        value, trail = trail
+    while prefix:
+        value, prefix = prefix
         values.append(_SMALL[value] if value in _SMALL else Fraction(value))
     return tuple(reversed(values))

@@ -1,4 +1,4 @@
-"""Which vertices of an envelope share a wall in cost space. The walls are the irredundant conditions."""
+"""Which vertices are adjacent: their cases share a wall. The walls are the irredundant conditions of a case."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from functools import cached_property
 from math import inf, lcm
 
 from pyomo_spo.casetree.budget import Budget, OutOfWork
-from pyomo_spo.casetree.vectors import Vector, dot, members, primitive, unit
+from pyomo_spo.casetree.vectors import Vector, dot, primitive, set_bits, unit
 from pyomo_spo.casetree.vertices.cone import Cone
-from pyomo_spo.casetree.vertices.envelope import coordinates, excess
+from pyomo_spo.casetree.vertices.envelope import coordinates, value_gap
 from pyomo_spo.casetree.vertices.separation import strict_point
 
 CONE_WORK_PER_VERTEX = 1000
@@ -23,7 +23,7 @@ MAX_PACKED_BITS = 256
 
 
 class Neighbours:
-    """The graph of an envelope, worked out one vertex at a time. Sets of vertices are bit masks."""
+    """The adjacency graph of the vertices, worked out one vertex at a time. Sets of vertices are bit masks."""
 
     def __init__(self, images: Sequence[Vector]) -> None:
         self.images = images
@@ -40,16 +40,16 @@ class Neighbours:
     def of(self, k: int) -> list[int]:
         if k not in self._known:
             self._known[k] = self._search(k)
-        return list(members(self._known[k]))
+        return list(set_bits(self._known[k]))
 
     def _search(self, k: int) -> int:
         rivals = ((1 << len(self.images)) - 1) ^ (1 << k)
         # Vertices that share many faces with k are the likeliest neighbours, and rule out the others.
-        order = sorted(members(rivals), key=lambda j: -(self._faces_of[j] & self._faces_of[k]).bit_count())
+        order = sorted(set_bits(rivals), key=lambda j: -(self._faces_of[j] & self._faces_of[k]).bit_count())
         found: list[int] = []
         try_cone = self._credit > 0
         for j in order:
-            adjacent = self._evident(k, j, rivals, found)
+            adjacent = self._by_shortcuts(k, j, rivals, found)
             if adjacent is None and try_cone:
                 try:
                     likely = dict.fromkeys([*found, *[i for i in order if rivals >> i & 1]])
@@ -65,11 +65,11 @@ class Neighbours:
                 rivals ^= 1 << j
         return rivals
 
-    def _evident(self, k: int, j: int, rivals: int, found: list[int]) -> bool | None:
+    def _by_shortcuts(self, k: int, j: int, rivals: int, found: list[int]) -> bool | None:
         """Whether two vertices are neighbours, where that needs no linear algebra."""
         if j in self._known:
             return bool(self._known[j] >> k & 1)
-        if not self._between(k, j, rivals):
+        if not self._on_common_face(k, j, rivals):
             return True
         if self._packed is not None:
             packed, present = self._packed
@@ -79,15 +79,15 @@ class Neighbours:
                 return False
         return None
 
-    def _between(self, k: int, j: int, rivals: int) -> int:
+    def _on_common_face(self, k: int, j: int, rivals: int) -> int:
         """The other rivals of k that lie on every known face which holds both k and j."""
         others = rivals ^ (1 << j)
-        for face in members(self._faces_of[k] & self._faces_of[j]):
+        for face in set_bits(self._faces_of[k] & self._faces_of[j]):
             others &= self._faces[face]
         return others
 
     def _by_cone(self, k: int, rivals: list[int]) -> int:
-        """Build the cone of costs at which k is optimal, cutting it until no rival wins at any generator."""
+        """The neighbours of k, as the facets of its cone of costs, which is cut until no rival wins at a generator."""
         own = self.images[k]
         budget = Budget(CONE_WORK_PER_VERTEX * len(self.images))
         cone = Cone(len(own) - 1, budget)
@@ -104,21 +104,21 @@ class Neighbours:
                 budget.spend((len(rivals) if at is None else at) * (4 + cone.size / 2))
                 if at is not None:
                     added.append(rivals.pop(at))
-                    cone.add(excess(self.images[added[-1]], own))
+                    cone.add(value_gap(self.images[added[-1]], own))
                     break
                 self._facets.add(facet)
             else:
                 return sum(1 << added[row - 1] for row in cone.facets() if row)
 
     def _by_separation(self, k: int, j: int, rivals: int) -> bool:
-        """Whether at some costs j beats k, and k beats the rest of their common face."""
+        """Whether k and j are adjacent: at some costs j beats k, while k beats the rest of their common face."""
         own, size = self.images[k], len(self.images[k]) - 1
-        rows = [unit(size, size - 1), excess(own, self.images[j])]
-        rows += [excess(self.images[i], own) for i in members(self._between(k, j, rivals))]
+        rows = [unit(size, size - 1), value_gap(own, self.images[j])]
+        rows += [value_gap(self.images[i], own) for i in set_bits(self._on_common_face(k, j, rivals))]
         return strict_point(rows, Budget(inf)) is not None
 
     def _add_face(self, vertices: int) -> None:
-        for k in members(vertices):
+        for k in set_bits(vertices):
             self._faces_of[k] |= 1 << len(self._faces)
         self._faces.append(vertices)
 

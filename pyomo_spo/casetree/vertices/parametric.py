@@ -1,11 +1,11 @@
-"""The vertices of a linear program, by walking through cost space from one optimal basis to the next."""
+"""The parametric simplex method: from one optimal basis of a linear program to the next, through cost space."""
 
 from __future__ import annotations
 
 from collections import deque
 from math import lcm
 
-from pyomo_spo.casetree.budget import Budget, weight
+from pyomo_spo.casetree.budget import Budget, integer_work
 from pyomo_spo.casetree.program import Program
 from pyomo_spo.casetree.simplex import Tableau, feasible_tableau
 from pyomo_spo.casetree.vectors import Decision, Vector, negated, primitive, unit
@@ -14,7 +14,7 @@ from pyomo_spo.casetree.vertices.envelope import Objective
 
 
 def by_walking(program: Program, budget: Budget) -> list[Decision]:
-    """Each basis is optimal on a cone of costs. Crossing every wall of every cone covers all costs.
+    """The vertices of a linear program. Each basis is optimal on a cone of costs, and every wall of each is crossed.
 
     Only columns whose reduced cost is zero all over a wall may enter while crossing it. So the new basis is
     optimal on the whole wall, and degeneracy leaves no gaps.
@@ -40,7 +40,7 @@ def by_walking(program: Program, budget: Budget) -> list[Decision]:
         seen.add(frozenset(normals.values()))
         budget.spend(objective.work)
         found.setdefault(objective.image(tableau.point()), tableau.point())
-        budget.admit(len(found))
+        budget.check_cases(len(found))
         walls = list(dict.fromkeys([positive, *normals.values()]))
         cone = Cone(len(forms), budget)
         for wall in walls:
@@ -57,10 +57,10 @@ def by_walking(program: Program, budget: Budget) -> list[Decision]:
 
 
 def _normals(tableau: Tableau, forms: list[int]) -> dict[int, Vector]:
-    """For each nonbasic variable that matters, the form in the costs that must not be negative."""
+    """Each nonbasic variable's reduced cost, as a form in the costs that is nonnegative where the basis is optimal."""
     rows = [tableau.rows[form] for form in forms]
     common = lcm(*[scale for scale, _ in rows])
     columns = sorted({j for _, row in rows for j in row if tableau.span(j) != 0})
-    tableau.budget.spend(len(columns) * (20 + 4 * len(rows) * weight(common)))
+    tableau.budget.spend(len(columns) * (20 + 4 * len(rows) * integer_work(common)))
     normals = {j: primitive([row.get(j, 0) * (common // scale) for scale, row in rows]) for j in columns}
     return {j: negated(n) if tableau.values[j] == tableau.upper[j] else n for j, n in normals.items()}

@@ -1,4 +1,4 @@
-"""Whether strict homogeneous inequalities have a solution. Floats propose, and integers prove."""
+"""Solving strict homogeneous inequalities: a certificate is found in floats, and then checked in integers."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from pyomo_spo.casetree.budget import Budget, weight
+from pyomo_spo.casetree.budget import Budget, integer_work
 from pyomo_spo.casetree.program import Row, Variable
 from pyomo_spo.casetree.simplex import Tableau
 from pyomo_spo.casetree.vectors import Vector, dependencies, dot, integral, sparse
@@ -29,7 +29,7 @@ def strict_point(rows: Sequence[Vector], budget: Budget) -> Vector | None:
     longest = [max(map(abs, row)) for row in rows]
     if not all(longest):
         return None
-    cost = weight(max(longest))
+    cost = integer_work(max(longest))
     budget.spend(600 + len(rows) * (10 + 2 * size) * cost)
     matrix = np.array([[a / top for a in row] for row, top in zip(rows, longest, strict=True)])
     weights, direction = _nearest_combination(matrix)
@@ -69,10 +69,10 @@ def _exact_point(rows: Sequence[Vector], start: Sequence[Vector], budget: Budget
     while True:
         terms = [tuple((j, Fraction(a)) for j, a in sparse(row).items()) for row in active]
         tableau = Tableau(variables, [Row("", t, Fraction(1), None) for t in terms], budget)
-        if not tableau.restore():
+        if not tableau.make_feasible():
             return None
         point = integral(tableau.point())
-        budget.spend(len(rows) * len(point) * weight(max(map(abs, point))))
+        budget.spend(len(rows) * len(point) * integer_work(max(map(abs, point))))
         violated = [row for row in rows if dot(row, point) <= 0]
         if not violated:
             return point

@@ -19,7 +19,10 @@ from pyomo_spo.problem.matrices import Matrices
 
 
 class Decider(ABC):
-    """N minimisations. Row n of every array is sample n, unless ``samples`` (M,) names the sample of each row."""
+    """Solves the lower level, as a minimisation, for N samples: their decisions, values and regret.
+
+    Costs are (N, d). Row n of every array is sample n, unless ``samples`` (M,) names the sample of each row.
+    """
 
     def __init__(self, count: int, program: Program, given: Table | None = None) -> None:
         self._count, self._program = count, program
@@ -87,7 +90,7 @@ class Decider(ABC):
         images = self.images(np.broadcast_to(decisions, (len(self), decisions.shape[1])))
         return (images[:, :-1] * costs).sum(axis=1) + images[:, -1]
 
-    def _spread(self, route: Route) -> Route:
+    def _with_jobs(self, route: Route) -> Route:
         if isinstance(route, OracleRoute):
             route.n_jobs = self.n_jobs
         return route
@@ -113,7 +116,7 @@ class UniformDecider(Decider):
 
     @property
     def route(self) -> Route:
-        return self._spread(self._chosen)
+        return self._with_jobs(self._chosen)
 
     def take(self, samples: Array) -> Decider:
         return UniformDecider(len(samples), self._program, self._matrices, self._route, self._argmin)

@@ -27,7 +27,7 @@ def _equalities(program: Program) -> list[Terms]:
 
 
 def _changes(program: Program, forms: Sequence[Affine]) -> Array:
-    """Independent rows that span the changes in ``forms`` along the null space of the constant equalities."""
+    """A basis of the changes in the values of ``forms`` along moves that keep the equalities without formulas."""
     free = [j for j, v in enumerate(program.variables) if not is_fixed(v)]
     columns: dict[int, dict[int, int]] = defaultdict(dict)
     for r, terms in enumerate(terms for terms in _equalities(program) if not _varies([terms])):

@@ -1,4 +1,7 @@
-"""Samples whose programs differ. Those with equal data form a *group*, and share all work."""
+"""The Decider for samples whose programs differ, through their given data.
+
+Samples with equal data form a *group*, and share all work. ``numbers`` are the values of the template's formulas.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from pyomo_spo.problem.deciders.decider import Decider, is_small_table
 from pyomo_spo.problem.deciders.oracle.minimiser import Minimiser
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute, solve_each
 from pyomo_spo.problem.deciders.oracle.vertex_solver import SolverFailure, VertexSolver
-from pyomo_spo.problem.deciders.routes import Route, choose_route, is_soon_listed
+from pyomo_spo.problem.deciders.routes import Route, can_enumerate, choose_route
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.extraction import LowerLevel
@@ -26,18 +29,18 @@ from pyomo_spo.problem.reading.template import Template
 from pyomo_spo.problem.ties import SOLVER_NOISE, shortfall
 
 # Choosing a route takes about as long as this many solves, so smaller groups are left to the solver.
-_WORTH_A_ROUTE = 100
+_MIN_GROUP_SIZE = 100
 # Diagrams take megabytes each, so only this many of the largest groups get a route.
-_MOST_ROUTES = 16
+_MAX_ROUTES = 16
 # The work of listing the decisions of all groups, in the units of a Budget: about two seconds with what follows.
 _LISTING_WORK = 3e6
 # The work of building and tabulating a program, for each of its variables and rows, beside finding its vertices.
 _WORK_PER_ITEM = 400
 # One group may take this many times its even share, so that a hopeless listing ends at the first group.
-_UNEVENNESS = 3
+_MAX_GROUP_SHARE = 3
 
 
-def _members(groups: Array) -> Iterator[tuple[int, Array]]:
+def _rows_by_group(groups: Array) -> Iterator[tuple[int, Array]]:
     """Each group among ``groups`` (M,), with its rows."""
     order = np.argsort(groups, kind="stable")
     found, starts = np.unique(groups[order], return_index=True)
@@ -60,18 +63,18 @@ class _TemplateMinimiser:
 
 
 class GivenDataDecider(Decider):
-    """Large groups get a route of their own. One persistent solver, whose data is changed, serves the rest."""
+    """Gives each large group a route of its own, and solves the other samples on one persistent HiGHS model."""
 
     def __init__(self, level: LowerLevel, template: Template, given: Table, route: str | None, max_cases: int) -> None:
-        self._level, self._template, self._named, self._max_cases = level, template, route, max_cases
+        self._level, self._template, self._route_name, self._max_cases = level, template, route, max_cases
         self._index, self._width = given.index, len(template.outline.known)
         numbers = template.numbers(given.values)
         self._check_defined(numbers)
         # Groups are numbered in order of appearance, so that the first faulty sample is the one that is named.
         found: dict[bytes, int] = {}
         self._groups = np.array([found.setdefault(row.tobytes(), len(found)) for row in numbers], dtype=int)
-        self._firsts = np.unique(self._groups, return_index=True)[1]
-        self._numbers = numbers[self._firsts]
+        self._first_samples = np.unique(self._groups, return_index=True)[1]
+        self._numbers = numbers[self._first_samples]
         super().__init__(len(given), template.program(numbers[0]) if len(found) == 1 else template.symbolic, given)
         self._argmins: dict[int, Argmin] = {}
         self._routes: dict[int, Route] = {}
@@ -92,7 +95,7 @@ class GivenDataDecider(Decider):
         # Given values are finite, so only coefficients can change whether a program is bounded.
         coefficients, bounded = template.formulas_in("rows", "usage", "known"), set()
         solver = VertexSolver(template.outline)
-        for sample, numbers in zip(self._firsts, self._numbers, strict=True):
+        for sample, numbers in zip(self._first_samples, self._numbers, strict=True):
             matrices = template.matrices(numbers)
             try:
                 check_bounds(outline, matrices)
@@ -116,21 +119,21 @@ class GivenDataDecider(Decider):
     def name(self) -> str:
         if (route := self.route) is not None:
             return route.name
-        self._plan()
+        self._choose_routes()
         names = [self._routes.get(group, OracleRoute).name for group in self._groups.tolist()]
         return max(sorted(set(names)), key=names.count, default=OracleRoute.name)
 
     def take(self, samples: Array) -> Decider:
         assert self.given is not None
         given = Table(self.given.values[samples])
-        return GivenDataDecider(self._level, self._template, given, self._named, self._max_cases)
+        return GivenDataDecider(self._level, self._template, given, self._route_name, self._max_cases)
 
     def decide(self, costs: Array) -> Array:
         # Routes break a MILP's ties differently, and a sample's decision must not depend on its neighbours.
-        if self._named in (None, OracleRoute.name):
+        if self._route_name in (None, OracleRoute.name):
             return self._solve(Minimiser.decide, np.arange(len(self)), costs)
         decisions = np.empty((len(costs), self._width))
-        for group, rows in _members(self._groups):
+        for group, rows in _rows_by_group(self._groups):
             decisions[rows] = self._route_of(group).decide(costs[rows])
         return decisions
 
@@ -150,7 +153,7 @@ class GivenDataDecider(Decider):
             self._optima = asked, self._solve(Minimiser.best, rest, truth)
         worst, best = self._solve(Minimiser.worst, rest, predicted[rest], truth), self._optima[1]
         objectives = self._groups[rest] * bool(self._template.formulas_in("usage", "known"))
-        for group, rows in _members(objectives):
+        for group, rows in _rows_by_group(objectives):
             matrices = self._template.matrices(self._numbers[group])
             regret[rest[rows]] = shortfall(matrices, worst[rows], best[rows], truth[rows], SOLVER_NOISE)
         return regret
@@ -170,10 +173,10 @@ class GivenDataDecider(Decider):
         return self._argmins[group]
 
     def tables(self, max_cases: int) -> list[DecisionTable] | None:
-        if len(self._numbers) == 1 or self._named is not None:
+        if len(self._numbers) == 1 or self._route_name is not None:
             listed = all(is_small_table(self._route_of(group), max_cases) for group in range(len(self._numbers)))
         else:
-            listed = self._are_soon_listed(min(max_cases, self._max_cases))
+            listed = self._can_enumerate_all(min(max_cases, self._max_cases))
         if not listed:
             return None
         try:
@@ -183,43 +186,43 @@ class GivenDataDecider(Decider):
         self._routes.update(zip(self._groups.tolist(), tables, strict=True))
         return tables
 
-    def _are_soon_listed(self, max_cases: int) -> bool:
+    def _can_enumerate_all(self, max_cases: int) -> bool:
         outline, count = self._level.program, len(self._numbers)
         work = _LISTING_WORK - count * _WORK_PER_ITEM * (len(outline.variables) + len(outline.rows))
         budget = Budget(work, max_cases)
         return work > 0 and all(
-            is_soon_listed(self._template.program(numbers), budget.share(min(1.0, _UNEVENNESS / (count - done))))
+            can_enumerate(self._template.program(numbers), budget.share(min(1.0, _MAX_GROUP_SHARE / (count - done))))
             for done, numbers in enumerate(self._numbers)
         )
 
     def _route_of(self, group: int) -> Route:
         if group not in self._routes:
-            program, sample = self._template.program(self._numbers[group]), int(self._firsts[group])
+            program, sample = self._template.program(self._numbers[group]), int(self._first_samples[group])
             self._routes[group] = choose_route(
-                program, Matrices.of(program), lambda: self.argmin(sample)._table, self._named, self._max_cases
+                program, Matrices.of(program), lambda: self.argmin(sample)._table, self._route_name, self._max_cases
             )
-        return self._spread(self._routes[group])
+        return self._with_jobs(self._routes[group])
 
-    def _plan(self) -> None:
-        """Choose the routes that repay the choosing, and all of them where the user has named one."""
+    def _choose_routes(self) -> None:
+        """Choose routes for the groups that are large enough to repay it, or for all if the user has named a route."""
         sizes = np.bincount(self._groups)
-        if self._named is None:
-            largest = np.argsort(-sizes, kind="stable")[:_MOST_ROUTES]
-            for group in largest[sizes[largest] >= _WORTH_A_ROUTE].tolist():
+        if self._route_name is None:
+            largest = np.argsort(-sizes, kind="stable")[:_MAX_ROUTES]
+            for group in largest[sizes[largest] >= _MIN_GROUP_SIZE].tolist():
                 if isinstance(self._route_of(group), OracleRoute):
                     # The groups are alike, so the others would only spend as long to get the same.
                     break
-        elif self._named != OracleRoute.name:
+        elif self._route_name != OracleRoute.name:
             for group in range(len(sizes)):
                 self._route_of(group)
 
     def _by_routes(self, samples: Array, answers: Array, ask: Callable[[Route, Array], Array]) -> Array:
         """Fill in the rows of ``answers`` whose ``samples`` have a table or a diagram; return the other rows."""
-        self._plan()
+        self._choose_routes()
         groups = self._groups[samples]
         routed = np.isin(groups, [group for group, route in self._routes.items() if route.name != OracleRoute.name])
         places = np.flatnonzero(routed)
-        for group, rows in _members(groups[routed]):
+        for group, rows in _rows_by_group(groups[routed]):
             answers[places[rows]] = ask(self._routes[group], places[rows])
         return np.flatnonzero(~routed)
 

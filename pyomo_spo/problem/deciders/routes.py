@@ -1,4 +1,4 @@
-"""The ways to decide and to measure regret, and the choice among them."""
+"""The three *routes* to a decision, and the choice among them: a table, a decision diagram, or a solver."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _TRIAL_SHARE = 0.05
 # Work for a diagram of up to about 200,000 arcs, past which a pass is hardly quicker than a solver.
 _DIAGRAM_WORK = 4e6
 # A diagram that was asked for by name may take this many times more.
-_INSISTENCE = 10
+_NAMED_DIAGRAM_FACTOR = 10
 
 
 class Route(Protocol):
@@ -54,7 +54,7 @@ def choose_route(
     """
     if name is not None:
         return _named_route(program, matrices, table, name)
-    if _is_soon_listed(program, lambda: Budget(_TRIAL_SHARE * Budget.for_cases(max_cases).work, max_cases)):
+    if _can_enumerate_each(program, lambda: Budget(_TRIAL_SHARE * Budget.for_cases(max_cases).work, max_cases)):
         with suppress(TooLargeError):
             return table()
     try:
@@ -73,7 +73,7 @@ def _named_route(program: Program, matrices: Matrices, table: Callable[[], Decis
     try:
         if name == "table":
             return table()
-        return DiagramRoute.of(layered_parts(program, _INSISTENCE * _DIAGRAM_WORK), matrices)
+        return DiagramRoute.of(layered_parts(program, _NAMED_DIAGRAM_FACTOR * _DIAGRAM_WORK), matrices)
     except InputError as error:
         if name == "table" and not isinstance(error, TooLargeError):
             raise
@@ -84,17 +84,17 @@ def _named_route(program: Program, matrices: Matrices, table: Callable[[], Decis
         ) from None
 
 
-def is_soon_listed(program: Program, budget: Budget) -> bool:
-    """Whether ``budget`` finds the vertices of all parts together."""
-    return _is_soon_listed(program, lambda: budget)
+def can_enumerate(program: Program, budget: Budget) -> bool:
+    """Whether the vertices of all parts together can be enumerated within ``budget``."""
+    return _can_enumerate_each(program, lambda: budget)
 
 
-def _is_soon_listed(program: Program, trial: Callable[[], Budget]) -> bool:
-    """Whether the budgets that ``trial`` hands out, one for each step, find the vertices of every part."""
+def _can_enumerate_each(program: Program, trial: Callable[[], Budget]) -> bool:
+    """Whether the vertices of every part can be enumerated, where ``trial()`` gives the budget of each step."""
     try:
         for _, component in split(simplified(program)):
             for _, part in split(drop_implied_rows(component, trial().share(_TRIAL_SHARE))):
-                trial().admit(len(find_vertices(part, trial())))
+                trial().check_cases(len(find_vertices(part, trial())))
     except TooLargeError:
         return False
     except (Infeasible, Unbounded):

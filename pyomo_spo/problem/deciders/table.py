@@ -1,4 +1,4 @@
-"""The symbolic argmin's decisions as arrays, evaluated for many samples at once."""
+"""The table route: the symbolic argmin's decisions as arrays, evaluated for many samples at once."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ def _varying(form: Affine, part: Part, place: dict[int, int]) -> list[Fraction] 
 
 @dataclass(frozen=True)
 class PartTable:
-    """The K decisions of an independent part. Decision k costs ``c[costs] · usage[k] + known[k]``."""
+    """The K decisions of an independent part. Decision k costs ``c[costs] · usage[k] + known[k]``, plus a constant.
+
+    ``variables`` and ``costs`` are positions in the whole program. ``decisions`` and ``usage`` have a row per decision.
+    """
 
     variables: Array
     decisions: Array
@@ -73,7 +76,7 @@ class PartTable:
 
 @dataclass(frozen=True)
 class DecisionTable:
-    """Every decision that some cost makes optimal, part by part."""
+    """Every decision that some cost makes optimal, part by part. ``width`` is the number of variables."""
 
     name: ClassVar[str] = "table"
     parts: Sequence[PartTable]

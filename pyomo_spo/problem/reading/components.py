@@ -1,4 +1,4 @@
-"""The user's Params and Vars: naming their entries, and finding them again in a model."""
+"""The user's Params and Vars: listing their entries, and finding them again in a copy of the model."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ def nonlinear(where: str, term: object) -> InputError:
     )
 
 
-def _gathered(terms: Any) -> Polynomial:
+def _collect_terms(terms: Any) -> Polynomial:
     groups = defaultdict(list)
     for key, value in terms:
         groups[key].append(value)
@@ -61,20 +61,20 @@ class _Walker:
             return self.walk(node.expr)
         parts = [self.walk(argument) for argument in node.args]
         if isinstance(node, expr.SumExpression):
-            return _gathered(term for part in parts for term in part.items())
+            return _collect_terms(term for part in parts for term in part.items())
         if isinstance(node, expr.NegationExpression):
             return {key: -1 * value for key, value in parts[0].items()}
         if isinstance(node, expr.ProductExpression):
             pairs = list(product(parts[0].items(), parts[1].items()))
             if any(len(left + right) > 2 for (left, _), (right, _) in pairs):
                 raise nonlinear(self.where, node)
-            return _gathered((tuple(sorted(left + right)), a * b) for (left, a), (right, b) in pairs)
+            return _collect_terms((tuple(sorted(left + right)), a * b) for (left, a), (right, b) in pairs)
         if isinstance(node, expr.DivisionExpression):
             divisor = self._constant(parts[1], node)
             return {key: apply("quotient", value, divisor) for key, value in parts[0].items()}
         if isinstance(node, expr.Expr_ifExpression):
             test, then, otherwise = self._constant(parts[0], node), parts[1], parts[2]
-            return _gathered((k, apply("if", test, then.get(k, 0), otherwise.get(k, 0))) for k in then | otherwise)
+            return _collect_terms((k, apply("if", test, then.get(k, 0), otherwise.get(k, 0))) for k in then | otherwise)
         if isinstance(node, expr.PowExpression) and parts[1] == {(): 1}:
             return parts[0]
         return {(): self._function(node, [self._constant(part, node) for part in parts])}

@@ -39,7 +39,7 @@ _OPEN = (-math.inf, math.inf)
 
 @dataclass(frozen=True)
 class Total:
-    """A variable that only names a sum of costs."""
+    """A variable that only names a sum of costs, and its defining row. ``lost_sign``: its sign bound was dropped."""
 
     variable: Address
     row: Address
@@ -48,10 +48,10 @@ class Total:
 
 @dataclass(frozen=True)
 class LowerLevel:
-    """A program, and how it relates to the user's model."""
+    """The program read from a Pyomo block, and where its costs, variables and objective are in that model."""
 
     program: Program
-    """With given Params it is only an outline, which has 1 for each number that depends on them."""
+    """With given Params, 1 stands in for each number that depends on them: use ``template`` for a sample's own."""
     sense: int
     """1 where the user minimises and -1 where they maximise: their objective is sense × the program's."""
     costs: Columns
@@ -62,7 +62,7 @@ class LowerLevel:
     frozen: tuple[str, ...]
     """The other mutable Params, taken at their values."""
     variable_bounds: Mapping[str, tuple[float, float]]
-    """The caps that the user gave beside the model, by entry."""
+    """The bounds from ``variable_bounds=``, by the name of the entry."""
     given: tuple[GivenParam, ...]
     template: Template | None
     """Where there are given Params, what makes each sample's program from their values."""
@@ -107,7 +107,7 @@ class _Reader:
         self.varying = ComponentSet()
 
     def scan(self, expression: Any, where: str, *, is_objective: bool = False) -> None:
-        """Note what ``expression`` uses."""
+        """Record the variables and Params that ``expression`` uses, and refuse those that it may not use."""
         for param in identify_mutable_parameters(expression):
             if getattr(param, "ctype", None) is not pyo.Param:
                 continue
@@ -245,11 +245,11 @@ def find_component(block: Any, name: str) -> Any:
         return None
 
 
-def _caps(block: Any, variable_bounds: Any) -> ComponentMap:
+def _extra_bounds(block: Any, variable_bounds: Any) -> ComponentMap:
     """The bounds of ``variable_bounds=``, by variable."""
-    caps = ComponentMap()
+    extra_bounds = ComponentMap()
     if variable_bounds is None:
-        return caps
+        return extra_bounds
     form = "Pass variable_bounds={'x': (lower, upper)}, keyed by the name of a Var or of an entry."
     if not isinstance(variable_bounds, Mapping):
         raise InputError(f"variable_bounds is a {type(variable_bounds).__name__}. {form}")
@@ -264,9 +264,9 @@ def _caps(block: Any, variable_bounds: Any) -> ComponentMap:
         except (TypeError, ValueError) as error:
             raise InputError(f"variable_bounds gives {pair!r} for {key}. {form}") from error
         for variable in found.values() if found.is_indexed() else [found]:
-            earlier = caps.get(variable, _OPEN)
-            caps[variable] = max(low, earlier[0]), min(high, earlier[1])
-    return caps
+            earlier = extra_bounds.get(variable, _OPEN)
+            extra_bounds[variable] = max(low, earlier[0]), min(high, earlier[1])
+    return extra_bounds
 
 
 def _tightest(bounds: Sequence[Number], integer: bool, *, lower: bool) -> Number | None:
@@ -279,7 +279,7 @@ def _tightest(bounds: Sequence[Number], integer: bool, *, lower: bool) -> Number
     return Fraction(math.ceil(bound) if lower else math.floor(bound)) if integer else bound
 
 
-def _variable(variable: Any, cap: tuple[float, float], reader: _Reader) -> Variable:
+def _variable(variable: Any, extra: tuple[float, float], reader: _Reader) -> Variable:
     name = variable.name
     if variable.fixed:
         value = _number(variable.value, name)
@@ -292,7 +292,7 @@ def _variable(variable: Any, cap: tuple[float, float], reader: _Reader) -> Varia
     where = f"the bounds of {name}"
     for side in (variable.lower, variable.upper):
         reader.scan(side, where)
-    pairs = [(variable.lower, variable.upper), cap]
+    pairs = [(variable.lower, variable.upper), extra]
     lows = [s for pair in pairs if (s := reader.side(pair[0], -math.inf, where)) is not None]
     highs = [s for pair in pairs if (s := reader.side(pair[1], math.inf, where)) is not None]
     low, high = (_tightest(s, variable.is_integer(), lower=s is lows) for s in (lows, highs))
@@ -348,8 +348,8 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
     _check_used(objective, costs, used)
     reader.scan(plain.expression, f"the objective {objective.name}", is_objective=True)
     variables = _in_declared_order(reader.variables, block)
-    caps = _caps(block, variable_bounds)
-    declared = tuple(_variable(variable, caps.get(variable, _OPEN), reader) for variable in variables)
+    extra_bounds = _extra_bounds(block, variable_bounds)
+    declared = tuple(_variable(variable, extra_bounds.get(variable, _OPEN), reader) for variable in variables)
     position = ComponentMap((variable, j) for j, variable in enumerate(variables))
     usage, known = _objective(objective, plain.expression, costs, used, position, reader)
     rows = tuple(row for constraint in constraints if (row := _row(constraint, position, reader)) is not None)
@@ -370,7 +370,7 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
         tuple(map(Address.of_entry, variables)),
         Address.of_entry(objective),
         tuple(param.name for param in reader.frozen),
-        {variable.name: cap for variable, cap in caps.items()},
+        {variable.name: extra for variable, extra in extra_bounds.items()},
         tuple(map(GivenParam.of, params)),
         Template.of(program) if params else None,
         tuple(Total(Address.of_entry(v), Address.of_entry(row), v.bounds != (None, None)) for v, row in plain.totals),

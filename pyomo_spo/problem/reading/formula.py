@@ -37,7 +37,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 
 @dataclass(frozen=True)
 class Formula:
-    """One of OPERATIONS on its ``arguments``, or "given" with the position of a given entry."""
+    """An expression tree over given Params: one of OPERATIONS on ``arguments``, or "given" and an entry's position."""
 
     operation: str
     arguments: tuple[Number, ...]

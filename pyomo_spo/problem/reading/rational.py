@@ -1,4 +1,4 @@
-"""Floats read as the numbers that the modeller meant."""
+"""Floats as the fractions that the modeller meant: 0.1 is 1/10, and so is 0.3 - 0.2."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether a program has an optimum for every cost, and who is to blame if not."""
+"""Checks that a program has an optimum for every cost. Their errors name the rows or variables at fault."""
 
 from __future__ import annotations
 

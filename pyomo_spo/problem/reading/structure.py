@@ -1,4 +1,4 @@
-"""Whether a block is something that can be a lower level, before its expressions are read."""
+"""Checks on a block's components, before its expressions are read: only an LP or MILP can be a lower level."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def check_block(block: Any) -> None:
 
 
 def only_objective(block: Any) -> Any:
-    """The block's one active objective, once every active component is known to be linear in kind."""
+    """The block's one active objective. Refuses components that no MILP has, such as an SOS or a Disjunction."""
     check_block(block)
     for component in block.component_objects(active=True, descend_into=True):
         if component.ctype in _HARMLESS or not isinstance(component, ActiveComponent):

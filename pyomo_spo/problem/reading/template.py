@@ -53,13 +53,16 @@ def _fields(matrices: Matrices) -> dict[str, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """A sample is described by its *numbers*: the (F,) values of the distinct formulas."""
+    """A program in which F distinct formulas of the given Params stand for numbers.
+
+    Their (F,) values for one sample are that sample's ``numbers``, which determine its program.
+    """
 
     symbolic: Program
     """It holds a Formula in place of each Fraction that depends on given Params."""
     formulas: dict[Formula, int]
     outline: Matrices
-    """Its sparsity and its constant numbers are those of every sample."""
+    """The arrays with a placeholder for each formula. Their sparsity and constants are those of every sample."""
     slots: dict[str, tuple[Array, Array, Array]]
     """For each field of Matrices that varies: its values, flags on those that vary, and the formula of each."""
 
@@ -119,7 +122,7 @@ class Template:
 
     @cached_property
     def _objective(self) -> tuple[Matrices, Array]:
-        """The objective without its formulas, and for each of those its form, its variable or -1, and itself."""
+        """The objective without its formulas, and (3, count): each formula's form, variable (or -1) and position."""
         varying = [
             (i, j, self.formulas[value])
             for i, form in enumerate((*self.symbolic.usage, self.symbolic.known))

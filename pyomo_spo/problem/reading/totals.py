@@ -19,7 +19,7 @@ from pyomo_spo.problem.reading.components import leaves_of
 
 @dataclass(frozen=True)
 class Substituted:
-    """The objective's ``expression`` without totals, the ``rows`` that remain, and the totals that are gone."""
+    """The result of the substitution: the objective's new ``expression``, the ``rows`` that remain, and the totals."""
 
     expression: Any
     rows: list[Any]
@@ -65,7 +65,7 @@ def _keeps_its_sign(variable: Any, definition: Any) -> bool:
     return positive and all(factor is not None and sign * factor >= 0 for factor in factors)
 
 
-def _only_reports(variable: Any, definition: Any, costs: ComponentSet) -> bool:
+def _is_plain_sum(variable: Any, definition: Any, costs: ComponentSet) -> bool:
     """Whether a variable outside the objective is a mere sum of costs, and not the slack of a budget."""
     if variable.bounds == (None, None):
         return True
@@ -73,7 +73,7 @@ def _only_reports(variable: Any, definition: Any, costs: ComponentSet) -> bool:
     return form.is_fixed() and pyo.value(form.constant, exception=False) == 0
 
 
-def _is_left_over(variable: Any, definition: Any, costs: ComponentSet) -> bool:
+def _is_budget_slack(variable: Any, definition: Any, costs: ComponentSet) -> bool:
     """Whether the variable is an amount less the costs, so that its sign bound is a budget on them."""
     if variable.bounds == (None, None):
         return False
@@ -90,17 +90,17 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
     params = ComponentSet(cost for cost in costs if cost.ctype is pyo.Param)
     # Rows are full of cost Vars anyway, so those count only while the objective does not have them itself.
     sought = params | ComponentSet(cost for cost in costs if id(cost.parent_component()) not in direct)
-    carriers = ComponentSet(row for row in rows if row.equality and any(leaf in sought for leaf in leaves_of(row.expr)))
-    if not carriers:
+    priced = ComponentSet(row for row in rows if row.equality and any(leaf in sought for leaf in leaves_of(row.expr)))
+    if not priced:
         return Substituted(objective.expr, rows, [])
     uses = ComponentMap()
     for row in rows:
         for variable in _free_variables(row.expr):
             uses.setdefault(variable, ComponentSet()).add(row)
-    gone, totals = ComponentSet(), []
+    removed, totals = ComponentSet(), []
 
     def remove(variable: Any, row: Any) -> None:
-        gone.add(row)
+        removed.add(row)
         totals.append((variable, row))
         for other in _free_variables(row.expr):
             uses[other].discard(row)
@@ -109,7 +109,7 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
         seen.add(row)
         links = (v for v in _free_variables(row.expr) if len(uses[v]) == 2 and v not in costs)
         onward = (other for v in links for other in uses[v] if other.equality and other not in seen)
-        return row in carriers or any(leads_to_costs(other, seen) for other in onward)
+        return row in priced or any(leads_to_costs(other, seen) for other in onward)
 
     expression, changed = objective.expr, True
     while changed:
@@ -120,15 +120,15 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
                 continue
             on_params = any(leaf in params for leaf in leaves_of(definition))
             if variable not in present:
-                if on_params and _only_reports(variable, definition, params):
+                if on_params and _is_plain_sum(variable, definition, params):
                     remove(variable, row)
                     changed = True
             elif leads_to_costs(row, ComponentSet()) and (
                 len(present) == 1
-                or (on_params and not _is_left_over(variable, definition, params))
+                or (on_params and not _is_budget_slack(variable, definition, params))
                 or (not on_params and _keeps_its_sign(variable, definition))
             ):
                 expression = replace_expressions(expression, {id(variable): definition})
                 remove(variable, row)
                 changed, present = True, _free_variables(expression)
-    return Substituted(expression, [row for row in rows if row not in gone], totals)
+    return Substituted(expression, [row for row in rows if row not in removed], totals)

@@ -17,7 +17,7 @@ from pyomo_spo.solvers.linear import LinearModel
 
 # The tolerances of HiGHS are absolute. With this as the largest coefficient, they lie far below a tie.
 SCALE = 1e4
-# How far a solution may miss a row, a whole number or optimality: near the least that HiGHS accepts.
+# How far a solution may miss a row, integrality or optimality: near the least that HiGHS accepts.
 _TOLERANCE = 1e-9
 # A reduced cost, or a gap to the bound, that is smaller than this is zero.
 _NEGLIGIBLE = SOLVER_NOISE * SCALE
@@ -62,7 +62,7 @@ class VertexSolver:
         entries = np.flatnonzero(matrices.rows.data != before.rows.data)
         owners = np.searchsorted(matrices.rows.indptr, entries, side="right") - 1
         changes = owners.tolist(), matrices.rows.indices[entries].tolist(), matrices.rows.data[entries].tolist()
-        for model in filter(None, (self._relaxation, vars(self).get("_search"))):
+        for model in filter(None, (self._relaxation, vars(self).get("_milp"))):
             if matrices.bounds is not before.bounds:
                 model.set_bounds(*matrices.bounds)
             for row in rows:
@@ -81,18 +81,18 @@ class VertexSolver:
         self._relaxation.set_cost(objective)
         decision = _solve(self._relaxation)
         if self._fractional(decision) is not None:
-            decision = self._whole_optimum(objective, decision)
+            decision = self._integer_optimum(objective, decision)
         decision[self._integers] = decision[self._integers].round()
         return decision.clip(*self._matrices.bounds) + 0.0
 
-    def rates(self, objective: Array) -> Array:
-        """For an LP, the rate at which its least ``objective`` grows with each variable, and then with each row."""
+    def reduced_costs(self, objective: Array) -> Array:
+        """For an LP, the reduced cost of each variable at the optimum, and then the dual value of each row."""
         self.minimise(objective)
         solution = self._relaxation.highs.getSolution()
         return np.r_[solution.col_dual, solution.row_dual] * abs(objective).max() / SCALE
 
-    def minimise_in_turn(self, objectives: Iterable[Array]) -> Array:
-        """For an LP, minimise each objective over the optimal face of those before, until one point is left."""
+    def minimise_lexicographically(self, objectives: Iterable[Array]) -> Array:
+        """For an LP, the lexicographic optimum: minimise each objective over the optimal face of those before."""
         bounds, row_bounds = np.array(self._matrices.bounds), np.array(self._matrices.row_bounds)
         restricted = False
         try:
@@ -108,19 +108,17 @@ class VertexSolver:
         return decision
 
     @cached_property
-    def _search(self) -> LinearModel:
-        matrices, options = (
-            self._matrices,
-            _OPTIONS | _INTEGER_OPTIONS | {"presolve": "on" if self._presolve else "off"},
-        )
+    def _milp(self) -> LinearModel:
+        matrices = self._matrices
+        options = _OPTIONS | _INTEGER_OPTIONS | {"presolve": "on" if self._presolve else "off"}
         return LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, 0.0, matrices.integer, **options)
 
     def _fractional(self, point: Array) -> int | None:
-        """Among the integer variables that are not whole, the one nearest to its ceiling."""
+        """Among the integer variables that are fractional, the one nearest to its ceiling."""
         parts = (point[self._integers] + _TOLERANCE) % 1
         return int(self._integers[parts.argmax()]) if parts.max(initial=0.0) > 2 * _TOLERANCE else None
 
-    def _whole_optimum(self, objective: Array, relaxed: Array) -> Array:
+    def _integer_optimum(self, objective: Array, relaxed: Array) -> Array:
         """The integer optimum, given the relaxation just solved.
 
         A search by HiGHS has a high fixed cost. A dive often meets the relaxation's bound, which makes the search
@@ -137,7 +135,7 @@ class VertexSolver:
             reach = (gap + _TOLERANCE * SCALE) / abs(reduced[priced])
             lower[priced] = np.maximum(lower[priced], np.ceil(relaxed[priced] - reach))
             upper[priced] = np.minimum(upper[priced], np.floor(relaxed[priced] + reach))
-        search = self._search
+        search = self._milp
         search.highs.clearSolver()
         search.set_cost(objective)
         search.set_bounds(lower, upper)

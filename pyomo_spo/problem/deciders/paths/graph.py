@@ -1,4 +1,4 @@
-"""Layers reduced to a diagram in which every node is a choice between two arcs."""
+"""A binary decision diagram of the feasible decisions, and shortest paths in it for many samples at once."""
 
 from __future__ import annotations
 
@@ -14,16 +14,17 @@ from pyomo_spo.problem.deciders.paths.layering import LayeredPart
 # Samples are taken in batches of about this many node values, which bounds the memory of a pass.
 BATCH_VALUES = 1 << 19
 
-Way = tuple[int, int]
+Arc = tuple[int, int]
 """A label, and the node that it leads to."""
 
 
 @dataclass(frozen=True)
-class Forks:
-    """A diagram whose paths, from the last node to node 0, are the feasible decisions.
+class BinaryDiagram:
+    """A graph with two arcs out of each node, whose paths from the last node to node 0 are the feasible decisions.
 
-    A decision is ``start`` plus the ``steps`` of the labels on its path. Arrays over nodes keep the samples
-    in their last axis, so that following an arc copies one contiguous row.
+    Each arc has a *label*: a row of ``steps`` (labels, variables), which holds the values that the arc sets. A
+    decision is ``start`` plus the steps on its path. Arrays over nodes keep the samples in their last axis, so that
+    following an arc copies one contiguous row.
     """
 
     targets: Array
@@ -36,28 +37,28 @@ class Forks:
     start: Array
 
     @classmethod
-    def of(cls, parts: Sequence[LayeredPart], width: int) -> Forks:
+    def of(cls, parts: Sequence[LayeredPart], width: int) -> BinaryDiagram:
         """Join ``parts`` end to end, merge states with equal futures, and skip states that offer no choice."""
         # Label k > 0 is the k-th of these: a variable, its value, and the label that follows.
         links: dict[tuple[int, int, int], int] = {}
-        nodes: dict[tuple[Way, Way], int] = {}
-        ways: dict[int, Way] = {0: (0, 0)}
+        nodes: dict[tuple[Arc, Arc], int] = {}
+        arcs: dict[int, Arc] = {0: (0, 0)}
         for part in reversed(parts):
             for j, layer in zip(reversed(part.variables), reversed(part.layers.arcs), strict=True):
-                options: dict[int, list[Way]] = {}
+                options: dict[int, list[Arc]] = {}
                 for before, value, after in layer:
-                    label, node = ways[after]
+                    label, node = arcs[after]
                     if value:
                         label = links.setdefault((j, value, label), len(links) + 1)
                     options.setdefault(before, []).append((label, node))
-                ways = {state: _fork(choices, nodes) for state, choices in options.items()}
+                arcs = {state: _binary_tree(choices, nodes) for state, choices in options.items()}
         heights = [0]
         for (_, first), (_, second) in nodes:
             heights.append(1 + max(heights[first], heights[second]))
         order = np.argsort(heights, kind="stable")
         labels, targets = np.array([((0, 0), (0, 0)), *nodes])[order].T
         used, labels = np.unique(labels, return_inverse=True)
-        steps = _spell([*used.tolist(), ways[0][0]], list(links), width)
+        steps = _label_steps([*used.tolist(), arcs[0][0]], list(links), width)
         ends = np.cumsum(np.bincount(heights)).tolist()
         levels = list(map(slice, ends, ends[1:]))
         return cls(np.argsort(order)[targets], labels.reshape(2, -1), levels, steps[:-1], steps[-1:].toarray()[0])
@@ -78,28 +79,28 @@ class Forks:
             paths[level] = paths[self.targets[:, level]].sum(axis=0)
         return int(paths[-1])
 
-    def through(self, level: slice, lengths: Array, values: Array) -> Array:
+    def arc_totals(self, level: slice, lengths: Array, values: Array) -> Array:
         """(2, nodes of the level, N): the length of each arc plus the value of the node that it leads to."""
         totals = values.take(self.targets[:, level], axis=0)
         totals += lengths.take(self.labels[:, level], axis=0)
         return totals
 
-    def shortest(self, lengths: Array, barred: Array | None = None) -> tuple[Array, Array]:
-        """The (N,) least length of a path, and the (nodes, N) lead by which each node's second arc beats its first.
+    def shortest(self, lengths: Array, forbidden: Array | None = None) -> tuple[Array, Array]:
+        """Shortest paths: their (N,) lengths, and the (nodes, N) saving of each node's second arc over its first.
 
-        ``lengths`` is (labels, N). Paths avoid the arcs flagged in ``barred`` (2, nodes, N), at most one a node.
+        ``lengths`` is (labels, N). Paths avoid the arcs flagged in ``forbidden`` (2, nodes, N), at most one a node.
         """
-        values, leads = np.zeros((2, len(self), lengths.shape[1]))
+        values, savings = np.zeros((2, len(self), lengths.shape[1]))
         for level in self.levels:
-            totals = self.through(level, lengths, values)
-            if barred is not None:
-                np.putmask(totals, barred[:, level], np.inf)
+            totals = self.arc_totals(level, lengths, values)
+            if forbidden is not None:
+                np.putmask(totals, forbidden[:, level], np.inf)
             np.minimum(totals[0], totals[1], out=values[level])
-            np.subtract(totals[0], totals[1], out=leads[level])
-        return values[-1], leads
+            np.subtract(totals[0], totals[1], out=savings[level])
+        return values[-1], savings
 
-    def walk(self, second: Array) -> tuple[Array, Array]:
-        """The (steps, N) sides and nodes of the paths that take the second arc where ``second`` (nodes, N) says."""
+    def trace(self, second: Array) -> tuple[Array, Array]:
+        """The (levels, N) sides and nodes of the paths that take the second arc where ``second`` (nodes, N) says."""
         samples = np.arange(second.shape[1])
         sides, nodes = np.zeros((2, len(self.levels), len(samples)), dtype=int)
         node = np.full(len(samples), len(self) - 1)
@@ -109,7 +110,7 @@ class Forks:
         return sides, nodes
 
     def decisions(self, sides: Array, nodes: Array) -> Array:
-        """The (N, variables) decisions of the paths with these (steps, N) arcs."""
+        """The (N, variables) decisions of the paths with these (levels, N) sides and nodes."""
         labels = self.labels[sides, nodes].T
         count, length = labels.shape
         entries = np.ones(labels.size), labels.ravel(), length * np.arange(count + 1)
@@ -122,7 +123,7 @@ class Forks:
         values[0, :, 0] = 0.0
         origins = np.zeros(values.shape, dtype=np.int32)
         for level in self.levels:
-            totals = np.concatenate(self.through(level, lengths[:, :, None], values), axis=2)
+            totals = np.concatenate(self.arc_totals(level, lengths[:, :, None], values), axis=2)
             origins[level] = totals.argsort(axis=2, kind="stable")[:, :, :k]
             values[level] = np.take_along_axis(totals, origins[level], axis=2)
         samples, rank = np.divmod(np.arange(count * k), k)
@@ -137,16 +138,16 @@ class Forks:
         return values[-1], decisions
 
 
-def _fork(ways: list[Way], nodes: dict[tuple[Way, Way], int]) -> Way:
-    """One way that leads to all of ``ways``, through a balanced tree of nodes."""
-    if len(ways) == 1:
-        return ways[0]
-    half = len(ways) // 2
-    pair = _fork(ways[:half], nodes), _fork(ways[half:], nodes)
+def _binary_tree(arcs: list[Arc], nodes: dict[tuple[Arc, Arc], int]) -> Arc:
+    """One arc that leads to all of ``arcs``, through a balanced tree of new ``nodes``."""
+    if len(arcs) == 1:
+        return arcs[0]
+    half = len(arcs) // 2
+    pair = _binary_tree(arcs[:half], nodes), _binary_tree(arcs[half:], nodes)
     return 0, nodes.setdefault(pair, len(nodes) + 1)
 
 
-def _spell(labels: list[int], links: list[tuple[int, int, int]], width: int) -> sparse.csr_array:
+def _label_steps(labels: list[int], links: list[tuple[int, int, int]], width: int) -> sparse.csr_array:
     """(labels, variables): the values that each label sets."""
     values, places, starts = [], [], [0]
     for label in labels:

@@ -1,4 +1,4 @@
-"""From the constraints to layers: which values each variable can take, and in what order to eliminate them."""
+"""Building the layered graph of each part: the range of each variable, and a good order of the variables."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from pyomo_spo.casetree import Program
 from pyomo_spo.casetree.budget import Budget, OutOfWork
-from pyomo_spo.casetree.presolve import narrowed, simplify, split
+from pyomo_spo.casetree.presolve import simplify, split, tightened
 from pyomo_spo.casetree.simplex import Infeasible
 from pyomo_spo.casetree.vertices.layers import Layers, build_layers
 from pyomo_spo.data.tables import listing
 from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.problem.deciders.paths.network import flow_order, has_whole_vertices
+from pyomo_spo.problem.deciders.paths.network import flow_order, has_integral_vertices
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.solvers.linear import LinearModel
 
@@ -36,18 +36,18 @@ class LayeredPart:
 
 
 def simplified(program: Program) -> Program:
-    """The program with whole bounds on its integers, and without the rows that bounds can replace."""
-    variables = tuple(narrowed(variable, Fraction(1), None, None) for variable in program.variables)
+    """The program with rounded bounds on its integers, and without the rows that bounds can replace."""
+    variables = tuple(tightened(variable, Fraction(1), None, None) for variable in program.variables)
     return simplify(replace(program, variables=variables), Budget(math.inf))
 
 
 def layered_parts(program: Program, work: float) -> list[LayeredPart]:
-    """Layers for each independent part. Raises InputError, with the reason, where they cannot be had for ``work``."""
+    """The layered graph of each independent part. Raises InputError, with the reason, if ``work`` yields none."""
     budget, found = Budget(work), []
     try:
         parts = split(simplified(program))
         for _, part in parts:
-            if not has_whole_vertices(part):
+            if not has_integral_vertices(part):
                 names = listing(v.name for v in part.variables if not v.integer)
                 raise InputError(f"{names} may take fractional values")
         for group, part in parts:

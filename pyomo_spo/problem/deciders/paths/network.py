@@ -37,10 +37,10 @@ def _oriented(rows: Sequence[Terms]) -> Ends | None:
     return {j: [(r, positive ^ negated[r]) for r, positive in pair] for j, pair in ends.items()}
 
 
-def has_whole_vertices(program: Program) -> bool:
+def has_integral_vertices(program: Program) -> bool:
     """Whether every vertex is provably integral.
 
-    With the integer variables fixed, the others must form a network with whole data, whose matrix is totally
+    With the integer variables fixed, the others must form a network with integer data, whose matrix is totally
     unimodular (Heller and Tompkins, 1956).
     """
     continuous = {j for j, v in enumerate(program.variables) if not v.integer}

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.paths.gibbs import Gibbs
-from pyomo_spo.problem.deciders.paths.graph import Forks
+from pyomo_spo.problem.deciders.paths.graph import BinaryDiagram
 from pyomo_spo.problem.deciders.paths.layering import LayeredPart
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.ties import ROUNDING, shortfall, tie_tolerance
@@ -24,16 +24,17 @@ class DiagramRoute:
 
     name: ClassVar[str] = "diagram"
     matrices: Matrices
-    forks: Forks
+    forks: BinaryDiagram
+    """The diagram. Pickles hold it under this name."""
     terms: sparse.csr_array
     """(labels, d + 1): what each label adds to the usage, and last to the known terms."""
 
     @classmethod
     def of(cls, parts: Sequence[LayeredPart], matrices: Matrices) -> DiagramRoute:
         """The route over the paths of ``parts``."""
-        forks = Forks.of(parts, len(matrices.known))
+        graph = BinaryDiagram.of(parts, len(matrices.known))
         objective = sparse.vstack([matrices.usage, sparse.csr_array(matrices.known[None])])
-        return cls(matrices, forks, sparse.csr_array(forks.steps @ objective.T))
+        return cls(matrices, graph, sparse.csr_array(graph.steps @ objective.T))
 
     @cached_property
     def count(self) -> int:
@@ -51,21 +52,17 @@ class DiagramRoute:
         """(N, variables) decisions; among ties, that with the lexicographically largest usage."""
         decisions = np.empty((len(costs), len(self.forks.start)))
         for batch in self.forks.batches(len(costs)):
-            barred = self._untied(costs[batch])
-            self._break_ties(barred)
-            decisions[batch] = self.forks.decisions(*self.forks.walk(barred[0]))
-        return decisions
-
-    def worst(self, predicted: Array, observed: Array) -> Array:
-        """(N, variables) decisions that are worst under ``observed`` among those that ``predicted`` makes optimal."""
-        decisions = np.empty((len(predicted), len(self.forks.start)))
-        for batch in self.forks.batches(len(predicted)):
-            decisions[batch] = self._shortest(-self._lengths(observed[batch]), self._untied(predicted[batch]))
+            forbidden = self._losing_arcs(costs[batch])
+            self._break_ties(forbidden)
+            decisions[batch] = self.forks.decisions(*self.forks.trace(forbidden[0]))
         return decisions
 
     def regret(self, predicted: Array, observed: Array) -> Array:
         """(N,) regret of the worst decision that ``predicted`` makes optimal."""
-        return shortfall(self.matrices, self.worst(predicted, observed), self.best(observed), observed)
+        worst = np.empty((len(predicted), len(self.forks.start)))
+        for batch in self.forks.batches(len(predicted)):
+            worst[batch] = self._shortest(-self._lengths(observed[batch]), self._losing_arcs(predicted[batch]))
+        return shortfall(self.matrices, worst, self.best(observed), observed)
 
     def k_best(self, costs: Array, k: int) -> tuple[Array, Array]:
         """The (N, k) least values in order, and their (N, k, variables) decisions; inf and nan past the last."""
@@ -77,17 +74,18 @@ class DiagramRoute:
     def softmin(
         self, predicted: Array, observed: Array, temperature: Array | float, known_weight: float = 1.0
     ) -> tuple[Array, Array, Array]:
-        """The (N,) expected observed objective, its (N, d) gradient in ``predicted`` and (N,) in ``known_weight``.
+        """The (N,) expected observed objective of a softmin decision, and its gradients.
 
         Decision x has a chance proportional to ``exp(-(predicted · usage(x) + known_weight · known(x)) / T)``,
-        for a positive ``temperature`` T that is one number or one per sample.
+        for a positive ``temperature`` T that is one number or one per sample. The gradients are (N, d) in
+        ``predicted`` and (N,) in ``known_weight``.
         """
-        coldness = 1 / np.broadcast_to(temperature, len(predicted))
+        inverse_temperature = 1 / np.broadcast_to(temperature, len(predicted))
         expected, gradient = np.empty(len(predicted)), np.empty((len(predicted), self.terms.shape[1]))
         for batch in self.forks.batches(len(predicted)):
-            energies = self._lengths(predicted[batch], known_weight) * coldness[batch]
+            energies = self._lengths(predicted[batch], known_weight) * inverse_temperature[batch]
             expected[batch], rates = self._gibbs.expectation(energies, self._lengths(observed[batch]))
-            gradient[batch] = (self.terms.T @ rates * coldness[batch]).T
+            gradient[batch] = (self.terms.T @ rates * inverse_temperature[batch]).T
         return expected + self._start_value(observed), gradient[:, :-1], gradient[:, -1]
 
     @cached_property
@@ -108,28 +106,28 @@ class DiagramRoute:
     def _start_value(self, costs: Array) -> Array:
         return self.matrices.value(self.forks.start[None], costs)
 
-    def _shortest(self, lengths: Array, barred: Array | None = None) -> Array:
-        return self.forks.decisions(*self.forks.walk(self.forks.shortest(lengths, barred)[1] > 0))
+    def _shortest(self, lengths: Array, forbidden: Array | None = None) -> Array:
+        return self.forks.decisions(*self.forks.trace(self.forks.shortest(lengths, forbidden)[1] > 0))
 
-    def _untied(self, costs: Array) -> Array:
+    def _losing_arcs(self, costs: Array) -> Array:
         """(2, nodes, N) flags on the arcs that lose more than a tie allows."""
         lengths = self._lengths(costs)
-        least, leads = self.forks.shortest(lengths)
+        least, savings = self.forks.shortest(lengths)
         spread = -self.forks.shortest(-lengths)[0] - least
         tolerance = tie_tolerance(spread, abs(costs) @ self._reach[:-1] + self._reach[-1])
-        return np.array([leads > tolerance, leads < -tolerance])
+        return np.array([savings > tolerance, savings < -tolerance])
 
-    def _break_ties(self, barred: Array) -> None:
-        """Bar more arcs, for one usage after another, until each sample has one path left or the usages run out."""
-        samples = np.arange(barred.shape[2])
+    def _break_ties(self, forbidden: Array) -> None:
+        """Forbid more arcs, to maximise one usage after another, until each sample has one path or no usage is left."""
+        samples = np.arange(forbidden.shape[2])
         for i in range(self.terms.shape[1] - 1):
-            left = barred[:, :, samples]
-            nodes = self.forks.walk(left[0])[1]
+            left = forbidden[:, :, samples]
+            nodes = self.forks.trace(left[0])[1]
             tied = ((nodes > 0) & ~np.take_along_axis(left[0] | left[1], nodes, axis=0)).any(axis=0)
             samples = samples[tied]
             if not len(samples):
                 return
             lengths = np.repeat(-self.terms[:, [i]].toarray(), len(samples), axis=1)
-            leads = self.forks.shortest(lengths, left[:, :, tied])[1]
+            savings = self.forks.shortest(lengths, left[:, :, tied])[1]
             noise = ROUNDING * self._reach[i]
-            barred[:, :, samples] = leads > noise, leads < -noise
+            forbidden[:, :, samples] = savings > noise, savings < -noise
