@@ -10,12 +10,13 @@ from pyomo_spo.casetree.budget import MAX_CASES, Budget
 from pyomo_spo.casetree.part import make_parts
 from pyomo_spo.casetree.presolve import drop_implied_rows, simplify, split, tightened
 from pyomo_spo.casetree.program import Program, Variable
-from pyomo_spo.casetree.rounding import infeasible, name_list, shift_rows, violates
+from pyomo_spo.casetree.rounding import NAMES_SHOWN, infeasible, shift_rows, violates
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
 from pyomo_spo.casetree.solution import Solution
 from pyomo_spo.casetree.vectors import Decision
 from pyomo_spo.casetree.vertices.enumeration import find_vertices
 from pyomo_spo.casetree.vertices.envelope import Objective, coordinates
+from pyomo_spo.data.tables import listing
 from pyomo_spo.errors import InputError
 
 Piece = tuple[list[int], list[Decision]]
@@ -43,7 +44,7 @@ def derive(program: Program, *, max_cases: int = MAX_CASES, deadline: float | No
                 found = list(_enumerate_parts(shifted, max_cases, deadline))
         except Unbounded as error:
             raise InputError(
-                f"The lower level is unbounded for some costs: {name_list(list(error.args))} can move without "
+                f"The lower level is unbounded for some costs: {listing(error.args, NAMES_SHOWN)} can move without "
                 "limit. Add bounds or constraints that stop it."
             ) from None
         pieces += [([group[j] for j in local], decisions) for local, decisions in found]

@@ -10,18 +10,13 @@ from pyomo_spo.casetree.program import Program, Row, Variable
 from pyomo_spo.casetree.simplex import Infeasible, feasible_tableau
 from pyomo_spo.casetree.vectors import Decision, integral, sparse
 from pyomo_spo.casetree.vertices.branching import branch_and_bound
+from pyomo_spo.data.tables import listing
 from pyomo_spo.errors import InputError
 
 ROUNDING_SHIFT = Fraction(1, 10**9)
 """The relative violation put down to rounding: far above a float's error, and below a solver's tolerance."""
 
 NAMES_SHOWN = 5
-
-
-def name_list(names: list[str]) -> str:
-    """The first few names, for a message."""
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more
 
 
 def violates(row: Row, decision: Decision | dict[int, Fraction]) -> bool:
@@ -55,7 +50,7 @@ def shift_rows(program: Program, budget: Budget) -> Program:
     if broken := [row for row in program.rows if violates(row, point)]:
         names = list(dict.fromkeys(program.variables[j].name for row in broken for j, _ in row.terms))
         raise infeasible(
-            f"no values of {name_list(names)} satisfy {name_list([row.name for row in broken])} "
+            f"no values of {listing(names, NAMES_SHOWN)} satisfy {listing([row.name for row in broken], NAMES_SHOWN)} "
             "together with the other constraints"
         )
     rows = []

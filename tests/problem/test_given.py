@@ -108,6 +108,14 @@ def test_processes_give_the_same_regret():
     assert decider.regret(predicted, observed) == pytest.approx(problem.regret(predicted, observed, given=given))
 
 
+@pytest.mark.parametrize("route", ["table", "diagram"])
+def test_a_named_route_decides_for_every_group(route):
+    m = library.knapsack([3, 5, 7, 4, 2], 10)
+    costs, given = np.random.default_rng(0).random((5, 5)), {"capacity": [8, 12, 8, 3, 12]}
+    named, oracle = (spo.Problem(m, cost=m.value, given=m.capacity, route=name) for name in (route, "oracle"))
+    assert np.array_equal(named.decide(costs, given=given), oracle.decide(costs, given=given))
+
+
 def test_large_groups_get_a_route_of_their_own():
     m = library.knapsack([3, 5, 7, 4, 2], 10)
     predicted, observed = np.random.default_rng(0).integers(0, 5, (2, 205, 5)).astype(float)

@@ -133,8 +133,7 @@ class GivenDataDecider(Decider):
         if self._route_name in (None, OracleRoute.name):
             return self._solve(Minimiser.decide, np.arange(len(self)), costs)
         decisions = np.empty((len(costs), self._width))
-        for group, rows in _rows_by_group(self._groups):
-            decisions[rows] = self._route_of(group).decide(costs[rows])
+        self._by_routes(np.arange(len(self)), decisions, lambda route, rows: route.decide(costs[rows]))
         return decisions
 
     def best(self, costs: Array, samples: Array | None = None) -> Array:

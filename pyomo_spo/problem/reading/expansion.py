@@ -7,30 +7,19 @@ model at whatever values they happen to hold.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap
 from pyomo.core import expr
+from pyomo.repn import StandardRepn
 
 from pyomo_spo.errors import InputError
 from pyomo_spo.problem.reading.formula import OPERATIONS, Formula, Number, apply, total
 
 Polynomial = dict[tuple[int, ...], Number]
 """Coefficients, by the ids of the variables that they multiply."""
-
-
-@dataclass(frozen=True)
-class Expansion:
-    """The fields of Pyomo's StandardRepn, with formulas among the numbers."""
-
-    constant: Number
-    linear_vars: list[Any]
-    linear_coefs: list[Number]
-    quadratic_vars: list[tuple[Any, ...]]
-    quadratic_coefs: list[Number]
 
 
 def nonlinear(where: str, term: object) -> InputError:
@@ -109,15 +98,14 @@ class _Walker:
         return apply(name, *arguments)
 
 
-def expand(expression: Any, given: ComponentMap, where: str) -> Expansion:
-    """``expression`` up to degree two, where ``given`` holds the position of each given entry."""
+def expand(expression: Any, given: ComponentMap, where: str) -> StandardRepn:
+    """``expression`` up to degree two, with formulas among its numbers. ``given`` maps each entry to its position."""
     walker = _Walker(given, where)
     terms = walker.walk(expression)
     linear, quadratic = ({key: value for key, value in terms.items() if len(key) == degree} for degree in (1, 2))
-    return Expansion(
-        terms.get((), 0.0),
-        [walker.variables[key[0]] for key in linear],
-        list(linear.values()),
-        [tuple(walker.variables[member] for member in key) for key in quadratic],
-        list(quadratic.values()),
-    )
+    repn = StandardRepn()
+    repn.constant = terms.get((), 0.0)
+    repn.linear_vars = [walker.variables[key[0]] for key in linear]
+    repn.quadratic_vars = [tuple(walker.variables[member] for member in key) for key in quadratic]
+    repn.linear_coefs, repn.quadratic_coefs = list(linear.values()), list(quadratic.values())
+    return repn
