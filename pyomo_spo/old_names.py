@@ -17,6 +17,8 @@ _MOVED = {
     "casetree.envelope": "casetree.vertices.envelope",
     "casetree.neighbours": "casetree.vertices.neighbours",
     "casetree.elimination": "casetree.calculus.elimination",
+    "casetree.pruning": "casetree.calculus.pruning",
+    "casetree.argmin": "casetree.calculus.variable_elimination",
     "casetree.symbolic": "casetree.calculus.symbolic",
     "problem.components": "problem.reading.components",
     "problem.extraction": "problem.reading.extraction",

@@ -32,12 +32,13 @@ def test_a_predictor_in_format_version_1():
     assert predicted.to_dict("list") == {"a": [21.5], "b": [42.0], "c": [-5.0]}
 
 
-def test_an_argmin_in_format_version_1_is_not_derived_again(monkeypatch):
-    monkeypatch.setattr("pyomo_spo.problem.problem.derive", None)
+def test_an_argmin_in_format_version_1_is_not_derived_again():
     path, model = FIXTURES / "argmin_v1.json", choice()
     assert spo.load(path)({"a": 3, "b": 1, "c": 2}).tolist() == [0, 1, 0]
+    with pytest.raises(spo.SPOError, match="max_cases=1"):
+        spo.Problem(model, cost=model.price, max_cases=1).argmin()
     for source in (path, spo.load(path)):
-        assert len(spo.Problem(model, cost=model.price, argmin=source).argmin().cases) == 3
+        assert len(spo.Problem(model, cost=model.price, argmin=source, max_cases=1).argmin().cases) == 3
 
 
 def test_an_argmin_comes_back_with_the_same_cases(tmp_path):

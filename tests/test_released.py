@@ -1,5 +1,6 @@
 """What users stored with a release loads, predicts and decides as it did."""
 
+import importlib
 import json
 import pickle
 import subprocess
@@ -51,6 +52,21 @@ def test_a_grid_search_with_its_scorer_and_a_result():
     answers = ANSWERS["table"]
     assert stored("table_search").score(features_of("table"), answers["observed"]) == pytest.approx(answers["score"])
     assert "optimal" in repr(stored("table_result"))
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("calculus", ["Calculus", "NonlinearTest"]),
+        ("elimination", ["casemin", "casemax", "minimise", "maximise"]),
+        ("symbolic", ["from_sympy", "to_sympy"]),
+        ("pruning", ["prune"]),
+        ("argmin", ["symbolic_argmin"]),
+    ],
+)
+def test_the_case_calculus_is_where_the_released_manual_says(module, names):
+    found = importlib.import_module(f"pyomo_spo.casetree.{module}")
+    assert all(callable(getattr(found, name)) for name in names)
 
 
 def test_a_pickle_loads_before_the_package_is_imported():

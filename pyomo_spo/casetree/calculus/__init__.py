@@ -1,5 +1,5 @@
 """The case calculus: operations on piecewise functions, and the argmin by symbolic variable elimination."""
 
-from pyomo_spo.casetree.calculus.case_functions import Calculus
+from pyomo_spo.casetree.calculus.case_functions import Calculus, NonlinearTest
 
-__all__ = ["Calculus"]
+__all__ = ["Calculus", "NonlinearTest"]
