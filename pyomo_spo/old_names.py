@@ -1,4 +1,4 @@
-"""Modules that have moved since a release, under the names that its pickles and its manual use."""
+"""Modules and classes that have moved since a release, under the names that its pickles and its manual use."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _MOVED = {
     "casetree.envelope": "casetree.vertices.envelope",
     "casetree.neighbours": "casetree.vertices.neighbours",
     "casetree.elimination": "casetree.calculus.elimination",
+    "casetree.pruning": "casetree.calculus.pruning",
+    "casetree.argmin": "casetree.calculus.variable_elimination",
     "casetree.symbolic": "casetree.calculus.symbolic",
     "problem.components": "problem.reading.components",
     "problem.extraction": "problem.reading.extraction",
@@ -29,7 +31,7 @@ _MOVED = {
     "problem.gibbs": "problem.deciders.paths.gibbs",
     "problem.oracle": "problem.deciders.oracle.route",
 }
-_RENAMED: dict[str, str] = {}
+_RENAMED = {"Forks": "BinaryDiagram"}
 
 
 class _Forward(ModuleType):

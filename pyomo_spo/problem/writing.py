@@ -19,15 +19,11 @@ from pyomo_spo.problem.reading.totals import substitute_totals
 _FEASIBILITY = 1e-6
 
 
-def _passes_rule(param: Any, index: Any, value: float) -> bool:
-    rule = param._validate
-    return not rule or bool(rule(param.parent_block(), value, index))
-
-
 def _check_accepted(component: Any, address: Address, value: float) -> None:
     if not component.mutable:
         raise InputError(f"The Param {component.name} of this model is immutable. Declare it mutable=True.")
-    if value not in component.domain or not _passes_rule(component, address.index, value):
+    rule = component._validate
+    if value not in component.domain or (rule and not rule(component.parent_block(), value, address.index)):
         raise InputError(
             f"{address.name} does not accept {value}: it lies outside its domain, {component.domain}, or "
             "fails its validation rule. Clipping would change the decision, so nothing was written. "
@@ -93,10 +89,10 @@ def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
         variable.set_value(value, skip_validation=True)
     for total, row in reversed(totals):
         if total.data is not None and row.data is not None and not total.data.fixed:
-            _settle(total.data, row.data)
+            _set_total(total.data, row.data)
 
 
-def _settle(total: Any, row: Any) -> None:
+def _set_total(total: Any, row: Any) -> None:
     """Give ``total`` the value that its linear ``row`` defines, or none while a cost has none."""
     lower, body, _ = row.to_bounded_expression()
     total.set_value(0.0, skip_validation=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from fractions import Fraction
 from math import ceil, floor, inf
 
 from pyomo_spo.casetree.budget import Budget
@@ -12,21 +13,24 @@ from pyomo_spo.casetree.calculus.elimination import minimise
 from pyomo_spo.casetree.calculus.expression import Expression
 from pyomo_spo.casetree.calculus.pruning import prune
 from pyomo_spo.casetree.presolve import is_fixed
-from pyomo_spo.casetree.program import Affine, Program, Row, Terms, Variable
+from pyomo_spo.casetree.program import Affine, Program, Row, Variable
 from pyomo_spo.casetree.vectors import Decision
 from pyomo_spo.errors import InputError
 
 
 @dataclass(frozen=True)
-class Argmin:
-    """Case functions of the costs. Variable j is symbol j, and cost i is symbol ``len(decision) + i``."""
+class SymbolicArgmin:
+    """The optimal value, and each variable's optimal setting, as case functions of the costs.
+
+    Variable j is symbol j, and cost i is symbol ``len(decision) + i``.
+    """
 
     calculus: Calculus
     value: int
     decision: tuple[int, ...]
 
 
-def symbolic_argmin(program: Program, budget: Budget | None = None) -> Argmin:
+def symbolic_argmin(program: Program, budget: Budget | None = None) -> SymbolicArgmin:
     """Minimise out one variable at a time, then substitute the annotations back in reverse order."""
     calculus = Calculus(budget)
     for variable in program.variables:
@@ -36,7 +40,7 @@ def symbolic_argmin(program: Program, budget: Budget | None = None) -> Argmin:
         objective += Expression.symbol(calculus.symbol(name)) * _affine(usage)
     definitions = _definitions(program)
     value = calculus.leaf(objective.substitute(definitions))
-    sides: list[tuple[Expression, Row | Variable]] = [(_linear(row.terms), row) for row in program.rows]
+    sides: list[tuple[Expression, Row | Variable]] = [(_affine(Affine(row.terms)), row) for row in program.rows]
     sides += [(Expression.symbol(j), v) for j, v in enumerate(program.variables)]
     for form, item in sides:
         value = _constrain(calculus, value, form.substitute(definitions), item)
@@ -50,7 +54,7 @@ def symbolic_argmin(program: Program, budget: Budget | None = None) -> Argmin:
         for later, g in solved.items():
             f = prune(calculus, calculus.compose(f, later, g))
         solved[j] = f
-    return Argmin(calculus, prune(calculus, calculus.annotate(value)), tuple(solved[j] for j in sorted(solved)))
+    return SymbolicArgmin(calculus, prune(calculus, calculus.annotate(value)), tuple(solved[j] for j in sorted(solved)))
 
 
 def eliminated_decisions(program: Program, budget: Budget) -> list[Decision] | None:
@@ -63,15 +67,15 @@ def eliminated_decisions(program: Program, budget: Budget) -> list[Decision] | N
     if Leaf(-inf) in calculus.leaves(argmin.value):
         return None
 
-    def noted(so_far: Leaf, leaf: Leaf) -> int:
+    def appended(so_far: Leaf, leaf: Leaf) -> int:
         if isinstance(leaf.value, Expression):
-            return calculus.leaf(so_far.value, (*so_far.notes, leaf.value))
+            return calculus.leaf(so_far.value, (*so_far.annotations, leaf.value))
         return calculus.infinity
 
     joint = calculus.leaf(Expression())
     for f in argmin.decision:
-        joint = prune(calculus, calculus.apply("noted", noted, joint, f))
-    return [tuple(note.constant for note in leaf.notes) for leaf in calculus.leaves(joint) if leaf.notes]
+        joint = prune(calculus, calculus.apply("appended", appended, joint, f))
+    return [tuple(entry.constant for entry in leaf.annotations) for leaf in calculus.leaves(joint) if leaf.annotations]
 
 
 def _domain(variable: Variable) -> range | None:
@@ -82,12 +86,8 @@ def _domain(variable: Variable) -> range | None:
     return range(ceil(variable.lower), floor(variable.upper) + 1)
 
 
-def _linear(terms: Terms) -> Expression:
-    return Expression.of(((j,), a) for j, a in terms)
-
-
 def _affine(form: Affine) -> Expression:
-    return _linear(form.terms) + Expression.number(form.constant)
+    return Expression.of([((), Fraction(form.constant)), *(((j,), a) for j, a in form.terms)])
 
 
 def _constrain(calculus: Calculus, f: int, form: Expression, item: Row | Variable) -> int:
@@ -103,7 +103,7 @@ def _definitions(program: Program) -> dict[int, Expression]:
     definitions: dict[int, Expression] = {}
     for row in program.rows:
         if row.lower is not None and is_fixed(row):
-            form = (_linear(row.terms) - Expression.number(row.lower)).substitute(definitions)
+            form = _affine(Affine(row.terms, -row.lower)).substitute(definitions)
             j = next((j for j in sorted(form.symbols) if not program.variables[j].integer), None)
             if j is not None:
                 solved = {j: form.root(j)}
@@ -112,6 +112,6 @@ def _definitions(program: Program) -> dict[int, Expression]:
 
 
 def _order(program: Program) -> list[int]:
-    """Continuous variables first, which keeps the function convex; then those in the fewest rows."""
+    """The elimination order: continuous variables first, which keeps convexity; then those in the fewest rows."""
     uses = Counter(j for row in program.rows for j, _ in row.terms)
     return sorted(range(len(program.variables)), key=lambda j: (program.variables[j].integer, uses[j]))

@@ -7,30 +7,19 @@ model at whatever values they happen to hold.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap
 from pyomo.core import expr
+from pyomo.repn import StandardRepn
 
 from pyomo_spo.errors import InputError
 from pyomo_spo.problem.reading.formula import OPERATIONS, Formula, Number, apply, total
 
 Polynomial = dict[tuple[int, ...], Number]
 """Coefficients, by the ids of the variables that they multiply."""
-
-
-@dataclass(frozen=True)
-class Expansion:
-    """The fields of Pyomo's StandardRepn, with formulas among the numbers."""
-
-    constant: Number
-    linear_vars: list[Any]
-    linear_coefs: list[Number]
-    quadratic_vars: list[tuple[Any, ...]]
-    quadratic_coefs: list[Number]
 
 
 def nonlinear(where: str, term: object) -> InputError:
@@ -42,7 +31,7 @@ def nonlinear(where: str, term: object) -> InputError:
     )
 
 
-def _gathered(terms: Any) -> Polynomial:
+def _collect_terms(terms: Any) -> Polynomial:
     groups = defaultdict(list)
     for key, value in terms:
         groups[key].append(value)
@@ -61,20 +50,20 @@ class _Walker:
             return self.walk(node.expr)
         parts = [self.walk(argument) for argument in node.args]
         if isinstance(node, expr.SumExpression):
-            return _gathered(term for part in parts for term in part.items())
+            return _collect_terms(term for part in parts for term in part.items())
         if isinstance(node, expr.NegationExpression):
             return {key: -1 * value for key, value in parts[0].items()}
         if isinstance(node, expr.ProductExpression):
             pairs = list(product(parts[0].items(), parts[1].items()))
             if any(len(left + right) > 2 for (left, _), (right, _) in pairs):
                 raise nonlinear(self.where, node)
-            return _gathered((tuple(sorted(left + right)), a * b) for (left, a), (right, b) in pairs)
+            return _collect_terms((tuple(sorted(left + right)), a * b) for (left, a), (right, b) in pairs)
         if isinstance(node, expr.DivisionExpression):
             divisor = self._constant(parts[1], node)
             return {key: apply("quotient", value, divisor) for key, value in parts[0].items()}
         if isinstance(node, expr.Expr_ifExpression):
             test, then, otherwise = self._constant(parts[0], node), parts[1], parts[2]
-            return _gathered((k, apply("if", test, then.get(k, 0), otherwise.get(k, 0))) for k in then | otherwise)
+            return _collect_terms((k, apply("if", test, then.get(k, 0), otherwise.get(k, 0))) for k in then | otherwise)
         if isinstance(node, expr.PowExpression) and parts[1] == {(): 1}:
             return parts[0]
         return {(): self._function(node, [self._constant(part, node) for part in parts])}
@@ -109,15 +98,14 @@ class _Walker:
         return apply(name, *arguments)
 
 
-def expand(expression: Any, given: ComponentMap, where: str) -> Expansion:
-    """``expression`` up to degree two, where ``given`` holds the position of each given entry."""
+def expand(expression: Any, given: ComponentMap, where: str) -> StandardRepn:
+    """``expression`` up to degree two, with formulas among its numbers. ``given`` maps each entry to its position."""
     walker = _Walker(given, where)
     terms = walker.walk(expression)
     linear, quadratic = ({key: value for key, value in terms.items() if len(key) == degree} for degree in (1, 2))
-    return Expansion(
-        terms.get((), 0.0),
-        [walker.variables[key[0]] for key in linear],
-        list(linear.values()),
-        [tuple(walker.variables[member] for member in key) for key in quadratic],
-        list(quadratic.values()),
-    )
+    repn = StandardRepn()
+    repn.constant = terms.get((), 0.0)
+    repn.linear_vars = [walker.variables[key[0]] for key in linear]
+    repn.quadratic_vars = [tuple(walker.variables[member] for member in key) for key in quadratic]
+    repn.linear_coefs, repn.quadratic_coefs = list(linear.values()), list(quadratic.values())
+    return repn

@@ -11,13 +11,15 @@ from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
-from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables, replace_expressions
+from pyomo.core.expr.visitor import identify_variables, replace_expressions
 from pyomo.repn import generate_standard_repn
+
+from pyomo_spo.problem.reading.components import leaves_of
 
 
 @dataclass(frozen=True)
 class Substituted:
-    """The objective's ``expression`` without totals, the ``rows`` that remain, and the totals that are gone."""
+    """The result of the substitution: the objective's new ``expression``, the ``rows`` that remain, and the totals."""
 
     expression: Any
     rows: list[Any]
@@ -27,10 +29,6 @@ class Substituted:
 
 def _free_variables(expression: Any) -> ComponentSet:
     return ComponentSet(identify_variables(expression, include_fixed=False))
-
-
-def _leaves(expression: Any) -> list[Any]:
-    return [*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True)]
 
 
 def _linear_form(expression: Any) -> Any:
@@ -50,7 +48,7 @@ def _definition(variable: Any, row: Any, costs: ComponentSet) -> Any:
     lower, body, _ = row.to_bounded_expression()
     form = _linear_form(body - lower)
     factor = next((c for v, c in zip(form.linear_vars, form.linear_coefs, strict=True) if v is variable), None)
-    if factor is None or variable in _free_variables(form.nonlinear_expr) or any(p in costs for p in _leaves(factor)):
+    if factor is None or variable in _free_variables(form.nonlinear_expr) or any(p in costs for p in leaves_of(factor)):
         return None
     if not pyo.value(factor, exception=False):
         return None
@@ -67,7 +65,7 @@ def _keeps_its_sign(variable: Any, definition: Any) -> bool:
     return positive and all(factor is not None and sign * factor >= 0 for factor in factors)
 
 
-def _only_reports(variable: Any, definition: Any, costs: ComponentSet) -> bool:
+def _is_plain_sum(variable: Any, definition: Any, costs: ComponentSet) -> bool:
     """Whether a variable outside the objective is a mere sum of costs, and not the slack of a budget."""
     if variable.bounds == (None, None):
         return True
@@ -75,7 +73,7 @@ def _only_reports(variable: Any, definition: Any, costs: ComponentSet) -> bool:
     return form.is_fixed() and pyo.value(form.constant, exception=False) == 0
 
 
-def _is_left_over(variable: Any, definition: Any, costs: ComponentSet) -> bool:
+def _is_budget_slack(variable: Any, definition: Any, costs: ComponentSet) -> bool:
     """Whether the variable is an amount less the costs, so that its sign bound is a budget on them."""
     if variable.bounds == (None, None):
         return False
@@ -88,21 +86,21 @@ def _is_left_over(variable: Any, definition: Any, costs: ComponentSet) -> bool:
 
 def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> Substituted:
     """Substitute the totals through which ``objective`` depends on ``costs``, Param entries or Vars."""
-    direct = {id(leaf.parent_component()) for leaf in _leaves(objective.expr) if leaf in costs}
+    direct = {id(leaf.parent_component()) for leaf in leaves_of(objective.expr) if leaf in costs}
     params = ComponentSet(cost for cost in costs if cost.ctype is pyo.Param)
     # Rows are full of cost Vars anyway, so those count only while the objective does not have them itself.
     sought = params | ComponentSet(cost for cost in costs if id(cost.parent_component()) not in direct)
-    carriers = ComponentSet(row for row in rows if row.equality and any(leaf in sought for leaf in _leaves(row.expr)))
-    if not carriers:
+    priced = ComponentSet(row for row in rows if row.equality and any(leaf in sought for leaf in leaves_of(row.expr)))
+    if not priced:
         return Substituted(objective.expr, rows, [])
     uses = ComponentMap()
     for row in rows:
         for variable in _free_variables(row.expr):
             uses.setdefault(variable, ComponentSet()).add(row)
-    gone, totals = ComponentSet(), []
+    removed, totals = ComponentSet(), []
 
     def remove(variable: Any, row: Any) -> None:
-        gone.add(row)
+        removed.add(row)
         totals.append((variable, row))
         for other in _free_variables(row.expr):
             uses[other].discard(row)
@@ -111,7 +109,7 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
         seen.add(row)
         links = (v for v in _free_variables(row.expr) if len(uses[v]) == 2 and v not in costs)
         onward = (other for v in links for other in uses[v] if other.equality and other not in seen)
-        return row in carriers or any(leads_to_costs(other, seen) for other in onward)
+        return row in priced or any(leads_to_costs(other, seen) for other in onward)
 
     expression, changed = objective.expr, True
     while changed:
@@ -120,17 +118,17 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
             row = next(iter(uses[variable]), None)
             if row is None or (definition := _definition(variable, row, costs)) is None:
                 continue
-            on_params = any(leaf in params for leaf in _leaves(definition))
+            on_params = any(leaf in params for leaf in leaves_of(definition))
             if variable not in present:
-                if on_params and _only_reports(variable, definition, params):
+                if on_params and _is_plain_sum(variable, definition, params):
                     remove(variable, row)
                     changed = True
             elif leads_to_costs(row, ComponentSet()) and (
                 len(present) == 1
-                or (on_params and not _is_left_over(variable, definition, params))
+                or (on_params and not _is_budget_slack(variable, definition, params))
                 or (not on_params and _keeps_its_sign(variable, definition))
             ):
                 expression = replace_expressions(expression, {id(variable): definition})
                 remove(variable, row)
                 changed, present = True, _free_variables(expression)
-    return Substituted(expression, [row for row in rows if row not in gone], totals)
+    return Substituted(expression, [row for row in rows if row not in removed], totals)
