@@ -13,25 +13,76 @@ import pyomo_spo as spo
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# The snippets that users may have copied from the first release, one file for each page. They are never edited.
+RELEASED = sorted((ROOT / "tests" / "fixtures" / "snippets_v1").glob("*.txt"))
 
 
 def snippets(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    return [code for language, code in FENCED.findall(page.read_text(encoding="utf-8")) if language == "python"]
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """The anchor that GitHub gives each heading, before it numbers those that repeat."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def links(page):
+    return [link for link in re.findall(r"\]\(([^)\s]+)\)", prose(page)) if "://" not in link]
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.fixture
+def run_snippets(tmp_path, monkeypatch, capsys):
+    def run(page):
+        monkeypatch.chdir(tmp_path)
+        names = {}
+        for snippet in snippets(page):
+            exec(compile(snippet, page.name, "exec"), names)
+        return capsys.readouterr().out
+
+    return run
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
-def test_the_snippets_of_a_page_run_in_order(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for snippet in snippets(page):
-        exec(compile(snippet, page.name, "exec"), names)
-    assert capsys.readouterr().out
+def test_the_snippets_of_a_page_run_in_order(page, run_snippets):
+    assert run_snippets(page)
+
+
+def changed_since_the_release():
+    """The released pages that the test above does not cover, since the manual lacks or alters a snippet of theirs."""
+    current = {snippet for page in PAGES for snippet in snippets(page)}
+    return [page for page in RELEASED if not current.issuperset(snippets(page))]
+
+
+@pytest.mark.parametrize("page", changed_since_the_release(), ids=lambda page: page.stem)
+def test_the_snippets_of_a_released_page_still_run(page, run_snippets):
+    assert run_snippets(page)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([\w./-]+)[#)]", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    assert [link for link in links(page) if not leads_somewhere(page, link)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_cannot_mean_two_headings(page):
+    found = anchors(page)
+    assert [anchor for anchor in found if found.count(anchor) > 1] == []
+
+
+def test_links_in_the_readme_reach_every_page():
+    assert set(PAGES[1:]) <= {ROOT / link for link in links(PAGES[0])}
 
 
 def test_the_examples_in_docstrings():
