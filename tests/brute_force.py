@@ -104,40 +104,47 @@ class Judge:
         return float(truth[guess == guess.min()].max() - truth.min())
 
     def least_regret(self, designs, observed, bounds=()):
-        """The least mean regret of the predictions ``designs[n] @ weights``, over all real weights.
+        """The least mean regret of the predictions ``designs[n] @ weights``, with ``bounds`` on the first weights."""
+        rows = [(np.eye(designs[0].shape[1])[j], *ends) for j, ends in enumerate(bounds)]
+        # Without bounds, the multiplier absorbs the size of the known terms.
+        unit = 1.0 if len(bounds) else float(abs(self.known).max() or 1.0)
+        samples = [(self, design, costs, 1 / len(designs)) for design, costs in zip(designs, observed, strict=True)]
+        return least_regret(samples, rows, unit)
 
-        It searches every assignment of one decision per sample. An assignment is met by weights under which its
-        decision is optimal, and every worse one strictly not. ``bounds`` are (lower, upper) on the first weights.
-        """
-        usage, known = self.usage.astype(float), self.known.astype(float)
-        if not len(bounds):
-            # The multiplier below absorbs their size.
-            known /= abs(known).max() or 1.0
-        regrets = [(values - values.min()).astype(float) for values in map(self.values, observed)]
-        width = designs[0].shape[1]
 
-        def possible(rows):
-            # The variables are the weights, a positive multiplier on the known terms, and the separation.
-            rows = np.vstack([*rows, np.r_[np.zeros(width), -1, 1]])
-            best = linprog(np.r_[np.zeros(width + 1), -1], A_ub=rows, b_ub=np.zeros(len(rows)), bounds=(-1, 1))
-            return -best.fun > STRICT
+def least_regret(samples, rows, unit=1.0):
+    """The least regret over the weights that meet ``rows`` (coefficients, lower, upper); infinite if none do.
 
-        def search(n, rows, so_far, best):
-            if n == len(designs):
-                return so_far
-            for k in np.argsort(regrets[n]):
-                own = np.column_stack([(usage[k] - usage) @ designs[n], known[k] - known, regrets[n] > regrets[n][k]])
-                if so_far + regrets[n][k] < best and possible([*rows, own]):
-                    best = search(n + 1, [*rows, own], so_far + regrets[n][k], best)
-            return best
+    Each sample is (judge, design, observed costs, share). It searches every assignment of one decision per sample. An
+    assignment is met by weights under which its decision is optimal, and every worse one strictly not.
+    """
+    width = samples[0][1].shape[1]
 
-        walls = [
-            sign * np.r_[np.eye(width)[j], -end, 0]
-            for j, ends in enumerate(bounds)
-            for sign, end in zip((-1, 1), ends, strict=True)
-            if np.isfinite(end)
-        ]
-        return search(0, walls, 0.0, np.inf) / len(designs)
+    def possible(rows):
+        # The variables are the weights, a positive multiplier on the known terms, and the separation.
+        rows = np.vstack([*rows, np.r_[np.zeros(width), -1, 1]])
+        best = linprog(np.r_[np.zeros(width + 1), -1], A_ub=rows, b_ub=np.zeros(len(rows)), bounds=(-1, 1))
+        return -best.fun > STRICT
+
+    def search(n, rows, so_far, best):
+        if n == len(samples):
+            return so_far
+        judge, design, observed, share = samples[n]
+        usage, known, values = judge.usage.astype(float), judge.known.astype(float) / unit, judge.values(observed)
+        regrets = (values - values.min()).astype(float)
+        for k in np.argsort(regrets):
+            own = np.column_stack([(usage[k] - usage) @ design, known[k] - known, regrets > regrets[k]])
+            if so_far + share * regrets[k] < best and possible([*rows, own]):
+                best = search(n + 1, [*rows, own], so_far + share * regrets[k], best)
+        return best
+
+    walls = [
+        sign * np.r_[coefficients, -end, 0]
+        for coefficients, *ends in rows
+        for sign, end in zip((-1, 1), ends, strict=True)
+        if np.isfinite(end)
+    ]
+    return search(0, walls, 0.0, np.inf)
 
 
 def designs(features, costs, intercept):

@@ -174,6 +174,7 @@ class ExactTransformation(pyo.Transformation):
         task = Task(problem._bind(given, samples), samples, layout, Region.free(layout.size))
         FORMULATIONS[formulation].foresee(task.decider.argmin(0), task)
         training = build_block(Cases.of(task, margin), formulation, Clock())
+        task.decider.use_tables()
         if not takes_objective:
             training.objective.deactivate()
         if box is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -73,6 +74,10 @@ class Decider(ABC):
         """Each sample's table, or None if a part has more than ``max_cases`` decisions or listing takes long."""
 
     @abstractmethod
+    def use_tables(self) -> None:
+        """Decide by each sample's table from now on, whatever the route was. Raises TooLargeError."""
+
+    @abstractmethod
     def take(self, samples: Array) -> Decider:
         """The decider for ``samples`` alone."""
 
@@ -118,8 +123,13 @@ class UniformDecider(Decider):
     def route(self) -> Route:
         return self._with_jobs(self._chosen)
 
+    def use_tables(self) -> None:
+        self._chosen = self._argmin()._table
+
     def take(self, samples: Array) -> Decider:
-        return UniformDecider(len(samples), self._program, self._matrices, self._route, self._argmin)
+        taken = copy.copy(self)
+        taken._count = len(samples)
+        return taken
 
     @property
     def name(self) -> str:

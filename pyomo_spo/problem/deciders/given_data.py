@@ -172,18 +172,20 @@ class GivenDataDecider(Decider):
         return self._argmins[group]
 
     def tables(self, max_cases: int) -> list[DecisionTable] | None:
-        if len(self._numbers) == 1 or self._route_name is not None:
+        if len(self._numbers) in (1, len(self._routes)) or self._route_name is not None:
             listed = all(is_small_table(self._route_of(group), max_cases) for group in range(len(self._numbers)))
         else:
             listed = self._can_enumerate_all(min(max_cases, self._max_cases))
         if not listed:
             return None
         try:
-            tables = [self.argmin(sample)._table for sample in range(len(self))]
+            self.use_tables()
         except TooLargeError:
             return None
-        self._routes.update(zip(self._groups.tolist(), tables, strict=True))
-        return tables
+        return [self.argmin(sample)._table for sample in range(len(self))]
+
+    def use_tables(self) -> None:
+        self._routes.update([(group, self.argmin(first)._table) for group, first in enumerate(self._first_samples)])
 
     def _can_enumerate_all(self, max_cases: int) -> bool:
         outline, count = self._level.program, len(self._numbers)

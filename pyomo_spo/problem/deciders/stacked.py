@@ -80,6 +80,10 @@ class _Stacked(Decider):
         found = [decider.tables(max_cases) for decider in self._deciders]
         return None if None in found else [table for tables in found for table in tables or ()]
 
+    def use_tables(self) -> None:
+        for decider in self._deciders:
+            decider.use_tables()
+
     def take(self, samples: Array) -> Decider:
         owners = self._owners[samples]
         assert (np.diff(owners) >= 0).all(), "each decider's samples must stay together"
