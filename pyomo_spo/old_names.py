@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -34,14 +35,13 @@ _MOVED = {
 _RENAMED = {"Forks": "BinaryDiagram"}
 
 
-class _Forward(ModuleType):
-    """Stands under an old name, and imports the new module when it is first asked for something."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        new = importlib.import_module(f"pyomo_spo.{_MOVED[self.__name__.removeprefix('pyomo_spo.')]}")
-        return getattr(new, _RENAMED.get(name, name))
+def _find(module: str, name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module(f"pyomo_spo.{module}"), _RENAMED.get(name, name))
 
 
-sys.modules.update({f"pyomo_spo.{old}": _Forward(f"pyomo_spo.{old}") for old in _MOVED})
+# Each is a plain module, since cloudpickle refuses a subclass, and imports its successor when first asked.
+for _old, _new in _MOVED.items():
+    sys.modules[f"pyomo_spo.{_old}"] = ModuleType(f"pyomo_spo.{_old}")
+    vars(sys.modules[f"pyomo_spo.{_old}"])["__getattr__"] = partial(_find, _new)

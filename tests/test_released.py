@@ -7,9 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
+
+import pyomo_spo as spo
 
 FOLDER = Path(__file__).parent / "fixtures" / "pickles_v1"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
@@ -74,3 +77,11 @@ def test_a_pickle_loads_before_the_package_is_imported():
     command = [sys.executable, "-c", code, FOLDER / "table_predictor.pickle"]
     output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=FOLDER.parents[2]).stdout
     assert output.strip() == "['tea', 'coffee', 'cocoa']"
+
+
+def test_a_function_that_mentions_an_old_name_goes_to_another_process():
+    def train(problem):
+        return spo.fit(problem, [0, 1], [[1, 2], [2, 1]]).predictor.coef.shape
+
+    model = spo.library.classification(2)
+    assert joblib.Parallel(2)([joblib.delayed(train)(spo.Problem(model, cost=model.cost))]) == [(2, 1)]

@@ -141,7 +141,7 @@ class Engine:
             return step(*arguments)
 
     def _recomputed(self, weights: Array) -> tuple[float, Array]:
-        watch = Clock()
+        watch, weights = Clock(), self.task.region.rounded(weights)
         regret = self._despite_ctrl_c(self.task.regret, weights)
         self._recomputing = watch.elapsed
         return regret, weights

@@ -205,7 +205,7 @@ class SolveResult:
             return _report(self, {})
         several = self.blocks if len(self.blocks) > 1 else {}
         figures: dict[str, float | str | None] = {
-            "mean regret": self.regret,
+            "mean regret": self.regret if several else f"{self.regret:.8g} in {next(iter(self.blocks))}",
             **{f"  in {name}": block.regret for name, block in several.items()},
             "regret bound": self.regret_bound,
             "objective": self.objective,

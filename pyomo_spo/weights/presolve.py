@@ -33,7 +33,9 @@ def presolve(layout: Layout, region: Region, span: Span, observed: Array, known:
     """The space of the weights in ``region``, for decisions that differ within ``span`` and by ``known`` terms."""
     sizes = np.linalg.norm(observed @ span.basis.T, axis=1)
     coordinates, unit = layout.coordinates(span), float(np.median(sizes) or sizes.max() or known or 1.0)
-    return Space(coordinates, unit, known > 0) if region.is_free else RegionSpace(coordinates, unit, known > 0, region)
+    if region.is_free and region.size == layout.size:
+        return Space(coordinates, unit, known > 0)
+    return RegionSpace(coordinates, unit, known > 0, region)
 
 
 def _loosening(walls: Array) -> tuple[Array, Array]:

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-from pyomo_spo.training.baselines.loss import Surrogate
 from scipy.optimize import LinearConstraint, milp
 
 from pyomo_spo.clock import Clock
@@ -12,6 +11,7 @@ from pyomo_spo.training.baselines import intopt, qptl
 from pyomo_spo.training.baselines.relaxation import Relaxation, Relaxations, stack
 from pyomo_spo.training.baselines.scaling import Scaling
 from pyomo_spo.training.baselines.standard_form import standard_form
+from pyomo_spo.training.baselines.surrogate import Surrogate
 
 KINDS = ["grid", "mixed", "given"]
 ACCURACY = 1e-11

@@ -101,7 +101,8 @@ def assert_agrees(cases, shares, rows, host, variables, units=1.0, cost_unit=1.0
         case.problem.regret(block.predictor.predict(case.features), case.observed).mean() for case, block in blocks
     ]
     assert np.dot(shares, regrets) == pytest.approx(least, rel=1e-4, abs=1e-12 * cost_unit)
-    values = np.array([variable.value or 0.0 for variable in variables]) / units
+    # A variable that nothing uses has no value.
+    values = np.array([variable.value or np.clip(0, variable.lb, variable.ub) for variable in variables]) / units
     for coefficients, lower, upper in rows:
         slack = 1e-9 * abs(coefficients) @ abs(values)
         assert lower - slack <= coefficients @ values <= upper + slack
@@ -128,7 +129,7 @@ def test_rows_that_tie_two_blocks(seed):
     assert_agrees(cases, shares, random_rows(rng, len(variables)), host, variables)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 162])
 def test_in_other_units(seed):
     rng, case = np.random.default_rng([seed, 9]), Case.random(seed)
     case = replace(case, program=replace(case.program, known=0 * case.program.known))

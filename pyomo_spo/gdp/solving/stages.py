@@ -278,10 +278,10 @@ class Stages:
         )
 
     def _why_unsolved(self, status: str) -> str:
-        suspects = listing(self.upper.misfits or self.upper.restrictions)
+        suspects = listing(self.upper.misfits) or "the constraints that use no weight"
         if self.bound == math.inf:
-            return f"No predictor meets the model's constraints, given the bound proved on its regret. See {suspects}."
+            return f"No predictor, with a regret that one can have, meets {suspects}. Remove or relax one of them."
         if status == "infeasible":
-            return f"No predictor in the box meets them with the margin. See {suspects}, or lower margin=."
+            return f"No predictor in the box meets {suspects} with the margin. Relax one of them, or lower margin=."
         cause = "Ctrl-C came" if self.stop == "interrupted" or self.engines.interrupted else "Time ran out"
         return f"{cause} before a predictor was found that meets {suspects}. Raise time_limit, or pass start=."
