@@ -131,3 +131,9 @@ def test_the_large_examples_on_generated_data(run_example, name):
     plain, exact = map(float, re.findall(r"([\d.]+)%[a-z ]* in training", output))
     assert "generated" in output
     assert exact <= plain
+
+
+def test_a_row_on_real_prices_is_proved_by_solve_and_by_the_pyomo_solver(run_example, data_dir):
+    output = run_example("constrained_prices.py", data_dir / "semo_prices.csv", "--time-limit", 600)
+    assert re.search(r"status +optimal .*As a Pyomo solver: optimal", output, re.DOTALL)
+    assert float(re.search(r"Mean regret ([\d.]+),", output)[1]) <= 6806.39

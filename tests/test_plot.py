@@ -131,6 +131,6 @@ def test_matplotlib_is_needed_only_to_draw(monkeypatch):
     script = "import sys, pyomo_spo; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    with pytest.raises(ImportError, match=r"pip install 'pyomo_spo\[plot\]'") as caught:
+    with pytest.raises(ImportError, match="pip install matplotlib") as caught:
         spo.plot.regions(example())
     assert isinstance(caught.value, spo.SPOError)

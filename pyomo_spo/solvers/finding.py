@@ -48,6 +48,8 @@ def find_solver(name: str = "highs") -> Solver:
     """
     if not isinstance(name, str):
         raise InputError(f"solver must be a name, such as 'highs', not {name!r}. {_choices()}")
+    if name == "spo":
+        raise InputError(f"solver is 'spo', which is this package itself. Name a MILP solver. {_choices()}")
     solver = _installed(name)
     if solver is not None:
         return solver

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -15,76 +13,22 @@ from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.placement import place
 from pyomo_spo.gdp.solving.cuts import add_cuts
+from pyomo_spo.gdp.solving.engines import Engines
 from pyomo_spo.gdp.solving.handover import BEFORE_RELAXATION, Handover
-from pyomo_spo.gdp.solving.regions import Group
 from pyomo_spo.gdp.solving.relaxation import RELAXATIONS
 from pyomo_spo.gdp.solving.single_level import SingleLevel
 from pyomo_spo.gdp.solving.upper_level import Copy, Solution, UpperLevel
 from pyomo_spo.gdp.weights import solved_weights
-from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.training.engine import Settings
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import BlockResult, SolveResult, closes, predictors_covered
-from pyomo_spo.training.task import Task
 
 # Loading a solution takes about this share of the time that building the blocks took.
 _LOADING = 0.1
+# Checking and copying what a MILP solver found at its deadline takes about this share of it.
+_OVERRUN = 0.3
 # Where no solution is in hand, the single-level model is tried in this share of the time that it should have.
 _DESPERATE = 0.4
-
-
-class Engines:
-    """One engine for each of ``groups``, on the regrets of its blocks weighted by ``shares``."""
-
-    def __init__(self, upper: UpperLevel, groups: list[Group], shares: Array, settings: Settings) -> None:
-        self.groups, self.tasks = groups, [block._cases.task for block in upper.blocks]
-        # A group that the objective ignores is still trained, with its blocks counting alike.
-        self.totals, self.within = np.array([shares[group.blocks].sum() for group in groups]), np.ones(len(shares))
-        self.engines = []
-        for group, total in zip(groups, self.totals, strict=True):
-            self.within[group.blocks] = shares[group.blocks] / total if total else 1 / len(group.blocks)
-            group.region.check()
-            task = Task.stack([self.tasks[n] for n in group.blocks], self.within[group.blocks], group.region)
-            self.engines.append(Engine(task, settings))
-        self.trained = [engine.train(Clock(0.0)) for engine in self.engines]
-
-    def open(self) -> list[int]:
-        """The groups whose gap is not closed."""
-        gap = self.engines[0].settings.gap
-        return [n for n, own in enumerate(self.trained) if not closes(own.regret, own.restricted_bound, gap)]
-
-    def offer(self, weights: Sequence[Array]) -> None:
-        """Start from each block's ``weights`` too."""
-        for number, (group, engine) in enumerate(zip(self.groups, self.engines, strict=True)):
-            self.trained[number] = engine.train(Clock(0.0), [np.concatenate([weights[n] for n in group.blocks])])
-
-    def train(self, clock: Clock, recorder: Recorder | None = None) -> None:
-        """Share the time among the groups. Those that end early leave theirs to the others."""
-        for last_round in (False, True)[: len(self.groups)]:
-            waiting = self.open() if last_round or len(self.groups) > 1 else [0]
-            for turn, number in enumerate(waiting):
-                if recorder is not None:
-                    self.engines[number].report = partial(self._report, recorder, number)
-                if not self.interrupted:
-                    self.trained[number] = self.engines[number].train(clock.share(1 / (len(waiting) - turn)))
-
-    def _report(self, recorder: Recorder, number: int, regret: float, bound: float) -> None:
-        figures = np.array([(own.regret, own.bound) for own in self.trained])
-        figures[number] = regret, bound
-        recorder.note(*(self.totals @ figures).tolist())
-
-    @property
-    def interrupted(self) -> bool:
-        """Whether Ctrl-C was pressed."""
-        return any(own.interrupted for own in self.trained)
-
-    def split(self, vectors: Sequence[Array] | None = None) -> tuple[list[Array], list[Array]]:
-        """Each block's weights and each group's auxiliary values, in ``vectors`` or else in the best so far."""
-        weights, auxiliary = dict[int, Array](), []
-        for group, vector in zip(self.groups, vectors or [own.weights for own in self.trained], strict=True):
-            *own, rest = np.split(vector, np.cumsum([self.tasks[n].layout.size for n in group.blocks]))
-            weights.update(zip(group.blocks, own, strict=True))
-            auxiliary.append(rest)
-        return [weights[n] for n in range(len(weights))], auxiliary
 
 
 class Stages:
@@ -94,9 +38,8 @@ class Stages:
         self.upper, self.handover, self.recorder, self.gap = upper, handover, recorder, settings.gap
         factors = np.maximum(upper.factors, 0.0)
         self.shares = factors / factors.sum() if factors.any() else np.full(len(factors), 1 / len(factors))
-        # A negative term makes the objective smaller than the regret, and its gap larger.
-        self.settings = settings if upper.only_regret and upper.constant >= 0 else replace(settings, gap=0.0)
-        self.engines = Engines(upper, upper.groups, self.shares, self.settings)
+        self.settings = settings
+        self.engines = Engines(upper.blocks, upper.groups, self.shares, self.settings)
         self.best: Solution | None = None
         self.bound = self.restricted = -math.inf
         self.stop, self.message, self.ran = "time_limit", "", False
@@ -106,6 +49,12 @@ class Stages:
     def value(self) -> float:
         """The best solution's."""
         return math.inf if self.best is None else self.best.value
+
+    def _regrets(self) -> Array:
+        """Each block's recomputed regret in the best solution, or zeros without one."""
+        if self.best is None:
+            return np.zeros(len(self.shares))
+        return np.array([b._cases.regret(own) for b, own in zip(self.upper.blocks, self.best.weights, strict=True)])
 
     def _closed(self, bound: float) -> bool:
         return bound == math.inf or (self.best is not None and closes(self.value, min(bound, self.value), self.gap))
@@ -121,6 +70,9 @@ class Stages:
             self._take_stock(whole.share(0.3))
             # Taking stock and loading come once more at the end.
             clock = Clock(whole.limit - 1.5 * watch.elapsed - _LOADING * self.build_seconds, whole.start)
+            if not upper.misfits and self.value < (1 - 1e-9) * upper.factors @ self._regrets():
+                # A negative term makes the objective smaller than the regret, and so its gap larger.
+                engines.close_fully()
             if any(start is not None for start in starts):
                 weights = [
                     own if start is None else start for own, start in zip(engines.split()[0], starts, strict=True)
@@ -135,7 +87,7 @@ class Stages:
                 self._train_in_a_branch(clock.share(BEFORE_RELAXATION if self._affordable(clock.share(0.75)) else 0.6))
             if not self._over:
                 self._hand_over(clock)
-            if engines.open() and clock.left and self.stop in ("time_limit", "error"):
+            if engines.open() and clock.left and self.stop in ("time_limit", "error") and not self._closed(self.bound):
                 self._train(clock, whole)
         except KeyboardInterrupt:
             self.stop = "interrupted"
@@ -172,11 +124,7 @@ class Stages:
             if (branch := self.upper.branch_near(self.engines.split()[0], clock.share(0.3))) is None:
                 return
             self._consider(branch[1], clock)
-            if [(g.region.size, len(g.rows), np.isfinite(g.region.bounds).sum()) for g in branch[0]] == [
-                (g.region.size, len(g.rows), np.isfinite(g.region.bounds).sum()) for g in self.upper.groups
-            ]:
-                return
-            engines = Engines(self.upper, branch[0], self.shares, replace(self.settings, gap=self.gap))
+            engines = Engines(self.upper.blocks, branch[0], self.shares, self.settings)
             engines.train(clock)
             self._consider(engines.split()[0], clock)
             self.stop = "interrupted" if engines.interrupted else self.stop
@@ -214,8 +162,7 @@ class Stages:
                 task, near = (engine.task, own.weights) if len(group.blocks) == 1 else (engines.tasks[n], trained[n])
                 add_cuts(copy.blocks[n], task, near, clock.share(0.1 / len(copy.blocks)))
         copy.require(upper.groups, engines.within, [own.bound for own in engines.trained])
-        # Polishing the solution and writing it back each pass over the whole model.
-        working = Clock(clock.limit - min(2 * self.build_seconds, 0.2 * clock.left), clock.start)
+        working = Clock(clock.limit - _OVERRUN * self.build_seconds, clock.start)
         work = SingleLevel(copy.model, solver, self.handover.relaxation or "bigm", self.gap, working)
         fitted = engines.split([engine.task.least_squares() for engine in engines.engines])[0]
         outcome, self.bound = work.optimise([*([self.best.weights] if self.best else []), trained, fitted], self.bound)
@@ -254,7 +201,7 @@ class Stages:
         if best.copy.regrets:
             for block, weights in zip(upper.blocks, best.weights, strict=True):
                 place(block, weights)
-        regrets = np.array([block._cases.regret(own) for block, own in zip(upper.blocks, best.weights, strict=True)])
+        regrets = self._regrets()
         regret, proved = float(self.shares @ regrets), float(engines.totals @ [own.bound for own in engines.trained])
         if upper.only_regret and upper.factors.any():
             proved = max(proved, (bound - upper.constant) / upper.factors.sum())

@@ -71,7 +71,10 @@ class Copy:
         """Relax the user's disjunctions and solve, on the built-in HiGHS."""
         highs = find_solver("highs")
         relax(self.model, [], "bigm", highs)
-        return highs.solve(self.model, time_limit=max(clock.left, _LEAST_SECONDS), gap=gap)
+        outcome = highs.solve(self.model, time_limit=max(clock.left, _LEAST_SECONDS), gap=gap)
+        if outcome.stop == "interrupted":
+            raise KeyboardInterrupt
+        return outcome
 
     def write_back(self) -> None:
         """Give the original's variables the values of their copies."""
@@ -161,8 +164,6 @@ class UpperLevel:
                 if not all(_within_bounds(x, value) and _pin(copy[x], value) for x, value in decided):
                     return None
         outcome = copy.solve(clock, self.gap)
-        if outcome.stop == "interrupted":
-            raise KeyboardInterrupt
         return None if outcome.objective is None else Solution(self.sense * outcome.objective, weights, copy)
 
     def bound(self, shares: Array, regrets: Sequence[float], clock: Clock) -> float:
@@ -180,7 +181,7 @@ class UpperLevel:
     def branch_near(self, weights: list[Array], clock: Clock) -> tuple[list[Group], list[Array]] | None:
         """Fix the integers as the allowed weights nearest to ``weights`` have them, which leaves regions to train in.
 
-        Returns their groups and those weights. Rows on the regret and on the decisions are not considered.
+        Returns their groups and those weights, or None without integers. The regret and the decisions are left free.
         """
         copy = Copy(self.model)
         for block, own in zip(copy.blocks, weights, strict=True):
@@ -197,12 +198,14 @@ class UpperLevel:
                 nearest.rows.add(nearest.distance[j] >= sign * (variable - target) / sizes[j])
         copy.objective.deactivate()
         nearest.total = pyo.Objective(expr=sum(nearest.distance.values()))
-        if copy.solve(clock, 0.01).objective is None:
+        outcome = copy.solve(clock, 0.01)
+        every = copy.model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct))
+        integers = [x for x in every if x.is_integer() and not x.fixed and x.value is not None]
+        if outcome.objective is None or not integers:
             return None
         nearest.deactivate()
-        for variable in copy.model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct)):
-            if variable.is_integer() and variable.value is not None:
-                variable.fix(round(variable.value), skip_validation=True)
+        for variable in integers:
+            variable.fix(round(variable.value), skip_validation=True)
         found = [np.array([weight.value for weight in weight_vars(block)], dtype=float) for block in copy.blocks]
         return read_groups(copy.model, copy.blocks, copy.decided())[0], found
 

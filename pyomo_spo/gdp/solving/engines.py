@@ -1,0 +1,88 @@
+"""The engines that train the blocks of a model: one for each group of blocks that rows tie together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.solving.regions import Group
+from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.training.progress import Recorder
+from pyomo_spo.training.result import closes
+from pyomo_spo.training.task import Task
+
+
+class Engines:
+    """One engine for each of ``groups``, on the regrets of its blocks weighted by ``shares``. Raises EmptyRegion.
+
+    Attributes
+    ----------
+    totals : (groups,)
+        Each group's share in the mean regret.
+    within : (blocks,)
+        Each block's share in its group's regret.
+    trained : list of Trained
+        Each group's best weights and bounds so far.
+    """
+
+    def __init__(self, blocks: list[Any], groups: list[Group], shares: Array, settings: Settings) -> None:
+        self.groups, self.tasks = groups, [block._cases.task for block in blocks]
+        # A group that the objective ignores is still trained, with its blocks counting alike.
+        self.totals, self.within = np.array([shares[group.blocks].sum() for group in groups]), np.ones(len(shares))
+        self.engines = []
+        for group, total in zip(groups, self.totals, strict=True):
+            self.within[group.blocks] = shares[group.blocks] / total if total else 1 / len(group.blocks)
+            group.region.check()
+            task = Task.stack([self.tasks[n] for n in group.blocks], self.within[group.blocks], group.region)
+            self.engines.append(Engine(task, settings))
+        self.trained = [engine.train(Clock(0.0)) for engine in self.engines]
+
+    def close_fully(self) -> None:
+        """Go on until no gap is left."""
+        for engine in self.engines:
+            engine.settings = replace(engine.settings, gap=0.0)
+
+    def open(self) -> list[int]:
+        """The groups whose gap is not closed."""
+        gap = self.engines[0].settings.gap
+        return [n for n, own in enumerate(self.trained) if not closes(own.regret, own.restricted_bound, gap)]
+
+    def offer(self, weights: Sequence[Array]) -> None:
+        """Start from each block's ``weights`` too."""
+        for number, (group, engine) in enumerate(zip(self.groups, self.engines, strict=True)):
+            self.trained[number] = engine.train(Clock(0.0), [np.concatenate([weights[n] for n in group.blocks])])
+
+    def train(self, clock: Clock, recorder: Recorder | None = None) -> None:
+        """Share the time among the groups. Those that end early leave theirs to the others."""
+        for _ in range(min(len(self.groups), 2)):
+            waiting = self.open()
+            for turn, number in enumerate(waiting):
+                if recorder is not None:
+                    self.engines[number].report = partial(self._report, recorder, number)
+                if not self.interrupted:
+                    self.trained[number] = self.engines[number].train(clock.share(1 / (len(waiting) - turn)))
+
+    def _report(self, recorder: Recorder, number: int, regret: float, bound: float) -> None:
+        figures = np.array([(own.regret, own.bound) for own in self.trained])
+        figures[number] = regret, bound
+        recorder.note(*(self.totals @ figures).tolist())
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C was pressed."""
+        return any(own.interrupted for own in self.trained)
+
+    def split(self, vectors: Sequence[Array] | None = None) -> tuple[list[Array], list[Array]]:
+        """Each block's weights and each group's auxiliary values, in ``vectors`` or else in the best so far."""
+        weights, auxiliary = dict[int, Array](), []
+        for group, vector in zip(self.groups, vectors or [own.weights for own in self.trained], strict=True):
+            *own, rest = np.split(vector, np.cumsum([self.tasks[n].layout.size for n in group.blocks]))
+            weights.update(zip(group.blocks, own, strict=True))
+            auxiliary.append(rest)
+        return [weights[n] for n in range(len(weights))], auxiliary
