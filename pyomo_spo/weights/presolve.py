@@ -11,7 +11,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.ties import ROUNDING
@@ -23,8 +23,10 @@ from pyomo_spo.weights.space import Space
 
 # A wall of unit length that uses an idle direction by less than this does so through rounding alone.
 _UNUSED = 1e-11
-# Past this many coefficients, the LP that finds the walls to drop takes longer than it saves.
-_LOOSENING_SIZE = 200_000
+# Past this many coefficients or seconds, the LP that finds the walls to drop takes longer than it saves.
+_LOOSENING_SIZE, _LOOSENING_SECONDS = 200_000, 2.0
+# From this many free weights on, an LP over dense walls is markedly slower than one over sparse walls.
+_MANY = 40
 # Weights are put this far inside the dropped walls, as a share of the point's length.
 _ROOM = 0.1
 
@@ -38,19 +40,21 @@ def presolve(layout: Layout, region: Region, span: Span, observed: Array, known:
     return RegionSpace(coordinates, unit, known > 0, region)
 
 
-def _loosening(walls: Array) -> tuple[Array, Array]:
-    """For ``walls`` on the idle directions: a direction that loosens as many as it can and tightens none, and which."""
-    (count, width), lengths = walls.shape, np.linalg.norm(walls, axis=1)
-    walls = walls * np.divide(1, lengths, out=np.zeros(count), where=lengths > _UNUSED)[:, None]
-    if 0 < walls.size <= _LOOSENING_SIZE:
+def _loosening(walls: Array, reduction: Array, idle: Array) -> tuple[Array, Array]:
+    """A direction among ``idle`` that loosens as many ``walls`` as it can and tightens none; and flags on those."""
+    (count, width), size = walls.shape, np.count_nonzero(walls) + np.count_nonzero(reduction)
+    if idle.size and size <= _LOOSENING_SIZE:
+        # The LP is on the weights and not on ``idle``, since only there are its rows sparse.
+        matrix = sparse.bmat([[sparse.csr_array(walls), -sparse.eye(count)], [sparse.csr_array(reduction), None]])
+        sides = 0.0, np.r_[np.full(count, np.inf), np.zeros(len(reduction))]
         bounds = np.r_[np.full(width, -1e4), np.zeros(count)], np.r_[np.full(width, 1e4), np.ones(count)]
-        matrix = sparse.hstack([sparse.csr_array(walls), -sparse.eye(count)])
-        lp = LinearModel(matrix, (0.0, np.inf), bounds, np.r_[np.zeros(width), -np.ones(count)])
-        if lp.solve() == "optimal" and (loose := lp.values[width:] > 0.5).any():
+        lp = LinearModel(matrix, sides, bounds, np.r_[np.zeros(width), -np.ones(count)])
+        if lp.solve(_LOOSENING_SECONDS) == "optimal" and (loose := lp.values[width:] > 0.5).any():
             # The shortest such direction, parallel to the other walls up to rounding and not to the LP's tolerance.
-            parallel = linalg.null_space(np.vstack([walls[~loose], np.zeros(width)]), _UNUSED)
+            _, singular, axes = np.linalg.svd(walls[~loose] @ idle)
+            parallel = idle @ axes[(singular > _UNUSED).sum() :].T
             rates = walls[loose] @ parallel
-            for mix in (np.linalg.lstsq(rates, np.ones(len(rates)), rcond=_UNUSED)[0], lp.values[:width] @ parallel):
+            for mix in (np.linalg.lstsq(rates, np.ones(len(rates)), rcond=1e-4)[0], lp.values[:width] @ parallel):
                 if (rates @ mix > 0.1).all():
                     return parallel @ mix / np.linalg.norm(mix), loose
     return np.zeros(width), np.zeros(count, dtype=bool)
@@ -58,6 +62,9 @@ def _loosening(walls: Array) -> tuple[Array, Array]:
 
 class RegionSpace(Space):
     """The space of the weights in a region. A point has the deciding coordinates first, and then the idle ones.
+
+    ``_lift`` takes a point to a mix, and ``_forward`` back. ``_embedding`` takes the deciding coordinates to a full
+    point, and is None where they are one.
 
     The cone has an interior, so every tie that can be broken within the region can be broken by a small step.
     """
@@ -78,49 +85,55 @@ class RegionSpace(Space):
         self._sides = sparse.csr_array(sparse.vstack([interior.walls, sparse.eye(1, region.size + 1, region.size)]))
         walls = (self._sides @ self._mix).toarray()
         walls /= np.linalg.norm(walls, axis=1, keepdims=True)
-        lift, forward, idle = self._split(full, walls)
-        way, dropped = _loosening(walls @ idle)
-        self._way, self._dropped, self._kept = idle @ way, walls[dropped], np.flatnonzero(~dropped)
-        _, singular, axes = np.linalg.svd(walls[~dropped] @ idle, full_matrices=False)
-        used = idle @ axes[singular > _UNUSED].T
-        # An idle coordinate moves the walls about as much as a deciding one does.
-        reach = float(np.median(np.linalg.norm(walls[~dropped] @ lift, axis=1))) if used.size else 1.0
-        reach = float(np.clip(reach, 1e-3, 1e3)) if reach > _UNUSED else 1.0
-        self._idle, self._lift, self._forward = (
-            idle,
-            np.hstack([lift, used * reach]),
-            np.vstack([forward, used.T / reach]),
-        )
-        self.deciding, self.size, self.strict = lift.shape[1], self._lift.shape[1], not dropped[-1]
-        self.walls = walls[~dropped] @ self._lift
-        self.walls[:, self.deciding :] *= abs(self.walls[:, self.deciding :]) > ROUNDING * reach
-        lengths = np.linalg.norm(self.walls, axis=1)
-        self.amplification += (
-            len(self._lift) * float(np.linalg.norm(self._lift, axis=0).max(initial=0.0)) / (lengths.min(initial=np.inf))
-        )
+        reduction, magnitude = full @ self._mix, float(np.linalg.norm(abs(full) @ abs(self._mix)))
+        used = reduction.any(axis=0) | walls.any(axis=0)
+        axes, self._embedding = np.eye(len(used))[:, used], None
+        self._idle, self._way, dropped = axes[:, :0], np.zeros(len(used)), np.zeros(len(walls), dtype=bool)
+        if used.sum() <= DENSE_SIZE:
+            self._split(reduction, magnitude, axes)
+            self._way, dropped = _loosening(walls, reduction, self._idle)
+        self._dropped, self._kept, self.strict = walls[dropped], np.flatnonzero(~dropped), not dropped[-1]
+        walls = walls[~dropped]
+        if used.sum() > DENSE_SIZE or len(walls) >= used.sum() > _MANY:
+            # The walls use every direction, so nothing would be saved. On the weights' own axes they stay sparse.
+            self._lift, self._forward, self._embedding = axes, axes.T, reduction[:, used]
+            self.deciding, self.whitened, self.amplification = axes.shape[1], 0, magnitude
+        else:
+            self.whitened = min(self.whitened, self.deciding)
+            self._keep_idle(walls)
+        self.size, self.walls = self._lift.shape[1], walls @ self._lift
+        self.walls[:, self.deciding :] *= abs(self.walls[:, self.deciding :]) > _UNUSED / 1000
+        lengths, stretch = np.linalg.norm(self.walls, axis=1), np.linalg.norm(self._lift, axis=0).max(initial=0.0)
+        self.amplification += len(used) * float(stretch / lengths.min(initial=np.inf))
         self.walls /= lengths[:, None]
         inner = self.point(interior.centre)
         self.inner = inner / (np.linalg.norm(inner) or 1.0)
 
-    def _split(self, full: Array, walls: Array) -> tuple[Array, Array, Array]:
-        """The maps from the deciding coordinates to a mix and back, and orthonormal idle directions of the mixes."""
-        reduction, self._embedding = full @ self._mix, None
-        used = np.flatnonzero(reduction.any(axis=0) | walls.any(axis=0))
-        axes = np.eye(len(self._lengths))[:, used]
-        if len(used) > DENSE_SIZE:
-            self._embedding = reduction[:, used]
-            return axes, axes.T, axes[:, :0]
-        left, singular, right = np.linalg.svd(reduction[:, used])
-        rank = len(singular)
-        if len(self._lengths) <= self.region.size:
-            # Equations may have taken directions away. Terms that cancel in them leave only rounding noise.
-            noise = ROUNDING * np.sqrt(len(used)) * np.linalg.norm(abs(full) @ abs(self._mix))
-            rank = int((singular > noise).sum())
-        left, singular, right, idle = left[:, :rank], singular[:rank], right[:rank] @ axes.T, axes @ right[rank:].T
+    def _split(self, reduction: Array, magnitude: float, axes: Array) -> None:
+        """Split the mixes along ``axes`` into deciding coordinates and orthonormal idle directions."""
+        left, singular, right = np.linalg.svd(reduction @ axes)
+        # Equations may take directions away, and leave only the rounding noise of the terms that cancel in them.
+        noise = ROUNDING * np.sqrt(axes.shape[1]) * magnitude
+        self.deciding = rank = int((singular > noise).sum()) if len(axes) <= self.region.size else len(singular)
+        left, singular, right, self._idle = (
+            left[:, :rank],
+            singular[:rank],
+            right[:rank] @ axes.T,
+            axes @ right[rank:].T,
+        )
         if rank == len(reduction):
-            return right.T / singular @ left.T, reduction, idle
-        self._embedding, self.amplification = left, 1 + noise / ROUNDING / singular.min(initial=np.inf)
-        return right.T / singular, singular[:, None] * right, idle
+            self._lift, self._forward = right.T / singular @ left.T, reduction
+        else:
+            self._lift, self._forward, self._embedding = right.T / singular, singular[:, None] * right, left
+            self.amplification += noise / ROUNDING / singular.min(initial=np.inf)
+
+    def _keep_idle(self, walls: Array) -> None:
+        """Append the idle directions that ``walls`` use, scaled to move them about as much as the deciding ones do."""
+        _, singular, axes = np.linalg.svd(walls @ self._idle, full_matrices=False)
+        kept = self._idle @ axes[singular > _UNUSED].T
+        reach = float(np.median(np.linalg.norm(walls @ self._lift, axis=1))) if kept.size else 1.0
+        reach = float(np.clip(reach, 1e-3, 1e3)) if reach > _UNUSED else 1.0
+        self._lift, self._forward = np.hstack([self._lift, kept * reach]), np.vstack([self._forward, kept.T / reach])
 
     def expand(self, point: Array) -> Array:
         return point[: self.deciding] if self._embedding is None else self._embedding @ point[: self.deciding]

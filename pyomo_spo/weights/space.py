@@ -53,6 +53,8 @@ class Space:
         Whether known cost terms fix the scale, so that a full point ends in their multiplier.
     size, deciding : int
         The length of a point, and how many of its first entries can change a decision.
+    whitened : int
+        How many of its first entries are decorrelated features, which a search may mix further.
     walls : (walls, size)
         Unit rows that are at least 0 on the cone. If ``strict``, the last is the multiplier, which is above 0.
     inner : (size,)
@@ -64,6 +66,7 @@ class Space:
     def __init__(self, coordinates: Coordinates, unit: float, anchored: bool) -> None:
         self.coordinates, self.unit, self.anchored = coordinates, unit, anchored
         self.size = self.deciding = coordinates.size + anchored
+        self.whitened = coordinates.size
         self.walls, self.strict = np.eye(int(anchored), self.size, self.size - 1), anchored
         self.inner, self.amplification = self.walls.sum(axis=0), 1.0
 

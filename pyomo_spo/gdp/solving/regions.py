@@ -115,8 +115,9 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
     uses = [(row, identify_variables(row.expr, include_fixed=False)) for row in others]
     uses += [(each, variables_of(each)) for each in model.component_data_objects(Disjunction, active=True)]
     uses += [(each, each.variables) for each in model.component_data_objects(pyo.SOSConstraint, active=True)]
-    misfits = [each.name for each, used in uses if any(variable in inside for variable in used)]
-    return groups, misfits + [f"the domain of {w.name}" for w in variables[:count] if not w.is_continuous()]
+    misfits = [each.parent_component().name for each, used in uses if any(variable in inside for variable in used)]
+    misfits += [f"the domain of {w.parent_component().name}" for w in variables[:count] if not w.is_continuous()]
+    return groups, list(dict.fromkeys(misfits))
 
 
 def _open_ended(pairs: Sequence[tuple[float | None, float | None]]) -> Array:

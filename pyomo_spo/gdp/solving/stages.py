@@ -27,8 +27,8 @@ from pyomo_spo.training.result import BlockResult, SolveResult, closes, predicto
 _LOADING = 0.1
 # Checking and copying what a MILP solver found at its deadline takes about this share of it.
 _OVERRUN = 0.3
-# Where no solution is in hand, the single-level model is tried in this share of the time that it should have.
-_DESPERATE = 0.4
+# The single-level model is not begun with less than this share of the time that ``RELAXATIONS`` allows for it.
+_LEAST_HANDOVER = 0.6
 
 
 class Stages:
@@ -79,12 +79,13 @@ class Stages:
                 ]
                 self._consider(weights, clock)
                 engines.offer(weights)
-            share = BEFORE_RELAXATION if upper.misfits else self.handover.engine_share
-            if not upper.misfits and not self._affordable(clock.share(1 - share)):
-                share = 1.0
-            self._train(clock.share(share), whole)
-            if upper.misfits and not self._over:
-                self._train_in_a_branch(clock.share(BEFORE_RELAXATION if self._affordable(clock.share(0.75)) else 0.6))
+            if upper.misfits:
+                self._train(self._turn(clock), whole)
+                if not self._over:
+                    self._train_in_a_branch(self._turn(clock, alone=0.7))
+            else:
+                share = self.handover.engine_share
+                self._train(clock.share(share if self._affordable(clock.share(1 - share)) else 1.0), whole)
             if not self._over:
                 self._hand_over(clock)
             if engines.open() and clock.left and self.stop in ("time_limit", "error") and not self._closed(self.bound):
@@ -130,12 +131,17 @@ class Stages:
             self.stop = "interrupted" if engines.interrupted else self.stop
 
     def _needed(self) -> float:
-        """The seconds that it takes to relax the single-level model and to hand it to a solver a few times."""
-        seconds = RELAXATIONS[self.handover.relaxation or "bigm"] * self.build_seconds
-        return seconds * (_DESPERATE if self.best is None else 1.0)
+        """The seconds that it takes to relax the single-level model and to hand it to a solver."""
+        return _LEAST_HANDOVER * RELAXATIONS[self.handover.relaxation or "bigm"] * self.build_seconds
 
     def _affordable(self, clock: Clock) -> bool:
         return clock.left > self._needed()
+
+    def _turn(self, clock: Clock, alone: float = BEFORE_RELAXATION) -> Clock:
+        """The engine's time before the MILP solver, which keeps what it needs; or the share ``alone`` without one."""
+        if not self._affordable(clock):
+            return clock.share(alone)
+        return clock.share(BEFORE_RELAXATION, at_most=(clock.left - self._needed()) / 3)
 
     def _hand_over(self, clock: Clock) -> None:
         upper, engines, solver = self.upper, self.engines, self.handover.solver

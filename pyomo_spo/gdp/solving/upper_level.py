@@ -124,7 +124,7 @@ class UpperLevel:
             replace(g, variables=[originals[id(v)] for v in g.variables], rows=[originals[id(r)] for r in g.rows])
             for g in groups
         ]
-        self.misfits += [x.name for block in self.blocks for x in _restricted_decisions(block)]
+        self.misfits += [f"the bounds of {block.decision.name}" for block in self.blocks if _limits_decisions(block)]
         bounded = (
             v for g in groups for v, ends in zip(g.variables, g.region.bounds.T, strict=True) if np.isfinite(ends).any()
         )
@@ -231,12 +231,13 @@ def _added(block: Any, blocks: list[Any]) -> list[Any]:
     return found
 
 
-def _restricted_decisions(block: Any) -> list[Any]:
-    """The block's ``decision`` variables that the user has fixed, or bounded more tightly than the block does."""
-    cases, found = block._cases, []
-    for sample in range(len(cases.argmins) if block.component("decision") is not None else 0):
-        for part in cases.parts(sample):
-            for variable, values in zip(part.variables, part.decisions.T, strict=True):
-                x = block.decision[sample, cases.variables[variable]]
-                found += [x] * (x.fixed or not (_within_bounds(x, values.min()) and _within_bounds(x, values.max())))
-    return found
+def _limits_decisions(block: Any) -> bool:
+    """Whether the user has fixed a ``decision`` variable, or bounded one more tightly than the block does."""
+    cases = block._cases
+    return block.component("decision") is not None and any(
+        x.fixed or not (_within_bounds(x, values.min()) and _within_bounds(x, values.max()))
+        for sample in range(len(cases.argmins))
+        for part in cases.parts(sample)
+        for variable, values in zip(part.variables, part.decisions.T, strict=True)
+        for x in [block.decision[sample, cases.variables[variable]]]
+    )

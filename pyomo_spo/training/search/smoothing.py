@@ -19,7 +19,7 @@ Kernel = Callable[[Array, Array], tuple[float, Array]]
 # share the point's length, so that a choice between only two decisions has a slope too.
 _COMMON_SHARE = 0.25
 # Passing a wall by one temperature costs this many times the smoothed regret.
-_WALL_STIFFNESS = 1.0
+_WALL_STIFFNESS = 0.5
 # Noisy descent: the momentum, and the noise of a step beside its length.
 _MOMENTUM, _NOISE = 0.5, 1.5
 # Lower logits weigh nothing, and their exponentials would be slow subnormal numbers.
@@ -64,8 +64,7 @@ class Smoothed:
         directions = random.normal(size=(draws, len(values))) * np.sqrt(np.maximum(values, 0.0)) @ axes.T
         count = len(coordinates.layout.features)
         rows = space.rows(random.integers(count, size=draws), directions[:, :-1], np.zeros(draws))
-        # The multiplier and the idle coordinates keep their scale.
-        rows = rows[:, : min(space.deciding, coordinates.size)]
+        rows = rows[:, : space.whitened]
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.finfo(float).tiny
         metric = np.eye(size)
         if rows.any():
@@ -75,7 +74,7 @@ class Smoothed:
         for position in random.normal(size=(16, size)):
             costs = space.costs(metric @ position / np.linalg.norm(position))
             lengths += (costs @ covariance * costs).sum(axis=1) / 16
-        walls = space.walls @ metric if draws else space.walls
+        walls = space.walls @ metric if rows.any() else space.walls
         walls = walls / np.linalg.norm(walls, axis=1, keepdims=True)
         work += 1e-9 * (size**2 + walls.size)
         return cls(space, kernel, covariance, metric, np.where(lengths > 0, lengths, 1.0), walls, work)
