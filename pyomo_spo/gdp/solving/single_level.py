@@ -96,7 +96,9 @@ class SingleLevel:
                 variable.set_value(value, skip_validation=True)
 
     def _run(self, share: float, *, warm_start: bool = False) -> Outcome:
-        self.ran = self.ran or self.clock.left > 0
+        if not self.clock.left:
+            return Outcome("time_limit", None, -self.sense * math.inf, "Time ran out before the solver started.")
+        self.ran = True
         return self.solver.solve(
             self.model,
             time_limit=share * self.clock.left,
@@ -183,7 +185,7 @@ class SingleLevel:
         # Fixing a weight would resize the box.
         weights = ComponentSet(weight for block in self.blocks for weight in weight_vars(block))
         integers = [v for v in self.variables if v.is_integer() and v not in weights]
-        if self.best is None or all(v in ours for v in integers):
+        if self.best is None or not self.clock.left or all(v in ours for v in integers):
             return
         self.load(self.best)
         with _fixed((v, v.value) for v in integers if v.value is not None):

@@ -25,10 +25,10 @@ from pyomo_spo.training.result import BlockResult, SolveResult, closes, predicto
 
 # Loading a solution takes about this share of the time that building the blocks took.
 _LOADING = 0.1
-# Checking and copying what a MILP solver found at its deadline takes about this share of it.
-_OVERRUN = 0.3
+# A MILP solver looks at the clock only between steps, and can pass its deadline by about this multiple of it.
+_OVERRUN = 1.0
 # The single-level model is not begun with less than this share of the time that ``RELAXATIONS`` allows for it.
-_LEAST_HANDOVER = 0.6
+_LEAST_HANDOVER = 0.75
 
 
 class Stages:
@@ -139,9 +139,9 @@ class Stages:
 
     def _turn(self, clock: Clock, alone: float = BEFORE_RELAXATION) -> Clock:
         """The engine's time before the MILP solver, which keeps what it needs; or the share ``alone`` without one."""
-        if not self._affordable(clock):
+        if not self._affordable(clock.share(0.9)):
             return clock.share(alone)
-        return clock.share(BEFORE_RELAXATION, at_most=(clock.left - self._needed()) / 3)
+        return clock.share(BEFORE_RELAXATION, at_most=max((clock.left - self._needed()) / 2, 0.09 * clock.left))
 
     def _hand_over(self, clock: Clock) -> None:
         upper, engines, solver = self.upper, self.engines, self.handover.solver
