@@ -113,6 +113,25 @@ def energy_rows(options):
         report(f"{days} days", (energy, options.folder, days), 60)
 
 
+def constrained_rows(options):
+    """The time of spo.solve leaves out the transformation's."""
+    exact = pyo.TransformationFactory("spo.exact")
+    model, cost, features, observed = energy(options.folder, 552)
+    print(spo.fit(spo.Problem(model, cost=cost), features, observed, coef_bounds={0: (0, None)}), end="\n\n")
+    t = exact.create_using(model, cost=cost, features=features, observed=observed)
+    t.row = pyo.Constraint(expr=t.spo.theta[2] >= 100 * t.spo.theta[1])
+    print(spo.solve(t, time_limit=30), end="\n\n")
+    model, cost, features, observed = grid(4, 200, 4, 0.25, options.seed)
+    t = exact.create_using(model, cost=cost, features=features, observed=observed)
+    theta = list(t.spo.theta.values())
+    t.ordered = pyo.ConstraintList(rule=[theta[j] >= theta[j + 5] for j in range(0, 60, 12)])
+    print(spo.solve(t, time_limit=15))
+    print(
+        "Least squares, without the rows:",
+        spo.fit(spo.Problem(model, cost=cost), features, observed, method="two-stage").regret,
+    )
+
+
 def records(options):
     ratios = []
     for row in pd.read_csv(options.folder / "grid5" / "records.csv").itertuples():
@@ -156,6 +175,7 @@ def time_regret(options):
 
 SECTIONS = {
     "energy": energy_rows,
+    "constrained": constrained_rows,
     "regret": regret_speed,
     "records": records,
     "open": open_rows,

@@ -80,9 +80,10 @@ class Stages:
                 self._consider(weights, clock)
                 engines.offer(weights)
             if upper.misfits:
-                self._train(self._turn(clock), whole)
+                milp = self._affordable(clock.share(0.8))
+                self._train(self._turn_before_milp(clock) if milp else clock.share(BEFORE_RELAXATION), whole)
                 if not self._over:
-                    self._train_in_a_branch(self._turn(clock, alone=0.7))
+                    self._train_in_a_branch(self._turn_before_milp(clock) if milp else clock.share(0.7))
             else:
                 share = self.handover.engine_share
                 self._train(clock.share(share if self._affordable(clock.share(1 - share)) else 1.0), whole)
@@ -137,10 +138,8 @@ class Stages:
     def _affordable(self, clock: Clock) -> bool:
         return clock.left > self._needed()
 
-    def _turn(self, clock: Clock, alone: float = BEFORE_RELAXATION) -> Clock:
-        """The engine's time before the MILP solver, which keeps what it needs; or the share ``alone`` without one."""
-        if not self._affordable(clock.share(0.9)):
-            return clock.share(alone)
+    def _turn_before_milp(self, clock: Clock) -> Clock:
+        """The engine's share of the time, short of what the MILP solver needs."""
         return clock.share(BEFORE_RELAXATION, at_most=max((clock.left - self._needed()) / 2, 0.09 * clock.left))
 
     def _hand_over(self, clock: Clock) -> None:
@@ -149,8 +148,8 @@ class Stages:
             if upper.misfits or self.handover.engine_share < 1:
                 cause = f"The engine cannot take {listing(upper.misfits)}. " * bool(upper.misfits)
                 self.message = (
-                    f"{cause}The single-level model takes about {self._needed():.2g} s to relax and hand over, so "
-                    f"{solver.name} was not used. Raise time_limit, or use fewer samples."
+                    f"{cause}{solver.name} was not used, since the single-level model needs about "
+                    f"{math.ceil(self._needed())} s beside the engine's time. Raise time_limit, or use fewer samples."
                 )
             return
         self.recorder.say(
