@@ -11,7 +11,6 @@ from pyomo_spo.solvers import find_solver
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.reading import read_history, read_region
 
-PROVED = ("optimal", "optimal_within_margin")
 SOLVERS = {"highs": "highs", "scip": "scip_direct", "cbc": "cbc", "glpk": "glpk", "gurobi": "gurobi_direct"}
 """The package's name for each solver, and Pyomo's."""
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import Judge, designs
-from helpers import PROVED, exact, solve_by_hand
+from helpers import exact, solve_by_hand
 from pyomo.gdp import Disjunction
 
 import pyomo_spo as spo
@@ -57,7 +57,7 @@ def test_the_transformation(build, form, formulation, relaxation):
     least = judge.least_regret(designs(features, 2, True), observed)
     t = exact(m, features, observed, formulation=formulation)
     result = spo.solve(t, relaxation=relaxation, time_limit=10)
-    assert result.status in PROVED
+    assert result.status == "optimal"
     assert result.blocks["spo"].regret == pytest.approx(least)
     assert pyo.value(solve_by_hand(t, relaxation=relaxation).spo.regret) == pytest.approx(least)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import SmallProgram, choice_of, designs
-from helpers import PROVED, SOLVERS, choice, exact, history, require, solve_by_hand, switch
+from helpers import SOLVERS, choice, exact, history, require, solve_by_hand, switch
 
 import pyomo_spo as spo
 
@@ -42,7 +42,7 @@ def test_with_spo_solve(formulation, relaxation, solver, optimum):
             spo.solve(model, solver=solver, relaxation=relaxation)
         return
     result = spo.solve(model, solver=solver, relaxation=relaxation)
-    assert result.status in PROVED
+    assert result.status == "optimal"
     assert result.blocks["spo"].regret == pytest.approx(optimum)
     assert regret_of(model.spo.predictor(), *history()) == pytest.approx(optimum)
 
@@ -60,11 +60,11 @@ def test_random_programs_with_ties_and_contradictory_samples(formulation, seed):
     model = program.model()
     problem = spo.Problem(model, cost=model.c)
     result = spo.solve(exact(model, features, observed, problem=problem, formulation=formulation, intercept=intercept))
-    assert result.status in PROVED
+    assert result.status == "optimal"
     assert result.blocks["spo"].regret == pytest.approx(expected)
     if formulation == "dominance":
         fitted = spo.fit(problem, features, observed, intercept=intercept)
-        assert fitted.status in PROVED
+        assert fitted.status == "optimal"
         assert fitted.regret == pytest.approx(expected)
 
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from helpers import PROVED, exact, fill_choice, solve_by_hand
+from helpers import exact, fill_choice, solve_by_hand
 
 import pyomo_spo as spo
 from pyomo_spo import library
@@ -53,7 +53,7 @@ def test_solve_takes_given_data(formulation):
     pickle.dumps(t.spo._cases)
     t.own = pyo.Constraint(expr=sum(t.spo.theta.values()) <= 1e3)
     result = spo.solve(t, time_limit=10)
-    assert result.status in PROVED
+    assert result.status == "optimal"
     assert result.blocks["spo"].regret == pytest.approx(least_regret(features, observed, given["capacity"]))
 
 

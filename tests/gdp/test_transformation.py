@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from helpers import PROVED, choice, exact, fill_choice, history, solve_by_hand, state
+from helpers import choice, exact, fill_choice, history, solve_by_hand, state
 from pyomo.gdp import Disjunction
 
 import pyomo_spo as spo
@@ -55,7 +55,7 @@ def test_two_blocks_under_the_users_objective(host, optimum):
         apply_to(host, targets=[site], cost=site.price, observed=i * OBSERVED, objective=False)
     host.total = pyo.Objective(expr=10 - host.site[1].spo.regret - host.site[2].spo.regret, sense=pyo.maximize)
     result = spo.solve(host)
-    assert result.status in PROVED
+    assert result.status == "optimal"
     assert result.objective == pytest.approx(10 - 3 * optimum)
     assert result.lower_bound >= result.objective
     assert result.blocks["site[2].spo"].regret == pytest.approx(2 * optimum)

@@ -2,7 +2,7 @@
 
 import pyomo.environ as pyo
 import pytest
-from helpers import PROVED, SOLVERS, choice, exact, history, require, solve_by_hand
+from helpers import SOLVERS, choice, exact, history, require, solve_by_hand
 
 import pyomo_spo as spo
 
@@ -24,7 +24,7 @@ def test_the_grid_in_extreme_units(grid, solver, feature_unit, cost_unit):
     features = data.features * feature_unit
     model = exact(lower, features, data.observed * cost_unit, problem=problem)
     result = spo.solve(model, solver=solver)
-    assert result.status in PROVED
+    assert result.status == "optimal"
     assert result.blocks["spo"].regret / cost_unit == pytest.approx(expected)
     predicted = solve_by_hand(model, solver).spo.predictor().predict(features)
     assert problem.regret(predicted, data.observed).mean() == pytest.approx(expected)

@@ -4,7 +4,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import choice_of, designs
-from helpers import PROVED, choice, exact, history, solve_by_hand, switch
+from helpers import choice, exact, history, solve_by_hand, switch
 from pyomo.gdp import Disjunction
 
 import pyomo_spo as spo
@@ -14,7 +14,7 @@ FEATURES, OBSERVED = np.arange(4.0), np.array([1.0, 2.0, -3.0, -4.0])
 
 
 def solve_with_spo(model):
-    assert spo.solve(model).status in PROVED
+    assert spo.solve(model).status == "optimal"
 
 
 @pytest.fixture(params=["dominance", "tree"])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from brute_force import choice_of, designs
-from helpers import PROVED, SOLVERS, choice, exact, hide_from_the_engine, history, require
+from helpers import SOLVERS, choice, exact, hide_from_the_engine, history, require
 
 import pyomo_spo as spo
 from pyomo_spo.solvers import find_solver
@@ -35,7 +35,7 @@ def test_solve_under_a_binding_constraint(solver, relaxation, formulation):
     hide_from_the_engine(model, [theta[cost, 0] - theta["a", 0] for cost in "bc"])
     result = spo.solve(model, solver=solver, relaxation=relaxation)
     least = choice_of(3).least_regret(designs(0 * FEATURES, 3, True), OBSERVED)
-    assert least > LEAST and result.solver == solver and result.status in PROVED
+    assert least > LEAST and (result.solver, result.status) == (solver, "optimal_within_margin")
     assert result.blocks["spo"].regret == pytest.approx(least)
 
 
@@ -50,7 +50,7 @@ def test_conflict_rows_keep_the_optimum_where_the_user_forces_ties(seed, formula
     )
     tied = [matrix[[0, 0, 2]] for matrix in designs(features, 3, True)]
     result = spo.solve(model)
-    assert result.status in PROVED
+    assert result.status == "optimal_within_margin"
     assert result.blocks["spo"].regret == pytest.approx(choice_of(3).least_regret(tied, observed))
 
 
@@ -58,7 +58,8 @@ def test_conflict_rows_keep_the_optimum_where_the_user_forces_ties(seed, formula
 def test_fit_hands_an_open_gap_to_the_named_solver(problem_left_open, solver, relaxation):
     require(solver)
     result = spo.fit(problem_left_open, FEATURES, OBSERVED, solver=solver, relaxation=relaxation)
-    assert result.solver == solver and result.status in PROVED
+    # The presolve's floor is the optimum here, so the solver's predictor closes the true gap.
+    assert (result.solver, result.status) == (solver, "optimal")
     assert result.regret == pytest.approx(LEAST)
     assert result.lower_bound <= LEAST * (1 + 1e-9)
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pyomo.environ as pyo
 import pytest
 from brute_force import choice_of, designs
-from helpers import PROVED, choice, exact, fill_choice, history, require, solve_by_hand, switch
+from helpers import choice, exact, fill_choice, history, require, solve_by_hand, switch
 from pyomo.gdp import Disjunction
 from scipy.optimize import linprog
 
@@ -27,11 +27,13 @@ WIDE, TOLLS = RNG.integers(-3, 4, (5, 3, 3)).astype(float), np.array([0.0, 1.0, 
 WIDE_OBSERVED = WIDE @ [2.0, -1.5, 0.0] + RNG.uniform(-1, 1, (5, 3))
 # The margin keeps a solution this far from an infimum that only a tie attains.
 NEAR = 0.02
+# Where only a MILP solver closes the gap.
+WITHIN_MARGIN = "optimal_within_margin"
 
 
-def check(result, least, slack=1e-6):
+def check(result, least, slack=1e-6, status="optimal"):
     """``result`` reaches ``least``, and claims no more than is true."""
-    assert result.status in PROVED
+    assert result.status == status
     assert least - 1e-6 <= result.objective <= least + slack
     assert result.lower_bound <= least + 1e-6
     assert result.lower_bound <= result.restricted_bound <= result.objective
@@ -113,18 +115,18 @@ def test_regret_plus_an_l1_penalty(at_a_fixed_scale, cells, penalty):
     model = at_a_fixed_scale
     model.goal = pyo.Objective(expr=model.spo.regret + penalty * sum(model.size.values()))
     result = spo.solve(model)
-    check(result, min(regret + penalty * norm for regret, norm in cells), NEAR * penalty)
+    check(result, min(regret + penalty * norm for regret, norm in cells), NEAR * penalty, WITHIN_MARGIN)
     predictor = result.blocks["spo"].predictor
     recomputed = mean_regret(predictor, WIDE, WIDE_OBSERVED) + penalty * abs(predictor.coef).sum()
     assert result.objective == pytest.approx(recomputed)
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_cardinality(count):
+@pytest.mark.parametrize(("count", "status"), [(1, WITHIN_MARGIN), (2, "optimal")])
+def test_cardinality(count, status):
     model = with_switches(minimising_regret(WIDE, WIDE_OBSERVED, intercept=False))
     model.few = pyo.Constraint(expr=sum(model.used.values()) <= count)
     result = spo.solve(model)
-    check(result, least_with(count))
+    check(result, least_with(count), status=status)
     assert np.count_nonzero(result.blocks["spo"].predictor.coef) <= count
 
 
@@ -135,7 +137,7 @@ def test_the_sparsest_predictor_within_a_regret(count):
     model.good = pyo.Constraint(expr=model.spo.regret <= least_with(count) + 1e-6)
     model.goal = pyo.Objective(expr=sum(model.used.values()))
     result = spo.solve(model)
-    check(result, count)
+    check(result, count, status=WITHIN_MARGIN)
     assert mean_regret(result.blocks["spo"].predictor, WIDE, WIDE_OBSERVED) <= least_with(count) + 1e-6
 
 
@@ -192,10 +194,11 @@ def test_a_quota_on_the_induced_decisions(most):
     model = exact(m, features, observed, cost=m.c, formulation="tree", objective=False)
     model.quota = pyo.Constraint(expr=sum(model.spo.decision[:, "x"]) <= most)
     model.goal = pyo.Objective(expr=model.spo.regret)
+    status = WITHIN_MARGIN if most else "optimal"
     # A line switches on the samples on one side of a threshold.
     plans = [plan for k in range(most + 1) for plan in (features < k, features > 4 - k)]
     result = spo.solve(model)
-    check(result, min((observed * plan - np.minimum(observed, 0)).mean() for plan in plans))
+    check(result, min((observed * plan - np.minimum(observed, 0)).mean() for plan in plans), status=status)
     decided = spo.Problem(m, cost=m.c).decide(result.blocks["spo"].predictor.predict(features))
     assert decided[:, 0] == pytest.approx([x.value for x in model.spo.decision.values()])
 
@@ -231,7 +234,7 @@ def test_a_host_decides_whether_to_buy_the_feature(fee, relaxation):
     host.buy = Disjunction(expr=[[host.paid == fee], [weight == 0 for weight in host.shop.spo.theta.values()]])
     host.goal = pyo.Objective(expr=host.shop.spo.regret + host.paid)
     without = JUDGE.least_regret(designs(0 * FEATURES, 3, True), OBSERVED)
-    check(spo.solve(host, relaxation=relaxation), min(LEAST + fee, without))
+    check(spo.solve(host, relaxation=relaxation), min(LEAST + fee, without), status=WITHIN_MARGIN)
     assert host.buy.active and host.buy.disjuncts[0].indicator_var.value == (LEAST + fee < without)
 
 
@@ -243,7 +246,7 @@ def test_logic_over_the_users_disjunctions_selects_features(relaxation):
         expr=pyo.atmost(1, [use.disjuncts[1].indicator_var for use in model.use.values()])
     )
     result = spo.solve(model, relaxation=relaxation)
-    check(result, least_with(1))
+    check(result, least_with(1), status=WITHIN_MARGIN)
     assert np.count_nonzero(result.blocks["spo"].predictor.coef) == 1
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import choice_of, designs
-from helpers import PROVED, choice, exact, hide_from_the_engine, history, require, state
+from helpers import choice, exact, hide_from_the_engine, history, require, state
 
 import pyomo_spo as spo
 from pyomo_spo.solvers import find_solver
@@ -130,6 +130,6 @@ def test_a_whole_run_leaves_no_trace(solver, relaxation, no_proof, tmp_path, mon
     problem = spo.Problem(model, cost=model.price)
     result = spo.fit(problem, FEATURES, OBSERVED, solver=solver, relaxation=relaxation)
     problem.set_costs(model, result.predictor.predict(FEATURES[0]))
-    assert spo.solve(with_flat_slopes(), solver=solver, relaxation=relaxation).status in PROVED
+    assert spo.solve(with_flat_slopes(), solver=solver, relaxation=relaxation).status == "optimal_within_margin"
     assert global_state() == before
     assert (list(tmp_path.iterdir()), capfd.readouterr(), caplog.text, recwarn.list) == ([], ("", ""), "", [])

@@ -17,6 +17,7 @@ from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.solving.handover import Handover
 from pyomo_spo.gdp.solving.relaxation import check_relaxation
 from pyomo_spo.gdp.solving.stages import Stages
+from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.threads import one_thread
@@ -94,8 +95,12 @@ def solve(
     with Recorder(clock, progress) as recorder, one_thread():
         upper = UpperLevel(model, settings.gap)
         try:
-            stages = Stages(upper, settings, Handover(milp, None if relaxation == "bigm" else relaxation), recorder)
+            state = State(upper, settings)
         except EmptyRegion as empty:
             bound = upper.sense * math.inf
             return SolveResult(None, bound, bound, "infeasible", clock.elapsed, {}, str(empty), named_solver=milp.name)
-        return stages.solve(starts, clock)
+        try:
+            Stages(state, Handover(milp, None if relaxation == "bigm" else relaxation), recorder).run(starts, clock)
+        except KeyboardInterrupt:
+            state.stop = "interrupted"
+        return state.load(milp.name, clock)

@@ -1,0 +1,136 @@
+"""Where ``spo.solve`` stands: its best solution, its bounds, and the result that they make."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.errors import InputError
+from pyomo_spo.gdp.placement import place
+from pyomo_spo.gdp.solving.engines import Engines
+from pyomo_spo.gdp.solving.upper_level import Solution, UpperLevel
+from pyomo_spo.training.engine import Settings
+from pyomo_spo.training.result import BlockResult, SolveResult, closes, predictors_covered
+
+# One solve of the upper level may take this share of the time that is left.
+_UPPER_SHARE = 0.3
+
+
+class State:
+    """Values and bounds are those of a minimisation. Raises EmptyRegion.
+
+    Attributes
+    ----------
+    shares : (blocks,)
+        Each block's share in the mean regret: as in the objective, or else equal.
+    bound, restricted : float
+        On the objective: for every allowed predictor, and for those that a margin or thin cells leave.
+    stop, solver : str
+        Why the MILP solver or Ctrl-C ended the work, or else "time_limit"; and the solver that ran, if one did.
+    """
+
+    def __init__(self, upper: UpperLevel, settings: Settings) -> None:
+        self.upper, self.settings, factors = upper, settings, np.maximum(upper.factors, 0.0)
+        self.shares = factors / factors.sum() if factors.any() else np.full(len(factors), 1 / len(factors))
+        self.engines = Engines(upper.blocks, upper.groups, self.shares, settings)
+        self.best: Solution | None = None
+        self.bound = self.restricted = -math.inf
+        self.stop, self.message = "time_limit", ""
+        self.solver: str | None = None
+
+    @property
+    def value(self) -> float:
+        """The best solution's."""
+        return math.inf if self.best is None else self.best.value
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C was pressed."""
+        return self.stop == "interrupted" or self.engines.interrupted
+
+    @property
+    def settled(self) -> bool:
+        """Whether no more work is wanted."""
+        return (
+            self.interrupted or self.stop in ("optimal", "infeasible") or self._closes(max(self.bound, self.restricted))
+        )
+
+    def _closes(self, bound: float) -> bool:
+        return bound == math.inf if self.best is None else closes(self.value, min(bound, self.value), self.settings.gap)
+
+    def regrets(self) -> Array:
+        """Each block's recomputed regret in the best solution, or zeros without one."""
+        if self.best is None:
+            return np.zeros(len(self.shares))
+        return np.array([b._cases.regret(own) for b, own in zip(self.upper.blocks, self.best.weights, strict=True)])
+
+    def offer(self, weights: list[Array], clock: Clock, auxiliary: Sequence[Array] = ()) -> None:
+        """Keep the solution with each block's ``weights``, if there is one and it is no worse."""
+        found = self.upper.complete(weights, clock.share(_UPPER_SHARE), () if self.upper.misfits else auxiliary)
+        # Of equal solutions the later is kept, which is the engine's centred and calibrated one.
+        if found is not None and (found.value <= self.value or closes(found.value, self.value, 0.0)):
+            self.best, self.bound = found, -math.inf if self.bound == math.inf else self.bound
+
+    def update(self, clock: Clock) -> None:
+        """Turn the engines' weights into a solution, and their bounds into bounds on the objective."""
+        upper, engines = self.upper, self.engines
+        weights, auxiliary = engines.split()
+        self.offer(weights, clock, auxiliary)
+        bounds = np.array([(own.bound, own.restricted_bound) for own in engines.trained])
+        if upper.only_regret:
+            bound, restricted = (upper.constant + upper.factors.sum() * engines.totals @ bounds).tolist()
+            self.bound, self.restricted = max(self.bound, bound), max(self.restricted, restricted)
+        if not upper.only_regret or self.best is None:
+            # A model that is not linear is refused by the MILP solver, if the engine cannot settle it.
+            with suppress(InputError):
+                bound = upper.bound(engines.within, bounds[:, 0].tolist(), clock.share(_UPPER_SHARE))
+                # A solution in hand disproves "infeasible", which tolerances can bring about.
+                self.bound = max(self.bound, bound) if self.best is None or bound < math.inf else self.bound
+
+    def _status(self) -> str:
+        if self._closes(self.bound):
+            return "infeasible" if self.best is None else "optimal"
+        if self.best is None:
+            return {"infeasible": "infeasible", "error": "solver_error"}.get(self.stop, "no_solution")
+        if self.interrupted:
+            return "interrupted"
+        # With a solution in hand, a MILP solver's "infeasible" says only that none clears the margin.
+        if self.settled:
+            return "optimal_within_margin"
+        return "solver_error" if self.stop == "error" else "time_limit"
+
+    def _why_unsolved(self) -> str:
+        suspects = listing(self.upper.misfits) or "the constraints that use no weight"
+        if self.bound == math.inf:
+            return f"No predictor, with a regret that one can have, meets {suspects}. Remove or relax one of them."
+        if self.stop == "infeasible":
+            return f"No predictor in the box meets {suspects} with the margin. Relax one of them, or lower margin=."
+        cause = "Ctrl-C came" if self.interrupted else "Time ran out"
+        return f"{cause} before a predictor was found that meets {suspects}. Raise time_limit, or pass start=."
+
+    def load(self, named_solver: str, clock: Clock) -> SolveResult:
+        """Put the best solution, if there is one, into the user's model, and report on it."""
+        upper, engines, best, status, value = self.upper, self.engines, self.best, self._status(), math.inf
+        if best is not None:
+            best.copy.write_back()
+            for block, weights in zip(upper.blocks, best.weights, strict=True) if best.copy.regrets else ():
+                place(block, weights)
+            value = upper.sense * float(upper.objective())
+        bound, restricted = (upper.sense * min(b, value) + 0.0 for b in (self.bound, max(self.bound, self.restricted)))
+        covers = predictors_covered([task.layout for task in engines.tasks], upper.restrictions)
+        result = SolveResult(None, bound, restricted, status, clock.elapsed, {}, "", self.solver, named_solver, covers)
+        if best is None:
+            return replace(result, message=self.message or self._why_unsolved())
+        regrets, proved = self.regrets(), float(engines.totals @ [own.bound for own in engines.trained])
+        if upper.only_regret and upper.factors.any():
+            proved = max(proved, float((min(self.bound, value) - upper.constant) / upper.factors.sum()))
+        blocks = {b.name: BlockResult(b.predictor(), r) for b, r in zip(upper.blocks, regrets.tolist(), strict=True)}
+        regret, message = float(self.shares @ regrets), self.message * (status != "optimal")
+        solved = replace(result, objective=upper.sense * value + 0.0, blocks=blocks, message=message)
+        return replace(solved, regret=regret, regret_bound=min(proved, regret), seconds=clock.elapsed)
