@@ -31,6 +31,8 @@ class Build(NamedTuple):
     regret_unit: float
     """The regret that counts as 1 in the block's objective."""
     seconds: float
+    components: frozenset[str]
+    """The names in ``lower_level``, by which a user's additions are told apart."""
 
 
 @declare_custom_block(name="TrainingBlock")
@@ -114,7 +116,7 @@ def build_block(cases: Cases, formulation: str, clock: Clock) -> Any:
     mistakes = [regret for regret, _ in terms] or [1.0]
     unit = max(float(np.quantile(mistakes, _SMALL_MISTAKES)), _ROUNDING_OF_REGRET * max(mistakes)) / count
     block.objective = pyo.Objective(expr=block.regret / unit)
-    block._build = Build(formulation, unit, clock.elapsed - begun)
+    block._build = Build(formulation, unit, clock.elapsed - begun, frozenset(block.lower_level.component_map()))
     return block
 
 

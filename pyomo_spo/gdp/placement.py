@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pyomo.environ as pyo
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations import FORMULATIONS
+from pyomo_spo.gdp.formulations.disjunctions import options_of
 from pyomo_spo.gdp.weights import refit_box, weight_vars
 
 
@@ -26,3 +28,16 @@ def place(block: Any, weights: Array) -> None:
     for variable, value in (*own, *lower_level_values(block, weights)):
         if not variable.fixed:
             variable.set_value(value, skip_validation=True)
+    if block.lower_level.component("_pyomo_gdp_hull_reformulation") is not None:
+        _fill_hull(block)
+
+
+def _fill_hull(block: Any) -> None:
+    """gdp.hull has a copy of the point for each disjunct: the point itself in the one that holds, and else 0."""
+    hull = pyo.TransformationFactory("gdp.hull")
+    for sides in options_of(block):
+        # Several disjuncts can share a copy, so the one that holds goes last.
+        for disjunct in sorted((side.disjunct for side in sides), key=lambda own: own.binary_indicator_var.value):
+            for variable in (*block.scaled.values(), block.unit):
+                if (copy := hull.get_disaggregated_var(variable, disjunct, raise_exception=False)) is not None:
+                    copy.set_value(variable.value * disjunct.binary_indicator_var.value, skip_validation=True)

@@ -1,1 +1,1 @@
-"""Training: the tuned path of ``fit``, and ``solve`` for models that hold training blocks."""
+"""The training problem, the engine that solves it, its trainers and provers, and the baselines."""

@@ -106,7 +106,10 @@ class Engine:
         self._recomputing, self._interrupted = 0.0, False
 
     def train(self, clock: Clock, starts: Sequence[Array] = ()) -> Trained:
-        """Search and prove until the gap closes, ``clock`` runs out, or Ctrl-C. No allowed start does better."""
+        """Search and prove until the gap closes, ``clock`` runs out, or Ctrl-C. No allowed start does better.
+
+        With no time on the clock, it only weighs least squares and the ``starts``.
+        """
         task, note = self.task, ""
         starts = [task.allowed(weights) for weights in starts]
         if not self._candidates:
@@ -141,7 +144,7 @@ class Engine:
             return step(*arguments)
 
     def _recomputed(self, weights: Array) -> tuple[float, Array]:
-        watch, weights = Clock(), self.task.region.rounded(weights)
+        watch, weights = Clock(), self.task.without_lucky_ties(weights)
         regret = self._despite_ctrl_c(self.task.regret, weights)
         self._recomputing = watch.elapsed
         return regret, weights

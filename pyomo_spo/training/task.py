@@ -25,6 +25,8 @@ from pyomo_spo.weights.space import Space
 
 # The most (sample, decision) pairs that are listed; the arrays over them then take about a gigabyte.
 _MAX_LISTED = 12_000_000
+# Predictions that differ by less than this share of their terms differ through rounding alone.
+_CANCELLED = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,31 @@ class Task:
         if self.region.bounds_only(self.layout.size):
             return self.region.repair(weights)
         return self.region.project(weights, lambda: self.layout.gram(self.samples.shares))
+
+    def without_lucky_ties(self, weights: Array) -> Array:
+        """``weights``, changed in their last digits where rounding would break a tie that the region forces.
+
+        Equations can make all terms of a sample's predictions cancel. What is left is noise, which may happen to
+        favour a good decision. It is replaced by a lean towards the worst one, which is what a tie costs.
+        """
+        region, layout, observed = self.region, self.layout, self.samples.observed
+        if region.is_free or len(region.interior.free) > region.size:
+            return weights
+        predicted, basis = layout.predict(weights), self.span.basis
+        terms = replace(layout, features=abs(layout.features)).predict(abs(weights))
+        noise = _CANCELLED * (terms @ abs(basis.T)).max(axis=1, initial=0.0)
+        spread = abs(predicted @ basis.T).max(axis=1, initial=0.0)
+        if not (flat := (spread > 0) & (spread <= noise) & observed.any(axis=1)).any():
+            return weights
+        lean = (predicted - observed)[flat]
+        lean *= (
+            10 * _CANCELLED * terms[flat].max(axis=1, keepdims=True) / abs(observed[flat]).max(axis=1, keepdims=True)
+        )
+        held = Region.box(np.where(region.bounds[0] == region.bounds[1], 0.0, [[-np.inf], [np.inf]]), region.scale)
+        leaning = np.clip(
+            weights + least_squares(layout.take(flat), lean, np.full(len(lean), 1 / len(lean)), held), *region.bounds
+        )
+        return max(weights, leaning, key=self.regret) if region.contains(leaning) else weights
 
     @cached_property
     def span(self) -> Span:

@@ -20,6 +20,7 @@ TOLERANCE = 1e-9
 
 # A point is inside once it clears every wall by this much, which is well above the LP's tolerance.
 _CLEAR = 1e-6
+_ZOOMS = 3
 
 
 class EmptyRegion(InputError):
@@ -118,7 +119,10 @@ def find_interior(rows: sparse.csr_array, sides: Array, scale: Array, names: Seq
         equations = np.flatnonzero(equal)
         point, independent = _solve_equations(unit[equations], least[equations], labels[equations])
         used, depth, zoom = np.r_[equations[independent], np.flatnonzero(~equal)], 0.0, 1.0
-        for _ in range(0 if equal.all() else 3):
+        if equal.all():
+            break
+        # Where the room is too small for the LP's tolerance, it is magnified and the LP is solved again.
+        for _ in range(_ZOOMS):
             step, depth, multipliers = _deepest(unit[used], (least - unit @ point)[used] / zoom, equal[used])
             point, binding = point + zoom * step, abs(multipliers) > TOLERANCE
             # A mix of these rows has no terms left, so its side is the room between them.
@@ -129,8 +133,9 @@ def find_interior(rows: sparse.csr_array, sides: Array, scale: Array, names: Seq
             if room < 0:
                 raise EmptyRegion(labels[used[binding]].tolist())
             zoom = room
-        if depth > _CLEAR or equal.all():
+        if depth > _CLEAR:
             break
+        # These rows leave no room, so each holds with equality everywhere.
         equal[used[binding]] = True
     basis = _null_space(exact[equations[independent]])
     places, columns, values = zip(

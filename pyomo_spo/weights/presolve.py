@@ -23,8 +23,11 @@ from pyomo_spo.weights.space import Space
 
 # A wall of unit length that uses an idle direction by less than this does so through rounding alone.
 _UNUSED = 1e-11
-# Past this many coefficients or seconds, the LP that finds the walls to drop takes longer than it saves.
-_LOOSENING_SIZE, _LOOSENING_SECONDS = 200_000, 2.0
+# Past this many coefficients or pivots, the LP that finds the walls to drop takes longer than it saves.
+_LOOSENING_SIZE, _LOOSENING_PIVOTS = 200_000, 3000
+# A wall this many natural sizes away is all but parallel to the multiplier's, and would only confuse the LPs. Leaving
+# it out keeps every bound true, and the weights are still put within it.
+_FAR = 1e6
 # From this many free weights on, an LP over dense walls is markedly slower than one over sparse walls.
 _MANY = 40
 # Weights are put this far inside the dropped walls, as a share of the point's length.
@@ -48,8 +51,10 @@ def _loosening(walls: Array, reduction: Array, idle: Array) -> tuple[Array, Arra
         matrix = sparse.bmat([[sparse.csr_array(walls), -sparse.eye(count)], [sparse.csr_array(reduction), None]])
         sides = 0.0, np.r_[np.full(count, np.inf), np.zeros(len(reduction))]
         bounds = np.r_[np.full(width, -1e4), np.zeros(count)], np.r_[np.full(width, 1e4), np.ones(count)]
-        lp = LinearModel(matrix, sides, bounds, np.r_[np.zeros(width), -np.ones(count)])
-        if lp.solve(_LOOSENING_SECONDS) == "optimal" and (loose := lp.values[width:] > 0.5).any():
+        lp = LinearModel(
+            matrix, sides, bounds, np.r_[np.zeros(width), -np.ones(count)], simplex_iteration_limit=_LOOSENING_PIVOTS
+        )
+        if lp.solve() == "optimal" and (loose := lp.values[width:] > 0.5).any():
             # The shortest such direction, parallel to the other walls up to rounding and not to the LP's tolerance.
             _, singular, axes = np.linalg.svd(walls[~loose] @ idle)
             parallel = idle @ axes[(singular > _UNUSED).sum() :].T
@@ -63,8 +68,12 @@ def _loosening(walls: Array, reduction: Array, idle: Array) -> tuple[Array, Arra
 class RegionSpace(Space):
     """The space of the weights in a region. A point has the deciding coordinates first, and then the idle ones.
 
-    ``_lift`` takes a point to a mix, and ``_forward`` back. ``_embedding`` takes the deciding coordinates to a full
-    point, and is None where they are one.
+    A *mix* has an entry for each free weight, and last the multiplier. The matrices lead from one form to the next::
+
+        weights, with a 1  ←_mix─  mix  ←_lift─  point  ─_embedding→  full point
+                                   mix  ─_forward→  point
+
+    ``_embedding`` is None where the deciding coordinates are a full point already.
 
     The cone has an interior, so every tie that can be broken within the region can be broken by a small step.
     """
@@ -78,12 +87,13 @@ class RegionSpace(Space):
         full = np.zeros((self.size, region.size + 1))
         full[: coordinates.size, : coordinates.layout.size] = coordinates.reduction / self.unit
         full[coordinates.size :, -1] = 1.0
-        # A *mix* of the subspace's columns, each scaled to length 1, is a homogeneous vector that meets the equations.
         natural = sparse.diags(1 / np.r_[region.scale * zoom, 1.0]) @ interior.subspace
         self._lengths = np.sqrt(np.asarray(natural.multiply(natural).sum(axis=0))).ravel()
         self._mix = sparse.csr_array(interior.subspace @ sparse.diags(1 / self._lengths))
         self._sides = sparse.csr_array(sparse.vstack([interior.walls, sparse.eye(1, region.size + 1, region.size)]))
         walls = (self._sides @ self._mix).toarray()
+        near = np.r_[_FAR * np.linalg.norm(walls[:-1, :-1], axis=1) > walls[:-1, -1], True]
+        self._sides, walls = self._sides[np.flatnonzero(near)], walls[near]
         walls /= np.linalg.norm(walls, axis=1, keepdims=True)
         reduction, magnitude = full @ self._mix, float(np.linalg.norm(abs(full) @ abs(self._mix)))
         used = reduction.any(axis=0) | walls.any(axis=0)

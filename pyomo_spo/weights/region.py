@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,8 +18,8 @@ DENSE_SIZE = 1500
 
 # Directions that predict nothing are held near their target by this share of the others' stiffness.
 _RIDGE = 1e-8
-# Rounded weights keep this many bits, and are multiples of the divisors in the equations up to this one.
-_BITS, _MOST_DIVISOR = 42, 720
+# The most work, in directions² × walls, for the dense QP. It cannot be interrupted, and then takes under a second.
+_MOST_WORK = 5e8
 # DAQP's code for an equation, and its stand-in for an open side.
 _EQUATION, _OPEN = 5, 1e30
 
@@ -108,21 +107,6 @@ class Region:
             point = interior.snap((point + min(share, 1.0) * (centre - point))[:-1])
         return np.clip(point[:-1], *self.bounds)
 
-    def rounded(self, weights: Array) -> Array:
-        """Allowed ``weights`` with fewer digits, if rows make equations.
-
-        An equation can force a predicted cost to be 0. With short weights it comes out as 0 on whole-numbered
-        features, and not as rounding noise, which would break a tie that the user's rows do not let them break.
-        """
-        if not self.rows.shape[0] or len(self.interior.free) + (self.bounds[0] == self.bounds[1]).sum() > self.size:
-            return weights
-        interior = self.interior
-        weights = weights + TOLERANCE * (interior.centre - weights) * bool(interior.depth)
-        divisors = math.lcm(*(value.denominator for mix in interior.exact_subspace[:-1] for value in mix.values()))
-        steps = 2.0 ** (np.frexp(self.scale * abs(weights / self.scale).max())[1] - _BITS)
-        steps *= divisors if divisors <= _MOST_DIVISOR else 1
-        return self.repair(np.round(weights / steps) * steps)
-
     def project(self, weights: Array, gram: Callable[[], Array]) -> Array:
         """The allowed vector nearest to a layout's ``weights``, in the norm of the matrix that ``gram`` returns."""
         target = np.r_[weights, np.zeros(self.size - len(weights))]
@@ -136,6 +120,8 @@ class Region:
 
         The directions are homogeneous, as in ``Interior``, and keep its equations. The first counts at least ``least``.
         """
+        if directions.shape[1] ** 2 * self.interior.walls.shape[0] > _MOST_WORK:
+            return None
         scale, count = np.r_[self.scale, 1.0], len(gram)
         lengths = np.linalg.norm(directions / scale[:, None], axis=0)
         basis, goal = directions / scale[:, None] / lengths, np.r_[target, 1.0] / scale

@@ -99,7 +99,10 @@ class Space:
 
     @property
     def is_one_ray(self) -> bool:
-        """Whether all points off the walls decide alike, which leaves nothing to search for."""
+        """Whether all points off the walls decide as ``inner`` does, whose regret is then the least.
+
+        That is so with one deciding coordinate whose sign a wall fixes: at 0 all decisions tie, which is no better.
+        """
         return not self.deciding or (self.deciding == 1 and not self.walls[:, 1:].any(axis=1).all())
 
     def costs(self, point: Array) -> Array:

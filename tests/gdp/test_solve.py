@@ -244,3 +244,53 @@ class TestAsAPyomoSolver:
     def test_a_bad_option_is_refused(self, keywords, words):
         with pytest.raises(spo.SPOError, match=words):
             pyo.SolverFactory("spo").solve(with_equal_slopes(), **keywords)
+
+
+@pytest.mark.parametrize("seed", [2, 5])
+def test_rounding_noise_does_not_break_a_tie_that_rows_force(seed):
+    rng = np.random.default_rng(seed)
+    features, observed = rng.normal(size=(8, 2)).round(2), rng.uniform(size=(8, 3)).round(2)
+
+    def least(level):
+        model = exact(choice(), features, observed)
+        theta, intercept = model.spo.theta, model.spo.intercept
+        first = [intercept[c] + sum(theta[c, j] * features[0, j] for j in range(2)) for c in "abc"]
+        model.flat = pyo.ConstraintList(rule=[cost == level for cost in first])
+        result = spo.solve(model)
+        assert result.status == "optimal" and result.regret >= np.ptp(observed[0]) / 8 - 1e-12
+        return result.regret
+
+    assert least(0) == pytest.approx(least(1))
+
+
+@pytest.mark.parametrize("how", ["row", "fix", "inside"])
+def test_what_reaches_into_the_disjunctions_goes_to_the_solver(how):
+    model = exact(choice(), FEATURES, OBSERVED)
+    worst = next(iter(model.spo.lower_level.choice.values())).disjuncts[-1].binary_indicator_var
+    if how == "fix":
+        worst.fix(1)
+    else:
+        (model if how == "row" else model.spo.lower_level).taken = pyo.Constraint(expr=worst >= 1)
+    assert spo.solve(model).solver == "highs" and worst.value == 1
+
+
+def test_a_block_whose_row_uses_a_variable_of_its_host():
+    host = pyo.ConcreteModel()
+    host.level, host.shop = pyo.Var(bounds=(1, 2)), exact(choice(), FEATURES, OBSERVED)
+    host.shop.same = pyo.ConstraintList(rule=[weight == host.level for weight in host.shop.spo.theta.values()])
+    assert spo.solve(host.shop).regret == pytest.approx(FLAT) and 1 <= host.level.value <= 2
+
+
+def test_a_model_relaxed_by_hull_gets_all_its_values():
+    model = with_equal_slopes()
+    pyo.TransformationFactory("gdp.hull").apply_to(model)
+    assert spo.solve(model).solver is None
+    for row in model.component_data_objects(pyo.Constraint, active=True):
+        assert min(row.lslack(), row.uslack()) >= -2e-4, row.name  # The engine needs no margin.
+
+
+def test_a_row_that_has_no_free_variable_is_named():
+    model = exact(choice(), FEATURES, OBSERVED, intercept=False)
+    model.level = pyo.Constraint(expr=model.spo.intercept["a"] >= 1)
+    result = spo.solve(model)
+    assert result.status == "infeasible" and "hold: level." in result.message

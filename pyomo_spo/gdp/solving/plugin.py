@@ -50,7 +50,8 @@ def _results(model: Any, result: SolveResult) -> SolverResults:
     sense = next(model.component_data_objects(pyo.Objective, active=True)).sense
     value = int(sense) * math.inf if result.objective is None else result.objective
     results.problem.name, results.problem.sense = model.name, sense
-    results.problem.lower_bound, results.problem.upper_bound = (result.lower_bound, value)[:: int(sense)]
+    ends = (result.lower_bound, value) if sense == pyo.minimize else (value, result.lower_bound)
+    results.problem.lower_bound, results.problem.upper_bound = ends
     return results
 
 

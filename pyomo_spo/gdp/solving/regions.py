@@ -20,10 +20,13 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.solving.own_disjunctions import variables_of
 from pyomo_spo.gdp.weights import user_bounds, weight_vars
+from pyomo_spo.weights.interior import EmptyRegion
 from pyomo_spo.weights.region import Region
 
 # More auxiliary variables than this many for each weight are a model of their own, and are left to the MILP solver.
 _AUXILIARIES_PER_WEIGHT = 10
+# A row without a free variable may miss by this much, as it may for a solver.
+_ROUND_OFF = 1e-7
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ def _linear_rows(model: Any, fits: Callable[[Any], bool]) -> tuple[list[Any], li
         form = generate_standard_repn(row.body, quadratic=False)
         if not math.isfinite(sum(form.linear_coefs, form.constant)):
             raise InputError(f"{row.name} holds NaN or infinity. Give it finite numbers.")
+        if form.is_constant() and not (row.lslack() >= -_ROUND_OFF <= row.uslack()):
+            raise EmptyRegion([row.name])
         if form.nonlinear_expr is None and all(map(fits, form.linear_vars)):
             rows.append(row)
             terms.append(form)
@@ -81,7 +86,9 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
     for weight in variables:
         weight.unfix()
     place = ComponentMap((weight, j) for j, weight in enumerate(variables))
-    rows, terms, others = _linear_rows(model, lambda v: v in place or (v.is_continuous() and v not in decided))
+    rows, terms, others = _linear_rows(
+        model, lambda v: v in place or (v.is_continuous() and v not in decided and v.model() is model)
+    )
     for variable in (variable for form in terms for variable in form.linear_vars):
         if place.setdefault(variable, len(variables)) == len(variables):
             variables.append(variable)

@@ -193,7 +193,7 @@ class SingleLevel:
 
     def break_ties(self) -> None:
         """Move the best solution off its ties where that costs nothing, so that ``decision`` is what is decided."""
-        trees = [block for block in self.blocks if block._build.formulation == "tree"]
+        trees = [block for block in self.blocks if block.component("decision") is not None]
         if self.best is None or not trees:
             return
         self.load(self.best)

@@ -93,11 +93,10 @@ def solve(
     settings, blocks, milp = Settings.read(gap, seed, n_jobs), _check_model(model), find_solver(solver)
     relaxation, starts = check_relaxation(relaxation, milp), _read_starts(blocks, start)
     with Recorder(clock, progress) as recorder, one_thread():
-        upper = UpperLevel(model, settings.gap)
         try:
-            state = State(upper, settings)
+            state = State(UpperLevel(model, settings.gap), settings)
         except EmptyRegion as empty:
-            bound = upper.sense * math.inf
+            bound = int(next(model.component_data_objects(pyo.Objective, active=True)).sense) * math.inf
             return SolveResult(None, bound, bound, "infeasible", clock.elapsed, {}, str(empty), named_solver=milp.name)
         try:
             Stages(state, Handover(milp, None if relaxation == "bigm" else relaxation), recorder).run(starts, clock)

@@ -79,6 +79,8 @@ class Stages:
                 return
             groups, nearest = branch
             state.offer(nearest, clock)
+            if not groups:
+                return
             engines = Engines(self.upper.blocks, groups, state.shares, state.settings)
             engines.train(clock)
             state.offer(engines.split()[0], clock)
@@ -89,10 +91,11 @@ class Stages:
         state, engines, name = self.state, self.engines, self.solver.name
         cause = f"The engine cannot take {listing(self.upper.misfits)}. " * bool(self.upper.misfits)
         if clock.left <= self.milp_seconds:
-            state.message = (bool(cause) or self.engine_share < 1) * (
-                f"{cause}{name} was not used, since the single-level model needs about "
-                f"{math.ceil(self.milp_seconds)} s beside the engine's time. Raise time_limit, or use fewer samples."
-            )
+            if cause or self.engine_share < 1:
+                state.message = (
+                    f"{cause}{name} was not used, since the single-level model needs about "
+                    f"{math.ceil(self.milp_seconds)} s of its own. Raise time_limit, or use fewer samples."
+                )
             return
         self.recorder.say(f"{cause}{name} takes over the single-level model.")
         copy = self._strengthened(clock)

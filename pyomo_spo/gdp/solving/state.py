@@ -106,9 +106,9 @@ class State:
         return "solver_error" if self.stop == "error" else "time_limit"
 
     def _why_unsolved(self) -> str:
-        suspects = listing(self.upper.misfits) or "the constraints that use no weight"
+        suspects = listing(dict.fromkeys(self.upper.misfits + self.upper.constraints))
         if self.bound == math.inf:
-            return f"No predictor, with a regret that one can have, meets {suspects}. Remove or relax one of them."
+            return f"No predictor, at any regret that it can have, meets {suspects}. Remove or relax one of them."
         if self.stop == "infeasible":
             return f"No predictor in the box meets {suspects} with the margin. Relax one of them, or lower margin=."
         cause = "Ctrl-C came" if self.interrupted else "Time ran out"

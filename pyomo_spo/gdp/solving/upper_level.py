@@ -20,6 +20,7 @@ from pyomo.repn import generate_standard_repn
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.formulations.disjunctions import options_of
 from pyomo_spo.gdp.placement import lower_level_values
 from pyomo_spo.gdp.solving.regions import Group, read_groups
 from pyomo_spo.gdp.solving.relaxation import relax, relax_own
@@ -108,8 +109,12 @@ class UpperLevel:
     groups : list of Group
     misfits : list of str
         What bears on the weights or the decisions and fits no region, the objective included.
+    self_contained : bool
+        False if the user reaches into a lower level or out of the model. Only a MILP solver can then solve it.
     restrictions : list of str
         The names of all that limits the predictors, whether it fits or not.
+    constraints : list of str
+        The names of all of the user's constraints.
     factors, constant
         The objective has the terms ``factors · regrets + constant``, and no others if ``only_regret``.
     """
@@ -125,12 +130,15 @@ class UpperLevel:
             for g in groups
         ]
         self.misfits += [f"the bounds of {block.decision.name}" for block in self.blocks if _limits_decisions(block)]
+        outside = [*_reaching_out(copy.model), *(b.lower_level.name for b in self.blocks if _is_altered(b))]
+        self.self_contained, self.misfits = not outside, list(dict.fromkeys(self.misfits + outside))
         bounded = (
             v for g in groups for v, ends in zip(g.variables, g.region.bounds.T, strict=True) if np.isfinite(ends).any()
         )
         names = [row.parent_component().name for group in groups for row in group.rows]
         names += [f"the bounds of {variable.parent_component().name}" for variable in bounded]
         self.restrictions = list(dict.fromkeys(names + self.misfits))
+        self.constraints = [rows.name for rows in copy.model.component_objects(pyo.Constraint, active=True)]
         terms = generate_standard_repn(copy.objective.expr, quadratic=False)
         slopes = ComponentMap(zip(terms.linear_vars, terms.linear_coefs, strict=True))
         units = [block._build.regret_unit for block in self.blocks]
@@ -144,6 +152,8 @@ class UpperLevel:
 
     def complete(self, weights: list[Array], clock: Clock, auxiliary: Sequence[Array] = ()) -> Solution | None:
         """The best solution that has each block's ``weights``, or None. ``auxiliary`` has the groups' other values."""
+        if not self.self_contained:
+            return None
         copy = Copy(self.model)
         for number, group in enumerate(self.groups):
             known = np.concatenate([*(weights[n] for n in group.blocks), *auxiliary[number : number + 1]])
@@ -168,6 +178,8 @@ class UpperLevel:
 
     def bound(self, shares: Array, regrets: Sequence[float], clock: Clock) -> float:
         """A bound on the objective for every predictor, given one on each group's regret. Infinite if infeasible."""
+        if not self.self_contained:
+            return -math.inf
         copy = Copy(self.model)
         copy.require(self.groups, shares, regrets)
         # What rests on the box holds only inside it.
@@ -181,8 +193,10 @@ class UpperLevel:
     def branch_near(self, weights: list[Array], clock: Clock) -> tuple[list[Group], list[Array]] | None:
         """Fix the integers as the allowed weights nearest to ``weights`` have them, which leaves regions to train in.
 
-        Returns their groups and those weights, or None without integers. The regret and the decisions are left free.
+        Returns their groups, none without integers, and those weights. The regret and the decisions are left free.
         """
+        if not self.self_contained:
+            return None
         copy = Copy(self.model)
         for block, own in zip(copy.blocks, weights, strict=True):
             block._box.holding = own
@@ -201,13 +215,13 @@ class UpperLevel:
         outcome = copy.solve(clock, 0.01)
         every = copy.model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct))
         integers = [x for x in every if x.is_integer() and not x.fixed and x.value is not None]
-        if outcome.objective is None or not integers:
+        if outcome.objective is None:
             return None
         nearest.deactivate()
         for variable in integers:
             variable.fix(round(variable.value), skip_validation=True)
         found = [np.array([weight.value for weight in weight_vars(block)], dtype=float) for block in copy.blocks]
-        return read_groups(copy.model, copy.blocks, copy.decided())[0], found
+        return read_groups(copy.model, copy.blocks, copy.decided())[0] if integers else [], found
 
 
 def _pin(variable: Any, value: float) -> bool:
@@ -221,6 +235,25 @@ def _pin(variable: Any, value: float) -> bool:
 
 def _within_bounds(variable: Any, value: float) -> bool:
     return not ((variable.has_lb() and value < variable.lb) or (variable.has_ub() and value > variable.ub))
+
+
+def _reaching_out(model: Any) -> list[str]:
+    """The names of the components of a copy that use a variable which was not copied with it."""
+    uses = model.component_data_objects(
+        (pyo.Constraint, pyo.Objective), active=True, descend_into=(pyo.Block, Disjunct)
+    )
+    return [
+        c.parent_component().name
+        for c in uses
+        if any(v.model() is not model for v in identify_variables(c.expr, include_fixed=False))
+    ]
+
+
+def _is_altered(block: Any) -> bool:
+    """Whether the user has fixed an indicator of the block, or added to its lower level other than by relaxing it."""
+    added = set(block.lower_level.component_map()) - block._build.components
+    fixed = (side.disjunct.binary_indicator_var.fixed for sides in options_of(block) for side in sides)
+    return any(fixed) or any(not name.startswith("_pyomo") for name in added)
 
 
 def _added(block: Any, blocks: list[Any]) -> list[Any]:
