@@ -8,8 +8,8 @@ from typing import Any
 from pyomo_spo import options
 from pyomo_spo.clock import Clock
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.solving.handover import Handover
-from pyomo_spo.gdp.solving.relaxation import check_relaxation
+from pyomo_spo.gdp.milp.handover import Handover
+from pyomo_spo.gdp.milp.relaxation import check_relaxation
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.threads import one_thread

@@ -1,8 +1,8 @@
 """Bounds on the expected regret on unseen data, as plain functions of their constants, and convex sets to try."""
 
 from pyomo_spo.bounds.covering import covering_bound
-from pyomo_spo.bounds.evidence import linear_predictor
 from pyomo_spo.bounds.holdout import holdout_bound
+from pyomo_spo.bounds.inputs import linear_predictor
 from pyomo_spo.bounds.margin import (
     distance_to_degeneracy,
     linear_complexity,

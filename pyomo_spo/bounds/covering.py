@@ -6,7 +6,7 @@ import math
 from functools import partial
 
 from pyomo_spo.bounds.constants import BOUNDED, SAMPLING, confidence, count, shared, size
-from pyomo_spo.bounds.evidence import Evidence, Linear
+from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.polytope import usage_radius
 from pyomo_spo.bounds.report import BoundReport, Terms
 from pyomo_spo.bounds.sets import ConvexSet
@@ -37,18 +37,18 @@ def covering_bound(
     return BoundReport("covering", empirical, samples, omega, delta, constants, terms, assumptions, complete=False)
 
 
-def covering_report(evidence: Evidence, linear: Linear) -> BoundReport:
+def covering_report(inputs: Inputs, linear: Linear) -> BoundReport:
     """The leading terms for the user's set and data."""
-    lower, layout = evidence.lower, linear.layout
+    lower, layout = inputs.lower, linear.layout
     if not isinstance(lower, ConvexSet) and lower.has_known_terms:
         raise InputError("kind='covering' has no form for known cost terms. Use kind='natarajan', which does.")
     return covering_bound(
-        evidence.regrets.mean(),
-        samples=len(evidence.regrets),
+        inputs.regrets.mean(),
+        samples=len(inputs.regrets),
         dimension=len(layout.costs),
         # Shared weights are a special case of a weight for each cost on the features of all costs.
         features=layout.features[0].size + bool(layout.intercepts),
         radius=lower.radius if isinstance(lower, ConvexSet) else usage_radius(lower),
-        omega=evidence.omega,
-        delta=evidence.delta,
+        omega=inputs.omega,
+        delta=inputs.delta,
     )

@@ -9,8 +9,8 @@ import numpy as np
 
 from pyomo_spo.bounds.constants import limit
 from pyomo_spo.bounds.covering import covering_report
-from pyomo_spo.bounds.evidence import Evidence, read_costs, read_linear
 from pyomo_spo.bounds.holdout import holdout_report
+from pyomo_spo.bounds.inputs import Inputs, read_costs, read_linear
 from pyomo_spo.bounds.losses import Lower, decision_regrets, reached_regrets, regret_ceilings
 from pyomo_spo.bounds.margin import margin_report
 from pyomo_spo.bounds.natarajan import natarajan_report
@@ -150,9 +150,9 @@ def generalization_bound(
         else:
             seen = regrets if kind == "holdout" else np.maximum(regrets, reached_regrets(lower, truth))
             largest = limit("omega", omega, float(seen.max()), "a possible regret on these samples")
-        evidence = Evidence(lower, predicted, truth, regrets, largest, delta)
+        inputs = Inputs(lower, predicted, truth, regrets, largest, delta)
         if kind == "holdout":
-            report = holdout_report(evidence)
+            report = holdout_report(inputs)
         else:
-            report = _UNIFORM[kind](evidence, read_linear(problem, model, features, truth, intercept), **options)
+            report = _UNIFORM[kind](inputs, read_linear(problem, model, features, truth, intercept), **options)
     return report._noting(estimated=["omega"] * (omega is None))

@@ -6,7 +6,7 @@ import math
 from functools import partial
 
 from pyomo_spo.bounds.constants import SAMPLING, count, shared, size
-from pyomo_spo.bounds.evidence import Evidence
+from pyomo_spo.bounds.inputs import Inputs
 from pyomo_spo.bounds.report import BoundReport, Terms
 from pyomo_spo.errors import InputError
 
@@ -35,11 +35,11 @@ def holdout_bound(empirical: float, *, samples: int, variance: float, omega: flo
     return BoundReport("holdout", empirical, samples, omega, delta, {"variance": variance}, terms, assumptions)
 
 
-def holdout_report(evidence: Evidence) -> BoundReport:
+def holdout_report(inputs: Inputs) -> BoundReport:
     """The bound for the user's data."""
-    regrets = evidence.regrets
+    regrets = inputs.regrets
     if len(regrets) < 2:
         raise InputError("kind='holdout' measures a variance, which one sample lacks. Pass at least two.")
     return holdout_bound(
-        regrets.mean(), samples=len(regrets), variance=regrets.var(ddof=1), omega=evidence.omega, delta=evidence.delta
+        regrets.mean(), samples=len(regrets), variance=regrets.var(ddof=1), omega=inputs.omega, delta=inputs.delta
     )

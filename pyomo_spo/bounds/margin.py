@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from pyomo_spo.bounds.constants import BOUNDED, SAMPLING, confidence, limit, shared, size
-from pyomo_spo.bounds.evidence import Evidence, Linear
+from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.polytope import listed
 from pyomo_spo.bounds.report import BoundReport, root_terms
 from pyomo_spo.bounds.sets import ConvexSet
@@ -159,8 +159,8 @@ def uniform_margin_bound(
     return replace(best, delta=delta, assumptions=assumptions)
 
 
-def _margins(evidence: Evidence) -> Array:
-    lower, predicted = evidence.lower, evidence.predicted
+def _margins(inputs: Inputs) -> Array:
+    lower, predicted = inputs.lower, inputs.predicted
     if isinstance(lower, ConvexSet):
         return np.linalg.norm(predicted, axis=1)
     parts = [part for part in listed(lower, "margin").parts if len(part) > 1]
@@ -170,20 +170,20 @@ def _margins(evidence: Evidence) -> Array:
 
 
 def margin_report(
-    evidence: Evidence,
+    inputs: Inputs,
     linear: Linear,
     gamma: float | None = None,
     weight_norm: float | None = None,
     cost_radius: float | None = None,
 ) -> BoundReport:
     """The bound for the user's set and data: at ``gamma``, or else at the best γ."""
-    lower, omega, layout = evidence.lower, evidence.omega, linear.layout
+    lower, omega, layout = inputs.lower, inputs.omega, linear.layout
     lipschitz, estimated, constants = omega, [], {}
     if isinstance(lower, ConvexSet):
         if not lower.mu:
             raise InputError("kind='margin' needs a strongly convex set. Give the ConvexSet its mu, or use 'holdout'.")
         if cost_radius is None:
-            cost_radius = float(np.linalg.norm(evidence.observed, axis=1).max())
+            cost_radius = float(np.linalg.norm(inputs.observed, axis=1).max())
             estimated.append("cost_radius")
         lipschitz = margin_lipschitz(omega=omega, cost_radius=cost_radius, mu=lower.mu)
         constants = {"mu": lower.mu, "cost_radius": cost_radius}
@@ -196,11 +196,11 @@ def margin_report(
     complexity = linear_complexity(
         layout.features, costs=len(layout.costs), weight_norm=norm, intercept=bool(layout.intercepts)
     )
-    regrets, margins = evidence.regrets, _margins(evidence)
-    common = {"complexity": complexity, "lipschitz": lipschitz, "omega": omega, "delta": evidence.delta}
+    regrets, margins = inputs.regrets, _margins(inputs)
+    common = {"complexity": complexity, "lipschitz": lipschitz, "omega": omega, "delta": inputs.delta}
     if gamma is None:
         report = uniform_margin_bound(regrets, margins, unit=norm or 1.0, **common)
     else:
         empirical = margin_loss(regrets, margins, gamma=gamma, omega=omega).mean()
-        report = margin_bound(empirical, samples=len(evidence.regrets), gamma=gamma, **common)
+        report = margin_bound(empirical, samples=len(inputs.regrets), gamma=gamma, **common)
     return report._noting(estimated=estimated, weight_norm=norm, **constants)

@@ -6,7 +6,7 @@ import math
 from functools import partial
 
 from pyomo_spo.bounds.constants import BOUNDED, EXACT_TIES, SAMPLING, count, shared
-from pyomo_spo.bounds.evidence import Evidence, Linear
+from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.polytope import breaks_ties_in_order, vertex_count
 from pyomo_spo.bounds.report import BoundReport, Terms
 from pyomo_spo.bounds.sets import ConvexSet
@@ -36,9 +36,9 @@ def natarajan_bound(
     return BoundReport("natarajan", empirical, samples, omega, delta, constants, terms, assumptions)
 
 
-def natarajan_report(evidence: Evidence, linear: Linear, vertices: int | None = None) -> BoundReport:
+def natarajan_report(inputs: Inputs, linear: Linear, vertices: int | None = None) -> BoundReport:
     """The bound for the user's model and data."""
-    lower, regrets = evidence.lower, evidence.regrets
+    lower, regrets = inputs.lower, inputs.regrets
     if isinstance(lower, ConvexSet):
         raise InputError(
             "kind='natarajan' counts the vertices of a Problem. For a ConvexSet use 'margin' or 'holdout'."
@@ -48,13 +48,13 @@ def natarajan_report(evidence: Evidence, linear: Linear, vertices: int | None = 
     )
     notes = [EXACT_TIES, source]
     if not breaks_ties_in_order(lower):
-        regrets = lower.regret(evidence.predicted, evidence.observed)
+        regrets = lower.regret(inputs.predicted, inputs.observed)
         notes.append("a MILP solver breaks ties, so the empirical term charges the worst tied decision")
     return natarajan_bound(
         regrets.mean(),
         samples=len(regrets),
         weights=len(linear.weights),
         vertices=vertices,
-        omega=evidence.omega,
-        delta=evidence.delta,
+        omega=inputs.omega,
+        delta=inputs.delta,
     )._noting(*notes)

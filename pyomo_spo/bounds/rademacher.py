@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from pyomo_spo.bounds.constants import BOUNDED, EXACT_TIES, SAMPLING, confidence, count, shared, size
-from pyomo_spo.bounds.evidence import Evidence, Linear
+from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.natarajan import log_patterns
 from pyomo_spo.bounds.polytope import breaks_ties_in_order, listed
 from pyomo_spo.bounds.report import BoundReport, root_terms
@@ -37,10 +37,10 @@ def rademacher_bound(
 
 
 def rademacher_report(
-    evidence: Evidence, linear: Linear, draws: int = 20, time_limit: float = 10.0, seed: int = 0
+    inputs: Inputs, linear: Linear, draws: int = 20, time_limit: float = 10.0, seed: int = 0
 ) -> BoundReport:
     """The bound for the user's model and data. Half of delta pays for drawing only ``draws`` sets of signs."""
-    lower, layout, observed, half = evidence.lower, linear.layout, evidence.observed, evidence.delta / 2
+    lower, layout, observed, half = inputs.lower, linear.layout, inputs.observed, inputs.delta / 2
     draws, clock = count("draws", draws), Clock(number("time_limit", time_limit, closed=True))
     random = np.random.default_rng(count("seed", seed, 0))
     if isinstance(lower, ConvexSet):
@@ -75,8 +75,6 @@ def rademacher_report(
     # The complexity is never negative, though a mean over few draws can be.
     complexity = min(max(mean + error, 0.0), counted)
     report = rademacher_bound(
-        evidence.regrets.mean(), samples=len(observed), complexity=complexity, omega=evidence.omega, delta=half
+        inputs.regrets.mean(), samples=len(observed), complexity=complexity, omega=inputs.omega, delta=half
     )
-    return replace(report, delta=evidence.delta)._noting(
-        *notes, draws=draws, mean_supremum=mean, monte_carlo_error=error
-    )
+    return replace(report, delta=inputs.delta)._noting(*notes, draws=draws, mean_supremum=mean, monte_carlo_error=error)

@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.solving.own_disjunctions import variables_of
+from pyomo_spo.gdp.milp.own_disjunctions import variables_of
 from pyomo_spo.gdp.weights import user_bounds, weight_vars
 from pyomo_spo.weights.interior import EmptyRegion
 from pyomo_spo.weights.region import Region

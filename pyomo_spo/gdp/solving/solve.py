@@ -14,8 +14,8 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import training_blocks
-from pyomo_spo.gdp.solving.handover import Handover
-from pyomo_spo.gdp.solving.relaxation import check_relaxation
+from pyomo_spo.gdp.milp.handover import Handover
+from pyomo_spo.gdp.milp.relaxation import check_relaxation
 from pyomo_spo.gdp.solving.stages import Stages
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel

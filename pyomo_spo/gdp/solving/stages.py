@@ -8,13 +8,14 @@ from contextlib import suppress
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.solving.cuts import add_cuts
+from pyomo_spo.gdp.milp.cuts import add_cuts
+from pyomo_spo.gdp.milp.handover import BEFORE_RELAXATION, Handover
+from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
+from pyomo_spo.gdp.milp.single_level import SingleLevel
+from pyomo_spo.gdp.solving.copying import Copy
 from pyomo_spo.gdp.solving.engines import Engines
-from pyomo_spo.gdp.solving.handover import BEFORE_RELAXATION, Handover
-from pyomo_spo.gdp.solving.relaxation import RELAXATIONS
-from pyomo_spo.gdp.solving.single_level import SingleLevel
 from pyomo_spo.gdp.solving.state import State
-from pyomo_spo.gdp.solving.upper_level import Copy, Solution
+from pyomo_spo.gdp.solving.upper_level import Solution
 from pyomo_spo.gdp.weights import solved_weights
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import closes

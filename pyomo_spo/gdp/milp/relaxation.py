@@ -12,7 +12,7 @@ from pyomo.gdp import Disjunction, GDP_Error
 from pyomo_spo import options
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.formulations.disjunctions import Option, options_of
-from pyomo_spo.gdp.solving.own_disjunctions import disjunctions_on_weights, weights_to_hold
+from pyomo_spo.gdp.milp.own_disjunctions import disjunctions_on_weights, weights_to_hold
 from pyomo_spo.gdp.weights import refit_box
 from pyomo_spo.solvers import Indicator, Solver
 from pyomo_spo.solvers.linear import LinearModel

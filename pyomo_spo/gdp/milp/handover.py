@@ -12,9 +12,9 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import TooLargeError
 from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.cases import MARGIN, Cases
-from pyomo_spo.gdp.solving.cuts import add_cuts
-from pyomo_spo.gdp.solving.relaxation import RELAXATIONS
-from pyomo_spo.gdp.solving.single_level import SingleLevel
+from pyomo_spo.gdp.milp.cuts import add_cuts
+from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
+from pyomo_spo.gdp.milp.single_level import SingleLevel
 from pyomo_spo.gdp.weights import linear, solved_weights, weight_vars
 from pyomo_spo.solvers import Solver
 from pyomo_spo.training.engine import Engine

@@ -19,7 +19,7 @@ from pyomo_spo.weights.reading import read_history
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Inputs:
     """(N, d) costs, and the (N,) regrets of deciding on the predicted ones."""
 
     lower: Lower

@@ -18,7 +18,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.formulations.disjunctions import BARELY, options_of, select, side_at
-from pyomo_spo.gdp.solving.relaxation import relax, relax_own
+from pyomo_spo.gdp.milp.relaxation import relax, relax_own
 from pyomo_spo.gdp.weights import refit_box, solved_weights, weight_vars
 from pyomo_spo.solvers import Outcome, Solver
 from pyomo_spo.training.result import closes
