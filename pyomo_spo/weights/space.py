@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import nnls
@@ -92,12 +93,12 @@ class Space:
         rows = [[*self.coordinates.exact_row(n, way[:-1]), way[-1]] for n, way in zip(samples, directions, strict=True)]
         return rows + [[Fraction(0)] * self.coordinates.size + [Fraction(1)]] * len(walls)
 
-    @property
+    @cached_property
     def error(self) -> Array:
         """(N,) bound on the rounding error in the norm of ``rows``, per unit of a direction's 1-norm."""
         return self.coordinates.error * self.amplification
 
-    @property
+    @cached_property
     def is_one_ray(self) -> bool:
         """Whether all points off the walls decide as ``inner`` does, whose regret is then the least.
 
