@@ -202,6 +202,8 @@ class Engine:
     def _versions(self, run: Run, clock: Clock) -> Array:
         """(3, size) the run's weights: centred in their cell and calibrated, only centred, and as they were found."""
         regret, point = run.incumbent.best
+        # A start can be as short as rounding noise, and its decisions would then tie beside those of the other runs.
+        point = point / (np.linalg.norm(point) or 1.0)
         centred = run.space.weights(centre_of(run.decisions, point, regret, clock))
         calibrated = calibrate(run.space, self.task.samples, self.task.layout, centred)
         return np.array([calibrated, centred, run.space.weights(point)])

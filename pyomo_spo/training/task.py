@@ -101,9 +101,8 @@ class Task:
             10 * _CANCELLED * terms[flat].max(axis=1, keepdims=True) / abs(observed[flat]).max(axis=1, keepdims=True)
         )
         held = Region.box(np.where(region.bounds[0] == region.bounds[1], 0.0, [[-np.inf], [np.inf]]), region.scale)
-        leaning = np.clip(
-            weights + least_squares(layout.take(flat), lean, np.full(len(lean), 1 / len(lean)), held), *region.bounds
-        )
+        step = least_squares(layout.take(flat), lean, np.full(len(lean), 1 / len(lean)), held)
+        leaning = np.clip(weights + np.pad(step, (0, region.size - len(step))), *region.bounds)
         return max(weights, leaning, key=self.regret) if region.contains(leaning) else weights
 
     @cached_property

@@ -108,7 +108,7 @@ def assert_agrees(cases, shares, rows, host, variables, units=1.0, cost_unit=1.0
         assert lower - slack <= coefficients @ values <= upper + slack
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 568, 1140])
 def test_one_block(seed):
     rng, case = np.random.default_rng([seed, 7]), Case.random(seed)
     host, variables = embed([case], [1.0], "tree" if seed % 5 == 0 else "dominance")
@@ -129,7 +129,7 @@ def test_rows_that_tie_two_blocks(seed):
     assert_agrees(cases, shares, random_rows(rng, len(variables)), host, variables)
 
 
-@pytest.mark.parametrize("seed", [*range(12), 162])
+@pytest.mark.parametrize("seed", [*range(12), 162, 1119])
 def test_in_other_units(seed):
     rng, case = np.random.default_rng([seed, 9]), Case.random(seed)
     case = replace(case, program=replace(case.program, known=0 * case.program.known))
