@@ -5,6 +5,8 @@ import importlib
 import pkgutil
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -133,7 +135,11 @@ def test_the_large_examples_on_generated_data(run_example, name):
     assert exact <= plain
 
 
-def test_a_row_on_real_prices_is_proved_by_solve_and_by_the_pyomo_solver(run_example, data_dir):
-    output = run_example("constrained_prices.py", data_dir / "semo_prices.csv", "--time-limit", 600)
+def test_a_row_on_real_prices_is_proved_by_solve_and_by_the_pyomo_solver(data_dir):
+    # In a process of its own, since collecting so large a model would pause the tests that come after it.
+    script, prices = ROOT / "examples" / "constrained_prices.py", data_dir / "semo_prices.csv"
+    output = subprocess.run(
+        [sys.executable, script, prices, "--time-limit", "600"], capture_output=True, text=True
+    ).stdout
     assert re.search(r"status +optimal .*As a Pyomo solver: optimal", output, re.DOTALL)
     assert float(re.search(r"Mean regret ([\d.]+),", output)[1]) <= 6806.39

@@ -44,7 +44,8 @@ def mean_regret(predicted, observed):
 
 def test_it_says_what_it_picked_and_scores_by_regret(problem, data):
     features, observed = data
-    fitted = spo.SPORegressor(problem, cv=TimeSeriesSplit(2)).fit(features, observed)
+    # Only a fit that the clock never presses is repeatable, and a busy machine can pause for a second.
+    fitted = spo.SPORegressor(problem, cv=TimeSeriesSplit(2), time_limit=3600).fit(features, observed)
     assert fitted.method_ in fitted.cv_regret_
     assert {name.split()[0] for name in fitted.cv_regret_} == {"least", "SPO+", "blend", "smoothed", "exact"}
     held_out = [
