@@ -118,6 +118,15 @@ def test_one_block(seed):
     assert_agrees([case], [1.0], random_rows(rng, len(variables)), host, variables)
 
 
+def test_a_tree_that_charges_a_near_tie_is_not_called_optimal_at_that_charge():
+    rng, case = np.random.default_rng([3035, 7]), Case.random(3035)
+    host, variables = embed([case], [1.0], "tree")
+    rows, host._bounded = random_rows(rng, len(variables)), []
+    constrain(host, variables, rows)
+    result, least = spo.solve(host), least_regret(samples_of([case], [1.0], len(variables)), rows)
+    assert result.status == "optimal" and result.objective == pytest.approx(least)
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_rows_that_tie_two_blocks(seed):
     rng, cases = np.random.default_rng([seed, 8]), [Case.random(seed), Case.random(seed + 1000)]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
-from pyomo.core.expr.visitor import identify_variables
+from pyomo.core.expr.visitor import identify_variables, replace_expressions
 from pyomo.gdp import Disjunct
 from pyomo.repn import generate_standard_repn
 
@@ -102,13 +102,15 @@ class UpperLevel:
             if not all(map(_pin, map(copy.__getitem__, group.variables), known.tolist())):
                 return None
         for block, regret, own in zip(self.blocks, copy.regrets, weights, strict=True):
-            _pin(regret, block._cases.regret(own) / block._build.regret_unit)
+            charged = block._cases.regret(own)
             if block.component("decision") is not None:
-                decided = (
-                    pair for pair in lower_level_values(block, own) if pair[0].parent_component() is block.decision
-                )
-                if not all(_within_bounds(x, value) and _pin(copy[x], value) for x, value in decided):
+                values = ComponentMap(lower_level_values(block, own))
+                if not all(_within_bounds(x, values[x]) and _pin(copy[x], values[x]) for x in block.decision.values()):
                     return None
+                # The tree reads a difference of rounding size as a tie, and may then charge more than recomputation.
+                substitutes = {id(variable): value for variable, value in values.items()}
+                charged = max(charged, pyo.value(replace_expressions(block.lower_level.regret.expr, substitutes)))
+            _pin(regret, charged / block._build.regret_unit)
         outcome = copy.solve(clock, self.gap)
         return None if outcome.objective is None else Solution(self.sense * outcome.objective, weights, copy)
 
