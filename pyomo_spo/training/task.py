@@ -68,7 +68,7 @@ class Task:
         return Task(self.decider.take(rows), self.samples.take(rows), self.layout.take(rows), self.region)
 
     def regret(self, weights: Array) -> float:
-        """The mean regret of ``weights``, recomputed from their predictions. Every reported regret comes from here."""
+        """The mean regret of ``weights``, recomputed from their predictions."""
         return self.samples.mean(self.decider.regret(self.layout.predict(weights), self.samples.observed))
 
     def least_squares(self, ridge: float = 0.0) -> Array:
@@ -119,8 +119,9 @@ class Task:
     def table(self) -> DecisionTable | None:
         """The table that all samples share, if there is one and its regrets fit in memory."""
         table = self.decider.route
-        fits = isinstance(table, DecisionTable) and len(self.samples) * sum(map(len, table.parts)) <= _MAX_LISTED
-        return table if fits and isinstance(table, DecisionTable) else None
+        if isinstance(table, DecisionTable) and len(self.samples) * sum(map(len, table.parts)) <= _MAX_LISTED:
+            return table
+        return None
 
     def independent_parts(self, table: DecisionTable) -> list[tuple[DecisionTable, Array]]:
         """The groups of parts of ``table`` that no weight and no row connects, each with flags on its weights."""

@@ -21,6 +21,7 @@ from pyomo_spo.gdp.formulations.disjunctions import BARELY, options_of, select, 
 from pyomo_spo.gdp.milp.relaxation import relax, relax_own
 from pyomo_spo.gdp.weights import refit_box, solved_weights, weight_vars
 from pyomo_spo.solvers import Outcome, Solver
+from pyomo_spo.solvers.reading import active_objective
 from pyomo_spo.training.result import closes
 
 # No normalised row falls this low on the box, so with this margin no disjunct restricts the point.
@@ -72,7 +73,7 @@ class SingleLevel:
     def __init__(self, model: Any, solver: Solver, relaxation: str, gap: float, clock: Clock) -> None:
         self.model, self.solver, self.gap, self.clock = model, solver, gap, clock
         self.blocks = training_blocks(model)
-        self.objective = next(model.component_data_objects(pyo.Objective, active=True))
+        self.objective = active_objective(model)
         self.sense = int(self.objective.sense)
         self.boxed_rows = relax_own(model, self.blocks, relaxation)
         self.indicators = relax(model, self.blocks, relaxation, solver)

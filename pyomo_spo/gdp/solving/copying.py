@@ -16,6 +16,7 @@ from pyomo_spo.gdp.milp.relaxation import relax
 from pyomo_spo.gdp.solving.regions import Group
 from pyomo_spo.gdp.weights import refit_box
 from pyomo_spo.solvers import Outcome, find_solver
+from pyomo_spo.solvers.reading import active_objective
 
 # Seconds that a solve of the upper level gets even when the time is up. It is mostly a check of a few rows.
 _LEAST_SECONDS = 0.5
@@ -38,7 +39,7 @@ class Copy:
         for block, regret in zip(self.blocks, self.regrets, strict=False):
             block.add_component("scaled_regret", regret)
             block.link.deactivate()
-        self.objective = next(self.model.component_data_objects(pyo.Objective, active=True))
+        self.objective = active_objective(self.model)
 
     def __getitem__(self, component: Any) -> Any:
         """The copy of one of the original's components, or that component itself if it was left out."""

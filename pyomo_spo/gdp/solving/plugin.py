@@ -18,6 +18,7 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.solving.solve import solve
 from pyomo_spo.gdp.weights import weight_vars
+from pyomo_spo.solvers.reading import active_objective
 from pyomo_spo.training.result import SolveResult
 
 _OPTIONS = ("solver", "time_limit", "gap", "relaxation", "start", "seed", "n_jobs")
@@ -47,7 +48,7 @@ def _results(model: Any, result: SolveResult) -> SolverResults:
     results.solver.status, results.solver.termination_condition = _CONDITIONS[result.status]
     results.solver.termination_message = results.solver.message = f"{result.status}. {result.message}".strip()
     results.solver.wallclock_time = result.seconds
-    sense = next(model.component_data_objects(pyo.Objective, active=True)).sense
+    sense = active_objective(model).sense
     value = int(sense) * math.inf if result.objective is None else result.objective
     results.problem.name, results.problem.sense = model.name, sense
     ends = (result.lower_bound, value) if sense == pyo.minimize else (value, result.lower_bound)

@@ -20,6 +20,7 @@ from pyomo_spo.gdp.solving.stages import Stages
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
 from pyomo_spo.solvers import find_solver
+from pyomo_spo.solvers.reading import active_objective
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.engine import Settings
 from pyomo_spo.training.progress import Recorder
@@ -96,7 +97,7 @@ def solve(
         try:
             state = State(UpperLevel(model, settings.gap), settings)
         except EmptyRegion as empty:
-            bound = int(next(model.component_data_objects(pyo.Objective, active=True)).sense) * math.inf
+            bound = int(active_objective(model).sense) * math.inf
             return SolveResult(None, bound, bound, "infeasible", clock.elapsed, {}, str(empty), named_solver=milp.name)
         try:
             Stages(state, Handover(milp, None if relaxation == "bigm" else relaxation), recorder).run(starts, clock)

@@ -26,6 +26,7 @@ from pyomo_spo.gdp.placement import lower_level_values
 from pyomo_spo.gdp.solving.copying import Copy
 from pyomo_spo.gdp.solving.regions import Group, read_groups
 from pyomo_spo.gdp.weights import refit_box, weight_vars
+from pyomo_spo.solvers.reading import active_objective
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class UpperLevel:
 
     def __init__(self, model: Any, gap: float) -> None:
         self.model, self.blocks, self.gap = model, training_blocks(model), gap
-        self.objective, copy = next(model.component_data_objects(pyo.Objective, active=True)), Copy(model)
+        self.objective, copy = active_objective(model), Copy(model)
         decided, self.sense = copy.decided(), int(copy.objective.sense)
         groups, self.misfits = read_groups(copy.model, copy.blocks, decided)
         originals = {id(copy[c]): c for c in _added(model, self.blocks)}
