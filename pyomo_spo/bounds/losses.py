@@ -8,7 +8,8 @@ from pyomo_spo.bounds.sets import ConvexSet
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
 from pyomo_spo.problem.deciders.decider import Decider
-from pyomo_spo.problem.deciders.oracle.vertex_solver import SolverFailure, VertexSolver
+from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.deciders.table import DecisionTable
 
 Lower = Decider | ConvexSet
@@ -42,10 +43,9 @@ def regret_ceilings(lower: Lower, observed: Array) -> Array:
     # A prediction cannot negate the known terms, so the dearest feasible decision stands in for the worst one.
     solver, dearest = VertexSolver(lower.matrices(0)), []
     for sample, costs in enumerate(observed):
-        matrices = lower.matrices(sample)
-        solver.load(matrices)
+        solver.load(lower.matrices(sample))
         try:
-            dearest.append(solver.minimise(-(costs @ matrices.usage + matrices.known)))
+            dearest.append(solver.dearest(costs))
         except SolverFailure:
             raise InputError(
                 "omega cannot be estimated, because the known cost terms have no upper limit. Pass omega=, or bound "

@@ -6,33 +6,20 @@ import math
 
 import numpy as np
 
-from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.problem.conditioning.extents import extents
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute
 from pyomo_spo.problem.deciders.paths.route import DiagramRoute
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.solvers.linear import LinearModel
-
-
-def _extents(matrices: Matrices, forms: Array) -> Array:
-    """(m, 2) the least and greatest of each of ``forms`` (m, variables) over the LP relaxation, or infinity."""
-    model = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds)
-
-    def least(form: Array) -> float:
-        scale = abs(form).max(initial=0.0) or 1.0
-        model.set_cost(form / scale)
-        return scale * model.objective if model.solve() == "optimal" else -math.inf
-
-    return np.array([(least(form), -least(-form)) for form in forms]).reshape(-1, 2)
 
 
 def _model_count(matrices: Matrices) -> int:
     """The settings of the integers, times the ways to choose the inequalities that fix the other variables."""
     limits = np.array(matrices.bounds).T
     whole, loose = matrices.integer, matrices.integer & np.isinf(limits).any(axis=1)
-    limits[loose] = _extents(matrices, 1.0 * (np.flatnonzero(loose)[:, None] == np.arange(len(limits))))
+    limits[loose] = extents(matrices, 1.0 * (np.flatnonzero(loose)[:, None] == np.arange(len(limits))))
     if np.isinf(limits[whole]).any():
         raise InputError(
             "The vertices cannot be counted, because an integer variable has no limit. Pass vertices=, or bound it "
@@ -64,8 +51,8 @@ def breaks_ties_in_order(lower: Decider) -> bool:
 def usage_radius(lower: Decider) -> float:
     """At least the norm of what the costs multiply, for every decision."""
     matrices = lower.matrices(0)
-    extents = _extents(matrices, matrices.usage.toarray()) + matrices.usage_constant[:, None]
-    return float(np.linalg.norm(abs(extents).max(axis=1)))
+    ends = extents(matrices, matrices.usage) + matrices.usage_constant[:, None]
+    return float(np.linalg.norm(abs(ends).max(axis=1)))
 
 
 def listed(lower: Decider, kind: str) -> DecisionTable:

@@ -11,7 +11,6 @@ import numpy as np
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem import Argmin
 from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
-from pyomo_spo.problem.ties import TIE
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.coordinates import Coordinates, Span
 from pyomo_spo.weights.least_squares import least_squares
@@ -22,6 +21,8 @@ MARGIN = 1e-4
 # With known terms the predictions' scale matters, so the box leaves room well beyond the observed costs.
 _ROOM_WITH_KNOWN_TERMS = 10.0
 _ROOM = 2.0
+# The least gap between two decisions that a row asks for, as a share of the range of their predicted terms.
+_CLEARANCE = 1e-8
 
 
 def _members(argmins: list[Argmin]) -> dict[Argmin, list[int]]:
@@ -96,9 +97,8 @@ class Cases:
 
     def least_norm(self, sample: int) -> float:
         """A row is never divided by less than this, so that its margin stays clear of the tie tolerance."""
-        parts = zip(self.usage[sample], self.parts(sample), strict=True)
-        spread = sum(abs(self.rows(sample, z - z[0], p.known - p.known[0])).sum(axis=1).max() for z, p in parts)
-        return max(10 * TIE * float(spread) / self.margin, float(np.finfo(float).tiny))
+        spread = sum(abs(self.coordinates.rows(sample, z - z[0])).sum(axis=1).max() for z in self.usage[sample])
+        return max(_CLEARANCE * float(spread) / self.margin, float(np.finfo(float).tiny))
 
     def worst(self, weights: Array) -> list[list[float]]:
         """Per sample and part, the regret of the worst decision that ``weights`` make optimal, as in ``regrets``."""

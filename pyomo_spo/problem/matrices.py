@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from pyomo_spo.casetree import Program
 from pyomo_spo.casetree.program import Terms
-from pyomo_spo.data.tables import Array
+from pyomo_spo.data.tables import Array, listing
 
 
 def _matrix(rows: Sequence[Terms], width: int) -> sparse.csr_array:
@@ -40,6 +41,7 @@ class Matrices:
     usage_constant: Array
     known: Array
     known_constant: float
+    row_names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, program: Program) -> Matrices:
@@ -54,7 +56,27 @@ class Matrices:
             np.array([float(form.constant) for form in program.usage]),
             _matrix([program.known.terms], len(variables)).toarray()[0],
             float(program.known.constant),
+            tuple(row.name for row in rows),
         )
+
+    @cached_property
+    def owners(self) -> Array:
+        """The row of each entry in ``rows.data``."""
+        return np.repeat(np.arange(self.rows.shape[0]), np.diff(self.rows.indptr))
+
+    @cached_property
+    def row_sizes(self) -> sparse.csr_array:
+        """``rows`` without their signs."""
+        return abs(self.rows)
+
+    @cached_property
+    def usage_sizes(self) -> sparse.csr_array:
+        """``usage`` without its signs."""
+        return abs(self.usage)
+
+    def name_rows(self, rows: Array) -> str:
+        """The ``rows`` in words. A pickle of the first release holds no names."""
+        return listing(self.row_names[i] if self.row_names else f"row {i}" for i in rows.tolist())
 
     def images(self, decisions: Array) -> Array:
         """(N, d + 1): the usage of ``decisions`` (N, variables), and then their known terms."""

@@ -24,7 +24,8 @@ from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.extraction import LowerLevel, extract
 from pyomo_spo.problem.reading.formula import Formula, Number
-from pyomo_spo.problem.reading.given import read_given, refuse_given
+from pyomo_spo.problem.reading.given import read_given, refuse_given, sample_name
+from pyomo_spo.problem.reading.proportions import in_proportion
 from pyomo_spo.problem.reading.solvability import check_bounded, check_feasible
 from pyomo_spo.problem.writing import write_costs, write_decision
 from pyomo_spo.threads import one_thread
@@ -127,7 +128,9 @@ class Problem:
     def _load_argmin(self, source: Argmin | files.PathLike) -> Argmin:
         self._refuse_if_given("Leave argmin= out.")
         argmin = source if isinstance(source, Argmin) else files.read(source, {"argmin": read_argmin})
-        if fingerprint(argmin._solution.program) != fingerprint(self._level.program):
+        # The first release saved programs with their numbers as they were read.
+        saved = argmin._solution.program
+        if fingerprint(self._level.program) not in (fingerprint(saved), fingerprint(in_proportion(saved))):
             raise InputError(
                 "The argmin belongs to another model: its variables, constraints, objective or costs differ from "
                 "this one's. Leave argmin= out to derive it afresh, then save that."
@@ -208,11 +211,18 @@ class Problem:
         return table.answer(self._bind(given, table).decide(table.values), self._variable_columns)
 
     def value(self, decisions: Any, costs: Any, *, given: Any = None) -> Any:
-        """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row."""
+        """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row.
+
+        It warns of a decision that is infeasible.
+        """
         decisions, costs = read_table(decisions, self._variable_columns, "decisions"), self._read_costs(costs)
         tables = {"decisions": decisions, "costs": costs}
         form = align({name: table for name, table in tables.items() if not table.single} or tables)
-        return form.answer(self._level.sense * self._bind(given, form).value(decisions.values, costs.values) + 0.0)
+        decider = self._bind(given, form)
+        if (fault := decider.first_fault(decisions.values)) is not None:
+            plan = "The plan" if form.single else f"The plan of {sample_name(fault[0], form.index)}"
+            warnings.warn(f"{plan} is infeasible: it misses {listing(fault[1])}. It is valued as it is.", stacklevel=2)
+        return form.answer(self._level.sense * decider.value(decisions.values, costs.values) + 0.0)
 
     def optimal_value(self, costs: Any, *, given: Any = None) -> Any:
         """The (N,) best objective under ``costs``."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import highspy
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse
 from pyomo_spo.data.tables import Array
 from pyomo_spo.solvers.adapters.highs import STOPS
 
+_ERROR = highspy.HighsStatus.kError
 _STOPS = {**STOPS, highspy.HighsModelStatus.kModelEmpty: "optimal", highspy.HighsModelStatus.kObjectiveBound: "cutoff"}
 
 
@@ -34,7 +36,11 @@ def _compressed(vectors: Array | sparse.sparray) -> tuple[int, Array, Array, Arr
 
 
 class LinearModel:
-    """Minimise ``cost · x`` subject to ``row_bounds`` on ``matrix @ x`` and ``bounds`` on ``x``."""
+    """Minimise ``cost · x`` subject to ``row_bounds`` on ``matrix @ x`` and ``bounds`` on ``x``.
+
+    HiGHS answers a change that it cannot take, such as a coefficient of 1e15, by a status alone, and goes on without
+    it. Such a model is ``refused``, and no later solve of it ends in anything but "error".
+    """
 
     def __init__(
         self,
@@ -45,45 +51,68 @@ class LinearModel:
         integer: Array | None = None,
         **options: bool | int | float | str,
     ) -> None:
-        self.highs = highspy.Highs()
-        for name, value in {"output_flag": False, **options}.items():
-            self.highs.setOptionValue(name, value)
+        # The stubs of highspy lack the methods on the basis.
+        self.highs: Any = highspy.Highs()
+        self.refused = False
+        self.set_options(output_flag=False, threads=1, **options)
         count = matrix.shape[1]
-        self.highs.addVars(count, _floats(bounds[0], count), _floats(bounds[1], count))
+        self._check(self.highs.addVars(count, _floats(bounds[0], count), _floats(bounds[1], count)))
         self.set_cost(cost)
         self.add_rows(matrix, *row_bounds)
         if integer is not None and integer.any():
-            self.highs.changeColsIntegrality(count, np.arange(count, dtype=np.int32), integer.astype(np.uint8))
+            self._check(self.highs.changeColsIntegrality(count, self._columns(None), integer.astype(np.uint8)))
+
+    def _check(self, status: highspy.HighsStatus) -> None:
+        self.refused |= status == _ERROR
 
     def _columns(self, columns: ArrayLike | None) -> Array:
         return np.asarray(np.arange(self.highs.getNumCol()) if columns is None else columns, dtype=np.int32)
 
+    def set_options(self, **options: bool | int | float | str) -> None:
+        """Change options of HiGHS."""
+        for name, value in options.items():
+            self._check(self.highs.setOptionValue(name, value))
+
     def set_cost(self, cost: ArrayLike, columns: ArrayLike | None = None) -> None:
         """Change the cost of ``columns``, by default of all."""
         where = self._columns(columns)
-        self.highs.changeColsCost(len(where), where, _floats(cost, len(where)))
+        self._check(self.highs.changeColsCost(len(where), where, _floats(cost, len(where))))
 
     def set_bounds(self, lower: ArrayLike, upper: ArrayLike, columns: ArrayLike | None = None) -> None:
         """Change the bounds of ``columns``, by default of all."""
         where = self._columns(columns)
-        self.highs.changeColsBounds(len(where), where, _floats(lower, len(where)), _floats(upper, len(where)))
+        self._check(self.highs.changeColsBounds(len(where), where, *(_floats(s, len(where)) for s in (lower, upper))))
+
+    def set_row_bounds(self, row: int, lower: float, upper: float) -> None:
+        """Change the sides of one row."""
+        self._check(self.highs.changeRowBounds(row, lower, upper))
+
+    def set_coefficient(self, row: int, column: int, value: float) -> None:
+        """Change one entry of the matrix."""
+        self._check(self.highs.changeCoeff(row, column, value))
+
+    def set_start(self, point: Array) -> None:
+        """Give the next search a feasible point."""
+        self._check(self.highs.setSolution(len(point), self._columns(None), point))
 
     def add_rows(self, rows: Array | sparse.sparray, lower: ArrayLike, upper: ArrayLike) -> None:
         """Append ``rows``, (count, columns)."""
         count = rows.shape[0]
-        self.highs.addRows(count, _floats(lower, count), _floats(upper, count), *_compressed(rows))
+        self._check(self.highs.addRows(count, _floats(lower, count), _floats(upper, count), *_compressed(rows)))
 
     def add_columns(self, columns: Array, lower: ArrayLike, upper: ArrayLike, cost: ArrayLike) -> None:
         """Append ``columns``, (count, rows)."""
         count = len(columns)
-        size, starts, indices, values = _compressed(columns)
-        self.highs.addCols(
-            count, _floats(cost, count), _floats(lower, count), _floats(upper, count), size, starts, indices, values
-        )
+        cost, lower, upper = _floats(cost, count), _floats(lower, count), _floats(upper, count)
+        self._check(self.highs.addCols(count, cost, lower, upper, *_compressed(columns)))
 
     def delete_rows(self, rows: Array) -> None:
         """Remove ``rows``, given in ascending order."""
-        self.highs.deleteRows(len(rows), rows.astype(np.int32))
+        self._check(self.highs.deleteRows(len(rows), rows.astype(np.int32)))
+
+    def forget(self) -> None:
+        """Drop the basis and the solution, so that the next solve starts cold."""
+        self._check(self.highs.clearSolver())
 
     @property
     def pivots(self) -> int:
@@ -93,9 +122,26 @@ class LinearModel:
     def solve(self, seconds: float = math.inf) -> str:
         """Solve from the last basis: "optimal", "infeasible", "unbounded", "time_limit", "cutoff" or "error"."""
         # The limit of HiGHS counts from the model's creation, over all of its runs.
-        self.highs.setOptionValue("time_limit", self.highs.getRunTime() + max(seconds, 0.0))
-        self.highs.run()
+        self.set_options(time_limit=self.highs.getRunTime() + max(seconds, 0.0))
+        if self.refused or self._run() == _ERROR:
+            return "error"
         return _STOPS.get(self.highs.getModelStatus(), "error")
+
+    def _run(self) -> highspy.HighsStatus:
+        """The first run on a thread fixes the size of HiGHS's scheduler there, and runs of another size then fail.
+
+        So no scheduler is left behind, and one that the user has left gives way: their next solve makes it anew.
+        """
+        highspy.Highs.resetGlobalScheduler(True)
+        try:
+            return self.highs.run()
+        finally:
+            highspy.Highs.resetGlobalScheduler(True)
+
+    @property
+    def status(self) -> str:
+        """How the last solve ended, in words."""
+        return "Model refused" if self.refused else str(self.highs.modelStatusToString(self.highs.getModelStatus()))
 
     @property
     def values(self) -> Array:
@@ -111,3 +157,24 @@ class LinearModel:
     def objective(self) -> float:
         """The cost of the last solution."""
         return float(self.highs.getObjectiveValue())
+
+    @property
+    def basis(self) -> Array:
+        """The basic variables of an LP's optimum. The rows' values count as variables, after the columns."""
+        width = self.highs.getNumCol()
+        if not self.highs.getNumNz():
+            # HiGHS solves this without a factorisation, and crashes when it is asked for one.
+            return width + np.arange(self.highs.getNumRow())
+        status, basic = self.highs.getBasicVariables()
+        self._check(status)
+        return np.where(basic >= 0, basic, width - 1 - basic)
+
+    def edges(self, nonbasic: Array) -> Array:
+        """(count, columns): how an LP's optimum moves when each of the ``nonbasic`` variables rises by one."""
+        width, basis = self.highs.getNumCol(), self.basis
+        moves, structural = 1.0 * (nonbasic[:, None] == np.arange(width)), basis < width
+        for move, k in zip(moves, nonbasic.tolist() if structural.any() else (), strict=False):
+            status, column = self.highs.getReducedColumn(k) if k < width else self.highs.getBasisInverseCol(k - width)
+            self._check(status)
+            move[basis[structural]] = column[structural] * (-1.0 if k < width else 1.0)
+        return moves

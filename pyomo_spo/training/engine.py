@@ -18,6 +18,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.training.decisions.cells import centre_of
 from pyomo_spo.training.decisions.instance import Instance
+from pyomo_spo.training.decisions.penalties import without_penalties
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.incumbent import SAME_REGRET
@@ -71,15 +72,21 @@ class Settings:
         )
 
 
-def _decisions(task: Task, clock: Clock) -> list[tuple[Instance | Pool, Array]]:
-    """The independent problems in ``task``, listed where that fits in memory; each with flags on its weights."""
+def _listed(task: Task) -> list[tuple[DecisionTable, Array | slice]] | None:
+    """The table that all samples share, or else each sample's own, with the samples; None if they are not listed."""
     if (table := task.table) is not None:
-        parts = task.independent_parts(table)
+        return [(table, slice(None))]
+    tables = task.decider.tables(_MAX_OWN_CASES) if task.decider.route is None else None
+    return None if tables is None else [(own, slice(n, n + 1)) for n, own in enumerate(tables)]
+
+
+def _decisions(task: Task, tables: list[DecisionTable] | None, clock: Clock) -> list[tuple[Instance | Pool, Array]]:
+    """The independent problems in ``task``, each with flags on its weights."""
+    if tables is not None and task.table is not None:
         return [
             (Instance.of(part, task if own.all() else replace(task, region=task.region.around(own))), own)
-            for part, own in parts
+            for part, own in task.independent_parts(tables[0])
         ]
-    tables = task.decider.tables(_MAX_OWN_CASES) if task.decider.route is None else None
     if tables is not None and all(len(part) == 1 for own in tables for part in own.parts):
         return []
     decisions = Pool(task, clock) if tables is None else PerSampleInstance.of_tables(tables, task)
@@ -103,7 +110,7 @@ class Engine:
         self._weights_of_runs: list[Array] = []
         self._spent: list[float] = []
         self._candidates: list[tuple[float, Array]] = []
-        self._recomputing, self._interrupted = 0.0, False
+        self._recomputing, self._interrupted, self._reduced = 0.0, False, False
 
     def train(self, clock: Clock, starts: Sequence[Array] = ()) -> Trained:
         """Search and prove until the gap closes, ``clock`` runs out, or Ctrl-C. No allowed start does better.
@@ -133,7 +140,13 @@ class Engine:
             note = "It stopped early, since one more pass over the samples would not have ended in time."
         regret, weights = self._finish(clock)
         trained = Trained(weights, regret, interrupted=self._interrupted, note=note * (clock.left > 0.1 * clock.limit))
-        return trained.at_least(sum(run.bound for run in self._runs), sum(run.restricted_bound for run in self._runs))
+        bounds = sum(run.bound for run in self._runs), sum(run.restricted_bound for run in self._runs)
+        claimed = sum(run.regret for run in self._runs) * (1 + _NO_TIME_TO_CHOOSE)
+        if self._reduced and self._runs and regret > claimed and working.left and not self._interrupted:
+            # The best weights without the penalties run into one, so the search needs them after all.
+            self._runs = []
+            trained = self.train(clock)
+        return trained.at_least(*bounds)
 
     def _despite_ctrl_c(self, step: Callable[..., Any], *arguments: Any) -> Any:
         """These steps are short, and without them there is no result to return."""
@@ -157,10 +170,22 @@ class Engine:
             for weights in starts:
                 run.incumbent.offer(run.space.point(weights))
         if not self._runs:
-            gap, seed, found = self.settings.gap, self.settings.seed, _decisions(self.task, clock)
+            gap, seed, found = self.settings.gap, self.settings.seed, _decisions(self.task, self._tables(), clock)
             points = [[own.space.point(weights) for _, weights in self._candidates] for own, _ in found]
             self._weights_of_runs, self._spent = [own for _, own in found], [0.0] * len(found)
             self._runs = [Run(own, at, METHODS, gap, seed, clock) for (own, _), at in zip(found, points, strict=True)]
+
+    def _tables(self) -> list[DecisionTable] | None:
+        """The listed decisions, at first without those that pay a penalty."""
+        task, (regret, weights), listed = self.task, self._candidates[0], _listed(self.task)
+        if listed is None:
+            return None
+        reduced = None
+        if not self._reduced:
+            samples = task.samples
+            reduced = without_penalties(listed, samples.observed, task.layout.predict(weights), samples.shares, regret)
+        self._reduced = reduced is not None
+        return reduced or [table for table, _ in listed]
 
     def _waiting(self) -> list[int]:
         """The runs that are not done, the one that has had the least work first."""

@@ -60,11 +60,11 @@ def test_deploying_with_another_solver_gives_no_more_regret_than_reported(solver
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
-def test_ties_are_relative_to_the_predicted_range(unit):
+def test_ties_do_not_depend_on_the_unit(unit):
     model = choice()
     problem = spo.Problem(model, cost=model.price)
-    assert problem.regret(unit * np.array([0, 1e-10, 1]), [0, 5, 9]) == 5
-    assert problem.regret(unit * np.array([0, 1e-8, 1]), [0, 5, 9]) == 0
+    assert problem.regret(unit * np.array([1, 1 + 1e-13, 2]), [0, 5, 9]) == 5
+    assert problem.regret(unit * np.array([1, 1 + 1e-10, 2]), [0, 5, 9]) == 0
 
 
 def test_normalised_regret():

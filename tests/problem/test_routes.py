@@ -14,7 +14,7 @@ import pyomo_spo as spo
 from pyomo_spo.data.tables import Table
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.deciders.oracle import route as oracle
-from pyomo_spo.problem.deciders.oracle.minimiser import Minimiser
+from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.deciders.paths import graph
 from pyomo_spo.problem.deciders.routes import ROUTES
 from pyomo_spo.solvers.linear import LinearModel
@@ -150,11 +150,12 @@ def test_routes_agree_with_brute_force(seed, kind):
 
 
 @pytest.mark.parametrize("name", ROUTES)
-@pytest.mark.parametrize(("lead", "regret"), [(0.0, 5.0), (2e-10, 5.0), (5e-9, 0.0), (1e-6, 0.0)])
-def test_a_tie_is_a_billionth_of_the_range(name, lead, regret):
+@pytest.mark.parametrize(("lead", "regret"), [(0.0, 5.0), (1e-15, 5.0), (1e-12, 5.0), (1e-11, 0.0), (1e-6, 0.0)])
+@pytest.mark.parametrize("third", [2.0, 1e13])
+def test_a_tie_is_a_share_of_the_terms_that_differ(name, lead, regret, third):
     m = spo.library.classification(3)
     problem = spo.Problem(m, cost=m.cost, route=name)
-    assert problem.regret([1.0, 1.0 + lead, 2.0], [0.0, 5.0, 9.0]) == regret
+    assert problem.regret([1.0, 1.0 + lead, third], [0.0, 5.0, 9.0]) == regret
 
 
 @pytest.mark.parametrize("name", ROUTES)
@@ -319,8 +320,8 @@ def test_the_oracle_remembers_within_bounds(monkeypatch):
     route = route_of(spo.Problem(m, cost=m.c, route="oracle"))
     costs = np.random.default_rng(6).normal(50, 20, (30, 24))
     best = route.best(costs)
-    solved, solve = [], Minimiser.best
-    monkeypatch.setattr(Minimiser, "best", lambda self, row: solved.append(row) or solve(self, row))
+    solved, solve = [], VertexSolver.best
+    monkeypatch.setattr(VertexSolver, "best", lambda self, row: solved.append(row) or solve(self, row))
     assert np.array_equal(route.best(costs[-3:].copy()), best[-3:])
     assert not solved
     assert route.best(costs) == pytest.approx(best)

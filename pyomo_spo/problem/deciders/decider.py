@@ -12,6 +12,7 @@ import numpy as np
 from pyomo_spo.casetree import Program
 from pyomo_spo.data.tables import Array, Table
 from pyomo_spo.problem.argmin import Argmin
+from pyomo_spo.problem.conditioning.violations import first_fault
 from pyomo_spo.problem.deciders.differences import known_terms_differ, usage_directions
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute
 from pyomo_spo.problem.deciders.routes import Route
@@ -94,6 +95,15 @@ class Decider(ABC):
         """(N,) objective of ``decisions``. One row of either argument stands for every sample."""
         images = self.images(np.broadcast_to(decisions, (len(self), decisions.shape[1])))
         return (images[:, :-1] * costs).sum(axis=1) + images[:, -1]
+
+    def first_fault(self, plans: Array) -> tuple[int, list[str]] | None:
+        """The first sample whose plan is infeasible, and what it misses. One plan stands for every sample."""
+        if self.given is None:
+            return first_fault(self._program, self.matrices(0), plans)
+        for sample, plan in enumerate(np.broadcast_to(plans, (len(self), plans.shape[1]))):
+            if (fault := first_fault(self._program, self.matrices(sample), plan[None])) is not None:
+                return sample, fault[1]
+        return None
 
     def _with_jobs(self, route: Route) -> Route:
         if isinstance(route, OracleRoute):

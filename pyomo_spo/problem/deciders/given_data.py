@@ -16,9 +16,9 @@ from pyomo_spo.data.tables import Array, Table, listing
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.argmin import Argmin
 from pyomo_spo.problem.deciders.decider import Decider, is_small_table
-from pyomo_spo.problem.deciders.oracle.minimiser import Minimiser
+from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute, solve_each
-from pyomo_spo.problem.deciders.oracle.vertex_solver import SolverFailure, VertexSolver
+from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.deciders.routes import Route, can_enumerate, choose_route
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
@@ -26,7 +26,7 @@ from pyomo_spo.problem.reading.extraction import LowerLevel
 from pyomo_spo.problem.reading.given import sample_name
 from pyomo_spo.problem.reading.solvability import check_bounded, check_bounds, check_feasible
 from pyomo_spo.problem.reading.template import Template
-from pyomo_spo.problem.ties import SOLVER_NOISE, shortfall
+from pyomo_spo.problem.ties import SOLVER_NOISE, compare
 
 # Choosing a route takes about as long as this many solves, so smaller groups are left to the solver.
 _MIN_GROUP_SIZE = 100
@@ -47,19 +47,19 @@ def _rows_by_group(groups: Array) -> Iterator[tuple[int, Array]]:
     return zip(found.tolist(), np.split(order, starts[1:]), strict=False)
 
 
-class _TemplateMinimiser:
-    """One persistent Minimiser for all samples, whose data is changed only when the next sample's differs."""
+class _TemplateSolver:
+    """One persistent VertexSolver for all samples, whose data is changed only when the next sample's differs."""
 
     def __init__(self, template: Template, numbers: Array) -> None:
         self._template, self._numbers = template, numbers
-        self._minimiser = Minimiser(template.matrices(numbers))
+        self._solver = VertexSolver(template.matrices(numbers))
 
     def solve(self, method: Callable[..., Array], numbers: Array, *costs: Array) -> Array:
-        """Call a ``method`` of Minimiser on the program whose formulas have the (F,) values ``numbers``."""
+        """Call a ``method`` of VertexSolver on the program whose formulas have the (F,) values ``numbers``."""
         if (numbers != self._numbers).any():
-            self._minimiser.load(self._template.matrices(numbers))
+            self._solver.load(self._template.matrices(numbers))
             self._numbers = numbers
-        return method(self._minimiser, *costs)
+        return method(self._solver, *costs)
 
 
 class GivenDataDecider(Decider):
@@ -101,7 +101,7 @@ class GivenDataDecider(Decider):
                 check_bounds(outline, matrices)
                 solver.load(matrices)
                 try:
-                    solver.minimise(np.zeros(len(matrices.known)))
+                    solver.feasible()
                 except SolverFailure:
                     check_feasible(outline, matrices)
                 if (key := numbers[coefficients].tobytes()) not in bounded:
@@ -131,7 +131,7 @@ class GivenDataDecider(Decider):
     def decide(self, costs: Array) -> Array:
         # Routes break a MILP's ties differently, and a sample's decision must not depend on its neighbours.
         if self._route_name in (None, OracleRoute.name):
-            return self._solve(Minimiser.decide, np.arange(len(self)), costs)
+            return self._solve(VertexSolver.decide, np.arange(len(self)), costs)
         decisions = np.empty((len(costs), self._width))
         self._by_routes(np.arange(len(self)), decisions, lambda route, rows: route.decide(costs[rows]))
         return decisions
@@ -140,7 +140,7 @@ class GivenDataDecider(Decider):
         samples = np.arange(len(self)) if samples is None else np.asarray(samples, dtype=int)
         decisions = np.empty((len(costs), self._width))
         rest = self._by_routes(samples, decisions, lambda route, rows: route.best(costs[rows]))
-        decisions[rest] = self._solve(Minimiser.best, samples[rest], costs[rest])
+        decisions[rest] = self._solve(VertexSolver.best, samples[rest], costs[rest])
         return decisions
 
     def regret(self, predicted: Array, observed: Array) -> Array:
@@ -149,12 +149,12 @@ class GivenDataDecider(Decider):
         truth = observed[rest]
         # Training asks for the regret of one prediction after another, against the same observed costs.
         if not np.array_equal(self._optima[0], asked := np.column_stack([rest, truth])):
-            self._optima = asked, self._solve(Minimiser.best, rest, truth)
-        worst, best = self._solve(Minimiser.worst, rest, predicted[rest], truth), self._optima[1]
+            self._optima = asked, self._solve(VertexSolver.best, rest, truth)
+        worst, best = self._solve(VertexSolver.worst, rest, predicted[rest], truth), self._optima[1]
         objectives = self._groups[rest] * bool(self._template.formulas_in("usage", "known"))
         for group, rows in _rows_by_group(objectives):
             matrices = self._template.matrices(self._numbers[group])
-            regret[rest[rows]] = shortfall(matrices, worst[rows], best[rows], truth[rows], SOLVER_NOISE)
+            regret[rest[rows]] = compare(matrices, truth[rows], worst[rows], best[rows], SOLVER_NOISE).excess
         return regret
 
     def images(self, decisions: Array, samples: Array | None = None) -> Array:
@@ -228,15 +228,15 @@ class GivenDataDecider(Decider):
         return np.flatnonzero(~routed)
 
     @cached_property
-    def _minimiser(self) -> _TemplateMinimiser:
-        return _TemplateMinimiser(self._template, self._numbers[0])
+    def _solver(self) -> _TemplateSolver:
+        return _TemplateSolver(self._template, self._numbers[0])
 
     def _solve(self, method: Callable[..., Array], samples: Array, *costs: Array) -> Array:
-        """(M, variables) decisions by a ``method`` of Minimiser. Row m of ``costs`` belongs to ``samples[m]``."""
+        """(M, variables) decisions by a ``method`` of VertexSolver. Row m of ``costs`` belongs to ``samples[m]``."""
         decisions = np.empty((len(samples), self._width))
         if len(samples):
             order = np.argsort(self._groups[samples], kind="stable")
             columns = (column[order] for column in (samples, self._numbers[self._groups[samples]], *costs))
-            solve = partial(self._minimiser.solve, method)
+            solve = partial(self._solver.solve, method)
             decisions[order] = solve_each(solve, *columns, n_jobs=self.n_jobs, index=self._index)
         return decisions

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from pyomo_spo.casetree import Affine, Part, Program, Solution
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.ties import ROUNDING, tie_tolerance
+from pyomo_spo.problem.ties import ROUNDING, difference
 
 # Samples are taken in batches of about this many values, which stay in the processor's cache.
 _BATCH_VALUES = 1 << 17
+# Values within this share of their terms are compared term by term. The gaps of the others keep ten digits.
+_NEAR = 1e-5
 
 
 def _varying(form: Affine, part: Part, place: dict[int, int]) -> list[Fraction] | None:
@@ -60,18 +63,49 @@ class PartTable:
     def __len__(self) -> int:
         return len(self.known)
 
+    def take(self, kept: Array) -> PartTable:
+        """The table of the decisions flagged in ``kept`` (K,)."""
+        if kept.all():
+            return self
+        exact = self.exact[kept] - self.exact[kept][0]
+        varying = (exact[:, :-1] != 0).any(axis=0)
+        exact = exact[:, np.r_[varying, True]]
+        usage, known = exact[:, :-1].astype(float), exact[:, -1].astype(float)
+        return PartTable(self.variables, self.decisions[kept], self.costs[varying], usage, known, exact)
+
     def values(self, costs: Array) -> Array:
         """(N, K) values of the decisions under ``costs`` (N, d), up to a constant per sample."""
         return costs[:, self.costs] @ self.usage.T + self.known
 
+    @cached_property
+    def _images(self) -> Array:
+        return np.column_stack([self.usage, self.known])
+
+    def compare(self, costs: Array) -> tuple[Array, Array]:
+        """(N, K) by how much each decision costs more than the best under ``costs`` (N, d), and whether it ties."""
+        excess, costs, samples = self.values(costs), costs[:, self.costs], np.arange(len(costs))
+        best = excess.argmin(axis=1)
+        excess -= excess[samples, best][:, None]
+        sizes = abs(costs) @ abs(self.usage).max(axis=0) + abs(self.known[best])
+        tied = excess <= _NEAR * sizes[:, None]
+        samples = samples[np.count_nonzero(tied, axis=1) > 1]
+        near, images, step = tied[samples], self._images, max(1, _BATCH_VALUES // self._images.shape[1])
+        while len(samples):
+            pairs = np.nonzero(near)
+            for start in range(0, len(pairs[0]), step):
+                rows, rivals = samples[pairs[0][start : start + step]], pairs[1][start : start + step]
+                own, other = images[rivals], images[best[rows]]
+                found = difference(costs[rows], np.ones(1), own - other, ROUNDING * (abs(own) + abs(other)))
+                excess[rows, rivals] = found.gap * (abs(found.gap) > found.noise)
+                tied[rows, rivals] = found.gap <= found.allowance
+            # Rounding in the values may have hidden the best decision.
+            best[samples], hidden = excess[samples].argmin(axis=1), excess[samples].min(axis=1) < 0
+            samples, near = samples[hidden], near[hidden]
+        return excess, tied
+
     def regrets(self, observed: Array) -> Array:
         """(N, K) regret of each decision under ``observed`` (N, d)."""
-        values = self.values(observed)
-        sizes = abs(observed[:, self.costs]) @ abs(self.usage).T + abs(self.known)
-        best = np.arange(len(values)), values.argmin(axis=1)
-        regrets = values - values[best][:, None]
-        regrets[regrets <= ROUNDING * np.maximum(sizes, sizes[best][:, None])] = 0.0
-        return regrets
+        return self.compare(observed)[0]
 
 
 @dataclass(frozen=True)
@@ -95,14 +129,7 @@ class DecisionTable:
 
     def tied(self, costs: Array) -> list[Array]:
         """For each part, (N, K) flags on the decisions that ``costs`` (N, d) make optimal."""
-        excess = [part.values(costs) for part in self.parts]
-        spread, magnitude = np.zeros(len(costs)), np.zeros(len(costs))
-        for part, values in zip(self.parts, excess, strict=True):
-            values -= values.min(axis=1, keepdims=True)
-            spread += values.max(axis=1)
-            magnitude += abs(costs[:, part.costs]) @ abs(part.usage).max(axis=0) + abs(part.known).max()
-        tolerance = tie_tolerance(spread, magnitude)[:, None]
-        return [values <= tolerance for values in excess]
+        return [part.compare(costs)[1] for part in self.parts]
 
     def decide(self, costs: Array) -> Array:
         """(N, variables) decisions; among ties, the first listed."""
@@ -117,7 +144,7 @@ class DecisionTable:
         decisions = np.empty((len(costs), self.width))
         for batch in self.batches(len(costs)):
             for part in self.parts:
-                decisions[batch, part.variables] = part.decisions[part.values(costs[batch]).argmin(axis=1)]
+                decisions[batch, part.variables] = part.decisions[part.regrets(costs[batch]).argmin(axis=1)]
         return decisions
 
     def regret(self, predicted: Array, observed: Array) -> Array:

@@ -27,6 +27,7 @@ from pyomo_spo.problem.reading.components import Address, Entry, columns_of, lea
 from pyomo_spo.problem.reading.expansion import expand, nonlinear
 from pyomo_spo.problem.reading.formula import Formula, Number, apply
 from pyomo_spo.problem.reading.given import GivenParam
+from pyomo_spo.problem.reading.proportions import in_proportion
 from pyomo_spo.problem.reading.rational import rational
 from pyomo_spo.problem.reading.structure import only_objective
 from pyomo_spo.problem.reading.template import Template, substitute
@@ -360,7 +361,7 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
             f"given= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param or "
             "a bound that was set from its value is a frozen copy: use the Param itself there."
         )
-    program = Program(declared, rows, columns.names, usage, known)
+    program = in_proportion(Program(declared, rows, columns.names, usage, known))
     return LowerLevel(
         substitute(program, lambda _: Fraction(1)) if params else program,
         int(objective.sense),

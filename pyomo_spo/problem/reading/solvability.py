@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from pyomo_spo.casetree import Program
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
+from pyomo_spo.problem.conditioning.tightening import conditioned
+from pyomo_spo.problem.conditioning.units import Units
+from pyomo_spo.problem.deciders.oracle.branching import Node
+from pyomo_spo.problem.deciders.oracle.objective import Objective
+from pyomo_spo.problem.deciders.oracle.relaxation import Infeasible, Relaxation, SolverFailure, sides_of
+from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.solvers.linear import LinearModel
@@ -16,11 +24,6 @@ from pyomo_spo.solvers.linear import LinearModel
 _NOTICEABLE = 1e-6
 # A hard MILP is given the benefit of the doubt: whatever solves it later finds out.
 _SECONDS = 10.0
-
-
-def _unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
-    sizes = abs(matrix).sum(axis=1)
-    return sparse.csr_array(matrix.multiply(1 / np.where(sizes > 0, sizes, 1)[:, None]))
 
 
 def check_bounds(program: Program, matrices: Matrices) -> None:
@@ -33,11 +36,25 @@ def check_bounds(program: Program, matrices: Matrices) -> None:
                 )
 
 
+def _is_infeasible(matrices: Matrices, units: Units) -> bool:
+    node = Node(conditioned(matrices, units))
+    if units.coarser or len(node.wide):
+        try:
+            VertexSolver(matrices).feasible()
+        except SolverFailure as failure:
+            return isinstance(failure, Infeasible)
+        return False
+    scaled = node.matrices
+    model = LinearModel(scaled.rows, scaled.row_bounds, scaled.bounds, integer=scaled.integer, small_matrix_value=1e-12)
+    return model.solve(_SECONDS) in ("infeasible", "unbounded")
+
+
 def check_feasible(program: Program, matrices: Matrices) -> None:
     """Refuse an infeasible program, naming the fewest rows that would have to give way."""
-    model = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, integer=matrices.integer)
-    if model.solve(_SECONDS) not in ("infeasible", "unbounded"):
+    units = Units.of(matrices)
+    if not _is_infeasible(matrices, units):
         return
+    matrices = units.scale(matrices)
     count, width = matrices.rows.shape
     slack = sparse.hstack([sparse.eye(count), -sparse.eye(count)])
     zeros = np.zeros(2 * count)
@@ -48,11 +65,12 @@ def check_feasible(program: Program, matrices: Matrices) -> None:
         np.r_[np.zeros(width), zeros + 1],
         np.r_[matrices.integer, zeros > 0],
     )
-    elastic.solve(_SECONDS)
-    violation = elastic.values[width:].reshape(2, count).sum(axis=0)
-    blamed = violation >= _NOTICEABLE * violation.max()
-    if not matrices.integer.any():
-        blamed |= abs(elastic.duals) > _NOTICEABLE
+    blamed = np.ones(count, dtype=bool)
+    if elastic.solve(_SECONDS) != "error":
+        violation = elastic.values[width:].reshape(2, count).sum(axis=0)
+        blamed = violation >= _NOTICEABLE * violation.max()
+        if not matrices.integer.any():
+            blamed |= abs(elastic.duals) > _NOTICEABLE
     raise InputError(
         "The lower level is infeasible, whatever the costs: no decision within the variables' bounds "
         f"satisfies {listing(program.rows[i].name for i in np.flatnonzero(blamed))} along with the other "
@@ -66,34 +84,47 @@ def check_bounded(program: Program, matrices: Matrices) -> None:
     It is bounded for every cost exactly when no unbounded direction changes what a cost multiplies,
     or lowers the known terms.
     """
-    lower, upper = (np.where(np.isfinite(side), 0.0, np.sign(side)) for side in matrices.bounds)
+    lower, upper = (np.where(np.isfinite(side), 0.0, side) for side in matrices.bounds)
     if not (lower.any() or upper.any()):
         return
-    low, high = (np.where(np.isfinite(side), 0.0, side) for side in matrices.row_bounds)
-    cone = LinearModel(_unit_rows(matrices.rows), (low, high), (lower, upper))
+    moving = sparse.diags(1.0 * (lower < upper))
+    cone = replace(
+        matrices,
+        rows=sparse.csr_array(matrices.rows @ moving),
+        row_bounds=tuple(np.where(np.isfinite(matrices.row_bounds), 0.0, matrices.row_bounds)),
+        bounds=(lower, upper),
+        integer=np.zeros_like(matrices.integer),
+        usage=sparse.csr_array(matrices.usage @ moving),
+    )
+    cone = replace(Units.of(cone).scale(cone), bounds=(np.sign(lower), np.sign(upper)))
+    relaxation, without_known = Relaxation(cone), replace(cone, known=np.zeros_like(cone.known))
 
-    def descent(cost: Array) -> Array | None:
-        cost = np.where(upper > lower, cost, 0.0)
-        if not cost.any():
+    def descent(objective: Objective) -> Array | None:
+        try:
+            ray = relaxation.minimise(objective, sides_of(cone)).point
+        except SolverFailure:
             return None
-        cone.set_cost(cost / abs(cost).max())
-        return cone.values if cone.solve() == "optimal" and cone.objective < -_NOTICEABLE else None
+        return ray if abs(ray).max() > 0.5 and objective.compare(0 * ray, ray).excess else None
 
     def names(moving: Array) -> str:
         return listing(program.variables[j].name for j in np.flatnonzero(abs(moving) > _NOTICEABLE))
 
     remedy = "Bound them in the model, or cap them with variable_bounds={'name': (lower, upper)}."
-    usage = _unit_rows(matrices.usage)
+    sizes = cone.usage_sizes.sum(axis=1)
+    sizes[sizes == 0] = 1.0
     # A cone that moves any cost's usage also moves a generic mix of them, one way or the other.
-    mix = np.random.default_rng(0).uniform(1, 2, usage.shape[0]) @ usage
+    mix = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
     for cost in (mix, -mix):
-        if (ray := descent(cost)) is not None:
-            costs = listing(program.costs[i] for i in np.flatnonzero(abs(usage @ ray) > _NOTICEABLE / 2))
+        if (ray := descent(Objective(without_known, cost))) is not None:
+            costs = listing(
+                program.costs[i]
+                for i in np.flatnonzero(abs(cone.usage @ ray) > _NOTICEABLE * (cone.usage_sizes @ abs(ray)))
+            )
             raise InputError(
                 f"The lower level is unbounded for some predictions of {costs}: {names(ray)} can grow without "
                 f"limit, and a linear predictor can give a cost either sign. {remedy}"
             )
-    if (ray := descent(matrices.known)) is not None:
+    if (ray := descent(Objective(cone, 0 * mix))) is not None:
         raise InputError(
             f"The lower level is unbounded: the known cost terms improve without limit with {names(ray)}. {remedy}"
         )

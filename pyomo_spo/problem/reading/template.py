@@ -15,6 +15,7 @@ from pyomo_spo.casetree.program import Terms
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.formula import Formula, Number
+from pyomo_spo.problem.reading.proportions import in_proportion
 from pyomo_spo.problem.reading.rational import rational
 
 
@@ -96,7 +97,7 @@ class Template:
         """The exact program of one sample. Rows without variables go: whether they hold is checked apart."""
         exact = [rational(value) for value in numbers.tolist()]
         program = substitute(self.symbolic, lambda formula: exact[self.formulas[formula]])
-        return replace(program, rows=tuple(row for row in program.rows if row.terms))
+        return in_proportion(replace(program, rows=tuple(row for row in program.rows if row.terms)))
 
     def matrices(self, numbers: Array) -> Matrices:
         """The arrays of one sample. Those that do not vary are shared with ``outline``."""

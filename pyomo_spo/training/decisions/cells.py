@@ -17,7 +17,7 @@ from pyomo_spo.training.incumbent import SAME_REGRET
 
 # Each round adds at most this many violated rows per coordinate.
 _ROWS_PER_ROUND = 4
-# The tightest that HiGHS accepts: a cell much thinner than this is within the tie tolerance anyway.
+# The tightest that HiGHS accepts: search counts a cell much thinner than this as a tie anyway.
 _TOLERANCE = 1e-10
 
 

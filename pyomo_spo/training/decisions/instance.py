@@ -14,7 +14,6 @@ import numpy as np
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
-from pyomo_spo.problem.ties import TIE
 from pyomo_spo.training.search.smoothing import Smoothed, softmin_slopes
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.coordinates import Span
@@ -24,8 +23,9 @@ from pyomo_spo.weights.space import Space
 
 # Scores that agree this closely at two random points agree everywhere, up to rounding.
 _INSEPARABLE = 1e-13
-# Search keeps this far clear of the tie tolerance, so that its figures survive the change back to weights.
-_CAUTIOUS_TIE = 4 * TIE
+# Search takes scores within this share of their range as tied. That is far more than a tie, so that its figures
+# survive the change back to weights, and the common price that calibration adds.
+_CAUTIOUS_TIE = 4e-9
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 Only a point's direction matters, so the faces of the unit cube hold every predictor. Within a box, a group costs
 at least the least regret among the decisions that no rival beats everywhere in it. Boxes around a point where
-many hyperplanes meet resolve only at the scale of the tie tolerance, or are handed to branch and cut.
+many hyperplanes meet never resolve, and are handed to branch and cut.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.ties import ROUNDING, TIE
+from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.shadow import Shadow
 from pyomo_spo.training.run import Prover, Run
@@ -34,8 +34,8 @@ _STALLS = 2
 # A stalled box with more undecided entries than this is split on, since branch and cut would be slow on it. Around
 # a single point that ends after a few boxes for each scale; many more show a whole line of such points.
 _FEW_ENTRIES, _ZOOMS = 40, 400
-# In a box this narrow, decisions whose hyperplanes all cross it are within the tie tolerance.
-_TIED_WIDTH = 1e-11
+# A box this narrow is not split, since rounding would blur its parts.
+_NARROWEST = 1e-11
 # The queue is not grown past this many boxes, which take about half a gigabyte.
 _MAX_BOXES = 600_000
 
@@ -153,11 +153,7 @@ class BoxSearch(Prover):
         if not len(entries) and self._offer(box.middle) * (1 - self.run.gap / 2) <= settled:
             self.pruned = min(self.pruned, settled)
             return 1e-4
-        if len(entries) and box.half.max() < _TIED_WIDTH:
-            tied = settled + self._tied_regret(entries, box)
-            if tied >= self.run.cutoff:
-                self.pruned = min(self.pruned, tied)
-                return 3e-4
+        if len(entries) and box.half.max() < _NARROWEST:
             return self._hand_over(box)
         if stalls >= _STALLS:
             self.stalled[len(entries), settled] += 1
@@ -185,18 +181,6 @@ class BoxSearch(Prover):
                 self.open, _Box(bound, next(self.numbers), middles[child], half, entries, live, settled, stalls)
             )
         return 3e-4 + 2e-8 * beaten.size + 1e-5 * promising.sum()
-
-    def _tied_regret(self, entries: Array, box: _Box) -> float:
-        """What the groups of ``entries`` cost at least, in a box so small that their decisions tie all over it."""
-        starts, counts = self._runs(entries)
-        scores, drift = self.vectors @ box.middle, abs(self.vectors) @ box.half + self.noise
-        groups = self._runs(np.arange(len(scores)))[0]
-        lowest = np.minimum.reduceat(scores - drift, groups)
-        spread = np.maximum.reduceat(scores - drift, groups) - np.minimum.reduceat(scores + drift, groups)
-        own = self.groups[entries]
-        tied = scores[entries] + drift[entries] - lowest[own] <= TIE * spread[own]
-        least = np.repeat(np.minimum.reduceat(self.regrets[entries], starts), counts)
-        return float(np.maximum.reduceat(np.where(tied, self.regrets[entries], least), starts).sum())
 
     def _try_middles(self, entries: Array, middles: Array, settled: float) -> None:
         starts, counts = self._runs(entries)

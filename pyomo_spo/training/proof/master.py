@@ -148,18 +148,18 @@ class Master:
         self.lp.set_bounds(0.0, np.r_[allowed.flat[self.places], 1.0])
         forced = ~allowed[self.defaults, np.arange(self.instance.count)].ravel()[self.groups]
         for row in np.flatnonzero(forced != self.forced).tolist():
-            self.lp.highs.changeRowBounds(row, float(forced[row]), 1.0)
+            self.lp.set_row_bounds(row, float(forced[row]), 1.0)
         self.forced = forced
 
     def solve(self, cutoff: float, clock: Clock) -> Relaxation | None:
         """Solve, stopping early at ``cutoff``. None if the LP fails or time runs out."""
         instance = self.instance
-        self.lp.highs.setOptionValue("objective_bound", (cutoff - instance.floor) / self.unit * (1 + 1e-6))
+        self.lp.set_options(objective_bound=(cutoff - instance.floor) / self.unit * (1 + 1e-6))
         stop = self.lp.solve(clock.left)
         self.solves += 1
         self.work += 7e-4 + 3e-8 * self.losses.size + self.lp.pivots * (1e-5 + 3e-7 * len(self.active))
         if stop not in ("optimal", "cutoff"):
-            self.lp.highs.clearSolver()
+            self.lp.forget()
             return None
         # The bound is worked out afresh from the multipliers, so it holds however inexact they are.
         multipliers = np.zeros(len(self.sides))

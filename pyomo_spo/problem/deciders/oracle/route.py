@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -11,11 +12,11 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import SPOError
-from pyomo_spo.problem.deciders.oracle.minimiser import Minimiser
-from pyomo_spo.problem.deciders.oracle.vertex_solver import SolverFailure
+from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.given import sample_name
-from pyomo_spo.problem.ties import SOLVER_NOISE, shortfall
+from pyomo_spo.problem.ties import SOLVER_NOISE, compare
 
 # The cache of optima holds about this many numbers at most: some tens of megabytes.
 CACHE_VALUES = 1 << 22
@@ -30,7 +31,9 @@ class OracleRoute:
 
     def __init__(self, matrices: Matrices, n_jobs: int = 1) -> None:
         self.matrices, self.n_jobs = matrices, n_jobs
-        self._minimiser = Minimiser(matrices)
+        self._solver = VertexSolver(matrices)
+        # Threads take turns with the solver and the cache.
+        self._lock = threading.Lock()
         self._capacity = max(1, CACHE_VALUES // (sum(matrices.usage.shape) + _ENTRY_VALUES))
         self._optima: OrderedDict[bytes, Array] = OrderedDict()
 
@@ -39,13 +42,17 @@ class OracleRoute:
 
     def best(self, costs: Array) -> Array:
         """(N, variables) decisions of least value. Cost vectors that were asked for lately are not solved again."""
+        with self._lock:
+            return self._cached_best(costs)
+
+    def _cached_best(self, costs: Array) -> Array:
         keys = [row.tobytes() for row in np.asarray(costs, dtype=float)]
         new: dict[bytes, int] = {}
         for sample, key in enumerate(keys):
             if key not in self._optima:
                 new.setdefault(key, sample)
         samples = np.array(list(new.values()), dtype=int)
-        found = solve_each(self._minimiser.best, samples, costs[samples], n_jobs=self.n_jobs)
+        found = solve_each(self._solver.best, samples, costs[samples], n_jobs=self.n_jobs)
         self._optima.update(zip(new, found, strict=True))
         decisions = self._stack([self._optima[key] for key in keys])
         for key in keys:
@@ -56,12 +63,14 @@ class OracleRoute:
 
     def decide(self, costs: Array) -> Array:
         """(N, variables) decisions, each of which depends on its own costs alone."""
-        return self._stack(solve_each(self._minimiser.decide, np.arange(len(costs)), costs, n_jobs=self.n_jobs))
+        with self._lock:
+            return self._stack(solve_each(self._solver.decide, np.arange(len(costs)), costs, n_jobs=self.n_jobs))
 
     def regret(self, predicted: Array, observed: Array) -> Array:
         """(N,) regret of the worst decision that ``predicted`` makes optimal."""
-        worst = solve_each(self._minimiser.worst, np.arange(len(predicted)), predicted, observed, n_jobs=self.n_jobs)
-        return shortfall(self.matrices, self._stack(worst), self.best(observed), observed, SOLVER_NOISE)
+        with self._lock:
+            worst = solve_each(self._solver.worst, np.arange(len(predicted)), predicted, observed, n_jobs=self.n_jobs)
+        return compare(self.matrices, observed, self._stack(worst), self.best(observed), SOLVER_NOISE).excess
 
     def _stack(self, decisions: list[Array]) -> Array:
         return np.array(decisions).reshape(len(decisions), len(self.matrices.known))
@@ -84,8 +93,7 @@ def solve_each(
             decisions.append(solve(*rows))
         except SolverFailure as failure:
             raise SPOError(
-                f"HiGHS found no optimal decision for {sample_name(sample, index)}: it reports '{failure}'. Check that "
-                "the model is feasible, and rescale it if its coefficients, bounds or given values differ hugely in "
-                "size."
+                f"HiGHS found no optimal decision for {sample_name(sample, index)}: {failure}. Check that the model is "
+                "feasible. If it holds a huge M or penalty, lower that, or bound the variables beside it."
             ) from None
     return decisions

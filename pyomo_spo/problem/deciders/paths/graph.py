@@ -99,6 +99,14 @@ class BinaryDiagram:
             np.subtract(totals[0], totals[1], out=savings[level])
         return values[-1], savings
 
+    def totals_of_shortest(self, second: Array, amounts: Array) -> Array:
+        """(nodes, N) the ``amounts`` (labels, N) on both arcs of each node and on the paths that ``second`` takes."""
+        values, both = np.zeros((2, *second.shape))
+        for level in self.levels:
+            totals = self.arc_totals(level, amounts, values)
+            values[level], both[level] = np.where(second[level], totals[1], totals[0]), totals[0] + totals[1]
+        return both
+
     def trace(self, second: Array) -> tuple[Array, Array]:
         """The (levels, N) sides and nodes of the paths that take the second arc where ``second`` (nodes, N) says."""
         samples = np.arange(second.shape[1])

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
@@ -17,9 +18,9 @@ from pyomo_spo.casetree.simplex import Infeasible
 from pyomo_spo.casetree.vertices.layers import Layers, build_layers
 from pyomo_spo.data.tables import listing
 from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.problem.conditioning.extents import extents
 from pyomo_spo.problem.deciders.paths.network import flow_order, has_integral_vertices
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.solvers.linear import LinearModel
 
 # A bound from an LP is widened by this share before rounding, which is well above the LP's own error.
 _BOUND_SLACK = 1e-6
@@ -66,16 +67,11 @@ def _domains(part: Program, budget: Budget) -> list[tuple[int, int]]:
     lower, upper = (side.copy() for side in matrices.bounds)
     if wide := [j for j, span in enumerate(upper - lower) if span > 1]:
         budget.spend(2 * len(wide) * (_LP_WORK + matrices.rows.nnz))
-        model = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, presolve="off")
-        for j in wide:
-            for sign, side in ((1, lower), (-1, upper)):
-                model.set_cost(sign, [j])
-                if model.solve() == "optimal":
-                    least = math.ceil(model.objective - _BOUND_SLACK * (1 + abs(model.objective)))
-                    side[j] = sign * max(least, sign * side[j])
-                if math.isinf(side[j]):
-                    raise InputError(f"{part.variables[j].name} is unbounded")
-            model.set_cost(0, [j])
+        ranges = extents(matrices, sparse.eye(len(lower), format="csr")[wide]) * [1, -1]
+        least = np.ceil(ranges - _BOUND_SLACK * (1 + abs(ranges)))
+        lower[wide], upper[wide] = np.maximum(lower[wide], least[:, 0]), np.minimum(upper[wide], -least[:, 1])
+    for j in np.flatnonzero(np.isinf(upper - lower)):
+        raise InputError(f"{part.variables[j].name} is unbounded")
     return [(int(low), int(high)) for low, high in zip(lower, upper, strict=True)]
 
 

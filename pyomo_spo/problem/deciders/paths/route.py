@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,7 @@ from pyomo_spo.problem.deciders.paths.gibbs import Gibbs
 from pyomo_spo.problem.deciders.paths.graph import BinaryDiagram
 from pyomo_spo.problem.deciders.paths.layering import LayeredPart
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import ROUNDING, shortfall, tie_tolerance
+from pyomo_spo.problem.ties import ROUNDING, TIE, compare
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class DiagramRoute:
         worst = np.empty((len(predicted), len(self.forks.start)))
         for batch in self.forks.batches(len(predicted)):
             worst[batch] = self._shortest(-self._lengths(observed[batch]), self._losing_arcs(predicted[batch]))
-        return shortfall(self.matrices, worst, self.best(observed), observed)
+        return compare(self.matrices, observed, worst, self.best(observed), ROUNDING).excess
 
     def k_best(self, costs: Array, k: int) -> tuple[Array, Array]:
         """The (N, k) least values in order, and their (N, k, variables) decisions; inf and nan past the last."""
@@ -111,11 +112,25 @@ class DiagramRoute:
 
     def _losing_arcs(self, costs: Array) -> Array:
         """(2, nodes, N) flags on the arcs that lose more than a tie allows."""
-        lengths = self._lengths(costs)
-        least, savings = self.forks.shortest(lengths)
-        spread = -self.forks.shortest(-lengths)[0] - least
-        tolerance = tie_tolerance(spread, abs(costs) @ self._reach[:-1] + self._reach[-1])
-        return np.array([savings > tolerance, savings < -tolerance])
+        savings, sizes = (
+            self.forks.shortest(self._lengths(costs))[1],
+            np.column_stack([abs(costs), np.ones(len(costs))]),
+        )
+        rounding = ROUNDING * max(1.0, math.sqrt(len(self.forks.levels)) / 4)
+        near = (savings != 0) & (abs(savings) <= 2 * (2 * TIE + rounding) * (sizes @ self._reach))
+        if len(samples := np.flatnonzero(near.any(axis=0))):
+            own, sizes = savings[:, samples], sizes[samples].T
+            # What a path takes at one node it gives up at another, so its two arcs hold about half of what differs.
+            tolerance = 2 * TIE * (self._parting @ sizes[:-1])
+            tolerance += rounding * self.forks.totals_of_shortest(own > 0, abs(self.terms) @ sizes)
+            savings[:, samples] = own * (abs(own) > tolerance)
+        return np.array([savings > 0, savings < 0])
+
+    @cached_property
+    def _parting(self) -> sparse.csr_array:
+        """(nodes, d): by how much the usage of each node's two arcs differs."""
+        first, second = self.forks.labels
+        return abs(self.terms[first] - self.terms[second])[:, :-1]
 
     def _break_ties(self, forbidden: Array) -> None:
         """Forbid more arcs, to maximise one usage after another, until each sample has one path or no usage is left."""

@@ -1,0 +1,46 @@
+"""One sample's objective on a scaled program."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.ties import SOLVER_NOISE, TIE, Difference, compare
+
+
+class Objective:
+    """The objective of ``matrices`` under ``costs`` (d,)."""
+
+    def __init__(self, matrices: Matrices, costs: Array) -> None:
+        self.matrices, self.costs = matrices, costs
+        usage = matrices.usage
+        terms = costs.repeat(usage.indptr[1:] - usage.indptr[:-1]) * usage.data
+        self.coefficients: Array = np.bincount(usage.indices, terms, len(matrices.known)) + matrices.known
+        """(variables,)"""
+        self.sizes = np.bincount(usage.indices, abs(terms), len(matrices.known)) + abs(matrices.known)
+        """(variables,) the coefficients as they would be if none of their terms cancelled."""
+
+    @classmethod
+    def linear(cls, matrices: Matrices, coefficients: Array) -> Objective:
+        """The objective ``coefficients · x``, in place of the program's own."""
+        return cls(replace(matrices, known=coefficients), np.zeros(matrices.usage.shape[0]))
+
+    def __neg__(self) -> Objective:
+        return Objective(replace(self.matrices, known=-self.matrices.known), -self.costs)
+
+    def compare(self, decision: Array, rival: Array) -> Difference:
+        """By how much ``decision`` costs more than ``rival``. The fields are single numbers."""
+        found = compare(self.matrices, self.costs[None], decision[None], rival[None], SOLVER_NOISE)
+        return Difference(*(field[0] for field in found))
+
+    @cached_property
+    def grain(self) -> float:
+        """A small but usual difference between coefficients: what a solver must resolve. Infinite if there is none."""
+        sizes = np.sort(np.r_[0.0, abs(self.coefficients)])
+        steps = np.diff(sizes)
+        steps = np.sort(steps[steps > TIE * sizes[1:]])
+        return float(steps[len(steps) // 4]) if len(steps) else np.inf

@@ -1,0 +1,138 @@
+"""Numbers that rounding has parted from their simple proportions, put back into them.
+
+In units of u, the row ``u·x + 2u·y ≤ 3u`` reaches us as three rounded floats, and in exact arithmetic the point (1, 1)
+may then miss it. Rows and continuous variables can each have such a unit. So every number is a link between a row and a
+variable, a spanning tree of the links gives each its unit, and the other links are then measured in those units.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from pyomo_spo.casetree import Affine, Program, Row, Variable
+from pyomo_spo.casetree.program import Terms
+from pyomo_spo.problem.reading.formula import Number
+
+# The rounding in a few numbers together, and the denominators that seldom come this close by chance.
+_NOISE, _DENOMINATOR = 4e-15, 100_000
+# A float holds whole numbers up to the first with digits to spare. From the second on, its rounding would show.
+_EXACT, _BIG = 2**48, 10**5
+# Further from the tree's root, the units have too many digits to be worth it.
+_MAX_DEPTH = 12
+# The unit of the integer variables and of the constants.
+_ONE = "one"
+
+Link = tuple[Hashable, Hashable, Fraction]
+"""A number that is a multiple of the first node's unit, divided by the second's."""
+
+
+def _is_trusted(value: Fraction) -> bool:
+    """Whether it is a whole number that a float holds exactly, or has so few digits that it is as it was meant."""
+    if abs(value.numerator) < (_EXACT if value.denominator == 1 else 1e9 / value.denominator):
+        return True
+    return Fraction(f"{float(value):.9g}") == value
+
+
+def _mapped(program: Program, change: Callable[[Link], Fraction]) -> Program:
+    """``program`` with each nonzero number replaced by ``change`` of its link."""
+    units = [_ONE if v.integer else j for j, v in enumerate(program.variables)]
+
+    def number(above: Hashable, below: Hashable, value: Number) -> Number:
+        return change((above, below, value)) if isinstance(value, Fraction) and value and above != below else value
+
+    def terms(row: Hashable, pairs: Terms) -> Terms:
+        return tuple((j, number(row, units[j], a)) for j, a in pairs)
+
+    variables = (
+        replace(v, lower=number(unit, _ONE, v.lower), upper=number(unit, _ONE, v.upper))
+        for unit, v in zip(units, program.variables, strict=True)
+    )
+    rows = (
+        Row(row.name, terms(("row", r), row.terms), *(number(("row", r), _ONE, s) for s in (row.lower, row.upper)))
+        for r, row in enumerate(program.rows)
+    )
+    *usage, known = (
+        Affine(terms(("cost", i), g.terms), g.constant) for i, g in enumerate((*program.usage, program.known))
+    )
+    return Program(tuple(variables), tuple(rows), program.costs, tuple(usage), known)
+
+
+def _units(links: dict[Link, bool]) -> dict[Hashable, tuple[Hashable, Fraction]]:
+    """Each node's root and unit, along a shallow tree that takes trusted links first."""
+    neighbours: dict[Hashable, list[tuple[Hashable, Fraction, bool]]] = defaultdict(list, {_ONE: []})
+    for (above, below, value), trusted in links.items():
+        neighbours[below].append((above, value, trusted))
+        neighbours[above].append((below, 1 / value, trusted))
+    found: dict[Hashable, tuple[Hashable, Fraction]] = {}
+    turns = itertools.count()
+    for root in neighbours:
+        # Among doubtful links the one that gives the smallest unit goes first, since a large one may hold a big M.
+        first, later = deque([(root, Fraction(1), 0)]), list[tuple[float, int, Hashable, Fraction, int]]()
+        while first or later:
+            node, unit, depth = first.popleft() if first else heapq.heappop(later)[2:]
+            if node in found or depth > _MAX_DEPTH:
+                continue
+            found[node] = root, unit
+            for other, factor, trusted in neighbours[node]:
+                if other not in found and trusted:
+                    first.append((other, unit * factor, depth + 1))
+                elif other not in found:
+                    heapq.heappush(later, (_log10(unit * factor), next(turns), other, unit * factor, depth + 1))
+    return found
+
+
+def _log10(value: Fraction) -> float:
+    return math.log10(abs(value.numerator)) - math.log10(value.denominator)
+
+
+def _correction(ratio: Fraction) -> Fraction:
+    """The factor, within rounding of 1, that makes ``ratio`` simple; or 1. A power of ten does not count."""
+    digits, ratio = _log10(ratio), abs(ratio)
+    tries = [(ratio / Fraction(10) ** math.floor(digits), _DENOMINATOR, 1)]
+    if 1 < abs(digits) < 13:
+        tries.append((max(ratio, 1 / ratio), int(math.sqrt(10 ** (13 - abs(digits)))), 1 if ratio > 1 else -1))
+    for value, denominator, power in tries:
+        if abs((factor := Fraction(float(value)).limit_denominator(denominator) / value) - 1) <= _NOISE:
+            return factor**power
+    return Fraction(1)
+
+
+def _in_whole_numbers(row: Row, variables: Sequence[Variable]) -> Row:
+    """A row in which a big M cancels against the side, in units in which floats hold both exactly."""
+    cancelling = [a for j, a in row.terms if variables[j].integer] + [side for side in (row.lower, row.upper) if side]
+    if not all(isinstance(a, Fraction) for a in (*cancelling, *dict(row.terms).values())) or all(
+        map(_is_trusted, cancelling)
+    ):
+        return row
+    unit = Fraction(math.gcd(*(a.numerator for a in cancelling)), math.lcm(*(a.denominator for a in cancelling)))
+    if not _BIG < max(map(abs, cancelling)) / unit < _EXACT or sum(abs(a) > _BIG * unit for a in cancelling) < 2:
+        return row
+    sides = (side and side / unit for side in (row.lower, row.upper))
+    return Row(row.name, tuple((j, a / unit) for j, a in row.terms), *sides)
+
+
+def in_proportion(program: Program) -> Program:
+    """``program``, with each number of many digits replaced by a simple multiple of its units, if one is as near."""
+    links: dict[Link, bool] = {}
+
+    def note(link: Link) -> Fraction:
+        links[link] = _is_trusted(link[2])
+        return link[2]
+
+    _mapped(program, note)
+    if all(links.values()):
+        return program
+    units = _units(links)
+
+    def simple(link: Link) -> Fraction:
+        (root, above), (other_root, below), value = units[link[0]], units[link[1]], link[2]
+        return value if links[link] or root != other_root else value * _correction(value * below / above)
+
+    program = _mapped(program, simple)
+    return replace(program, rows=tuple(_in_whole_numbers(row, program.variables) for row in program.rows))
