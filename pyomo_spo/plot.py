@@ -5,13 +5,16 @@ Each function draws on ``ax``, or on a new figure, and returns its axes.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyomo_spo import options
-from pyomo_spo.data.tables import Array, Table, numbers_of
+from pyomo_spo.data.containers import labelled
+from pyomo_spo.data.matching import match_table
+from pyomo_spo.data.tables import Array, Columns, Table
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.evaluation.compare import Comparison
 from pyomo_spo.problem import Problem
@@ -19,7 +22,7 @@ from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.result import Result
 from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.reading import read_history, read_start
+from pyomo_spo.weights.reading import find_weights, read_history, read_start
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,12 +64,25 @@ def _check(name: str, value: object, kind: type, source: str) -> None:
         raise InputError(f"{name} is a {type(value).__name__}. Pass what {source} returns.")
 
 
-def _window(limits: Any) -> Array:
-    """(2, 2): the low and the high end of each axis."""
-    ends = numbers_of(limits, "limits")
+def _window(limits: Any, axes: Columns | None = None) -> Array:
+    """(2, 2): the low and the high end of each axis. The pairs may be labelled as ``axes``."""
+    found = labelled(limits, "limits")
+    texts = [label for axis in found.axes if axis.labels is not None for label in axis.labels if isinstance(label, str)]
+    by_label = axes is not None and (isinstance(limits, Mapping) or any(axes.find(text) is not None for text in texts))
+    ends = match_table(found, axes, "limits").values.T if axes and by_label else found.numbers("limits")
+    if isinstance(limits, Mapping) and not by_label:
+        raise InputError("limits is a mapping. Pass (low, high), or such a pair for each of the two weights in turn.")
     if ends.shape not in ((2,), (2, 2)) or (ends[..., 0] >= ends[..., 1]).any():
         raise InputError(f"limits is {limits!r}. Pass (low, high) with low below high, or such a pair for each axis.")
     return np.broadcast_to(ends, (2, 2))
+
+
+def _place(layout: Layout, at: Any) -> tuple[Any, ...]:
+    """An index into ``coef``. Whole numbers are positions, and anything else is read as labels."""
+    numbered = np.array(at, dtype=object).ravel()
+    if all(isinstance(part, int | np.integer) for part in numbered):
+        return tuple(numbered)
+    return find_weights(layout, at, "weights")[-len(layout.coef_shape) :]
 
 
 def _positions(layout: Layout, weights: Any) -> list[int]:
@@ -76,10 +92,10 @@ def _positions(layout: Layout, weights: Any) -> list[int]:
     if weights is None:
         return [0, 1]
     try:
-        first, second = (int(np.ravel_multi_index(tuple(np.atleast_1d(at)), layout.coef_shape)) for at in weights)
+        first, second = (int(np.ravel_multi_index(_place(layout, at), layout.coef_shape)) for at in weights)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"weights is {weights!r}. Pass two positions in coef, which has the shape {layout.coef_shape}."
+            f"weights is {weights!r}. Pass two positions in coef, which has the shape {layout.coef_shape}, or labels."
         ) from error
     if first == second:
         raise InputError(f"weights is {weights!r}. Pass two different positions.")
@@ -127,7 +143,8 @@ def loss_surface(
     around : Predictor or Result, optional
         It supplies the other weights and the intercepts. By default, least squares.
     weights : pair, optional
-        Two positions in ``coef``: ``(cost, feature)`` each, or ``feature`` for shared weights. By default, the first.
+        Two entries of ``coef``, by position or label: ``(cost, feature)`` each, or ``feature`` for shared weights.
+        By default, the first.
     limits : (low, high), or such a pair for each weight, optional
         By default, a window around the two weights that reaches past 0.
     resolution : int
@@ -193,7 +210,7 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
 
     Parameters
     ----------
-    limits : (low, high), or such a pair for each cost
+    limits : (low, high), or such a pair for each cost, in order or by label
     given : mapping, optional
         One sample's values of the Params that the problem was ``given``.
     """
@@ -205,7 +222,7 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
             f"Regions are drawn for two costs, and the problem has {len(names)}. "
             "Make a Problem of two entries, as in cost=[m.price[0], m.price[1]]."
         )
-    (west, east), (south, north) = _window(limits)
+    (west, east), (south, north) = _window(limits, problem._level.costs)
     decider = problem._bind(given, Table(np.empty((1, 0)), single=True))
     cases = decider.argmin(0).cases
     decisions = np.array([[float(case.decision[name]) for name in problem.variables] for case in cases])

@@ -17,6 +17,7 @@ from pyomo_spo.bounds.natarajan import natarajan_report
 from pyomo_spo.bounds.rademacher import rademacher_report
 from pyomo_spo.bounds.report import BoundReport
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.data.containers import collected
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
 from pyomo_spo.options import number, one_of
@@ -139,6 +140,7 @@ def generalization_bound(
         raise InputError("intercept= names a class of predictors, and kind='holdout' is about one. Leave it out.")
     model = predictor.predictor if isinstance(predictor, Result) else predictor
     _check_subject(kind, problem, model)
+    features, observed = collected(features), collected(observed)
     with one_thread():
         lower, predicted, truth = read_costs(problem, model, features, observed, given)
         regrets = decision_regrets(lower, predicted, truth)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pyomo_spo.bounds.losses import Lower
 from pyomo_spo.bounds.sets import ConvexSet
-from pyomo_spo.data.tables import Array, Columns, Table, align, numbers_of, read_table
+from pyomo_spo.data.containers import Labelled, labelled
+from pyomo_spo.data.forecasts import read_forecast
+from pyomo_spo.data.matching import read_table, select
+from pyomo_spo.data.tables import Array, Columns, Table, align, is_count
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.reading.given import refuse_given
@@ -39,16 +42,30 @@ class Linear:
 
 
 def linear_predictor(coef: Any, intercept: Any = 0.0, *, costs: Any = None) -> Predictor:
-    """The Predictor with (d, p) weights ``coef``, however they were found. For a Problem pass ``problem.costs``."""
-    weights, offsets = numbers_of(coef, "coef"), numbers_of(intercept, "intercept")
-    if weights.ndim != 2 or offsets.shape not in ((), weights.shape[:1]):
+    """The Predictor with (d, p) weights ``coef``, however they were found. For a Problem pass ``problem.costs``.
+
+    A labelled ``coef`` has a row per cost and a column per feature.
+    """
+    weights, offsets = labelled(coef, "coef"), labelled(intercept, "intercept")
+    shape = weights.cells.shape
+    if len(shape) != 2 or offsets.cells.shape not in ((), shape[:1]):
         raise InputError(
-            f"coef has shape {weights.shape} and intercept {offsets.shape}. Pass (costs, features) and (costs,)."
+            f"coef has shape {shape} and intercept {offsets.cells.shape}. Pass (costs, features) and (costs,)."
         )
-    columns = Columns.of(range(len(weights)) if costs is None else costs)
-    if len(columns) != len(weights):
-        raise InputError(f"coef has {len(weights)} rows, and costs has {len(columns)} labels. Pass one for each row.")
-    return Predictor(weights, np.zeros(len(weights)) + offsets, columns)
+    rows, features = (None if is_count(axis.own_labels) else axis.own_labels for axis in weights.axes)
+    columns = Columns.of(next(labels for labels in (costs, rows, range(shape[0])) if labels is not None))
+    if len(columns) != shape[0]:
+        raise InputError(f"coef has {shape[0]} rows, and costs has {len(columns)} labels. Pass one for each row.")
+
+    def in_order(found: Labelled, what: str) -> Array:
+        """``found``, whose last axis runs over the costs."""
+        if found.axes and not is_count(found.axes[-1].labels) and (costs is not None or rows is not None):
+            found = select(found, columns, what) or found
+        return found.numbers(what)
+
+    intercepts = np.zeros(shape[0]) + in_order(offsets, "intercept")
+    named = None if features is None else Columns.of(features)
+    return Predictor(in_order(weights.transpose([1, 0]), "coef.T").T, intercepts, columns, named)
 
 
 def _columns(problem: Problem | ConvexSet, model: Any) -> Columns:
@@ -59,14 +76,14 @@ def _columns(problem: Problem | ConvexSet, model: Any) -> Columns:
     return Columns.of(range(problem.dimension))
 
 
-def _order(costs: Columns, predictor: Predictor) -> list[int]:
-    return costs.order(predictor.costs, "the predictor's output")
+def _arranged(costs: Columns, predictor: Predictor) -> Predictor:
+    whole = replace(costs, optional=frozenset())
+    return predictor._arranged(costs, whole.order(predictor.costs, "the predictor's output"))
 
 
-def _predictions(costs: Columns, model: Any, features: Any) -> Table:
+def _predictions(costs: Columns, model: Any, features: Any, observed: Any) -> Table:
     if isinstance(model, Predictor):
-        table = model._read(features)
-        return Table(model._apply(table.values)[:, _order(costs, model)], table.single, table.index)
+        return _arranged(costs, model)._table(features)
     try:
         predicted = model.predict(features)
     except SPOError:
@@ -75,7 +92,7 @@ def _predictions(costs: Columns, model: Any, features: Any) -> Table:
         raise InputError(
             f"The predictor's predict failed: {error}. Pass a fitted model, and features in the form that it takes."
         ) from error
-    return read_table(predicted, costs, "the prediction")
+    return read_forecast(predicted, observed, costs)
 
 
 def read_costs(
@@ -83,7 +100,7 @@ def read_costs(
 ) -> tuple[Lower, Array, Array]:
     """The lower level for these samples, and their (N, d) predicted and observed costs."""
     costs = _columns(problem, model)
-    guess, truth = _predictions(costs, model, features), read_table(observed, costs, "observed")
+    guess, truth = _predictions(costs, model, features, observed), read_table(observed, costs, "observed")
     form = align({"features": guess, "observed": truth})
     if not len(form):
         raise InputError("features and observed have no rows. Pass at least one sample.")
@@ -98,13 +115,13 @@ def read_linear(
 ) -> Linear:
     """The class that ``intercept`` names; if that is None, the one with the intercepts that ``predictor`` holds."""
     costs = _columns(problem, predictor)
-    order, values, coef = _order(costs, predictor), predictor._read(features).values, predictor.coef
-    values, coef = (values[:, order], coef) if coef.ndim == 1 else (values, coef[order])
+    predictor = _arranged(costs, predictor)
+    values = predictor._read(features)[0].values
     if intercept is None:
         intercept = "per_cost" if np.ndim(predictor.intercept) else True
     layout = read_history(costs, values, observed, intercept)[0]
-    offsets = np.broadcast_to(predictor.intercept, len(costs))[order]
-    weights = np.r_[coef.ravel(), offsets[: layout.intercepts]]
+    offsets = np.broadcast_to(predictor.intercept, len(costs))
+    weights = np.r_[predictor.coef.ravel(), offsets[: layout.intercepts]]
     if (layout.predictor(weights).intercept != offsets).any():
         raise InputError(f"The predictor has intercepts that intercept={intercept!r} rules out. Leave intercept= out.")
     return Linear(layout, weights)

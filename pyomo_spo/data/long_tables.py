@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo import options
-from pyomo_spo.data.tables import CUBE_LEVELS, Array, is_pandas, listing, numbers_of, plain_label
+from pyomo_spo.data.containers import as_pandas
+from pyomo_spo.data.features import CUBE_LEVELS
+from pyomo_spo.data.tables import Array, listing, numbers_of, plain_label
 from pyomo_spo.errors import InputError
 
 
@@ -43,11 +45,11 @@ def from_long(
     incomplete: str = "raise",
     shared: bool | None = None,
 ) -> tuple[Any, Any]:
-    """Turn a long pandas table into the labelled ``(features, observed)`` that every call takes.
+    """Turn a long table into the pandas ``(features, observed)`` that every call takes.
 
     Parameters
     ----------
-    table : DataFrame
+    table : a data frame of any library, or records
         One row per sample and cost entry, in any order.
     sample, index : column, or list of columns
         What tells the samples apart, and what holds the index of the cost entry. Samples keep the order of their
@@ -70,8 +72,9 @@ def from_long(
     array([[7., 8.],
            [6., 9.]])
     """
-    if not is_pandas(table, "DataFrame") or not len(table):
-        raise InputError("from_long needs a pandas DataFrame with at least one row. Read the file with pandas first.")
+    table = as_pandas(table, "from_long")
+    if not len(table):
+        raise InputError("from_long needs a table with at least one row. Check the file or the filter.")
     pandas, drop = sys.modules["pandas"], options.one_of("incomplete", incomplete, ("raise", "drop")) == "drop"
     inputs = _column_names(table, "features", features)
     columns = inputs + ([] if cost is None else _column_names(table, "cost", [cost]))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pyomo_spo.data.tables import Array, Columns, Table, align, read_table
+from pyomo_spo.data.containers import Axis, labelled
+from pyomo_spo.data.matching import match_table
+from pyomo_spo.data.tables import Array, Columns, Table, align
 from pyomo_spo.errors import InputError
 
 
@@ -17,7 +19,7 @@ class Samples:
 
     observed: Array
     index: Any = None
-    """The pandas row index, if the data had one."""
+    """The row labels, if the data had any."""
     importance: Array | None = None
     """(N,) how much each sample counts, in any unit. None where all count alike."""
 
@@ -44,7 +46,11 @@ def read_importance(rows: Table, sample_weight: Any) -> Array | None:
     """Check ``sample_weight=`` against the number and the index of ``rows``."""
     if sample_weight is None:
         return None
-    table = read_table(sample_weight, Columns.of(["sample_weight"]), "sample_weight")
+    found = labelled(sample_weight, "sample_weight")
+    if found.cells.shape[1:] == (1,):
+        # A single column holds the weights, whatever it is called.
+        found = replace(found, axes=(found.axes[0], Axis()))
+    table = match_table(found, Columns.of(["sample_weight"]), "sample_weight")
     align({"features": rows, "sample_weight": table})
     importance = table.values[:, 0]
     if importance.min() < 0 or not importance.any():

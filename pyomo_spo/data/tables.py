@@ -1,4 +1,4 @@
-"""Reading the user's arrays, lists, mappings and pandas objects: checked once, and matched by column label."""
+"""Checked numbers with a row per sample, and the labels of their rows and columns."""
 
 from __future__ import annotations
 
@@ -6,20 +6,19 @@ import math
 import numbers
 import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyomo_spo.data.arrays import Marks, mark
 from pyomo_spo.errors import InputError
 
 Array = NDArray[Any]
-
-CUBE_LEVELS = ["cost", "feature"]
-"""The names of the column levels by which a DataFrame stands for (N, d, p) features."""
 
 
 def listing(items: Iterable[object], limit: int = 6) -> str:
@@ -36,6 +35,12 @@ def plain_label(label: Hashable) -> Hashable:
     return label.item() if isinstance(label, np.generic) else label
 
 
+def _loose(label: Hashable) -> str:
+    """A tuple, or any text of it, without its brackets, quotes and spaces."""
+    text = ",".join(map(str, label)) if isinstance(label, tuple) else str(label).strip("(){}[]")
+    return ",".join(part.strip(" '\"") for part in text.split(","))
+
+
 @dataclass(frozen=True)
 class Columns:
     """The columns that a table must have. Each is found by its label, the label's text, or its name."""
@@ -44,6 +49,8 @@ class Columns:
     names: tuple[str, ...]
     optional: frozenset[int] = frozenset()
     """The positions of columns that nothing depends on. A labelled table may leave them out, and they then hold 0."""
+    sets: tuple[str, ...] = field(default=(), compare=False)
+    """The names of the Pyomo sets that the labels come from, where they are known."""
 
     @classmethod
     def of(cls, labels: Iterable[Hashable]) -> Columns:
@@ -59,10 +66,41 @@ class Columns:
         spellings = (self.names, [str(label) for label in self.labels], self.labels)
         return {label: i for spelling in spellings for i, label in enumerate(spelling)}
 
+    @cached_property
+    def _loose_positions(self) -> dict[str, int | None]:
+        """Tuples as libraries spell them whose labels must be text. A spelling that fits two stands for neither."""
+        found: dict[str, int | None] = {}
+        for i, label in enumerate(self.labels):
+            for text in {_loose(label), "_".join(map(str, label))} if isinstance(label, tuple) else ():
+                found[text] = None if text in found else i
+        return found
+
+    @cached_property
+    def factors(self) -> tuple[Columns, ...]:
+        """If the labels are tuples of one length, the values that occur in each place."""
+        indices = [label for label in self.labels if isinstance(label, tuple)]
+        if len(indices) < len(self) or len(set(map(len, indices))) != 1 or len(indices[0]) < 2:
+            return ()
+        sets = [(name,) for name in self.sets] if len(self.sets) == len(indices[0]) else [()] * len(indices[0])
+        values = (Columns.of(dict.fromkeys(place)) for place in zip(*indices, strict=True))
+        return tuple(Columns(part.labels, part.names, sets=name) for part, name in zip(values, sets, strict=True))
+
+    @property
+    def is_product(self) -> bool:
+        """Whether the labels are the full product of their factors, in order."""
+        whole = bool(self.factors) and math.prod(map(len, self.factors)) == len(self)
+        return whole and tuple(product(*(factor.labels for factor in self.factors))) == self.labels
+
     def find(self, label: Hashable) -> int | None:
         """The position of ``label``, or None."""
         label = plain_label(label)
-        return self._positions.get(label, self._positions.get(str(label)))
+        position = self._positions.get(label, self._positions.get(str(label)))
+        return self._loose_positions.get(_loose(label)) if position is None and self._loose_positions else position
+
+    def permutation(self, found: Sequence[Hashable]) -> list[int] | None:
+        """Where each column stands among ``found``, if those are the same labels in some order."""
+        places = {self.find(label): place for place, label in enumerate(found)} if len(found) == len(self) else {}
+        return [places[i] for i in range(len(self))] if len(places) == len(self) and None not in places else None
 
     def order(self, found: Sequence[Hashable], what: str, *, allow_others: bool = False) -> list[int]:
         """For each column, where it stands among the labels ``found`` in the user's table; -1 if it is left out."""
@@ -92,20 +130,27 @@ class Table:
     values: Array
     single: bool = False
     index: Any = None
-    """The pandas row index, where pandas came in."""
+    """The row labels: a pandas index where pandas came in, else an array of them, or None. A Series has its name."""
+    dimension: Hashable = None
+    """What the user calls the axis of the samples."""
 
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def is_pandas(self) -> bool:
+        """Whether it came as a pandas object."""
+        return self.index is not None and not isinstance(self.index, np.ndarray)
+
     def answer(self, values: Array, columns: Columns | None = None) -> Any:
         """Return ``values``, (N,) or (N, columns), in the form in which this table came: vector, array or pandas."""
-        if self.single and columns is None:
-            return float(values[0])
-        if self.index is None:
-            return values[0] if self.single else values
-        pandas = sys.modules["pandas"]
+        if columns is None and (self.single or not self.is_pandas):
+            return float(values[0]) if self.single else values
         if columns is None:
-            return pandas.Series(values, index=self.index)
+            return sys.modules["pandas"].Series(values, index=self.index)
+        if not self.is_pandas:
+            return mark(values[0] if self.single else values, Marks(columns.labels))
+        pandas = sys.modules["pandas"]
         labels = pandas.Index(list(columns.labels))
         if self.single:
             return pandas.Series(values[0], index=labels, name=self.index[0])
@@ -125,14 +170,23 @@ def _fits_a_float(cell: Any) -> bool:
         return False
 
 
-def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] = ()) -> Array:
-    """``data`` as finite floats. ``axes`` holds the labels by which a faulty cell is named."""
+def cells_of(data: Any, what: str) -> Array:
+    """``data`` as an array, which holds the user's own objects unless they are all numbers."""
     if np.ma.isMaskedArray(data):
         data = np.ma.filled(data.astype(float), np.nan)
     try:
         cells = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
     except ValueError as error:
         raise InputError(f"The rows of {what} differ in length. Give every sample every column.") from error
+    if cells.dtype.kind in "mM":
+        # As objects, NumPy's finest times would pass for whole numbers.
+        return cells.astype(str).astype(object)
+    return cells if cells.dtype.kind in "biuf" else np.asarray(data, dtype=object)
+
+
+def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] = ()) -> Array:
+    """``data`` as finite floats. ``axes`` holds the labels by which a faulty cell is named."""
+    cells = cells_of(data, what)
 
     def refuse(place: Sequence[int], cell: object) -> InputError:
         words = ("row", "column") if len(place) < 3 else ("row", "cost", *["feature"] * len(place))
@@ -145,8 +199,7 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
             "number is needed (no NaN, infinity or text). Correct or fill in the value, or drop that sample."
         )
 
-    if cells.dtype.kind not in "biuf":
-        cells = np.asarray(data, dtype=object)
+    if cells.dtype == object:
         for place, cell in np.ndenumerate(cells):
             if not _fits_a_float(cell):
                 raise refuse(place, cell)
@@ -157,81 +210,36 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
     return values
 
 
-def _with_zero_columns(values: Array, present: Array) -> Array:
-    """``values`` with columns of zeros wherever ``present`` is false."""
-    if present.all():
-        return values
-    whole = np.zeros((*values.shape[:-1], len(present)))
-    whole[..., present] = values
-    return whole
+def is_count(labels: Any) -> bool:
+    """Whether ``labels`` are 0, 1, 2 and so on, which libraries make up where the user gave none."""
+    return labels is not None and all(isinstance(a, numbers.Integral) and a == i for i, a in enumerate(labels))
 
 
-def is_cube(data: object) -> bool:
-    """Whether ``data`` is a DataFrame that stands for (N, d, p) features."""
-    return is_pandas(data, "DataFrame") and list(data.columns.names) == CUBE_LEVELS  # type: ignore[attr-defined]
-
-
-def read_cube(data: Any, costs: Columns, features: Columns | None) -> tuple[Table, Columns]:
-    """Read (N, d, p) features from a DataFrame with (cost, feature) columns, and return the features' labels too."""
-    entries, names = (list(dict.fromkeys(pair[level] for pair in data.columns)) for level in (0, 1))
-    features = Columns.of(names) if features is None else features
-    cost_order = costs.order(entries, "features")
-    if -1 in cost_order:
-        raise InputError(
-            f"features lacks the cost {costs.names[cost_order.index(-1)]}, and shared weights need every entry, even "
-            "one that the objective never uses. List only the entries that you have in cost=."
-        )
-    feature_order = features.order(names, "features", allow_others=True)
-    pairs = Columns.of((entries[i], names[j]) for i in cost_order for j in feature_order)
-    flat = read_table(data, pairs, "features", allow_others=True)
-    return Table(flat.values.reshape(len(flat), len(costs), len(features)), index=flat.index), features
-
-
-def read_table(data: Any, columns: Columns, what: str, *, allow_others: bool = False) -> Table:
-    """Read one vector, or a table with a row per sample, as (N, columns)."""
-    if is_pandas(data, "DataFrame"):
-        order = np.array(columns.order(list(data.columns), what, allow_others=allow_others), dtype=int)
-        chosen = data.iloc[:, order[order >= 0]]
-        return Table(
-            _with_zero_columns(numbers_of(chosen, what, (data.index, chosen.columns)), order >= 0), index=data.index
-        )
-    series = is_pandas(data, "Series")
-    if series and len(columns) == 1 and not (len(data) == 1 and columns.find(data.index[0]) == 0):
-        return Table(numbers_of(data, what, (data.index,))[:, None], index=data.index)
-    if series or isinstance(data, Mapping):
-        items = list(data.items())
-        places = columns.order([label for label, _ in items], what, allow_others=allow_others)
-        present, order = np.array(places) >= 0, np.array([place for place in places if place >= 0], dtype=int)
-        values = numbers_of([[items[place][1] for place in order]], what, (None, [items[place][0] for place in order]))
-        if values.ndim == 2:
-            return Table(_with_zero_columns(values, present), single=True, index=[data.name] if series else None)
-        return Table(_with_zero_columns(values[0].T, present))
-    values = numbers_of(data, what)
-    if values.ndim < 2 and values.size == len(columns):
-        return Table(values.reshape(1, -1), single=True)
-    if values.ndim == 1 and len(columns) == 1:
-        return Table(values[:, None])
-    if values.ndim != 2 or values.shape[1] != len(columns):
-        raise InputError(
-            f"{what} has shape {values.shape}, but {len(columns)} columns are needed: "
-            f"{listing(columns.names)}. Pass an array of shape (samples, {len(columns)})."
-        )
-    return Table(values)
+def _first_difference(one: Table, other: Table) -> int | None:
+    """The first row whose labels disagree."""
+    if one.is_pandas and other.is_pandas:
+        if one.index.equals(other.index):
+            return None
+        return next((i for i in range(len(one)) if one.index[i] != other.index[i]), 0)
+    # Made-up numbers do not contradict the dates or names that another library holds.
+    for made_up, own in ((one.index, other.index), (other.index, one.index)):
+        if is_count(made_up) and not any(isinstance(label, numbers.Number) for label in own):
+            return None
+    return next((i for i, (a, b) in enumerate(zip(one.index, other.index, strict=True)) if a != b), None)
 
 
 def align(tables: Mapping[str, Table]) -> Table:
     """Check that the tables describe the same samples; return the one whose form the answer takes."""
-    (name, first), *others = sorted(tables.items(), key=lambda item: (item[1].single, item[1].index is None))
-    for other_name, other in others:
+    ranked = sorted(tables.items(), key=lambda item: (item[1].single, not item[1].is_pandas, item[1].index is None))
+    for (name, first), (other_name, other) in combinations(ranked, 2):
         if len(other) != len(first):
             raise InputError(
                 f"{name} has {len(first)} rows and {other_name} has {len(other)}: their shapes do not match. "
                 "Give both one row per sample."
             )
-        if other.index is not None and not other.single and not first.index.equals(other.index):
-            row = next((i for i in range(len(first)) if first.index[i] != other.index[i]), 0)
+        if other.index is not None and not other.single and (row := _first_difference(first, other)) is not None:
             raise InputError(
                 f"The row indexes of {name} and {other_name} disagree: row {row} is {first.index[row]!r} in "
                 f"one and {other.index[row]!r} in the other. Align them, for example with reindex()."
             )
-    return first
+    return ranked[0][1]

@@ -11,7 +11,10 @@ import numpy as np
 
 from pyomo_spo import options
 from pyomo_spo.clock import Clock
-from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.data.arrays import mark
+from pyomo_spo.data.containers import collected
+from pyomo_spo.data.forecasts import read_forecast
+from pyomo_spo.data.tables import Array, align, listing
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.fit import fit
 from pyomo_spo.problem import Problem, check_problem
@@ -130,35 +133,44 @@ class _Split:
     problem: Problem
     features: Any
     observed: Any
+    inputs: Array
+    """The numbers of ``features``, in the order of training."""
     decider: Decider
 
     def regret(self, model: Any) -> float:
-        _, predicted, observed = self.problem._read_pair(_predict(model, self.features), self.observed)
-        return float(self.decider.regret(predicted, observed).mean())
+        costs = self.problem._level.costs
+        if isinstance(model, Predictor) and (order := costs.permutation(model.costs)) is not None:
+            predicted = model._arranged(costs, order)._table(self.features)
+        else:
+            predicted = read_forecast(self._predict(model), self.observed, costs)
+        observed = self.problem._read_costs(self.observed, "observed")
+        align({"predicted": predicted, "observed": observed})
+        return float(self.decider.regret(predicted.values, observed.values).mean())
 
-
-def _predict(model: Any, features: Any) -> Any:
-    """scikit-learn takes only tables, so (N, d, p) features go to it in the rows that it was fitted on."""
-    try:
-        return model.predict(features)
-    except ValueError:
-        width = getattr(model, "n_features_in_", None)
-        if width is None or np.ndim(features) != 3:
-            raise
-    cube: Array = np.asarray(features)
-    if width != cube.shape[2]:
-        return model.predict(cube.reshape(len(cube), -1))
-    return np.reshape(model.predict(cube.reshape(-1, width)), cube.shape[:2])
+    def _predict(self, model: Any) -> Any:
+        """scikit-learn takes only tables, so (N, d, p) features go to it in the rows that it was fitted on."""
+        try:
+            return model.predict(self.features)
+        except ValueError:
+            width = getattr(model, "n_features_in_", None)
+            if width is None or self.inputs.ndim != 3:
+                raise
+        if width != self.inputs.shape[2]:
+            return model.predict(np.reshape(np.asarray(self.features), (len(self.inputs), -1)))
+        # These follow the problem's order of costs, whatever that of the observed table.
+        return mark(np.reshape(model.predict(self.inputs.reshape(-1, width)), self.inputs.shape[:2]), None)
 
 
 def _read_test(problem: Problem, blank: Predictor, test: Any, given: Any) -> _Split:
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise InputError("test must be a pair. Pass test=(features, observed).")
+    features, observed = map(collected, test)
     try:
-        form, _, _ = problem._read_pair(blank.predict(test[0]), test[1])
+        inputs = blank._read(features)[0]
+        form = align({"features": inputs, "observed": problem._read_costs(observed, "observed")})
         if not len(form):
             raise InputError("it has no rows. Leave test= out, or pass at least one sample.")
-        return _Split("test", problem, test[0], test[1], problem._bind(given, form))
+        return _Split("test", problem, features, observed, inputs.values, problem._bind(given, form))
     except InputError as error:
         raise InputError(f"In the test data (test= and test_given=): {error}") from error
 
@@ -255,8 +267,10 @@ def compare(
     check_problem(problem)
     names = _read_methods(methods)
     models = _read_others({} if others is None else others, names)
+    features, observed = collected(features), collected(observed)
+    given = {name: collected(values) for name, values in given.items()} if isinstance(given, Mapping) else given
     layout, samples = read_history(problem._level.costs, features, observed, intercept)
-    splits = [_Split("training", problem, features, observed, problem._bind(given, samples))]
+    splits = [_Split("training", problem, features, observed, layout.features, problem._bind(given, samples))]
     if test is not None:
         blank = layout.predictor(np.zeros(layout.size))
         splits.append(_read_test(problem, blank, test, test_given))

@@ -9,7 +9,8 @@ from typing import Any
 
 from pyomo_spo.casetree import Case, Solution
 from pyomo_spo.data import files
-from pyomo_spo.data.tables import Columns, read_table
+from pyomo_spo.data.matching import read_table
+from pyomo_spo.data.tables import Columns
 from pyomo_spo.problem.deciders.table import DecisionTable
 
 

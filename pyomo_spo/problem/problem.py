@@ -13,7 +13,8 @@ import numpy as np
 
 from pyomo_spo.casetree import MAX_CASES, derive, fingerprint
 from pyomo_spo.data import files
-from pyomo_spo.data.tables import Array, Columns, Table, align, listing, read_table
+from pyomo_spo.data.matching import read_table
+from pyomo_spo.data.tables import Array, Columns, Table, align, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.options import one_of
 from pyomo_spo.problem.argmin import Argmin, read_argmin

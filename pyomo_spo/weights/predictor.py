@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.data import files
-from pyomo_spo.data.tables import Array, Columns, Table, is_cube, is_pandas, numbers_of, read_cube, read_table
+from pyomo_spo.data.arrays import Marks, Trust, mark
+from pyomo_spo.data.features import plain_features, shared_features
+from pyomo_spo.data.tables import Array, Columns, Table, numbers_of
 from pyomo_spo.errors import InputError
 
 
@@ -41,46 +43,40 @@ class Predictor:
         """The labels of the features, if they had any in training."""
         return None if self._features is None else list(self._features.labels)
 
-    def _read(self, features: Any) -> Table:
-        count = self.coef.shape[-1]
-        if self.coef.ndim == 1 and is_cube(features):
-            table = read_cube(features, self._costs, self._features)[0]
-            return replace(self._read(table.values), index=table.index)
-        if self.coef.ndim == 1 and is_pandas(features, "DataFrame"):
-            return self._read_one_sample(features)
-        if self.coef.ndim == 1:
-            values, shape = numbers_of(features, "features"), (len(self._costs), count)
-            if values.ndim not in (2, 3) or values.shape[-2:] != shape:
-                raise InputError(
-                    f"features has shape {values.shape}, but this predictor takes {count} features for each of "
-                    f"{shape[0]} costs. Pass an array of shape (samples, {shape[0]}, {count})."
-                )
-            return Table(values[None] if values.ndim == 2 else values, single=values.ndim == 2)
-        if self._features is not None:
-            return read_table(features, self._features, "features", allow_others=True)
-        columns = Columns.of(range(count))
-        if is_pandas(features, "DataFrame"):
-            values = numbers_of(features, "features", (features.index, features.columns))
-            return Table(read_table(values, columns, "features").values, index=features.index)
-        return read_table(features.to_numpy() if is_pandas(features, "Series") else features, columns, "features")
+    def _read(self, features: Any) -> tuple[Table, Trust | None]:
+        """The features, and how far the labels of the costs hold for what is predicted from them."""
+        if self.coef.ndim == 2:
+            return plain_features(features, self._features, self.coef.shape[-1]), Trust.SOFT
+        table, trust = shared_features(features, self._costs, self._features, len(self.coef))
+        if trust is None:
+            # Each cost is predicted in the place where its features stood, whichever cost that is.
+            return table, Trust.ASSUMED if np.ptp(self.intercept) else None
+        return table, Trust.SOFT if trust is Trust.FIRM else trust
 
-    def _read_one_sample(self, frame: Any) -> Table:
-        """Under shared weights, a DataFrame with a row per cost and a column per feature."""
-        costs = replace(self._costs, optional=frozenset())
-        rows = frame.iloc[costs.order(list(frame.index), "features.T (under shared weights, each row is a cost)")]
-        if self._features is None:
-            values = numbers_of(rows, "features", (rows.index, rows.columns))
-        else:
-            values = read_table(rows, self._features, "features", allow_others=True).values
-        return replace(self._read(values), index=[None])
+    def _arranged(self, costs: Columns, order: list[int]) -> Predictor:
+        """The same predictor for ``costs``, each of which stands at its entry of ``order`` here."""
+        coef = self.coef if self.coef.ndim == 1 else self.coef[order]
+        intercept = self.intercept[order] if np.ndim(self.intercept) else self.intercept
+        return replace(self, coef=coef, intercept=intercept, _costs=costs)
+
+    def _table(self, features: Any) -> Table:
+        """The predicted costs in this predictor's order, with the rows of ``features``."""
+        table = self._read(features)[0]
+        return replace(table, values=self._apply(table.values))
 
     def _apply(self, features: Array) -> Array:
         return features @ self.coef.T + self.intercept
 
     def predict(self, features: Any) -> Any:
-        """The (N, d) costs for ``features``, shaped as in training. One sample gives one cost vector."""
-        table = self._read(features)
-        return table.answer(self._apply(table.values), self._costs)
+        """The (N, d) costs for ``features``, shaped as in training. One sample gives one cost vector.
+
+        The array remembers the labels of its columns, so a Problem that orders its costs otherwise reads it rightly.
+        """
+        table, trust = self._read(features)
+        costs = self._apply(table.values)
+        if table.is_pandas:
+            return table.answer(costs, self._costs)
+        return mark(costs[0] if table.single else costs, None if trust is None else Marks(self._costs.labels, trust))
 
     def save(self, path: files.PathLike) -> None:
         """Write versioned JSON, atomically, for ``spo.load``."""

@@ -10,19 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pyomo_spo.data.features import training_features
+from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.samples import Samples, read_importance
-from pyomo_spo.data.tables import (
-    Array,
-    Columns,
-    Table,
-    align,
-    is_cube,
-    is_pandas,
-    listing,
-    numbers_of,
-    read_cube,
-    read_table,
-)
+from pyomo_spo.data.tables import Array, Columns, Table, align, is_pandas, listing
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.per_cost import PerCost
@@ -40,23 +31,7 @@ MAX_NUMBERS = 50_000_000
 """In the data, with a column for each intercept of shared weights. Training keeps several copies of 400 MB."""
 
 _FORM = "Pass coef_bounds={feature: (lower, upper)}, with None for an open side."
-
-
-def _read_features(features: Any, costs: Columns) -> tuple[Table, Columns | None]:
-    if is_cube(features):
-        return read_cube(features, costs, None)
-    if is_pandas(features, "Series"):
-        features = features.to_frame()
-    if is_pandas(features, "DataFrame"):
-        labels = Columns.of(features.columns)
-        return read_table(features, labels, "features"), labels
-    values = numbers_of(features, "features")
-    if values.ndim not in (1, 2, 3):
-        raise InputError(
-            f"features has shape {values.shape}. Pass (samples, features), or (samples, costs, features) "
-            "where each cost has features of its own."
-        )
-    return Table(values[:, None] if values.ndim == 1 else values), None
+_SIDES = ("lower", "upper")
 
 
 def _check_size(layout: Layout, samples: Samples) -> None:
@@ -81,17 +56,12 @@ def read_history(
     per_cost = isinstance(intercept, str) and intercept == "per_cost"
     if not (per_cost or isinstance(intercept, bool | np.bool_)):
         raise InputError(f"intercept is {intercept!r}. Pass True, False or 'per_cost'.")
-    inputs, labels = _read_features(features, costs)
     targets = read_table(observed, costs, "observed")
+    inputs, labels = training_features(features, costs, targets)
     form = align({"features": inputs, "observed": targets})
     shape = inputs.values.shape
     if not len(form):
         raise InputError("features and observed have no rows. Pass at least one sample.")
-    if len(shape) == 3 and shape[1] != len(costs):
-        raise InputError(
-            f"features has shape {shape}, but the problem has {len(costs)} costs. "
-            f"Pass (samples, {len(costs)}, features), or (samples, features)."
-        )
     if not shape[-1] and not intercept:
         raise InputError("features has no columns and intercept is False: nothing is left to train. Add either.")
     intercepts = 0 if not intercept else len(costs) if per_cost or len(shape) == 2 else 1
@@ -102,8 +72,17 @@ def read_history(
     return layout, samples
 
 
+def _named(data: Any) -> Mapping[Any, Any]:
+    """The parts of a mapping, a Series or a named tuple, by label. Other things have none."""
+    if hasattr(data, "_asdict"):
+        return data._asdict()
+    return dict(data.items()) if isinstance(data, Mapping) or is_pandas(data, "Series") else {}
+
+
 def _pair(key: Hashable, pair: Any) -> tuple[float, float]:
     sides = pair.tolist() if isinstance(pair, np.ndarray) else pair
+    if (named := _named(pair)).keys() == set(_SIDES):
+        sides = [named[side] for side in _SIDES]
     two = isinstance(sides, tuple | list) and len(sides) == 2
     if not (two and all(side is None or isinstance(side, numbers.Real) for side in sides)):
         raise InputError(f"coef_bounds gives {pair!r} for {key!r}. {_FORM}")
@@ -113,16 +92,25 @@ def _pair(key: Hashable, pair: Any) -> tuple[float, float]:
     return low, high
 
 
-def _place(layout: Layout, key: Hashable) -> tuple[Any, ...]:
+def _feature(layout: Layout, key: Hashable) -> int | None:
+    """A feature by its label or, unless the labels are numbers themselves, by its position."""
     features = layout.feature_columns
-    if (feature := features.find(key)) is not None:
+    if isinstance(key, numbers.Integral) and not any(isinstance(label, numbers.Number) for label in features.labels):
+        features = features if features.find(key) is not None else Columns.of(range(len(features)))
+    return features.find(key)
+
+
+def find_weights(layout: Layout, key: Hashable, what: str) -> tuple[Any, ...]:
+    """The index into ``coef`` of a feature's weights, or of the one weight that ``(cost, feature)`` names."""
+    if (feature := _feature(layout, key)) is not None:
         return ..., feature
     if isinstance(key, tuple) and len(key) > 1 and not layout.shared:
-        cost, feature = layout.costs.find(key[0] if len(key) == 2 else key[:-1]), features.find(key[-1])
+        cost, feature = layout.costs.find(key[0] if len(key) == 2 else key[:-1]), _feature(layout, key[-1])
         if cost is not None and feature is not None:
             return cost, feature
     single = "" if layout.shared else "; or (cost, feature) for a single weight"
-    raise InputError(f"coef_bounds names {key!r}, which is no feature. Name one of {listing(features.labels)}{single}.")
+    known = listing(layout.feature_columns.labels)
+    raise InputError(f"{what} names {key!r}, which is no feature. Name one of {known}{single}.")
 
 
 def read_region(layout: Layout, samples: Samples, coef_bounds: Any) -> Region:
@@ -131,10 +119,11 @@ def read_region(layout: Layout, samples: Samples, coef_bounds: Any) -> Region:
     if coef_bounds is None:
         return free
     lower, upper = (layout.split(side)[0] for side in free.bounds)
-    if not isinstance(coef_bounds, Mapping):
-        lower[...], upper[...] = _pair("every feature", coef_bounds)
-    for key, pair in coef_bounds.items() if isinstance(coef_bounds, Mapping) else ():
-        (low, high), place = _pair(key, pair), _place(layout, key)
+    named = _named(coef_bounds)
+    if not isinstance(coef_bounds, Mapping) and all(np.ndim(pair) == 0 for pair in named.values()):
+        named, (lower[...], upper[...]) = {}, _pair("every feature", coef_bounds)
+    for key, pair in named.items():
+        (low, high), place = _pair(key, pair), find_weights(layout, key, "coef_bounds")
         lower[place], upper[place] = np.maximum(lower[place], low), np.minimum(upper[place], high)
         if (lower > upper).any():
             raise InputError(f"coef_bounds for {key!r} contradict those given before it. Widen one of them.")
@@ -172,11 +161,11 @@ def read_start(layout: Layout, start: Any) -> Array:
             f"start predicts {len(predictor.costs)} costs with weights of shape {predictor.coef.shape}, and this "
             f"training has {len(layout.costs)} and {layout.coef_shape}. Pass a predictor of the same kind."
         )
-    costs = replace(layout.costs, optional=frozenset()).order(predictor.costs, "start's costs")
-    coef = predictor.coef if layout.shared else predictor.coef[costs]
+    costs = replace(layout.costs, optional=frozenset())
+    predictor = predictor._arranged(costs, costs.order(predictor.costs, "start's costs"))
+    coef, intercept = predictor.coef, np.broadcast_to(predictor.intercept, len(costs))
     if predictor.features is not None and layout.feature_labels is not None:
         coef = coef[..., layout.feature_labels.order(predictor.features, "start's features")]
-    intercept = np.broadcast_to(predictor.intercept, len(costs))[costs]
     if layout.intercepts < len(costs) and (intercept != intercept[0] * layout.intercepts).any():
         raise InputError("start has intercepts that this training lacks. Pass the same intercept= as before.")
     return np.r_[coef.ravel(), intercept[: layout.intercepts]]

@@ -126,5 +126,6 @@ def columns_of(entries: list[Entry]) -> Columns:
     names = tuple(entry.address.name for entry in entries)
     first = entries[0].component
     if first.is_indexed() and all(entry.component is first for entry in entries):
-        return Columns(tuple(entry.address.index for entry in entries), names)
+        sets = tuple(part.local_name for part in first.index_set().subsets())
+        return Columns(tuple(entry.address.index for entry in entries), names, sets=sets)
     return Columns(names, names)

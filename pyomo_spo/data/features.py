@@ -1,0 +1,127 @@
+"""Reading features, (N, p) or (N, d, p), for training and for predicting."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from pyomo_spo.data.arrays import Trust
+from pyomo_spo.data.containers import Axis, Labelled, labelled
+from pyomo_spo.data.matching import Role, as_column, as_table, gather, locate, lost_labels, match_table, select
+from pyomo_spo.data.tables import Columns, Table, is_count, is_pandas
+from pyomo_spo.errors import InputError
+
+CUBE_LEVELS = ["cost", "feature"]
+"""The names of the column levels by which a DataFrame stands for (N, d, p) features."""
+
+_WHAT, _NAMES = "features", ("feature",)
+
+
+def _opened(data: Any, only: Columns | None = None) -> Labelled:
+    """``data``, with three axes if it is a DataFrame that stands for (N, d, p) features."""
+    if is_pandas(data, "DataFrame") and list(data.columns.names) == CUBE_LEVELS:
+        return labelled(data, _WHAT).split(_WHAT)
+    return labelled(data, _WHAT, only)
+
+
+def _samples_first(found: Labelled, observed: Table) -> Labelled:
+    """``found`` with the dimension first that is most like the rows of ``observed``."""
+    first = found.axes[0].labels
+    named_first = first is not None and all(isinstance(label, str) for label in first)
+
+    def likeness(i: int) -> tuple[bool, ...]:
+        axis = found.axes[i]
+        long, labels = found.cells.shape[i] == len(observed), None if is_count(axis.labels) else axis.labels
+        rows = labels is not None and observed.index is not None and set(labels) == set(observed.index)
+        named = axis.name in (observed.dimension, "sample") and (long or not str(axis.name).startswith("dim_"))
+        return axis.name not in CUBE_LEVELS, rows, named, long and named_first
+
+    best = max(range(len(found.axes)), key=likeness)
+    return found.transpose([best, *(i for i in range(len(found.axes)) if i != best)])
+
+
+def _by_cost(found: Labelled, costs: Columns, features: Columns | None, what: str = _WHAT) -> Labelled | None:
+    """``found`` as ([samples], costs, features), with the costs in order."""
+    matched = gather(found, replace(costs, optional=frozenset()), what, inner=Role(features, _NAMES))
+    if matched is None:
+        return None
+    count = len(matched.axes)
+    return matched.transpose([*range(count - 2), count - 1, count - 2])
+
+
+def _check_every_cost(found: Labelled, costs: Columns) -> None:
+    for axis in found.axes:
+        absent = set(range(len(costs))) - set(map(costs.find, () if axis.labels is None else axis.labels))
+        if absent and absent <= costs.optional:
+            raise InputError(
+                f"features lacks the cost {costs.names[min(absent)]}, and shared weights need every entry, even "
+                "one that the objective never uses. List only the entries that you have in cost=."
+            )
+
+
+def training_features(data: Any, costs: Columns, observed: Table) -> tuple[Table, Columns | None]:
+    """The features of the samples of ``observed``, and their labels if they have any."""
+    if is_pandas(data, "Series"):
+        data = data.to_frame()
+    found = _opened(data)
+    shape = found.cells.shape or found.numbers(_WHAT).shape
+    if found.source == "xarray" and len(shape) > 1:
+        found = _samples_first(found, observed)
+    if len(shape) == 1 and found.axes[0].keyed:
+        found = Labelled(found.cells[None], (Axis(), *found.axes))
+    elif len(shape) == 1:
+        found = as_column(found)
+    elif len(shape) > 2 and isinstance(data, Mapping) and not found.source:
+        raise InputError(
+            "features maps names to whole tables. Pass one table: for shared weights an array of shape (samples, "
+            "costs, features), an xarray Dataset, or what spo.from_long returns."
+        )
+    elif len(shape) != 2:
+        _check_every_cost(found, costs)
+        matched = _by_cost(found, costs, None)
+        if matched is None or len(matched.axes) != 3:
+            raise InputError(
+                f"features has shape {shape}, but the problem has {len(costs)} costs. Pass (samples, {len(costs)}, "
+                "features) where each cost has features of its own, or (samples, features)."
+            )
+        found = matched
+    axis = found.axes[-1]
+    if axis.own_labels is None or lost_labels(axis):
+        return as_table(found, _WHAT), None
+    labels = Columns.of(axis.labels)
+    labels.order(list(axis.labels), _WHAT)
+    return as_table(found, _WHAT), labels
+
+
+def plain_features(data: Any, features: Columns | None, count: int) -> Table:
+    """(N, p) features for a predictor with ``count`` weights for each cost."""
+    found = labelled(data, _WHAT, features)
+    if features is not None:
+        return match_table(found, features, _WHAT, allow_others=True)
+    if found.axes and not found.axes[-1].keyed:
+        # Without labels to match, features count by position. Only a mapping's keys have no order to go by.
+        found = locate(found, [Role(None, _NAMES)], _WHAT)[0]
+        found = replace(found, axes=(*found.axes[:-1], Axis()), source=found.source if found.axes[1:] else "")
+    return match_table(found, Columns.of(range(count)), _WHAT)
+
+
+def shared_features(data: Any, costs: Columns, features: Columns | None, count: int) -> tuple[Table, Trust | None]:
+    """(N, d, p) features for ``count`` shared weights, and how far labels put the costs in order."""
+    found = _opened(data, features)
+    _check_every_cost(found, costs)
+    one = len(found.axes) == 2
+    matched = _by_cost(
+        found, costs, features, "features.T (under shared weights, each row is a cost)" if one else _WHAT
+    )
+    if matched is not None:
+        if features is None and not matched.axes[-1].keyed:
+            matched = replace(matched, axes=(*matched.axes[:-1], Axis()))
+        matched = select(matched, features or Columns.of(range(count)), _WHAT, allow_others=features is not None)
+    if matched is None:
+        raise InputError(
+            f"features has shape {found.cells.shape}, but this predictor takes {count} features for each of "
+            f"{len(costs)} costs. Pass an array of shape (samples, {len(costs)}, {count})."
+        )
+    axis = matched.axes[-2]
+    return as_table(matched, _WHAT, single=len(matched.axes) == 2), None if axis.labels is None else axis.trust

@@ -1,0 +1,238 @@
+"""Finding the wanted columns in the user's data: by label wherever it has labels, and else by position."""
+
+from __future__ import annotations
+
+import numbers
+import re
+import sys
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from pyomo_spo.data.arrays import Trust
+from pyomo_spo.data.containers import Axis, Labelled, labelled
+from pyomo_spo.data.tables import Columns, Table, is_count, is_pandas, listing
+from pyomo_spo.errors import InputError
+
+Evidence = tuple[int, int, int]
+"""How many axes are recognised by their name, by labels that are text, and by labels that are whole numbers."""
+
+
+def _stem(name: Hashable) -> str:
+    return str(name).casefold().removesuffix("s")
+
+
+@dataclass(frozen=True)
+class Role:
+    """What an axis may run over: ``columns``, if they are known, and what such an axis may be called."""
+
+    columns: Columns | None
+    names: tuple[str, ...]
+
+    def fits(self, axis: Axis) -> bool:
+        """Whether the labels of ``axis`` are just these columns."""
+        if self.columns is None or axis.labels is None or len(axis.labels) > len(self.columns):
+            return False
+        enough = len(axis.labels) >= len(self.columns) - len(self.columns.optional)
+        return enough and axis.name != "sample" and all(self.columns.find(label) is not None for label in axis.labels)
+
+    def evidence(self, axis: Axis, length: int) -> Evidence:
+        """What says that ``axis`` plays this role."""
+        named = axis.name is not None and _stem(axis.name) in map(_stem, self.names)
+        if axis.name == "sample" or self.columns is None:
+            return named - (axis.name == "sample"), 0, 0
+        if axis.labels is None or length > 2 * len(self.columns):
+            return named and length == len(self.columns), 0, 0
+        known = [self.columns.labels[i] for i in map(self.columns.find, axis.labels) if i is not None]
+        text = not all(isinstance(label, numbers.Number) for label in known)
+        return named and bool(known), text, not text and self.fits(axis)
+
+
+def locate(found: Labelled, roles: Sequence[Role], what: str) -> tuple[Labelled, Evidence]:
+    """``found`` with the axes of ``roles`` last. An axis leaves its place only on evidence."""
+    count, shape = len(found.axes), found.cells.shape
+    table = [list(map(role.evidence, found.axes, shape)) for role in roles]
+
+    def evidence(places: Sequence[int]) -> Any:
+        return tuple(map(sum, zip(*(row[i] for row, i in zip(table, places, strict=True)), strict=True)))
+
+    def fits(places: Sequence[int]) -> bool:
+        return all(role.columns is None or role.fits(found.axes[i]) for role, i in zip(roles, places, strict=True))
+
+    orders = sorted(permutations(range(count), len(roles)), key=lambda places: places[::-1], reverse=True)
+    usual = orders[0]
+    best = max(orders, key=evidence)
+    if best != usual and fits(usual):
+        best = max(filter(fits, orders), key=evidence)
+    # Samples and features are often numbered as the costs are, so numbers alone are weak grounds for a swap.
+    known = sum(role.columns is not None for role in roles)
+    upright = max((p for p in orders if {*p} == {*usual} and p[known:] == usual[known:]), key=evidence)
+    if best != upright and evidence(best)[:2] == evidence(upright)[:2]:
+        moved = next(found.axes[i] for i, j in zip(best, upright, strict=True) if i != j)
+        alike = [shape[i] for i in best] == [shape[i] for i in upright]
+        if found.source != "xarray" or (alike and is_count(moved.labels)):
+            best = upright
+        elif alike:
+            raise InputError(
+                f"The dimension {moved.name!r} of {what} is numbered as the columns are, but another stands in their "
+                "place. Call the dimensions 'sample', 'cost' and 'feature', or give coordinates to all of them."
+            )
+    return found.transpose([*(i for i in range(count) if i not in best), *best]), evidence(best)
+
+
+def _order(axis: Axis, columns: Columns, what: str, allow_others: bool) -> list[int] | None:
+    """Where each of ``columns`` stands along ``axis``, with -1 for one left out; None to go by position."""
+    if axis.labels is None:
+        return None
+    if axis.trust is Trust.FIRM:
+        try:
+            return columns.order(list(axis.labels), what, allow_others=allow_others)
+        except InputError as error:
+            if not lost_labels(axis):
+                raise
+            raise InputError(
+                f"{error} Fields such as _1 stand for labels that a named tuple cannot hold: pass the DataFrame "
+                "itself, or its to_dict('records')."
+            ) from None
+    order = columns.permutation(axis.labels)
+    if order is None or order == sorted(order) or axis.trust is Trust.SOFT:
+        return order
+    orders = f"in the order {listing(axis.labels)}, and here the order is {listing(columns.labels)}"
+    if axis.trust is Trust.ASSUMED:
+        raise InputError(
+            f"{what} came from features without labels for the costs, which the predictor took {orders}. Label that "
+            "axis of the features, as spo.from_long does, or train again on this problem."
+        )
+    warnings.warn(
+        f"{what} is read by position, since its values were overwritten and may have changed places. It was made "
+        f"{orders}. Edit a DataFrame or a dict instead, or pass np.asarray() of it if you reordered it yourself.",
+        stacklevel=2,
+    )
+    return None
+
+
+def lost_labels(axis: Axis) -> bool:
+    """Whether ``axis`` has the fields that a named tuple makes up for labels that are no identifiers."""
+    return isinstance(axis.labels, list) and any(re.fullmatch(r"_\d+", str(label)) for label in axis.labels)
+
+
+def select(found: Labelled, columns: Columns, what: str, *, allow_others: bool = False) -> Labelled | None:
+    """``found`` with exactly ``columns`` along its last axis, or None if that has no labels and another length."""
+    order = _order(found.axes[-1], columns, what, allow_others)
+    if order is None:
+        return replace(found, axes=(*found.axes[:-1], Axis())) if found.cells.shape[-1] == len(columns) else None
+    cells = found.cells.take(order, axis=-1)
+    cells[..., np.array(order, dtype=int) < 0] = 0
+    return replace(found, cells=cells, axes=(*found.axes[:-1], Axis(columns.labels)))
+
+
+def _flatten(found: Labelled, columns: Columns, what: str) -> Labelled | None:
+    """``found``, whose last axes run over the factors of ``columns``, with one axis for them all."""
+    factors, places, matched = columns.factors, [], []
+    for factor, axis in zip(factors, found.axes[-len(factors) :], strict=True):
+        order = _order(axis, factor, what, False)
+        matched.append(order is not None)
+        places.append(dict(zip(factor.labels, order or range(len(factor)), strict=True)))
+    if not (all(matched) or columns.is_product):
+        return None
+    parts = zip(places, zip(*columns.labels, strict=True), strict=True)
+    picks: Any = (..., *([place[value] for value in values] for place, values in parts))
+    axis = Axis(columns.labels, trust=Trust.FIRM if all(matched) else Trust.ASSUMED) if any(matched) else Axis()
+    return replace(found, cells=found.cells[picks], axes=(*found.axes[: -len(factors)], axis))
+
+
+def gather(
+    found: Labelled, columns: Columns, what: str, *, inner: Role | None = None, allow_others: bool = False
+) -> Labelled | None:
+    """``found`` as ([samples], [inner], columns), or None if its shape rules that out.
+
+    Columns over a product of sets may have an axis for each set. A shape that also fits a flat table is read as one.
+    """
+    others = [] if inner is None else [inner]
+    count, factors, flat, grid = len(found.axes) - len(others), columns.factors, None, None
+    if count in (1, 2):
+        flat = locate(found, [Role(columns, ("cost", *columns.sets[: len(columns.sets) == 1])), *others], what)
+    if factors and count - len(factors) in (0, 1):
+        grid = locate(found, [*(Role(factor, factor.sets) for factor in factors), *others], what)
+        lengths = grid[0].cells.shape[count - len(factors) : count]
+        bare = all(axis.labels is None for axis in grid[0].axes[count - len(factors) : count])
+        # A grid that fits no better than a flat table must have the right lengths; the labels explain other faults.
+        if lengths != tuple(map(len, factors)) and (flat or bare):
+            grid = None
+    if flat and grid and flat[1] >= grid[1] and flat[0].cells.shape[count - 1] == len(columns):
+        grid = None
+    if (chosen := grid or flat) is None:
+        return None
+    first = count - (len(factors) if grid else 1)
+    found = chosen[0].transpose([*range(first), *range(count, len(found.axes)), *range(first, count)])
+    if not grid:
+        return select(found, columns, what, allow_others=allow_others)
+    pairs = zip(found.axes[-len(factors) :], found.cells.shape[-len(factors) :], factors, strict=True)
+    fits = all(axis.own_labels is not None or length == len(factor) for axis, length, factor in pairs)
+    return _flatten(found, columns, what) if fits else None
+
+
+def as_table(found: Labelled, what: str, *, single: bool = False) -> Table:
+    """Check the cells of ``found``, whose first axis runs over the samples unless it is a ``single`` one."""
+    if single:
+        values = replace(found, cells=found.cells[None], axes=(Axis(), *found.axes)).numbers(what)
+        return Table(values, single=True, index=[found.name] if found.source == "pandas" else None)
+    labels, index = found.axes[0].own_labels, None
+    if found.source == "pandas" and labels is not None:
+        index = labels if is_pandas(labels, "Index") else sys.modules["pandas"].Index(labels, name=found.axes[0].name)
+    elif labels is not None:
+        index = np.fromiter(labels, dtype=object, count=len(labels))
+    return Table(found.numbers(what), index=index, dimension=found.axes[0].name)
+
+
+def as_column(found: Labelled) -> Labelled:
+    """A vector over the samples, as a table of one column."""
+    return replace(found, cells=found.cells[:, None], axes=(*found.axes, Axis()))
+
+
+def _is_column(found: Labelled, columns: Columns) -> bool:
+    """Whether a vector runs over the samples, as it may where only one column is wanted."""
+    if len(found.axes) != 1 or len(columns) != 1 or (axis := found.axes[0]).keyed:
+        return False
+    if axis.own_labels is None:
+        return len(found.cells) != 1
+    known = [label for label in axis.labels if columns.find(label) is not None]
+    one_sample = len(known) == 1 and (len(found.cells) == 1 or isinstance(known[0], str))
+    return bool(found.source) and not one_sample
+
+
+def _readings(found: Labelled, columns: Columns, what: str) -> Iterator[Labelled]:
+    """The ways to lay out ``found``: a long Series and a pivot table hold several axes in the levels of one."""
+    labels = found.axes[-1].own_labels
+    if labels is not None and all(columns.find(label) is None for label in labels):
+        yield (split := found.split(what))
+        # An axis may only say what the table holds, as the one variable of a Dataset does.
+        for i, axis in reversed(list(enumerate(split.axes))):
+            if len(split.axes) > 2 and axis.labels is not None and len(axis.labels) == 1:
+                yield replace(split, cells=split.cells.squeeze(i), axes=split.axes[:i] + split.axes[i + 1 :])
+    yield found
+
+
+def match_table(found: Labelled, columns: Columns, what: str, *, allow_others: bool = False) -> Table:
+    """One vector, or a table with a row per sample, as (N, columns)."""
+    if not found.axes:
+        found = Labelled(found.numbers(what)[None], (Axis(),))
+    if _is_column(found, columns):
+        return as_table(as_column(found), what)
+    for reading in _readings(found, columns, what):
+        if (matched := gather(reading, columns, what, allow_others=allow_others)) is not None:
+            return as_table(matched, what, single=len(matched.axes) == 1)
+    grid = f" or (samples, {', '.join(str(len(part)) for part in columns.factors)})" if columns.is_product else ""
+    raise InputError(
+        f"{what} has shape {found.cells.shape}, but {len(columns)} columns are needed: "
+        f"{listing(columns.names)}. Pass an array of shape (samples, {len(columns)}){grid}."
+    )
+
+
+def read_table(data: Any, columns: Columns, what: str) -> Table:
+    """Read one vector, or a table with a row per sample, as (N, columns)."""
+    return match_table(labelled(data, what), columns, what)

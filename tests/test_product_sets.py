@@ -1,0 +1,132 @@
+"""Costs, given data and features over a product of sets may have an axis for each set."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyomo.environ as pyo
+import pytest
+import xarray as xr
+
+import pyomo_spo as spo
+
+PLANTS, MARKETS = ["north", "south"], ["x", "y", "z"]
+RNG = np.random.default_rng(0)
+COSTS = xr.DataArray(RNG.uniform(1, 9, (5, 2, 3)), {"day": range(5), "origin": PLANTS, "goal": MARKETS})
+FLAT = COSTS.to_numpy().reshape(5, 6)
+SHUFFLED = COSTS.isel(origin=[1, 0], goal=[2, 0, 1])
+
+
+def lanes(plants=PLANTS, markets=MARKETS, pairs=None):
+    """A model whose decision, all ones, tells the costs apart: lane number i counts 10**i times."""
+    m = pyo.ConcreteModel()
+    m.plants, m.markets = pyo.Set(initialize=plants), pyo.Set(initialize=markets)
+    index = m.plants * m.markets if pairs is None else pairs
+    m.cost, m.least = pyo.Param(index, mutable=True), pyo.Param(index, mutable=True, initialize=1)
+    m.x = pyo.Var(index, bounds=lambda m, *lane: (m.least[lane], 20))
+    m.spend = pyo.Objective(expr=sum(10**i * m.cost[lane] * m.x[lane] for i, lane in enumerate(index)))
+    return m
+
+
+def values(flat):
+    return pytest.approx(flat @ 10.0 ** np.arange(flat.shape[-1]), rel=1e-12)
+
+
+@pytest.fixture(scope="module")
+def problem():
+    m = lanes()
+    return spo.Problem(m, cost=m.cost)
+
+
+MANY = {
+    "array": COSTS.to_numpy(),
+    "lists": COSTS.to_numpy().tolist(),
+    "DataArray": SHUFFLED,
+    "transposed": SHUFFLED.transpose("goal", "day", "origin"),
+    "stacked": SHUFFLED.stack(lane=("origin", "goal")).T,
+    "named after the sets": xr.DataArray(COSTS.to_numpy(), dims=("day", "plant", "market")).T,
+    "one set labelled": COSTS.isel(origin=[1, 0]).drop_vars("goal"),
+    "Dataset": SHUFFLED.to_dataset(name="cost"),
+    "long Series": SHUFFLED.to_series(),
+    "swapped levels": SHUFFLED.stack(lane=("goal", "origin")).to_pandas(),
+    "list of frames": [day.to_pandas() for day in SHUFFLED],
+    "list of nested dicts": [day.to_pandas().to_dict("index") for day in SHUFFLED],
+}
+
+
+@pytest.mark.parametrize("data", MANY.values(), ids=MANY)
+def test_many_samples(problem, data):
+    assert np.asarray(problem.optimal_value(data)) == values(FLAT)
+    m = lanes()
+    with_given = spo.Problem(m, cost=m.cost, given=m.least)
+    assert with_given.optimal_value(np.ones((5, 6)), given={"least": data}) == values(FLAT)
+
+
+ONE = SHUFFLED[0].to_pandas()
+
+
+@pytest.mark.parametrize(
+    "costs", [COSTS[0].to_numpy(), SHUFFLED[0].T, ONE, ONE.T, ONE.stack(), ONE.T.stack(), ONE.to_dict("index")]
+)
+def test_one_sample(problem, costs):
+    assert problem.optimal_value(costs) == values(FLAT[0])
+    assert problem.decide(costs).shape == (6,)
+
+
+@pytest.mark.parametrize("spelling", ["('{}', '{}')", "({}, {})", "{},{}", "{}_{}", '{{"{}","{}"}}', "cost[{},{}]"])
+def test_a_pair_as_the_text_of_a_column(problem, spelling):
+    table = pl.DataFrame(FLAT, schema=[spelling.format(*lane) for lane in problem.costs])
+    assert problem.optimal_value(table.select(table.columns[::-1])) == values(FLAT)
+
+
+def test_a_spelling_that_fits_two_entries_is_refused():
+    m = lanes(pairs=[("a_b", "c"), ("a", "b_c")])
+    with pytest.raises(spo.SPOError, match="unknown 'a_b_c'"):
+        spo.Problem(m, cost=m.cost).decide({"a_b_c": 1, "a,b_c": 2})
+
+
+def test_sets_with_the_same_members_go_by_name_or_else_by_order():
+    m = lanes([0, 1], [0, 1])
+    problem, costs = spo.Problem(m, cost=m.cost), xr.DataArray([[1, 2], [3, 4]], {"i": [0, 1], "j": [0, 1]})
+    assert problem.optimal_value(costs) == 4321
+    assert problem.optimal_value(costs.rename(i="markets", j="plants")) == 4231
+
+
+def test_a_shape_that_fits_a_flat_table_is_one():
+    m = lanes(["north"])
+    assert spo.Problem(m, cost=m.cost).optimal_value([[1, 2, 3]]).tolist() == [321]
+
+
+def test_a_sparse_set_of_pairs_needs_labels():
+    m = lanes(pairs=[("b", "a"), ("a", "b"), ("a", "c")])
+    problem = spo.Problem(m, cost=m.cost)
+    matrix = pd.DataFrame([[np.nan, 2, 3], [1, np.nan, np.nan]], list("ab"), list("abc"))
+    assert problem.optimal_value(matrix) == 321
+    with pytest.raises(spo.SPOError, match=r"shape \(4, 2, 3\)"):
+        problem.optimal_value(np.ones((4, 2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("costs", "message"),
+    [
+        (np.ones((5, 3, 2)), r"\(samples, 6\) or \(samples, 2, 3\)"),
+        (np.ones((3, 2)), r"shape \(3, 2\)"),
+        (COSTS.isel(goal=[0, 1]), "lacks 'z'"),
+        (COSTS.where(COSTS.goal != "y"), r"row 0, column \('north', 'y'\)"),
+    ],
+)
+def test_a_faulty_grid_is_refused(problem, costs, message):
+    with pytest.raises(spo.SPOError, match=message):
+        problem.decide(costs)
+
+
+def test_features_for_shared_weights(problem):
+    grid = xr.DataArray(RNG.normal(size=(5, 2, 3, 2)), dims=(*COSTS.dims, "signal"), coords=COSTS.coords)
+    cube = grid.to_numpy().reshape(5, 6, 2)
+    expected = spo.fit(problem, cube, FLAT, method="two-stage", intercept="per_cost").predictor.predict(cube)
+    for features in (grid.to_numpy(), grid.isel(goal=[2, 0, 1]).transpose("goal", "day", "origin", "signal")):
+        predictor = spo.fit(problem, features, SHUFFLED, method="two-stage", intercept="per_cost").predictor
+        assert predictor.costs == list(product(PLANTS, MARKETS))
+        assert predictor.predict(features) == pytest.approx(expected)
+        assert predictor.predict(grid[0].to_numpy()) == pytest.approx(expected[0])
