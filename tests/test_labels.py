@@ -40,7 +40,6 @@ def database_rows(table):
 
 
 def each_in_its_own_order(table):
-    """The first column gives the order of the rows."""
     return {name: column.iloc[::-1] if i else column for i, (name, column) in enumerate(table.items())}
 
 
@@ -140,18 +139,32 @@ def test_the_other_entries_that_take_a_history(problem, name):
     assert ("coal", "sun") in exact(choice(FUELS), *history()).spo.theta
 
 
-@pytest.mark.parametrize("name", [name for name in ROW_LABELS if name != "list of DataArrays"])
+@pytest.mark.parametrize("name", ROW_LABELS)
 def test_row_labels_must_agree(problem, name):
-    form = ROW_LABELS[name]
+    form = dict if name == "dict of Series" else ROW_LABELS[name]
     for call in (
         lambda: least_squares(problem, form(FEATURES[::-1]), COSTS),
         lambda: least_squares(problem, form(FEATURES), form(COSTS[::-1])),
         lambda: least_squares(problem, form(FEATURES), COSTS.to_numpy(), sample_weight=pd.Series(1, DAYS[::-1])),
         lambda: suppliers(given=True).decide(form(COSTS), given={"limit": form(LIMITS[::-1])}),
+        lambda: problem.regret(least_squares(problem, FEATURES, COSTS).predictor.predict(form(FEATURES)), COSTS[::-1]),
+        lambda: problem.value(problem.decide(form(COSTS)), form(COSTS[::-1])),
         lambda: spo.compare(problem, FEATURES, COSTS, test=(form(FEATURES[::-1]), COSTS)),
     ):
         with pytest.raises(spo.SPOError, match=r"row indexes.*disagree"):
             call()
+
+
+def test_rows_that_were_reordered_by_hand_have_no_labels(problem):
+    plans, best = problem.decide(xr.DataArray(COSTS)), problem.optimal_value(COSTS[::-1]).tolist()
+    assert problem.value(plans[::-1], COSTS[::-1]).tolist() == best
+    plans[:] = plans[::-1]
+    assert problem.value(plans, COSTS[::-1]).tolist() == best
+
+
+def test_series_in_different_orders_are_read_as_pandas_reads_them(problem):
+    costs = each_in_its_own_order(COSTS[::-1])
+    assert problem.optimal_value(costs).tolist() == problem.optimal_value(pd.DataFrame(costs).sort_index()).tolist()
 
 
 def test_made_up_labels_do_not_count(problem):
@@ -236,7 +249,8 @@ def test_costs_along_another_axis_are_found_by_their_labels(problem, costs):
         (pd.concat([COSTS.stack()] * 2), "twice"),
         (xr.DataArray(COSTS[:3].set_axis(list("abc"), axis=1)), "lacks 'gas'"),
         (xr.DataArray(np.ones((3, 1)), dims=("i", "j"), coords={"j": ["oil"]}), "unknown 'oil'"),
-        (xr.DataArray(COSTS.to_numpy().T), r"shape \(3, 6\)"),
+        (xr.DataArray(COSTS.to_numpy().T), r"shape \(3, 6\).*give coordinates"),
+        (xr.Dataset.from_dataframe(COSTS.assign(gas=DAYS)), "column 'gas'"),
     ],
 )
 def test_what_cannot_be_matched_is_refused(problem, costs, message):
@@ -262,6 +276,16 @@ def test_columns_that_fit_are_taken_whatever_the_rows_look_like(rows):
     problem, table = suppliers([0, 1, 2]), pd.DataFrame(COSTS[:3].to_numpy(), rows)
     for costs in (turned(table), xr.DataArray(turned(table))):
         assert np.asarray(problem.optimal_value(costs)) == pytest.approx(problem.optimal_value(table.to_numpy()))
+
+
+def test_a_letter_names_a_set_only_in_the_same_case():
+    m = pyo.ConcreteModel()
+    m.S = pyo.Set(initialize=["a", "b"])
+    m.x = pyo.Var(m.S, bounds=(1, 2))
+    m.spend = pyo.Objective(expr=sum(m.x.values()))
+    problem, costs = spo.Problem(m, cost=m.x), [[1, 2], [30, 40]]
+    assert problem.optimal_value(xr.DataArray(costs, dims=("s", "k"))).tolist() == [3, 70]
+    assert problem.optimal_value(xr.DataArray(costs, dims=("S", "k"))).tolist() == [31, 42]
 
 
 def test_a_single_cost_or_feature(problem):
@@ -344,6 +368,12 @@ def test_labelled_weights_make_a_predictor(problem):
     for costs in (None, FUELS):
         made = spo.bounds.linear_predictor(turned(coef[::-1]), intercept.iloc[[1, 2, 0]], costs=costs)
         assert made.predict(FEATURES)[FUELS].to_numpy() == pytest.approx(fitted.predict(FEATURES).to_numpy())
+
+
+def test_the_distance_to_a_tie_matches_costs_with_vertices():
+    vertices = pd.DataFrame(np.diag([1, 2, 3]), columns=FUELS)
+    expected = spo.bounds.distance_to_degeneracy(COSTS.to_numpy(), vertices.to_numpy())
+    assert spo.bounds.distance_to_degeneracy(turned(COSTS), vertices) == pytest.approx(expected)
 
 
 def test_a_model_that_forgot_the_order_of_its_table_is_refused(problem):

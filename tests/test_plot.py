@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+from helpers import choice
 
 import pyomo_spo as spo
 
@@ -134,3 +135,14 @@ def test_matplotlib_is_needed_only_to_draw(monkeypatch):
     with pytest.raises(ImportError, match="pip install matplotlib") as caught:
         spo.plot.regions(example())
     assert isinstance(caught.value, spo.SPOError)
+
+
+def test_limits_and_weights_may_be_named_by_label():
+    model = choice("ab")
+    problem = spo.Problem(model, cost=model.price)
+    axes = spo.plot.regions(problem, limits={"b": (-3, 4), "a": (-1, 2)})
+    assert (axes.get_xlim(), axes.get_ylim()) == ((-1, 2), (-3, 4))
+    features, observed = {"wind": [0, 1, 2], "sun": [1, 0, 4]}, {"b": [1, 2, 3], "a": [3, 1, 2]}
+    left, _ = spo.plot.loss_surface(problem, features, observed, weights=[("b", "sun"), (0, 0)], resolution=2)
+    assert left.get_xlabel() == "weight of feature sun in price[b]"
+    assert left.get_ylabel() == "weight of feature wind in price[a]"

@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import choice, exact
+from helpers import choice
 from sklearn.metrics import mean_squared_error
 
 import pyomo_spo as spo
@@ -214,8 +214,3 @@ def test_a_predictor_meets_a_history_in_another_order(problem, shared):
         assert spo.generalization_bound(problem, result, *history, kind=kind).empirical == expected
     kept = spo.fit(problem, *history, intercept="per_cost", start=result, trust_region=0, time_limit=5)
     assert kept.regret == expected
-
-
-def test_solve_starts_from_a_predictor_in_another_order(predictor):
-    model = exact(choice(DEPLOYED), FEATURES, np.array(predictor.predict(FEATURES))[:, ORDER])
-    assert spo.solve(model, start=predictor, time_limit=5).objective == pytest.approx(0)

@@ -9,7 +9,8 @@ import numpy as np
 
 from pyomo_spo.bounds.losses import Lower
 from pyomo_spo.bounds.sets import ConvexSet
-from pyomo_spo.data.containers import Labelled, labelled
+from pyomo_spo.data.axes import Labelled
+from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.forecasts import read_forecast
 from pyomo_spo.data.matching import read_table, select
 from pyomo_spo.data.tables import Array, Columns, Table, align, is_count

@@ -15,6 +15,7 @@ from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.polytope import listed
 from pyomo_spo.bounds.report import BoundReport, root_terms
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.data.matching import numbers_like
 from pyomo_spo.data.tables import Array, numbers_of
 from pyomo_spo.errors import InputError
 from pyomo_spo.options import flag, number
@@ -56,7 +57,7 @@ def _vertices(vertices: Any) -> Array:
 def distance_to_degeneracy(predicted: Any, vertices: Any, known: Any = 0.0) -> Array:
     """(N,) how far ``predicted`` (N, d) is from a tie, when minimising ``c · vertices[k] + known[k]``."""
     points, offsets = _vertices(vertices), numbers_of(known, "known")
-    costs = np.atleast_2d(numbers_of(predicted, "predicted"))
+    costs = np.atleast_2d(numbers_like(predicted, vertices, "predicted"))
     if costs.shape[1:] != points.shape[1:] or offsets.shape not in ((), points.shape[:1]):
         raise InputError(
             f"predicted has shape {costs.shape}, vertices {points.shape} and known {offsets.shape}. Pass "

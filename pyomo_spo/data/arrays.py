@@ -97,16 +97,31 @@ class MarkedArray(np.ndarray):
 
     _marks: Marks | None = None
     _seen: np.ndarray
+    _rows: tuple[np.ndarray, int] | None = None
+
+    def name_rows(self, labels: np.ndarray | None) -> MarkedArray:
+        """Attach row ``labels`` to this very array. Nothing that is made from it has them."""
+        self._rows = None if labels is None else (labels, hash(self.tobytes()))
+        return self
+
+    @property
+    def rows(self) -> np.ndarray | None:
+        """The labels of the rows, unless any value has changed."""
+        return self._rows[0] if self._rows and self._rows[1] == hash(self.tobytes()) else None
+
+    @property
+    def _is_marked(self) -> bool:
+        return self._marks is not None and self.shape == self._seen.shape
 
     @property
     def marks(self) -> Marks | None:
         """The labels, as far as writes into the array have left them true."""
-        if self._marks is None or self.shape != self._seen.shape:
+        if self._marks is None or not self._is_marked:
             return None
         now, seen = _plain(self), self._seen
-        changed = (now != seen) & ~(np.isnan(now) & np.isnan(seen))
+        changed = now != seen
         # Values cannot change places within a row unless two of them change.
-        if not changed.any() or changed.sum(axis=-1).max() < 2:
+        if not changed.any() or (changed & ~(np.isnan(now) & np.isnan(seen))).sum(axis=-1).max() < 2:
             return self._marks
         if np.array_equal(np.sort(now), np.sort(seen)):
             return None
@@ -120,8 +135,7 @@ class MarkedArray(np.ndarray):
         if not _is_like(result, self):
             return result
         places = np.arange(self.shape[-1])
-        known = self._marks is not None and self.shape == self._seen.shape
-        if known and (move(np.broadcast_to(places, self.shape)) == places).all():
+        if self._is_marked and (move(np.broadcast_to(places, self.shape)) == places).all():
             return mark(result, self._marks, move(self._seen))
         return mark(result, None)
 
@@ -143,11 +157,14 @@ class MarkedArray(np.ndarray):
         return _by_column(np.round, (self, decimals), {"out": out})
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int | slice) and self.ndim > 1 and self._is_marked:
+            return mark(_plain(self)[key], self._marks, self._seen[key])
         return self._follow(lambda values: values[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        """Record the write as one that keeps the labels true, if it evidently moves nothing between columns."""
         mask = isinstance(key, np.ndarray) and key.dtype == bool and key.shape == self.shape
-        if self._marks is None or self.shape != self._seen.shape:
+        if not self._is_marked:
             true = False
         elif isinstance(value, MarkedArray) and value._marks is not None:
             true = value.marks == self._marks == getattr(self[key], "_marks", None)

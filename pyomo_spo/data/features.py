@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from pyomo_spo.data.arrays import Trust
-from pyomo_spo.data.containers import Axis, Labelled, labelled
-from pyomo_spo.data.matching import Role, as_column, as_table, gather, locate, lost_labels, match_table, select
+from pyomo_spo.data.axes import Axis, Labelled
+from pyomo_spo.data.containers import labelled
+from pyomo_spo.data.matching import Role, as_column, as_row, as_table, gather, locate, lost_labels, match_table, select
 from pyomo_spo.data.tables import Columns, Table, is_count, is_pandas
 from pyomo_spo.errors import InputError
 
@@ -41,8 +42,10 @@ def _samples_first(found: Labelled, observed: Table) -> Labelled:
     return found.transpose([best, *(i for i in range(len(found.axes)) if i != best)])
 
 
-def _by_cost(found: Labelled, costs: Columns, features: Columns | None, what: str = _WHAT) -> Labelled | None:
+def _by_cost(found: Labelled, costs: Columns, features: Columns | None) -> Labelled | None:
     """``found`` as ([samples], costs, features), with the costs in order."""
+    what = "features.T (under shared weights, each row is a cost)" if len(found.axes) == 2 else _WHAT
+    _check_every_cost(found, costs)
     matched = gather(found, replace(costs, optional=frozenset()), what, inner=Role(features, _NAMES))
     if matched is None:
         return None
@@ -69,7 +72,7 @@ def training_features(data: Any, costs: Columns, observed: Table) -> tuple[Table
     if found.source == "xarray" and len(shape) > 1:
         found = _samples_first(found, observed)
     if len(shape) == 1 and found.axes[0].keyed:
-        found = Labelled(found.cells[None], (Axis(), *found.axes))
+        found = as_row(found)
     elif len(shape) == 1:
         found = as_column(found)
     elif len(shape) > 2 and isinstance(data, Mapping) and not found.source:
@@ -78,7 +81,6 @@ def training_features(data: Any, costs: Columns, observed: Table) -> tuple[Table
             "costs, features), an xarray Dataset, or what spo.from_long returns."
         )
     elif len(shape) != 2:
-        _check_every_cost(found, costs)
         matched = _by_cost(found, costs, None)
         if matched is None or len(matched.axes) != 3:
             raise InputError(
@@ -102,21 +104,17 @@ def plain_features(data: Any, features: Columns | None, count: int) -> Table:
     if found.axes and not found.axes[-1].keyed:
         # Without labels to match, features count by position. Only a mapping's keys have no order to go by.
         found = locate(found, [Role(None, _NAMES)], _WHAT)[0]
-        found = replace(found, axes=(*found.axes[:-1], Axis()), source=found.source if found.axes[1:] else "")
+        found = replace(found.ending_in(Axis()), source=found.source if found.axes[1:] else "")
     return match_table(found, Columns.of(range(count)), _WHAT)
 
 
 def shared_features(data: Any, costs: Columns, features: Columns | None, count: int) -> tuple[Table, Trust | None]:
     """(N, d, p) features for ``count`` shared weights, and how far labels put the costs in order."""
     found = _opened(data, features)
-    _check_every_cost(found, costs)
-    one = len(found.axes) == 2
-    matched = _by_cost(
-        found, costs, features, "features.T (under shared weights, each row is a cost)" if one else _WHAT
-    )
+    matched = _by_cost(found, costs, features)
     if matched is not None:
         if features is None and not matched.axes[-1].keyed:
-            matched = replace(matched, axes=(*matched.axes[:-1], Axis()))
+            matched = matched.ending_in(Axis())
         matched = select(matched, features or Columns.of(range(count)), _WHAT, allow_others=features is not None)
     if matched is None:
         raise InputError(

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.data.arrays import Trust
-from pyomo_spo.data.containers import Axis, Labelled, labelled
-from pyomo_spo.data.tables import Columns, Table, is_count, is_pandas, listing
+from pyomo_spo.data.axes import Axis, Labelled
+from pyomo_spo.data.containers import labelled
+from pyomo_spo.data.tables import Array, Columns, Table, is_count, is_pandas, listing
 from pyomo_spo.errors import InputError
 
 Evidence = tuple[int, int, int]
@@ -23,7 +24,8 @@ Evidence = tuple[int, int, int]
 
 
 def _stem(name: Hashable) -> str:
-    return str(name).casefold().removesuffix("s")
+    """A name without its case and its plural. Single letters mean too many things to be matched loosely."""
+    return str(name).casefold().removesuffix("s") if len(str(name)) > 1 else str(name)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Role:
 def locate(found: Labelled, roles: Sequence[Role], what: str) -> tuple[Labelled, Evidence]:
     """``found`` with the axes of ``roles`` last. An axis leaves its place only on evidence."""
     count, shape = len(found.axes), found.cells.shape
+    if count == 1 or all(axis.own_labels is None and axis.name is None for axis in found.axes):
+        return found, (0, 0, 0)
     table = [list(map(role.evidence, found.axes, shape)) for role in roles]
 
     def evidence(places: Sequence[int]) -> Any:
@@ -124,10 +128,10 @@ def select(found: Labelled, columns: Columns, what: str, *, allow_others: bool =
     """``found`` with exactly ``columns`` along its last axis, or None if that has no labels and another length."""
     order = _order(found.axes[-1], columns, what, allow_others)
     if order is None:
-        return replace(found, axes=(*found.axes[:-1], Axis())) if found.cells.shape[-1] == len(columns) else None
+        return found.ending_in(Axis()) if found.cells.shape[-1] == len(columns) else None
     cells = found.cells.take(order, axis=-1)
     cells[..., np.array(order, dtype=int) < 0] = 0
-    return replace(found, cells=cells, axes=(*found.axes[:-1], Axis(columns.labels)))
+    return replace(found, cells=cells).ending_in(Axis(columns.labels))
 
 
 def _flatten(found: Labelled, columns: Columns, what: str) -> Labelled | None:
@@ -158,28 +162,24 @@ def gather(
         flat = locate(found, [Role(columns, ("cost", *columns.sets[: len(columns.sets) == 1])), *others], what)
     if factors and count - len(factors) in (0, 1):
         grid = locate(found, [*(Role(factor, factor.sets) for factor in factors), *others], what)
-        lengths = grid[0].cells.shape[count - len(factors) : count]
-        bare = all(axis.labels is None for axis in grid[0].axes[count - len(factors) : count])
-        # A grid that fits no better than a flat table must have the right lengths; the labels explain other faults.
-        if lengths != tuple(map(len, factors)) and (flat or bare):
+        places = enumerate(factors, count - len(factors))
+        misfits = [grid[0].axes[i] for i, factor in places if grid[0].cells.shape[i] != len(factor)]
+        # Where only a grid is possible, a fault in its labels says more than its shape would.
+        if misfits and (flat or any(axis.own_labels is None for axis in misfits)):
             grid = None
-    if flat and grid and flat[1] >= grid[1] and flat[0].cells.shape[count - 1] == len(columns):
+    if flat and grid and flat[1][:2] >= grid[1][:2] and flat[0].cells.shape[count - 1] == len(columns):
         grid = None
     if (chosen := grid or flat) is None:
         return None
     first = count - (len(factors) if grid else 1)
-    found = chosen[0].transpose([*range(first), *range(count, len(found.axes)), *range(first, count)])
-    if not grid:
-        return select(found, columns, what, allow_others=allow_others)
-    pairs = zip(found.axes[-len(factors) :], found.cells.shape[-len(factors) :], factors, strict=True)
-    fits = all(axis.own_labels is not None or length == len(factor) for axis, length, factor in pairs)
-    return _flatten(found, columns, what) if fits else None
+    found = chosen[0].transpose([*range(first), count, *range(first, count)]) if others else chosen[0]
+    return _flatten(found, columns, what) if grid else select(found, columns, what, allow_others=allow_others)
 
 
 def as_table(found: Labelled, what: str, *, single: bool = False) -> Table:
     """Check the cells of ``found``, whose first axis runs over the samples unless it is a ``single`` one."""
     if single:
-        values = replace(found, cells=found.cells[None], axes=(Axis(), *found.axes)).numbers(what)
+        values = as_row(found).numbers(what)
         return Table(values, single=True, index=[found.name] if found.source == "pandas" else None)
     labels, index = found.axes[0].own_labels, None
     if found.source == "pandas" and labels is not None:
@@ -187,6 +187,11 @@ def as_table(found: Labelled, what: str, *, single: bool = False) -> Table:
     elif labels is not None:
         index = np.fromiter(labels, dtype=object, count=len(labels))
     return Table(found.numbers(what), index=index, dimension=found.axes[0].name)
+
+
+def as_row(found: Labelled) -> Labelled:
+    """One sample, as a table of one row."""
+    return Labelled(found.cells[None], (Axis(), *found.axes))
 
 
 def as_column(found: Labelled) -> Labelled:
@@ -227,12 +232,22 @@ def match_table(found: Labelled, columns: Columns, what: str, *, allow_others: b
         if (matched := gather(reading, columns, what, allow_others=allow_others)) is not None:
             return as_table(matched, what, single=len(matched.axes) == 1)
     grid = f" or (samples, {', '.join(str(len(part)) for part in columns.factors)})" if columns.is_product else ""
+    dimensions = ", or give coordinates to the dimension of the columns" if found.source == "xarray" else ""
     raise InputError(
         f"{what} has shape {found.cells.shape}, but {len(columns)} columns are needed: "
-        f"{listing(columns.names)}. Pass an array of shape (samples, {len(columns)}){grid}."
+        f"{listing(columns.names)}. Pass an array of shape (samples, {len(columns)}){grid}{dimensions}."
     )
 
 
 def read_table(data: Any, columns: Columns, what: str) -> Table:
     """Read one vector, or a table with a row per sample, as (N, columns)."""
     return match_table(labelled(data, what), columns, what)
+
+
+def numbers_like(data: Any, model: Any, what: str) -> Array:
+    """``data`` with its columns in the order of those of ``model``, if the two have the same labels."""
+    found, labels = labelled(data, what), labelled(model, what).axes[-1].labels
+    if found.axes and labels is not None and (own := found.axes[-1].labels) is not None:
+        columns = Columns.of(labels)
+        found = (columns.permutation(own) and select(found, columns, what)) or found
+    return found.numbers(what)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pyomo_spo.data.containers import Axis, labelled
+from pyomo_spo.data.axes import Axis
+from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import match_table
 from pyomo_spo.data.tables import Array, Columns, Table, align
 from pyomo_spo.errors import InputError
@@ -49,7 +50,7 @@ def read_importance(rows: Table, sample_weight: Any) -> Array | None:
     found = labelled(sample_weight, "sample_weight")
     if found.cells.shape[1:] == (1,):
         # A single column holds the weights, whatever it is called.
-        found = replace(found, axes=(found.axes[0], Axis()))
+        found = found.ending_in(Axis())
     table = match_table(found, Columns.of(["sample_weight"]), "sample_weight")
     align({"features": rows, "sample_weight": table})
     importance = table.values[:, 0]

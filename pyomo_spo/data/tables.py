@@ -99,6 +99,8 @@ class Columns:
 
     def permutation(self, found: Sequence[Hashable]) -> list[int] | None:
         """Where each column stands among ``found``, if those are the same labels in some order."""
+        if found is self.labels:
+            return list(range(len(self)))
         places = {self.find(label): place for place, label in enumerate(found)} if len(found) == len(self) else {}
         return [places[i] for i in range(len(self))] if len(places) == len(self) and None not in places else None
 
@@ -142,6 +144,10 @@ class Table:
         """Whether it came as a pandas object."""
         return self.index is not None and not isinstance(self.index, np.ndarray)
 
+    def as_array(self, values: Array, marks: Marks | None) -> Array:
+        """(N, columns) ``values`` as an array, or as one vector, that remembers its labels."""
+        return mark(values[0], marks) if self.single else mark(values, marks).name_rows(self.index)
+
     def answer(self, values: Array, columns: Columns | None = None) -> Any:
         """Return ``values``, (N,) or (N, columns), in the form in which this table came: vector, array or pandas."""
         if columns is None and (self.single or not self.is_pandas):
@@ -149,7 +155,7 @@ class Table:
         if columns is None:
             return sys.modules["pandas"].Series(values, index=self.index)
         if not self.is_pandas:
-            return mark(values[0] if self.single else values, Marks(columns.labels))
+            return self.as_array(values, Marks(columns.labels))
         pandas = sys.modules["pandas"]
         labels = pandas.Index(list(columns.labels))
         if self.single:
@@ -157,10 +163,15 @@ class Table:
         return pandas.DataFrame(values, index=self.index, columns=labels)
 
 
+def is_instance(data: object, library: str, kind: str) -> bool:
+    """Whether ``data`` is a ``kind`` of an optional ``library``, which is never imported here."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(data, getattr(module, kind))
+
+
 def is_pandas(data: object, kind: str) -> bool:
-    """Whether ``data`` is a pandas ``kind``. pandas is optional, so it is never imported here."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, getattr(pandas, kind))
+    """Whether ``data`` is a pandas ``kind``."""
+    return is_instance(data, "pandas", kind)
 
 
 def _fits_a_float(cell: Any) -> bool:

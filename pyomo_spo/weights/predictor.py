@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.data import files
-from pyomo_spo.data.arrays import Marks, Trust, mark
+from pyomo_spo.data.arrays import Marks, Trust
 from pyomo_spo.data.features import plain_features, shared_features
 from pyomo_spo.data.tables import Array, Columns, Table, numbers_of
 from pyomo_spo.errors import InputError
@@ -76,7 +76,7 @@ class Predictor:
         costs = self._apply(table.values)
         if table.is_pandas:
             return table.answer(costs, self._costs)
-        return mark(costs[0] if table.single else costs, None if trust is None else Marks(self._costs.labels, trust))
+        return table.as_array(costs, None if trust is None else Marks(self._costs.labels, trust))
 
     def save(self, path: files.PathLike) -> None:
         """Write versioned JSON, atomically, for ``spo.load``."""
