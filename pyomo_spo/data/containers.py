@@ -1,0 +1,191 @@
+"""Whatever holds the user's data, as cells with the labels of each axis. No optional library is imported here."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Sized
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from pyomo_spo.data.arrays import MarkedArray, Trust
+from pyomo_spo.data.axes import Axis, Labelled, stack
+from pyomo_spo.data.tables import (
+    Columns,
+    cells_of,
+    is_count,
+    is_instance,
+    is_pandas,
+)
+from pyomo_spo.errors import InputError
+
+
+def _is_xarray(data: object, kind: str) -> bool:
+    return is_instance(data, "xarray", kind)
+
+
+def _is_batch(data: object) -> bool:
+    """Whether ``data`` is an Arrow record batch, which narwhals cannot read."""
+    return is_instance(data, "pyarrow", "RecordBatch")
+
+
+def _narwhals(data: Any) -> Any:
+    """``data`` as a frame or a series of narwhals, or else as it is."""
+    plain = isinstance(data, np.ndarray | list | tuple | Mapping | float | int) or _is_batch(data)
+    return data if plain else nw.from_native(data, pass_through=True, allow_series=True)
+
+
+def collected(data: Any) -> Any:
+    """``data`` in a form that can be read twice: an iterator as a list, and a lazy frame computed."""
+    if isinstance(data, Iterator):
+        return list(data)
+    frame = _narwhals(data)
+    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else data
+
+
+def _wanted(labels: Sequence[Hashable], only: Columns | None) -> list[int]:
+    """The places of the columns to read. If none is among ``only``, these may lie along another axis."""
+    places = [] if only is None else [i for i, label in enumerate(labels) if only.find(label) is not None]
+    return places or list(range(len(labels)))
+
+
+def _column_of(series: Any) -> Any:
+    return series.to_numpy() if series.dtype.is_numeric() else series.to_list()
+
+
+def _fields(data: Any) -> list[tuple[Hashable, Any]] | None:
+    """The (label, content) pairs of anything that names its parts, or None."""
+    if isinstance(data, np.ndarray | np.void):
+        return None if data.dtype.names is None else [(name, data[name]) for name in data.dtype.names]
+    if isinstance(data, nw.DataFrame):
+        return [(name, _column_of(data.get_column(name))) for name in data.columns]
+    if _is_batch(data):
+        return list(data.to_pydict().items())
+    if hasattr(data, "_fields"):
+        return list(zip(data._fields, data, strict=True))
+    if hasattr(data, "extract_values"):  # A Pyomo Param or Var.
+        return list(data.extract_values().items())
+    if isinstance(data, Mapping | Sequence) and hasattr(data, "keys") and not hasattr(data, "toarray"):
+        return [(key, data[key]) for key in data.keys()]  # noqa: SIM118 (a database row iterates over its values)
+    return None
+
+
+def _may_have_labels(items: Sequence[Any]) -> bool:
+    """False where ``items`` holds nothing but numbers and plain arrays, in however many lists."""
+    kinds = set(map(type, items))
+    if kinds and kinds <= {list, tuple}:
+        return _may_have_labels(list(chain.from_iterable(items)))
+    if kinds == {np.ndarray}:
+        return any(item.dtype.names for item in items)
+    return not all(issubclass(kind, int | float | str | np.number | np.bool_ | None) for kind in kinds)
+
+
+def _unlabelled(data: Any, what: str) -> Labelled:
+    cells = cells_of(data, what)
+    return Labelled(cells, (Axis(),) * cells.ndim)
+
+
+def _from_items(items: Sequence[Any], what: str, only: Columns | None) -> Labelled:
+    """A list whose items are rows."""
+    if not _may_have_labels(items):
+        return _unlabelled(items, what)
+    parts = [labelled(item, what, only) for item in items]
+    for i, (item, part) in enumerate(zip(items, parts, strict=True)):
+        if is_pandas(item, "Series") and is_pandas(item.index, "RangeIndex") and is_count(item.index):
+            parts[i] = replace(part, axes=(Axis(item.index, trust=Trust.SOFT),))
+    whole = stack(parts, range(len(parts)), what)
+    if whole.axes[1:] and whole.axes[-1].labels is not None and any(p.axes[-1].labels is None for p in parts):
+        raise InputError(f"Some rows of {what} have labels and some have none. Label all of them, or none.")
+    names = [part.name for part in parts]
+    # Series that all bear one name are named after what they hold.
+    named = all(name is not None for name in names) and len(set(names)) > 1
+    return replace(whole, axes=(Axis(names if named else None), *whole.axes[1:]))
+
+
+def _from_fields(data: Any, fields: list[tuple[Hashable, Any]], what: str, only: Columns | None) -> Labelled:
+    """A mapping, a record or a frame: each field is a column."""
+    rows, field = None, "Index" if isinstance(data, tuple) else "index" if isinstance(data, np.recarray) else None
+    # Where itertuples() and to_records() put the row labels.
+    if field and len(fields) > 1 and fields[0][0] == field and (only is None or only.find(field) is None):
+        (_, rows), *fields = fields
+    made_up = [label for label, _ in fields] == [f"column_{i}" for i in range(len(fields))]
+    fields = [fields[i] for i in _wanted([label for label, _ in fields], only)]
+    labels, contents = [label for label, _ in fields], [content for _, content in fields]
+    if _may_have_labels(contents):
+        # As in pandas, so that the order of the fields does not decide that of the rows.
+        whole = stack([labelled(content, what) for content in contents], labels, what, sort=True)
+    else:
+        whole = _unlabelled(contents, what)
+    trust = Trust.SOFT if made_up and isinstance(data, nw.DataFrame) else Trust.FIRM
+    axes = [Axis(labels, trust=trust, keyed=isinstance(data, Mapping)), *whole.axes[1:]]
+    if rows is not None and len(axes) > 1:
+        axes[1], rows = Axis(list(rows)), None
+    return Labelled(np.moveaxis(whole.cells, 0, -1), (*axes[1:], axes[0]), whole.source, rows)
+
+
+def _from_xarray(array: Any, what: str) -> Labelled:
+    axes = []
+    for name in array.dims:
+        along = [coordinate for coordinate in array.coords.values() if coordinate.dims == (name,)]
+        labels = array.indexes.get(name, along[0].to_index() if len(along) == 1 else None)
+        axes.append(Axis(labels, name))
+    # A slice keeps the coordinate at which it was taken.
+    taken = [point.expand_dims("at").to_index()[0] for point in array.coords.values() if not point.dims]
+    return Labelled(cells_of(array.to_numpy(), what), tuple(axes), "xarray", taken[0] if len(taken) == 1 else None)
+
+
+def labelled(data: Any, what: str, only: Columns | None = None) -> Labelled:
+    """Take ``data`` apart. Columns that are not among ``only`` need not be read, and may hold anything."""
+    if isinstance(data, MarkedArray) and data.ndim:
+        marks, found = data.marks, _unlabelled(data, what)
+        found = replace(found, axes=(Axis(data.rows), found.axes[1])) if data.ndim == 2 else found
+        return found if marks is None else found.ending_in(Axis(marks.labels, trust=marks.trust))
+    if isinstance(data, np.ndarray) and data.dtype.names is None:
+        return _unlabelled(data, what)
+    if is_pandas(data, "DataFrame"):
+        data = data if only is None else data.iloc[:, _wanted(data.columns, only)]
+        axes = (Axis(data.index, data.index.name), Axis(data.columns, data.columns.name))
+        return Labelled(cells_of(data, what), axes, "pandas")
+    if is_pandas(data, "Series"):
+        return Labelled(cells_of(data, what), (Axis(data.index, data.index.name),), "pandas", data.name)
+    if _is_xarray(data, "Dataset") and data.data_vars:
+        names = list(data.data_vars)
+        (whole,) = sys.modules["xarray"].broadcast(data[[names[i] for i in _wanted(names, only)]])
+        found = _from_fields(whole, list(whole.items()), what, None)
+        return found.ending_in(replace(found.axes[-1], name="feature"))
+    if _is_xarray(data, "DataArray"):
+        return _from_xarray(data, what)
+    if isinstance(data := _narwhals(collected(data)), nw.Series):
+        data = _column_of(data)
+    if (fields := _fields(data)) is not None:
+        return _from_fields(data, fields, what, only)
+    if isinstance(data, Sequence) and not isinstance(data, str | bytes):
+        return _from_items(data, what, only)
+    return _unlabelled(data, what)
+
+
+def as_pandas(table: Any, user: str) -> Any:
+    """A table of named columns of any type, as a pandas DataFrame. The function ``user`` needs that library."""
+    if is_pandas(table, "DataFrame"):
+        return table
+    if _is_xarray(table, "Dataset"):
+        return table.to_dataframe().reset_index()
+    try:
+        import pandas
+    except ImportError as error:
+        raise InputError(f"{user} returns pandas tables. Install that library with: pip install pandas") from error
+    table = _narwhals(collected(table))
+    if (fields := _fields(table)) is None and isinstance(table, list):
+        rows = [_fields(row) for row in table]
+        if None not in rows:
+            return pandas.DataFrame([dict(row or ()) for row in rows])
+    lengths = {len(c) if isinstance(c, Sized) and not isinstance(c, str) else None for _, c in fields or ()}
+    if fields is None or len(lengths) != 1 or None in lengths:
+        raise InputError(
+            f"{user} needs a table with named columns of one length, and has a {type(table).__name__}. Pass a "
+            "DataFrame, a list of records or a dict of columns. Read a file with pandas first."
+        )
+    return pandas.DataFrame(dict(fields))
