@@ -339,7 +339,7 @@ def test_a_solver_failure_names_the_sample(given, monkeypatch):
 
     def without_pivots(self, *arguments):
         if any(self.highs.getLp().col_cost_):
-            self.highs.setOptionValue("simplex_iteration_limit", 0)
+            self.set_options(simplex_iteration_limit=0, ipm_iteration_limit=0)
         return solve(self, *arguments)
 
     monkeypatch.setattr(LinearModel, "solve", without_pivots)

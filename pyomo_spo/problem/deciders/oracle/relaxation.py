@@ -32,6 +32,13 @@ OPTIONS: dict[str, bool | int | float | str] = {
     "presolve": "off",
 }
 
+# Options to try after a failure, each with its usual value. The simplex method can fail to undo its perturbation of
+# costs that are nearly equal, and it takes a step of 1e12 for an endless one.
+_REMEDIES: list[tuple[str, float | str, float | str]] = [
+    ("dual_simplex_cost_perturbation_multiplier", 0.0, 1.0),
+    ("presolve", "on", "off"),
+    ("solver", "ipm", "choose"),
+]
 # As shares of the largest coefficient: a rate whose sign is sure, and one so large that no refinement can change it.
 _CLEAR, _SETTLED = 1e-10, 1e-7
 # Coefficients within this factor of one another need no refinement where their rates are zero.
@@ -108,13 +115,18 @@ class ScaledModel:
         """Solve, or raise SolverFailure."""
         self.restrict(sides)
         self.model.set_cost(cost)
-        if (stop := self.model.solve()) not in ("optimal", "infeasible"):
-            # A basis left by another objective can be too ill-conditioned to continue from, and the dual simplex
-            # method can fail to undo its perturbation of costs that are nearly equal.
+        stop = self.model.solve()
+        for name, value, usual in _REMEDIES:
+            if stop in ("optimal", "infeasible"):
+                break
+            # A basis left by another objective can also be too ill-conditioned to continue from.
             self.model.forget()
-            self.model.set_options(dual_simplex_cost_perturbation_multiplier=0.0)
+            self.model.set_options(**{name: value})
             stop = self.model.solve()
-            self.model.set_options(dual_simplex_cost_perturbation_multiplier=1.0)
+            self.model.set_options(**{name: usual})
+            if stop == "optimal":
+                # Presolve leaves no factorisation of its basis.
+                stop = self.model.solve()
         if stop != "optimal":
             raise (Infeasible if stop == "infeasible" else SolverFailure)(f"it reports '{self.model.status}'")
 

@@ -1,0 +1,33 @@
+"""Changes of units, penalties, Ms, offsets and orders that cannot alter the answer, on random small programs."""
+
+import numpy as np
+import pytest
+from brute_force import designs
+from invariance import CHANGES, draw, faults
+
+import pyomo_spo as spo
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize("seed", [*range(60), 84, 492])
+def test_every_route_agrees_with_enumeration(seed):
+    assert faults(seed) == []
+
+
+@pytest.mark.parametrize("seed", range(100, 125))
+def test_all_changes_at_once(seed):
+    assert faults(seed, CHANGES) == []
+
+
+@pytest.mark.parametrize("seed", range(200, 220))
+def test_fit_proves_the_optimum_of_the_plain_program(seed):
+    written, count = draw(seed, CHANGES), 4
+    costs = len(written.plain.usage)
+    features, observed = written.rng.integers(-3, 4, (count, 1)), written.rng.integers(-9, 10, (count, costs))
+    least = written.plain.judge().least_regret(designs(features, costs, True), observed)
+    problem, table, data = written.problem(), written.table(observed), written.data(count)
+    result = spo.fit(problem, features, table, gap=0, **data)
+    assert result.status == "optimal"
+    assert result.regret == pytest.approx(least, abs=1e-7)
+    assert np.mean(problem.regret(result.predictor.predict(features), table, **data)) == pytest.approx(least, abs=1e-7)
