@@ -199,6 +199,7 @@ def faults(seed, changes=None):
     judge, corners, shape = plain.judge(), plain.corners.astype(float), (SAMPLES, len(plain.usage))
     # Small whole predictions tie often.
     predicted = rng.integers(-2, 3, shape) * rng.choice([0.0, 1.0, 1.0, 1.0, 5.0], (SAMPLES, 1))
+    predicted[-2:] += rng.integers(-99, 100, (2, shape[1])) / 64
     observed = rng.integers(-18, 19, shape) / 2
     regret = [judge.regret(guess, truth) for guess, truth in zip(predicted, observed, strict=True)]
     least, guessed = (np.array([float(judge.values(row).min()) for row in costs]) for costs in (observed, predicted))

@@ -134,7 +134,8 @@ class Problem:
         if fingerprint(self._level.program) not in (fingerprint(saved), fingerprint(in_proportion(saved))):
             raise InputError(
                 "The argmin belongs to another model: its variables, constraints, objective or costs differ from "
-                "this one's. Leave argmin= out to derive it afresh, then save that."
+                "this one's, or come in another order, as a Python set's may. Leave argmin= out to derive it afresh, "
+                "then save that."
             )
         return Argmin(argmin._solution, self._level.costs)
 

@@ -16,7 +16,7 @@ from pyomo_spo.problem.matrices import Matrices
 TIE = 1e-12
 """Decisions tie when their values differ by at most this share of Σ |cost × change in its usage|.
 
-That is a thousand times a float's rounding, and a hundredth of a difference of 1 under a common price of 1e10.
+That leaves room for the rounding in a prediction, whose own terms may cancel.
 """
 
 ROUNDING = 8 * float(np.finfo(float).eps)
@@ -25,10 +25,18 @@ ROUNDING = 8 * float(np.finfo(float).eps)
 SOLVER_NOISE = 1e-13
 """The usual error of a vertex or an edge from the simplex method, as a share of its values."""
 
+# A solver tells apart values that differ by more than its tolerance, down to this share of their terms. So a larger
+# difference is no tie, even under a large common price.
+_SOLVER_TOLERANCE, _LEAST_TIE = 1e-7, 1e-14
 # A value that changes by less than this many times its usual error has not changed.
 _UNMOVED = 10.0
 # Prices within this share of one another are a common price and small differences.
 _COMMON = 1e-3
+
+
+def tie_tolerance(size: Array) -> Array:
+    """The largest difference that is a tie, between decisions that differ in terms of this ``size``."""
+    return np.clip(_SOLVER_TOLERANCE, _LEAST_TIE * size, TIE * size)
 
 
 class Difference(NamedTuple):
@@ -43,7 +51,7 @@ class Difference(NamedTuple):
     @property
     def allowance(self) -> Array:
         """The largest gap that is a tie."""
-        return TIE * self.size + self.noise
+        return tie_tolerance(self.size) + self.noise
 
     @property
     def excess(self) -> Array:

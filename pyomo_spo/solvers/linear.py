@@ -178,3 +178,14 @@ class LinearModel:
             self._check(status)
             move[basis[structural]] = column[structural] * (-1.0 if k < width else 1.0)
         return moves
+
+    def correction(self, shortfall: Array) -> Array:
+        """(columns,) the move of an LP's basic variables that raises the nonbasic rows by ``shortfall`` (rows,)."""
+        width, basis = self.highs.getNumCol(), self.basis
+        move, structural, size = np.zeros(width), basis < width, abs(shortfall).max(initial=0.0)
+        if size and structural.any():
+            # HiGHS drops the entries below 1e-14.
+            status, column = self.highs.getBasisSolve(shortfall / size)
+            self._check(status)
+            move[basis[structural]] = size * column[structural]
+        return move

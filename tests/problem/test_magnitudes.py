@@ -93,6 +93,7 @@ def test_a_common_price_makes_no_tie_and_hides_none(route, domain):
     problem, steps = spo.Problem(m, cost=m.price, route=route), np.array([0.0, 1.0, 2.0])
     guesses = [np.ones(3), 1e10 + 0 * steps, 1e10 + steps, 1e10 + np.array([0, 1, 1]), 1e10 - steps]
     assert list(problem.regret(guesses, [1e10 + steps] * 5)) == [12, 12, 0, 4, 12]
+    assert problem.regret(1e10 + steps / 1000, 1e10 + steps) == 0
 
 
 @pytest.mark.parametrize("route", ["oracle", "diagram"])

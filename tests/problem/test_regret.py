@@ -60,10 +60,10 @@ def test_deploying_with_another_solver_gives_no_more_regret_than_reported(solver
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
-def test_ties_do_not_depend_on_the_unit(unit):
+def test_rounding_is_a_tie_in_any_unit(unit):
     model = choice()
     problem = spo.Problem(model, cost=model.price)
-    assert problem.regret(unit * np.array([1, 1 + 1e-13, 2]), [0, 5, 9]) == 5
+    assert problem.regret(unit * np.array([1, 1 + 1e-14, 2]), [0, 5, 9]) == 5
     assert problem.regret(unit * np.array([1, 1 + 1e-10, 2]), [0, 5, 9]) == 0
 
 

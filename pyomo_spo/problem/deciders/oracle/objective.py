@@ -9,7 +9,7 @@ import numpy as np
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import SOLVER_NOISE, TIE, Difference, compare
+from pyomo_spo.problem.ties import SOLVER_NOISE, Difference, compare, tie_tolerance
 
 
 class Objective:
@@ -42,5 +42,5 @@ class Objective:
         """A small but usual difference between coefficients: what a solver must resolve. Infinite if there is none."""
         sizes = np.sort(np.r_[0.0, abs(self.coefficients)])
         steps = np.diff(sizes)
-        steps = np.sort(steps[steps > TIE * sizes[1:]])
+        steps = np.sort(steps[steps > tie_tolerance(sizes[1:])])
         return float(steps[len(steps) // 4]) if len(steps) else np.inf

@@ -43,6 +43,8 @@ _REMEDIES: list[tuple[str, float | str, float | str]] = [
 _CLEAR, _SETTLED = 1e-10, 1e-7
 # Coefficients within this factor of one another need no refinement where their rates are zero.
 _ALIKE = 1e3
+# Where rates or values are this much smaller than the largest cost or value, the point is refined too.
+_CANCELLED = 1e-5
 # Each round of refinement resolves rates this many times smaller than the largest that has the wrong sign.
 _ROUND, _MAX_ROUNDS = 1e6, 12
 # Edges are priced in batches of about this many values.
@@ -144,8 +146,9 @@ class Relaxation(ScaledModel):
             self.run(objective.coefficients * free[:width] * (SCALE / scale), sides)
             solution = self.model.highs.getSolution()
             values, rates = np.array([solution.col_value + solution.row_value, solution.col_dual + solution.row_dual])
-            movable = free.copy()
-            movable[self.model.basis] = False
+            nonbasic = np.ones_like(free)
+            nonbasic[self.model.basis] = False
+            movable = free & nonbasic
             rates *= movable * (scale / SCALE)
             unclear = movable & (abs(rates) <= _CLEAR * scale)
             if not (unclear.any() and sizes.any()):
@@ -173,10 +176,14 @@ class Relaxation(ScaledModel):
             self.run(self.in_variables((rates * real).clip(-limit, limit)) * (SCALE / limit), sides)
         else:
             raise SolverFailure("its reduced costs do not settle")
+        point = values[:width]
+        if _CANCELLED * scale > abs(rates).min(where=rates != 0, initial=scale) or abs(point).max() * _CANCELLED > 1:
+            # Large costs multiply the rounding in the point, and large values spill theirs into small ones.
+            point = point + self.model.correction((values[width:] - self.matrices.rows @ point) * nonbasic[width:])
         if self.model.refused:
             raise SolverFailure("it gives no basis")
         single = not (movable & (rates == 0)).any()
-        return Optimum(snapped(values[:width], sides), rates + kept_rates, sides, single)
+        return Optimum(snapped(point, sides), rates + kept_rates, sides, single)
 
     def in_variables(self, rates: Array) -> Array:
         """(variables,) the objective that has these ``rates``."""

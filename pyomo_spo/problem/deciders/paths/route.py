@@ -16,7 +16,7 @@ from pyomo_spo.problem.deciders.paths.gibbs import Gibbs
 from pyomo_spo.problem.deciders.paths.graph import BinaryDiagram
 from pyomo_spo.problem.deciders.paths.layering import LayeredPart
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import ROUNDING, TIE, compare
+from pyomo_spo.problem.ties import ROUNDING, TIE, compare, tie_tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,7 @@ class DiagramRoute:
         if len(samples := np.flatnonzero(near.any(axis=0))):
             own, sizes = savings[:, samples], sizes[samples].T
             # What a path takes at one node it gives up at another, so its two arcs hold about half of what differs.
-            tolerance = 2 * TIE * (self._parting @ sizes[:-1])
+            tolerance = tie_tolerance(2 * (self._parting @ sizes[:-1]))
             tolerance += rounding * self.forks.totals_of_shortest(own > 0, abs(self.terms) @ sizes)
             savings[:, samples] = own * (abs(own) > tolerance)
         return np.array([savings > 0, savings < 0])
