@@ -8,6 +8,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pyomo_spo as spo
+from pyomo_spo.solvers.linear import LinearModel
 from pyomo_spo.threads import one_thread
 
 
@@ -58,3 +59,19 @@ def test_the_users_highs_may_ask_for_any_threads_before_and_after():
     # The scheduler belongs to the thread, so this one leaves the other tests alone.
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(list, in_turn()).result() == [(0, highspy.HighsStatus.kOk)] * 3
+
+
+def test_ctrl_c_in_the_middle_of_a_solve_leaves_the_problem_right(monkeypatch):
+    m = spo.library.battery()
+    problem, prices = spo.Problem(m, cost=m.price, route="oracle"), np.random.default_rng(0).integers(1, 4, (2, 24))
+    set_bounds = LinearModel.set_bounds
+
+    def interrupted(self, lower, upper, columns):
+        set_bounds(self, lower, upper, columns)
+        if len(columns):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(LinearModel, "set_bounds", interrupted)
+        problem.regret(prices[0], prices[1])
+    assert problem.optimal_value(-prices) == pytest.approx(spo.Problem(m, cost=m.price).optimal_value(-prices))

@@ -14,14 +14,16 @@ from pyomo_spo.problem.ties import ROUNDING
 _FOREIGN = 1e-5
 
 
-def missed_rows(matrices: Matrices, units: Units, decisions: Array, tolerance: float) -> Array:
-    """(..., rows) flags on the rows that ``decisions`` (..., variables) miss.
+def missed_rows(
+    matrices: Matrices, sides: Array | tuple[Array, Array], units: Array | float, decisions: Array, tolerance: float
+) -> Array:
+    """(..., rows) flags on the rows whose ``sides`` the ``decisions`` (..., variables) miss.
 
     A row may be off by the share ``tolerance`` of its continuous terms and its unit. Integer terms are exact, so that
     a big M excuses nothing.
     """
     values = (matrices.rows @ decisions.T).T
-    excess = np.maximum(matrices.row_bounds[0] - values, values - matrices.row_bounds[1]) - tolerance * units.rows
+    excess = np.maximum(sides[0] - values, values - sides[1]) - tolerance * units
     if excess.max(initial=0.0) > 0:
         excess -= (matrices.row_sizes @ (abs(decisions) * np.where(matrices.integer, ROUNDING, tolerance)).T).T
     return excess > 0
@@ -34,7 +36,7 @@ def first_fault(program: Program, matrices: Matrices, plans: Array) -> tuple[int
     plans = np.where(matrices.integer & ~fractional, plans.round(), plans)
     give = _FOREIGN * np.where(matrices.integer, 1.0, abs(plans) + units.variables)
     outside = (plans < matrices.bounds[0] - give) | (plans > matrices.bounds[1] + give)
-    missed = missed_rows(matrices, units, plans, _FOREIGN)
+    missed = missed_rows(matrices, matrices.row_bounds, units.rows, plans, _FOREIGN)
     for n in np.flatnonzero(np.hstack([missed, outside, fractional]).any(axis=1)).tolist():
         return n, [
             *[matrices.name_rows(np.flatnonzero(missed[n]))] * bool(missed[n].any()),

@@ -57,6 +57,8 @@ class _TemplateSolver:
     def solve(self, method: Callable[..., Array], numbers: Array, *costs: Array) -> Array:
         """Call a ``method`` of VertexSolver on the program whose formulas have the (F,) values ``numbers``."""
         if (numbers != self._numbers).any():
+            # After Ctrl-C in the middle of this, no sample counts as loaded.
+            self._numbers = np.full_like(numbers, np.nan)
             self._solver.load(self._template.matrices(numbers))
             self._numbers = numbers
         return method(self._solver, *costs)

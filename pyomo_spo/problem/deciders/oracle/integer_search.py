@@ -10,6 +10,7 @@ import highspy
 import numpy as np
 
 from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.conditioning.violations import missed_rows
 from pyomo_spo.problem.deciders.oracle.objective import Objective
 from pyomo_spo.problem.deciders.oracle.relaxation import (
     SCALE,
@@ -22,7 +23,6 @@ from pyomo_spo.problem.deciders.oracle.relaxation import (
     snapped,
 )
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import ROUNDING
 
 # The proof takes a search anyway, and on repeated small solves these only add to its time.
 _HEURISTICS = [f"mip_heuristic_run_{name}" for name in ("feasibility_jump", "rins", "rens", "root_reduced_cost")]
@@ -89,7 +89,9 @@ class IntegerSearch:
         searched = math.inf
         if (root.point % 1)[self._integers].any():
             root = self._with_exact_rates(objective, root)
-            best = self._dive(objective, root.point, sides) if start is None else start
+            best = self._dive(objective, root.point, sides)
+            if start is not None and (best is None or objective.compare(start, best).gap < 0):
+                best = start
         if best is None:
             guide, _, searched = self._narrow(objective, root, sides, math.inf)
             best = self._search(guide, sides, None, objective, None)
@@ -103,12 +105,7 @@ class IntegerSearch:
             found, searched = self._search(guide, narrowed, best, objective, None), reach
             best = found if objective.compare(found, best).gap < 0 else best
         # The relaxation's bound is met, so the ties are the integer points of its optimal face.
-        return best if then is None or root.single else self.minimise(then, None, root.face)
-
-    def _holds(self, point: Array, sides: Array) -> bool:
-        values, rows = self.matrices.rows @ point, sides[:, len(point) :]
-        give = TOLERANCE + ROUNDING * (self.matrices.row_sizes @ abs(point))
-        return bool(((values >= rows[0] - give) & (values <= rows[1] + give)).all())
+        return best if then is None or root.single else self.minimise(then, None, root.face, best)
 
     def _with_exact_rates(self, objective: Objective, root: Optimum) -> Optimum:
         """``root``, the last optimum of the relaxation, with rates that can stand in for the objective."""
@@ -151,7 +148,7 @@ class IntegerSearch:
         milp.restrict(sides)
         milp.model.set_cost(guide)
         if start is not None:
-            milp.model.set_start(start)
+            milp.model.set_start(start.clip(*sides[:, : len(start)]))
         if (stop := milp.model.solve()) != "optimal":
             raise (
                 Infeasible(f"it reports '{milp.model.status}'")
@@ -176,7 +173,7 @@ class IntegerSearch:
             if then is not None and not optimum.single:
                 optimum = self._relaxation.minimise(then, optimum.face)
             whole = optimum.point
-        if not self._holds(whole, sides):
+        if missed_rows(self.matrices, sides[:, len(whole) :], 1.0, whole, 2 * TOLERANCE).any():
             raise Infeasible("its decision misses a row")
         return whole
 

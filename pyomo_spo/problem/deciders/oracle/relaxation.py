@@ -17,7 +17,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import SPOError
 from pyomo_spo.problem.deciders.oracle.objective import Objective
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import ROUNDING, SOLVER_NOISE, Difference, difference_along
+from pyomo_spo.problem.ties import ROUNDING, SOLVER_NOISE, Difference, difference_along, tie_tolerance
 from pyomo_spo.solvers.linear import LinearModel
 
 SCALE = 1e4
@@ -41,8 +41,8 @@ _REMEDIES: list[tuple[str, float | str, float | str]] = [
 ]
 # As shares of the largest coefficient: a rate whose sign is sure, and one so large that no refinement can change it.
 _CLEAR, _SETTLED = 1e-10, 1e-7
-# Coefficients within this factor of one another need no refinement where their rates are zero.
-_ALIKE = 1e3
+# Leaving out the settled coefficients is worth a solve if the others are this many times smaller.
+_SMALLER = 1e3
 # Where rates or values are this much smaller than the largest cost or value, the point is refined too.
 _CANCELLED = 1e-5
 # Each round of refinement resolves rates this many times smaller than the largest that has the wrong sign.
@@ -93,21 +93,25 @@ class ScaledModel:
     """A persistent HiGHS model of scaled ``matrices``, whose sides change from solve to solve."""
 
     def __init__(self, matrices: Matrices, integer: Array | None = None, **options: bool | int | float | str) -> None:
-        self.matrices, self._sides = matrices, sides_of(matrices)
+        self.matrices, self._entries, self._sides = matrices, matrices.rows.data, sides_of(matrices)
         self.model = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, 0.0, integer, **OPTIONS | options)
 
     def load(self, matrices: Matrices) -> None:
         """Change the coefficients to those of ``matrices``, which has the same sparsity. The warm start is kept."""
-        before, self.matrices, rows = self.matrices.rows, matrices, matrices.rows
-        for entry in np.flatnonzero(rows.data != before.data).tolist() if rows is not before else ():
-            self.model.set_coefficient(matrices.owners[entry], rows.indices[entry], rows.data[entry])
+        rows, before = matrices.rows, self._entries
+        if rows.data is not before:
+            # Until the change is whole nothing counts as known, so that it is made up for after Ctrl-C.
+            self._entries = np.full_like(before, np.nan)
+            for entry in np.flatnonzero(rows.data != before).tolist():
+                self.model.set_coefficient(matrices.owners[entry], rows.indices[entry], rows.data[entry])
+        self.matrices, self._entries = matrices, rows.data
 
     def restrict(self, sides: Array) -> None:
         """Change the sides. The caller must not write to ``sides`` afterwards."""
         if sides is self._sides:
             return
         width, changed = len(self.matrices.known), np.flatnonzero((sides != self._sides).any(axis=0))
-        columns = changed[changed < width]
+        columns, self._sides = changed[changed < width], np.full_like(sides, np.nan)
         self.model.set_bounds(sides[0, columns], sides[1, columns], columns)
         for k in changed[changed >= width].tolist():
             self.model.set_row_bounds(k - width, sides[0, k], sides[1, k])
@@ -123,9 +127,11 @@ class ScaledModel:
                 break
             # A basis left by another objective can also be too ill-conditioned to continue from.
             self.model.forget()
-            self.model.set_options(**{name: value})
-            stop = self.model.solve()
-            self.model.set_options(**{name: usual})
+            try:
+                self.model.set_options(**{name: value})
+                stop = self.model.solve()
+            finally:
+                self.model.set_options(**{name: usual})
             if stop == "optimal":
                 # Presolve leaves no factorisation of its basis.
                 stop = self.model.solve()
@@ -154,13 +160,12 @@ class Relaxation(ScaledModel):
             if not (unclear.any() and sizes.any()):
                 break
             settled = abs(rates) > _SETTLED * scale
-            if 0 < _ALIKE * sizes.max(where=~settled[:width], initial=0.0) < scale:
+            if 0 < _SMALLER * sizes.max(where=~settled[:width], initial=0.0) < scale:
                 # The large coefficients are all on variables that stay at a bound, so they can be left out.
                 sides, kept_rates = _held(sides, rates * settled), kept_rates + rates * settled
                 continue
-            if scale <= _ALIKE * sizes.min(where=sizes > 0, initial=scale):
-                rates[abs(rates) <= ROUNDING * scale] = 0.0
-                unclear &= rates != 0
+            surely_tied = abs(rates) + ROUNDING * scale <= tie_tolerance(sizes.min(where=sizes > 0, initial=scale))
+            rates[surely_tied], unclear = 0.0, unclear & ~surely_tied
             if not unclear.any():
                 break
             exact = self.price(objective, np.flatnonzero(unclear))

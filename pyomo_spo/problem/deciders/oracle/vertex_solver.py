@@ -93,7 +93,7 @@ class VertexSolver:
             except SolverFailure as failure:
                 failures.append(failure)
                 continue
-            missed = missed_rows(self._matrices, self._units, decision, 2 * TOLERANCE)
+            missed = missed_rows(self._matrices, self._matrices.row_bounds, self._units.rows, decision, 2 * TOLERANCE)
             if not missed.any():
                 return decision
             failures.append(SolverFailure(f"its decision misses {self._matrices.name_rows(np.flatnonzero(missed))}"))
