@@ -15,6 +15,7 @@ from pyomo_spo.solvers import find_solver
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.baselines import BASELINES, train_baseline
 from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import Result, Trained, predictors_covered
 from pyomo_spo.training.sparse import train_sparse
@@ -50,7 +51,7 @@ def fit(
 ) -> Result:
     """Train the linear predictor whose decisions have the least regret on the samples, and bound that regret.
 
-    Ctrl-C returns the best predictor so far.
+    Ctrl-C returns the best predictor so far, with the status "interrupted".
 
     Parameters
     ----------
@@ -135,8 +136,9 @@ def fit(
             task = replace(task, region=within_trust_region(layout, samples, region, starts[0], radius))
         if not exact:
             # The time kept back is for recomputing the regret.
-            weights = train_baseline(method, task, clock=clock.share(0.93), seed=seed, starts=starts, ridge=penalty)
-            trained = Trained(weights, task.regret(weights))
+            turn, ctrl_c = clock.share(0.93), CtrlC()
+            weights = train_baseline(method, task, clock=turn, seed=seed, starts=starts, ridge=penalty, ctrl_c=ctrl_c)
+            trained = Trained(weights, task.regret(weights), interrupted=ctrl_c.pressed)
         elif most < layout.coef_shape[-1]:
             trained = train_sparse(task, settings, most, handover.train, clock, starts, recorder.note)
         else:
@@ -146,7 +148,7 @@ def fit(
         trained.regret,
         trained.bound,
         max(trained.restricted_bound, trained.bound),
-        trained.status(settings.gap) if exact else "approximate",
+        trained.status(settings.gap) if exact else "interrupted" if trained.interrupted else "approximate",
         clock.elapsed,
         recorder.ending_in(trained.regret, trained.bound),
         trained.failure or trained.note,

@@ -15,6 +15,7 @@ from pyomo_spo.training.baselines import train_baseline
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.calibration import calibrate
@@ -66,9 +67,8 @@ class Candidates:
 
     @cached_property
     def _spo_plus(self) -> Array:
-        return train_baseline(
-            "spo+", self.task, clock=self.clock.share(0.4), seed=self.settings.seed, starts=self.starts
-        )
+        turn, ctrl_c = self.clock.share(0.4), CtrlC(caught=False)
+        return train_baseline("spo+", self.task, clock=turn, seed=self.settings.seed, starts=self.starts, ctrl_c=ctrl_c)
 
     @cached_property
     def _blend(self) -> Array:
@@ -127,4 +127,5 @@ class Candidates:
     def _exact(self) -> Array:
         task, start = self.task, self._spo_plus
         near = replace(task, region=within_trust_region(task.layout, task.samples, task.region, start, _RADIUS))
-        return Engine(near, replace(self.settings, work=_EXACT_WORK)).train(self.clock, [start]).weights
+        settings = replace(self.settings, work=_EXACT_WORK, catches_ctrl_c=False)
+        return Engine(near, settings).train(self.clock, [start]).weights

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +20,7 @@ from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.incumbent import SAME_REGRET
+from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.k_best import KBest
@@ -60,6 +60,8 @@ class Settings:
     """Nominal seconds after which to stop."""
     enough: float = math.inf
     """A bound at which to stop, because the caller has a predictor that good."""
+    catches_ctrl_c: bool = True
+    """Whether Ctrl-C returns the best predictor so far. If not, it is raised at once."""
 
     @classmethod
     def read(cls, gap: Any, seed: Any, n_jobs: Any = 1) -> Settings:
@@ -103,7 +105,7 @@ class Engine:
         self._weights_of_runs: list[Array] = []
         self._spent: list[float] = []
         self._candidates: list[tuple[float, Array]] = []
-        self._recomputing, self._interrupted = 0.0, False
+        self._recomputing, self._ctrl_c = 0.0, CtrlC(settings.catches_ctrl_c)
 
     def train(self, clock: Clock, starts: Sequence[Array] = ()) -> Trained:
         """Search and prove until the gap closes, ``clock`` runs out, or Ctrl-C. No allowed start does better.
@@ -124,24 +126,22 @@ class Engine:
         reserve = 1.5 * self._recomputing + min(0.02 * clock.left, 0.5)
         working = Clock(clock.limit - reserve - _FINISHING_PER_NUMBER * task.samples.observed.size, clock.start)
         try:
-            if self._runs or (self._candidates[0][0] > 0 and working.left and not self._interrupted):
-                self._start_runs(starts, working)
-                self._take_turns(working)
-        except KeyboardInterrupt:
-            self._interrupted = True
+            with self._ctrl_c:
+                if self._runs or (self._candidates[0][0] > 0 and working.left and not self._ctrl_c.pressed):
+                    self._start_runs(starts, working)
+                    self._take_turns(working)
         except OutOfTime:
             note = "It stopped early, since one more pass over the samples would not have ended in time."
         regret, weights = self._finish(clock)
-        trained = Trained(weights, regret, interrupted=self._interrupted, note=note * (clock.left > 0.1 * clock.limit))
+        note *= clock.left > 0.1 * clock.limit
+        trained = Trained(weights, regret, interrupted=self._ctrl_c.pressed, note=note)
         return trained.at_least(sum(run.bound for run in self._runs), sum(run.restricted_bound for run in self._runs))
 
     def _despite_ctrl_c(self, step: Callable[..., Any], *arguments: Any) -> Any:
         """These steps are short, and without them there is no result to return."""
-        try:
+        with self._ctrl_c:
             return step(*arguments)
-        except KeyboardInterrupt:
-            self._interrupted = True
-            return step(*arguments)
+        return step(*arguments)
 
     def _recomputed(self, weights: Array) -> tuple[float, Array]:
         watch, weights = Clock(), self.task.without_lucky_ties(weights)
@@ -211,11 +211,11 @@ class Engine:
     def _finish(self, clock: Clock) -> tuple[float, Array]:
         """The recomputed regret and the weights of the most polished version that is as good as any."""
         spare = float(np.clip(clock.left - 2 * self._recomputing, 0.3, 1 + 0.05 * clock.elapsed))
-        versions, finishing = np.array([self._candidates[0][1]] * 3), Clock(0.3 if self._interrupted else spare)
+        versions, finishing = np.array([self._candidates[0][1]] * 3), Clock(0.3 if self._ctrl_c.pressed else spare)
         for run, own in zip(self._runs, self._weights_of_runs, strict=False):
             versions[:, own] = self._despite_ctrl_c(self._versions, run, finishing)[:, own]
         claimed, polished = sum(run.regret for run in self._runs), []
-        with suppress(KeyboardInterrupt):
+        with self._ctrl_c:
             for weights in versions if self._runs else ():
                 polished.append(self._recomputed(weights))
                 tolerance = SAME_REGRET if clock.left > self._recomputing else _NO_TIME_TO_CHOOSE
