@@ -15,10 +15,10 @@ from pyomo_spo.training.baselines import train_baseline
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.training.finishing import polished
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.calibration import calibrate
 from pyomo_spo.weights.least_squares import least_squares
 from pyomo_spo.weights.reading import within_trust_region
 
@@ -56,10 +56,7 @@ class Candidates:
 
     def finished(self, name: str) -> Array:
         """The candidate's weights, calibrated to look like costs unless that changes its regret."""
-        task, weights = self.task, self.recipes[name]()
-        if name == LEAST_SQUARES:
-            return weights
-        return min(calibrate(task.space, task.samples, task.layout, weights), weights, key=task.regret)
+        return polished(self.task, self.recipes[name](), fitted=name == LEAST_SQUARES)
 
     @cached_property
     def _least_squares(self) -> Array:

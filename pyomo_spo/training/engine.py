@@ -19,6 +19,7 @@ from pyomo_spo.training.decisions.cells import centre_of
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.decisions.pool import Pool
+from pyomo_spo.training.finishing import with_signs
 from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.proof.boxes import BoxSearch
@@ -208,6 +209,10 @@ class Engine:
         calibrated = calibrate(run.space, self.task.samples, self.task.layout, centred)
         return np.array([calibrated, centred, run.space.weights(point)])
 
+    def _signed_first(self, calibrated: Array, *others: Array) -> list[Array]:
+        signed = with_signs(self.task, calibrated)
+        return [signed] * (signed is not calibrated) + [calibrated, *others]
+
     def _finish(self, clock: Clock) -> tuple[float, Array]:
         """The recomputed regret and the weights of the most polished version that is as good as any."""
         spare = float(np.clip(clock.left - 2 * self._recomputing, 0.3, 1 + 0.05 * clock.elapsed))
@@ -216,12 +221,18 @@ class Engine:
             versions[:, own] = self._despite_ctrl_c(self._versions, run, finishing)[:, own]
         claimed, polished = sum(run.regret for run in self._runs), []
         with self._ctrl_c:
-            for weights in versions if self._runs else ():
+            for weights in self._signed_first(*versions) if self._runs else ():
                 polished.append(self._recomputed(weights))
                 tolerance = SAME_REGRET if clock.left > self._recomputing else _NO_TIME_TO_CHOOSE
                 if polished[-1][0] <= claimed * (1 + tolerance):
                     break
         least = min(regret for regret, _ in polished + self._candidates)
         best = next(pair for pair in polished + self._candidates if pair[0] <= least * (1 + SAME_REGRET))
+        # Least squares or a start can win too. With no time and some regret left, this call only weighs them.
+        if not any(best is pair for pair in polished) and (self._runs or clock.left or not least):
+            with self._ctrl_c:
+                if (signed := with_signs(self.task, best[1])) is not best[1]:
+                    pair = self._recomputed(signed)
+                    best = pair if pair[0] <= least * (1 + SAME_REGRET) else best
         self._candidates.append(best)
         return best

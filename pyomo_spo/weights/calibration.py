@@ -22,7 +22,9 @@ def calibrate(space: Space, samples: Samples, layout: Layout, weights: Array) ->
     span, own = space.coordinates.span, weights[: layout.size]
     deciding = own - layout.fit_idle(replace(samples, observed=layout.predict(own)), span)
     offset = layout.fit_idle(samples, span)
-    predicted, wanted = layout.predict(deciding).ravel(), (samples.observed - layout.predict(offset)).ravel()
+    roots = np.sqrt(samples.shares)[:, None]
+    predicted = (roots * layout.predict(deciding)).ravel()
+    wanted = (roots * (samples.observed - layout.predict(offset))).ravel()
     size, scale, least = np.linalg.norm(predicted), 1.0, 1.0
     if not space.anchored and size and wanted.any():
         least = float(_LEAST_SCALE * np.linalg.norm(wanted) / size)

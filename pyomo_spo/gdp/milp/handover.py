@@ -18,9 +18,9 @@ from pyomo_spo.gdp.milp.single_level import SingleLevel
 from pyomo_spo.gdp.weights import linear, solved_weights, weight_vars
 from pyomo_spo.solvers import Solver
 from pyomo_spo.training.engine import Engine
+from pyomo_spo.training.finishing import polished
 from pyomo_spo.training.result import Trained, closes
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.calibration import calibrate
 
 BEFORE_RELAXATION, BEFORE_SOLVER = 0.25, 0.7
 """The engine's share of the time before a MILP solver takes over: where the single-level model is asked for or
@@ -89,8 +89,7 @@ class Handover:
         outcome, weights = work.solve(0.9, tighten=self.separation is None), starts[0]
         if work.best is not None:
             work.load(work.best)
-            weights = task.region.repair(solved_weights(model.spo))
-            weights = min(calibrate(task.space, task.samples, task.layout, weights), weights, key=task.regret)
+            weights = polished(task, task.region.repair(solved_weights(model.spo)))
         regret, failure = task.regret(weights), outcome.message if outcome.stop in ("error", "infeasible") else ""
         bound = min(earlier.bound, regret)
         restricted = float(np.clip(outcome.bound * model.spo._build.regret_unit, bound, regret))

@@ -22,7 +22,14 @@ BASELINES = ("two-stage", *_TRAINERS)
 
 
 def train_baseline(
-    method: str, task: Task, *, clock: Clock, seed: int, starts: Sequence[Array] = (), ridge: float = 0.0, ctrl_c: CtrlC | None = None
+    method: str,
+    task: Task,
+    *,
+    clock: Clock,
+    seed: int,
+    starts: Sequence[Array] = (),
+    ridge: float = 0.0,
+    ctrl_c: CtrlC | None = None,
 ) -> Array:
     """The weights that ``method`` trains; the best so far if ``clock`` runs out or ``ctrl_c`` catches Ctrl-C.
 
