@@ -9,8 +9,6 @@ import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.common.config import ConfigDict, ConfigValue
 from pyomo.core.base.block import BlockData
-from pyomo.core.expr.visitor import identify_variables
-from pyomo.gdp import Disjunct
 
 from pyomo_spo import options
 from pyomo_spo.casetree import Program, fingerprint
@@ -20,10 +18,12 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.cases import MARGIN, Cases
 from pyomo_spo.gdp.formulations import FORMULATIONS
+from pyomo_spo.gdp.matrix_rows import clone, write_out_matrices
 from pyomo_spo.gdp.weights import refit_box, weight_vars
 from pyomo_spo.problem import Problem, check_problem
-from pyomo_spo.problem.reading.components import root_of
+from pyomo_spo.problem.reading.components import is_inside, root_of
 from pyomo_spo.problem.reading.extraction import LowerLevel, extract, find_component
+from pyomo_spo.problem.reading.rows import rows_outside
 from pyomo_spo.problem.reading.structure import check_block
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.reading import read_history
@@ -47,19 +47,13 @@ _OPTIONS = {
 }
 
 
-def _inside(component: Any, block: Any) -> bool:
-    while component is not None and component is not block:
-        component = component.parent_block()
-    return component is block
-
-
 def _target(model: Any, targets: Any) -> Any:
     if targets is not None:
         chosen = list(targets) if isinstance(targets, list | tuple | ComponentSet) else [targets]
         if len(chosen) != 1:
             raise InputError(f"targets= names {len(chosen)} blocks. Transform one at a time, each with its data.")
         check_block(chosen[0])
-        if not _inside(chosen[0], model):
+        if not is_inside(chosen[0], model):
             raise InputError(f"The target {chosen[0].name} is not part of {model.name}. Name one of its Blocks.")
         model = chosen[0]
     check_block(model)
@@ -112,7 +106,7 @@ def _problem(block: Any, cost: Any, given: Any, problem: Any) -> tuple[Problem, 
 
 def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
     root = root_of(block)
-    others = [o.name for o in root.component_data_objects(pyo.Objective, active=True) if not _inside(o, block)]
+    others = [o.name for o in root.component_data_objects(pyo.Objective, active=True) if not is_inside(o, block)]
     if takes_objective and others:
         raise InputError(
             f"The objective {listing(others)} would stay active beside the regret. Deactivate it, or pass "
@@ -121,16 +115,12 @@ def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
     if root is block:
         return
     own = ComponentSet(address.entry_in(block, pyo.Var).data for address in problem._level.variable_addresses)
-    for row in root.component_data_objects(pyo.Constraint, active=True, descend_into=(pyo.Block, Disjunct)):
-        if _inside(row, block):
-            continue
-        for variable in identify_variables(row.expr, include_fixed=False):
-            if variable in own:
-                raise InputError(
-                    f"The constraint {row.name}, outside {block.name}, uses {variable.name}, which the lower level "
-                    "decides anew for each sample; training would ignore it. Move it into the block, deactivate "
-                    "it, fix the variable, or constrain spo.decision with formulation='tree'."
-                )
+    for row, variable in rows_outside(block, own).items():
+        raise InputError(
+            f"The constraint {row}, outside {block.name}, uses {variable}, which the lower level "
+            "decides anew for each sample; training would ignore it. Move it into the block, deactivate "
+            "it, fix the variable, or constrain spo.decision with formulation='tree'."
+        )
 
 
 @pyo.TransformationFactory.register("spo.exact", doc="Rewrite decision-focused training as a single-level GDP.")
@@ -144,13 +134,14 @@ class ExactTransformation(pyo.Transformation):
     def apply_to(self, model: Any, **kwds: Any) -> None:
         """Transform ``model``, or its Block ``targets``, in place."""
         block, training = self._prepare(model, kwds)
+        write_out_matrices(model)
         self._attach(block, training)
 
     def create_using(self, model: Any, **kwds: Any) -> Any:
         """Return a transformed copy of ``model``."""
         block, training = self._prepare(model, kwds)
         copies: dict[Any, Any] = {}
-        copy = model.clone(copies)
+        copy = clone(model, copies)
         self._attach(copies[id(block)], training)
         return copy
 

@@ -111,6 +111,8 @@ class Problem:
                 "sign. Your own solve still has it: declare the total within=Reals before deploying.",
                 stacklevel=2,
             )
+        for caution in self._level.cautions:
+            warnings.warn(caution, stacklevel=2)
         if not self._level.given:
             check_feasible(self._level.program, self._matrices)
             check_bounded(self._level.program, self._matrices)

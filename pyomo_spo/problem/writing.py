@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.core.expr.calculus.derivatives import differentiate
 from pyomo.core.expr.visitor import replace_expressions
+from pyomo.gdp import Disjunct
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
-from pyomo_spo.problem.reading.components import Address, root_of
+from pyomo_spo.problem.reading.components import Address, entries_in, nodes_of, root_of
 from pyomo_spo.problem.reading.extraction import LowerLevel
+from pyomo_spo.problem.reading.rows import active_rows, readable
 from pyomo_spo.problem.reading.totals import substitute_totals
 
 # Decisions that come from a solver miss bounds and whole numbers by about this much.
@@ -51,11 +54,32 @@ def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> No
         address = level.objective_address
         objective = address.component_in(model, pyo.Objective)[address.index]
         # A total keeps its old coefficients, so the objective no longer goes through it.
-        rows = list(root_of(model).component_data_objects(pyo.Constraint, active=True)) if level.totals else []
+        rows = active_rows(root_of(model)) if level.totals else []
         plain = substitute_totals(objective, rows, ComponentSet(x for _, x in terms)).expression
-        objective.set_value(_without(plain, terms) + sum(value * x for value, x in terms))
+        rewritten = _without(plain, terms) + sum(value * x for value, x in terms)
+        for holder, expression in [*_detached(objective), (objective, rewritten)]:
+            holder.set_value(expression)
     for component, index, value in params:
         component[index] = value
+
+
+def _detached(objective: Any) -> list[tuple[Any, Any]]:
+    """The rows that hold ``objective``, and the named expressions through which rows do, each with its copy instead.
+
+    An Objective stands in other expressions by reference, so they would all change with it. Expressions that no row
+    uses only report on it, and go on doing so.
+    """
+    kinds, blocks = (pyo.Constraint, pyo.LogicalConstraint), (pyo.Block, Disjunct)
+    rows = entries_in(root_of(objective), kinds, descend_into=blocks)
+    holders = ComponentSet()
+    for row in rows:
+        nodes = nodes_of(row.expr if row.ctype is pyo.LogicalConstraint else readable(row).expr)
+        if any(node is objective for node in nodes):
+            holders.add(row)
+            holders.update(node for node in nodes if node.is_named_expression_type() and node is not objective)
+    copy_of = partial(replace_expressions, substitution_map={id(objective): objective.expr})
+    copies = [(own, copy_of(own.expr, descend_into_named_expressions=False)) for own in holders]
+    return [(own, copy) for own, copy in copies if copy is not own.expr]
 
 
 def _without(expression: Any, terms: list[tuple[float, Any]]) -> Any:

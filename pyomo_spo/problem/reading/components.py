@@ -7,9 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
+from pyomo.common.numeric_types import native_types
 from pyomo.core.base.component import Component, ComponentData
 from pyomo.core.base.component_namer import index_repr
 from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables
+from pyomo.core.kernel.base import ICategorizedObject
 
 from pyomo_spo.data.tables import Columns
 from pyomo_spo.errors import InputError
@@ -20,6 +23,30 @@ def root_of(component: Any) -> Any:
     while component.parent_block() is not None:
         component = component.parent_block()
     return component
+
+
+def is_inside(component: Any, block: Any) -> bool:
+    """Whether ``component`` is ``block``, or sits in it at any depth."""
+    while component is not None and component is not block:
+        component = component.parent_block()
+    return component is block
+
+
+def entries_in(block: Any, kinds: Any, *, active: bool | None = None, descend_into: Any = True) -> list[Any]:
+    """As ``block.component_data_objects``, which raises on a MatrixConstraint."""
+    components = block.component_objects(kinds, active=active, descend_into=descend_into)
+    return list(ComponentSet(own for each in components for own in each.values() if not active or own.active))
+
+
+def nodes_of(expression: Any) -> list[Any]:
+    """Everything in ``expression`` but plain values, once each: operations, named expressions and leaves."""
+    found, waiting = {}, [expression]
+    while waiting:
+        node = waiting.pop()
+        if type(node) not in native_types and id(node) not in found and hasattr(node, "is_expression_type"):
+            found[id(node)] = node
+            waiting += reversed(node.args) if node.is_expression_type() else ()
+    return list(found.values())
 
 
 def leaves_of(expression: Any) -> list[Any]:
@@ -83,6 +110,8 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
     if keyword == "cost":
         immutable += ", or name the Vars whose objective coefficients are uncertain, as in cost=m.x"
     kinds, wanted = ((pyo.Param, pyo.Var), "Param or a Var") if keyword == "cost" else ((pyo.Param,), "Param")
+    if isinstance(item, ICategorizedObject):
+        raise InputError(f"{keyword}= names a pyomo.kernel object. Declare it as a mutable {wanted} of pyomo.environ.")
     if not isinstance(item, Component | ComponentData):
         if isinstance(item, Iterable) and not isinstance(item, str | dict):
             return [entry for part in item for entry in _entries_of(part, keyword)]

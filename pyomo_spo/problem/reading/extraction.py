@@ -4,30 +4,29 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
+from pyomo.core.expr import RangedExpression
 from pyomo.core.expr.visitor import (
-    evaluate_expression,
-    identify_mutable_parameters,
-    identify_variables,
     replace_expressions,
 )
-from pyomo.repn import generate_standard_repn
 
 from pyomo_spo.casetree import Affine, Program, Row, Variable
 from pyomo_spo.data.tables import Columns, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.problem.reading.components import Address, Entry, columns_of, leaves_of, named_entries, root_of
-from pyomo_spo.problem.reading.expansion import expand, nonlinear
+from pyomo_spo.problem.reading.expansion import nonlinear
+from pyomo_spo.problem.reading.expressions import check_expression
 from pyomo_spo.problem.reading.formula import Formula, Number, apply
 from pyomo_spo.problem.reading.given import GivenParam
-from pyomo_spo.problem.reading.rational import rational
+from pyomo_spo.problem.reading.reader import Reader, finite_number
+from pyomo_spo.problem.reading.repeats import repeating_rows
+from pyomo_spo.problem.reading.rows import active_rows, rows_outside
 from pyomo_spo.problem.reading.structure import only_objective
 from pyomo_spo.problem.reading.template import Template, substitute
 from pyomo_spo.problem.reading.totals import substitute_totals
@@ -68,96 +67,8 @@ class LowerLevel:
     """Where there are given Params, what makes each sample's program from their values."""
     totals: tuple[Total, ...]
     """The totals that were substituted out, each before those that it is made of."""
-
-
-def _evaluated(evaluate: Callable[[Any], Any], expression: Any, where: str) -> Any:
-    try:
-        return evaluate(expression)
-    except InputError:
-        raise
-    except (ArithmeticError, ValueError) as error:
-        raise InputError(f"{where} cannot be evaluated: {error}. Check the values of its Params.") from error
-
-
-def _number(value: Any, where: str) -> Number:
-    if isinstance(value, Formula):
-        return value
-    if isinstance(value, complex) or not math.isfinite(value):
-        raise InputError(f"{where} holds the number {value}. Give it a finite value.")
-    return rational(value)
-
-
-def _has_value(param: Any) -> bool:
-    """Whether a Param's entry has a value. Calling an empty scalar Param would store it in the user's model."""
-    component = param.parent_component()
-    if not component._data and component.default() is pyo.Param.NoValue:
-        return False
-    return param(exception=False) is not None
-
-
-class _Reader:
-    """Walks the expressions, and gathers the variables and Params that they use."""
-
-    def __init__(self, costs: list[Entry], given: list[Entry]) -> None:
-        self.cost_of, self.given_of = (
-            ComponentMap((e.data, i) for i, e in enumerate(entries) if e.data is not None) for entries in (costs, given)
-        )
-        self.variables = ComponentSet()
-        self.frozen = ComponentSet()
-        self.varying = ComponentSet()
-
-    def scan(self, expression: Any, where: str, *, is_objective: bool = False) -> None:
-        """Record the variables and Params that ``expression`` uses, and refuse those that it may not use."""
-        for param in identify_mutable_parameters(expression):
-            if getattr(param, "ctype", None) is not pyo.Param:
-                continue
-            if param in self.cost_of:
-                if not is_objective:
-                    raise InputError(
-                        f"The cost {param.name} appears in {where}, so the feasible decisions would depend on "
-                        "the prediction. Costs may appear only in the objective, or in a total that is defined by "
-                        "one equality and is in no other row or bound: give this use a Param of its own."
-                    )
-            elif param in self.given_of:
-                self.varying.add(param.parent_component())
-            elif not _has_value(param):
-                raise InputError(
-                    f"The Param {param.name} in {where} has no value. Set it, or list it as a cost or in given=."
-                )
-            else:
-                self.frozen.add(param.parent_component())
-        for variable in identify_variables(expression, include_fixed=True):
-            if variable.fixed and variable.value is None:
-                raise InputError(f"{variable.name} is fixed but has no value. Give it one, or unfix it.")
-            self.variables.add(variable)
-
-    def is_given_in(self, expression: Any) -> bool:
-        """Whether ``expression`` uses a given Param."""
-        return bool(self.given_of) and any(p in self.given_of for p in identify_mutable_parameters(expression))
-
-    def expand(self, expression: Any, where: str) -> Any:
-        """The constant, linear and quadratic terms of ``expression``."""
-        if self.is_given_in(expression):
-            return _evaluated(partial(expand, given=self.given_of, where=where), expression, where)
-        repn = _evaluated(partial(generate_standard_repn, quadratic=True), expression, where)
-        if repn.nonlinear_expr is not None:
-            raise nonlinear(where, repn.nonlinear_expr)
-        return repn
-
-    def is_fixed(self, bound: Any, where: str) -> bool:
-        """Whether a row's ``bound`` has no free variable."""
-        if bound is None or not self.is_given_in(bound):
-            return bound is None or pyo.is_fixed(bound)
-        terms = self.expand(bound, where)
-        return not (terms.linear_vars or terms.quadratic_vars)
-
-    def side(self, bound: Any, open_end: float, where: str) -> Number | None:
-        """The value of a ``bound``, or None where it is open."""
-        if bound is None:
-            return None
-        given = self.is_given_in(bound)
-        value = self.expand(bound, where).constant if given else _evaluated(evaluate_expression, bound, where)
-        return None if value == open_end else _number(value, where)
+    cautions: tuple[str, ...] = ()
+    """Warnings, on what the user may expect of the model and will not get."""
 
 
 def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:
@@ -165,9 +76,10 @@ def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:
     return Affine(tuple(linear), sense * terms.get(None, Fraction(0)))
 
 
-def _row(constraint: Any, position: ComponentMap, reader: _Reader) -> Row | None:
+def _row(constraint: Any, position: ComponentMap, reader: Reader) -> Row | None:
     where = f"The constraint {constraint.name}"
-    lower, body, upper = constraint.to_bounded_expression()
+    ranged = isinstance(constraint.expr, RangedExpression)
+    lower, body, upper = constraint.expr.args if ranged else constraint.to_bounded_expression()
     if any(not reader.is_fixed(side, where) for side in (lower, upper)):
         raise InputError(f"{where} is a range with variables in its bounds. Write it as two constraints.")
     repn = reader.expand(body, where)
@@ -175,8 +87,8 @@ def _row(constraint: Any, position: ComponentMap, reader: _Reader) -> Row | None
         if value:
             raise nonlinear(where, f"{first.name}*{second.name}")
     pairs = zip(repn.linear_vars, repn.linear_coefs, strict=True)
-    terms = _affine({position[variable]: _number(value, where) for variable, value in pairs}).terms
-    constant = _number(repn.constant, where)
+    terms = _affine({position[variable]: finite_number(value, where) for variable, value in pairs}).terms
+    constant = finite_number(repn.constant, where)
     low, high = reader.side(lower, -math.inf, where), reader.side(upper, math.inf, where)
     low, high = (None if side is None else side - constant for side in (low, high))
     if low is None and high is None:
@@ -192,9 +104,9 @@ def _row(constraint: Any, position: ComponentMap, reader: _Reader) -> Row | None
 
 
 def _objective(
-    objective: Any, expression: Any, costs: list[Entry], used: ComponentSet, position: ComponentMap, reader: _Reader
-) -> tuple[tuple[Affine, ...], Affine]:
-    """Split the objective into what each cost multiplies, and the known terms."""
+    objective: Any, expression: Any, costs: list[Entry], used: ComponentSet, position: ComponentMap, reader: Reader
+) -> tuple[tuple[Affine, ...], Affine, dict[int, Number]]:
+    """Split the objective into what each cost multiplies, the known terms, and the cost Vars' present coefficients."""
     where = f"The objective {objective.name}"
     # Scratch variables stand in for the cost Params, which need no values, and for fixed cost Vars,
     # which would otherwise fold into the constant.
@@ -205,7 +117,7 @@ def _objective(
             continue
         is_variable = entry.component.ctype is pyo.Var
         if is_variable and entry.data.fixed:
-            usage[i][None] = _number(entry.data.value, entry.address.name)
+            usage[i][None] = finite_number(entry.data.value, entry.address.name)
             stand_ins[id(entry.data)] = 0
         elif is_variable:
             usage[i][position[entry.data]] = Fraction(1)
@@ -215,12 +127,15 @@ def _objective(
             stand_in.construct()
             cost_of[stand_in] = i
     repn = reader.expand(replace_expressions(expression, stand_ins), where)
-    known: dict[int | None, Fraction] = {None: _number(repn.constant, where)}
+    known: dict[int | None, Fraction] = {None: finite_number(repn.constant, where)}
+    prices: dict[int, Number] = {position[variable]: Fraction(0) for variable in named}
     for variable, value in zip(repn.linear_vars, repn.linear_coefs, strict=True):
         if variable in cost_of:
-            usage[cost_of[variable]][None] += _number(value, where)
+            usage[cost_of[variable]][None] += finite_number(value, where)
         elif variable not in named:
-            known[position[variable]] = _number(value, where)
+            known[position[variable]] = finite_number(value, where)
+        elif isinstance(value, Formula) or math.isfinite(value):
+            prices[position[variable]] = finite_number(value, where)
     for pair, value in zip(repn.quadratic_vars, repn.quadratic_coefs, strict=True):
         cost, variable = pair if pair[0] in cost_of else pair[::-1]
         if not value:
@@ -231,9 +146,9 @@ def _objective(
             raise InputError(
                 f"cost= names both {variable.name} and its coefficient {cost.name}. Name only one of them."
             )
-        usage[cost_of[cost]][position[variable]] += _number(value, where)
+        usage[cost_of[cost]][position[variable]] += finite_number(value, where)
     sense = int(objective.sense)
-    return tuple(_affine(terms, sense) for terms in usage), _affine(known, sense)
+    return tuple(_affine(terms, sense) for terms in usage), _affine(known, sense), prices
 
 
 def find_component(block: Any, name: str) -> Any:
@@ -279,10 +194,10 @@ def _tightest(bounds: Sequence[Number], integer: bool, *, lower: bool) -> Number
     return Fraction(math.ceil(bound) if lower else math.floor(bound)) if integer else bound
 
 
-def _variable(variable: Any, extra: tuple[float, float], reader: _Reader) -> Variable:
+def _variable(variable: Any, extra: tuple[float, float], reader: Reader) -> Variable:
     name = variable.name
     if variable.fixed:
-        value = _number(variable.value, name)
+        value = finite_number(variable.value, name)
         return Variable(name, value, value, integer=False)
     if not (variable.is_integer() or variable.is_continuous()):
         raise InputError(
@@ -331,6 +246,19 @@ def _given_by_param(given: Any, costs: list[Entry]) -> list[list[Entry]]:
     return list(params.values())
 
 
+def _cautions(block: Any, variables: ComponentSet, repeating: list[str]) -> Iterator[str]:
+    if repeating:
+        yield (
+            f"The objective's coefficients of the Vars in cost= also stand in {listing(repeating)}. They stay frozen "
+            "there, and only the objective's follow the prediction. Deactivate a row that should not hold as it is now."
+        )
+    if outside := rows_outside(block, variables):
+        yield (
+            f"The decisions ignore {listing(outside)}, outside {block.name}, though its variables stand there. "
+            "Move what must hold into the block, or pass the whole model."
+        )
+
+
 def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = None) -> LowerLevel:
     """Read ``block``, whose objective is affine in ``cost``."""
     objective = only_objective(block)
@@ -338,8 +266,10 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
     if not costs:
         raise InputError("cost= names nothing. Name the mutable Param that holds the costs, or their Vars.")
     params = _given_by_param(given, costs)
-    reader = _Reader(costs, [entry for entries in params for entry in entries])
-    active = list(block.component_data_objects(pyo.Constraint, active=True))
+    reader = Reader(costs, [entry for entries in params for entry in entries])
+    active = active_rows(block)
+    for kind, own in [*(("constraint", row) for row in active), ("objective", objective)]:
+        check_expression(own.expr, f"The {kind} {own.name}", block)
     plain = substitute_totals(objective, active, ComponentSet(reader.cost_of))
     constraints = plain.rows
     for constraint in constraints:
@@ -351,8 +281,8 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
     extra_bounds = _extra_bounds(block, variable_bounds)
     declared = tuple(_variable(variable, extra_bounds.get(variable, _OPEN), reader) for variable in variables)
     position = ComponentMap((variable, j) for j, variable in enumerate(variables))
-    usage, known = _objective(objective, plain.expression, costs, used, position, reader)
-    rows = tuple(row for constraint in constraints if (row := _row(constraint, position, reader)) is not None)
+    usage, known, prices = _objective(objective, plain.expression, costs, used, position, reader)
+    rows = [(own, row) for own in constraints if (row := _row(own, position, reader)) is not None]
     unused = frozenset(i for i, entry in enumerate(costs) if entry.data is None or entry.data not in used)
     columns = replace(columns_of(costs), optional=unused)
     if idle := [entries[0].component.name for entries in params if entries[0].component not in reader.varying]:
@@ -360,7 +290,7 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
             f"given= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param or "
             "a bound that was set from its value is a frozen copy: use the Param itself there."
         )
-    program = Program(declared, rows, columns.names, usage, known)
+    program = Program(declared, tuple(row for _, row in rows), columns.names, usage, known)
     return LowerLevel(
         substitute(program, lambda _: Fraction(1)) if params else program,
         int(objective.sense),
@@ -374,4 +304,5 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
         tuple(map(GivenParam.of, params)),
         Template.of(program) if params else None,
         tuple(Total(Address.of_entry(v), Address.of_entry(row), v.bounds != (None, None)) for v, row in plain.totals),
+        tuple(_cautions(block, reader.variables, repeating_rows(objective, prices, variables, rows))),
     )
