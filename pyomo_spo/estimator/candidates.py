@@ -56,7 +56,11 @@ class Candidates:
 
     def finished(self, name: str) -> Array:
         """The candidate's weights, calibrated to look like costs unless that changes its regret."""
-        return polished(self.task, self.recipes[name](), fitted=name == LEAST_SQUARES)
+        weights, fitted = self.recipes[name](), name == LEAST_SQUARES
+        if fitted and not self.clock.left and self.task.table is None:
+            # This is what is left when time has run out, and recomputing a regret can take long.
+            return weights
+        return polished(self.task, weights, fitted=fitted)
 
     @cached_property
     def _least_squares(self) -> Array:

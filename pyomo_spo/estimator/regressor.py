@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, check_cv
+from sklearn.utils import Tags
 
 from pyomo_spo import options
 from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.estimator.candidates import BLEND, LEAST_SQUARES, POWER_LAW, SPO_PLUS, Candidates
+from pyomo_spo.estimator.given import by_param, explaining_folds
 from pyomo_spo.estimator.scorer import regret_scorer
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.threads import one_thread
@@ -102,6 +104,9 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         What was picked.
     cv_regret_ : dict
         The mean held-out regret of each candidate.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only where the features had labels, all of them text.
 
     Examples
     --------
@@ -112,6 +117,15 @@ class SPORegressor(RegressorMixin, BaseEstimator):
     >>> estimator.decide(data.test_features).shape
     (3, 12)
     """
+
+    predictor_: Predictor
+    method_: str
+    cv_regret_: dict[str, float]
+    n_features_in_: int
+
+    # Nothing can be decided without the given values, so scikit-learn routes them here unasked.
+    __metadata_request__fit: ClassVar = {"given": True}
+    __metadata_request__score: ClassVar = {"given": True}
 
     def __init__(
         self,
@@ -127,6 +141,22 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         self.problem, self.cv, self.time_limit, self.intercept = problem, cv, time_limit, intercept
         self.coef_bounds, self.warm_start, self.seed = coef_bounds, warm_start, seed
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = tags.input_tags.sparse = True
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        # The score is minus a regret, and never reaches the R² that is expected of others.
+        tags.regressor_tags.poor_score = True
+        return tags
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The labels of the features in training."""
+        labels = self.predictor_.features
+        if not labels or not all(isinstance(label, str) for label in labels):
+            raise AttributeError("feature_names_in_ exists only after a fit on features that are labelled with text.")
+        return np.array(labels, dtype=object)
+
     def _folds(self, task: Task, groups: Any) -> list[tuple[Array, Array]]:
         count = len(task.samples)
         if self.cv is None and count < 2:
@@ -140,11 +170,20 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         return [(rows[train], rows[test]) for train, test in splits if shares[train].any() and shares[test].any()]
 
     def fit(self, X: Any, y: Any, *, given: Any = None, sample_weight: Any = None, groups: Any = None) -> SPORegressor:
-        """Train on features ``X``, (N, p) or (N, d, p), and observed costs ``y`` (N, d)."""
+        """Train on features ``X``, (N, p) or (N, d, p), and observed costs ``y`` (N, d).
+
+        ``given`` is a mapping as in ``spo.fit``, or one of the forms that an outer cross-validation can slice: a list
+        with a mapping for each sample, the table of the only given Param, or one DataFrame for all of them.
+        Ctrl-C is raised, and leaves the estimator as it was.
+        """
+        if y is None:
+            raise InputError("SPORegressor requires y to be passed, but the target y is None. Pass the observed costs.")
         clock, problem = Clock(options.number("time_limit", self.time_limit, closed=True)), check_problem(self.problem)
         layout, samples = read_history(problem._level.costs, X, y, self.intercept, sample_weight)
         settings, region = Settings.read(_GAP, self.seed), read_region(layout, samples, self.coef_bounds)
-        task = Task(problem._bind(given, samples), samples, layout, region)
+        values = by_param(problem, given)
+        with explaining_folds(problem, given, len(samples)):
+            task = Task(problem._bind(values, samples), samples, layout, region)
         with one_thread():
             offered = Candidates(task, settings, clock).recipes
             if self.warm_start and getattr(self, "method_", None) in offered:
@@ -157,22 +196,32 @@ class SPORegressor(RegressorMixin, BaseEstimator):
             except OutOfTime:
                 method = LEAST_SQUARES
                 weights = Candidates(task, settings, clock).finished(method)
-        self.predictor_: Predictor = layout.predictor(weights)
-        self.method_: str = method
-        self.cv_regret_: dict[str, float] = scores
-        self.coef_, self.intercept_ = self.predictor_.coef, self.predictor_.intercept
-        self.n_features_in_ = layout.features.shape[-1]
+        predictor = layout.predictor(weights)
+        # In one step, which Ctrl-C cannot split.
+        self.__dict__.update(
+            predictor_=predictor,
+            method_=method,
+            cv_regret_=scores,
+            coef_=predictor.coef,
+            intercept_=predictor.intercept,
+            n_features_in_=layout.features.shape[-1],
+        )
         return self
 
     def predict(self, X: Any) -> Any:
         """The (N, d) predicted costs."""
         if not hasattr(self, "predictor_"):
             raise UnfittedError("This SPORegressor is not fitted yet. Call fit(features, observed) first.")
+        if type(X) is np.ndarray and X.ndim == 2 and not X.dtype.names and X.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {X.shape[1]} features, but SPORegressor is expecting {self.n_features_in_} features as input. "
+                "Pass the same columns as in training."
+            )
         return self.predictor_.predict(X)
 
     def decide(self, X: Any, *, given: Any = None) -> Any:
         """The (N, variables) decisions that the predictions lead to."""
-        return self.problem.decide(self.predict(X), given=given)
+        return self.problem.decide(self.predict(X), given=by_param(self.problem, given))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, given: Any = None) -> float:
         """Minus the mean regret, so that more is better."""

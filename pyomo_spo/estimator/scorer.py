@@ -2,31 +2,70 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+import sklearn
+from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
 from pyomo_spo.data.samples import read_importance
-from pyomo_spo.data.tables import Table
+from pyomo_spo.data.tables import Table, is_pandas
+from pyomo_spo.errors import InputError, SPOError
+from pyomo_spo.estimator.given import by_param, explaining_folds
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.weights.predictor import Predictor
 
+Request = bool | str | None
+"""As in scikit-learn: whether metadata is wanted, the name under which it comes, or None to raise if it is passed."""
 
-@dataclass(frozen=True)
+
+class RoutingError(SPOError, RuntimeError):
+    """Metadata was requested while scikit-learn's routing is off."""
+
+
+@dataclass(unsafe_hash=True)
 class RegretScorer:
     """What ``regret_scorer`` returns. It is a class so that a fitted search pickles."""
 
     problem: Problem
+    sample_weight: Request = field(default=None, compare=False, repr=False)
+    given: Request = field(default=True, compare=False, repr=False)
 
     def __call__(self, estimator: Any, X: Any, y: Any, *, sample_weight: Any = None, given: Any = None) -> float:
         predicted = estimator.predict(X)
-        if not hasattr(predicted, "columns") and hasattr(y, "columns") and not _orders_costs(estimator):
+        if type(predicted) in (np.ndarray, list) and not _orders_costs(estimator):
             # Any other regressor predicts its columns in the order of the table that it was trained on.
-            predicted = type(y)(np.reshape(predicted, y.shape), index=y.index, columns=y.columns)
-        regrets = self.problem.regret(predicted, y, given=given)
+            predicted = _labelled_like(y, predicted)
+        values = by_param(self.problem, given)
+        with explaining_folds(self.problem, given, len(predicted)):
+            regrets = self.problem.regret(predicted, y, given=values)
         rows = Table(np.atleast_1d(regrets), index=getattr(regrets, "index", None))
         return -float(np.average(rows.values, weights=read_importance(rows, sample_weight))) + 0.0
+
+    def set_score_request(self, *, sample_weight: Request = UNCHANGED, given: Request = UNCHANGED) -> RegretScorer:
+        """Say what a cross-validation should route here, as on scikit-learn's scorers. ``given`` is on by default."""
+        if not sklearn.get_config()["enable_metadata_routing"]:
+            raise RoutingError("Requests need routing. Call sklearn.set_config(enable_metadata_routing=True) first.")
+        requests = {"sample_weight": sample_weight, "given": given}
+        changed = {name: request for name, request in requests.items() if request != UNCHANGED}
+        for name, request in changed.items():
+            if not (isinstance(request, bool | None) or (isinstance(request, str) and request.isidentifier())):
+                raise InputError(f"The request for {name} is {request!r}. Pass True, False, None or another name.")
+        vars(self).update(changed)
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """The requests, for scikit-learn."""
+        requests = MetadataRequest(owner="regret_scorer")
+        requests.score.add_request(param="sample_weight", alias=self.sample_weight)
+        requests.score.add_request(param="given", alias=self.given)
+        return requests
+
+    def _accept_sample_weight(self) -> bool:
+        """Without routing, a search with several scorers asks this of each."""
+        return True
 
 
 def _orders_costs(estimator: Any) -> bool:
@@ -36,6 +75,25 @@ def _orders_costs(estimator: Any) -> bool:
     return isinstance(own, Predictor) if inner is None else _orders_costs(inner)
 
 
+def _labelled_like(y: Any, predicted: Any) -> Any:
+    """The bare array ``predicted`` in the form of ``y``, if that labels its columns."""
+    if np.size(predicted) != np.prod(getattr(y, "shape", np.shape(predicted))):
+        return predicted
+    if is_pandas(y, "DataFrame"):
+        return type(y)(np.reshape(predicted, y.shape), index=y.index, columns=y.columns)
+    if hasattr(y, "coords"):
+        return y.copy(data=np.reshape(predicted, y.shape))
+    if isinstance(frame := nw.from_native(y, pass_through=True), nw.DataFrame):
+        columns = np.reshape(predicted, frame.shape).T
+        return frame.with_columns(**dict(zip(frame.columns, columns, strict=True))).to_native()
+    first = y[0] if isinstance(y, list | tuple) and y else None
+    labels = first.index if is_pandas(first, "Series") else getattr(first, "_fields", None)  # type: ignore[union-attr]
+    return predicted if labels is None else dict(zip(labels, np.reshape(predicted, (len(y), -1)).T, strict=False))
+
+
 def regret_scorer(problem: Problem) -> RegretScorer:
-    """A scorer for any regressor, as ``scoring=`` takes it: minus the mean regret of its predictions."""
+    """A scorer for any regressor, as ``scoring=`` takes it: minus the mean regret of its predictions.
+
+    With scikit-learn's metadata routing it receives ``given``, and ``sample_weight`` after ``set_score_request``.
+    """
     return RegretScorer(check_problem(problem))
