@@ -1,8 +1,12 @@
 """A model that cannot be used is refused with the culprit's name and a remedy, and is left as it was."""
 
+import gc
+
 import pyomo.environ as pyo
 import pytest
 from helpers import choice, history, state
+from pyomo import dae, kernel, mpec, network
+from pyomo.core.expr import MaxExpression
 from pyomo.gdp import Disjunction
 
 import pyomo_spo as spo
@@ -77,7 +81,92 @@ def fixed_against_a_row(m):
     m.x.fix(1)
 
 
+def row_with(make, term=lambda m: m.culprit):
+    def change(m):
+        m.culprit = make(m)
+        m.row = pyo.Constraint(expr=m.x["a"] <= term(m))
+
+    return change
+
+
+def in_time(make, term):
+    def change(m):
+        m.t = dae.ContinuousSet(bounds=(0, 1))
+        m.level = pyo.Var(m.t, bounds=(0, 1))
+        row_with(make, term)(m)
+
+    return change
+
+
+def complementarity(*transformations):
+    def change(m):
+        m.culprit = mpec.Complementarity(expr=mpec.complements(m.x["a"] >= 0, m.x["b"] >= 0))
+        for name in transformations:
+            pyo.TransformationFactory(name).apply_to(m)
+
+    return change
+
+
+def sos_by_suffix(m):
+    m.sosno = pyo.Suffix(direction=pyo.Suffix.EXPORT)
+    m.sosno[m.x] = 1
+
+
+def arc(m):
+    m.outlet, m.inlet = (network.Port(initialize={"flow": m.x[i]}) for i in "ab")
+    m.culprit = network.Arc(source=m.outlet, destination=m.inlet)
+
+
+def variable_index(m):
+    m.which, m.table = pyo.Var(within=pyo.Binary), pyo.Param([0, 1], initialize=1)
+    m.culprit = pyo.Constraint(expr=m.x["a"] <= m.table[m.which])
+
+
+def failing_function(m):
+    m.key = pyo.Param(mutable=True, initialize=1)
+    row_with(lambda m: pyo.ExternalFunction(lambda key: {}[key]), lambda m: m.culprit(m.key))(m)
+
+
+def deleted_variable(m):
+    row_with(lambda m: pyo.Var([1], bounds=(0, 1)), lambda m: m.culprit[1])(m)
+    m.del_component("culprit")
+    gc.collect()
+
+
+OTHER = choice()
+DISCRETISE = "culprit of a DAE model that is not discretised.*dae.finite_difference"
+
 FAULTS = {
+    "derivative": (in_time(lambda m: dae.DerivativeVar(m.level), lambda m: m.culprit[1]), DISCRETISE),
+    "integral": (
+        in_time(lambda m: dae.Integral(m.t, wrt=m.t, rule=lambda m, t: m.level[t]), lambda m: m.culprit),
+        DISCRETISE,
+    ),
+    "complementarity": (complementarity(), "Complementarity culprit.*simple_disjunction"),
+    "complementarity in standard form": (complementarity("mpec.standard_form"), "Complementarity culprit"),
+    "complementarity for ampl": (complementarity("mpec.nl"), "Complementarity culprit"),
+    "sos by suffix": (sos_by_suffix, "SOSConstraint sosno.*binary variables"),
+    "arc": (arc, "Arc culprit.*expand_arcs"),
+    "variable index": (variable_index, r"culprit uses table\[which\].*binary variables"),
+    "maximum": (second_row(lambda m: MaxExpression((m.x["a"], m.x["b"])) <= 1), "culprit.*max.*linearise"),
+    "range of variables": (second_row(lambda m: pyo.inequality(m.x["b"], m.x["a"], 1)), "culprit.*two constraints"),
+    "kernel row": (adding(lambda m: kernel.constraint(m.x["a"] <= 0)), "culprit is a pyomo.kernel.*pyomo.environ"),
+    "kernel variable": (row_with(lambda m: kernel.variable(lb=0)), "row uses a pyomo.kernel variable.*pyomo.environ"),
+    "kernel cost": (lambda m: kernel.parameter(1), "cost= names a pyomo.kernel.*pyomo.environ"),
+    "empty expression": (row_with(lambda m: pyo.Expression()), "Expression culprit, which is empty. Give"),
+    "text": (row_with(lambda m: pyo.Param(mutable=True, initialize="big", within=pyo.Any)), "culprit.*'big'. Give"),
+    "function of a variable": (
+        row_with(lambda m: pyo.ExternalFunction(abs), lambda m: m.culprit(m.x["b"])),
+        "row.*culprit.*linearise",
+    ),
+    "failing function": (failing_function, "row cannot be evaluated: KeyError.*ExternalFunction"),
+    "infinite coefficient": (second_row(lambda m: float("inf") * m.x["a"] <= 1), "culprit holds the number inf"),
+    "another model's variable": (second_row(lambda m: m.x["a"] <= OTHER.x["a"]), r"culprit uses x\[a\] of another"),
+    "deleted variable": (deleted_variable, "row uses an entry of a Var that was deleted"),
+    "semi-continuous": (
+        open_variable(lambda m: m.culprit, within=pyo.RangeSet(0, 0) | pyo.RangeSet(2, 3, 0)),
+        "culprit.*binary",
+    ),
     "immutable": (as_cost(lambda m: pyo.Param(m.options, initialize=1)), "culprit is immutable.*mutable=True.*Vars"),
     "unused": (as_cost(lambda m: pyo.Param(m.options, mutable=True)), "never uses culprit. Name"),
     "not a component": (lambda m: {"a": 1}, "cost= is a dict. Name"),
@@ -140,6 +229,14 @@ def test_an_abstract_model_is_refused(door):
     model = pyo.AbstractModel()
     model.price = pyo.Param(mutable=True)
     with pytest.raises(spo.SPOError, match=r"abstract.*create_instance"):
+        door(model, cost=model.price)
+
+
+@pytest.mark.parametrize("door", [spo.Problem, transform])
+def test_a_kernel_model_is_refused(door):
+    model = kernel.block()
+    model.price = kernel.parameter(1)
+    with pytest.raises(spo.SPOError, match=r"pyomo\.kernel is not supported.*pyomo\.environ"):
         door(model, cost=model.price)
 
 
