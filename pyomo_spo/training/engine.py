@@ -228,8 +228,8 @@ class Engine:
                     break
         least = min(regret for regret, _ in polished + self._candidates)
         best = next(pair for pair in polished + self._candidates if pair[0] <= least * (1 + SAME_REGRET))
-        # Least squares or a start can win too. With no time and some regret left, this call only weighs them.
-        if not any(best is pair for pair in polished) and (self._runs or clock.left or not least):
+        # Least squares or a start can win too. Without a search, and with regret left, there was no time.
+        if not any(best is pair for pair in polished) and (self._runs or not least):
             with self._ctrl_c:
                 if (signed := with_signs(self.task, best[1])) is not best[1]:
                     pair = self._recomputed(signed)

@@ -17,7 +17,8 @@ def with_signs(task: Task, weights: Array) -> Array:
     """Weights that decide alike and keep the signs of the observed costs; the same object if there is nothing to do."""
     if not has_wrong_signs(task.samples, task.layout.predict(weights)):
         return weights
-    if (table := task.table) is None:
+    # Later samples have other given values, and with them decisions that no table of these samples lists.
+    if task.decider.given is not None or (table := task.table) is None:
         span, anchored = task.span, task.decider.has_known_terms
     else:
         # The decisions themselves can leave more freedom than the model's equalities show.

@@ -13,6 +13,7 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.solving.regions import Group
 from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.training.finishing import polished
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import closes
 from pyomo_spo.training.task import Task
@@ -57,6 +58,12 @@ class Engines:
         """Start from each block's ``weights`` too."""
         for number, (group, engine) in enumerate(zip(self.groups, self.engines, strict=True)):
             self.trained[number] = engine.train(Clock(0.0), [np.concatenate([weights[n] for n in group.blocks])])
+
+    def polished(self, weights: Sequence[Array]) -> list[Array]:
+        """Each block's ``weights``, made to look like costs within the regions."""
+        joined = (np.concatenate([weights[n] for n in group.blocks]) for group in self.groups)
+        tasks = (engine.task for engine in self.engines)
+        return self.split([polished(task, task.allowed(own)) for task, own in zip(tasks, joined, strict=True)])[0]
 
     def train(self, clock: Clock, recorder: Recorder | None = None) -> None:
         """Share the time among the groups. Those that end early leave theirs to the others."""

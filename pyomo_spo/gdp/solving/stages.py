@@ -113,6 +113,17 @@ class Stages:
         if work.best is not None and work.value < state.value and not closes(work.value, state.value, 0.0):
             work.load(work.best)
             state.best = Solution(work.value, [solved_weights(block) for block in copy.blocks], copy)
+            if self.upper.only_regret and not state.interrupted:
+                self._polish(state.best.weights, clock)
+
+    def _polish(self, weights: list[Array], clock: Clock) -> None:
+        """Make a MILP solver's ``weights`` look like costs, with the user's integer variables left as they are."""
+        state, engines = self.state, self.engines
+        with suppress(InputError):
+            branch = self.upper.branch_near(weights, clock.share(0.3)) if self.upper.misfits and clock.left else None
+            if branch is not None and branch[0]:
+                engines = Engines(self.upper.blocks, branch[0], state.shares, state.settings)
+            state.offer(engines.polished(weights), clock)
 
     def _strengthened(self, clock: Clock) -> Copy:
         """A copy of the whole model, with the engines' bounds and with conflict cuts."""
