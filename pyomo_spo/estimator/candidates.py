@@ -60,7 +60,7 @@ class Candidates:
         if fitted and not self.clock.left and self.task.table is None:
             # This is what is left when time has run out, and recomputing a regret can take long.
             return weights
-        return polished(self.task, weights, fitted=fitted)
+        return polished(self.task, weights, self.clock, fitted=fitted)
 
     @cached_property
     def _least_squares(self) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from pyomo_spo.training.decisions.cells import centre_of
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.decisions.pool import Pool
-from pyomo_spo.training.finishing import with_signs
+from pyomo_spo.training.finishing import ALWAYS_SPARE, bolder_versions, in_time, with_signs
 from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.proof.boxes import BoxSearch
@@ -213,10 +213,15 @@ class Engine:
         signed = with_signs(self.task, calibrated)
         return [signed] * (signed is not calibrated) + [calibrated, *others]
 
+    def _first_as_good(self, versions: Iterable[Array], best: tuple[float, Array]) -> tuple[float, Array]:
+        pairs = (self._recomputed(weights) for weights in versions if weights is not best[1])
+        return next((pair for pair in pairs if pair[0] <= best[0] * (1 + SAME_REGRET)), best)
+
     def _finish(self, clock: Clock) -> tuple[float, Array]:
         """The recomputed regret and the weights of the most polished version that is as good as any."""
-        spare = float(np.clip(clock.left - 2 * self._recomputing, 0.3, 1 + 0.05 * clock.elapsed))
-        versions, finishing = np.array([self._candidates[0][1]] * 3), Clock(0.3 if self._ctrl_c.pressed else spare)
+        spare = float(np.clip(clock.left - 2 * self._recomputing, ALWAYS_SPARE, 1 + 0.05 * clock.elapsed))
+        versions = np.array([self._candidates[0][1]] * 3)
+        finishing = Clock(ALWAYS_SPARE if self._ctrl_c.pressed else spare)
         for run, own in zip(self._runs, self._weights_of_runs, strict=False):
             versions[:, own] = self._despite_ctrl_c(self._versions, run, finishing)[:, own]
         claimed, polished = sum(run.regret for run in self._runs), []
@@ -228,11 +233,14 @@ class Engine:
                     break
         least = min(regret for regret, _ in polished + self._candidates)
         best = next(pair for pair in polished + self._candidates if pair[0] <= least * (1 + SAME_REGRET))
-        # Least squares or a start can win too. Without a search, and with regret left, there was no time.
-        if not any(best is pair for pair in polished) and (self._runs or not least):
+        # Without a search, and with regret left, there was no time for more.
+        if self._runs or not least:
             with self._ctrl_c:
-                if (signed := with_signs(self.task, best[1])) is not best[1]:
-                    pair = self._recomputed(signed)
-                    best = pair if pair[0] <= least * (1 + SAME_REGRET) else best
+                # Least squares or a start can win too.
+                if not any(best is pair for pair in polished):
+                    best = self._first_as_good([with_signs(self.task, best[1])], best)
+                if not self._ctrl_c.pressed:
+                    bolder = in_time(bolder_versions(self.task, best[1]), clock, self._recomputing)
+                    best = self._first_as_good(bolder, best)
         self._candidates.append(best)
         return best

@@ -36,14 +36,16 @@ def signs_of(samples: Samples) -> Array:
     return np.where(above | below, 1.0 * above - below, 1.0 * above.any() - below.any())
 
 
-def has_wrong_signs(samples: Samples, predicted: Array) -> bool:
-    """Whether any of ``predicted`` (N, d) has a sign that its cost never has."""
-    return bool((predicted * signs_of(samples) < 0)[samples.shares > 0].any())
+def count_wrong_signs(samples: Samples, predicted: Array) -> int:
+    """How many of ``predicted`` (N, d) have a sign that their cost never has."""
+    return int((predicted * signs_of(samples) < 0)[samples.shares > 0].sum())
 
 
 def keep_signs(freedom: Freedom, weights: Array) -> Array:
     """The allowed weights nearest to ``weights`` that decide alike, with the right sign on the costs that allow it."""
     region, signs = freedom.region, signs_of(freedom.samples)
+    if not count_wrong_signs(freedom.samples, freedom.layout.predict(weights)):
+        return weights
     directions, rates = np.zeros((region.size, 2)), np.zeros(2)
     if region.size <= _MOST_WEIGHTS:
         steps = freedom.all_steps(weights)

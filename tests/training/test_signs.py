@@ -9,9 +9,10 @@ from helpers import choice, exact, hide_from_the_engine, task_of
 from scipy.optimize import linprog, minimize
 
 import pyomo_spo as spo
+from pyomo_spo.clock import Clock
 from pyomo_spo.estimator import candidates
 from pyomo_spo.gdp.solving.stages import Stages
-from pyomo_spo.training.finishing import with_signs
+from pyomo_spo.training.finishing import bolder_versions, polished, with_signs
 from pyomo_spo.weights import signs
 
 
@@ -177,6 +178,48 @@ def test_least_squares_gets_its_signs_where_it_is_optimal_and_keeps_its_own_as_a
     result = spo.fit(problem, features, observed)
     assert result.regret == 0 and result.predictor.predict(features).min() > 0
     assert spo.fit(problem, features, observed, method="two-stage").predictor.predict(features).min() < 0
+
+
+def with_a_shortfall(penalty, *, at_least=False, fees=(0, 0, 0)):
+    m = suppliers(fees=fees)
+    m.need, m.short = pyo.Param(mutable=True, initialize=10), pyo.Var(bounds=(0, 30))
+    bought = sum(m.buy.values()) + m.short
+    m.meet[0].set_value(bought >= m.need if at_least else bought == m.need)
+    m.spend.expr += penalty * m.short
+    return m
+
+
+@pytest.mark.parametrize("kind", ["table", "oracle", "at least", "fees", "forced", "estimator", "solve"])
+@pytest.mark.parametrize(("penalty", "shared"), [(100, False), (1e4, True)])
+def test_a_penalty_that_no_prediction_incurs_takes_no_freedom_away(monkeypatch, penalty, shared, kind):
+    monkeypatch.setattr(candidates, "_EXACT_WORK", 0.02)
+    model = with_a_shortfall(penalty, at_least=kind == "at least", fees=(1, 0, 3) if kind == "fees" else (0, 0, 0))
+    features, observed = skewed(3, 3, samples=10, shared=shared)
+    observed = np.minimum(observed, 90)
+    given = {"need": np.resize([10, 8, 20], 10)} if kind == "forced" else None
+    problem = problem_of(model, route="oracle" if kind == "oracle" else None, given=given and model.need)
+    if kind == "estimator":
+        predicted = spo.SPORegressor(problem, cv=2).fit(features, observed).predict(features)
+    else:
+        if kind == "solve":
+            result = spo.solve(exact(model, features, observed), time_limit=5).blocks["spo"]
+        else:
+            result = spo.fit(problem, features, observed, given=given, time_limit=2)
+        predicted = result.predictor.predict(features)
+        assert problem.regret(predicted, observed, given=given).mean() == pytest.approx(result.regret)
+    assert predicted.min() > 0
+    assert kind == "fees" or np.linalg.norm(predicted - observed) < 0.8 * np.linalg.norm(observed)
+
+
+def test_a_step_that_leaves_the_face_is_not_taken():
+    """A straight line overshoots the penalty in the last sample, where least squares would then pay it."""
+    observed = np.add.outer([0, 16, 16, 16], [1.0, 2, 3])
+    task = task_of(problem_of(with_a_shortfall(20)), np.arange(4.0), observed)
+    weights = np.array([0.0, 0, 0, -11, -10, -9])
+    assert task.regret(next(bolder_versions(task, weights))) > task.regret(weights)
+    finished = polished(task, weights, Clock())
+    assert task.regret(finished) == pytest.approx(task.regret(weights))
+    assert task.layout.predict(finished).min() > 0
 
 
 def test_on_the_oracle_route():

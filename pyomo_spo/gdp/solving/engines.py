@@ -59,11 +59,12 @@ class Engines:
         for number, (group, engine) in enumerate(zip(self.groups, self.engines, strict=True)):
             self.trained[number] = engine.train(Clock(0.0), [np.concatenate([weights[n] for n in group.blocks])])
 
-    def polished(self, weights: Sequence[Array]) -> list[Array]:
+    def polished(self, weights: Sequence[Array], clock: Clock) -> list[Array]:
         """Each block's ``weights``, made to look like costs within the regions."""
         joined = (np.concatenate([weights[n] for n in group.blocks]) for group in self.groups)
         tasks = (engine.task for engine in self.engines)
-        return self.split([polished(task, task.allowed(own)) for task, own in zip(tasks, joined, strict=True)])[0]
+        pairs = zip(tasks, joined, strict=True)
+        return self.split([polished(task, task.allowed(own), clock) for task, own in pairs])[0]
 
     def train(self, clock: Clock, recorder: Recorder | None = None) -> None:
         """Share the time among the groups. Those that end early leave theirs to the others."""

@@ -123,7 +123,7 @@ class Stages:
             branch = self.upper.branch_near(weights, clock.share(0.3)) if self.upper.misfits and clock.left else None
             if branch is not None and branch[0]:
                 engines = Engines(self.upper.blocks, branch[0], state.shares, state.settings)
-            state.offer(engines.polished(weights), clock)
+            state.offer(engines.polished(weights, clock), clock)
 
     def _strengthened(self, clock: Clock) -> Copy:
         """A copy of the whole model, with the engines' bounds and with conflict cuts."""
