@@ -24,6 +24,7 @@ from pyomo_spo.problem.reading.expansion import nonlinear
 from pyomo_spo.problem.reading.expressions import check_expression
 from pyomo_spo.problem.reading.formula import Formula, Number, apply
 from pyomo_spo.problem.reading.given import GivenParam
+from pyomo_spo.problem.reading.proportions import in_proportion
 from pyomo_spo.problem.reading.reader import Reader, finite_number
 from pyomo_spo.problem.reading.repeats import repeating_rows
 from pyomo_spo.problem.reading.rows import active_rows, rows_outside
@@ -290,7 +291,7 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
             f"given= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param or "
             "a bound that was set from its value is a frozen copy: use the Param itself there."
         )
-    program = Program(declared, tuple(row for _, row in rows), columns.names, usage, known)
+    program = in_proportion(Program(declared, tuple(row for _, row in rows), columns.names, usage, known))
     return LowerLevel(
         substitute(program, lambda _: Fraction(1)) if params else program,
         int(objective.sense),
