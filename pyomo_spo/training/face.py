@@ -6,8 +6,10 @@ On the face they are free again. A step along them can leave it, so the regret m
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -43,12 +45,15 @@ def _tight_rows(programs: list[Matrices], decisions: Array) -> Array:
     return np.all(tight, axis=0).any(axis=0)
 
 
-def face_of(task: Task, weights: Array) -> Program | None:
-    """The program with that face's variables fixed and its rows as equations; None if it is no smaller.
+def _fixed(items: Sequence[Any], flags: Array) -> tuple[Any, ...]:
+    """The variables or rows, with both sides of the flagged ones at 0: only the directions of the face matter."""
+    pairs, zero = zip(items, flags, strict=True), Fraction(0)
+    return tuple(replace(own, lower=zero, upper=zero) if flag and not is_fixed(own) else own for own, flag in pairs)
 
-    Only its directions are meant: what is fixed is fixed at 0.
-    """
-    program, zero = task.decider._program, Fraction(0)
+
+def face_of(task: Task, weights: Array) -> Program | None:
+    """The program with that face's variables fixed and its rows as equations; None if it is no smaller."""
+    program = task.decider._program
     some = np.arange(0, len(task.samples), 1 + len(task.samples) // _SAMPLES)
     programs = [task.decider.matrices(sample) for sample in some.tolist()]
     shape = len(program.rows), len(program.variables)
@@ -57,10 +62,7 @@ def face_of(task: Task, weights: Array) -> Program | None:
         return None
     decisions = task.decider.best(task.layout.predict(weights))
     settled, tight = _settled_variables(task, decisions), _tight_rows(programs, decisions[some])
-    variables, rows = (
-        tuple(replace(own, lower=zero, upper=zero) if flag and not is_fixed(own) else own for own, flag in pairs)
-        for pairs in (zip(program.variables, settled, strict=True), zip(program.rows, tight, strict=True))
-    )
+    variables, rows = _fixed(program.variables, settled), _fixed(program.rows, tight)
     if (variables, rows) == (program.variables, program.rows):
         return None
     known = replace(program.known, terms=tuple(term for term in program.known.terms if not settled[term[0]]))

@@ -91,8 +91,11 @@ def in_time(versions: Iterable[Array], clock: Clock, seconds: float) -> Iterator
         yield weights
 
 
-def polished(task: Task, weights: Array, clock: Clock, *, fitted: bool = False) -> Array:
-    """``weights``, calibrated unless least squares ``fitted`` them, and with signs: as far as regret does not rise."""
+def polished(task: Task, weights: Array, clock: Clock | None = None, *, fitted: bool = False) -> Array:
+    """``weights``, calibrated unless least squares ``fitted`` them, and with signs: as far as regret does not rise.
+
+    With a ``clock`` the bolder versions are tried too, which keep the regret but not the margins between decisions.
+    """
     if fitted and not count_wrong_signs(task.samples, task.layout.predict(weights)):
         return weights
     watch = Clock()
@@ -103,4 +106,4 @@ def polished(task: Task, weights: Array, clock: Clock, *, fitted: bool = False) 
 
     calibrated = weights if fitted else calibrate(task.space, task.samples, task.layout, weights)
     best = first_as_good((with_signs(task, calibrated), calibrated), weights)
-    return first_as_good(in_time(bolder_versions(task, best), clock, seconds), best)
+    return best if clock is None else first_as_good(in_time(bolder_versions(task, best), clock, seconds), best)

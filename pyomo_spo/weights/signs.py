@@ -114,7 +114,11 @@ def _least_move(freedom: Freedom, weights: Array, steps: Steps, signs: Array, wo
             walls, owners = walls[kept], owners[kept]
             if (work := work - len(walls) * len(move) * min(len(walls), len(move))) < 0:
                 return move, False
-            found, binding = _shortest(np.vstack([walls, np.r_[steps.rates, 1 - scales[0]]]))
+            try:
+                found, binding = _shortest(np.vstack([walls, np.r_[steps.rates, 1 - scales[0]]]))
+            except (RuntimeError, np.linalg.LinAlgError):
+                # SciPy gives up on walls that are all but dependent.
+                return move, False
             if found is not None:
                 break
             if binding[-1] and not region.is_free and len(scales) > 1:

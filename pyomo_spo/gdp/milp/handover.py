@@ -89,7 +89,7 @@ class Handover:
         outcome, weights = work.solve(0.9, tighten=self.separation is None), starts[0]
         if work.best is not None:
             work.load(work.best)
-            weights = polished(task, task.region.repair(solved_weights(model.spo)), clock)
+            weights = polished(task, task.region.repair(solved_weights(model.spo)))
         regret, failure = task.regret(weights), outcome.message if outcome.stop in ("error", "infeasible") else ""
         bound = min(earlier.bound, regret)
         restricted = float(np.clip(outcome.bound * model.spo._build.regret_unit, bound, regret))
