@@ -158,8 +158,8 @@ def test_through_a_pipeline_a_search_and_the_scorer(routing):
     pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), estimator)
     scorer = pickle.loads(pickle.dumps(spo.regret_scorer(problem).set_score_request(sample_weight=True)))
     estimator.set_score_request(sample_weight=True)
-    for scoring in (scorer, None):
-        search = clone(GridSearchCV(pipeline, {"sporegressor__seed": [0]}, scoring=scoring, cv=FOLDS))
+    for model, scoring in ((pipeline, scorer), (estimator, None)):
+        search = clone(GridSearchCV(model, {}, scoring=scoring, cv=FOLDS))
         assert search.fit(X, C, given=given, sample_weight=WEIGHTS).best_score_ == pytest.approx(expected)
     predicted = cross_val_predict(pipeline, X, C, cv=FOLDS, params={"given": given})
     assert predicted == pytest.approx(cross_val_predict(LinearRegression(), X, C, cv=FOLDS))
