@@ -162,7 +162,7 @@ def test_through_a_pipeline_a_search_and_the_scorer(routing):
         search = clone(GridSearchCV(model, {}, scoring=scoring, cv=FOLDS))
         assert search.fit(X, C, given=given, sample_weight=WEIGHTS).best_score_ == pytest.approx(expected)
     predicted = cross_val_predict(pipeline, X, C, cv=FOLDS, params={"given": given})
-    assert predicted == pytest.approx(cross_val_predict(LinearRegression(), X, C, cv=FOLDS))
+    assert predicted == pytest.approx(cross_val_predict(LinearRegression(), X, C, cv=FOLDS, params={}))
 
 
 def test_the_scorer_of_another_regressor_takes_metadata_under_other_names(routing):

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import sklearn
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
+from pyomo_spo.data.containers import labelled
+from pyomo_spo.data.matching import match_table
 from pyomo_spo.data.samples import read_importance
-from pyomo_spo.data.tables import Table, is_pandas
+from pyomo_spo.data.tables import Columns, Table
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.estimator.given import by_param, explaining_folds
 from pyomo_spo.problem import Problem, check_problem
@@ -37,7 +38,7 @@ class RegretScorer:
         predicted = estimator.predict(X)
         if type(predicted) in (np.ndarray, list) and not _orders_costs(estimator):
             # Any other regressor predicts its columns in the order of the table that it was trained on.
-            predicted = _labelled_like(y, predicted)
+            predicted = _in_order(predicted, y, self.problem._level.costs)
         values = by_param(self.problem, given)
         with explaining_folds(self.problem, given, len(predicted)):
             regrets = self.problem.regret(predicted, y, given=values)
@@ -75,20 +76,14 @@ def _orders_costs(estimator: Any) -> bool:
     return isinstance(own, Predictor) if inner is None else _orders_costs(inner)
 
 
-def _labelled_like(y: Any, predicted: Any) -> Any:
-    """The bare array ``predicted`` in the form of ``y``, if that labels its columns."""
-    if np.size(predicted) != np.prod(getattr(y, "shape", np.shape(predicted))):
+def _in_order(predicted: Any, y: Any, costs: Columns) -> Any:
+    """The bare array ``predicted``, whose columns stand as those of ``y`` do, in the order of ``costs``."""
+    truth = labelled(y, "observed")
+    match_table(truth, costs, "observed")  # So that faulty labels are reported as those of ``y``.
+    # The keys of a mapping have no order that a regressor could have followed.
+    if np.size(predicted) != truth.cells.size or any(axis.keyed for axis in truth.axes):
         return predicted
-    if is_pandas(y, "DataFrame"):
-        return type(y)(np.reshape(predicted, y.shape), index=y.index, columns=y.columns)
-    if hasattr(y, "coords"):
-        return y.copy(data=np.reshape(predicted, y.shape))
-    if isinstance(frame := nw.from_native(y, pass_through=True), nw.DataFrame):
-        columns = np.reshape(predicted, frame.shape).T
-        return frame.with_columns(**dict(zip(frame.columns, columns, strict=True))).to_native()
-    first = y[0] if isinstance(y, list | tuple) and y else None
-    labels = first.index if is_pandas(first, "Series") else getattr(first, "_fields", None)  # type: ignore[union-attr]
-    return predicted if labels is None else dict(zip(labels, np.reshape(predicted, (len(y), -1)).T, strict=False))
+    return match_table(replace(truth, cells=np.reshape(predicted, truth.cells.shape)), costs, "predicted").values
 
 
 def regret_scorer(problem: Problem) -> RegretScorer:
