@@ -222,6 +222,12 @@ def test_a_step_that_leaves_the_face_is_not_taken():
     assert task.layout.predict(finished).min() > 0
 
 
+def test_without_time_for_a_required_separation():
+    features, observed = skewed(3, 0)
+    result = spo.fit(problem_of(suppliers()), features, observed, min_separation=0.01, time_limit=0)
+    assert result.predictor.predict(features).min() > 0
+
+
 def test_on_the_oracle_route():
     features, observed = skewed(3, 3)
     result = spo.fit(problem_of(suppliers(), route="oracle"), features, -observed, time_limit=1)

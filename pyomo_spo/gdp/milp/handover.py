@@ -70,6 +70,8 @@ class Handover:
         # The engine's regrets ignore the separation, so they are kept out of the history.
         engine = Engine(engine.task, engine.settings)
         plain = engine.train(Clock(0.0), starts)
+        if (signed := polished(engine.task, plain.weights, fitted=True)) is not plain.weights:
+            plain = replace(plain, weights=signed, regret=engine.task.regret(signed))
         best = engine.train(clock.share(BEFORE_RELAXATION / 2))
         try:
             return self._single_level(engine, best, [plain.weights, best.weights], clock)
