@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +20,9 @@ from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.penalties import without_penalties
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.decisions.pool import Pool
+from pyomo_spo.training.finishing import ALWAYS_SPARE, bolder_versions, in_time, with_signs
 from pyomo_spo.training.incumbent import SAME_REGRET
+from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.k_best import KBest
@@ -61,6 +62,8 @@ class Settings:
     """Nominal seconds after which to stop."""
     enough: float = math.inf
     """A bound at which to stop, because the caller has a predictor that good."""
+    catches_ctrl_c: bool = True
+    """Whether Ctrl-C returns the best predictor so far. If not, it is raised at once."""
 
     @classmethod
     def read(cls, gap: Any, seed: Any, n_jobs: Any = 1) -> Settings:
@@ -110,7 +113,7 @@ class Engine:
         self._weights_of_runs: list[Array] = []
         self._spent: list[float] = []
         self._candidates: list[tuple[float, Array]] = []
-        self._recomputing, self._interrupted, self._reduced = 0.0, False, False
+        self._recomputing, self._reduced, self._ctrl_c = 0.0, False, CtrlC(settings.catches_ctrl_c)
 
     def train(self, clock: Clock, starts: Sequence[Array] = ()) -> Trained:
         """Search and prove until the gap closes, ``clock`` runs out, or Ctrl-C. No allowed start does better.
@@ -131,18 +134,18 @@ class Engine:
         reserve = 1.5 * self._recomputing + min(0.02 * clock.left, 0.5)
         working = Clock(clock.limit - reserve - _FINISHING_PER_NUMBER * task.samples.observed.size, clock.start)
         try:
-            if self._runs or (self._candidates[0][0] > 0 and working.left and not self._interrupted):
-                self._start_runs(starts, working)
-                self._take_turns(working)
-        except KeyboardInterrupt:
-            self._interrupted = True
+            with self._ctrl_c:
+                if self._runs or (self._candidates[0][0] > 0 and working.left and not self._ctrl_c.pressed):
+                    self._start_runs(starts, working)
+                    self._take_turns(working)
         except OutOfTime:
             note = "It stopped early, since one more pass over the samples would not have ended in time."
         regret, weights = self._finish(clock)
-        trained = Trained(weights, regret, interrupted=self._interrupted, note=note * (clock.left > 0.1 * clock.limit))
+        note *= clock.left > 0.1 * clock.limit
+        trained = Trained(weights, regret, interrupted=self._ctrl_c.pressed, note=note)
         bounds = sum(run.bound for run in self._runs), sum(run.restricted_bound for run in self._runs)
         claimed = sum(run.regret for run in self._runs) * (1 + _NO_TIME_TO_CHOOSE)
-        if self._reduced and self._runs and regret > claimed and working.left and not self._interrupted:
+        if self._reduced and self._runs and regret > claimed and working.left and not self._ctrl_c.pressed:
             # The best weights without the penalties run into one, so the search needs them after all.
             self._runs = []
             trained = self.train(clock)
@@ -150,11 +153,9 @@ class Engine:
 
     def _despite_ctrl_c(self, step: Callable[..., Any], *arguments: Any) -> Any:
         """These steps are short, and without them there is no result to return."""
-        try:
+        with self._ctrl_c:
             return step(*arguments)
-        except KeyboardInterrupt:
-            self._interrupted = True
-            return step(*arguments)
+        return step(*arguments)
 
     def _recomputed(self, weights: Array) -> tuple[float, Array]:
         watch, weights = Clock(), self.task.without_lucky_ties(weights)
@@ -233,20 +234,38 @@ class Engine:
         calibrated = calibrate(run.space, self.task.samples, self.task.layout, centred)
         return np.array([calibrated, centred, run.space.weights(point)])
 
+    def _signed_first(self, calibrated: Array, *others: Array) -> list[Array]:
+        signed = with_signs(self.task, calibrated)
+        return [signed] * (signed is not calibrated) + [calibrated, *others]
+
+    def _first_as_good(self, versions: Iterable[Array], best: tuple[float, Array]) -> tuple[float, Array]:
+        pairs = (self._recomputed(weights) for weights in versions if weights is not best[1])
+        return next((pair for pair in pairs if pair[0] <= best[0] * (1 + SAME_REGRET)), best)
+
     def _finish(self, clock: Clock) -> tuple[float, Array]:
         """The recomputed regret and the weights of the most polished version that is as good as any."""
-        spare = float(np.clip(clock.left - 2 * self._recomputing, 0.3, 1 + 0.05 * clock.elapsed))
-        versions, finishing = np.array([self._candidates[0][1]] * 3), Clock(0.3 if self._interrupted else spare)
+        spare = float(np.clip(clock.left - 2 * self._recomputing, ALWAYS_SPARE, 1 + 0.05 * clock.elapsed))
+        versions = np.array([self._candidates[0][1]] * 3)
+        finishing = Clock(ALWAYS_SPARE if self._ctrl_c.pressed else spare)
         for run, own in zip(self._runs, self._weights_of_runs, strict=False):
             versions[:, own] = self._despite_ctrl_c(self._versions, run, finishing)[:, own]
         claimed, polished = sum(run.regret for run in self._runs), []
-        with suppress(KeyboardInterrupt):
-            for weights in versions if self._runs else ():
+        with self._ctrl_c:
+            for weights in self._signed_first(*versions) if self._runs else ():
                 polished.append(self._recomputed(weights))
                 tolerance = SAME_REGRET if clock.left > self._recomputing else _NO_TIME_TO_CHOOSE
                 if polished[-1][0] <= claimed * (1 + tolerance):
                     break
         least = min(regret for regret, _ in polished + self._candidates)
         best = next(pair for pair in polished + self._candidates if pair[0] <= least * (1 + SAME_REGRET))
+        # Without a search, and with regret left, there was no time for more.
+        if self._runs or not least:
+            with self._ctrl_c:
+                # Least squares or a start can win too.
+                if not any(best is pair for pair in polished):
+                    best = self._first_as_good([with_signs(self.task, best[1])], best)
+                if not self._ctrl_c.pressed:
+                    bolder = in_time(bolder_versions(self.task, best[1]), clock, self._recomputing)
+                    best = self._first_as_good(bolder, best)
         self._candidates.append(best)
         return best
