@@ -1,12 +1,12 @@
 """Solvers by name, with one meaning for the time limit, the gap, the start and the outcome.
 
-A model is read once into a `Matrix`; an adapter hands that to its solver; and the answer is checked against
-the matrix before any value reaches the model.
+A model is read once into a `Matrix` and scaled; an adapter hands that to its solver; and the answer is checked
+against the matrix before any value reaches the model.
 """
 
 from pyomo_spo.solvers.finding import find_solver
 from pyomo_spo.solvers.outcome import Outcome, Stop
-from pyomo_spo.solvers.reading import Indicator
+from pyomo_spo.solvers.reading import Indicator, Units
 from pyomo_spo.solvers.solver import Solver
 
-__all__ = ["Indicator", "Outcome", "Solver", "Stop", "find_solver"]
+__all__ = ["Indicator", "Outcome", "Solver", "Stop", "Units", "find_solver"]

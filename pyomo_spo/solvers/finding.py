@@ -1,13 +1,14 @@
 """From a solver's name to its adapter."""
 
 import importlib
+import re
 import shutil
 from functools import partial
 
 import pyomo.environ as pyo
 
 from pyomo_spo.errors import InputError
-from pyomo_spo.solvers.adapters import cbc, generic, glpk, gurobi, highs, scip
+from pyomo_spo.solvers.adapters import cbc, cplex, generic, glpk, gurobi, highs, scip, scip_program, xpress
 from pyomo_spo.solvers.solver import Solver
 
 _INSTALLATION = {
@@ -16,21 +17,11 @@ _INSTALLATION = {
     "cbc": "apt install coinor-cbc, or conda install -c conda-forge coincbc",
     "glpk": "apt install glpk-utils, or conda install -c conda-forge glpk",
     "gurobi": "pip install gurobipy",
+    "cplex": "pip install cplex",
+    "xpress": "pip install xpress",
 }
 # Pyomo's several interfaces to one solver differ only in what the adapters replace.
-_FAMILY_BY_VARIANT = {
-    "appsi_highs": "highs",
-    "highs_persistent": "highs",
-    "scip_direct": "scip",
-    "scip_persistent": "scip",
-    "appsi_cbc": "cbc",
-    "appsi_gurobi": "gurobi",
-    "gurobi_direct": "gurobi",
-    "gurobi_direct_v2": "gurobi",
-    "gurobi_direct_minlp": "gurobi",
-    "gurobi_persistent": "gurobi",
-    "gurobi_persistent_v2": "gurobi",
-}
+_VARIANT = re.compile(rf"(?:appsi_)?({'|'.join(_INSTALLATION)})(?:_direct|_persistent)?(?:_v2|_minlp)?")
 
 
 def find_solver(name: str = "highs") -> Solver:
@@ -39,7 +30,8 @@ def find_solver(name: str = "highs") -> Solver:
     Parameters
     ----------
     name : str
-        ``"highs"``, ``"scip"``, ``"cbc"``, ``"glpk"``, ``"gurobi"``, or any other name that Pyomo knows.
+        ``"highs"``, ``"scip"``, ``"cbc"``, ``"glpk"``, ``"gurobi"``, ``"cplex"``, ``"xpress"``,
+        or any other name that Pyomo knows.
 
     Raises
     ------
@@ -53,18 +45,27 @@ def find_solver(name: str = "highs") -> Solver:
     solver = _installed(name)
     if solver is not None:
         return solver
-    family = _FAMILY_BY_VARIANT.get(name, name)
-    if family in _INSTALLATION or name in pyo.SolverFactory:
+    if _family(name) in _INSTALLATION or name in pyo.SolverFactory:
         raise InputError(f"The solver {name!r} is not installed. {_choices()}")
     raise InputError(f"Pyomo knows no solver named {name!r}. {_choices()}")
 
 
+def _family(name: str) -> str:
+    return variant[1] if (variant := _VARIANT.fullmatch(name)) else name
+
+
 def _installed(name: str) -> Solver | None:
-    family = _FAMILY_BY_VARIANT.get(name, name)
+    family = _family(name)
     if family == "highs":
         return Solver(name, False, "highs", highs.solve)
     if family == "scip" and _imports("pyscipopt"):
         return Solver(name, True, "scip_direct", scip.solve)
+    if family == "scip" and (program := shutil.which("scip")):
+        return Solver(name, True, "scip", partial(scip_program.solve, program))
+    if family == "cplex" and _imports("cplex"):
+        return Solver(name, True, "cplex_direct", cplex.solve)
+    if family == "xpress" and _imports("xpress") and xpress.is_usable():
+        return Solver(name, True, "xpress_direct", xpress.solve)
     if family == "gurobi" and _imports("gurobipy"):
         return Solver(name, True, "gurobi_direct", gurobi.solve)
     if family == "cbc":

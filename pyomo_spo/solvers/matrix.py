@@ -10,21 +10,42 @@ from scipy import sparse
 _SOLVER_TOLERANCE = 2e-5
 # A start must meet the tightest tolerance, so that it never beats a solver's optimum by violating a row.
 _START_TOLERANCE = 1e-9
+# HiGHS, SCIP and Xpress drop coefficients up to this size.
+_DROPPED = 1e-9
+
+FEASIBILITY = 1e-7
+"""The solvers' usual tolerance, for what is decided without them."""
+CANCELLATION = 1e-12
+"""A sum below this share of its terms is their round-off."""
+INFINITE = 1e20
+"""Solvers read a number of this size as infinite."""
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The constraints ``lower <= coefficients @ x <= upper``, each with a finite side.
+    """The constraints ``lower <= coefficients @ x <= upper``, each with a finite side and a term.
 
     Attributes
     ----------
     coefficients : csr_array of shape (rows, columns)
     lower, upper : ndarray of shape (rows,)
+    normalised : ndarray of shape (rows,)
+        Whether the row's unit is 1, however small its terms are.
     """
 
     coefficients: sparse.csr_array
     lower: np.ndarray
     upper: np.ndarray
+    normalised: np.ndarray
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The row of each stored coefficient."""
+        return np.repeat(np.arange(len(self.upper)), np.diff(self.coefficients.indptr))
+
+    def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Combine `values`, one for each stored coefficient, row by row. Shape (rows,)."""
+        return operation.reduceat(values, self.coefficients.indptr[:-1])
 
     def terms(self, row: int) -> tuple[list[int], list[float]]:
         """Return one row's columns and their coefficients."""
@@ -33,12 +54,30 @@ class Rows:
 
     def select(self, chosen: np.ndarray) -> "Rows":
         """Keep the rows that a mask of shape (rows,) marks."""
-        return Rows(self.coefficients[np.flatnonzero(chosen)], self.lower[chosen], self.upper[chosen])
+        kept = np.flatnonzero(chosen)
+        return Rows(self.coefficients[kept], self.lower[kept], self.upper[kept], self.normalised[kept])
 
-    def hold(self, point: np.ndarray, tolerance: float) -> np.ndarray:
-        """Say which rows a point satisfies, relative to the size of their terms. Shape (rows,)."""
-        activity = self.coefficients @ point
-        allowed = tolerance * (1 + abs(self.coefficients) @ np.maximum(np.abs(point), 1))
+    def followed_by(self, other: "Rows") -> "Rows":
+        """Return these rows and then the other's."""
+        return Rows(
+            sparse.csr_array(sparse.vstack([self.coefficients, other.coefficients])),
+            np.r_[self.lower, other.lower],
+            np.r_[self.upper, other.upper],
+            np.r_[self.normalised, other.normalised],
+        )
+
+    def one_sided(self) -> tuple["Rows", np.ndarray, np.ndarray]:
+        """Return the rows with each range twice, their senses ("E", "L" or "G") and their right-hand sides."""
+        equal = self.lower == self.upper
+        above, below = self.select(np.isfinite(self.upper)), self.select(np.isfinite(self.lower) & ~equal)
+        senses = np.r_[np.where(above.lower == above.upper, "E", "L"), np.full(len(below.lower), "G")]
+        return above.followed_by(below), senses, np.r_[above.upper, below.lower]
+
+    def hold(self, point: np.ndarray, integer: np.ndarray, tolerance: float) -> np.ndarray:
+        """Say which rows a point satisfies, relative to their terms, of which an M times 0 is none. Shape (rows,)."""
+        activity, sizes = self.coefficients @ point, abs(self.coefficients)
+        unit = np.where(self.normalised, 1.0, np.minimum(sizes @ np.where(integer, 0.0, 1.0), 1.0))
+        allowed = tolerance * (unit + sizes @ np.abs(point))
         return (activity >= self.lower - allowed) & (activity <= self.upper + allowed)
 
 
@@ -75,17 +114,31 @@ class Matrix:
         return float(self.cost @ point + self.offset)
 
     def accepts(self, point: np.ndarray, *, strictly: bool = False) -> bool:
-        """Say whether a point of shape (columns,) is feasible: as an answer, or `strictly` as a start."""
-        if not np.isfinite(point).all():
-            return False
+        """Say whether a point of shape (columns,) is feasible once rounded: as an answer, or `strictly` as a start."""
         tolerance = _START_TOLERANCE if strictly else _SOLVER_TOLERANCE
+        if not self.is_integral(point, tolerance):
+            return False
+        point = np.where(self.integer, np.round(point), point)
         allowed = tolerance * np.maximum(np.abs(point), 1)
         return bool(
             np.all((point >= self.lower - allowed) & (point <= self.upper + allowed))
-            and np.all(np.abs(point - np.round(point))[self.integer] <= tolerance)
-            and self.rows.hold(point, tolerance).all()
-            and self.switched.hold(point, tolerance)[point[self.switches] > 0.5].all()
+            and self.rows.hold(point, self.integer, tolerance).all()
+            and self.switched.hold(point, self.integer, tolerance)[point[self.switches] > 0.5].all()
         )
+
+    def is_integral(self, point: np.ndarray, tolerance: float = _SOLVER_TOLERANCE) -> bool:
+        """Say whether a point of shape (columns,) is finite, and whole where it must be."""
+        return bool(np.isfinite(point).all() and np.all(np.abs(point - np.round(point))[self.integer] <= tolerance))
+
+    def misread(self, point: np.ndarray | None) -> str | None:
+        """Say what a solver would drop or read as infinite, if that matters within the bounds or at `point`."""
+        rows = self.rows.followed_by(self.switched)
+        if (np.r_[self.lower, rows.lower, -self.upper, -rows.upper, abs(self.cost)] >= INFINITE).any():
+            return "a cost, or a value that a bound or a row requires, is 1e20 or more"
+        ends = abs(np.array([self.lower, self.upper, self.lower if point is None else point]))
+        reach, sizes = np.where(ends < INFINITE, ends, 0.0).max(axis=0), abs(rows.coefficients.data)
+        lost = rows.reduce(np.add, sizes * (sizes <= _DROPPED) * reach[rows.coefficients.indices])
+        return "the coefficients of a row are too far apart in size" if (lost > _SOLVER_TOLERANCE).any() else None
 
     def snap(self, point: np.ndarray) -> np.ndarray:
         """Round integers and clip to the bounds, or Pyomo would report round-off as values outside their domains."""
@@ -99,11 +152,7 @@ class Matrix:
             self,
             lower=np.where(fixed, start, self.lower),
             upper=np.where(fixed, start, self.upper),
-            rows=Rows(
-                sparse.csr_array(sparse.vstack([self.rows.coefficients, on.coefficients])),
-                np.concatenate([self.rows.lower, on.lower]),
-                np.concatenate([self.rows.upper, on.upper]),
-            ),
+            rows=self.rows.followed_by(on),
             switched=self.switched.select(undecided),
             switches=self.switches[undecided],
         )

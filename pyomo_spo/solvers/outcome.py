@@ -7,6 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from pyomo_spo.solvers.matrix import FEASIBILITY
+
 Stop = Literal["optimal", "infeasible", "unbounded", "time_limit", "interrupted", "error"]
 
 # A binary that is off by this much weakens a big-M row by M times as much, which must stay far below the
@@ -59,6 +61,10 @@ class Request:
     def seconds_left(self) -> float:
         """Return the time until the deadline, never negative."""
         return max(self.deadline - time.monotonic(), 0.0)
+
+    def is_closed(self, objective: float, bound: float) -> bool:
+        """Say whether `bound` is within the gap of `objective`, up to a solver's tolerance."""
+        return objective - bound <= self.gap * abs(objective) + FEASIBILITY * max(abs(objective), 1.0)
 
 
 @dataclass(frozen=True)

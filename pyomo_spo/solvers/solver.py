@@ -15,12 +15,15 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.solvers.adapters import highs
 from pyomo_spo.solvers.matrix import Matrix
 from pyomo_spo.solvers.outcome import Answer, Outcome, Request
-from pyomo_spo.solvers.reading import Indicator, Reading, active_objective, read_model
+from pyomo_spo.solvers.reading import UNKNOWN_UNITS, Indicator, Reading, Units, active_objective, read_model
+from pyomo_spo.solvers.scaling import Scaled, scale
 
 # Completing a partial start may use this share of the time; the rest is kept for the search.
 _COMPLETION_SHARE = 0.5
 # A bound may pass a solution's objective by the solvers' round-off, and by no more.
 _BOUND_TOLERANCE = 1e-5
+# The LP that repairs a solution may take this long, even when the time is up.
+_REPAIR_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Solver:
         gap: float,
         warm_start: bool = False,
         indicators: Sequence[Indicator] = (),
+        units: Units = UNKNOWN_UNITS,
     ) -> Outcome:
         """Solve a linear model, and load the best solution if there is one that passes a check of every row.
 
@@ -73,6 +77,8 @@ class Solver:
             Start from the variables' values. Those that are None are left to the solver.
         indicators : sequence of Indicator
             Constraints that hold only where their binary is 1.
+        units : Units
+            What is known of the model's units. The solver sees the model scaled.
 
         Raises
         ------
@@ -83,30 +89,33 @@ class Solver:
         _check_not_negative("gap", gap)
         if indicators and not self.supports_indicators:
             raise InputError(
-                f"The solver {self.name!r} has no indicator constraints. Use 'scip' (with pyscipopt), "
-                "'gurobi' (with gurobipy) or 'cbc', or another relaxation, such as 'bigm'."
+                f"The solver {self.name!r} has no indicator constraints. Use 'scip', 'gurobi', 'cplex', "
+                "'xpress' or 'cbc', or another relaxation, such as 'bigm'."
             )
         request = Request(time.monotonic() + float(time_limit), float(gap))
         sign = int(active_objective(model).sense)
         try:
-            reading = read_model(model, indicators, request.deadline)
-            answer = self._answer(reading, replace(request, start=_start(reading)) if warm_start else request)
+            reading = read_model(model, indicators, request.deadline, units)
+            if reading.contradiction:
+                return Outcome("infeasible", None, -sign * math.inf, reading.contradiction)
+            scaled = scale(reading.matrix, reading.sizes)
+            start = _start(reading, scaled) if warm_start else None
+            answer = self._answer(scaled.matrix, replace(request, start=start))
         except TimeoutError:
             return Outcome("time_limit", None, -sign * math.inf, "Time ran out while reading the model.")
         except KeyboardInterrupt:
             return Outcome("interrupted", None, -sign * math.inf, "Interrupted.")
+        bound = answer.bound * scaled.objective
         if answer.point is None:
-            return Outcome(answer.stop, None, sign * answer.bound, answer.message)
-        for variable, value in zip(reading.variables, answer.point.tolist(), strict=True):
+            return Outcome(answer.stop, None, sign * bound, answer.message)
+        point = answer.point * scaled.columns
+        for variable, value in zip(reading.variables, point.tolist(), strict=True):
             variable.set_value(value, skip_validation=True)
-        objective = reading.matrix.objective(answer.point)
-        return Outcome(answer.stop, sign * objective, sign * min(answer.bound, objective), answer.message)
+        objective = reading.matrix.objective(point)
+        return Outcome(answer.stop, sign * objective, sign * min(bound, objective), answer.message)
 
-    def _answer(self, reading: Reading, request: Request) -> Answer:
-        matrix = reading.matrix
-        if reading.contradiction:
-            return Answer("infeasible", reading.contradiction)
-        if not reading.variables:
+    def _answer(self, matrix: Matrix, request: Request) -> Answer:
+        if not len(matrix.cost):
             return Answer("optimal", "The model has no free variable.", np.empty(0), matrix.offset)
 
         incumbent = None
@@ -136,7 +145,7 @@ class Solver:
         return completer._run(rest, Request(deadline, request.gap))
 
     def _run(self, matrix: Matrix, request: Request) -> Answer:
-        """Call the adapter, turn its exceptions into answers, and drop a point that is not feasible."""
+        """Call the adapter, turn its exceptions into answers, and keep no more of its answer than can be trusted."""
         if not request.seconds_left():
             return Answer("time_limit", "Time ran out before the solver started.")
         try:
@@ -145,14 +154,31 @@ class Solver:
             return Answer("interrupted", "Interrupted.")
         except Exception as error:  # Every solver has its own exceptions, for licences among other things.
             return Answer("error", f"{type(error).__name__}: {error}")
+        if cause := matrix.misread(answer.point):
+            stop = answer.stop if answer.stop in ("interrupted", "time_limit") else "error"
+            answer = Answer(stop, f"{self.name} cannot prove anything, since {cause}. Rescale the model.", answer.point)
         if answer.stop in ("infeasible", "unbounded"):
             return Answer(answer.stop, answer.message)
-        bound = answer.bound if answer.stop != "error" and math.isfinite(answer.bound) else -math.inf
+        answer = answer if answer.stop != "error" and math.isfinite(answer.bound) else replace(answer, bound=-math.inf)
         if answer.point is not None and matrix.accepts(answer.point):
-            return Answer(answer.stop, answer.message, matrix.snap(answer.point), bound)
-        if answer.stop == "optimal":
+            return replace(answer, point=matrix.snap(answer.point))
+        point = None if answer.point is None else _repaired(answer.point, matrix)
+        if answer.stop != "optimal" or (point is not None and request.is_closed(matrix.objective(point), answer.bound)):
+            return replace(answer, point=point)
+        if point is None:
             return Answer("error", f"{self.name} reported {answer.message!r} without a feasible solution.")
-        return Answer(answer.stop, answer.message, None, bound)
+        cause = f"The optimum of {self.name} holds only within its tolerances. Use smaller Ms, or tighter bounds."
+        return Answer("error", cause, point, answer.bound)
+
+
+def _repaired(point: np.ndarray, matrix: Matrix) -> np.ndarray | None:
+    """Solve for the continuous columns again, for a point that breaks a row once its integers are rounded."""
+    if not matrix.is_integral(point):
+        return None
+    found = highs.solve(matrix.with_integers_at(matrix.snap(point)), Request(time.monotonic() + _REPAIR_SECONDS, 0.0))
+    if found.stop == "interrupted":
+        raise KeyboardInterrupt
+    return matrix.snap(found.point) if found.point is not None and matrix.accepts(found.point) else None
 
 
 def _check_not_negative(name: str, value: object) -> None:
@@ -160,11 +186,11 @@ def _check_not_negative(name: str, value: object) -> None:
         raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
 
 
-def _start(reading: Reading) -> np.ndarray | None:
+def _start(reading: Reading, scaled: Scaled) -> np.ndarray | None:
     """Return the variables' values, of shape (columns,) with NaN for unset ones, or None if all are unset."""
     values = np.array([variable.value for variable in reading.variables], dtype=float)
     known = np.isfinite(values)
-    return np.where(known, reading.matrix.snap(values), np.nan) if known.any() else None
+    return np.where(known, scaled.matrix.snap(values / scaled.columns), np.nan) if known.any() else None
 
 
 def _reconcile_with_start(incumbent: np.ndarray, answer: Answer, matrix: Matrix) -> Answer:

@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import signal
+import sys
 import tempfile
 import threading
 from functools import partial
@@ -24,27 +25,36 @@ from pyomo_spo.solvers.reading import read_model
 EXACT = {"time_limit": 20, "gap": 0}
 
 
+OWN = ["highs", "scip", "scip program", "cbc", "glpk", "gurobi", "cplex", "xpress"]
+GENERIC = [f"generic {name}" for name in ("cbc", "appsi_highs", "scip", "cplex_direct", "xpress_persistent")]
+
+
 def installed(name):
+    if name.startswith("generic"):
+        name = name.split()[-1]
+        if not generic.is_available(name):
+            pytest.skip(f"{name} is not installed")
+        return Solver(name, False, name, partial(generic.solve, name))
     try:
-        return find_solver(name)
+        with pytest.MonkeyPatch.context() as patch:
+            if name == "scip program":
+                patch.setitem(sys.modules, "pyscipopt", None)
+            return find_solver(name.split()[0])
     except InputError:
         pytest.skip(f"{name} is not installed")
 
 
-@pytest.fixture(params=["highs", "scip", "cbc", "glpk", "gurobi"])
+@pytest.fixture(params=OWN)
 def native(request):
     return installed(request.param)
 
 
-@pytest.fixture(params=["highs", "scip", "cbc", "glpk", "gurobi", "generic cbc", "generic appsi_highs"])
+@pytest.fixture(params=OWN + GENERIC)
 def solver(request):
-    found = installed(request.param.split()[-1])
-    if request.param.startswith("generic"):
-        return Solver(found.name, False, found.name, partial(generic.solve, found.name))
-    return found
+    return installed(request.param)
 
 
-@pytest.fixture(params=["scip", "cbc", "gurobi"])
+@pytest.fixture(params=[name for name in OWN if name not in ("highs", "glpk")])
 def switching(request):
     return installed(request.param)
 

@@ -27,7 +27,7 @@ def check_relaxation(relaxation: object, solver: Solver) -> str:
     if name == "indicator" and not solver.supports_indicators:
         raise InputError(
             f"The solver {solver.name!r} has no indicator constraints. Use relaxation='indicator' with 'scip', "
-            "'gurobi' or 'cbc', or choose relaxation='bigm'."
+            "'gurobi', 'cplex', 'xpress' or 'cbc', or choose relaxation='bigm'."
         )
     return name
 

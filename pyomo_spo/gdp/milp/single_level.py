@@ -19,6 +19,7 @@ from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.formulations.disjunctions import BARELY, options_of, select, side_at
 from pyomo_spo.gdp.milp.relaxation import relax, relax_own
+from pyomo_spo.gdp.milp.units import units_of
 from pyomo_spo.gdp.weights import refit_box, solved_weights, weight_vars
 from pyomo_spo.solvers import Outcome, Solver
 from pyomo_spo.solvers.reading import active_objective
@@ -106,6 +107,7 @@ class SingleLevel:
             gap=self.gap,
             warm_start=warm_start,
             indicators=self.indicators,
+            units=units_of(self.blocks),
         )
 
     def _keep(self, outcome: Outcome, slack: float = _SAME) -> bool:

@@ -13,6 +13,7 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.milp.relaxation import relax
+from pyomo_spo.gdp.milp.units import units_of
 from pyomo_spo.gdp.solving.regions import Group
 from pyomo_spo.gdp.weights import refit_box
 from pyomo_spo.solvers import Outcome, find_solver
@@ -63,7 +64,9 @@ class Copy:
         """Relax the user's disjunctions and solve, on the built-in HiGHS."""
         highs = find_solver("highs")
         relax(self.model, [], "bigm", highs)
-        outcome = highs.solve(self.model, time_limit=max(clock.left, _LEAST_SECONDS), gap=gap)
+        outcome = highs.solve(
+            self.model, time_limit=max(clock.left, _LEAST_SECONDS), gap=gap, units=units_of(self.blocks)
+        )
         if outcome.stop == "interrupted":
             raise KeyboardInterrupt
         return outcome

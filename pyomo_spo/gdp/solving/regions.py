@@ -20,13 +20,12 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.milp.own_disjunctions import variables_of
 from pyomo_spo.gdp.weights import user_bounds, weight_vars
+from pyomo_spo.solvers.reading import read_row
 from pyomo_spo.weights.interior import EmptyRegion
 from pyomo_spo.weights.region import Region
 
 # More auxiliary variables than this many for each weight are a model of their own, and are left to the MILP solver.
 _AUXILIARIES_PER_WEIGHT = 10
-# A row without a free variable may miss by this much, as it may for a solver.
-_ROUND_OFF = 1e-7
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def _linear_rows(model: Any, fits: Callable[[Any], bool]) -> tuple[list[Any], li
         form = generate_standard_repn(row.body, quadratic=False)
         if not math.isfinite(sum(form.linear_coefs, form.constant)):
             raise InputError(f"{row.name} holds NaN or infinity. Give it finite numbers.")
-        if form.is_constant() and not (row.lslack() >= -_ROUND_OFF <= row.uslack()):
+        if form.is_constant() and read_row(row).is_impossible:
             raise EmptyRegion([row.name])
         if form.nonlinear_expr is None and all(map(fits, form.linear_vars)):
             rows.append(row)

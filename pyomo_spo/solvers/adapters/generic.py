@@ -13,8 +13,9 @@ from pyomo.common.tee import capture_output
 from pyomo.common.tempfiles import TempfileManager
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
-from pyomo_spo.solvers.matrix import Matrix
-from pyomo_spo.solvers.outcome import Answer, Request, Stop, bound_from_gap
+from pyomo_spo.solvers.adapters.xpress import NO_CUTOFF
+from pyomo_spo.solvers.matrix import INFINITE, Matrix
+from pyomo_spo.solvers.outcome import ABSOLUTE_GAP, Answer, Request, Stop, bound_from_gap
 
 _STOPS: dict[str, Stop] = {
     "optimal": "optimal",
@@ -26,14 +27,16 @@ _STOPS: dict[str, Stop] = {
     "maxTimeLimit": "time_limit",
     "userInterrupt": "interrupted",
 }
-# The generic interface has no option for the gap, so each solver's own name for it is needed.
-_GAP_OPTIONS = {"scip": "limits/gap", "gurobi": "MIPGap", "cplex": "mipgap", "xpress": "miprelstop"}
-# The default of HiGHS, Gurobi, CPLEX and Xpress, assumed where the gap cannot be set.
-_USUAL_GAP = 1e-4
-# Figures that Pyomo parses from a log agree with the solution's to about this.
-_PRINTED_PRECISION = 1e-6
-# Solvers write infinity as a number of at least this size.
-_INFINITE = 1e20
+_UNDECIDED = ("feasible", "other", "unknown")
+# The generic interface has no option for the gap, and the direct ones ignore its time limit. By each family's own
+# names: the relative gap, the absolute gap, the time limit and the number of threads.
+_OPTIONS = {
+    "cplex": ("mip_tolerances_mipgap", "mip_tolerances_absmipgap", "timelimit", "threads"),
+    "gurobi": ("MIPGap", "MIPGapAbs", "TimeLimit", "Threads"),
+    "mosek": ("dparam.mio_tol_rel_gap", "dparam.mio_tol_abs_gap", "dparam.optimizer_max_time", "iparam.num_threads"),
+    "scip": ("limits/gap", "limits/absgap", "limits/time", "lp/threads"),
+    "xpress": ("miprelstop", "mipabsstop", "maxtime", "threads"),
+}
 
 
 @contextlib.contextmanager
@@ -58,37 +61,59 @@ def solve(name: str, matrix: Matrix, request: Request) -> Answer:
     model = _flat_model(matrix)
     with _silence(), TempfileManager.push():
         solver = pyo.SolverFactory(name)
-        if name in _GAP_OPTIONS:
-            solver.options[_GAP_OPTIONS[name]] = request.gap
-        options: dict[str, Any] = {"load_solutions": False}
+        seconds = max(1, round(request.seconds_left())) if math.isfinite(request.deadline) else None
+        # Half the gap, so that the one requested is closed whatever the solver divides by.
+        gap = min(request.gap, 1.0) / 2
+        _configure(solver, name, gap, seconds)
+        options: dict[str, Any] = {"load_solutions": False, "timelimit": seconds}
         if request.start is not None and getattr(solver, "warm_start_capable", bool)():
             options["warmstart"] = True
             for column in np.flatnonzero(~np.isnan(request.start)).tolist():
                 model.x[column].set_value(float(request.start[column]), skip_validation=True)
         if hasattr(solver, "set_instance"):
             solver.set_instance(model)
-        if math.isfinite(request.deadline):
-            options["timelimit"] = max(1, round(request.seconds_left()))
-            if name == "gurobi":
-                solver.options["TimeLimit"] = options["timelimit"]
-        results = solver.solve(model, **options)
+        results = solver.solve(model, **{key: value for key, value in options.items() if value is not None})
         point = _point(model, matrix, results)
 
     condition = str(results.solver.termination_condition)
-    stop = _STOPS.get(condition, "error")
-    try:
-        bound = float(results.problem.lower_bound)
-    except (AttributeError, TypeError, ValueError):
-        bound = -math.inf
-    bound = bound if abs(bound) < _INFINITE else -math.inf
-    if stop == "optimal" and point is not None:
-        objective = matrix.objective(point)
-        if not matrix.integer.any():
-            bound = objective
-        elif math.isinf(bound) or math.isclose(bound, objective, rel_tol=_PRINTED_PRECISION):
-            # Some interfaces report no bound here, and some repeat the objective after a stop on the gap.
-            bound = bound_from_gap(objective, request.gap if name in _GAP_OPTIONS else _USUAL_GAP)
-    return Answer(stop, condition, point, bound)
+    stop, bound = _STOPS.get(condition, "error"), _reported_bound(results)
+    if point is None or not (stop == "optimal" or condition in _UNDECIDED):
+        return Answer(stop, condition, point, bound)
+    objective = matrix.objective(point)
+    if stop == "optimal" and not matrix.integer.any():
+        bound = objective
+    elif stop == "optimal" and math.isinf(bound) and _family(name) in _OPTIONS:
+        bound = bound_from_gap(objective, gap)
+    # Interfaces have many words for a stop on the gap, and say "optimal" at gaps of their own. The bound decides.
+    if request.is_closed(objective, bound):
+        return Answer("optimal", condition, point, bound)
+    proof = "no bound" if math.isinf(bound) else "a bound that leaves the gap open"
+    return Answer("error", f"{name} ended as {condition!r} with {proof}. Raise gap, or use 'highs'.", point, bound)
+
+
+def _family(name: str) -> str:
+    return name.partition("_")[0]
+
+
+def _configure(solver: Any, name: str, gap: float, seconds: int | None) -> None:
+    """Set what has no keyword, through the options that this solver or its interface is known to have."""
+    if _family(name) in _OPTIONS:
+        values = zip(_OPTIONS[_family(name)], (gap, ABSOLUTE_GAP, seconds, 1), strict=True)
+        solver.options.update({option: value for option, value in values if value is not None})
+        solver.options.update(NO_CUTOFF if _family(name) == "xpress" else {})
+        return
+    for option, value in {"rel_gap": gap, "mip_gap": gap, "abs_gap": ABSOLUTE_GAP, "threads": 1}.items():
+        if option in getattr(solver, "config", ()):
+            solver.config[option] = value
+
+
+def _reported_bound(results: Any) -> float:
+    """Return the bound, from either of the places where interfaces put it."""
+    for section, field in ((results.problem, "lower_bound"), (results.solver, "dual_bound")):
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            if abs(bound := float(getattr(section, field))) < INFINITE:
+                return bound
+    return -math.inf
 
 
 def _flat_model(matrix: Matrix) -> pyo.ConcreteModel:

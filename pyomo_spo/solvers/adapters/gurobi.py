@@ -19,6 +19,7 @@ _STOPS: dict[str, Stop] = {
     "TIME_LIMIT": "time_limit",
     "INTERRUPTED": "interrupted",
 }
+_SENSES = {"E": "=", "L": "<", "G": ">"}
 _ERROR_TEXTS = {
     "SIZE_LIMIT_EXCEEDED": "The model is too large for this size-limited license. Use 'highs' or 'scip'.",
 }
@@ -80,12 +81,9 @@ def _build(model: Any, matrix: Matrix) -> Any:
     kinds = matrix.column_types()
     columns = model.addMVar(len(kinds), lb=matrix.lower, ub=matrix.upper, obj=matrix.cost, vtype=kinds)
     model.ObjCon = matrix.offset
-    rows = matrix.rows
-    equal = rows.lower == rows.upper
-    for sense, side, among in (("=", rows.upper, equal), ("<", rows.upper, ~equal), (">", rows.lower, ~equal)):
-        chosen = np.flatnonzero(among & np.isfinite(side))
-        if len(chosen):
-            model.addMConstr(rows.coefficients[chosen], columns, sense, side[chosen])
+    rows, senses, sides = matrix.rows.one_sided()
+    if len(sides):
+        model.addMConstr(rows.coefficients, columns, np.array([_SENSES[sense] for sense in senses]), sides)
     variables = columns.tolist()
     for row, switch in enumerate(matrix.switches):
         where, values = matrix.switched.terms(row)

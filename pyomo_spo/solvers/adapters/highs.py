@@ -2,6 +2,7 @@
 
 import math
 import threading
+from typing import Any
 
 import highspy
 import numpy as np
@@ -22,28 +23,26 @@ STOPS: dict[highspy.HighsModelStatus, Stop] = {
 def solve(matrix: Matrix, request: Request) -> Answer:
     """Minimise with HiGHS."""
     highs = highspy.Highs()
-    highs.setOptionValue("output_flag", False)
     # HiGHS keeps one scheduler per calling thread and refuses to resize it. On a thread of its own, this
     # solve neither depends on nor disturbs other users of highspy in the process.
-    highs.setOptionValue("threads", 1)
-    highs.setOptionValue("mip_rel_gap", request.gap)
-    highs.setOptionValue("mip_abs_gap", ABSOLUTE_GAP)
-    highs.setOptionValue("mip_feasibility_tolerance", INTEGRALITY_TOLERANCE)
-    if _pass_model(highs, matrix) == highspy.HighsStatus.kError:
-        return Answer("error", "HiGHS refused the model. Look for coefficients of 1e15 or more, and rescale.")
+    _set_options(highs, output_flag=False, threads=1, mip_feasibility_tolerance=INTEGRALITY_TOLERANCE)
+    _set_options(highs, mip_rel_gap=float(request.gap), mip_abs_gap=ABSOLUTE_GAP)
+    # A warning means dropped coefficients. `Matrix.misread` judges those, and the bounds that HiGHS reads as infinite.
+    _check(_pass_model(highs, matrix), "the model. Look for numbers of 1e15 or more, and rescale")
     if request.start is not None:
         known = np.flatnonzero(~np.isnan(request.start)).astype(np.int32)
-        highs.setSolution(len(known), known, request.start[known])
+        _check(highs.setSolution(len(known), known, request.start[known]), "the start")
 
     cancelled = threading.Event()
 
-    def poll(event: highspy.HighsCallbackEvent) -> None:
+    def poll(event: Any) -> None:
         if cancelled.is_set():
             event.interrupt()
 
     for callback in (highs.cbMipInterrupt, highs.cbSimplexInterrupt, highs.cbIpmInterrupt):
         callback.subscribe(poll)
-    highs.setOptionValue("time_limit", request.seconds_left())
+    _set_options(highs, time_limit=request.seconds_left())
+    # A run that fails also leaves a model status that is none of `STOPS`.
     interrupted = run_in_thread(highs.run, cancelled.set)
 
     status, info = highs.getModelStatus(), highs.getInfo()
@@ -56,6 +55,16 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     else:
         bound = info.objective_function_value if stop == "optimal" else -math.inf
     return Answer(stop, highs.modelStatusToString(status), point, bound)
+
+
+def _check(status: highspy.HighsStatus, what: str) -> None:
+    if status == highspy.HighsStatus.kError:
+        raise RuntimeError(f"HiGHS refused {what}.")
+
+
+def _set_options(highs: highspy.Highs, **options: float) -> None:
+    for name, value in options.items():
+        _check(highs.setOptionValue(name, value), f"the option {name}={value}")
 
 
 def _pass_model(highs: highspy.Highs, matrix: Matrix) -> highspy.HighsStatus:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -9,7 +10,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
-from signal import SIGINT
 from typing import Literal
 
 from pyomo_spo.solvers.outcome import Answer
@@ -20,8 +20,11 @@ _GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.05
 
 
-def run_in_thread(work: Callable[[], object], cancel: Callable[[], object]) -> bool:
+def run_in_thread(work: Callable[[], object], cancel: Callable[[], object], *, resets_ctrl_c: bool = False) -> bool:
     """Run a solver library on a thread of its own, and say whether Ctrl-C stopped it.
+
+    With `resets_ctrl_c`, the library removes Python's handler as it starts, so that Ctrl-C would kill the process.
+    The handler is then put back.
 
     Raises
     ------
@@ -38,11 +41,13 @@ def run_in_thread(work: Callable[[], object], cancel: Callable[[], object]) -> b
 
     # Not a daemon: native code that is still running when the interpreter shuts down can crash it.
     thread = threading.Thread(target=target, name="pyomo_spo solver")
-    interrupted = False
+    interrupted, handler = False, signal.getsignal(signal.SIGINT)
     try:
         thread.start()
         while not finished.done():
             wait([finished], _POLL_SECONDS)
+            if resets_ctrl_c and handler is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGINT, handler)
     except BaseException as error:
         interrupted = True
         give_up = time.monotonic() + _GRACE_SECONDS
@@ -83,7 +88,7 @@ def run_program(command: Sequence[str], folder: Path, deadline: float) -> Exit:
             except KeyboardInterrupt:
                 stopped = "interrupted"
             if stopped and os.name == "posix":
-                process.send_signal(SIGINT)
+                process.send_signal(signal.SIGINT)
                 _ends_by(process, time.monotonic() + _GRACE_SECONDS)
         finally:
             process.kill()

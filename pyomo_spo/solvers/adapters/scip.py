@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.solvers.adapters.running import run_in_thread
-from pyomo_spo.solvers.matrix import Matrix, Rows
+from pyomo_spo.solvers.matrix import INFINITE, Matrix, Rows
 from pyomo_spo.solvers.outcome import ABSOLUTE_GAP, INTEGRALITY_TOLERANCE, Answer, Request, Stop
 
 _STOPS: dict[str, Stop] = {
@@ -17,6 +17,18 @@ _STOPS: dict[str, Stop] = {
     "inforunbd": "unbounded",
     "timelimit": "time_limit",
 }
+
+
+def settings(request: Request) -> dict[str, float]:
+    """Return SCIP's parameters by name."""
+    return {
+        "limits/gap": min(request.gap, INFINITE),
+        "limits/absgap": ABSOLUTE_GAP,
+        "limits/time": min(request.seconds_left(), INFINITE),
+        "numerics/feastol": INTEGRALITY_TOLERANCE,
+        # By default SCIP drops a start that leaves most variables unset.
+        "heuristics/completesol/maxunknownrate": 1.0,
+    }
 
 
 def solve(matrix: Matrix, request: Request) -> Answer:
@@ -51,11 +63,8 @@ def solve(matrix: Matrix, request: Request) -> Answer:
         excess[request.start[matrix.switches] > 0.5] = 0
         _add_start(scip, columns + slacks, np.concatenate([request.start, excess]))
 
-    scip.setParam("limits/gap", request.gap)
-    scip.setParam("limits/absgap", ABSOLUTE_GAP)
-    scip.setParam("numerics/feastol", INTEGRALITY_TOLERANCE)
+    scip.setParams(settings(request))
     scip.setParam("misc/catchctrlc", False)  # SCIP's own handler prints, and hides the signal from Python.
-    scip.setParam("limits/time", min(request.seconds_left(), scip.infinity()))
     interrupted = run_in_thread(scip.optimizeNogil, scip.interruptSolve)
 
     status = scip.getStatus()
@@ -78,5 +87,3 @@ def _add_start(scip: Any, columns: list[Any], start: np.ndarray) -> None:
     for column in known:
         scip.setSolVal(solution, columns[column], start[column])
     scip.addSol(solution)
-    # By default SCIP drops a start that leaves most variables unset.
-    scip.setParam("heuristics/completesol/maxunknownrate", 1.0)
