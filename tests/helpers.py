@@ -15,6 +15,13 @@ SOLVERS = {"highs": "highs", "scip": "scip_direct", "cbc": "cbc", "glpk": "glpk"
 """The package's name for each solver, and Pyomo's."""
 
 
+def pyomo_solver(solver):
+    """Pyomo's own interface to ``solver``."""
+    if SOLVERS[solver] not in pyo.SolverFactory:
+        pytest.skip(f"this version of Pyomo has no {SOLVERS[solver]}")
+    return pyo.SolverFactory(SOLVERS[solver])
+
+
 def require(solver):
     try:
         find_solver(solver)
@@ -81,5 +88,5 @@ def solve_by_hand(model, solver="highs", relaxation="bigm"):
     """Relax and solve with nothing but Pyomo."""
     options = {"solver": pyo.SolverFactory("highs"), "threads": 1} if relaxation == "mbigm" else {}
     pyo.TransformationFactory(f"gdp.{relaxation}").apply_to(model, **options)
-    pyo.assert_optimal_termination(pyo.SolverFactory(SOLVERS[solver]).solve(model))
+    pyo.assert_optimal_termination(pyomo_solver(solver).solve(model))
     return model

@@ -130,11 +130,14 @@ class Matrix:
         """Say whether a point of shape (columns,) is finite, and whole where it must be."""
         return bool(np.isfinite(point).all() and np.all(np.abs(point - np.round(point))[self.integer] <= tolerance))
 
-    def misread(self, point: np.ndarray | None) -> str | None:
-        """Say what a solver would drop or read as infinite, if that matters within the bounds or at `point`."""
+    def misread(self, point: np.ndarray | None, *, unbounded: bool) -> str | None:
+        """Say what a solver would drop or read as infinite, if that matters to its `point` or its `unbounded`."""
         rows = self.rows.followed_by(self.switched)
         if (np.r_[self.lower, rows.lower, -self.upper, -rows.upper, abs(self.cost)] >= INFINITE).any():
             return "a cost, or a value that a bound or a row requires, is 1e20 or more"
+        limits = np.r_[self.upper, -self.lower, rows.upper, -rows.lower]
+        if unbounded and (limits[np.isfinite(limits)] >= INFINITE).any():
+            return "only limits of 1e20 or more, which it reads as infinite, can bound the objective"
         ends = abs(np.array([self.lower, self.upper, self.lower if point is None else point]))
         reach, sizes = np.where(ends < INFINITE, ends, 0.0).max(axis=0), abs(rows.coefficients.data)
         lost = rows.reduce(np.add, sizes * (sizes <= _DROPPED) * reach[rows.coefficients.indices])

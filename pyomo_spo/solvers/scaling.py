@@ -4,6 +4,7 @@ What is of ordinary size is left as it is. All factors are powers of two, which 
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +19,8 @@ _RAISED, _HUGE = 1e6, 1e9
 _FAR = 1e3
 # A size passes from one row to the next in a round. The far end of a longer chain keeps the user's units.
 _ROUNDS = 30
+# The same for bounds, which can go on shrinking for ever.
+_PROPAGATIONS = 2
 # The costs below this quantile may be noise, and those above it must all be told from zero.
 _SMALL_COSTS = 0.05
 
@@ -37,7 +40,8 @@ def scale(matrix: Matrix, known: np.ndarray) -> Scaled:
     known = np.where(matrix.integer, 1.0, known)
     known[every.select(every.normalised).coefficients.indices] = 1.0
     others = every.select(~every.normalised)
-    columns = _unit(_visible(_inferred_sizes(matrix, others, known), others, matrix.integer))
+    implied = _with_implied_bounds(matrix)
+    columns = _unit(_visible(_inferred_sizes(implied, others, known), others, matrix.integer))
     cost = matrix.cost * columns
     costs = abs(cost[cost != 0]) if cost.any() else np.ones(1)
     objective = float(_divisor(np.quantile(costs, _SMALL_COSTS, method="lower"), costs.max()))
@@ -47,7 +51,7 @@ def scale(matrix: Matrix, known: np.ndarray) -> Scaled:
         offset=matrix.offset / objective,
         lower=matrix.lower / columns,
         upper=matrix.upper / columns,
-        rows=_scaled_rows(_tightened(matrix.rows, matrix), columns, matrix.integer),
+        rows=_scaled_rows(_tightened(matrix.rows, implied), columns, matrix.integer),
         switched=_scaled_rows(matrix.switched, columns, matrix.integer),
     )
     return Scaled(scaled, columns, objective)
@@ -58,7 +62,7 @@ def _unit(sizes: np.ndarray) -> np.ndarray:
     return np.exp2(np.round(np.log2(np.where(sizes < _SMALL, sizes, np.maximum(sizes / _LARGE, 1.0)))))
 
 
-def _divisor(reference: np.ndarray, largest: np.ndarray) -> np.ndarray:
+def _divisor(reference: Any, largest: Any) -> np.ndarray:
     """The unit for numbers that reach `largest`, of which one of the size `reference` must still count."""
     least = np.where(largest > _HUGE, largest / _HUGE, np.minimum(largest / _RAISED, 1.0))
     return np.maximum(_unit(reference), np.exp2(np.round(np.log2(least))))
@@ -69,15 +73,37 @@ def _with_values(rows: Rows, values: np.ndarray) -> sparse.csr_array:
 
 
 def _scaled_rows(rows: Rows, columns: np.ndarray, integer: np.ndarray) -> Rows:
-    """Scale each row by its largest continuous term, since the integers' coefficients may be Ms."""
+    """Scale each row so that its continuous terms count, even beside an M, and its integer terms too."""
     where = rows.coefficients.indices
     values = rows.coefficients.data * columns[where]
     largest, smallest = rows.reduce(np.maximum, abs(values)), rows.reduce(np.minimum, abs(values))
     continuous = rows.reduce(np.maximum, abs(values) * ~integer[where])
-    reference = np.where(continuous > 0, continuous, np.maximum(smallest, largest / _LARGE))
+    whole = rows.reduce(np.maximum, abs(values) * integer[where])
+    mixed = np.where(whole > 0, np.minimum(continuous, whole), continuous)
+    reference = np.where(continuous > 0, mixed, np.maximum(smallest, largest / _LARGE))
     units = np.where(rows.normalised, 1.0, _divisor(reference, largest))
     coefficients = _with_values(rows, values / units[rows.owners])
     return replace(rows, coefficients=coefficients, lower=rows.lower / units, upper=rows.upper / units)
+
+
+def _with_implied_bounds(matrix: Matrix) -> Matrix:
+    """Give the continuous columns the bounds that the rows imply, since users write many of their bounds as rows."""
+    rows = matrix.rows.select(~matrix.rows.normalised)
+    where, owners, lower, upper = rows.coefficients.indices, rows.owners, matrix.lower.copy(), matrix.upper.copy()
+    for sign, side in ((1, rows.upper), (-1, -rows.lower)) * _PROPAGATIONS:
+        values = sign * rows.coefficients.data
+        lowest = values * np.where(values > 0, lower[where], upper[where])
+        endless = np.isinf(lowest)
+        lowest[endless] = 0.0
+        noise = CANCELLATION * (rows.reduce(np.add, abs(lowest)) + abs(side))
+        left = (side - rows.reduce(np.add, lowest))[owners] + lowest
+        limits = np.where(np.isfinite(left) & (abs(left) <= noise[owners]), 0.0, left) / values
+        limited = (rows.reduce(np.add, endless.astype(int))[owners] == endless) & ~matrix.integer[where]
+        np.minimum.at(upper, where[limited & (values > 0)], limits[limited & (values > 0)])
+        np.maximum.at(lower, where[limited & (values < 0)], limits[limited & (values < 0)])
+    # Bounds that cross, or that leave only 0, say nothing of a size.
+    empty = (lower > upper) | ((lower == 0) & (upper == 0))
+    return replace(matrix, lower=np.where(empty, matrix.lower, lower), upper=np.where(empty, matrix.upper, upper))
 
 
 def _tightened(rows: Rows, matrix: Matrix) -> Rows:

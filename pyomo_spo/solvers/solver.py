@@ -48,8 +48,8 @@ class Solver:
     adapter: Callable[[Matrix, Request], Answer]
 
     def pyomo_solver(self) -> Any:
-        """Return a new, plain Pyomo solver object, such as ``gdp.mbigm`` takes."""
-        return pyo.SolverFactory(self.pyomo_name)
+        """Return a new Pyomo solver object, such as ``gdp.mbigm`` takes: HiGHS, if Pyomo is too old for this."""
+        return pyo.SolverFactory(self.pyomo_name if self.pyomo_name in pyo.SolverFactory else "highs")
 
     def solve(
         self,
@@ -154,7 +154,7 @@ class Solver:
             return Answer("interrupted", "Interrupted.")
         except Exception as error:  # Every solver has its own exceptions, for licences among other things.
             return Answer("error", f"{type(error).__name__}: {error}")
-        if cause := matrix.misread(answer.point):
+        if cause := matrix.misread(answer.point, unbounded=answer.stop == "unbounded"):
             stop = answer.stop if answer.stop in ("interrupted", "time_limit") else "error"
             answer = Answer(stop, f"{self.name} cannot prove anything, since {cause}. Rescale the model.", answer.point)
         if answer.stop in ("infeasible", "unbounded"):

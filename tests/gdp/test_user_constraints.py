@@ -106,6 +106,24 @@ def test_the_users_own_disjunction(model):
     assert spo.solve(model).blocks["spo"].regret == 0.75
 
 
+@pytest.mark.parametrize("inside_a_disjunct", [False, True])
+@pytest.mark.parametrize(
+    "logic",
+    [
+        lambda y, weight: y.implies(weight >= 1),
+        lambda y, weight: pyo.lor(weight >= 1, weight <= -1),
+        lambda y, weight: y.equivalent_to(weight == 1),
+        lambda y, weight: pyo.atleast(1, y, pyo.inequality(0, weight, 1)),
+    ],
+)
+def test_a_relation_inside_logic_is_refused(model, logic, inside_a_disjunct):
+    model.y, model.either = pyo.BooleanVar(), Disjunction(expr=[[], []])
+    parent = model.either.disjuncts[0] if inside_a_disjunct else model
+    parent.sign = pyo.LogicalConstraint(expr=logic(model.y, model.spo.theta["c", 0]))
+    with pytest.raises(spo.SPOError, match=r"sign holds the relation .*theta.*Disjunct"):
+        spo.solve(model)
+
+
 def test_the_box_bounds_every_weight():
     m = switch()
     model = solve_by_hand(exact(m, FEATURES, OBSERVED, cost=m.c, box=0.01))

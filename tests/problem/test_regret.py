@@ -4,7 +4,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import SmallProgram
-from helpers import SOLVERS, choice, history, require
+from helpers import SOLVERS, choice, history, pyomo_solver, require
 
 import pyomo_spo as spo
 
@@ -54,7 +54,7 @@ def test_deploying_with_another_solver_gives_no_more_regret_than_reported(solver
     regrets = []
     for predicted, actual in zip(result.predictor.predict(features), observed, strict=True):
         problem.set_costs(model, predicted)
-        pyo.SolverFactory(SOLVERS[solver]).solve(model)
+        pyomo_solver(solver).solve(model)
         regrets.append(actual @ [x.value for x in model.x.values()] - actual.min())
     assert np.mean(regrets) <= result.regret + 1e-9
 

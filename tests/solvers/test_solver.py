@@ -304,12 +304,33 @@ def test_highs_coexists_with_other_thread_counts():
     assert results == [True] * 4
 
 
-def test_a_licence_refusal_is_an_outcome():
+@pytest.mark.parametrize(("name", "words"), [("gurobi", "license"), ("cplex", "size limits"), ("xpress", "too many")])
+def test_a_licence_refusal_is_an_outcome(name, words, capfd):
     m = pyo.ConcreteModel()
-    m.x = pyo.Var(range(2500), within=pyo.Binary)
+    m.x = pyo.Var(range(5500), within=pyo.Binary)
     m.objective = pyo.Objective(expr=sum(m.x.values()))
-    outcome = installed("gurobi").solve(m, **EXACT)
-    assert outcome.stop == "optimal" or (outcome.stop == "error" and "license" in outcome.message)
+    outcome = installed(name).solve(m, **EXACT)
+    assert outcome.stop == "optimal" or (outcome.stop == "error" and words in outcome.message), outcome
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["cplex_direct", "cplex_persistent", "appsi_cplex", "xpress_direct", "xpress_persistent", "xpress_persistent_v2"],
+)
+def test_every_spelling_runs_the_same_adapter(name):
+    expected = installed(name.removeprefix("appsi_").partition("_")[0])
+    assert find_solver(name) == dataclasses.replace(expected, name=name)
+
+
+@pytest.mark.parametrize("name", GENERIC[2:])
+def test_the_limit_and_the_gap_reach_a_solver_behind_pyomo(name):
+    solver, (m, _) = installed(name), market_split(slack=True)
+    assert solver.solve(m, time_limit=1, gap=0).stop == "time_limit"
+    m.objective.expr += 1e6
+    outcome = solver.solve(m, time_limit=20, gap=0.1)
+    assert outcome.stop == "optimal", outcome
+    assert outcome.objective < 1e6 + 4 < outcome.bound <= 1.1 * outcome.objective
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses a shell script as the solver")

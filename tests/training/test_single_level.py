@@ -16,6 +16,7 @@ FEATURES, OBSERVED = history()
 LEAST = choice_of(3).least_regret(designs(FEATURES, 3, True), OBSERVED)
 PAIRS = [(solver, relaxation) for solver in SOLVERS for relaxation in ("bigm", "hull", "mbigm")]
 PAIRS += [("scip", "indicator"), ("gurobi", "indicator")]
+PAIRS += [(solver, relaxation) for solver in ("cplex", "xpress") for relaxation in ("bigm", "mbigm", "indicator")]
 
 
 @pytest.fixture

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
-from pyomo.gdp import Disjunction, GDP_Error
+from pyomo.common.errors import MouseTrap
+from pyomo.core.expr.logical_expr import AllDifferentExpression
+from pyomo.core.expr.relational_expr import RelationalExpression
+from pyomo.gdp import Disjunct, Disjunction, GDP_Error
 
 from pyomo_spo import options
 from pyomo_spo.errors import InputError
@@ -20,6 +23,8 @@ from pyomo_spo.solvers.linear import LinearModel
 RELAXATIONS = {"bigm": 8, "hull": 60, "mbigm": 40, "indicator": 8}
 """How many times as long as building a block it takes to relax it and hand it to a solver a few times."""
 
+_ON_NUMBERS = (RelationalExpression, AllDifferentExpression)
+
 
 def check_relaxation(relaxation: object, solver: Solver) -> str:
     """``relaxation``, if it is one that ``solver`` can take."""
@@ -30,6 +35,20 @@ def check_relaxation(relaxation: object, solver: Solver) -> str:
             "'gurobi', 'cplex', 'xpress' or 'cbc', or choose relaxation='bigm'."
         )
     return name
+
+
+def check_logic(model: Any) -> None:
+    """Refuse the logical constraints that Pyomo cannot make linear. It reads some of them as False without a word."""
+    for own in model.component_data_objects(pyo.LogicalConstraint, active=True, descend_into=(pyo.Block, Disjunct)):
+        waiting = [own.expr]
+        while waiting:
+            node = waiting.pop()
+            if isinstance(node, _ON_NUMBERS):
+                raise InputError(
+                    f"The LogicalConstraint {own.name} holds the relation {node}, and logic can only join Boolean "
+                    "variables. Put the relation in a Disjunct and use its indicator_var, or write a Constraint."
+                )
+            waiting += getattr(node, "args", ())
 
 
 def _as_indicators(block: Any) -> list[Indicator]:
@@ -63,7 +82,7 @@ def _pairwise_big_m(sides: list[Option], margin: float) -> dict[tuple[Any, Any],
 def _relax_plainly(model: Any, relaxation: str, targets: list[Any] | None = None) -> None:
     try:
         pyo.TransformationFactory("gdp.hull" if relaxation == "hull" else "gdp.bigm").apply_to(model, targets=targets)
-    except GDP_Error as error:
+    except (GDP_Error, MouseTrap) as error:
         raise InputError(f"One of the model's own disjunctions cannot be relaxed. {error}") from error
 
 

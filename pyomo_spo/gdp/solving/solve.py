@@ -15,7 +15,7 @@ from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.milp.handover import Handover
-from pyomo_spo.gdp.milp.relaxation import check_relaxation
+from pyomo_spo.gdp.milp.relaxation import check_logic, check_relaxation
 from pyomo_spo.gdp.solving.stages import Stages
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
@@ -42,6 +42,7 @@ def _check_model(model: Any) -> list[Any]:
             f"The model has {len(names)} active objectives ({listing(names) or 'none'}). Leave exactly one "
             f"active: {blocks[0].objective.name}, or one of your own."
         )
+    check_logic(model)
     return blocks
 
 

@@ -13,6 +13,7 @@ from pyomo.common.tee import capture_output
 from pyomo.common.tempfiles import TempfileManager
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
+from pyomo_spo.clock import Clock
 from pyomo_spo.solvers.adapters.xpress import NO_CUTOFF
 from pyomo_spo.solvers.matrix import INFINITE, Matrix
 from pyomo_spo.solvers.outcome import ABSOLUTE_GAP, Answer, Request, Stop, bound_from_gap
@@ -27,7 +28,10 @@ _STOPS: dict[str, Stop] = {
     "maxTimeLimit": "time_limit",
     "userInterrupt": "interrupted",
 }
-_UNDECIDED = ("feasible", "other", "unknown")
+# What interfaces say when a solver stops on a limit that they have no word for.
+_UNDECIDED = ("feasible", "intermediateNonInteger", "noSolution", "other", "unknown")
+# A solver that has used this share of its time has stopped on time.
+_ALMOST = 0.9
 # The generic interface has no option for the gap, and the direct ones ignore its time limit. By each family's own
 # names: the relative gap, the absolute gap, the time limit and the number of threads.
 _OPTIONS = {
@@ -35,7 +39,7 @@ _OPTIONS = {
     "gurobi": ("MIPGap", "MIPGapAbs", "TimeLimit", "Threads"),
     "mosek": ("dparam.mio_tol_rel_gap", "dparam.mio_tol_abs_gap", "dparam.optimizer_max_time", "iparam.num_threads"),
     "scip": ("limits/gap", "limits/absgap", "limits/time", "lp/threads"),
-    "xpress": ("miprelstop", "mipabsstop", "maxtime", "threads"),
+    "xpress": ("miprelstop", "mipabsstop", "timelimit", "threads"),
 }
 
 
@@ -72,11 +76,14 @@ def solve(name: str, matrix: Matrix, request: Request) -> Answer:
                 model.x[column].set_value(float(request.start[column]), skip_validation=True)
         if hasattr(solver, "set_instance"):
             solver.set_instance(model)
+        clock = Clock(math.inf if seconds is None else _ALMOST * seconds)
         results = solver.solve(model, **{key: value for key, value in options.items() if value is not None})
         point = _point(model, matrix, results)
 
     condition = str(results.solver.termination_condition)
     stop, bound = _STOPS.get(condition, "error"), _reported_bound(results)
+    if condition in _UNDECIDED and not clock.left:
+        return Answer("time_limit", condition, point, bound)
     if point is None or not (stop == "optimal" or condition in _UNDECIDED):
         return Answer(stop, condition, point, bound)
     objective = matrix.objective(point)

@@ -47,7 +47,7 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     def constraint(rows: Rows, row: int) -> Any:
         where, values = rows.terms(row)
         body = pyscipopt.Expr(dict(zip([terms[column] for column in where], values, strict=True)))
-        return pyscipopt.ExprCons(body, lhs=_side(rows.lower[row]), rhs=_side(rows.upper[row]))
+        return pyscipopt.scip.ExprCons(body, lhs=_side(rows.lower[row]), rhs=_side(rows.upper[row]))
 
     for row in range(len(matrix.rows.upper)):
         if not request.seconds_left():

@@ -14,7 +14,7 @@ from pyomo_spo.solvers.outcome import ABSOLUTE_GAP, INTEGRALITY_TOLERANCE, Answe
 _STOP_BY_SOLUTION: dict[str, Stop] = {"OPTIMAL": "optimal", "INFEASIBLE": "infeasible", "UNBOUNDED": "unbounded"}
 _STOP_BY_CAUSE: dict[str, Stop] = {"MIPGAP": "optimal", "TIMELIMIT": "time_limit"}
 
-NO_CUTOFF = {"miprelcutoff": 0.0, "mipaddcutoff": -ABSOLUTE_GAP}
+NO_CUTOFF: dict[Any, Any] = {"miprelcutoff": 0.0, "mipaddcutoff": -ABSOLUTE_GAP}
 """By default Xpress skips solutions that improve on its incumbent by less than 1e-4 of it, or by less than 1e-5."""
 
 
