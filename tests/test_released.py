@@ -18,8 +18,13 @@ FOLDER = Path(__file__).parent / "fixtures" / "pickles_v1"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
 
 
+def path_of(name):
+    pytest.importorskip("numpy._core", reason="NumPy reads the pickles of NumPy 2 from version 1.26.1 on")
+    return FOLDER / f"{name}.pickle"
+
+
 def stored(name):
-    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    return pickle.loads(path_of(name).read_bytes())
 
 
 def features_of(name):
@@ -74,7 +79,7 @@ def test_the_case_calculus_is_where_the_released_manual_says(module, names):
 
 def test_a_pickle_loads_before_the_package_is_imported():
     code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).costs)"
-    command = [sys.executable, "-c", code, FOLDER / "table_predictor.pickle"]
+    command = [sys.executable, "-c", code, path_of("table_predictor")]
     output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=FOLDER.parents[2]).stdout
     assert output.strip() == "['tea', 'coffee', 'cocoa']"
 

@@ -3,6 +3,7 @@
 import itertools
 import random
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 from casetree.programs import build
@@ -80,15 +81,16 @@ def limits(items):
 def highs_optimum(program, costs):
     size = len(program.variables)
     forms = np.array([dense(form.terms, size) for form in (*program.usage, program.known)])
-    result = milp(
+    solve = partial(
+        milp,
         np.array([*map(float, costs), 1.0]) @ forms,
         constraints=LinearConstraint([dense(row.terms, size) for row in program.rows], *limits(program.rows)),
         integrality=[v.integer for v in program.variables],
         bounds=Bounds(*limits(program.variables)),
-        options={"mip_rel_gap": 0, "presolve": False},
     )
-    assert result.success
-    return result.fun
+    # Depending on its version, SciPy's HiGHS can miss the optimum with presolve or without it.
+    results = [solve(options={"mip_rel_gap": 0, "presolve": presolve}) for presolve in (False, True)]
+    return min(result.fun for result in results if result.success)
 
 
 def has_interior(forms):

@@ -34,7 +34,7 @@ def random_milp(seed, rows=0, columns=0, objective=0, big_m=0):
     for coefficients, side in zip(rng.integers(-4, 5, (5, 7)), rng.integers(-4, 8, 5), strict=True):
         add(
             side if rng.random() < 0.2 else None,
-            sum(map(math.prod, zip(coefficients.tolist(), plain, strict=True))),
+            sum(a * term for a, term in zip(coefficients.tolist(), plain, strict=True)),
             side,
         )
     for j in range(2):

@@ -37,7 +37,7 @@ def solve(matrix: Matrix, request: Request) -> Answer:
 
     def poll(event: Any) -> None:
         if cancelled.is_set():
-            event.interrupt()
+            event.data_in.user_interrupt = True
 
     for callback in (highs.cbMipInterrupt, highs.cbSimplexInterrupt, highs.cbIpmInterrupt):
         callback.subscribe(poll)
