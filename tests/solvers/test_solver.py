@@ -9,6 +9,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from functools import partial
 
 import numpy as np
@@ -165,6 +166,12 @@ def test_a_time_out_loads_only_a_real_solution(native, slack):
     else:
         assert outcome.objective is None
         assert all(x.value is None for x in m.x.values())
+
+
+def test_a_solver_that_never_began_claims_no_false_bound(native):
+    matrix = read_model(market_split(slack=True)[0], [], math.inf).matrix
+    answer = native.adapter(matrix, Request(time.monotonic(), 0))
+    assert (answer.stop, answer.bound <= -5 + 1e-9) == ("time_limit", True), answer
 
 
 def test_a_partial_start_is_honoured(native):

@@ -51,7 +51,12 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     found, cause = xpress.SolStatus(attributes.solstatus).name, xpress.StopType(attributes.stopstatus).name
     stop = "interrupted" if interrupted else _STOP_BY_SOLUTION.get(found) or _STOP_BY_CAUSE.get(cause, "error")
     point = np.array(problem.getSolution()) if found in ("OPTIMAL", "FEASIBLE") else None
-    bound = attributes.bestbound if matrix.integer.any() else attributes.objval if stop == "optimal" else -math.inf
+    if matrix.integer.any():
+        # Until the search begins, the attribute holds a default of zero, which is no bound.
+        begun = attributes.mipstatus not in (xpress.MIPStatus.NOT_LOADED, xpress.MIPStatus.LP_NOT_OPTIMAL)
+        bound = attributes.bestbound if begun else -math.inf
+    else:
+        bound = attributes.objval if stop == "optimal" else -math.inf
     return Answer(stop, f"{found} ({cause})", point, bound if abs(bound) < INFINITE else -math.inf)
 
 
