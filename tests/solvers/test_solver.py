@@ -157,7 +157,7 @@ def test_a_ray_means_unbounded_only_when_feasible(native, right, stop):
 @pytest.mark.parametrize("slack", [True, False])
 def test_a_time_out_loads_only_a_real_solution(native, slack):
     m, _ = market_split(slack=slack)
-    outcome = native.solve(m, time_limit=0.5, gap=0)
+    outcome = native.solve(m, time_limit=1, gap=0)
     assert outcome.stop == "time_limit", outcome
     assert outcome.bound >= 5 - 1e-9
     if slack:

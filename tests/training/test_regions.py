@@ -102,7 +102,7 @@ def assert_agrees(cases, shares, rows, host, variables, units=1.0, cost_unit=1.0
     ]
     assert np.dot(shares, regrets) == pytest.approx(least, rel=1e-4, abs=1e-12 * cost_unit)
     # A variable that nothing uses has no value.
-    values = np.array([variable.value or np.clip(0, variable.lb, variable.ub) for variable in variables]) / units
+    values = np.array([v.value or np.clip(0, -np.inf if v.lb is None else v.lb, v.ub) for v in variables]) / units
     for coefficients, lower, upper in rows:
         slack = 1e-9 * abs(coefficients) @ abs(values)
         assert lower - slack <= coefficients @ values <= upper + slack
