@@ -6,8 +6,10 @@ import logging
 import math
 import os
 import signal
+import sys
 import tempfile
 import threading
+import time
 from functools import partial
 
 import numpy as np
@@ -24,27 +26,36 @@ from pyomo_spo.solvers.reading import read_model
 EXACT = {"time_limit": 20, "gap": 0}
 
 
+OWN = ["highs", "scip", "scip program", "cbc", "glpk", "gurobi", "cplex", "xpress"]
+GENERIC = [f"generic {name}" for name in ("cbc", "appsi_highs", "scip", "cplex_direct", "xpress_persistent")]
+
+
 def installed(name):
+    if name.startswith("generic"):
+        name = name.split()[-1]
+        if not generic.is_available(name):
+            pytest.skip(f"{name} is not installed")
+        return Solver(name, False, name, partial(generic.solve, name))
     try:
-        return find_solver(name)
+        with pytest.MonkeyPatch.context() as patch:
+            if name == "scip program":
+                patch.setitem(sys.modules, "pyscipopt", None)
+            return find_solver(name.split()[0])
     except InputError:
         pytest.skip(f"{name} is not installed")
 
 
-@pytest.fixture(params=["highs", "scip", "cbc", "glpk", "gurobi"])
+@pytest.fixture(params=OWN)
 def native(request):
     return installed(request.param)
 
 
-@pytest.fixture(params=["highs", "scip", "cbc", "glpk", "gurobi", "generic cbc", "generic appsi_highs"])
+@pytest.fixture(params=OWN + GENERIC)
 def solver(request):
-    found = installed(request.param.split()[-1])
-    if request.param.startswith("generic"):
-        return Solver(found.name, False, found.name, partial(generic.solve, found.name))
-    return found
+    return installed(request.param)
 
 
-@pytest.fixture(params=["scip", "cbc", "gurobi"])
+@pytest.fixture(params=[name for name in OWN if name not in ("highs", "glpk")])
 def switching(request):
     return installed(request.param)
 
@@ -146,7 +157,7 @@ def test_a_ray_means_unbounded_only_when_feasible(native, right, stop):
 @pytest.mark.parametrize("slack", [True, False])
 def test_a_time_out_loads_only_a_real_solution(native, slack):
     m, _ = market_split(slack=slack)
-    outcome = native.solve(m, time_limit=0.5, gap=0)
+    outcome = native.solve(m, time_limit=1, gap=0)
     assert outcome.stop == "time_limit", outcome
     assert outcome.bound >= 5 - 1e-9
     if slack:
@@ -155,6 +166,12 @@ def test_a_time_out_loads_only_a_real_solution(native, slack):
     else:
         assert outcome.objective is None
         assert all(x.value is None for x in m.x.values())
+
+
+def test_a_solver_that_never_began_claims_no_false_bound(native):
+    matrix = read_model(market_split(slack=True)[0], [], math.inf).matrix
+    answer = native.adapter(matrix, Request(time.monotonic(), 0))
+    assert (answer.stop, answer.bound <= -5 + 1e-9) == ("time_limit", True), answer
 
 
 def test_a_partial_start_is_honoured(native):
@@ -294,12 +311,33 @@ def test_highs_coexists_with_other_thread_counts():
     assert results == [True] * 4
 
 
-def test_a_licence_refusal_is_an_outcome():
+@pytest.mark.parametrize(("name", "words"), [("gurobi", "license"), ("cplex", "size limits"), ("xpress", "too many")])
+def test_a_licence_refusal_is_an_outcome(name, words, capfd):
     m = pyo.ConcreteModel()
-    m.x = pyo.Var(range(2500), within=pyo.Binary)
+    m.x = pyo.Var(range(5500), within=pyo.Binary)
     m.objective = pyo.Objective(expr=sum(m.x.values()))
-    outcome = installed("gurobi").solve(m, **EXACT)
-    assert outcome.stop == "optimal" or (outcome.stop == "error" and "license" in outcome.message)
+    outcome = installed(name).solve(m, **EXACT)
+    assert outcome.stop == "optimal" or (outcome.stop == "error" and words in outcome.message), outcome
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["cplex_direct", "cplex_persistent", "appsi_cplex", "xpress_direct", "xpress_persistent", "xpress_persistent_v2"],
+)
+def test_every_spelling_runs_the_same_adapter(name):
+    expected = installed(name.removeprefix("appsi_").partition("_")[0])
+    assert find_solver(name) == dataclasses.replace(expected, name=name)
+
+
+@pytest.mark.parametrize("name", GENERIC[2:])
+def test_the_limit_and_the_gap_reach_a_solver_behind_pyomo(name):
+    solver, (m, _) = installed(name), market_split(slack=True)
+    assert solver.solve(m, time_limit=1, gap=0).stop == "time_limit"
+    m.objective.expr += 1e6
+    outcome = solver.solve(m, time_limit=20, gap=0.1)
+    assert outcome.stop == "optimal", outcome
+    assert outcome.objective < 1e6 + 4 < outcome.bound <= 1.1 * outcome.objective
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses a shell script as the solver")
