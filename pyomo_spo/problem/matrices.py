@@ -42,6 +42,8 @@ class Matrices:
     known: Array
     known_constant: float
     row_names: tuple[str, ...] = ()
+    row_units: Array | float = 1.0
+    """What takes each row back to the user's units."""
 
     @classmethod
     def of(cls, program: Program) -> Matrices:

@@ -90,7 +90,14 @@ def difference_along(matrices: Matrices, costs: Array, change: Array, error: Arr
     )
 
 
-def compare(matrices: Matrices, costs: Array, decisions: Array, rivals: Array, noise: float) -> Difference:
-    """``decisions`` against ``rivals`` (M, variables), whose continuous values may be off by the share ``noise``."""
-    error = np.where(matrices.integer, ROUNDING * abs(decisions - rivals), noise * (abs(decisions) + abs(rivals)))
+def compare(
+    matrices: Matrices, costs: Array, decisions: Array, rivals: Array, noise: float, blur: float = 0.0
+) -> Difference:
+    """``decisions`` against ``rivals`` (M, variables), whose continuous values may be off by the share ``noise``.
+
+    They may be off by ``blur`` as well, whatever their size.
+    """
+    error = np.where(
+        matrices.integer, ROUNDING * abs(decisions - rivals), noise * (abs(decisions) + abs(rivals)) + blur
+    )
     return difference_along(matrices, costs, decisions - rivals, error)

@@ -238,3 +238,67 @@ def test_the_warning_names_the_sample_whose_given_data_the_plan_misses():
     problem, costs = spo.Problem(m, cost=m.price, given=m.need), pd.DataFrame([PRICES] * 2, index=["mon", "tue"])
     with pytest.warns(UserWarning, match="tue.*meet"):
         problem.value([0, 6, 4, 0], costs, given={"need": [10, 11]})
+
+
+def jobs(durations, big_m, first=0, domain=pyo.Reals, weight=1.0):
+    """Jobs on one machine, from the time ``first``. Each start has its price, and the makespan the ``weight``."""
+    m, pairs = pyo.ConcreteModel(), list(itertools.combinations(range(len(durations)), 2))
+    m.price = pyo.Param(range(len(durations)), mutable=True)
+    m.start = pyo.Var(m.price.index_set(), bounds=(first, first + 30), within=domain)
+    m.before, m.end, m.rows = pyo.Var(pairs, within=pyo.Binary), pyo.Var(), pyo.ConstraintList()
+    for i, j in pairs:
+        m.rows.add(m.start[i] + durations[i] <= m.start[j] + big_m * (1 - m.before[i, j]))
+        m.rows.add(m.start[j] + durations[j] <= m.start[i] + big_m * m.before[i, j])
+    for i, duration in enumerate(durations):
+        m.rows.add(m.start[i] + duration <= m.end)
+    m.spend = pyo.Objective(expr=sum(m.price[i] * (m.start[i] - first) for i in m.start) + weight * (m.end - first))
+    return m
+
+
+@pytest.mark.parametrize("route", ["table", "oracle"])
+@pytest.mark.parametrize("big_m", [100, 1e4, 1e6, 1e9, 1e12])
+def test_a_decimal_that_is_added_to_m_keeps_its_ties(route, big_m):
+    m = jobs([4.1, 2.3], big_m)
+    regret = spo.Problem(m, cost=m.price, route=route).regret([[0, 0], [0, 0]], [[5, 0], [0, 5]])
+    assert regret == pytest.approx([5 * 2.3, 5 * 4.1], abs=1e-9)
+
+
+@pytest.mark.parametrize("first", [10**6, 17 * 10**8])
+def test_large_integers_are_searched_from_nearby(first):
+    prices = np.random.default_rng(0).normal(size=(30, 3)).round(2)
+    near, far = (jobs([2, 2, 1], 100, own, pyo.Integers, 1e-4) for own in (0, first))
+    right = spo.Problem(near, cost=near.price, route="table").optimal_value(prices)
+    assert spo.Problem(far, cost=far.price, route="oracle").optimal_value(prices) == pytest.approx(right, abs=1e-5)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_one_unit_counts_in_a_budget_of_billions(route):
+    m, _ = knapsack(3)
+    m.room.set_value(sum((10**9 + 1 - i) * m.take[i] for i in range(3)) <= 2 * 10**9)
+    problem = spo.Problem(m, cost=m.price, route=route)
+    assert list(problem.decide([5, 4, 1])) == [1, 0, 1]
+    with pytest.warns(UserWarning, match="room"):
+        problem.value([1, 1, 0], [5, 4, 1])
+
+
+def test_one_unit_counts_in_a_demand_of_a_billion():
+    m = plants(1e9, demand=1e9 + 1)
+    assert spo.Problem(m, cost=m.price, route="oracle").optimal_value([0, 1]) == 101
+
+
+@pytest.mark.parametrize("route", ["table", "oracle"])
+def test_an_equation_on_integers_holds_with_a_typed_third(route):
+    m, _ = knapsack(4)
+    m.room.set_value(0.3333333333 * sum(m.take.values()) == 1)
+    assert spo.Problem(m, cost=m.price, route=route).optimal_value([1, 2, 3, 4]) == 9
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e-9])
+def test_tiny_prices_beside_known_costs_still_decide(unit):
+    rng = np.random.default_rng(0)
+    m = plants(7.0, demand=17, penalty=1000, count=12)
+    problem, prices = spo.Problem(m, cost=m.price, route="oracle"), rng.uniform(1, 9, (5, 12))
+    assert problem.decide(unit * prices)[:, 12:24] == pytest.approx(
+        np.array([7, 7, 3] + [0] * 9)[prices.argsort().argsort()]
+    )
+    assert not problem.regret(unit * prices, prices / 100).any()

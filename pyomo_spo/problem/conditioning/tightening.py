@@ -50,14 +50,22 @@ def _with_entries(matrices: Matrices, values: Array, row_bounds: Array) -> Matri
     return replace(matrices, rows=rows, row_bounds=tuple(row_bounds))
 
 
+def _as_meant(sides: Array, cancelled: Array, units: Array | float) -> Array:
+    """``sides`` from which terms of the size ``cancelled`` were taken, as the short decimals within their rounding."""
+    noise = ROUNDING / 4 * cancelled * units
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** -np.ceil(np.log10(4 * noise))
+        short = np.round(sides * units * scale) / scale
+        return np.where((abs(short - sides * units) <= noise) & (cancelled > _LOOSE * abs(sides)), short / units, sides)
+
+
 def _without_fixed_integers(matrices: Matrices) -> Matrices:
     """An M that cancels against the side does so here, before a solver adds small terms to it."""
     fixed, rows = matrices.integer & np.equal(*matrices.bounds), matrices.rows
     if not (gone := fixed[rows.indices] & (rows.data != 0)).any():
         return matrices
     values = np.where(fixed, matrices.bounds[0], 0.0)
-    sides = np.array(matrices.row_bounds) - rows @ values
-    sides[abs(sides) <= ROUNDING * (abs(rows) @ abs(values))] = 0.0
+    sides = _as_meant(np.array(matrices.row_bounds) - rows @ values, abs(rows) @ abs(values), matrices.row_units)
     return _with_entries(matrices, np.where(gone, 0.0, rows.data), sides)
 
 
@@ -109,8 +117,7 @@ def _lower_big_ms(matrices: Matrices) -> Matrices:
         return matrices
     lowered = values.copy()
     lowered[big] = np.sign(values[big]) * np.exp2(np.ceil(np.log2(surplus[owners[big]])))
-    rest = limits - total(most, big)
-    rest[abs(rest) <= ROUNDING * total(abs(most), big)] = 0.0
+    rest = _as_meant(limits - total(most, big), total(abs(most), big), matrices.row_units)
     limits = sign * (rest + total(lowered * worst, big))
     sides = np.where(one_sided & np.isfinite(matrices.row_bounds), limits, matrices.row_bounds)
     return _with_entries(matrices, lowered * sign[owners], sides)

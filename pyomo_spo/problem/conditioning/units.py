@@ -1,4 +1,4 @@
-"""The units in which a program's rows and continuous variables are near 1, whatever the user's units are.
+"""The units in which a program's rows and continuous variables suit a solver, whatever the user's units are.
 
 A solver's tolerances are absolute. So the logarithms of the coefficients are brought near 0 by least squares
 (Curtis and Reid, 1972). That leaves the overall size of the quantities open, and *anchors* settle it: the bounds, the
@@ -24,6 +24,8 @@ _PLAIN_COEFFICIENTS, _PLAIN_SIDES = (1e-3, 1e4), (1e-4, 1e5)
 _LEFT_OVER = 1e-14
 # In binary digits: the range of the anchors that count, and how far below 1 the least of them may end.
 _WINDOW, _LEAST = 20.0, 4.0
+USUAL_SIZE = 2.0**11
+"""The largest anchors end near this, so that a tolerance of 1e-9 is twelve digits below them."""
 # Anchors only keep units from drifting along a chain of rows, so they weigh little beside the coefficients.
 _ANCHOR_WEIGHT = 0.01
 
@@ -63,6 +65,7 @@ class Units:
             bounds=tuple(np.array(matrices.bounds) / self.variables),
             usage=usage,
             known=matrices.known * self.variables,
+            row_units=self.rows,
         )
 
 
@@ -118,4 +121,4 @@ def _fit(matrices: Matrices, level: int) -> tuple[Array, bool]:
     digits = solve(counted)
     heights = (anchors - digits[places])[counted]
     low, high = (_extreme(f, owners[counted], heights, parts, 0.0) for f in (np.minimum, np.maximum))
-    return digits + np.minimum((low + high) / 2, low + _LEAST)[part_of], bool(loose.any())
+    return digits + np.minimum(high - np.log2(USUAL_SIZE), low + _LEAST)[part_of], bool(loose.any())

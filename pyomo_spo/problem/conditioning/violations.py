@@ -2,41 +2,51 @@
 
 from __future__ import annotations
 
+from itertools import count
+
 import numpy as np
 
 from pyomo_spo.casetree import Program
+from pyomo_spo.casetree.rounding import ROUNDING_SHIFT
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.conditioning.units import Units
+from pyomo_spo.problem.conditioning.units import USUAL_SIZE, Units
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.ties import ROUNDING
 
-# A plan from elsewhere may miss by this share, which is ten times what solvers allow by default.
-_FOREIGN = 1e-5
+# A plan from elsewhere may miss by ten times what solvers allow by default, and by what printing eight digits loses.
+_FOREIGN, _PRINTED = 1e-5, 1e-7
 
 
 def missed_rows(
-    matrices: Matrices, sides: Array | tuple[Array, Array], units: Array | float, decisions: Array, tolerance: float
+    matrices: Matrices, sides: Array | tuple[Array, Array], decisions: Array, share: float, give: Array | float
 ) -> Array:
     """(..., rows) flags on the rows whose ``sides`` the ``decisions`` (..., variables) miss.
 
-    A row may be off by the share ``tolerance`` of its continuous terms and its unit. Integer terms are exact, so that
-    a big M excuses nothing.
+    Each continuous value may be off by the ``share`` of itself, and by ``give`` (variables,). Integer terms are exact,
+    so that a big M excuses nothing.
     """
     values = (matrices.rows @ decisions.T).T
-    excess = np.maximum(sides[0] - values, values - sides[1]) - tolerance * units
+    excess = np.maximum(sides[0] - values, values - sides[1])
     if excess.max(initial=0.0) > 0:
-        excess -= (matrices.row_sizes @ (abs(decisions) * np.where(matrices.integer, ROUNDING, tolerance)).T).T
+        errors = np.where(matrices.integer, ROUNDING * abs(decisions), share * abs(decisions) + give)
+        excess -= (matrices.row_sizes @ errors.T).T
+    if excess.max(initial=0.0) > 0:
+        # An equation on integers could never hold with a third that is typed as 0.3333333333.
+        typed = matrices.rows.data * np.broadcast_to(matrices.row_units, len(sides[0]))[matrices.owners] % 1 != 0
+        typed = np.equal(*matrices.row_bounds) & (np.bincount(matrices.owners, typed, len(sides[0])) > 0)
+        excess -= float(ROUNDING_SHIFT) * typed * (matrices.row_sizes @ (abs(decisions) * matrices.integer).T).T
     return excess > 0
 
 
 def first_fault(program: Program, matrices: Matrices, plans: Array) -> tuple[int, list[str]] | None:
     """The first of ``plans`` (N, variables) that is infeasible, and the names of all that it misses."""
-    units = Units.of(matrices)
+    units = next(own for level in count() if not (own := Units.of(matrices, level)).coarser)
     fractional = matrices.integer & (abs(plans - plans.round()) > _FOREIGN)
     plans = np.where(matrices.integer & ~fractional, plans.round(), plans)
-    give = _FOREIGN * np.where(matrices.integer, 1.0, abs(plans) + units.variables)
-    outside = (plans < matrices.bounds[0] - give) | (plans > matrices.bounds[1] + give)
-    missed = missed_rows(matrices, matrices.row_bounds, units.rows, plans, _FOREIGN)
+    give = _FOREIGN * np.minimum(USUAL_SIZE * units.variables, 1.0)
+    room = give + _PRINTED * abs(plans) * ~matrices.integer
+    outside = (plans < matrices.bounds[0] - room) | (plans > matrices.bounds[1] + room)
+    missed = missed_rows(matrices, matrices.row_bounds, plans, _PRINTED, give)
     for n in np.flatnonzero(np.hstack([missed, outside, fractional]).any(axis=1)).tolist():
         return n, [
             *[matrices.name_rows(np.flatnonzero(missed[n]))] * bool(missed[n].any()),

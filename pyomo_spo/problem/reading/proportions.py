@@ -91,8 +91,8 @@ def _log10(value: Fraction) -> float:
     return math.log10(abs(value.numerator)) - math.log10(value.denominator)
 
 
-def _correction(ratio: Fraction) -> Fraction:
-    """The factor, within rounding of 1, that makes ``ratio`` simple; or 1. A power of ten does not count."""
+def _correction(ratio: Fraction) -> Fraction | None:
+    """The factor, within rounding of 1, that makes ``ratio`` simple, if any. A power of ten does not count."""
     digits, ratio = _log10(ratio), abs(ratio)
     tries = [(ratio / Fraction(10) ** math.floor(digits), _DENOMINATOR, 1)]
     if 1 < abs(digits) < 13:
@@ -100,7 +100,13 @@ def _correction(ratio: Fraction) -> Fraction:
     for value, denominator, power in tries:
         if abs((factor := Fraction(float(value)).limit_denominator(denominator) / value) - 1) <= _NOISE:
             return factor**power
-    return Fraction(1)
+    return None
+
+
+def _as_printed(value: Fraction) -> Fraction:
+    """A side such as 1e12 - 4.1 has 13 digits, and was read as some fraction near it."""
+    short = Fraction(f"{float(value):.14g}")
+    return short if abs(value) > _BIG and abs(short - value) <= math.ulp(float(value)) else value
 
 
 def _in_whole_numbers(row: Row, variables: Sequence[Variable]) -> Row:
@@ -132,7 +138,10 @@ def in_proportion(program: Program) -> Program:
 
     def simple(link: Link) -> Fraction:
         (root, above), (other_root, below), value = units[link[0]], units[link[1]], link[2]
-        return value if links[link] or root != other_root else value * _correction(value * below / above)
+        if links[link] or root != other_root:
+            return value
+        factor = _correction(value * below / above)
+        return _as_printed(value) if factor is None else value * factor
 
     program = _mapped(program, simple)
     return replace(program, rows=tuple(_in_whole_numbers(row, program.variables) for row in program.rows))

@@ -13,6 +13,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.conditioning.violations import missed_rows
 from pyomo_spo.problem.deciders.oracle.objective import Objective
 from pyomo_spo.problem.deciders.oracle.relaxation import (
+    MISS,
     SCALE,
     TOLERANCE,
     Infeasible,
@@ -23,6 +24,7 @@ from pyomo_spo.problem.deciders.oracle.relaxation import (
     snapped,
 )
 from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.ties import ROUNDING
 
 # The proof takes a search anyway, and on repeated small solves these only add to its time.
 _HEURISTICS = [f"mip_heuristic_run_{name}" for name in ("feasibility_jump", "rins", "rens", "root_reduced_cost")]
@@ -37,12 +39,14 @@ _OPTIONS: dict[str, bool | int | float | str] = {
 _DIVE_DEPTH = 50
 # A quantity that cannot leave its side by more than this, in an optimum, stays on it.
 _STUCK = 1e-7
-# HiGHS resolves differences down to about this share of what its search has to close.
-_RESOLUTION = 1e-7
+RESOLUTION = 1e-7
+"""HiGHS surely resolves differences of this share of what its search has to close."""
+# HiGHS loses its way among values larger than this, so they are measured from a known point.
+_FAR = 1e4
 # Coefficients are taken apart, or replaced by rates, where some are this many times larger than the others.
 _APART = 1e4
 # The share of the second objective that is first mixed into the first, and the least that HiGHS still sees.
-_LEAN, _LEAST_LEAN = 1e-4, 1e-9
+_LEAN, _LEAST_LEAN = 1e-4, 1e-12
 
 
 class Doubt(SolverFailure):
@@ -51,6 +55,10 @@ class Doubt(SolverFailure):
     def __init__(self, point: Array | None) -> None:
         super().__init__("its search misses differences that matter")
         self.point = point
+
+
+class Unresolved(Doubt):
+    """``point`` is optimal, but for differences that are too small for HiGHS to be sure of."""
 
 
 def fractional(matrices: Matrices, point: Array) -> int | None:
@@ -73,10 +81,9 @@ class IntegerSearch:
     penalties and common prices out of the objective that HiGHS sees.
     """
 
-    def __init__(self, relaxation: Relaxation, matrices: Matrices, *, strict: bool = True) -> None:
+    def __init__(self, relaxation: Relaxation, matrices: Matrices, resolution: float = RESOLUTION) -> None:
         self._relaxation, self.matrices, self._integers = relaxation, matrices, np.flatnonzero(matrices.integer)
-        self.strict = strict
-        """Whether to raise Doubt where HiGHS may not resolve the objective."""
+        self._resolution = resolution
 
     @cached_property
     def _milp(self) -> ScaledModel:
@@ -88,29 +95,29 @@ class IntegerSearch:
         best: Array | None = root.point
         searched = math.inf
         if (root.point % 1)[self._integers].any():
-            root = self._with_exact_rates(objective, root)
+            root = self._with_exact_rates(objective, root, sides)
             best = self._dive(objective, root.point, sides)
             if start is not None and (best is None or objective.compare(start, best).gap < 0):
                 best = start
         if best is None:
             guide, _, searched = self._narrow(objective, root, sides, math.inf)
-            best = self._search(guide, sides, None, objective, None)
+            best = self._search(guide, sides, None, objective, None, root.point)
         while best is not root.point and (gap := objective.compare(best, root.point)).excess:
             guide, narrowed, reach = self._narrow(objective, root, sides, float(gap.gap + gap.allowance))
-            resolved = _RESOLUTION * searched < objective.grain
+            resolved = searched < math.inf and self._resolution * searched < objective.grain
             if resolved or 2 * reach > searched:
-                if self.strict and not resolved:
-                    raise Doubt(best)
+                if not resolved:
+                    raise Unresolved(best)
                 return best if then is None else self._worst_tie(objective, then, guide, narrowed, best)
             found, searched = self._search(guide, narrowed, best, objective, None), reach
             best = found if objective.compare(found, best).gap < 0 else best
         # The relaxation's bound is met, so the ties are the integer points of its optimal face.
         return best if then is None or root.single else self.minimise(then, None, root.face, best)
 
-    def _with_exact_rates(self, objective: Objective, root: Optimum) -> Optimum:
+    def _with_exact_rates(self, objective: Objective, root: Optimum, sides: Array) -> Optimum:
         """``root``, the last optimum of the relaxation, with rates that can stand in for the objective."""
         if objective.sizes.max() > _APART * objective.grain and len(priced := np.flatnonzero(root.rates)):
-            root.rates[priced] = self._relaxation.price(objective, priced).gap
+            root.rates[priced] = self._relaxation.price(objective, priced, sides).gap
         return root
 
     def _narrow(self, objective: Objective, root: Optimum, sides: Array, budget: float) -> tuple[Array, Array, float]:
@@ -135,27 +142,37 @@ class IntegerSearch:
         largest = float(abs(guide).max())
         if largest:
             # A penalty that is left must not push the differences that matter under HiGHS's tolerances.
-            guide = guide * np.clip(1 / budget, SCALE / largest, SCALE**2 / largest)
+            guide = guide * np.clip(max(1 / budget, 1e-3 / objective.grain), SCALE / largest, SCALE**2 / largest)
         return guide, sides, min(budget, largest)
 
     def _search(
-        self, guide: Array, sides: Array, start: Array | None, objective: Objective, then: Objective | None
+        self,
+        guide: Array,
+        sides: Array,
+        start: Array | None,
+        objective: Objective,
+        then: Objective | None,
+        near: Array | None = None,
     ) -> Array:
         """HiGHS's optimum of ``guide``, with its integers rounded and its continuous variables solved for again."""
-        milp = self._milp
+        milp, width, origin = self._milp, len(guide), start if near is None else near
+        assert origin is not None
+        origin = np.where(abs(origin) > _FAR, origin.round(), 0.0)
+        # The rounding in the rows' values at the origin must cut nothing off.
+        give = np.r_[np.zeros(width), ROUNDING * (self.matrices.row_sizes @ abs(origin))] * [[-1], [1]]
         milp.load(self.matrices)
         milp.model.forget()
-        milp.restrict(sides)
+        milp.restrict(sides - np.r_[origin, self.matrices.rows @ origin] + give)
         milp.model.set_cost(guide)
         if start is not None:
-            milp.model.set_start(start.clip(*sides[:, : len(start)]))
+            milp.model.set_start(start.clip(*sides[:, :width]) - origin)
         if (stop := milp.model.solve()) != "optimal":
             raise (
                 Infeasible(f"it reports '{milp.model.status}'")
                 if stop == "infeasible" and start is None
                 else Doubt(start)
             )
-        claimed = milp.model.values
+        claimed = milp.model.values + origin
         try:
             found = self.complete(claimed, sides, objective, then)
         except Infeasible:
@@ -173,7 +190,7 @@ class IntegerSearch:
             if then is not None and not optimum.single:
                 optimum = self._relaxation.minimise(then, optimum.face)
             whole = optimum.point
-        if missed_rows(self.matrices, sides[:, len(whole) :], 1.0, whole, 2 * TOLERANCE).any():
+        if missed_rows(self.matrices, sides[:, len(whole) :], whole, *MISS).any():
             raise Infeasible("its decision misses a row")
         return whole
 
@@ -196,13 +213,13 @@ class IntegerSearch:
                     # Below this share, the rival is no longer preferred.
                     share = min(share, max(guide @ (rival - best), 0.0) / seen)
                 share /= 2
+                if share < self._resolution / 100:
+                    raise Unresolved(chosen)
                 if share < _LEAST_LEAN:
-                    if self.strict:
-                        raise Doubt(chosen)
                     break
             values = np.r_[chosen, self.matrices.rows @ chosen]
-            if self.strict and (abs(values - unseen) > _STUCK).any():
-                raise Doubt(chosen)
+            if self._resolution and (abs(values - unseen) > _STUCK).any():
+                raise Unresolved(chosen)
         return chosen
 
     def _leans(self, then: Objective, sides: Array) -> Iterator[tuple[Array, Array]]:
@@ -214,10 +231,10 @@ class IntegerSearch:
         width, nothing = len(then.sizes), np.full(len(free), np.nan)
         if not (lean := then.coefficients * free[:width]).any():
             return
-        if abs(lean).max() <= then.grain / _RESOLUTION / 10:
+        if 10 * (self._resolution or RESOLUTION) * abs(lean).max() <= then.grain:
             yield lean, nothing
             return
-        root = self._with_exact_rates(-then, self._relaxation.minimise(-then, sides))
+        root = self._with_exact_rates(-then, self._relaxation.minimise(-then, sides), sides)
         rates = root.rates
         while (
             abs(rates).max() >= then.grain / _APART

@@ -9,7 +9,10 @@ import numpy as np
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import SOLVER_NOISE, Difference, compare, tie_tolerance
+from pyomo_spo.problem.ties import ROUNDING, SOLVER_NOISE, Difference, compare, tie_tolerance
+
+# Larger ones are taken out of their rows before the decision is completed.
+_LARGEST_M = 1e6
 
 
 class Objective:
@@ -34,8 +37,14 @@ class Objective:
 
     def compare(self, decision: Array, rival: Array) -> Difference:
         """By how much ``decision`` costs more than ``rival``. The fields are single numbers."""
-        found = compare(self.matrices, self.costs[None], decision[None], rival[None], SOLVER_NOISE)
+        found = compare(self.matrices, self.costs[None], decision[None], rival[None], SOLVER_NOISE, self._blur)
         return Difference(*(field[0] for field in found))
+
+    @cached_property
+    def _blur(self) -> float:
+        """An M that was not worth lowering leaves its rounding in the small terms beside it."""
+        rows = self.matrices.rows
+        return ROUNDING / 8 * min(abs(rows.data[self.matrices.integer[rows.indices]]).max(initial=0.0), _LARGEST_M)
 
     @cached_property
     def grain(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,16 +11,24 @@ from scipy import sparse
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.oracle.branching import Branching, Node
-from pyomo_spo.problem.deciders.oracle.integer_search import Doubt, IntegerSearch
+from pyomo_spo.problem.deciders.oracle.integer_search import Doubt, IntegerSearch, Unresolved
 from pyomo_spo.problem.deciders.oracle.objective import Objective
 from pyomo_spo.problem.deciders.oracle.relaxation import Infeasible, Relaxation, SolverFailure, sides_of
+from pyomo_spo.problem.matrices import Matrices
 
 # A common price is looked for among the coefficients within this factor of the largest.
 _MULTIPLES = 1e3
+# Coefficients that are this many times larger than all the others are settled first.
+_TIER = 100.0
+# What HiGHS resolves as a rule, though not surely.
+_USUAL_RESOLUTION = 1e-10
 
 
-def minimise(node: Node, objective: Objective, then: Objective | None = None, *, levels: bool = True) -> Array:
-    """A decision that is optimal for ``objective``, and among its ties for ``then``. Raises SolverFailure."""
+def minimise(node: Node, objective: Objective, then: Objective | None = None, held: Array | float = 0.0) -> Array:
+    """A decision that is optimal for ``objective``, and among its ties for ``then``. Raises SolverFailure.
+
+    ``held`` (variables,) is the part of the objective's coefficients whose value the rows hold constant.
+    """
     if not node.matrices.integer.any():
         optimum = node.relaxation.minimise(objective, node.sides)
         return (optimum if then is None or optimum.single else node.relaxation.minimise(then, optimum.face)).point
@@ -27,10 +36,12 @@ def minimise(node: Node, objective: Objective, then: Objective | None = None, *,
     if not len(node.wide):
         try:
             return node.search.minimise(objective, then, node.sides)
+        except Unresolved as doubt:
+            start = doubt.point
+            if start is not None and (decision := _resolved(node, objective, then, held, start)) is not None:
+                return decision
         except Doubt as doubt:
             start = doubt.point
-        if levels and (level := _best_level(node, objective)) is not None:
-            return minimise(level, objective, then, levels=False)
     branching = Branching(node, objective, then, start)
     if not branching.run():
         return _unproved(node, objective, then, branching.best)
@@ -39,25 +50,44 @@ def minimise(node: Node, objective: Objective, then: Objective | None = None, *,
     return branching.best
 
 
-def _best_level(node: Node, objective: Objective) -> Node | None:
-    """Where whole multiples of one huge price outweigh all else: the program with their count held at its best."""
-    matrices, coefficients = node.matrices, objective.coefficients
-    price = abs(coefficients).min(where=_MULTIPLES * abs(coefficients) > abs(coefficients).max(), initial=np.inf)
-    counts = np.round(coefficients / price) * matrices.integer
-    if not counts.any():
-        return None
-    rest = abs(coefficients - price * counts)
-    if not rest[rest > 0] @ np.ptp(matrices.bounds, axis=0)[rest > 0] < price / 2:
-        return None
-    level = counts @ minimise(node, Objective.linear(matrices, counts), levels=False)
-    rows = sparse.csr_array(sparse.vstack([matrices.rows, sparse.csr_array(counts[None])]))
-    sides = tuple(np.r_[side, level] for side in matrices.row_bounds)
-    return Node(replace(matrices, rows=rows, row_bounds=sides))
+def _resolved(
+    node: Node, objective: Objective, then: Objective | None, held: Array | float, start: Array
+) -> Array | None:
+    """Settle the small differences that HiGHS may have missed at its optimum ``start``, if that can be done."""
+    matrices, large = node.matrices, _large_part(node.matrices, objective.coefficients - held)
+    if large.any():
+        # The large part is held at its best value, and so drops out of the objective.
+        row = large / abs(large[large != 0]).min()
+        rows = sparse.csr_array(sparse.vstack([matrices.rows, sparse.csr_array(row[None])]))
+        with suppress(SolverFailure):
+            least = row @ node.search.minimise(Objective.linear(matrices, row), None, node.sides, start)
+            level = Node(replace(matrices, rows=rows, row_bounds=tuple(np.r_[s, least] for s in matrices.row_bounds)))
+            decision = start if len(level.wide) else minimise(level, objective, then, held + large)
+            # If it is dearer, the small part outweighs a step of the large one.
+            if decision is not start and (gap := objective.compare(decision, start)).gap <= gap.allowance:
+                return decision
+    with suppress(Doubt):
+        return IntegerSearch(node.relaxation, matrices, _USUAL_RESOLUTION).minimise(objective, then, node.sides, start)
+    return None
+
+
+def _large_part(matrices: Matrices, coefficients: Array) -> Array:
+    """(variables,) the whole multiples of a huge common price, or the coefficients far above the rest, or zeros."""
+    sizes = abs(coefficients) * np.less(*matrices.bounds)
+    if not sizes.any():
+        return sizes
+    price = sizes.min(where=_MULTIPLES * sizes > sizes.max(), initial=np.inf)
+    multiples = price * np.round(coefficients / price) * (sizes > 0)
+    if 0 < _MULTIPLES * _TIER * abs(coefficients - multiples)[sizes > 0].max() < price:
+        return multiples
+    steps = np.unique(sizes[sizes > 0])
+    tiers = np.flatnonzero(steps[1:] > _TIER * steps[:-1])
+    return coefficients * (sizes > steps[tiers[-1]]) if len(tiers) else 0 * sizes
 
 
 def _unproved(node: Node, objective: Objective, then: Objective | None, start: Array | None) -> Array:
     """What HiGHS's search makes of it, with a warning."""
-    search = IntegerSearch(Relaxation(node.matrices), node.matrices, strict=False)
+    search = IntegerSearch(Relaxation(node.matrices), node.matrices, 0.0)
     try:
         decision = search.minimise(objective, then, sides_of(node.matrices), start)
     except SolverFailure:
@@ -65,7 +95,7 @@ def _unproved(node: Node, objective: Objective, then: Objective | None, start: A
         raise SolverFailure(f"the numbers in {rows or 'the model'} are too far apart in size for its search") from None
     warnings.warn(
         "The numbers of this MILP are so far apart in size that decisions and their ties are only as HiGHS finds them, "
-        "to about 1e-7 of the largest cost term. Lower its largest penalties and Ms, or bound their variables.",
+        "to about 1e-10 of the largest cost term. Lower its largest penalties and Ms, or bound their variables.",
         stacklevel=1,
     )
     return decision

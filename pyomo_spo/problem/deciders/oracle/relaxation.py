@@ -24,6 +24,8 @@ SCALE = 1e4
 """The largest coefficient of an objective as HiGHS sees it."""
 TOLERANCE = 1e-9
 """How far a solution may miss a row, integrality or optimality: near the least that HiGHS accepts."""
+MISS = 1e-11, 2 * TOLERANCE
+"""How far a checked decision's continuous values may be off: as a share of themselves, and beside that."""
 OPTIONS: dict[str, bool | int | float | str] = {
     "primal_feasibility_tolerance": TOLERANCE,
     "dual_feasibility_tolerance": TOLERANCE,
@@ -168,7 +170,7 @@ class Relaxation(ScaledModel):
             rates[surely_tied], unclear = 0.0, unclear & ~surely_tied
             if not unclear.any():
                 break
-            exact = self.price(objective, np.flatnonzero(unclear))
+            exact = self.price(objective, np.flatnonzero(unclear), sides)
             rates[unclear], real = exact.gap, np.ones(len(rates), dtype=bool)
             real[unclear] = abs(exact.gap) > exact.noise
             nearer_lower = values - sides[0] < sides[1] - values
@@ -195,12 +197,16 @@ class Relaxation(ScaledModel):
         width = len(self.matrices.known)
         return rates[:width] + rates[width:] @ self.matrices.rows
 
-    def price(self, objective: Objective, quantities: Array) -> Difference:
-        """The rates of the nonbasic ``quantities`` at the last optimum, from their edges."""
-        found = []
+    def price(self, objective: Objective, quantities: Array, sides: Array) -> Difference:
+        """The rates of the nonbasic ``quantities`` at the last optimum, from their edges.
+
+        A variable that ``sides`` fix may be basic, and so move on an edge. Its cost is a constant, and does not count.
+        """
+        found, free = [], np.less(*sides[:, : len(objective.sizes)])
         for batch in np.array_split(quantities, 1 + len(quantities) * len(objective.sizes) // _BATCH_VALUES):
             edges = self.model.edges(batch)
             edges[abs(edges) <= 10 * SOLVER_NOISE * abs(edges).max(axis=1, keepdims=True, initial=0.0)] = 0.0
+            edges *= free
             found.append(difference_along(objective.matrices, objective.costs[None], edges, SOLVER_NOISE * abs(edges)))
         return Difference(*np.hstack(found))
 

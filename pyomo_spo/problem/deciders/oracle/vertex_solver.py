@@ -14,7 +14,7 @@ from pyomo_spo.problem.conditioning.violations import missed_rows
 from pyomo_spo.problem.deciders.oracle.branching import Node
 from pyomo_spo.problem.deciders.oracle.objective import Objective
 from pyomo_spo.problem.deciders.oracle.optimum import minimise
-from pyomo_spo.problem.deciders.oracle.relaxation import TOLERANCE, SolverFailure
+from pyomo_spo.problem.deciders.oracle.relaxation import MISS, SolverFailure
 from pyomo_spo.problem.matrices import Matrices
 
 
@@ -93,7 +93,8 @@ class VertexSolver:
             except SolverFailure as failure:
                 failures.append(failure)
                 continue
-            missed = missed_rows(self._matrices, self._matrices.row_bounds, self._units.rows, decision, 2 * TOLERANCE)
+            give = MISS[1] * self._units.variables
+            missed = missed_rows(self._matrices, self._matrices.row_bounds, decision, MISS[0], give)
             if not missed.any():
                 return decision
             failures.append(SolverFailure(f"its decision misses {self._matrices.name_rows(np.flatnonzero(missed))}"))
