@@ -258,6 +258,31 @@ def test_what_cannot_be_matched_is_refused(problem, costs, message):
         problem.decide(costs)
 
 
+@pytest.mark.parametrize("labels", [FUELS, [2, 0, 1]])
+@pytest.mark.parametrize("count", [3, 6])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        lambda t: polars(t).get_columns(),
+        lambda t: [xr.DataArray(column.to_numpy(), name=str(name)) for name, column in t.items()],
+        lambda t: [xr.DataArray(c.to_numpy(), {"site": 1}, "day", str(name)) for name, c in t.items()],
+    ],
+)
+def test_a_list_of_named_columns(columns, count, labels):
+    problem, costs = suppliers(labels), COSTS[:count].set_axis(labels, axis=1)
+    assert problem.optimal_value(columns(turned(costs))) == pytest.approx(problem.optimal_value(costs.to_numpy()))
+    with pytest.raises(spo.SPOError, match="lacks 'gas'"):
+        suppliers().decide(columns(COSTS[:count].rename(columns={"gas": "oil"})))
+
+
+def test_names_that_say_nothing_leave_a_list_of_rows_alone(problem):
+    plain = COSTS.to_numpy()
+    for rows in ([pl.Series(row) for row in plain], pl.DataFrame(plain).transpose().get_columns()):
+        assert problem.regret(rows, COSTS).tolist() == [0] * 6
+    with pytest.raises(spo.SPOError, match=r"row indexes.*disagree"):
+        problem.regret(list(xr.DataArray(COSTS[::-1], name="price")), COSTS)
+
+
 def test_numbered_rows_are_not_taken_for_numbered_costs():
     problem, table = suppliers([0, 1, 2]), FEATURES[:3].reset_index(drop=True)
     with pytest.raises(spo.SPOError, match="unknown 'wind'"):

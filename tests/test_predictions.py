@@ -67,6 +67,13 @@ KEEPING = {
     "list of rows": list,
     "copy": lambda p: p.copy(),
     "np.copy": np.copy,
+    "view": lambda p: p.view(),
+    "mean of a stack": lambda p: np.stack([p, 2 * p]).mean(axis=0),
+    "average of a stack": lambda p: np.average(np.stack([p, 2 * p]), axis=0),
+    "weighted average": lambda p: np.average(np.stack([p, 2 * p]), axis=0, weights=[1, 3]),
+    "sum of a list": lambda p: sum([p, 2 * p]),
+    "added to zeros": lambda p: np.zeros_like(p) + p,
+    "accumulated": lambda p: np.zeros_like(p).__iadd__(p).__iadd__(p),
     "copy module": lambda p: copy.deepcopy(copy.copy(p)),
     "pickle": lambda p: pickle.loads(pickle.dumps(p[1:], protocol=5)),
     "arithmetic": lambda p: (1.1 * p + p[0] - 1) / p[:, :1],
@@ -115,6 +122,12 @@ DROPPING = {
     "stacked columns": lambda p: np.stack(list(p[:4]), axis=1),
     "stacked with another order": lambda p: np.vstack([p, p[:, ::-1]]),
     "stacked with plain rows": lambda p: np.vstack([p, np.arange(4)]),
+    "np.array": np.array,
+    "mean of a list": lambda p: np.mean([p, 2 * p], axis=0),
+    "accumulated in a plain array": lambda p: np.zeros(p.shape).__iadd__(p),
+    "accumulated in another order": lambda p: np.zeros_like(p).__iadd__(p[:, ORDER]).__iadd__(p),
+    "plain values added to zeros": lambda p: np.zeros_like(p) + np.array(p),
+    "sum over two axes": lambda p: np.stack([p[:4], p[4:]]).sum(axis=(0, 2)),
     "by hand": lambda p: np.array([p[0][i] for i in ORDER]),
     "sorted in place": in_place(lambda p: p.sort()),
     "sorted, then scaled": lambda p: in_place(lambda p: p.sort())(p) * 2,
@@ -155,6 +168,32 @@ def test_every_entry_reads_the_labels(problem, predictor, tmp_path):
 def test_rows_from_predictors_of_different_orders_are_aligned(problem, predictor):
     rows = [predictor.predict(FEATURES[0]), train(labels=DEPLOYED).predict(FEATURES[0])]
     assert as_read(problem, rows) == pytest.approx(np.array([rows[0][ORDER], rows[1]]))
+
+
+MIXING = {
+    "mean": lambda p, q: (p + q) / 2,
+    "one row": lambda p, q: (p + q)[0],
+    "list of rows": lambda p, q: [p[0], (p + q)[1]],
+    "where": lambda p, q: np.where(p > q, p, q),
+    "stacked": lambda p, q: np.vstack([p, q]),
+    "mean of a stack": lambda p, q: np.stack([p, q]).mean(axis=0),
+    "in place": lambda p, q: p.__iadd__(q),
+    "rows in place": lambda p, q: assigned(lambda p: slice(2), lambda p: p[:2].__iadd__(q[:2]))(p),
+    "accumulated": lambda p, q: np.zeros_like(p).__iadd__(p).__iadd__(q).__iadd__(p),
+    "with unlabelled columns": lambda p, q: p + q + p[:, ::-1],
+    "sorted in place": lambda p, q: in_place(lambda mixed: mixed.sort())(p + q),
+    "pickled": lambda p, q: pickle.loads(pickle.dumps(p + q)),
+}
+
+
+@pytest.mark.parametrize("mix", MIXING.values(), ids=MIXING)
+def test_predictions_combined_in_different_orders_are_refused(problem, predictor, mix):
+    pair = predictor.predict(FEATURES), train(labels=DEPLOYED).predict(FEATURES)
+    plain, mixed = mix(*map(np.array, pair)), mix(*pair)
+    np.testing.assert_array_equal(mixed, plain)
+    for reader in (problem, problem_of(TRAINED)):
+        with pytest.raises(spo.SPOError, match=r"different orders.*one order first"):
+            reader.decide(mixed)
 
 
 def test_a_saved_argmin_writes_its_decision_into_a_model_of_another_order(problem, predictor, tmp_path):

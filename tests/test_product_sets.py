@@ -1,5 +1,6 @@
 """Costs, given data and features over a product of sets may have an axis for each set."""
 
+from collections import namedtuple
 from itertools import product
 
 import numpy as np
@@ -91,6 +92,74 @@ def test_sets_with_the_same_members_go_by_name_or_else_by_order():
     problem, costs = spo.Problem(m, cost=m.cost), xr.DataArray([[1, 2], [3, 4]], {"i": [0, 1], "j": [0, 1]})
     assert problem.optimal_value(costs) == 4321
     assert problem.optimal_value(costs.rename(i="markets", j="plants")) == 4231
+
+
+SQUARE = pd.DataFrame([[1, 2], [3, 4]], list("pq"), list("pq"))
+NESTED = {
+    "dicts": lambda t: t.to_dict("index"),
+    "to_dict": lambda t: t.to_dict(),
+    "lists": lambda t: t.T.to_dict("list"),
+    "Series": lambda t: dict(t.iterrows()),
+    "list of samples": lambda t: [t.to_dict("index")],
+    "samples innermost": lambda t: t.map(lambda cell: [cell]).to_dict("index"),
+}
+
+
+def entries(matrix):
+    """The value of data as costs and as given data, over the rows and columns of ``matrix``."""
+    m = lanes(list(matrix.index), list(matrix.columns))
+    problem, ones = spo.Problem(m, cost=m.cost, given=m.least), np.ones(matrix.size)
+    return (
+        lambda data: np.asarray(problem.optimal_value(data, given={"least": ones})).item(),
+        lambda data: np.asarray(problem.optimal_value(ones, given={"least": data})).item(),
+    )
+
+
+@pytest.mark.parametrize("form", NESTED.values(), ids=NESTED)
+@pytest.mark.parametrize("sets", [("pq", "pq"), ("pq", "qp"), ([1, 2], [1, 2])])
+def test_a_nested_dict_over_equal_sets_is_refused(form, sets):
+    matrix = pd.DataFrame(SQUARE.to_numpy(), *map(list, sets))
+    for value in entries(matrix):
+        with pytest.raises(spo.SPOError, match=r"ambiguous.*keyed by pairs.*DataFrame.*array"):
+            value(form(matrix))
+
+
+@pytest.mark.parametrize("form", NESTED.values(), ids=NESTED)
+def test_a_nested_dict_that_has_one_reading(form):
+    for matrix, expected in ((SQUARE + SQUARE.T, 8552), (SQUARE.set_axis(list("uv"), axis=1), 4321)):
+        assert [value(form(matrix)) for value in entries(matrix)] == [expected] * 2
+
+
+def test_a_dict_of_samples_that_is_ambiguous():
+    numbered = pd.DataFrame(SQUARE.to_numpy(), [0, 1], list("uv"))
+    for matrix, data in ((SQUARE, {"monday": SQUARE.to_dict("index")}), (numbered, {0: numbered, 1: 2 * numbered})):
+        with pytest.raises(spo.SPOError, match="ambiguous"):
+            entries(matrix)[0](data)
+
+
+def test_a_nested_dict_over_sets_that_overlap():
+    matrix = SQUARE.set_axis(list("qr"), axis=1)
+    assert [value(matrix.to_dict(way)) for value in entries(matrix) for way in ("index", "dict")] == [4321] * 4
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        SQUARE.stack().to_dict(),
+        SQUARE.iloc[::-1],
+        SQUARE.to_numpy(),
+        SQUARE.to_dict("records"),
+        [row for _, row in SQUARE.iterrows()],
+        namedtuple("Rows", "p q")([1, 2], [3, 4]),
+        pl.DataFrame(SQUARE.to_dict("list")),
+        xr.Dataset.from_dataframe(SQUARE),
+        {"monday": SQUARE},
+        dict(SQUARE.rename_axis(columns="markets").iterrows()),
+        dict(SQUARE.rename_axis(index="plants").items()),
+    ],
+)
+def test_what_tells_rows_from_columns_over_equal_sets(data):
+    assert [value(data) for value in entries(SQUARE)] == [4321] * 2
 
 
 def test_a_shape_that_fits_a_flat_table_is_one():

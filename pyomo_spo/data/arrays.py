@@ -30,6 +30,8 @@ class Trust(Enum):
     """The values were overwritten, and may have changed places. Position counts, with a warning if that matters."""
     ASSUMED = "assumed"
     """The values are right only if their unlabelled input came in this order."""
+    MIXED = "mixed"
+    """Arrays with these labels in different orders were combined by position. No reading of the result is right."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,17 @@ def _is_like(result: Any, source: np.ndarray) -> bool:
 def _shared_marks(sources: Iterable[MarkedArray]) -> Marks | None:
     found = [source.marks for source in sources]
     known = [marks for marks in found if marks is not None]
+    for marks in known:
+        if marks.trust is Trust.MIXED or (marks.labels != known[0].labels and {*marks.labels} == {*known[0].labels}):
+            return replace(marks, trust=Trust.MIXED)
     if not known or len(known) < len(found) or any(marks.labels != known[0].labels for marks in known):
         return None
     return max(known, key=lambda marks: marks.trust is not Trust.SOFT)
+
+
+def _is_blank(array: MarkedArray) -> bool:
+    """Whether ``array`` has no labels and the same values in every column, so that it suits any order."""
+    return array._marks is None and bool((_plain(array) == _plain(array)[..., :1]).all())
 
 
 def _by_column(function: Callable[..., Any], args: Iterable[Any], kwargs: dict[str, Any]) -> Any:
@@ -73,13 +83,16 @@ def _by_column(function: Callable[..., Any], args: Iterable[Any], kwargs: dict[s
     arrays = [item for item in (*args, *kwargs.values(), out) if isinstance(item, MarkedArray) and item.ndim]
     width = max((array.shape[-1] for array in arrays), default=0)
     sources = [array for array in arrays if array.shape[-1] == width]
-    marks = _shared_marks(sources)
+    marks = _shared_marks(source for source in sources if not _is_blank(source))
     given = kwargs if out is None else {**kwargs, "out": out}
     result = function(*map(_plain, args), **{name: _plain(item) for name, item in given.items()})
     if out is None:
         return mark(result, marks) if sources and _is_like(result, sources[0]) else result
-    if isinstance(out, MarkedArray) and marks is not None and marks == out._marks:
-        out._seen[...] = result
+    if isinstance(out, MarkedArray) and marks is not None:
+        if marks == out._marks:
+            out._seen[...] = result
+        else:
+            out._marks, out._seen = marks, np.array(result)
     return out
 
 
@@ -118,6 +131,8 @@ class MarkedArray(np.ndarray):
         """The labels, as far as writes into the array have left them true."""
         if self._marks is None or not self._is_marked:
             return None
+        if self._marks.trust is Trust.MIXED:
+            return self._marks
         now, seen = _plain(self), self._seen
         changed = now != seen
         # Values cannot change places within a row unless two of them change.
@@ -148,6 +163,9 @@ class MarkedArray(np.ndarray):
     squeeze = _following("squeeze")
     swapaxes = _following("swapaxes")
 
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        return self[...] if self._is_marked and not (args or kwargs) else super().view(*args, **kwargs)
+
     def take(self, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
         if out is not None:
             return _plain(self).take(indices, axis, out, mode)
@@ -175,13 +193,15 @@ class MarkedArray(np.ndarray):
         super().__setitem__(key, value)
         if true:
             self._seen[key] = _plain(self)[key]
+        elif isinstance(value, MarkedArray) and value._marks is not None and value._marks.trust is Trust.MIXED:
+            self._marks, self._seen = value._marks, np.array(self)
         elif key is ... and isinstance(value, MarkedArray) and value.shape == self.shape and self._marks is None:
             # A buffer takes the labels of what fills it, as the one does through which NumPy shuffles rows.
             self._marks, self._seen = value.marks, np.array(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         call, axis = getattr(ufunc, method), kwargs.get("axis", 0)
-        over_rows = method == "reduce" and isinstance(axis, int) and axis not in (-1, np.ndim(inputs[0]) - 1)
+        over_rows = method == "reduce" and {None, -1, np.ndim(inputs[0]) - 1}.isdisjoint(np.ravel(axis))
         if over_rows or (method == "__call__" and ufunc.signature is None and ufunc.nout == 1):
             return _by_column(call, inputs, kwargs)
         outs = kwargs.get("out", ())

@@ -34,6 +34,8 @@ class Axis:
     trust: Trust = Trust.FIRM
     keyed: bool = False
     """Whether the labels are a mapping's keys, whose order says nothing."""
+    nested: bool = False
+    """Whether the labels are the outer keys of nested containers, which may be the rows or the columns of a matrix."""
 
     @property
     def own_labels(self) -> Any:

@@ -19,6 +19,7 @@ from pyomo_spo.data.tables import (
     is_count,
     is_instance,
     is_pandas,
+    listing,
 )
 from pyomo_spo.errors import InputError
 
@@ -88,6 +89,17 @@ def _unlabelled(data: Any, what: str) -> Labelled:
     return Labelled(cells, (Axis(),) * cells.ndim)
 
 
+def _are_made_up(names: Sequence[Hashable]) -> bool:
+    """Whether ``names`` are those that polars gives to columns without any."""
+    return list(names) == [f"column_{i}" for i in range(len(names))]
+
+
+def _title(item: Any) -> Hashable:
+    """The name of a DataArray, or of a series of another library than pandas."""
+    titled = _is_xarray(item, "DataArray") or isinstance(item := _narwhals(item), nw.Series)
+    return item.name if titled and item.name != "" else None
+
+
 def _from_items(items: Sequence[Any], what: str, only: Columns | None) -> Labelled:
     """A list whose items are rows."""
     if not _may_have_labels(items):
@@ -99,10 +111,12 @@ def _from_items(items: Sequence[Any], what: str, only: Columns | None) -> Labell
     whole = stack(parts, range(len(parts)), what)
     if whole.axes[1:] and whole.axes[-1].labels is not None and any(p.axes[-1].labels is None for p in parts):
         raise InputError(f"Some rows of {what} have labels and some have none. Label all of them, or none.")
-    names = [part.name for part in parts]
-    # Series that all bear one name are named after what they hold.
-    named = all(name is not None for name in names) and len(set(names)) > 1
-    return replace(whole, axes=(Axis(names if named else None), *whole.axes[1:]))
+    titles = [None if part.source == "pandas" else _title(item) for item, part in zip(items, parts, strict=True)]
+    for names in (titles, [part.name for part in parts]):
+        # Series that all bear one name are named after what they hold.
+        if all(name is not None for name in names) and len(set(names)) > 1 and not _are_made_up(names):
+            return replace(whole, axes=(Axis(names), *whole.axes[1:]))
+    return whole
 
 
 def _from_fields(data: Any, fields: list[tuple[Hashable, Any]], what: str, only: Columns | None) -> Labelled:
@@ -111,7 +125,7 @@ def _from_fields(data: Any, fields: list[tuple[Hashable, Any]], what: str, only:
     # Where itertuples() and to_records() put the row labels.
     if field and len(fields) > 1 and fields[0][0] == field and (only is None or only.find(field) is None):
         (_, rows), *fields = fields
-    made_up = [label for label, _ in fields] == [f"column_{i}" for i in range(len(fields))]
+    made_up = _are_made_up([label for label, _ in fields])
     fields = [fields[i] for i in _wanted([label for label, _ in fields], only)]
     labels, contents = [label for label, _ in fields], [content for _, content in fields]
     if _may_have_labels(contents):
@@ -120,7 +134,8 @@ def _from_fields(data: Any, fields: list[tuple[Hashable, Any]], what: str, only:
     else:
         whole = _unlabelled(contents, what)
     trust = Trust.SOFT if made_up and isinstance(data, nw.DataFrame) else Trust.FIRM
-    axes = [Axis(labels, trust=trust, keyed=isinstance(data, Mapping)), *whole.axes[1:]]
+    nested = len(whole.axes) > 1 and isinstance(data, Mapping | tuple) and not _is_xarray(data, "Dataset")
+    axes = [Axis(labels, trust=trust, keyed=isinstance(data, Mapping), nested=nested), *whole.axes[1:]]
     if rows is not None and len(axes) > 1:
         axes[1], rows = Axis(list(rows)), None
     return Labelled(np.moveaxis(whole.cells, 0, -1), (*axes[1:], axes[0]), whole.source, rows)
@@ -141,6 +156,12 @@ def labelled(data: Any, what: str, only: Columns | None = None) -> Labelled:
     """Take ``data`` apart. Columns that are not among ``only`` need not be read, and may hold anything."""
     if isinstance(data, MarkedArray) and data.ndim:
         marks, found = data.marks, _unlabelled(data, what)
+        if marks is not None and marks.trust is Trust.MIXED:
+            raise InputError(
+                f"{what} combines arrays that have the labels {listing(marks.labels)} in different orders. NumPy "
+                "pairs columns by position, so it mixed them up. Put the arrays in one order first, or combine "
+                "DataFrames: pd.DataFrame(predicted, columns=predictor.costs)."
+            )
         found = replace(found, axes=(Axis(data.rows), found.axes[1])) if data.ndim == 2 else found
         return found if marks is None else found.ending_in(Axis(marks.labels, trust=marks.trust))
     if isinstance(data, np.ndarray) and data.dtype.names is None:

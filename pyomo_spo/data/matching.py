@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import Any
 
 import numpy as np
@@ -74,13 +74,16 @@ def locate(found: Labelled, roles: Sequence[Role], what: str) -> tuple[Labelled,
         best = max(filter(fits, orders), key=evidence)
     # Samples and features are often numbered as the costs are, so numbers alone are weak grounds for a swap.
     known = sum(role.columns is not None for role in roles)
-    upright = max((p for p in orders if {*p} == {*usual} and p[known:] == usual[known:]), key=evidence)
+    in_place = (p for p in orders if {*p} == {*usual} and p[known:] == usual[known:])
+    upright = max(in_place, key=lambda places: (evidence(places), fits(places)))
     if best != upright and evidence(best)[:2] == evidence(upright)[:2]:
-        moved = next(found.axes[i] for i, j in zip(best, upright, strict=True) if i != j)
+        moved, ousted = next((found.axes[i], found.axes[j]) for i, j in zip(best, upright, strict=True) if i != j)
         alike = [shape[i] for i in best] == [shape[i] for i in upright]
-        if found.source != "xarray" or (alike and is_count(moved.labels)):
+        # No library numbers its rows in text, so such labels are the user's names for the columns.
+        spelled = ousted.labels is None and moved.labels is not None and all(isinstance(a, str) for a in moved.labels)
+        if not spelled and (found.source != "xarray" or (alike and is_count(moved.labels))):
             best = upright
-        elif alike:
+        elif alike and not spelled:
             raise InputError(
                 f"The dimension {moved.name!r} of {what} is numbered as the columns are, but another stands in their "
                 "place. Call the dimensions 'sample', 'cost' and 'feature', or give coordinates to all of them."
@@ -149,6 +152,33 @@ def _flatten(found: Labelled, columns: Columns, what: str) -> Labelled | None:
     return replace(found, cells=found.cells[picks], axes=(*found.axes[: -len(factors)], axis))
 
 
+def _check_nesting(grid: Labelled, matched: Labelled, columns: Columns, what: str) -> None:
+    """Refuse a dict whose keys fit another axis of ``grid`` as well, unless that reading is ``matched`` too."""
+    count, roles = len(grid.axes), [Role(factor, factor.sets) for factor in columns.factors]
+
+    def evidence(found: Labelled) -> list[int]:
+        each = map(Role.evidence, roles, found.axes[-len(roles) :], found.cells.shape[-len(roles) :])
+        return list(map(sum, zip(*each, strict=True)))
+
+    for i, j in combinations(range(count), 2):
+        if j < count - len(roles) or not any(axis.nested and axis.keyed for axis in (grid.axes[i], grid.axes[j])):
+            continue
+        swapped = grid.transpose([{i: j, j: i}.get(k, k) for k in range(count)])
+        if swapped.cells.shape != grid.cells.shape or evidence(swapped) < evidence(grid):
+            continue
+        try:
+            other = _flatten(swapped, columns, what)
+        except InputError:
+            continue
+        # As text, since the cells may still hold NaN or any object.
+        if other is not None and (other.cells.astype(str) != matched.cells.astype(str)).any():
+            raise InputError(
+                f"{what} is an ambiguous nested dict: its keys fit more than one axis, so d[i][j] may be the entry "
+                "(i, j) or, as DataFrame.to_dict() has it, (j, i). Pass a dict keyed by pairs (i, j), or a DataFrame "
+                "or an array with a row for each i."
+            )
+
+
 def gather(
     found: Labelled, columns: Columns, what: str, *, inner: Role | None = None, allow_others: bool = False
 ) -> Labelled | None:
@@ -161,7 +191,10 @@ def gather(
     if count in (1, 2):
         flat = locate(found, [Role(columns, ("cost", *columns.sets[: len(columns.sets) == 1])), *others], what)
     if factors and count - len(factors) in (0, 1):
-        grid = locate(found, [*(Role(factor, factor.sets) for factor in factors), *others], what)
+        # A named tuple of sequences is indexed from the outside in, as any tuple is.
+        outermost = found.axes[-1].nested and not found.axes[-1].keyed
+        written = found.transpose(np.roll(range(len(found.axes)), int(outermost)).tolist())
+        grid = locate(written, [*(Role(factor, factor.sets) for factor in factors), *others], what)
         places = enumerate(factors, count - len(factors))
         misfits = [grid[0].axes[i] for i, factor in places if grid[0].cells.shape[i] != len(factor)]
         # Where only a grid is possible, a fault in its labels says more than its shape would.
@@ -173,7 +206,11 @@ def gather(
         return None
     first = count - (len(factors) if grid else 1)
     found = chosen[0].transpose([*range(first), count, *range(first, count)]) if others else chosen[0]
-    return _flatten(found, columns, what) if grid else select(found, columns, what, allow_others=allow_others)
+    if not grid:
+        return select(found, columns, what, allow_others=allow_others)
+    if (matched := _flatten(found, columns, what)) is not None:
+        _check_nesting(found, matched, columns, what)
+    return matched
 
 
 def as_table(found: Labelled, what: str, *, single: bool = False) -> Table:
