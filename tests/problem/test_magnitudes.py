@@ -135,7 +135,7 @@ def test_a_search_that_runs_out_names_the_rows(monkeypatch):
 def test_a_decision_that_is_not_proved_comes_with_a_warning(monkeypatch):
     monkeypatch.setattr(branching, "_MAX_NODES", 0)
     m, packings = knapsack()
-    prices = np.where(np.arange(14) % 2, 1e10, np.sqrt(2) * 1e10) + np.arange(14)
+    prices = np.where(np.arange(14) % 2, 1e13, np.sqrt(2) * 1e13) + 2.0 * np.arange(14)
     with pytest.warns(UserWarning, match="only as HiGHS finds them"):
         value = spo.Problem(m, cost=m.price, route="oracle").optimal_value(prices)
     assert value == pytest.approx((packings @ prices).max(), rel=1e-7)
@@ -302,3 +302,18 @@ def test_tiny_prices_beside_known_costs_still_decide(unit):
         np.array([7, 7, 3] + [0] * 9)[prices.argsort().argsort()]
     )
     assert not problem.regret(unit * prices, prices / 100).any()
+
+
+def test_units_do_not_drift_along_a_long_chain():
+    def store(size):
+        m, slots = pyo.ConcreteModel(), range(400)
+        m.price, m.flow = pyo.Param(slots, mutable=True), pyo.Var(slots, bounds=(-size, size))
+        m.level = pyo.Var(slots, bounds=(0, None))
+        m.keep = pyo.Constraint(
+            slots, rule=lambda m, t: m.level[t] == 0.1 * (m.level[t - 1] if t else size) + m.flow[t]
+        )
+        m.spend = pyo.Objective(expr=pyo.sum_product(m.price, m.flow))
+        return spo.Problem(m, cost=m.price, route="oracle")
+
+    prices = np.random.default_rng(0).normal(size=400)
+    assert store(1e9).optimal_value(prices) == pytest.approx(1e9 * store(1).optimal_value(prices))

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.matrices import Matrices
@@ -27,7 +27,7 @@ _WINDOW, _LEAST = 20.0, 4.0
 USUAL_SIZE = 2.0**11
 """The largest anchors end near this, so that a tolerance of 1e-9 is twelve digits below them."""
 # Anchors only keep units from drifting along a chain of rows, so they weigh little beside the coefficients.
-_ANCHOR_WEIGHT = 0.01
+_ANCHOR_WEIGHT = 0.03
 
 
 @dataclass(frozen=True)
@@ -103,12 +103,13 @@ def _fit(matrices: Matrices, level: int) -> tuple[Array, bool]:
     real = np.isfinite(values) & (values > 0)
     places, anchors, owners = places[real], np.log2(values[real]), part_of[places[real]]
 
-    def solve(counted: Array) -> Array:
-        weights = _ANCHOR_WEIGHT * counted
-        matrix = laplacian + sparse.diags(np.bincount(places, weights, nodes) + 1e-9)
-        return np.atleast_1d(spsolve(sparse.csc_matrix(matrix), pull + np.bincount(places, weights * anchors, nodes)))
+    weights = np.bincount(places, minlength=nodes) * _ANCHOR_WEIGHT + 1e-9
+    factors = splu(sparse.csc_matrix(laplacian + sparse.diags(weights)))
 
-    heights = anchors - solve(np.ones(len(anchors)))[places]
+    def solve(targets: Array) -> Array:
+        return factors.solve(pull + _ANCHOR_WEIGHT * np.bincount(places, targets, nodes))
+
+    heights = anchors - solve(anchors)[places]
     # A side is left over from rounding if it is tiny beside the sides of equations, which cannot be loose.
     exact = np.r_[np.zeros(width, dtype=bool), np.equal(*matrices.row_bounds)][places]
     floor = _extreme(np.maximum, owners[exact], heights[exact], parts, -np.inf) + np.log2(_LEFT_OVER)
@@ -118,7 +119,9 @@ def _fit(matrices: Matrices, level: int) -> tuple[Array, bool]:
         counted = above & (heights <= least[owners] + _WINDOW)
         loose = _extreme(np.maximum, owners, heights, parts, -np.inf) > least + _WINDOW
         floor = np.where(loose, least + _WINDOW, floor)
-    digits = solve(counted)
+    # The other anchors are moved to the usual height, where they still keep a chain from drifting.
+    usual = np.bincount(owners, heights * counted, parts) / np.maximum(np.bincount(owners, counted, parts), 1)
+    digits = solve(np.where(counted, anchors, anchors - heights + usual[owners]))
     heights = (anchors - digits[places])[counted]
     low, high = (_extreme(f, owners[counted], heights, parts, 0.0) for f in (np.minimum, np.maximum))
     return digits + np.minimum(high - np.log2(USUAL_SIZE), low + _LEAST)[part_of], bool(loose.any())

@@ -117,7 +117,8 @@ def _in_whole_numbers(row: Row, variables: Sequence[Variable]) -> Row:
     ):
         return row
     unit = Fraction(math.gcd(*(a.numerator for a in cancelling)), math.lcm(*(a.denominator for a in cancelling)))
-    if not _BIG < max(map(abs, cancelling)) / unit < _EXACT or sum(abs(a) > _BIG * unit for a in cancelling) < 2:
+    small = min((abs(a) if variables[j].integer else unit for j, a in row.terms), default=unit)
+    if max(map(abs, cancelling)) / unit >= _EXACT or sum(abs(a) > _BIG * small for a in cancelling) < 2:
         return row
     sides = (side and side / unit for side in (row.lower, row.upper))
     return Row(row.name, tuple((j, a / unit) for j, a in row.terms), *sides)
