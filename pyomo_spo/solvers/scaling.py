@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from pyomo_spo.solvers.matrix import CANCELLATION, Matrix, Rows
+from pyomo_spo.solvers.propagation import System
 
 # Below the first size, a solver's tolerance is no longer small. Above the second, its round-off begins to reach it.
 _SMALL, _LARGE = 2.0**-4, 2.0**13
@@ -20,7 +21,7 @@ _FAR = 1e3
 # A size passes from one row to the next in a round. The far end of a longer chain keeps the user's units.
 _ROUNDS = 30
 # The same for bounds, which can go on shrinking for ever.
-_PROPAGATIONS = 2
+_PROPAGATIONS = 4
 # The costs below this quantile may be noise, and those above it must all be told from zero.
 _SMALL_COSTS = 0.05
 
@@ -88,44 +89,22 @@ def _scaled_rows(rows: Rows, columns: np.ndarray, integer: np.ndarray) -> Rows:
 
 def _with_implied_bounds(matrix: Matrix) -> Matrix:
     """Give the continuous columns the bounds that the rows imply, since users write many of their bounds as rows."""
-    rows = matrix.rows.select(~matrix.rows.normalised)
-    where, owners, lower, upper = rows.coefficients.indices, rows.owners, matrix.lower.copy(), matrix.upper.copy()
-    for sign, side in ((1, rows.upper), (-1, -rows.lower)) * _PROPAGATIONS:
-        values = sign * rows.coefficients.data
-        lowest = values * np.where(values > 0, lower[where], upper[where])
-        endless = np.isinf(lowest)
-        lowest[endless] = 0.0
-        noise = CANCELLATION * (rows.reduce(np.add, abs(lowest)) + abs(side))
-        left = (side - rows.reduce(np.add, lowest))[owners] + lowest
-        limits = np.where(np.isfinite(left) & (abs(left) <= noise[owners]), 0.0, left) / values
-        limited = (rows.reduce(np.add, endless.astype(int))[owners] == endless) & ~matrix.integer[where]
-        np.minimum.at(upper, where[limited & (values > 0)], limits[limited & (values > 0)])
-        np.maximum.at(lower, where[limited & (values < 0)], limits[limited & (values < 0)])
+    rows, given = matrix.rows.select(~matrix.rows.normalised), np.array([matrix.lower, matrix.upper])
+    system = System(rows.coefficients, np.array([rows.lower, rows.upper]), matrix.integer)
+    lower, upper = np.where(matrix.integer, given, system.implied_bounds(given, _PROPAGATIONS))
     # Bounds that cross, or that leave only 0, say nothing of a size.
     empty = (lower > upper) | ((lower == 0) & (upper == 0))
     return replace(matrix, lower=np.where(empty, matrix.lower, lower), upper=np.where(empty, matrix.upper, upper))
 
 
 def _tightened(rows: Rows, matrix: Matrix) -> Rows:
-    """Shrink each binary's coefficient that is far above the most by which its one-sided row can be violated.
-
-    The integer solutions stay the same, and a binary that is almost 0 can no longer switch the row off.
-    """
-    where, owners = rows.coefficients.indices, rows.owners
-    sign = np.where(np.isinf(rows.upper), -1.0, 1.0)
-    values, side = sign[owners] * rows.coefficients.data, np.where(sign > 0, rows.upper, -rows.lower)
-    highest = values * np.where(values > 0, matrix.upper[where], matrix.lower[where])
-    excess = rows.reduce(np.add, highest) - side
-    real = excess > CANCELLATION * (rows.reduce(np.add, abs(highest)) + abs(side))
-    candidate = real & ~rows.normalised & (np.isinf(rows.lower) | np.isinf(rows.upper))
-    binary = matrix.integer & (matrix.lower == 0) & (matrix.upper == 1)
-    loose = candidate[owners] & binary[where] & (abs(values) > _FAR * excess[owners])
-    # Twice the excess leaves room for its round-off.
-    shrunk = np.where(loose, np.copysign(2 * excess[owners], values), values)
-    moved = loose & (values > 0)
-    side = side - rows.reduce(np.add, values * moved) + rows.reduce(np.add, shrunk * moved)
-    lower, upper = np.where(sign > 0, rows.lower, -side), np.where(sign > 0, side, rows.upper)
-    return replace(rows, coefficients=_with_values(rows, sign[owners] * shrunk), lower=lower, upper=upper)
+    """Lower the needless Ms, so that a binary that is almost 0 can no longer switch its row off."""
+    sides = np.array([rows.lower, rows.upper])
+    # A row that seems to have no side is left alone.
+    system = System(rows.coefficients, np.where(rows.normalised, [[-np.inf], [np.inf]], sides), matrix.integer)
+    system = system.with_lower_ms(np.array([matrix.lower, matrix.upper]))
+    lower, upper = np.where(rows.normalised, sides, system.sides)
+    return replace(rows, coefficients=system.rows, lower=lower, upper=upper)
 
 
 def _inferred_sizes(matrix: Matrix, rows: Rows, known: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ import pyomo_spo as spo
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.solvers.outcome import Answer
 from pyomo_spo.training import engine
+from pyomo_spo.training.decisions.instance import Instance
 
 FEATURES, OBSERVED = history()
 JUDGE = choice_of(3)
@@ -54,6 +55,8 @@ def status(request, monkeypatch):
 def no_proof(monkeypatch):
     """Stop the built-in search at its start, which leaves the gap to the solver."""
     monkeypatch.setattr(engine, "METHODS", ())
+    # On these samples the least regret of each group alone is already the optimum.
+    monkeypatch.setattr(Instance, "floor", 0.0)
 
 
 def mean_regret(predictor):

@@ -13,6 +13,8 @@ from pyomo_spo.problem.ties import ROUNDING, SOLVER_NOISE, Difference, compare, 
 
 # Larger ones are taken out of their rows before the decision is completed.
 _LARGEST_M = 1e6
+# A whole number in any unit that suits a solver is whole after this factor.
+_EXACT = 2.0**20
 
 
 class Objective:
@@ -42,9 +44,11 @@ class Objective:
 
     @cached_property
     def _blur(self) -> float:
-        """An M that was not worth lowering leaves its rounding in the small terms beside it."""
-        rows = self.matrices.rows
-        return ROUNDING / 8 * min(abs(rows.data[self.matrices.integer[rows.indices]]).max(initial=0.0), _LARGEST_M)
+        """An M that was not worth lowering leaves its rounding in a side that has decimals."""
+        matrices, sides = self.matrices, abs(np.array(self.matrices.row_bounds))
+        switched = np.bincount(matrices.owners, matrices.integer[matrices.rows.indices], sides.shape[1]) > 0
+        sides = sides[switched & (sides <= _LARGEST_M)]
+        return ROUNDING / 8 * float(sides.max(where=sides * _EXACT % 1 != 0, initial=0.0))
 
     @cached_property
     def grain(self) -> float:
