@@ -104,9 +104,12 @@ def _correction(ratio: Fraction) -> Fraction | None:
 
 
 def _as_printed(value: Fraction) -> Fraction:
-    """A side such as 1e12 - 4.1 has 13 digits, and was read as some fraction near it."""
-    short = Fraction(f"{float(value):.14g}")
-    return short if abs(value) > _BIG and abs(short - value) <= math.ulp(float(value)) else value
+    """A side such as 1e12 - 4.1 has 13 digits, and was read as some fraction near it. It may be short in binary too."""
+    number = float(value)
+    if (math.frexp(number)[0] * _EXACT).is_integer():
+        return Fraction(number)
+    short = Fraction(f"{number:.14g}")
+    return short if abs(value) > _BIG and abs(short - value) <= math.ulp(number) else value
 
 
 def _in_whole_numbers(row: Row, variables: Sequence[Variable]) -> Row:

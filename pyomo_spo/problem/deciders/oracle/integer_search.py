@@ -11,7 +11,7 @@ import numpy as np
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.conditioning.violations import missed_rows
-from pyomo_spo.problem.deciders.oracle.objective import Objective
+from pyomo_spo.problem.deciders.oracle.objective import Objective, usual_step
 from pyomo_spo.problem.deciders.oracle.relaxation import (
     MISS,
     SCALE,
@@ -116,7 +116,8 @@ class IntegerSearch:
 
     def _with_exact_rates(self, objective: Objective, root: Optimum, sides: Array) -> Optimum:
         """``root``, the last optimum of the relaxation, with rates that can stand in for the objective."""
-        if objective.sizes.max() > _APART * objective.grain and len(priced := np.flatnonzero(root.rates)):
+        priced, fine = np.flatnonzero(root.rates), min(objective.grain, abs(root.rates).max())
+        if len(priced) and objective.sizes.max() > _APART * fine:
             root.rates[priced] = self._relaxation.price(objective, priced, sides).gap
         return root
 
@@ -231,19 +232,18 @@ class IntegerSearch:
         width, nothing = len(then.sizes), np.full(len(free), np.nan)
         if not (lean := then.coefficients * free[:width]).any():
             return
-        if 10 * (self._resolution or RESOLUTION) * abs(lean).max() <= then.grain:
+        root = self._with_exact_rates(-then, self._relaxation.minimise(-then, sides), sides)
+        rates, largest = root.rates, abs(lean).max()
+        if 10 * (self._resolution or RESOLUTION) * largest <= then.grain and largest <= _APART * abs(rates).max():
             yield lean, nothing
             return
-        root = self._with_exact_rates(-then, self._relaxation.minimise(-then, sides), sides)
-        rates = root.rates
-        while (
-            abs(rates).max() >= then.grain / _APART
-            and (lean := -self._relaxation.in_variables(rates) * free[:width]).any()
-        ):
+        grain = min(then.grain, usual_step(rates))
+        while (lean := -self._relaxation.in_variables(rates) * free[:width]).any():
             yield lean, np.where(rates != root.rates, root.face[0], np.nan)
-            if abs(rates).max() <= _APART * then.grain:
+            largest = abs(rates).max()
+            rates = np.where(abs(rates) * _APART < largest, rates, 0.0)
+            if largest <= _APART * grain or abs(rates).max() * _APART < grain:
                 return
-            rates = np.where(abs(rates) * _APART < abs(rates).max(), rates, 0.0)
 
     def _dive(self, objective: Objective, point: Array, sides: Array) -> Array | None:
         """A decision, if rounding one variable after another to its cheaper side finds one."""

@@ -53,7 +53,15 @@ class Objective:
     @cached_property
     def grain(self) -> float:
         """A small but usual difference between coefficients: what a solver must resolve. Infinite if there is none."""
-        sizes = np.sort(np.r_[0.0, abs(self.coefficients)])
-        steps = np.diff(sizes)
-        steps = np.sort(steps[steps > tie_tolerance(sizes[1:])])
-        return float(steps[len(steps) // 4]) if len(steps) else np.inf
+        usage = abs(self.matrices.usage.data)
+        # Coefficients that are different multiples of a common price hide the small differences between the costs.
+        among_costs = usual_step(self.costs) * np.median(usage) if usage.any() else np.inf
+        return float(min(usual_step(self.coefficients), among_costs))
+
+
+def usual_step(values: Array) -> float:
+    """The lower quartile of the steps from 0 through the sizes of ``values``. Infinite if there is none."""
+    sizes = np.sort(np.r_[0.0, abs(values)])
+    steps = np.diff(sizes)
+    steps = np.sort(steps[steps > tie_tolerance(sizes[1:])])
+    return float(steps[len(steps) // 4]) if len(steps) else np.inf
