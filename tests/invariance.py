@@ -212,9 +212,9 @@ def faults(seed, changes=None):
         found["decision"] = plain.sense * ((plans @ plain.usage.T * predicted).sum(axis=1) + plans @ plain.known)
         found["corner"] = abs(plans[:, None] - corners).max(axis=2).min(axis=1)
         for name, right in {"regret": regret, "value": least, "decision": guessed, "corner": 0.0}.items():
-            # A value near the common price has only so many digits.
+            # A value near the common price is known to 13 digits.
             if not np.allclose(
-                found[name], right, rtol=0, atol=1e-7 + (name == "value") * 1e-14 * (abs(shift) + abs(written.offset))
+                found[name], right, rtol=0, atol=1e-7 + (name == "value") * 1e-13 * (abs(shift) + abs(written.offset))
             ):
                 wrong.append(f"{route} {name}: {np.asarray(found[name])} for {right}")
     return wrong

@@ -55,7 +55,9 @@ def _resolved(
 ) -> Array | None:
     """Settle the small differences that HiGHS may have missed at its optimum ``start``, if that can be done."""
     matrices, large = node.matrices, _large_part(node.matrices, objective.coefficients - held)
-    if large.any():
+    to_bound = objective.compare(start, node.relaxation.minimise(objective, node.sides).point).gap
+    # Where the relaxation has settled the large part already, the doubt came from ``then``.
+    if large.any() and to_bound > _TIER**2 * objective.grain:
         # The large part is held at its best value, and so drops out of the objective.
         row = large / abs(large[large != 0]).min()
         rows = sparse.csr_array(sparse.vstack([matrices.rows, sparse.csr_array(row[None])]))

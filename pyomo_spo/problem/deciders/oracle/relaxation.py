@@ -17,7 +17,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import SPOError
 from pyomo_spo.problem.deciders.oracle.objective import Objective
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import ROUNDING, SOLVER_NOISE, Difference, difference_along, tie_tolerance
+from pyomo_spo.problem.ties import ROUNDING, SOLVER_NOISE, Difference, difference_along
 from pyomo_spo.solvers.linear import LinearModel
 
 SCALE = 1e4
@@ -49,6 +49,8 @@ _SMALLER = 1e3
 _CANCELLED = 1e-5
 # Each round of refinement resolves rates this many times smaller than the largest that has the wrong sign.
 _ROUND, _MAX_ROUNDS = 1e6, 12
+# An entry of an edge within this many times its rounding is 0.
+_SPILL = 500.0
 # Edges are priced in batches of about this many values.
 _BATCH_VALUES = 1 << 17
 
@@ -166,8 +168,10 @@ class Relaxation(ScaledModel):
                 # The large coefficients are all on variables that stay at a bound, so they can be left out.
                 sides, kept_rates = _held(sides, rates * settled), kept_rates + rates * settled
                 continue
-            surely_tied = abs(rates) + ROUNDING * scale <= tie_tolerance(sizes.min(where=sizes > 0, initial=scale))
-            rates[surely_tied], unclear = 0.0, unclear & ~surely_tied
+            if _CANCELLED * scale <= objective.grain:
+                # Among costs of one size, with no common price, a rate this small is rounding.
+                rates[abs(rates) <= ROUNDING * scale] = 0.0
+                unclear &= rates != 0
             if not unclear.any():
                 break
             exact = self.price(objective, np.flatnonzero(unclear), sides)
@@ -205,9 +209,11 @@ class Relaxation(ScaledModel):
         found, free = [], np.less(*sides[:, : len(objective.sizes)])
         for batch in np.array_split(quantities, 1 + len(quantities) * len(objective.sizes) // _BATCH_VALUES):
             edges = self.model.edges(batch)
-            edges[abs(edges) <= 10 * SOLVER_NOISE * abs(edges).max(axis=1, keepdims=True, initial=0.0)] = 0.0
-            edges *= free
-            found.append(difference_along(objective.matrices, objective.costs[None], edges, SOLVER_NOISE * abs(edges)))
+            # The quantity itself moves by 1, and its rounding reaches every variable.
+            noise = ROUNDING * abs(edges).max(axis=1, keepdims=True, initial=1.0)
+            edges *= free & (abs(edges) > _SPILL * noise)
+            errors = SOLVER_NOISE * abs(edges) + noise * (edges != 0)
+            found.append(difference_along(objective.matrices, objective.costs[None], edges, errors))
         return Difference(*np.hstack(found))
 
 
