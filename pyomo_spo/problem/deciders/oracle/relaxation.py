@@ -188,8 +188,9 @@ class Relaxation(ScaledModel):
         else:
             raise SolverFailure("its reduced costs do not settle")
         point = values[:width]
-        if _CANCELLED * scale > abs(rates).min(where=rates != 0, initial=scale) or abs(point).max() * _CANCELLED > 1:
-            # Large costs multiply the rounding in the point, and large values spill theirs into small ones.
+        cancelled = _CANCELLED * scale > abs(rates).min(where=rates != 0, initial=scale)
+        if cancelled or self.matrices.integer.any() or _CANCELLED * abs(point).max() > 1:
+            # Large costs multiply the rounding in the point, and Ms and large values spill theirs into small ones.
             point = point + self.model.correction((values[width:] - self.matrices.rows @ point) * nonbasic[width:])
         if self.model.refused:
             raise SolverFailure("it gives no basis")
