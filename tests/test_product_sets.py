@@ -101,7 +101,7 @@ NESTED = {
     "lists": lambda t: t.T.to_dict("list"),
     "Series": lambda t: dict(t.iterrows()),
     "list of samples": lambda t: [t.to_dict("index")],
-    "samples innermost": lambda t: t.map(lambda cell: [cell]).to_dict("index"),
+    "samples innermost": lambda t: t.apply(lambda column: column.map(lambda cell: [cell])).to_dict("index"),
 }
 
 

@@ -230,6 +230,7 @@ def test_without_routing_the_refusal_says_how_to_turn_it_on():
 
 
 def test_a_released_scorer_and_estimator_take_requests(routing):
+    pytest.importorskip("numpy._core", reason="NumPy reads the pickles of NumPy 2 from version 1.26.1 on")
     search = pickle.loads((Path(__file__).parent / "fixtures" / "pickles_v1" / "table_search.pickle").read_bytes())
     assert search.scoring.set_score_request(sample_weight=True).get_metadata_routing().score.requests["sample_weight"]
     assert search.best_estimator_.get_metadata_routing().fit.requests["given"]

@@ -101,4 +101,6 @@ class System:
         with np.errstate(all="ignore"):
             scale = 10.0 ** -np.ceil(np.log10(4 * noise))
             short = np.round(own * scale) / scale
-            return np.where((abs(short - own) <= noise) & (cancelled > _LOOSE * abs(sides)), short / self.units, sides)
+            # A side that ends in many binary zeros has lost nothing.
+            lost = (cancelled > _LOOSE * abs(sides)) & (sides % (256 * np.spacing(cancelled)) != 0)
+            return np.where(lost & (abs(short - own) <= noise), short / self.units, sides)

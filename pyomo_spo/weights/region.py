@@ -135,5 +135,7 @@ class Region:
         lower[:2], upper[0], kinds[0] = (1.0, max(least * lengths[0], -_OPEN)), 1.0, _EQUATION
         pull = basis.T @ stiffness
         mix, _, status, _ = daqp.solve(pull @ basis, -pull @ goal, rows, upper, lower, kinds, primal_tol=1e-11)
+        if status <= 0 or not np.isfinite(mix).all():
+            return None
         point = basis @ mix * scale
-        return self.repair(point[:-1] / point[-1]) if status > 0 and point[-1] > 0 else None
+        return self.repair(point[:-1] / point[-1]) if point[-1] > 0 else None

@@ -10,7 +10,9 @@ import pyomo_spo as spo
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.mark.parametrize("seed", [*range(60), 84, 492, 11352, 11568, 13280, 14807, 14830, 30075, 33182, 33330, 41368])
+@pytest.mark.parametrize(
+    "seed", [*range(60), 84, 492, 11352, 11568, 13280, 14807, 14830, 30075, 33182, 33330, 41368, 100349, 100700]
+)
 def test_every_route_agrees_with_enumeration(seed):
     assert faults(seed) == []
 

@@ -94,7 +94,8 @@ def _fit(matrices: Matrices, level: int) -> tuple[Array, bool]:
     linked = ~whole & (sizes > _LEFT_OVER * np.minimum(largest[rows], largest[columns]))
     # Each link asks for: the row's digits less the variable's are the coefficient's.
     links = np.tile(np.arange(linked.sum()), 2), np.r_[rows[linked], columns[linked]]
-    incidence = sparse.csr_array((np.repeat([1.0, -1.0], linked.sum()), links), shape=(linked.sum(), nodes))
+    # A csr_matrix chooses 32-bit indices, which the graph routines of SciPy 1.11 need.
+    incidence = sparse.csr_matrix((np.repeat([1.0, -1.0], linked.sum()), links), shape=(linked.sum(), nodes))
     laplacian, pull = incidence.T @ incidence, incidence.T @ np.log2(sizes[linked])
     parts, part_of = connected_components(laplacian)
 

@@ -23,6 +23,8 @@ from pyomo_spo.problem.reading.formula import Number
 _NOISE, _DENOMINATOR = 4e-15, 100_000
 # A float holds whole numbers up to the first with digits to spare. From the second on, its rounding would show.
 _EXACT, _BIG = 2**48, 10**5
+# Binary digits that no rounded number has so few of, and that one in five hundred has.
+_FEW_BITS, _MANY_BITS = 24, 44
 # Further from the tree's root, the units have too many digits to be worth it.
 _MAX_DEPTH = 12
 # The unit of the integer variables and of the constants.
@@ -37,6 +39,11 @@ def _is_trusted(value: Fraction) -> bool:
     if abs(value.numerator) < (_EXACT if value.denominator == 1 else 1e9 / value.denominator):
         return True
     return Fraction(f"{float(value):.9g}") == value
+
+
+def _is_binary(value: Fraction, bits: int) -> bool:
+    """Whether its float has only this many binary digits, as a power of two has, whose decimals were cut off."""
+    return math.ldexp(math.frexp(float(value))[0], bits).is_integer()
 
 
 def _mapped(program: Program, change: Callable[[Link], Fraction]) -> Program:
@@ -91,23 +98,23 @@ def _log10(value: Fraction) -> float:
     return math.log10(abs(value.numerator)) - math.log10(value.denominator)
 
 
-def _correction(ratio: Fraction) -> Fraction | None:
-    """The factor, within rounding of 1, that makes ``ratio`` simple, if any. A power of ten does not count."""
-    digits, ratio = _log10(ratio), abs(ratio)
-    tries = [(ratio / Fraction(10) ** math.floor(digits), _DENOMINATOR, 1)]
-    if 1 < abs(digits) < 13:
-        tries.append((max(ratio, 1 / ratio), int(math.sqrt(10 ** (13 - abs(digits)))), 1 if ratio > 1 else -1))
-    for value, denominator, power in tries:
-        if abs((factor := Fraction(float(value)).limit_denominator(denominator) / value) - 1) <= _NOISE:
-            return factor**power
-    return None
+def _correction(ratio: Fraction, denominator: int) -> Fraction | None:
+    """The factor, within rounding of 1, that takes ``ratio`` to a fraction within this ``denominator``, if any."""
+    factor = Fraction(float(ratio)).limit_denominator(denominator) / ratio
+    return factor if abs(factor - 1) <= _NOISE else None
 
 
-def _as_printed(value: Fraction) -> Fraction:
-    """A side such as 1e12 - 4.1 has 13 digits, and was read as some fraction near it. It may be short in binary too."""
-    number = float(value)
-    if (math.frexp(number)[0] * _EXACT).is_integer():
+def _as_meant(value: Fraction, ratio: Fraction) -> Fraction:
+    """``value``, which is ``ratio`` times its unit, in the simplest form that is within rounding of it."""
+    digits, number = _log10(ratio), float(value)
+    if factor := _correction(ratio / Fraction(10) ** math.floor(digits), _DENOMINATOR):
+        return value * factor
+    # What is left holds a big M. It may be exact in binary, a large multiple of its unit, or such as 1e12 - 4.1.
+    if _is_binary(value, _MANY_BITS):
         return Fraction(number)
+    power = 1 if digits > 0 else -1
+    if 1 < abs(digits) < 13 and (factor := _correction(ratio**power, int(math.sqrt(10 ** (13 - abs(digits)))))):
+        return value * factor**power
     short = Fraction(f"{number:.14g}")
     return short if abs(value) > _BIG and abs(short - value) <= math.ulp(number) else value
 
@@ -132,20 +139,20 @@ def in_proportion(program: Program) -> Program:
     links: dict[Link, bool] = {}
 
     def note(link: Link) -> Fraction:
-        links[link] = _is_trusted(link[2])
-        return link[2]
+        value, trusted = link[2], _is_trusted(link[2])
+        if not trusted and _is_binary(value, _FEW_BITS):
+            value, trusted = Fraction(float(value)), True
+        links[link[0], link[1], value] = trusted
+        return value
 
-    _mapped(program, note)
+    program = _mapped(program, note)
     if all(links.values()):
         return program
     units = _units(links)
 
     def simple(link: Link) -> Fraction:
         (root, above), (other_root, below), value = units[link[0]], units[link[1]], link[2]
-        if links[link] or root != other_root:
-            return value
-        factor = _correction(value * below / above)
-        return _as_printed(value) if factor is None else value * factor
+        return value if links[link] or root != other_root else _as_meant(value, value * below / above)
 
     program = _mapped(program, simple)
     return replace(program, rows=tuple(_in_whole_numbers(row, program.variables) for row in program.rows))
