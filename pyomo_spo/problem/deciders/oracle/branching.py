@@ -116,10 +116,7 @@ class Branching:
                     if doubt.point is not None:
                         self._offer(doubt.point)
         try:
-            optimum = node.relaxation.minimise(objective, sides)
-            if then is not None and not optimum.single:
-                optimum = node.relaxation.minimise(then, optimum.face)
-            point = optimum.point
+            point = node.relaxation.vertex(objective, then, sides)
             if not self._promises(point):
                 return []
         except SolverFailure as failure:

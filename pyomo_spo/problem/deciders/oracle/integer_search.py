@@ -187,10 +187,7 @@ class IntegerSearch:
         """The best decision with the integers of ``point``. Raises Infeasible."""
         whole = point[self._integers].round() + 0.0
         if len(whole) < len(point):
-            optimum = self._relaxation.minimise(objective, with_bounds(sides, self._integers, whole, whole))
-            if then is not None and not optimum.single:
-                optimum = self._relaxation.minimise(then, optimum.face)
-            whole = optimum.point
+            whole = self._relaxation.vertex(objective, then, with_bounds(sides, self._integers, whole, whole))
         if missed_rows(self.matrices, sides[:, len(whole) :], whole, *MISS).any():
             raise Infeasible("its decision misses a row")
         return whole

@@ -30,8 +30,7 @@ def minimise(node: Node, objective: Objective, then: Objective | None = None, he
     ``held`` (variables,) is the part of the objective's coefficients whose value the rows hold constant.
     """
     if not node.matrices.integer.any():
-        optimum = node.relaxation.minimise(objective, node.sides)
-        return (optimum if then is None or optimum.single else node.relaxation.minimise(then, optimum.face)).point
+        return node.relaxation.vertex(objective, then, node.sides)
     start = None
     if not len(node.wide):
         try:

@@ -197,6 +197,11 @@ class Relaxation(ScaledModel):
         single = not (movable & (rates == 0)).any()
         return Optimum(snapped(point, sides), rates + kept_rates, sides, single)
 
+    def vertex(self, objective: Objective, then: Objective | None, sides: Array) -> Array:
+        """A vertex that is optimal for ``objective``, and among its ties for ``then``."""
+        optimum = self.minimise(objective, sides)
+        return (optimum if then is None or optimum.single else self.minimise(then, optimum.face)).point
+
     def in_variables(self, rates: Array) -> Array:
         """(variables,) the objective that has these ``rates``."""
         width = len(self.matrices.known)
