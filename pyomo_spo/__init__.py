@@ -1,23 +1,30 @@
 """Train a linear predictor on the quality of the decisions it leads to.
 
-Importing this package registers the Pyomo transformation ``spo.exact`` and the Pyomo solver ``spo``.
+Importing this package registers the Pyomo transformation ``spo.exact`` and the Pyomo solver ``spo``. Everything else
+is imported when it is first used.
 """
 
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
 import pyomo_spo.gdp.solving.plugin
-import pyomo_spo.gdp.transformation
-import pyomo_spo.old_names  # noqa: F401
-from pyomo_spo import bounds, library, plot
-from pyomo_spo.bounds.generalization import generalization_bound
-from pyomo_spo.data.long_tables import from_long
+import pyomo_spo.gdp.transformation  # noqa: F401
+from pyomo_spo import old_names
 from pyomo_spo.errors import SPOError
-from pyomo_spo.estimator import SPORegressor, regret_scorer
-from pyomo_spo.evaluation.compare import compare
-from pyomo_spo.fit import fit
-from pyomo_spo.gdp.solving.solve import solve
-from pyomo_spo.loading import load
-from pyomo_spo.problem import Problem
-from pyomo_spo.training.result import Result, SolveResult
-from pyomo_spo.weights.predictor import Predictor
+
+if TYPE_CHECKING:
+    from pyomo_spo import bounds, library, plot
+    from pyomo_spo.bounds.generalization import generalization_bound
+    from pyomo_spo.data.long_tables import from_long
+    from pyomo_spo.estimator import SPORegressor, regret_scorer
+    from pyomo_spo.evaluation.compare import compare
+    from pyomo_spo.fitting import fit
+    from pyomo_spo.gdp.solving.solve import solve
+    from pyomo_spo.loading import load
+    from pyomo_spo.problem import Problem
+    from pyomo_spo.training.result import Result, SolveResult
+    from pyomo_spo.weights.predictor import Predictor
 
 __all__ = [
     "Predictor",
@@ -37,3 +44,30 @@ __all__ = [
     "regret_scorer",
     "solve",
 ]
+
+_MODULES = {
+    "Predictor": "weights.predictor",
+    "Problem": "problem",
+    "Result": "training.result",
+    "SPORegressor": "estimator",
+    "SolveResult": "training.result",
+    "compare": "evaluation.compare",
+    "fit": "fitting",
+    "from_long": "data.long_tables",
+    "generalization_bound": "bounds.generalization",
+    "load": "loading",
+    "regret_scorer": "estimator",
+    "solve": "gdp.solving.solve",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return globals().setdefault(name, getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name))
+    if name.isidentifier() and (name in old_names.MOVED or importlib.util.find_spec(f"{__name__}.{name}")):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

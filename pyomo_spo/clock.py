@@ -1,9 +1,32 @@
-"""One wall clock for a whole call."""
+"""One wall clock for a whole call. It stands still while kernels are compiled."""
 
 from __future__ import annotations
 
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+
+PROMPTLY = 1.0
+"""The seconds that a call may still take after Ctrl-C, or after its limit and a twentieth of that."""
+
+# Choosing a route may take this share of the time, or this many seconds if that is more.
+_ROUTE_SHARE, _ROUTE_SECONDS = 0.5, 0.7
+
+_stopped = 0.0
+
+
+def now() -> float:
+    """Seconds since some fixed moment, without those that ``forgive`` was told of."""
+    return time.monotonic() - _stopped
+
+
+def forgive(seconds: float) -> None:
+    """Take the last ``seconds`` off every clock."""
+    global _stopped
+    _stopped += seconds
 
 
 class OutOfTime(Exception):
@@ -15,12 +38,12 @@ class Clock:
     """Counts from its creation towards ``limit`` seconds."""
 
     limit: float = float("inf")
-    start: float = field(default_factory=time.monotonic)
+    start: float = field(default_factory=now)
 
     @property
     def elapsed(self) -> float:
         """Seconds so far."""
-        return time.monotonic() - self.start
+        return max(0.0, now() - self.start)
 
     @property
     def left(self) -> float:
@@ -31,7 +54,38 @@ class Clock:
         """A clock for ``fraction`` of the time that is left."""
         return Clock(min(fraction * self.left, at_most))
 
+    def with_grace(self) -> Clock:
+        """The clock that a call enforces, which leaves a little room for its last steps."""
+        return Clock(1.05 * self.limit + PROMPTLY, self.start)
+
+    def route_deadline(self) -> float:
+        """The value of ``time.monotonic()`` by which a route must be chosen."""
+        return time.monotonic() + min(max(_ROUTE_SHARE * self.left, _ROUTE_SECONDS), enforced().left)
+
     def check(self, needed: float = 0.0) -> None:
         """Raise unless more than ``needed`` seconds are left."""
         if self.left <= needed:
             raise OutOfTime
+
+
+_enforced: ContextVar[Clock | None] = ContextVar("enforced clock", default=None)
+
+
+def enforced() -> Clock:
+    """The clock that long loops check. Outside ``enforcing`` it never runs out."""
+    return _enforced.get() or Clock()
+
+
+@contextmanager
+def enforcing(clock: Clock) -> Iterator[None]:
+    """Within the block, a pass over the samples or a solver raises OutOfTime once ``clock``, or an outer one, is up."""
+    token = _enforced.set(min(clock, enforced(), key=lambda own: own.start + own.limit))
+    try:
+        yield
+    finally:
+        _enforced.reset(token)
+
+
+def is_watched() -> bool:
+    """Whether someone is waiting at a terminal or a notebook."""
+    return "ipykernel" in sys.modules or bool(getattr(sys.stderr, "isatty", bool)())

@@ -8,10 +8,11 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-_MOVED = {
+MOVED = {
     "tables": "data.tables",
     "predictor": "weights.predictor",
     "result": "training.result",
+    "fit": "fitting",
     "compare": "evaluation.compare",
     "casetree.cases": "casetree.output.cases",
     "casetree.diagram": "casetree.output.diagram",
@@ -42,6 +43,6 @@ def _find(module: str, name: str) -> Any:
 
 
 # Each is a plain module, since cloudpickle refuses a subclass, and imports its successor when first asked.
-for _old, _new in _MOVED.items():
+for _old, _new in MOVED.items():
     sys.modules[f"pyomo_spo.{_old}"] = ModuleType(f"pyomo_spo.{_old}")
     vars(sys.modules[f"pyomo_spo.{_old}"])["__getattr__"] = partial(_find, _new)

@@ -110,7 +110,7 @@ def _weight_name(layout: Layout, position: int) -> str:
 
 def _losses(layout: Layout, observed: Array, decider: Decider, points: Array) -> Array:
     """(M, 2): the mean SPO and SPO+ loss at each of M vectors of weights."""
-    optimal = decider.best(observed)
+    optimal = decider.optima(observed)
     losses = []
     for point in points:
         predicted = layout.predict(point)

@@ -17,6 +17,15 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def thread_count(n_jobs: int) -> int:
+    """How many threads or processes ``n_jobs`` asks for, as joblib counts them."""
+    if n_jobs == 1:
+        return 1
+    import joblib
+
+    return int(joblib.effective_n_jobs(n_jobs))
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Limit BLAS for the length of a ``with`` block. The limit is the process's, so the last to leave lifts it."""

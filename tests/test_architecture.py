@@ -9,8 +9,8 @@ import pyomo_spo
 
 PACKAGE = Path(pyomo_spo.__file__).parent
 ORDER = [
-    *("errors", "clock", "threads", "options", "old_names", "data", "solvers", "casetree", "problem", "weights"),
-    *("loading", "training", "gdp", "fit", "estimator", "evaluation", "bounds", "plot", "library"),
+    *("errors", "clock", "threads", "options", "old_names", "data", "solvers", "casetree", "kernels", "problem"),
+    *("weights", "loading", "training", "gdp", "fitting", "estimator", "evaluation", "bounds", "plot", "library"),
 ]
 
 

@@ -16,7 +16,7 @@ Lower = Decider | ConvexSet
 
 
 def _shortfall(lower: Decider, decisions: Array, observed: Array) -> Array:
-    change = lower.images(decisions) - lower.images(lower.best(observed))
+    change = lower.images(decisions) - lower.images(lower.optima(observed))
     return np.maximum((change[:, :-1] * observed).sum(axis=1) + change[:, -1], 0.0)
 
 

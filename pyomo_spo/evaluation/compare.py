@@ -16,7 +16,7 @@ from pyomo_spo.data.containers import collected
 from pyomo_spo.data.forecasts import read_forecast
 from pyomo_spo.data.tables import Array, align, listing
 from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.fit import fit
+from pyomo_spo.fitting import fit
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.result import Result, closes

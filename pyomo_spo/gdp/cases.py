@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp import MARGIN
 from pyomo_spo.problem import Argmin
 from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.coordinates import Coordinates, Span
 from pyomo_spo.weights.least_squares import least_squares
-
-MARGIN = 1e-4
-"""How far a row, scaled to at most 1 on the box, must hold. Well above solvers' integrality tolerance."""
 
 # With known terms the predictions' scale matters, so the box leaves room well beyond the observed costs.
 _ROOM_WITH_KNOWN_TERMS = 10.0

@@ -76,6 +76,18 @@ class Matrices:
         """``usage`` without its signs."""
         return abs(self.usage)
 
+    def fields(self) -> dict[str, Array]:
+        """The numbers of each field that can differ between the samples of one model."""
+        return {
+            "rows": self.rows.data,
+            "row_bounds": np.array(self.row_bounds),
+            "bounds": np.array(self.bounds),
+            "usage": self.usage.data,
+            "usage_constant": self.usage_constant,
+            "known": self.known,
+            "known_constant": np.array([self.known_constant]),
+        }
+
     def name_rows(self, rows: Array) -> str:
         """The ``rows`` in words. A pickle of the first release holds no names."""
         return listing(self.row_names[i] if self.row_names else f"row {i}" for i in rows.tolist())

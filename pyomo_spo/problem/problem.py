@@ -6,12 +6,14 @@ import math
 import numbers
 import time
 import warnings
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from pyomo_spo.casetree import MAX_CASES, derive, fingerprint
+from pyomo_spo.clock import OutOfTime, enforced
 from pyomo_spo.data import files
 from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing
@@ -73,9 +75,10 @@ class Problem:
         A saved argmin of this same model, which is then not derived again.
     max_cases : int
         The most cases that the argmin may list for one independent part of the model.
-    route : {"table", "diagram", "oracle"}, optional
+    route : {"table", "diagram", "selection", "oracle"}, optional
         How decisions are found: from the argmin's list of them, by dynamic programming over a diagram of them,
-        or by HiGHS. By default, the first of these that stays small, chosen when it is first needed.
+        by picking the cheapest items as in top-K, or by a solver. By default, the first of these that suits the
+        model and stays small, chosen when it is first needed.
 
     Examples
     --------
@@ -165,12 +168,10 @@ class Problem:
             return self._chosen
         self._refuse_if_given("Pass their values as given=.")
         name = self._route_name or (None if self._argmin is None else "table")
-
-        def table() -> DecisionTable:
-            return self._derive(None if name else deadline)._table
-
-        route = choose_route(self._level.program, self._matrices, table, name, self._max_cases)
-        if time.monotonic() < deadline or route.name == "table":
+        deadline = time.monotonic() + enforced().left if name else deadline
+        program, matrices = self._level.program, self._matrices
+        route = choose_route(program, matrices, lambda: self._derive(deadline)._table, name, self._max_cases, deadline)
+        if time.monotonic() < deadline or route.name != "oracle":
             self._chosen = route
         return route
 
@@ -180,7 +181,9 @@ class Problem:
     def _bind(self, given: Any, table: Rows, deadline: float = math.inf) -> Decider:
         """The Decider for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
         if self._level.given:
-            return self._bind_values(read_given(self._level.given, given, len(table), table.index), len(table))
+            return self._bind_values(
+                read_given(self._level.given, given, len(table), table.index), len(table), deadline
+            )
         refuse_given(given)
         return self._bind_values(None, len(table), deadline)
 
@@ -189,8 +192,10 @@ class Problem:
         if level.template is None or values is None:
             route = partial(self._choose_route, deadline)
             return UniformDecider(count, level.program, self._matrices, route, self.argmin)
-        decider = GivenDataDecider(level, level.template, values, self._route_name, self._max_cases)
-        decider.check_solvable()
+        decider = GivenDataDecider(level, level.template, values, self._route_name, self._max_cases, deadline)
+        # A sample that there is no time to check is named by the solver that fails on it.
+        with suppress(OutOfTime):
+            decider.check_solvable()
         return decider
 
     def argmin(self, *, given: Any = None) -> Argmin:
@@ -232,7 +237,7 @@ class Problem:
         """The (N,) best objective under ``costs``."""
         table = self._read_costs(costs)
         decider = self._bind(given, table)
-        return table.answer(self._level.sense * decider.value(decider.best(table.values), table.values) + 0.0)
+        return table.answer(self._level.sense * decider.value(decider.optima(table.values), table.values) + 0.0)
 
     def _read_pair(self, predicted: Any, observed: Any) -> tuple[Table, Array, Array]:
         predicted, observed = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
@@ -249,7 +254,7 @@ class Problem:
         form, predicted, observed = self._read_pair(predicted, observed)
         decider = self._bind(given, form)
         total = float(decider.regret(predicted, observed).sum())
-        scale = float(abs(decider.value(decider.best(observed), observed)).sum())
+        scale = float(abs(decider.value(decider.optima(observed), observed)).sum())
         return total / scale if scale else (np.inf if total else 0.0)
 
     def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:

@@ -39,6 +39,15 @@ def tie_tolerance(size: Array) -> Array:
     return np.clip(_SOLVER_TOLERANCE, _LEAST_TIE * size, TIE * size)
 
 
+NO_TIES = 0.0, 0.0, 0.0, 0.0
+"""The rule for a kernel under which only equal values tie."""
+
+
+def kernel_rule(rounding: float) -> tuple[float, ...]:
+    """``tie_tolerance`` as a kernel takes it, followed by the share of the terms that is ``rounding``."""
+    return _SOLVER_TOLERANCE, _LEAST_TIE, TIE, rounding
+
+
 class Difference(NamedTuple):
     """By how much M decisions cost more than their rivals. Each field is (M,)."""
 

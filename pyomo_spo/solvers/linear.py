@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from typing import Any
 
 import highspy
@@ -10,11 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.solvers.adapters.highs import STOPS
+from pyomo_spo.solvers.adapters.running import run_in_thread
 
 _ERROR = highspy.HighsStatus.kError
-_STOPS = {**STOPS, highspy.HighsModelStatus.kModelEmpty: "optimal", highspy.HighsModelStatus.kObjectiveBound: "cutoff"}
+_STOPS = {
+    **STOPS,
+    highspy.HighsModelStatus.kModelEmpty: "optimal",
+    highspy.HighsModelStatus.kObjectiveBound: "cutoff",
+    highspy.HighsModelStatus.kInterrupt: "time_limit",
+}
 
 
 def _floats(values: ArrayLike, count: int) -> Array:
@@ -59,7 +67,8 @@ class LinearModel:
         self._check(self.highs.addVars(count, _floats(bounds[0], count), _floats(bounds[1], count)))
         self.set_cost(cost)
         self.add_rows(matrix, *row_bounds)
-        if integer is not None and integer.any():
+        self._searches = integer is not None and bool(integer.any())
+        if integer is not None and self._searches:
             self._check(self.highs.changeColsIntegrality(count, self._columns(None), integer.astype(np.uint8)))
 
     def _check(self, status: highspy.HighsStatus) -> None:
@@ -123,7 +132,7 @@ class LinearModel:
         """Solve from the last basis: "optimal", "infeasible", "unbounded", "time_limit", "cutoff" or "error"."""
         # The limit of HiGHS counts from the model's creation, over all of its runs.
         self.set_options(time_limit=self.highs.getRunTime() + max(seconds, 0.0))
-        if self.refused or self._run() == _ERROR:
+        if self.refused or (self._search(seconds) if self._searches else self._run()) == _ERROR:
             return "error"
         return _STOPS.get(self.highs.getModelStatus(), "error")
 
@@ -137,6 +146,20 @@ class LinearModel:
             return self.highs.run()
         finally:
             highspy.Highs.resetGlobalScheduler(True)
+
+    def _search(self, seconds: float) -> highspy.HighsStatus:
+        """A search can take long, so it runs on a thread of its own, and is stopped by Ctrl-C and after ``seconds``."""
+        clock, cancelled, statuses = Clock(seconds), threading.Event(), []
+
+        def poll(event: Any) -> None:
+            event.data_in.user_interrupt = cancelled.is_set() or not clock.left
+
+        self.highs.cbMipInterrupt.subscribe(poll)
+        interrupted = run_in_thread(lambda: statuses.append(self.highs.run()), cancelled.set)
+        self.highs.cbMipInterrupt.unsubscribe(poll)
+        if interrupted:
+            raise KeyboardInterrupt
+        return statuses[0]
 
     @property
     def status(self) -> str:

@@ -5,24 +5,27 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import joblib
 import numpy as np
 
 from pyomo_spo import options
-from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.clock import PROMPTLY, Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.threads import thread_count
 from pyomo_spo.training.decisions.cells import centre_of
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.penalties import without_penalties
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.finishing import ALWAYS_SPARE, bolder_versions, in_time, with_signs
+from pyomo_spo.training.hurried import Hurried
 from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.interruption import CtrlC
+from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.k_best import KBest
@@ -40,8 +43,8 @@ METHODS: tuple[type[Method], ...] = (NoRegret, Annealing, Walking, PoolDescent, 
 
 # With other processes, the nominal seconds that are run alone first, and those of each round after that.
 _ALONE, _ROUND = 1.0, 3.0
-# Seconds that calibration takes for each observed cost.
-_FINISHING_PER_NUMBER = 5e-7
+# A search that checks every gain needs passes of at most this share of the time, or of at most this many seconds.
+_PASS_SHARE, _QUICK_PASS = 0.08, 0.2
 # A version of the weights that loses less than this share is kept, when trying the next would pass the time limit.
 _NO_TIME_TO_CHOOSE = 1e-6
 # The most cases in a part, where each sample has a table of its own.
@@ -123,18 +126,17 @@ class Engine:
         task, note = self.task, ""
         starts = [task.allowed(weights) for weights in starts]
         if not self._candidates:
-            starts.insert(0, task.least_squares())
-            if not isinstance(self._despite_ctrl_c(lambda: task.decider.route), DecisionTable):
-                # A solver remembers these, so that later recomputations all take about the same time.
-                self._despite_ctrl_c(task.decider.best, task.samples.observed)
+            plain, first = self._least_squares(clock)
+            if first is not None and not self._candidates:
+                return Hurried(task, [plain, *starts], first, self.settings.seed, self._ctrl_c).train(clock)
         self._candidates += [self._recomputed(weights) for weights in starts]
         least = min(regret for regret, _ in self._candidates)
         self.report(least, 0.0)
         # Finishing centres the point, calibrates it, and recomputes its regret.
         reserve = 1.5 * self._recomputing + min(0.02 * clock.left, 0.5)
-        working = Clock(clock.limit - reserve - _FINISHING_PER_NUMBER * task.samples.observed.size, clock.start)
+        working = Clock(clock.limit - reserve - task.finishing_seconds, clock.start)
         try:
-            with self._ctrl_c:
+            with self._ctrl_c, enforcing(working.with_grace() if task.table is not None else working):
                 if self._runs or (self._candidates[0][0] > 0 and working.left and not self._ctrl_c.pressed):
                     self._start_runs(starts, working)
                     self._take_turns(working)
@@ -142,24 +144,45 @@ class Engine:
             note = "It stopped early, since one more pass over the samples would not have ended in time."
         regret, weights = self._finish(clock)
         note *= clock.left > 0.1 * clock.limit
-        trained = Trained(weights, regret, interrupted=self._ctrl_c.pressed, note=note)
+        trained = Trained(weights, regret, interrupted=self._ctrl_c.pressed, note=note).beside(self._candidates[0][0])
         bounds = sum(run.bound for run in self._runs), sum(run.restricted_bound for run in self._runs)
         claimed = sum(run.regret for run in self._runs) * (1 + _NO_TIME_TO_CHOOSE)
-        if self._reduced and self._runs and regret > claimed and working.left and not self._ctrl_c.pressed:
+        if self._reduced and self._runs and math.inf > regret > claimed and working.left and not self._ctrl_c.pressed:
             # The best weights without the penalties run into one, so the search needs them after all.
             self._runs = []
             trained = self.train(clock)
         return trained.at_least(*bounds)
 
-    def _despite_ctrl_c(self, step: Callable[..., Any], *arguments: Any) -> Any:
-        """These steps are short, and without them there is no result to return."""
+    def _least_squares(self, clock: Clock) -> tuple[Array, Measurement | None]:
+        """Its weights, which become the first candidate unless their measurement shows that passes are slow."""
+        task = self.task
+        weights = self._despite_ctrl_c(task.least_squares)
+        if self._despite_ctrl_c(lambda: task.table) is not None:
+            self._candidates.append(self._recomputed(weights))
+            return weights, None
+        with suppress(OutOfTime):
+            weights = self._despite_ctrl_c(task.without_lucky_ties, weights)
+        first, seconds = task.measurement(weights), max(_PASS_SHARE * clock.left, _QUICK_PASS)
         with self._ctrl_c:
+            if not self._ctrl_c.pressed and first.within(seconds, max(seconds, PROMPTLY)):
+                self._candidates.append((first.regret, weights))
+                self._recomputing = first.seconds / 2
+        return weights, first
+
+    def _despite_ctrl_c(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        """Without these steps there is no result to return. After Ctrl-C they raise OutOfTime unless they are short."""
+        if not self._ctrl_c.pressed:
+            with self._ctrl_c:
+                return step(*arguments)
+        with enforcing(self._ctrl_c.clock):
             return step(*arguments)
-        return step(*arguments)
 
     def _recomputed(self, weights: Array) -> tuple[float, Array]:
-        watch, weights = Clock(), self.task.without_lucky_ties(weights)
-        regret = self._despite_ctrl_c(self.task.regret, weights)
+        """The regret, which is infinite if there is no time to measure it, and the weights that have it."""
+        watch, regret = Clock(), math.inf
+        with suppress(OutOfTime):
+            weights = self._despite_ctrl_c(self.task.without_lucky_ties, weights)
+            regret = self._despite_ctrl_c(self.task.regret, weights)
         self._recomputing = watch.elapsed
         return regret, weights
 
@@ -203,10 +226,12 @@ class Engine:
 
     def _take_turns(self, clock: Clock) -> None:
         listed = all(isinstance(run.decisions, Instance) for run in self._runs)
-        helpers = (joblib.effective_n_jobs(self.settings.n_jobs) - 1) * listed
+        helpers = (thread_count(self.settings.n_jobs) - 1) * listed
         self._work_for(_ALONE if helpers else self.settings.work, clock)
         # Rounds are synchronous and counted in work, so the result does not depend on which process is quicker.
         while helpers and clock.left > _ROUND and (waiting := self._waiting()):
+            import joblib
+
             helped = [self._runs[waiting[i % len(waiting)]] for i in range(helpers)]
             errands = []
             for run in helped:
@@ -248,9 +273,11 @@ class Engine:
         versions = np.array([self._candidates[0][1]] * 3)
         finishing = Clock(ALWAYS_SPARE if self._ctrl_c.pressed else spare)
         for run, own in zip(self._runs, self._weights_of_runs, strict=False):
-            versions[:, own] = self._despite_ctrl_c(self._versions, run, finishing)[:, own]
+            versions[:, own] = run.space.weights(run.incumbent.point)[own]
+            with suppress(OutOfTime):
+                versions[:, own] = self._despite_ctrl_c(self._versions, run, finishing)[:, own]
         claimed, polished = sum(run.regret for run in self._runs), []
-        with self._ctrl_c:
+        with self._ctrl_c, suppress(OutOfTime):
             for weights in self._signed_first(*versions) if self._runs else ():
                 polished.append(self._recomputed(weights))
                 tolerance = SAME_REGRET if clock.left > self._recomputing else _NO_TIME_TO_CHOOSE
@@ -258,9 +285,12 @@ class Engine:
                     break
         least = min(regret for regret, _ in polished + self._candidates)
         best = next(pair for pair in polished + self._candidates if pair[0] <= least * (1 + SAME_REGRET))
+        if self._runs and claimed < least and all(regret == math.inf for regret, _ in polished):
+            # The search's best could not be measured in time.
+            return math.inf, versions[0]
         # Without a search, and with regret left, there was no time for more.
         if self._runs or not least:
-            with self._ctrl_c:
+            with self._ctrl_c, suppress(OutOfTime):
                 # Least squares or a start can win too.
                 if not any(best is pair for pair in polished):
                     best = self._first_as_good([with_signs(self.task, best[1])], best)

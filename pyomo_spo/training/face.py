@@ -32,7 +32,7 @@ def _settled_variables(task: Task, decisions: Array) -> Array:
     unpriced = abs(matrices.usage).sum(axis=0) == 0
     if decider.given is not None:
         # Given values can force a penalty on some samples, which the best decision then pays as well.
-        apart = abs(decisions - decider.best(task.samples.observed)).max(axis=0)
+        apart = abs(decisions - decider.optima(task.samples.observed)).max(axis=0)
         settled = np.where(unpriced & (matrices.known != 0), np.minimum(settled, apart), settled)
     return (settled <= noise) & (unpriced | (matrices.known != 0))
 

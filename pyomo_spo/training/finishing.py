@@ -21,7 +21,7 @@ from pyomo_spo.weights.signs import count_wrong_signs, keep_signs
 ALWAYS_SPARE = 0.3
 """Seconds that a step of finishing may take even when the time is up."""
 
-# Finding the directions of a face takes exact arithmetic, and about a second with this many costs.
+# With more costs, the bolder versions take seconds.
 _MOST_COSTS = 500
 # The shares of the best scale that are tried where that one leaves the face.
 _SHRUNK = 0.5, 0.1
@@ -76,7 +76,7 @@ def _on_the_face(task: Task, weights: Array, poor: bool) -> Iterator[Array]:
         scaled = nearest(weights, anchored=False)
         for share in _TOWARDS_THE_SCALE:
             yield keep_signs(freedom, nearest(region.repair(weights + share * (scaled - weights)), anchored=True))
-    if (len(span.basis), anchored) != (len(task.span.basis), task.decider.has_known_terms):
+    if (len(span.pivots), anchored) != (len(task.span.pivots), task.decider.has_known_terms):
         yield (best := keep_signs(freedom, nearest(weights, anchored)))
         if poor:
             # Predictions that pass a penalty make it worth paying, and smaller ones may not.

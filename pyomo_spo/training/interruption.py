@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from pyomo_spo.clock import PROMPTLY, Clock
 
 
 @dataclass
@@ -14,11 +16,14 @@ class CtrlC:
 
     caught: bool = True
     pressed: bool = False
+    clock: Clock = field(default_factory=Clock)
+    """The time for what is still to be done. It runs out soon after Ctrl-C."""
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         pressed = isinstance(error, KeyboardInterrupt)
-        self.pressed |= pressed
+        if pressed and not self.pressed:
+            self.pressed, self.clock = True, Clock(PROMPTLY)
         return pressed and self.caught

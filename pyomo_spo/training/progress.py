@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import math
-import sys
-
-from tqdm import tqdm
 
 from pyomo_spo import options
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, is_watched
 from pyomo_spo.training.result import Progress, relative_gap
 
 # A better bound is recorded once it has closed this share of the regret.
 _BOUND_STEP = 1e-3
 # The log prints at most one line in this many seconds.
 _LOG_SECONDS = 1.0
-
-
-def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or bool(getattr(sys.stderr, "isatty", bool)())
 
 
 class Recorder:
@@ -28,13 +21,17 @@ class Recorder:
         self.clock = clock
         self.history: list[Progress] = []
         self.bar, self.logs, self._logged = None, isinstance(show, str) and show == "log", (-math.inf, "")
-        if not self.logs and (_is_watched() if show is None else options.flag("progress", show)):
+        if not self.logs and (is_watched() if show is None else options.flag("progress", show)):
+            from tqdm import tqdm
+
             total = clock.limit if math.isfinite(clock.limit) else None
             layout = "{desc} |{bar}| {n:.0f}/{total:.0f} s" if total else "{desc} {n:.0f} s"
             self.bar = tqdm(total=total, bar_format=layout, leave=False, miniters=0)
 
     def note(self, regret: float, bound: float) -> None:
         """Record the present state, if it is news."""
+        if regret == math.inf:
+            return
         last = self.history[-1] if self.history else Progress(0.0, math.inf, 0.0)
         regret = min(regret, last.regret)
         bound = min(max(bound, last.lower_bound), regret)
@@ -62,7 +59,7 @@ class Recorder:
         if self.bar is not None:
             self.bar.close()
 
-    def ending_in(self, regret: float, bound: float) -> tuple[Progress, ...]:
+    def ending_in(self, regret: float, bound: float, seconds: float) -> tuple[Progress, ...]:
         """The history, closed by the recomputed figures; no earlier entry claims more than they do."""
-        earlier = [Progress(seconds, max(r, regret), min(b, bound)) for seconds, r, b in self.history]
-        return (*earlier, Progress(self.clock.elapsed, regret, bound))
+        earlier = [Progress(at, max(r, regret), min(b, bound)) for at, r, b in self.history]
+        return (*earlier, Progress(seconds, regret, bound))

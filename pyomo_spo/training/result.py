@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.training.later import is_pending, maybe_later
 from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
 
@@ -67,6 +68,7 @@ class Trained:
 
     weights: Array
     regret: float
+    """Infinite where there was no time to measure it."""
     bound: float = 0.0
     restricted_bound: float = 0.0
     interrupted: bool = False
@@ -75,6 +77,14 @@ class Trained:
     note: str = ""
     solver: str | None = None
     """The MILP solver that ran."""
+    plain: bool = False
+    """Whether least squares is known to be as good."""
+
+    def beside(self, regret: float, same: bool = False) -> Trained:
+        """Knowing the ``regret`` of least squares, or that these are the ``same`` weights."""
+        return replace(
+            self, plain=same or (regret < math.inf and regret * (1 - _ROUNDING_GAP) <= self.regret < math.inf)
+        )
 
     def at_least(self, bound: float, restricted_bound: float) -> Trained:
         """With these bounds where they are better. Neither passes the regret."""
@@ -101,6 +111,7 @@ class Progress(NamedTuple):
     lower_bound: float
 
 
+@maybe_later("regret", "history")
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
     """The outcome of ``spo.fit``.
@@ -108,7 +119,8 @@ class Result:
     Attributes
     ----------
     regret : float
-        The mean training regret of ``predictor``, recomputed from its predictions, with pessimistic ties.
+        The mean training regret of ``predictor``, recomputed from its predictions, with pessimistic ties. Where
+        that did not fit in the time limit, it is computed when it, ``gap`` or ``history`` is first read.
     lower_bound : float
         No predictor that the options allow has a lower mean regret.
     restricted_bound : float
@@ -118,7 +130,8 @@ class Result:
     message : str
         What went wrong or fell short, if anything did.
     route : str
-        How decisions were found: "table" (all listed), "diagram" (dynamic programming) or "oracle" (a solver).
+        How decisions were found: "table" (all listed), "diagram" (dynamic programming), "selection" (the cheapest
+        items) or "oracle" (a solver).
     solver : str or None
         The MILP solver that really ran on the training problem. ``named_solver`` is the one that was asked for.
     covers : str
@@ -144,6 +157,8 @@ class Result:
         return relative_gap(self.regret, self.lower_bound)
 
     def __repr__(self) -> str:
+        if is_pending(self, "regret"):
+            return _report(self, {"mean regret": "not computed yet", "route": self.route})
         restricted = self.restricted_bound if self.restricted_bound > self.lower_bound else None
         figures = {
             "mean regret": self.regret,

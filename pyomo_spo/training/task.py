@@ -15,6 +15,7 @@ from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.problem.deciders.stacked import stack_deciders
 from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.weights.coordinates import Span
 from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.least_squares import least_squares
@@ -27,6 +28,8 @@ from pyomo_spo.weights.space import Space
 _MAX_LISTED = 12_000_000
 # Predictions that differ by less than this share of their terms differ through rounding alone.
 _CANCELLED = 1e-13
+# Seconds that calibration takes for each observed cost.
+_FINISHING_PER_NUMBER = 5e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +73,15 @@ class Task:
     def regret(self, weights: Array) -> float:
         """The mean regret of ``weights``, recomputed from their predictions."""
         return self.samples.mean(self.decider.regret(self.layout.predict(weights), self.samples.observed))
+
+    def measurement(self, weights: Array) -> Measurement:
+        """That regret, to be measured piece by piece."""
+        return Measurement(self.decider, self.samples, self.layout.predict(weights))
+
+    @property
+    def finishing_seconds(self) -> float:
+        """About how long it takes to calibrate a predictor."""
+        return _FINISHING_PER_NUMBER * self.samples.observed.size
 
     def least_squares(self, ridge: float = 0.0) -> Array:
         """The allowed weights that predict the observed costs best."""

@@ -9,9 +9,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
@@ -30,7 +32,8 @@ class Span:
 
     pivots: Array
     scale: Array
-    basis: Array
+    basis: Array | sparse.csr_array
+    """(r, d). It is sparse where the costs are many."""
 
     @classmethod
     def of(cls, table: DecisionTable, costs: int) -> Span:
@@ -43,8 +46,10 @@ class Span:
         return cls.spanning(np.vstack(blocks))
 
     @classmethod
-    def spanning(cls, differences: Array) -> Span:
-        """The span of ``differences`` (m, d)."""
+    def spanning(cls, differences: Array | sparse.csr_array) -> Span:
+        """The span of ``differences`` (m, d). If they are sparse, each ends in a 1 that is alone in its column."""
+        if not isinstance(differences, np.ndarray):
+            return cls(differences.indices[differences.indptr[1:] - 1], np.ones(differences.shape[0]), differences)
         differences = np.vstack([differences, np.zeros(differences.shape[1])])
         scale = abs(differences).max(axis=0)
         scaled = differences / np.where(scale > 0, scale, 1.0)
@@ -53,6 +58,32 @@ class Span:
         whole = np.round(basis)
         basis = np.where(abs(basis - whole) < len(scale) * ROUNDING, whole, basis)
         return cls(pivots, scale[pivots], basis * scale)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the costs are so many that nothing should be done in quadratic time."""
+        return not isinstance(self.basis, np.ndarray)
+
+    def reduce(self, costs: Array, absolute: bool = False) -> Array:
+        """(N, r, k) the reduced costs of ``costs`` (N, d, k), or with ``absolute`` the sizes of their terms."""
+        basis = abs(self.basis) if absolute else self.basis
+        if not self.is_sparse:
+            return basis @ costs
+        flat = costs.swapaxes(0, 1).reshape(costs.shape[1], -1)
+        return (basis @ flat).reshape(len(self.pivots), len(costs), costs.shape[2]).swapaxes(0, 1)
+
+    @cached_property
+    def _tied(self) -> tuple[sparse.csr_array, Callable[[Array], Array]]:
+        """The columns E of a sparse basis beside its pivots, and what solves ``I + EᵀE``."""
+        basis = sparse.csr_array(self.basis)
+        others = basis[:, np.setdiff1d(basis.indices, self.pivots)]
+        gram = sparse.csc_matrix(sparse.eye(others.shape[1]) + others.T @ others)
+        return others, splu(gram).solve if others.shape[1] else np.asarray
+
+    def orthogonal(self, reduced: Array) -> Array:
+        """(N, r): times a sparse basis, the costs within the span that have the ``reduced`` costs (N, r)."""
+        others, solve = self._tied
+        return reduced - (others @ solve(others.T @ reduced.T)).T
 
     def project(self, usage: Array) -> Array:
         """(..., r) for ``usage`` (..., d)."""
@@ -80,6 +111,10 @@ class Coordinates(ABC):
 
     def __init__(self, layout: Layout, span: Span) -> None:
         self.layout, self.span = layout, span
+
+    @abstractmethod
+    def take(self, samples: Array) -> Coordinates:
+        """The same coordinates, whose ``costs`` and ``pullback`` are those of ``samples`` alone."""
 
     @abstractmethod
     def costs(self, point: Array) -> Array:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
@@ -44,8 +46,12 @@ class PerCost(Layout):
         return _Coordinates(self, span)
 
     def fit_idle(self, samples: Samples, span: Span) -> Array:
-        deciding = np.linalg.qr((span.basis / abs(span.basis).max(axis=1, keepdims=True, initial=0.0)).T)[0]
-        return least_squares(self, samples.observed - samples.observed @ deciding @ deciding.T, samples.shares)
+        if span.is_sparse:
+            deciding = span.orthogonal(samples.observed @ span.basis.T) @ span.basis
+        else:
+            axes = np.linalg.qr((span.basis / abs(span.basis).max(axis=1, keepdims=True, initial=0.0)).T)[0]
+            deciding = samples.observed @ axes @ axes.T
+        return least_squares(self, samples.observed - deciding, samples.shares)
 
 
 class _Coordinates(Coordinates):
@@ -62,6 +68,11 @@ class _Coordinates(Coordinates):
         self.shape = (len(span.pivots), self.features.shape[1])
         self.size = self.shape[0] * self.shape[1]
         self.error = ROUNDING * np.linalg.norm(abs(centred) @ abs(self.basis.back), axis=1)
+
+    def take(self, samples: Array) -> Coordinates:
+        taken = copy.copy(self)
+        taken.features = self.features[samples]
+        return taken
 
     def costs(self, point: Array) -> Array:
         return self.features @ point.reshape(self.shape).T
@@ -83,7 +94,8 @@ class _Coordinates(Coordinates):
     def reduction(self) -> Array:
         slopes, levels = np.hsplit(self.basis.forward, [len(self.centre)])
         slopes = slopes + levels.sum(axis=1, keepdims=True) * self.centre
-        return np.hstack([np.kron(self.span.basis, slopes), np.kron(self.span.basis, levels)])
+        basis = sparse.csr_array(self.span.basis).toarray()
+        return np.hstack([np.kron(basis, slopes), np.kron(basis, levels)])
 
     def lift(self, point: Array) -> Array:
         coef = self.span.lift(point.reshape(self.shape) @ self.basis.back.T)

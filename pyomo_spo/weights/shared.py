@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -79,16 +80,22 @@ class _Coordinates(Coordinates):
             self.centre[j] = np.median(np.concatenate(raw.swapaxes(0, 1)[owned > 0]), axis=0)
         ones = np.broadcast_to(owners, (count, *owners.shape))
         centred = np.concatenate([raw - owners @ self.centre, ones], axis=2)
-        reduced = span.basis @ centred
-        magnitude = abs(span.basis) @ np.concatenate([abs(raw), ones], axis=2)
+        reduced = span.reduce(centred)
+        magnitude = span.reduce(np.concatenate([abs(raw), ones], axis=2), absolute=True)
         reduced[abs(reduced) <= ROUNDING * magnitude] = 0.0
         stacked = (-1, width + layout.intercepts)
         self.basis = whiten(reduced.reshape(stacked), magnitude.reshape(stacked))
-        self.maps = reduced @ self.basis.back
+        self.maps = np.ascontiguousarray(reduced @ self.basis.back)
         self.size = self.maps.shape[2]
         self.flat = self.maps.reshape(count * len(span.pivots), self.size)
-        sizes = np.linalg.norm(abs(span.basis) @ abs(centred) @ abs(self.basis.back), axis=2)
+        sizes = np.linalg.norm(span.reduce(abs(centred), absolute=True) @ abs(self.basis.back), axis=2)
         self.error = ROUNDING * sizes.max(axis=1, initial=0.0)
+
+    def take(self, samples: Array) -> Coordinates:
+        taken = copy.copy(self)
+        taken.maps = self.maps[samples]
+        taken.flat = taken.maps.reshape(len(samples) * len(self.span.pivots), self.size)
+        return taken
 
     def costs(self, point: Array) -> Array:
         return (self.flat @ point).reshape(self.maps.shape[:2])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
@@ -70,6 +71,12 @@ class Space:
         self.whitened = coordinates.size
         self.walls, self.strict = np.eye(int(anchored), self.size, self.size - 1), anchored
         self.inner, self.amplification = self.walls.sum(axis=0), 1.0
+
+    def take(self, samples: Array) -> Space:
+        """The same points, whose ``costs`` and ``pullback`` are those of ``samples`` alone."""
+        taken = copy.copy(self)
+        taken.coordinates = self.coordinates.take(samples)
+        return taken
 
     def expand(self, point: Array) -> Array:
         """The full point that decides as ``point`` does."""

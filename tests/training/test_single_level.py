@@ -71,7 +71,7 @@ def test_a_crashing_solver_costs_neither_the_incumbent_nor_the_truth(problem_lef
 
     start = spo.fit(problem_left_open, FEATURES, OBSERVED)
     monkeypatch.setattr(
-        sys.modules["pyomo_spo.fit"], "find_solver", lambda name: replace(find_solver(name), adapter=crash)
+        sys.modules["pyomo_spo.fitting"], "find_solver", lambda name: replace(find_solver(name), adapter=crash)
     )
     result = spo.fit(problem_left_open, FEATURES, OBSERVED, relaxation="bigm")
     assert result.status == "solver_error" and "out of licences" in result.message

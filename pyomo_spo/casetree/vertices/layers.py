@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.casetree.budget import Budget, integer_work
+from pyomo_spo.casetree.budget import Budget, OutOfWork, integer_work
 from pyomo_spo.casetree.program import Row
 from pyomo_spo.casetree.simplex import Infeasible
 from pyomo_spo.casetree.vectors import Decision
@@ -108,14 +108,19 @@ class Layers:
         return [_decision_of(prefix) for prefix in prefixes[0]]
 
 
-def build_layers(domains: Sequence[tuple[int, int]], rows: Sequence[Row], budget: Budget) -> Layers:
-    """The graph of an integer program. A state holds the partial sums of the rows that can still be violated."""
+def build_layers(
+    domains: Sequence[tuple[int, int]], rows: Sequence[Row], budget: Budget, foresight: float = 0.0
+) -> Layers:
+    """The graph of an integer program. A state holds the partial sums of the rows that can still be violated.
+
+    It gives up once the share ``foresight`` of the layers to come would pass the budget, at the pace of the last one.
+    """
     checks = _row_terms(domains, rows)
     states: dict[frozenset[tuple[int, int]], int] = {frozenset(): 0}
     arcs: list[list[Arc]] = []
     for (first, last), touched in zip(domains, checks, strict=True):
         reached: dict[frozenset[tuple[int, int]], int] = {}
-        layer = []
+        layer, left = [], budget.work
         work = 15 + sum(6 * integer_work(check.a) for check in touched)
         for state, before in states.items():
             sums = dict(state)
@@ -136,6 +141,8 @@ def build_layers(domains: Sequence[tuple[int, int]], rows: Sequence[Row], budget
         if not reached:
             raise Infeasible
         arcs.append(layer)
+        if foresight and foresight * (len(domains) - len(arcs)) * (left - budget.work) > budget.work:
+            raise OutOfWork
         states = reached
     alive = {0}
     for j in reversed(range(len(arcs))):

@@ -10,8 +10,9 @@ import pyomo.environ as pyo
 from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import TooLargeError
+from pyomo_spo.gdp import MARGIN
 from pyomo_spo.gdp.block import build_block
-from pyomo_spo.gdp.cases import MARGIN, Cases
+from pyomo_spo.gdp.cases import Cases
 from pyomo_spo.gdp.milp.cuts import add_cuts
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel

@@ -45,7 +45,7 @@ class Units:
     def of(cls, matrices: Matrices, level: int = 0) -> Units:
         """The units of ``matrices``. Each ``level`` passes over the smallest numbers of the one before."""
         count, width = matrices.rows.shape
-        if _is_plain(matrices):
+        if are_plain(matrices.rows.data[None], np.concatenate([*matrices.bounds, *matrices.row_bounds])[None])[0]:
             return cls(np.ones(width), np.ones(count), plain=True)
         digits, coarser = _fit(matrices, level)
         units = np.exp2(digits.round())
@@ -69,14 +69,17 @@ class Units:
         )
 
 
-def _is_plain(matrices: Matrices) -> bool:
-    def within(values: Array, least: float, most: float) -> bool:
-        sizes = abs(values[np.isfinite(values)])
-        largest = sizes.max(initial=0.0)
-        return bool(largest <= most and sizes.min(where=sizes > _LEFT_OVER * largest, initial=least) >= least)
+def are_plain(entries: Array, sides: Array) -> Array:
+    """Flags on the programs that suit a solver as they are. Both arrays have a row for each program, or one for all."""
 
-    sides = np.concatenate([*matrices.bounds, *matrices.row_bounds])
-    return within(matrices.rows.data, *_PLAIN_COEFFICIENTS) and within(sides, *_PLAIN_SIDES)
+    def within(values: Array, least: float, most: float) -> Array:
+        sizes = np.where(np.isfinite(values), abs(values), 0.0).reshape(len(values), -1)
+        largest = sizes.max(axis=1, initial=0.0)
+        return (largest <= most) & (
+            sizes.min(axis=1, where=sizes > _LEFT_OVER * largest[:, None], initial=least) >= least
+        )
+
+    return within(entries, *_PLAIN_COEFFICIENTS) & within(sides, *_PLAIN_SIDES)
 
 
 def _extreme(function: np.ufunc, groups: Array, values: Array, count: int, start: float) -> Array:

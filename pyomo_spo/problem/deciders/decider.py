@@ -8,13 +8,14 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pyomo_spo.casetree import Program
 from pyomo_spo.data.tables import Array, Table
 from pyomo_spo.problem.argmin import Argmin
 from pyomo_spo.problem.conditioning.violations import first_fault
 from pyomo_spo.problem.deciders.differences import known_terms_differ, usage_directions
-from pyomo_spo.problem.deciders.oracle.route import OracleRoute
+from pyomo_spo.problem.deciders.oracle.route import Oracle, OracleRoute
 from pyomo_spo.problem.deciders.routes import Route
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
@@ -31,7 +32,7 @@ class Decider(ABC):
         self.given = given
         """The (N, entries) values of the given Params, if there are any."""
         self.n_jobs = 1
-        """The processes over which a solver's work is spread."""
+        """The threads over which a solver's work is spread."""
 
     def __len__(self) -> int:
         return self._count
@@ -54,9 +55,13 @@ class Decider(ABC):
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         """(M, variables) decisions of least value, with no allowance for ties."""
 
+    def optima(self, observed: Array, samples: Array | None = None) -> Array:
+        """As ``best``, for the costs that a regret will be measured under. A solver remembers them."""
+        return self.best(observed, samples)
+
     @abstractmethod
-    def regret(self, predicted: Array, observed: Array) -> Array:
-        """(N,) regret of the worst decision that ``predicted`` makes optimal."""
+    def regret(self, predicted: Array, observed: Array, samples: Array | None = None) -> Array:
+        """(M,) regret of the worst decision that ``predicted`` makes optimal."""
 
     @abstractmethod
     def images(self, decisions: Array, samples: Array | None = None) -> Array:
@@ -82,7 +87,11 @@ class Decider(ABC):
     def take(self, samples: Array) -> Decider:
         """The decider for ``samples`` alone."""
 
-    def directions(self) -> Array:
+    def relaxed(self) -> Decider | None:
+        """The decider without integrality, if a solver has to search for integers and that can be left out."""
+        return None
+
+    def directions(self) -> Array | sparse.csr_array:
         """(m, d) independent rows whose span holds every difference of usage between two decisions of a sample."""
         return usage_directions(self._program)
 
@@ -105,11 +114,6 @@ class Decider(ABC):
                 return sample, fault[1]
         return None
 
-    def _with_jobs(self, route: Route) -> Route:
-        if isinstance(route, OracleRoute):
-            route.n_jobs = self.n_jobs
-        return route
-
 
 def is_small_table(route: object, max_cases: int) -> bool:
     """Whether ``route`` is a table with at most ``max_cases`` decisions in each part."""
@@ -131,28 +135,51 @@ class UniformDecider(Decider):
 
     @property
     def route(self) -> Route:
-        return self._with_jobs(self._chosen)
+        return self._chosen
+
+    @cached_property
+    def _remembering(self) -> Oracle | None:
+        return self.route.for_samples(len(self)) if isinstance(self.route, OracleRoute) else None
+
+    @property
+    def _oracle(self) -> Oracle | None:
+        if self._remembering is not None:
+            self._remembering.n_jobs = self.n_jobs
+        return self._remembering
 
     def use_tables(self) -> None:
-        self._chosen = self._argmin()._table
+        self._chosen, self._remembering = self._argmin()._table, None
 
     def take(self, samples: Array) -> Decider:
         taken = copy.copy(self)
         taken._count = len(samples)
+        vars(taken).pop("_remembering", None)
         return taken
+
+    def relaxed(self) -> Decider | None:
+        if self._oracle is None or not self._matrices.integer.any():
+            return None
+        matrices = self._oracle.programs.relaxed().outline
+        relaxed = UniformDecider(len(self), self._program, matrices, lambda: OracleRoute(matrices), self._argmin)
+        relaxed.n_jobs = self.n_jobs
+        return relaxed
 
     @property
     def name(self) -> str:
         return self.route.name
 
     def decide(self, costs: Array) -> Array:
-        return self.route.decide(costs)
+        return (self._oracle or self.route).decide(costs)
 
     def best(self, costs: Array, samples: Array | None = None) -> Array:
-        return self.route.best(costs)
+        return self.route.best(costs) if self._oracle is None else self._oracle.best(costs, samples)
 
-    def regret(self, predicted: Array, observed: Array) -> Array:
-        return self.route.regret(predicted, observed)
+    def optima(self, observed: Array, samples: Array | None = None) -> Array:
+        return self.route.best(observed) if self._oracle is None else self._oracle.optima(observed, samples)
+
+    def regret(self, predicted: Array, observed: Array, samples: Array | None = None) -> Array:
+        oracle = self._oracle
+        return self.route.regret(predicted, observed) if oracle is None else oracle.regret(predicted, observed, samples)
 
     def images(self, decisions: Array, samples: Array | None = None) -> Array:
         return self._matrices.images(decisions)

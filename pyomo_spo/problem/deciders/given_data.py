@@ -5,19 +5,24 @@ Samples with equal data form a *group*, and share all work. ``numbers`` are the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+import copy
+from collections.abc import Callable
+from functools import cache, cached_property
+from itertools import takewhile
 
 import numpy as np
 
 from pyomo_spo.casetree import derive
 from pyomo_spo.casetree.budget import Budget
+from pyomo_spo.clock import enforced
 from pyomo_spo.data.tables import Array, Table, listing
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.argmin import Argmin
 from pyomo_spo.problem.deciders.decider import Decider, is_small_table
+from pyomo_spo.problem.deciders.oracle.compiled import surely_feasible
+from pyomo_spo.problem.deciders.oracle.programs import Programs, rows_by_group
 from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
-from pyomo_spo.problem.deciders.oracle.route import OracleRoute, solve_each
+from pyomo_spo.problem.deciders.oracle.route import Oracle, OracleRoute
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.deciders.routes import Route, can_enumerate, choose_route
 from pyomo_spo.problem.deciders.table import DecisionTable
@@ -26,7 +31,6 @@ from pyomo_spo.problem.reading.extraction import LowerLevel
 from pyomo_spo.problem.reading.given import sample_name
 from pyomo_spo.problem.reading.solvability import check_bounded, check_bounds, check_feasible
 from pyomo_spo.problem.reading.template import Template
-from pyomo_spo.problem.ties import SOLVER_NOISE, compare
 
 # Choosing a route takes about as long as this many solves, so smaller groups are left to the solver.
 _MIN_GROUP_SIZE = 100
@@ -40,35 +44,17 @@ _WORK_PER_ITEM = 400
 _MAX_GROUP_SHARE = 3
 
 
-def _rows_by_group(groups: Array) -> Iterator[tuple[int, Array]]:
-    """Each group among ``groups`` (M,), with its rows."""
-    order = np.argsort(groups, kind="stable")
-    found, starts = np.unique(groups[order], return_index=True)
-    return zip(found.tolist(), np.split(order, starts[1:]), strict=False)
-
-
-class _TemplateSolver:
-    """One persistent VertexSolver for all samples, whose data is changed only when the next sample's differs."""
-
-    def __init__(self, template: Template, numbers: Array) -> None:
-        self._template, self._numbers = template, numbers
-        self._solver = VertexSolver(template.matrices(numbers))
-
-    def solve(self, method: Callable[..., Array], numbers: Array, *costs: Array) -> Array:
-        """Call a ``method`` of VertexSolver on the program whose formulas have the (F,) values ``numbers``."""
-        if (numbers != self._numbers).any():
-            # After Ctrl-C in the middle of this, no sample counts as loaded.
-            self._numbers = np.full_like(numbers, np.nan)
-            self._solver.load(self._template.matrices(numbers))
-            self._numbers = numbers
-        return method(self._solver, *costs)
-
-
 class GivenDataDecider(Decider):
-    """Gives each large group a route of its own, and solves the other samples on one persistent HiGHS model."""
+    """Gives each large group a route of its own, and solves the other samples on one oracle.
 
-    def __init__(self, level: LowerLevel, template: Template, given: Table, route: str | None, max_cases: int) -> None:
+    Once ``time.monotonic()`` passes the ``deadline``, no more routes are tried.
+    """
+
+    def __init__(
+        self, level: LowerLevel, template: Template, given: Table, route: str | None, max_cases: int, deadline: float
+    ) -> None:
         self._level, self._template, self._route_name, self._max_cases = level, template, route, max_cases
+        self._deadline, self._routes_chosen = deadline, False
         self._index, self._width = given.index, len(template.outline.known)
         numbers = template.numbers(given.values)
         self._check_defined(numbers)
@@ -80,7 +66,7 @@ class GivenDataDecider(Decider):
         super().__init__(len(given), template.program(numbers[0]) if len(found) == 1 else template.symbolic, given)
         self._argmins: dict[int, Argmin] = {}
         self._routes: dict[int, Route] = {}
-        self._optima = np.empty(0), np.empty(0)
+        self._programs = Programs(template.outline, template, self._numbers)
 
     def _check_defined(self, numbers: Array) -> None:
         for sample, k in np.argwhere(~np.isfinite(numbers)):
@@ -96,16 +82,19 @@ class GivenDataDecider(Decider):
         template, outline = self._template, self._level.program
         # Given values are finite, so only coefficients can change whether a program is bounded.
         coefficients, bounded = template.formulas_in("rows", "usage", "known"), set()
-        solver = VertexSolver(template.outline)
-        for sample, numbers in zip(self._first_samples, self._numbers, strict=True):
-            matrices = template.matrices(numbers)
+        solved, solver = surely_feasible(self._programs), cache(lambda: VertexSolver(template.outline))
+        first = np.unique(self._numbers[:, coefficients], axis=0, return_index=True)[1] if coefficients else [0]
+        for group in np.union1d(np.flatnonzero(~solved), first).tolist():
+            enforced().check()
+            sample, numbers, matrices = self._first_samples[group], self._numbers[group], self._programs.matrices(group)
             try:
-                check_bounds(outline, matrices)
-                solver.load(matrices)
-                try:
-                    solver.feasible()
-                except SolverFailure:
-                    check_feasible(outline, matrices)
+                if not solved[group]:
+                    check_bounds(outline, matrices)
+                    solver().load(matrices)
+                    try:
+                        solver().feasible()
+                    except SolverFailure:
+                        check_feasible(outline, matrices)
                 if (key := numbers[coefficients].tobytes()) not in bounded:
                     check_bounded(outline, matrices)
                     bounded.add(key)
@@ -128,35 +117,42 @@ class GivenDataDecider(Decider):
     def take(self, samples: Array) -> Decider:
         assert self.given is not None
         given = Table(self.given.values[samples])
-        return GivenDataDecider(self._level, self._template, given, self._route_name, self._max_cases)
+        return GivenDataDecider(self._level, self._template, given, self._route_name, self._max_cases, self._deadline)
+
+    def relaxed(self) -> Decider | None:
+        if self.name != OracleRoute.name or not self._programs.outline.integer.any():
+            return None
+        relaxed = copy.copy(self)
+        relaxed._programs, relaxed._route_name, relaxed._routes = self._programs.relaxed(), OracleRoute.name, {}
+        vars(relaxed).pop("_remembering", None)
+        return relaxed
 
     def decide(self, costs: Array) -> Array:
         # Routes break a MILP's ties differently, and a sample's decision must not depend on its neighbours.
         if self._route_name in (None, OracleRoute.name):
-            return self._solve(VertexSolver.decide, np.arange(len(self)), costs)
+            return self._oracle.decide(costs)
         decisions = np.empty((len(costs), self._width))
-        self._by_routes(np.arange(len(self)), decisions, lambda route, rows: route.decide(costs[rows]))
+        rest = self._by_routes(np.arange(len(self)), decisions, lambda route, rows: route.decide(costs[rows]))
+        decisions[rest] = self._oracle.decide(costs[rest], rest)
         return decisions
 
     def best(self, costs: Array, samples: Array | None = None) -> Array:
+        return self._best(self._oracle.best, costs, samples)
+
+    def optima(self, observed: Array, samples: Array | None = None) -> Array:
+        return self._best(self._oracle.optima, observed, samples)
+
+    def _best(self, solve: Callable[[Array, Array], Array], costs: Array, samples: Array | None) -> Array:
         samples = np.arange(len(self)) if samples is None else np.asarray(samples, dtype=int)
         decisions = np.empty((len(costs), self._width))
         rest = self._by_routes(samples, decisions, lambda route, rows: route.best(costs[rows]))
-        decisions[rest] = self._solve(VertexSolver.best, samples[rest], costs[rest])
+        decisions[rest] = solve(costs[rest], samples[rest])
         return decisions
 
-    def regret(self, predicted: Array, observed: Array) -> Array:
-        regret = np.empty(len(self))
-        rest = self._by_routes(np.arange(len(self)), regret, lambda r, rows: r.regret(predicted[rows], observed[rows]))
-        truth = observed[rest]
-        # Training asks for the regret of one prediction after another, against the same observed costs.
-        if not np.array_equal(self._optima[0], asked := np.column_stack([rest, truth])):
-            self._optima = asked, self._solve(VertexSolver.best, rest, truth)
-        worst, best = self._solve(VertexSolver.worst, rest, predicted[rest], truth), self._optima[1]
-        objectives = self._groups[rest] * bool(self._template.formulas_in("usage", "known"))
-        for group, rows in _rows_by_group(objectives):
-            matrices = self._template.matrices(self._numbers[group])
-            regret[rest[rows]] = compare(matrices, truth[rows], worst[rows], best[rows], SOLVER_NOISE).excess
+    def regret(self, predicted: Array, observed: Array, samples: Array | None = None) -> Array:
+        samples, regret = np.arange(len(self)) if samples is None else samples, np.empty(len(predicted))
+        rest = self._by_routes(samples, regret, lambda route, rows: route.regret(predicted[rows], observed[rows]))
+        regret[rest] = self._oracle.regret(predicted[rest], observed[rest], samples[rest])
         return regret
 
     def images(self, decisions: Array, samples: Array | None = None) -> Array:
@@ -169,6 +165,7 @@ class GivenDataDecider(Decider):
     def argmin(self, sample: int) -> Argmin:
         group = int(self._groups[sample])
         if group not in self._argmins:
+            enforced().check()
             program = self._template.program(self._numbers[group])
             self._argmins[group] = Argmin(derive(program, max_cases=self._max_cases), self._level.costs)
         return self._argmins[group]
@@ -192,7 +189,7 @@ class GivenDataDecider(Decider):
     def _can_enumerate_all(self, max_cases: int) -> bool:
         outline, count = self._level.program, len(self._numbers)
         work = _LISTING_WORK - count * _WORK_PER_ITEM * (len(outline.variables) + len(outline.rows))
-        budget = Budget(work, max_cases)
+        budget = Budget(work, max_cases, self._deadline)
         return work > 0 and all(
             can_enumerate(self._template.program(numbers), budget.share(min(1.0, _MAX_GROUP_SHARE / (count - done))))
             for done, numbers in enumerate(self._numbers)
@@ -202,12 +199,19 @@ class GivenDataDecider(Decider):
         if group not in self._routes:
             program, sample = self._template.program(self._numbers[group]), int(self._first_samples[group])
             self._routes[group] = choose_route(
-                program, Matrices.of(program), lambda: self.argmin(sample)._table, self._route_name, self._max_cases
+                program,
+                Matrices.of(program),
+                lambda: self.argmin(sample)._table,
+                self._route_name,
+                self._max_cases,
+                self._deadline,
             )
-        return self._with_jobs(self._routes[group])
+        return self._routes[group]
 
     def _choose_routes(self) -> None:
         """Choose routes for the groups that are large enough to repay it, or for all if the user has named a route."""
+        if self._routes_chosen:
+            return
         sizes = np.bincount(self._groups)
         if self._route_name is None:
             largest = np.argsort(-sizes, kind="stable")[:_MAX_ROUTES]
@@ -216,8 +220,9 @@ class GivenDataDecider(Decider):
                     # The groups are alike, so the others would only spend as long to get the same.
                     break
         elif self._route_name != OracleRoute.name:
-            for group in range(len(sizes)):
+            for group in takewhile(lambda _: enforced().left > 0, range(len(sizes))):
                 self._route_of(group)
+        self._routes_chosen = True
 
     def _by_routes(self, samples: Array, answers: Array, ask: Callable[[Route, Array], Array]) -> Array:
         """Fill in the rows of ``answers`` whose ``samples`` have a table or a diagram; return the other rows."""
@@ -225,20 +230,15 @@ class GivenDataDecider(Decider):
         groups = self._groups[samples]
         routed = np.isin(groups, [group for group, route in self._routes.items() if route.name != OracleRoute.name])
         places = np.flatnonzero(routed)
-        for group, rows in _rows_by_group(groups[routed]):
+        for group, rows in rows_by_group(groups[routed]):
             answers[places[rows]] = ask(self._routes[group], places[rows])
         return np.flatnonzero(~routed)
 
     @cached_property
-    def _solver(self) -> _TemplateSolver:
-        return _TemplateSolver(self._template, self._numbers[0])
+    def _remembering(self) -> Oracle:
+        return Oracle(self._programs, self._groups, self._index)
 
-    def _solve(self, method: Callable[..., Array], samples: Array, *costs: Array) -> Array:
-        """(M, variables) decisions by a ``method`` of VertexSolver. Row m of ``costs`` belongs to ``samples[m]``."""
-        decisions = np.empty((len(samples), self._width))
-        if len(samples):
-            order = np.argsort(self._groups[samples], kind="stable")
-            columns = (column[order] for column in (samples, self._numbers[self._groups[samples]], *costs))
-            solve = partial(self._solver.solve, method)
-            decisions[order] = solve_each(solve, *columns, n_jobs=self.n_jobs, index=self._index)
-        return decisions
+    @property
+    def _oracle(self) -> Oracle:
+        self._remembering.n_jobs = self.n_jobs
+        return self._remembering

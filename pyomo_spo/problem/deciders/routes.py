@@ -1,7 +1,9 @@
-"""The three *routes* to a decision, and the choice among them: a table, a decision diagram, or a solver."""
+"""The *routes* to a decision, and the choice among them: a table, a decision diagram, selection, or a solver."""
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import ClassVar, Protocol
@@ -16,10 +18,11 @@ from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute
 from pyomo_spo.problem.deciders.paths.layering import layered_parts, simplified
 from pyomo_spo.problem.deciders.paths.route import DiagramRoute
+from pyomo_spo.problem.deciders.selection import SelectionRoute
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
 
-ROUTES = ("table", "diagram", "oracle")
+ROUTES = ("table", "diagram", "selection", "oracle")
 
 # The share of the symbolic argmin's work that is risked on a trial, so that a large model is not kept waiting.
 _TRIAL_SHARE = 0.05
@@ -27,6 +30,10 @@ _TRIAL_SHARE = 0.05
 _DIAGRAM_WORK = 4e6
 # A diagram that was asked for by name may take this many times more.
 _NAMED_DIAGRAM_FACTOR = 10
+# A diagram is given up once this share of the layers to come would pass that work, at the pace of the last one.
+_FORESIGHT = 0.25
+# Selection is left to a diagram of up to this many nodes, whose softmin is exact and which can prove a bound.
+_SELECTION_STATES = 2000
 
 
 class Route(Protocol):
@@ -45,38 +52,57 @@ class Route(Protocol):
 
 
 def choose_route(
-    program: Program, matrices: Matrices, table: Callable[[], DecisionTable], name: str | None, max_cases: int
+    program: Program,
+    matrices: Matrices,
+    table: Callable[[], DecisionTable],
+    name: str | None,
+    max_cases: int,
+    deadline: float = math.inf,
 ) -> Route:
-    """The route called ``name``, or else the table if it is small, the diagram if that is, or the oracle.
+    """The route called ``name``, or else the first that is small of the table, the diagram, selection and the oracle.
 
     ``table`` derives the table, or raises TooLargeError. Work is counted and not timed, so the choice is the
-    same on every machine.
+    same on every machine, unless ``time.monotonic()`` passes the ``deadline``: then the oracle stands in.
     """
     if name is not None:
-        return _named_route(program, matrices, table, name)
-    if _can_enumerate_each(program, lambda: Budget(_TRIAL_SHARE * Budget.for_cases(max_cases).work, max_cases)):
+        return _named_route(program, matrices, table, name, deadline)
+    selection = SelectionRoute.of(matrices)
+    if selection is not None and selection.states > max(_SELECTION_STATES, max_cases):
+        return selection
+    work = _TRIAL_SHARE * Budget.for_cases(max_cases).work
+    if _can_enumerate_each(program, lambda: Budget(work, max_cases, deadline)):
         with suppress(TooLargeError):
             return table()
     try:
-        parts = layered_parts(program, _DIAGRAM_WORK)
+        parts = layered_parts(program, Budget(_DIAGRAM_WORK, deadline=deadline), _FORESIGHT)
     except InputError:
-        return OracleRoute(matrices)
+        return selection or OracleRoute(matrices)
     if all(part.layers.count() <= max_cases for part in parts):
         with suppress(TooLargeError):
             return table()
     return DiagramRoute.of(parts, matrices)
 
 
-def _named_route(program: Program, matrices: Matrices, table: Callable[[], DecisionTable], name: str) -> Route:
+def _named_route(
+    program: Program, matrices: Matrices, table: Callable[[], DecisionTable], name: str, deadline: float
+) -> Route:
     if name == "oracle":
         return OracleRoute(matrices)
     try:
         if name == "table":
             return table()
-        return DiagramRoute.of(layered_parts(program, _NAMED_DIAGRAM_FACTOR * _DIAGRAM_WORK), matrices)
+        if name == "diagram":
+            return DiagramRoute.of(
+                layered_parts(program, Budget(_NAMED_DIAGRAM_FACTOR * _DIAGRAM_WORK, deadline=deadline)), matrices
+            )
+        if (selection := SelectionRoute.of(matrices)) is None:
+            raise InputError("it does more than choose a number of items from each of some separate groups")
+        return selection
     except InputError as error:
         if name == "table" and not isinstance(error, TooLargeError):
             raise
+        if time.monotonic() > deadline and isinstance(error, TooLargeError):
+            return OracleRoute(matrices)
         reason = "it has too many decisions to list within max_cases" if name == "table" else error
         raise type(error)(
             f"route={name!r} does not suit this model: {reason}. Leave route= out to have one chosen, or pass "

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pyomo_spo.casetree import fingerprint
 from pyomo_spo.data.tables import Array
@@ -58,11 +59,14 @@ class _Stacked(Decider):
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         return self._ask(samples, self._variables, lambda d, rows, own, k, _: d.best(costs[rows, :k], own))
 
-    def regret(self, predicted: Array, observed: Array) -> Array:
-        def own(decider: Decider, rows: Array, _: Array, costs: int, variables: int) -> Array:
-            return decider.regret(predicted[rows, :costs], observed[rows, :costs])[:, None]
+    def optima(self, observed: Array, samples: Array | None = None) -> Array:
+        return self._ask(samples, self._variables, lambda d, rows, own, k, _: d.optima(observed[rows, :k], own))
 
-        return self._ask(None, 1, own)[:, 0]
+    def regret(self, predicted: Array, observed: Array, samples: Array | None = None) -> Array:
+        def own(decider: Decider, rows: Array, places: Array, costs: int, variables: int) -> Array:
+            return decider.regret(predicted[rows, :costs], observed[rows, :costs], places)[:, None]
+
+        return self._ask(samples, 1, own)[:, 0]
 
     def images(self, decisions: Array, samples: Array | None = None) -> Array:
         def padded(decider: Decider, rows: Array, own: Array, costs: int, variables: int) -> Array:
@@ -90,7 +94,7 @@ class _Stacked(Decider):
         return stack_deciders([self._deciders[k].take(self._places[samples[owners == k]]) for k in np.unique(owners)])
 
     def directions(self) -> Array:
-        each = (decider.directions() for decider in self._deciders)
+        each = (sparse.csr_array(decider.directions()).toarray() for decider in self._deciders)
         return np.vstack([np.pad(rows, [(0, 0), (0, self._costs - rows.shape[1])]) for rows in each])
 
     @cached_property

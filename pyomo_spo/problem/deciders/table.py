@@ -12,10 +12,9 @@ import numpy as np
 
 from pyomo_spo.casetree import Affine, Part, Program, Solution
 from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.deciders.batches import BATCH_VALUES, batches
 from pyomo_spo.problem.ties import ROUNDING, difference
 
-# Samples are taken in batches of about this many values, which stay in the processor's cache.
-_BATCH_VALUES = 1 << 17
 # Values within this share of their terms are compared term by term. The gaps of the others keep ten digits.
 _NEAR = 1e-5
 
@@ -89,7 +88,7 @@ class PartTable:
         sizes = abs(costs) @ abs(self.usage).max(axis=0) + abs(self.known[best])
         tied = excess <= _NEAR * sizes[:, None]
         samples = samples[np.count_nonzero(tied, axis=1) > 1]
-        near, images, step = tied[samples], self._images, max(1, _BATCH_VALUES // self._images.shape[1])
+        near, images, step = tied[samples], self._images, max(1, BATCH_VALUES // self._images.shape[1])
         while len(samples):
             pairs = np.nonzero(near)
             for start in range(0, len(pairs[0]), step):
@@ -124,8 +123,7 @@ class DecisionTable:
 
     def batches(self, count: int) -> Iterator[slice]:
         """Slices of ``count`` samples that are small enough to evaluate together."""
-        step = max(1, _BATCH_VALUES // max(1, sum(map(len, self.parts))))
-        return (slice(start, start + step) for start in range(0, count, step))
+        return batches(count, sum(map(len, self.parts)))
 
     def tied(self, costs: Array) -> list[Array]:
         """For each part, (N, K) flags on the decisions that ``costs`` (N, d) make optimal."""

@@ -40,18 +40,6 @@ def substitute(program: Program, value_of: Callable[[Formula], Fraction]) -> Pro
     )
 
 
-def _fields(matrices: Matrices) -> dict[str, Array]:
-    return {
-        "rows": matrices.rows.data,
-        "row_bounds": np.array(matrices.row_bounds),
-        "bounds": np.array(matrices.bounds),
-        "usage": matrices.usage.data,
-        "usage_constant": matrices.usage_constant,
-        "known": matrices.known,
-        "known_constant": np.array([matrices.known_constant]),
-    }
-
-
 @dataclass(frozen=True, eq=False)
 class Template:
     """A program in which F distinct formulas of the given Params stand for numbers.
@@ -73,10 +61,10 @@ class Template:
         formulas: dict[Formula, int] = {}
         # Each formula is marked by its position, once with either sign: what differs between the two is a formula.
         outline = Matrices.of(substitute(symbolic, lambda f: Fraction(1 + formulas.setdefault(f, len(formulas)))))
-        mirror = _fields(Matrices.of(substitute(symbolic, lambda f: Fraction(-1 - formulas[f]))))
+        mirror = Matrices.of(substitute(symbolic, lambda f: Fraction(-1 - formulas[f]))).fields()
         slots = {
             name: (values.copy(), varies, values[varies].astype(int) - 1)
-            for name, values in _fields(outline).items()
+            for name, values in outline.fields().items()
             if (varies := values != mirror[name]).any()
         }
         return cls(symbolic, formulas, outline, slots)
@@ -99,12 +87,19 @@ class Template:
         program = substitute(self.symbolic, lambda formula: exact[self.formulas[formula]])
         return in_proportion(replace(program, rows=tuple(row for row in program.rows if row.terms)))
 
+    def varying(self, numbers: Array) -> dict[str, Array]:
+        """The fields of Matrices that vary, with a first axis for the rows of ``numbers`` (M, F)."""
+        fields = {}
+        for name, (constant, varies, formulas) in self.slots.items():
+            fields[name] = np.repeat(constant[None], len(numbers), axis=0)
+            fields[name][:, varies] = numbers[:, formulas]
+        return fields
+
     def matrices(self, numbers: Array) -> Matrices:
         """The arrays of one sample. Those that do not vary are shared with ``outline``."""
         changes: dict[str, Number] = {}
-        for name, (constant, varies, formulas) in self.slots.items():
-            values, before = constant.copy(), getattr(self.outline, name)
-            values[varies] = numbers[formulas]
+        for name, (values,) in self.varying(numbers[None]).items():
+            before = getattr(self.outline, name)
             if sparse.issparse(before):
                 changes[name] = sparse.csr_array((values, before.indices, before.indptr), shape=before.shape)
             elif isinstance(before, tuple):

@@ -24,7 +24,7 @@ def _effective(surrogate: Surrogate) -> tuple[Array, Array]:
     count, rows = len(scaling.sizes), np.arange(len(surrogate.decider))
     if surrogate.penalties.any() or np.isfinite(scaling.bounds).any():
         return np.arange(count), np.eye(count)
-    directions = surrogate.decider.directions()
+    directions = sparse.csr_array(surrogate.decider.directions()).toarray()
     directions = directions / np.linalg.norm(directions * scaling.unit, axis=1, keepdims=True)
     slopes = (rng.normal(size=(len(rows), len(directions))) @ directions for _ in range(count + _SPARE_PROBES))
     triangle, order = linalg.qr([scaling.pullback(each, rows) for each in slopes], mode="r", pivoting=True)

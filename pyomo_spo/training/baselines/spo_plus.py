@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, enforcing
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.baselines.cutting_planes import Planes
 from pyomo_spo.training.baselines.descent import Descent
-from pyomo_spo.training.baselines.surrogate import Best, Surrogate, best_in_time
+from pyomo_spo.training.baselines.surrogate import Best, Surrogate
 
 # Beyond this many weights, or samples times weights, the LP takes minutes and subgradients do all the work.
 _MOST_WEIGHTS, _LARGEST_LP = 2000, 1_000_000
@@ -29,13 +29,14 @@ _GAP = 1e-9
 
 def _pieces(decider: Decider, images: Array, mirrored: Array, rows: Array, clock: Clock) -> tuple[Array, Array]:
     """The losses (M,) and their subgradients (M, d), where the truly best decisions have ``images``."""
-    excess = images - decider.images(best_in_time(decider, mirrored, rows, clock), rows)
+    with enforcing(clock):
+        excess = images - decider.images(decider.best(mirrored, rows), rows)
     return np.maximum((excess[:, :-1] * mirrored).sum(axis=1) + excess[:, -1], 0.0), 2 * excess[:, :-1]
 
 
 def spo_plus_loss(decider: Decider, predicted: Array, observed: Array) -> Array:
     """(N,) SPO+ loss of ``predicted`` costs (N, d), in the objective's units."""
-    images = decider.images(decider.best(observed))
+    images = decider.images(decider.optima(observed))
     return _pieces(decider, images, 2 * predicted - observed, np.arange(len(observed)), Clock())[0]
 
 

@@ -6,26 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, enforcing
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.baselines.scaling import Scaling, spread
-
-# Solving goes on in growing chunks of samples until one takes this long, and the clock is read between them.
-_CHUNK_SECONDS = 0.05
-
-
-def best_in_time(decider: Decider, costs: Array, rows: Array, clock: Clock) -> Array:
-    """(M, variables) best decisions of the samples ``rows`` under ``costs`` (M, d). Raises OutOfTime."""
-    chunks, done = [], 0
-    size = 1 if decider.name == "oracle" else 256
-    while done < len(rows):
-        clock.check()
-        watch = Clock()
-        chunks.append(decider.best(costs[done : done + size], rows[done : done + size]))
-        done += size
-        size *= 2 if watch.elapsed < _CHUNK_SECONDS else 1
-    return np.vstack(chunks)
 
 
 @dataclass
@@ -61,11 +45,12 @@ class Surrogate:
     @classmethod
     def of(cls, decider: Decider, scaling: Scaling, ridge: float, clock: Clock) -> Surrogate:
         """Solve every sample under its observed costs. Raises OutOfTime."""
-        samples, layout, rows = scaling.samples, scaling.layout, np.arange(len(decider))
-        # The first solve also prepares the route, which later passes do not repeat.
-        best_in_time(decider, samples.observed[:1], rows[:1], clock)
-        watch = Clock()
-        optima = best_in_time(decider, samples.observed, rows, clock)
+        samples, layout = scaling.samples, scaling.layout
+        with enforcing(clock):
+            # The first solve also prepares the route, which later passes do not repeat.
+            decider.best(samples.observed[:1], np.arange(1))
+            watch = Clock()
+            optima = decider.best(samples.observed)
         seconds, images = watch.elapsed, decider.images(optima)
         moves = images[:, :-1] * scaling.unit
         unit = float(spread(moves, samples.shares @ moves, samples.shares, pooled=True))

@@ -15,6 +15,7 @@ import numpy as np
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
 from pyomo_spo.training.search.smoothing import Smoothed, softmin_slopes
+from pyomo_spo.training.search.spread import FullSpread
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.coordinates import Span
 from pyomo_spo.weights.layout import Layout
@@ -168,7 +169,8 @@ class Instance:
             value = sum(softmin_slopes(logits[part], regrets[part]) for part in self.parts)
             return value, (decisions.T @ logits / -temperatures).T
 
-        return Smoothed.of(self.space, kernel, np.asarray(covariance), 1e-4 + 5e-9 * regrets.size + 1e-7 * self.count)
+        work = 1e-4 + 5e-9 * regrets.size + 1e-7 * self.count
+        return Smoothed.of(self.space, kernel, FullSpread(np.asarray(covariance)), work)
 
 
 def exact_images(part: PartTable, costs: int) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -13,12 +13,10 @@ from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.reading.rational import rational
 from pyomo_spo.training.decisions.instance import Instance, charge_inseparable, exact_images
 from pyomo_spo.training.search.smoothing import Smoothed, softmin_slopes
+from pyomo_spo.training.search.spread import Spread, spread_among
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.presolve import presolve
 from pyomo_spo.weights.space import Space
-
-# Lists show only some of the directions in which decisions differ, so all others get this share of the spread.
-_UNSEEN_SPREAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -83,14 +81,12 @@ class PerSampleInstance(Instance):
         return points - points.mean(axis=1, keepdims=True)
 
     @cached_property
-    def covariance(self) -> Array:
-        """(r + 1, r + 1) of the usage and known terms within a list."""
-        flat = self._centred.reshape(-1, self._centred.shape[2])
-        covariance = (flat.T @ flat).astype(float) / len(flat)
-        spread = np.diag(covariance)[:-1].mean() or 1.0
-        return covariance + _UNSEEN_SPREAD * np.diag(np.r_[np.full(len(covariance) - 1, spread), covariance[-1, -1]])
+    def spread(self) -> Spread:
+        """Of the usage and known terms within a list."""
+        return spread_among(self.space.coordinates.span, self._centred)
 
-    def smoothed(self) -> Smoothed:
+    def smoothed(self, like: Smoothed | None = None) -> Smoothed:
+        """The regret with a softmin over each list; in the metric of ``like``, if that is given."""
         decisions = self._centred
         regrets = (self.regrets / (self.regrets.mean(axis=0).sum() or 1.0)).astype(np.float32)
 
@@ -100,4 +96,7 @@ class PerSampleInstance(Instance):
             value = softmin_slopes(logits, regrets)
             return value, (logits.T.copy()[:, None] @ decisions)[:, 0] / -temperatures[:, None]
 
-        return Smoothed.of(self.space, kernel, self.covariance, 1e-4 + 1e-9 * decisions.size + 1e-8 * regrets.size)
+        work = 1e-4 + 1e-9 * decisions.size + 1e-8 * regrets.size
+        if like is None:
+            return Smoothed.of(self.space, kernel, self.spread, work)
+        return replace(like, kernel=kernel, work=like.work + work)

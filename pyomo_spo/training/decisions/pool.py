@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import time
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.paths.route import DiagramRoute
+from pyomo_spo.problem.deciders.selection import SelectionRoute
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
@@ -22,6 +24,8 @@ _SLOTS, _FEWEST_SLOTS, _MAX_VALUES = 32, 4, 1.2e7
 _LEAN = 1e-6
 # Images that differ by less than this share are one decision, seen through a solver's rounding.
 _SAME_IMAGE = 1e-9
+# Nominal seconds for a solve from a warm start.
+_SOLVE_WORK = 5e-5
 
 
 class Pool:
@@ -36,12 +40,15 @@ class Pool:
         count, costs = self.samples.observed.shape
         self.truth = np.column_stack([self.samples.observed, np.ones(count)]) * self.samples.shares[:, None]
         slots = int(np.clip(_MAX_VALUES / (count * (costs + 1)), _FEWEST_SLOTS, _SLOTS))
-        self.images = np.repeat(decider.images(decider.best(self.samples.observed))[:, None], slots, axis=1)
+        self.images = np.repeat(decider.images(decider.optima(self.samples.observed))[:, None], slots, axis=1)
         self.last_seen = np.zeros((count, slots))
         self.last_seen[:, 0] = np.inf
         self.passes, self.pass_seconds = 0, 0.0
         self.diagram = decider.route if isinstance(decider.route, DiagramRoute) else None
-        self.pass_work = 1e-3 + count * (5e-4 if self.diagram is None else 1e-8 * self.diagram.forks.labels.size)
+        self.soft = decider.route if isinstance(decider.route, DiagramRoute | SelectionRoute) else None
+        """The route, if it has a softmin over all decisions."""
+        self.sample_work = _SOLVE_WORK if self.soft is None else self.soft.work
+        self.pass_work = 1e-3 + count * self.sample_work + 3e-9 * self.images.size
 
     def regrets(self, images: Array) -> Array:
         """(K, N) regrets of ``images`` (N, K, d + 1), each times its sample's share."""
@@ -56,8 +63,8 @@ class Pool:
     def add(self, images: Array) -> None:
         """Keep one more decision (N, d + 1) for each sample, in place of the one seen longest ago."""
         self.passes += 1
-        distances = abs(self.images - images[:, None]).max(axis=2)
-        same = distances <= _SAME_IMAGE * abs(images).max(axis=1, keepdims=True)
+        mix = np.random.default_rng(0).uniform(1, 2, images.shape[1])
+        same = abs(self.images @ mix - (images @ mix)[:, None]) <= _SAME_IMAGE * abs(images).max(axis=1, keepdims=True)
         known, rows = same.any(axis=1), np.arange(len(images))
         slots = np.where(known, same.argmax(axis=1), self.last_seen.argmin(axis=1))
         self.images[rows[~known], slots[~known]] = images[~known]
@@ -77,7 +84,7 @@ class Pool:
         A negative share leans towards it. Raises OutOfTime if the answer would come too late.
         """
         self.clock.check(1.2 * self.pass_seconds)
-        begun = time.monotonic()
+        watch = Clock()
         predicted, observed, basis = self.predict(point), self.samples.observed, self.space.coordinates.span.basis
         own, other = (np.linalg.norm(costs @ basis.T, axis=1) for costs in (predicted, observed))
         share = lean * np.where((own > 0) & (other > 0), own / np.where(other > 0, other, 1.0), 1.0)
@@ -89,7 +96,7 @@ class Pool:
             predicted = predicted - share[:, None] * observed
         images = self.decider.images(self.decider.best(predicted))
         self.add(images)
-        self.pass_seconds = time.monotonic() - begun
+        self.pass_seconds = watch.elapsed
         return float(self.regrets(images[:, None]).sum())
 
     def nearest(self, costs: Array, count: int) -> tuple[Array, Array]:
@@ -100,19 +107,24 @@ class Pool:
         decisions = np.where(exist[..., None], decisions, decisions[:, :1])
         return np.stack([self.decider.images(decisions[:, k]) for k in range(count)], axis=1), exist
 
+    @cached_property
+    def geometry(self) -> Smoothed:
+        """A metric, from the decisions that the pool holds when it is first asked for."""
+        return Smoothed.of(self.space, None, self.instance().spread, 0.0)
+
     def smoothed(self) -> Smoothed:
-        """The smoothed regret: over all decisions where there is a diagram, and else over the pool."""
-        instance, diagram, span, unit = self.instance(), self.diagram, self.space.coordinates.span, self.space.unit
-        if diagram is None:
-            return instance.smoothed()
+        """The smoothed regret: over all decisions where the route has a softmin, and else over the pool."""
+        instance, route, span, unit = self.instance(), self.soft, self.space.coordinates.span, self.space.unit
+        if route is None:
+            return instance.smoothed(self.geometry)
         typical = instance.regrets.mean(axis=0).sum() or 1.0
         observed, shares = self.samples.observed, self.samples.shares / typical
         least = (self.images[:, 0] * self.truth).sum() / typical
 
         def kernel(costs: Array, temperatures: Array) -> tuple[float, Array]:
             predicted, known = span.lift(costs[:, :-1].T).T, float(costs[0, -1]) / unit
-            expected, slopes, known_slopes = diagram.softmin(predicted, observed, temperatures, known)
+            expected, slopes, known_slopes = route.softmin(predicted, observed, temperatures, known)
             slopes = np.column_stack([span.project(slopes), known_slopes / unit])
             return float(expected @ shares - least), slopes * shares[:, None]
 
-        return Smoothed.of(self.space, kernel, instance.covariance, 2.5 * self.pass_work)
+        return replace(self.geometry, kernel=kernel, work=self.geometry.work + 2.5 * len(observed) * route.work)

@@ -1,6 +1,7 @@
 """Search where the decisions are too many to list.
 
-It works on the diagram's exact softmin where there is one, and on the pool of decisions within a trust region.
+It anneals on the route's softmin where there is one, and else on a solver's decisions under leaning costs. Then it
+descends on the pool of decisions within a trust region.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.pool import LP_SIZE, Pool
 from pyomo_spo.training.incumbent import Incumbent
 from pyomo_spo.training.run import Run, Trainer
+from pyomo_spo.training.search.leaning import Leaning
 from pyomo_spo.training.search.walk import Walk
 
 # Temperatures of the diagram's softmin, which spreads over far more decisions than a list does.
@@ -26,8 +28,12 @@ _GROW, _SHRINK = 1.15, 0.7
 # Steps of L-BFGS on the diagram and on the pool, of noisy descent in the first run, and of the walk between checks.
 _DIAGRAM_STEPS, _POOL_STEPS, _DRIFT_STEPS, _WALK_STEPS = 25, 8, 300, 20
 _WALK_FAILURES = 5
-# The trust region on a point of unit length: its first and its last radius.
-_WIDE, _NARROW = 0.4, 0.003
+# The trust region on a point of unit length: its first, its largest and its last radius.
+_NEAR, _WIDE, _NARROW = 0.05, 0.4, 0.003
+# Leaning: the first and the last temperature, the steps and the batch of the first round, and their growth.
+_LEAN_HOT, _LEAN_COLD, _LEAN_STEPS, _LEAN_BATCH, _LEAN_GROWTH = 0.5, 0.01, 150, 64, 1.6
+# The lower level checks the point this many times in a round.
+_CHECKS = 4
 
 
 class PoolDescent(Trainer):
@@ -57,19 +63,31 @@ class PoolDescent(Trainer):
             yield 0.0
         for number in itertools.count():
             point = self.run.incumbent.point
-            if self.pool.diagram is not None:
-                point = yield from self._anneal(point, number)
-                radius = _WIDE / 8
-            else:
-                # Every other round starts some way off, or they would all end in the same place.
-                radius = _WIDE * self.random.uniform(0.2, 1) if number else _WIDE
-                noise = self.random.normal(size=len(point)) / np.sqrt(len(point))
-                moved = self.space.admit(point + (number % 2) * radius * noise)
-                point = point if moved is None else moved
-            if self.space.size <= LP_SIZE or self.pool.diagram is None:
-                yield from self._refine(point, radius)
+            point = yield from (self._lean if self.pool.soft is None else self._anneal)(point, number)
+            if self.space.size <= LP_SIZE or self.pool.soft is None:
+                yield from self._refine(point, _NEAR)
             if self.space.size <= LP_SIZE:
                 yield from self._walk()
+
+    def _lean(self, point: Array, number: int) -> Generator[float, None, Array]:
+        """Each round is longer than the last, and has larger batches. The first is on the relaxation, if any."""
+        pool, incumbent, relaxed = self.pool, self.run.incumbent, self.pool.decider.relaxed()
+        growth, hot = _LEAN_GROWTH ** min(number, 40), _LEAN_HOT * (self.random.uniform(0.3, 1) if number else 1)
+        steps, batch = int(_LEAN_STEPS * growth), min(int(_LEAN_BATCH * growth), len(pool.samples))
+        decider = pool.decider if number or relaxed is None else relaxed
+        descent = Leaning(pool.geometry, decider, pool.samples, point, self.random)
+        # Only where time would run out does the clock hasten the cooling.
+        clock, checks, best = self.run.clock.share(0.8), 0, (np.inf, point)
+        for step in itertools.count(1):
+            progress = min(max(step / steps, clock.elapsed / clock.limit if clock.left else 1.0), 1.0)
+            descent.step(hot * (_LEAN_COLD / hot) ** progress, batch)
+            if int(progress * _CHECKS) > checks:
+                checks, point = int(progress * _CHECKS), descent.point
+                best = min(best, (incumbent.offer(point), point), key=lambda pair: pair[0])
+            yield 5e-4 + pool.geometry.work + 2 * batch * pool.sample_work
+            if progress == 1:
+                break
+        return best[1]
 
     def _anneal(self, point: Array, number: int) -> Generator[float, None, Array]:
         smoothed, temperature = self.pool.smoothed(), _HOT
@@ -92,7 +110,7 @@ class PoolDescent(Trainer):
         while radius > _NARROW:
             # Leaning towards and away from the truth finds the rivals that matter at this radius.
             self.pool.ask(point, radius * self.random.uniform(0.2, 2, count) * self.random.choice([-1, 1], count))
-            smoothed = self.pool.instance().smoothed()
+            smoothed = self.pool.instance().smoothed(self.pool.geometry)
             target, work = smoothed.descend(point, _POOL_HEAT * radius, _POOL_STEPS, self.run.clock)
             trial = smoothed.towards(point, target, radius)
             if (found := self.run.incumbent.offer(trial)) < regret:

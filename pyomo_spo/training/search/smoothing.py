@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, enforced
 from pyomo_spo.data.tables import Array
+from pyomo_spo.training.search.spread import Spread
 from pyomo_spo.weights.space import Space, push
 
 Kernel = Callable[[Array, Array], tuple[float, Array]]
@@ -24,8 +26,10 @@ _WALL_STIFFNESS = 0.5
 _MOMENTUM, _NOISE = 0.5, 1.5
 # Lower logits weigh nothing, and their exponentials would be slow subnormal numbers.
 _LOWEST_LOGIT = -40.0
-# Estimating a metric takes cubic time and cannot be interrupted: seconds at this size. Beyond, it is the identity.
-_LARGEST_METRIC = 2000
+# Estimating a metric takes cubic time and cannot be interrupted: half a second at this size. Beyond, there is none.
+_LARGEST_METRIC = 1000
+# Its rows are made from about this many values at a time.
+_METRIC_VALUES = 1 << 23
 
 
 def softmin_slopes(logits: Array, regrets: Array) -> float:
@@ -43,10 +47,10 @@ class Smoothed:
     """The smoothed regret on a ``space``. It works on a *position* y, for the point ``metric @ y``."""
 
     space: Space
-    kernel: Kernel
-    covariance: Array
-    """(r + 1, r + 1), of the decisions' reduced usage and known terms."""
-    metric: Array
+    kernel: Kernel | None
+    """None where only the metric is wanted."""
+    spread: Spread
+    metric: Array | sparse.csr_array
     """Makes a step of the position move the scores alike in every direction."""
     lengths: Array
     """(N,) the squared spread of each sample's scores at a typical position of unit length."""
@@ -56,33 +60,39 @@ class Smoothed:
     """Nominal seconds for one evaluation."""
 
     @classmethod
-    def of(cls, space: Space, kernel: Kernel, covariance: Array, work: float) -> Smoothed:
+    def of(cls, space: Space, kernel: Kernel | None, spread: Spread, work: float) -> Smoothed:
         """Choose the metric from a sample of the directions in which decisions differ."""
-        random, coordinates, size = np.random.default_rng(0), space.coordinates, space.size
-        values, axes = np.linalg.eigh(covariance)
-        draws = 8 * size + 200 if size <= _LARGEST_METRIC else 0
-        directions = random.normal(size=(draws, len(values))) * np.sqrt(np.maximum(values, 0.0)) @ axes.T
-        count = len(coordinates.layout.features)
-        rows = space.rows(random.integers(count, size=draws), directions[:, :-1], np.zeros(draws))
-        rows = rows[:, : space.whitened]
-        rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.finfo(float).tiny
-        metric = np.eye(size)
-        if rows.any():
-            spread, axes = np.linalg.eigh(rows.T @ rows)
-            metric[: len(axes), : len(axes)] = axes / np.sqrt(spread / spread.mean() + 0.03) @ axes.T
+        random, size, count = np.random.default_rng(0), space.size, len(space.coordinates.layout.features)
+        metric, walls = sparse.csr_array(sparse.eye(size)), space.walls
+        if size <= _LARGEST_METRIC:
+            directions = spread.draw(random, 8 * size + 200)[:, :-1]
+            samples = random.integers(count, size=len(directions))
+            parts = np.array_split(np.arange(len(samples)), 1 + directions.size * size // _METRIC_VALUES)
+            rows = np.vstack([space.rows(samples[k], directions[k], np.zeros(len(k))) for k in parts])
+            rows = rows[:, : space.whitened]
+            rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.finfo(float).tiny
+            metric, work = np.eye(size), work + 1e-9 * size**2
+            if rows.any():
+                values, axes = np.linalg.eigh(rows.T @ rows)
+                metric[: len(axes), : len(axes)] = axes / np.sqrt(values / values.mean() + 0.03) @ axes.T
+                walls = walls @ metric
         lengths = np.zeros(count)
         for position in random.normal(size=(16, size)):
+            enforced().check()
             costs = space.costs(metric @ position / np.linalg.norm(position))
-            lengths += (costs @ covariance * costs).sum(axis=1) / 16
-        walls = space.walls @ metric if rows.any() else space.walls
+            lengths += (spread.times(costs) * costs).sum(axis=1) / 16
         walls = walls / np.linalg.norm(walls, axis=1, keepdims=True)
-        work += 1e-9 * (size**2 + walls.size)
-        return cls(space, kernel, covariance, metric, np.where(lengths > 0, lengths, 1.0), walls, work)
+        return cls(space, kernel, spread, metric, np.where(lengths > 0, lengths, 1.0), walls, work + 1e-9 * walls.size)
+
+    def take(self, samples: Array) -> Smoothed:
+        """The same metric for ``samples`` alone, which need a kernel of their own."""
+        return replace(self, space=self.space.take(samples), kernel=None, lengths=self.lengths[samples])
 
     def evaluate(self, position: Array, temperature: float) -> tuple[float, Array]:
         """The smoothed regret and its gradient. Neither depends on the position's length, but for scale."""
+        assert self.kernel is not None
         costs = self.space.costs(self.metric @ position)
-        pull = costs @ self.covariance
+        pull = self.spread.times(costs)
         common = _COMMON_SHARE * self.lengths
         squares = (pull * costs).sum(axis=1) + common * max(float(position @ position), np.finfo(float).eps)
         value, slopes = self.kernel(costs, temperature * np.sqrt(squares))
@@ -91,13 +101,14 @@ class Smoothed:
         gradient = self.space.pullback(slopes - shrink[:, None] * pull) @ self.metric
         return value, gradient - (shrink @ common) * position
 
-    def _position(self, point: Array) -> Array:
+    def position(self, point: Array) -> Array:
+        """The position of unit length that stands for ``point``."""
         position = np.linalg.solve(self.metric, point) if len(point) <= _LARGEST_METRIC else point
         return position / (np.linalg.norm(position) or 1.0)
 
     def towards(self, point: Array, target: Array, radius: float) -> Array:
         """The point at most ``radius`` from ``point`` on the way to ``target``, as positions of unit length."""
-        here, step = self._position(point), self._position(target) - self._position(point)
+        here, step = self.position(point), self.position(target) - self.position(point)
         return self.metric @ (here + step * min(1.0, radius / (float(np.linalg.norm(step)) or 1.0)))
 
     def descend(
@@ -108,7 +119,7 @@ class Smoothed:
         Moving a unit of length away from ``point`` costs ``pull`` times the smoothed regret there. Passing a wall
         is penalised in the same way, and the point is moved back into the cone at the end.
         """
-        position, walls = self._position(point), self.walls
+        position, walls = self.position(point), self.walls
         typical = self.evaluate(position, temperature)[0] if pull or len(walls) else 0.0
 
         # L-BFGS takes a first step of unit length, so lengths are counted in temperatures.
@@ -136,7 +147,7 @@ class Smoothed:
 
     def drift(self, point: Array, temperatures: Array, random: np.random.Generator) -> Iterator[Array]:
         """Noisy descent, which crosses low ridges: one step for each of ``temperatures``, yielding the point."""
-        position, momentum, power = self._position(point), np.zeros(len(point)), 0.0
+        position, momentum, power = self.position(point), np.zeros(len(point)), 0.0
         for step, temperature in enumerate(temperatures.tolist(), 1):
             gradient = self.evaluate(position, temperature)[1]
             momentum = _MOMENTUM * momentum + (1 - _MOMENTUM) * gradient

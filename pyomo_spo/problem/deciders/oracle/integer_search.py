@@ -167,7 +167,7 @@ class IntegerSearch:
         milp.model.set_cost(guide)
         if start is not None:
             milp.model.set_start(start.clip(*sides[:, :width]) - origin)
-        if (stop := milp.model.solve()) != "optimal":
+        if (stop := milp.solve()) != "optimal":
             raise (
                 Infeasible(f"it reports '{milp.model.status}'")
                 if stop == "infeasible" and start is None
@@ -248,7 +248,7 @@ class IntegerSearch:
 
         def value(trial: Array) -> float:
             relaxation.restrict(trial)
-            return model.objective if model.solve() == "optimal" else math.inf
+            return model.objective if relaxation.solve() == "optimal" else math.inf
 
         within, before = sides, value(sides)
         for _ in range(_DIVE_DEPTH):

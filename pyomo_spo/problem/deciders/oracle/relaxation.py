@@ -13,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pyomo_spo.clock import OutOfTime, enforced
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import SPOError
 from pyomo_spo.problem.deciders.oracle.objective import Objective
@@ -121,11 +122,17 @@ class ScaledModel:
             self.model.set_row_bounds(k - width, sides[0, k], sides[1, k])
         self._sides = sides
 
+    def solve(self) -> str:
+        """How HiGHS ends. Raises OutOfTime when the enforced clock runs out."""
+        if (stop := self.model.solve(enforced().left)) == "time_limit":
+            raise OutOfTime
+        return stop
+
     def run(self, cost: Array, sides: Array) -> None:
         """Solve, or raise SolverFailure."""
         self.restrict(sides)
         self.model.set_cost(cost)
-        stop = self.model.solve()
+        stop = self.solve()
         for name, value, usual in _REMEDIES:
             if stop in ("optimal", "infeasible"):
                 break
@@ -133,12 +140,12 @@ class ScaledModel:
             self.model.forget()
             try:
                 self.model.set_options(**{name: value})
-                stop = self.model.solve()
+                stop = self.solve()
             finally:
                 self.model.set_options(**{name: usual})
             if stop == "optimal":
                 # Presolve leaves no factorisation of its basis.
-                stop = self.model.solve()
+                stop = self.solve()
         if stop != "optimal":
             raise (Infeasible if stop == "infeasible" else SolverFailure)(f"it reports '{self.model.status}'")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from pyomo_spo.problem.conditioning.tightening import conditioned
 from pyomo_spo.problem.conditioning.units import Units
 from pyomo_spo.problem.conditioning.violations import missed_rows
 from pyomo_spo.problem.deciders.oracle.branching import Node
+from pyomo_spo.problem.deciders.oracle.compiled import largest_usage
 from pyomo_spo.problem.deciders.oracle.objective import Objective
 from pyomo_spo.problem.deciders.oracle.optimum import minimise
 from pyomo_spo.problem.deciders.oracle.relaxation import MISS, SolverFailure
@@ -67,12 +67,10 @@ class VertexSolver:
 
         def solve(node: Node) -> Array:
             optimum = node.relaxation.minimise(Objective(node.matrices, costs), node.sides)
-            usage_alone = replace(node.matrices, known=np.zeros_like(node.matrices.known))
-            for i in range(len(costs)):
-                if optimum.single:
-                    break
-                optimum = node.relaxation.minimise(Objective(usage_alone, -np.eye(1, len(costs), i)[0]), optimum.face)
-            return optimum.point
+            if optimum.single:
+                return optimum.point
+            largest = largest_usage(node.matrices, optimum.face, optimum.point, node.relaxation.model.basis)
+            return optimum.point if largest is None else largest
 
         return self._checked(solve)
 

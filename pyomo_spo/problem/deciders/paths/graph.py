@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,6 @@ from scipy import sparse
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.paths.layering import LayeredPart
-
-# Samples are taken in batches of about this many node values, which bounds the memory of a pass.
-BATCH_VALUES = 1 << 19
 
 Arc = tuple[int, int]
 """A label, and the node that it leads to."""
@@ -66,12 +63,6 @@ class BinaryDiagram:
     def __len__(self) -> int:
         return self.targets.shape[1]
 
-    def batches(self, count: int, depth: int = 1) -> Iterator[slice]:
-        """Even slices of ``count`` samples, for a pass that keeps ``depth`` values per node and sample."""
-        pieces = max(1, -(-count * len(self) * depth // BATCH_VALUES))
-        step = max(1, -(-count // pieces))
-        return (slice(start, start + step) for start in range(0, count, step))
-
     def count(self) -> int:
         """The number of paths."""
         paths = np.ones(len(self), dtype=object)
@@ -84,38 +75,6 @@ class BinaryDiagram:
         totals = values.take(self.targets[:, level], axis=0)
         totals += lengths.take(self.labels[:, level], axis=0)
         return totals
-
-    def shortest(self, lengths: Array, forbidden: Array | None = None) -> tuple[Array, Array]:
-        """Shortest paths: their (N,) lengths, and the (nodes, N) saving of each node's second arc over its first.
-
-        ``lengths`` is (labels, N). Paths avoid the arcs flagged in ``forbidden`` (2, nodes, N), at most one a node.
-        """
-        values, savings = np.zeros((2, len(self), lengths.shape[1]))
-        for level in self.levels:
-            totals = self.arc_totals(level, lengths, values)
-            if forbidden is not None:
-                np.putmask(totals, forbidden[:, level], np.inf)
-            np.minimum(totals[0], totals[1], out=values[level])
-            np.subtract(totals[0], totals[1], out=savings[level])
-        return values[-1], savings
-
-    def totals_of_shortest(self, second: Array, amounts: Array) -> Array:
-        """(nodes, N) the ``amounts`` (labels, N) on both arcs of each node and on the paths that ``second`` takes."""
-        values, both = np.zeros((2, *second.shape))
-        for level in self.levels:
-            totals = self.arc_totals(level, amounts, values)
-            values[level], both[level] = np.where(second[level], totals[1], totals[0]), totals[0] + totals[1]
-        return both
-
-    def trace(self, second: Array) -> tuple[Array, Array]:
-        """The (levels, N) sides and nodes of the paths that take the second arc where ``second`` (nodes, N) says."""
-        samples = np.arange(second.shape[1])
-        sides, nodes = np.zeros((2, len(self.levels), len(samples)), dtype=int)
-        node = np.full(len(samples), len(self) - 1)
-        for step in range(len(self.levels)):
-            sides[step], nodes[step] = second[node, samples], node
-            node = self.targets[sides[step], node]
-        return sides, nodes
 
     def decisions(self, sides: Array, nodes: Array) -> Array:
         """The (N, variables) decisions of the paths with these (levels, N) sides and nodes."""

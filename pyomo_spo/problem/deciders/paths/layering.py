@@ -42,9 +42,9 @@ def simplified(program: Program) -> Program:
     return simplify(replace(program, variables=variables), Budget(math.inf))
 
 
-def layered_parts(program: Program, work: float) -> list[LayeredPart]:
-    """The layered graph of each independent part. Raises InputError, with the reason, if ``work`` yields none."""
-    budget, found = Budget(work), []
+def layered_parts(program: Program, budget: Budget, foresight: float = 0.0) -> list[LayeredPart]:
+    """The layered graph of each independent part. Raises InputError, with the reason, if ``budget`` yields none."""
+    found = []
     try:
         parts = split(simplified(program))
         for _, part in parts:
@@ -52,7 +52,7 @@ def layered_parts(program: Program, work: float) -> list[LayeredPart]:
                 names = listing(v.name for v in part.variables if not v.integer)
                 raise InputError(f"{names} may take fractional values")
         for group, part in parts:
-            order, layers = _smallest_layers(part, _domains(part, budget), budget)
+            order, layers = _smallest_layers(part, _domains(part, budget), budget, foresight)
             found.append(LayeredPart([group[j] for j in order], layers))
     except OutOfWork:
         raise TooLargeError("its diagram would be too large") from None
@@ -91,15 +91,17 @@ def _orders(part: Program) -> Iterator[list[int]]:
         yield [j for j in reverse_cuthill_mckee(graph, symmetric_mode=True).tolist() if j < len(declared)]
 
 
-def _smallest_layers(part: Program, domains: list[tuple[int, int]], budget: Budget) -> tuple[tuple[int, ...], Layers]:
+def _smallest_layers(
+    part: Program, domains: list[tuple[int, int]], budget: Budget, foresight: float
+) -> tuple[tuple[int, ...], Layers]:
     """The order whose layers take the least work. Only that work is charged to ``budget``."""
     found, allowed = None, budget.work
     for order in dict.fromkeys(map(tuple, _orders(part))):
         place = {j: k for k, j in enumerate(order)}
         rows = [replace(row, terms=tuple(sorted((place[j], a) for j, a in row.terms))) for row in part.rows]
-        attempt = Budget(allowed)
+        attempt = Budget(allowed, deadline=budget.deadline)
         try:
-            found = order, build_layers([domains[j] for j in order], rows, attempt)
+            found = order, build_layers([domains[j] for j in order], rows, attempt, foresight)
             allowed -= attempt.work
         except OutOfWork:
             # Where one order fails most do, so each failure halves what is risked on the next.

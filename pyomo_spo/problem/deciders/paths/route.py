@@ -11,12 +11,17 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
+from pyomo_spo import kernels
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.paths.gibbs import Gibbs
+from pyomo_spo.kernels.layouts import ANY_TIE, LANES, LARGEST_USAGE, WEIGHT, WORST_TIE, Table, floats, indices, table
+from pyomo_spo.problem.deciders.batches import batches
 from pyomo_spo.problem.deciders.paths.graph import BinaryDiagram
 from pyomo_spo.problem.deciders.paths.layering import LayeredPart
 from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import ROUNDING, TIE, compare, tie_tolerance
+from pyomo_spo.problem.ties import ROUNDING, compare, kernel_rule
+
+# A kernel reuses its room for the nodes, so they count for little in the size of a batch.
+_NODES_PER_VALUE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,34 +47,34 @@ class DiagramRoute:
         """The number of decisions: the feasible integer points, whether or not some cost makes them optimal."""
         return self.forks.count()
 
+    @property
+    def work(self) -> float:
+        """Nominal seconds for one sample."""
+        return 1e-9 * (len(self.forks) + 4 * self.terms.nnz) + 1e-8 * len(self.forks.start)
+
     def best(self, costs: Array) -> Array:
         """(N, variables) decisions of least value, with no allowance for ties."""
-        decisions = np.empty((len(costs), len(self.forks.start)))
-        for batch in self.forks.batches(len(costs)):
-            decisions[batch] = self._shortest(self._lengths(costs[batch]))
-        return decisions
+        return self._shortest(costs, costs, ANY_TIE)
 
     def decide(self, costs: Array) -> Array:
         """(N, variables) decisions; among ties, that with the lexicographically largest usage."""
-        decisions = np.empty((len(costs), len(self.forks.start)))
-        for batch in self.forks.batches(len(costs)):
-            forbidden = self._losing_arcs(costs[batch])
-            self._break_ties(forbidden)
-            decisions[batch] = self.forks.decisions(*self.forks.trace(forbidden[0]))
-        return decisions
+        return self._shortest(costs, costs, LARGEST_USAGE)
 
     def regret(self, predicted: Array, observed: Array) -> Array:
         """(N,) regret of the worst decision that ``predicted`` makes optimal."""
-        worst = np.empty((len(predicted), len(self.forks.start)))
-        for batch in self.forks.batches(len(predicted)):
-            worst[batch] = self._shortest(-self._lengths(observed[batch]), self._losing_arcs(predicted[batch]))
-        return compare(self.matrices, observed, worst, self.best(observed), ROUNDING).excess
+        regret = np.empty(len(predicted))
+        for batch in batches(len(predicted), len(self.forks.start), LANES):
+            truth = observed[batch]
+            worst = self._shortest(predicted[batch], truth, WORST_TIE)
+            regret[batch] = compare(self.matrices, truth, worst, self.best(truth), ROUNDING).excess
+        return regret
 
     def k_best(self, costs: Array, k: int) -> tuple[Array, Array]:
         """The (N, k) least values in order, and their (N, k, variables) decisions; inf and nan past the last."""
         values, decisions = np.empty((len(costs), k)), np.empty((len(costs), k, len(self.forks.start)))
-        for batch in self.forks.batches(len(costs), k):
-            values[batch], decisions[batch] = self.forks.k_shortest(self._lengths(costs[batch]), k)
+        for batch in batches(len(costs), len(self.forks) * k // 4):
+            lengths = self.terms @ np.vstack([costs[batch].T, np.ones(len(costs[batch]))])
+            values[batch], decisions[batch] = self.forks.k_shortest(lengths, k)
         return values + self._start_value(costs)[:, None], decisions
 
     def softmin(
@@ -81,68 +86,46 @@ class DiagramRoute:
         for a positive ``temperature`` T that is one number or one per sample. The gradients are (N, d) in
         ``predicted`` and (N,) in ``known_weight``.
         """
-        inverse_temperature = 1 / np.broadcast_to(temperature, len(predicted))
-        expected, gradient = np.empty(len(predicted)), np.empty((len(predicted), self.terms.shape[1]))
-        for batch in self.forks.batches(len(predicted)):
-            energies = self._lengths(predicted[batch], known_weight) * inverse_temperature[batch]
-            expected[batch], rates = self._gibbs.expectation(energies, self._lengths(observed[batch]))
-            gradient[batch] = (self.terms.T @ rates * inverse_temperature[batch]).T
-        return expected + self._start_value(observed), gradient[:, :-1], gradient[:, -1]
+        (count, costs), coldness = predicted.shape, 1 / np.broadcast_to(temperature, len(predicted))
+        means, gradient = np.empty(count), np.empty((count, costs + 1))
+        room = np.empty(len(self.forks), WEIGHT), np.empty(self.terms.shape[0], WEIGHT)
+        for batch in batches(count, max(costs, len(self.forks) // _NODES_PER_VALUE), LANES):
+            size = len(coldness[batch])
+            energies, lengths = np.zeros((2, costs + 1, size + -size % LANES))
+            energies[:-1, :size], energies[-1, :size] = (
+                predicted[batch].T * coldness[batch],
+                known_weight * coldness[batch],
+            )
+            lengths[:-1, :size], lengths[-1], own = observed[batch].T, 1.0, np.empty(lengths.shape[1])
+            kernels.mean_lengths(*self._graph, self._tables[0], energies, lengths, *room, own)
+            means[batch], gradient[batch] = own[:size], (energies[:, :size] * coldness[batch]).T
+        return means + self._start_value(observed), gradient[:, :-1], gradient[:, -1]
 
     @cached_property
-    def _gibbs(self) -> Gibbs:
-        return Gibbs.of(self.forks)
+    def _graph(self) -> tuple[Array, Array]:
+        return indices(self.forks.targets), indices(self.forks.labels)
 
     @cached_property
-    def _reach(self) -> Array:
-        """(d + 1,): for each column of ``terms``, the largest sum of its sizes along a path."""
-        sizes = sparse.csc_array(abs(self.terms))
-        batches = self.forks.batches(sizes.shape[1])
-        return -np.concatenate([self.forks.shortest(-sizes[:, batch].toarray(order="C"))[0] for batch in batches])
-
-    def _lengths(self, costs: Array, known_weight: float = 1.0) -> Array:
-        """(labels, N): what each label adds to the objective."""
-        return self.terms @ np.vstack([costs.T, np.full(len(costs), known_weight)])
+    def _tables(self) -> tuple[Table, ...]:
+        first, second = self.forks.labels
+        parting = abs(self.terms[first] - self.terms[second])[:, :-1]
+        return table(self.terms), table(self.terms.T), table(self.forks.steps), table(parting)
 
     def _start_value(self, costs: Array) -> Array:
-        return self.matrices.value(self.forks.start[None], costs)
+        images = self.matrices.images(self.forks.start[None])[0]
+        return costs @ images[:-1] + images[-1]
 
-    def _shortest(self, lengths: Array, forbidden: Array | None = None) -> Array:
-        return self.forks.decisions(*self.forks.trace(self.forks.shortest(lengths, forbidden)[1] > 0))
-
-    def _losing_arcs(self, costs: Array) -> Array:
-        """(2, nodes, N) flags on the arcs that lose more than a tie allows."""
-        savings, sizes = (
-            self.forks.shortest(self._lengths(costs))[1],
-            np.column_stack([abs(costs), np.ones(len(costs))]),
+    def _shortest(self, costs: Array, second: Array, tie: int) -> Array:
+        nodes, labels, decisions = len(self.forks), self.terms.shape[0], np.tile(self.forks.start, (len(costs), 1))
+        rule = kernel_rule(ROUNDING * max(1.0, math.sqrt(len(self.forks.levels)) / 4))
+        room = (
+            np.empty((labels, LANES)),
+            np.zeros((nodes, LANES)),
+            np.empty(labels),
+            np.empty(nodes),
+            np.empty(nodes, "i1"),
         )
-        rounding = ROUNDING * max(1.0, math.sqrt(len(self.forks.levels)) / 4)
-        near = (savings != 0) & (abs(savings) <= 2 * (2 * TIE + rounding) * (sizes @ self._reach))
-        if len(samples := np.flatnonzero(near.any(axis=0))):
-            own, sizes = savings[:, samples], sizes[samples].T
-            # What a path takes at one node it gives up at another, so its two arcs hold about half of what differs.
-            tolerance = tie_tolerance(2 * (self._parting @ sizes[:-1]))
-            tolerance += rounding * self.forks.totals_of_shortest(own > 0, abs(self.terms) @ sizes)
-            savings[:, samples] = own * (abs(own) > tolerance)
-        return np.array([savings > 0, savings < 0])
-
-    @cached_property
-    def _parting(self) -> sparse.csr_array:
-        """(nodes, d): by how much the usage of each node's two arcs differs."""
-        first, second = self.forks.labels
-        return abs(self.terms[first] - self.terms[second])[:, :-1]
-
-    def _break_ties(self, forbidden: Array) -> None:
-        """Forbid more arcs, to maximise one usage after another, until each sample has one path or no usage is left."""
-        samples = np.arange(forbidden.shape[2])
-        for i in range(self.terms.shape[1] - 1):
-            left = forbidden[:, :, samples]
-            nodes = self.forks.trace(left[0])[1]
-            tied = ((nodes > 0) & ~np.take_along_axis(left[0] | left[1], nodes, axis=0)).any(axis=0)
-            samples = samples[tied]
-            if not len(samples):
-                return
-            lengths = np.repeat(-self.terms[:, [i]].toarray(), len(samples), axis=1)
-            savings = self.forks.shortest(lengths, left[:, :, tied])[1]
-            noise = ROUNDING * self._reach[i]
-            forbidden[:, :, samples] = savings > noise, savings < -noise
+        for batch in batches(len(costs), nodes // _NODES_PER_VALUE, LANES):
+            own = floats(costs[batch]), floats(second[batch])
+            kernels.shortest_paths(*self._graph, self._tables, *own, tie, rule, room, decisions[batch])
+        return decisions

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
 from pyomo_spo import options
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, enforcing
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_relaxation
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.threads import one_thread
-from pyomo_spo.training.baselines import BASELINES, train_baseline
+from pyomo_spo.training.baselines import BASELINES, measured_baseline
 from pyomo_spo.training.engine import Engine, Settings
-from pyomo_spo.training.interruption import CtrlC
+from pyomo_spo.training.later import then
+from pyomo_spo.training.messages import message
 from pyomo_spo.training.progress import Recorder
-from pyomo_spo.training.result import Result, Trained, predictors_covered
+from pyomo_spo.training.result import Result, predictors_covered
 from pyomo_spo.training.sparse import train_sparse
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.reading import read_history, read_region, read_start, within_trust_region
-
-# Listing the decisions may take this share of the time, or this many seconds if that is more.
-_LISTING_SHARE, _LISTING_SECONDS = 0.5, 0.7
 
 
 def fit(
@@ -66,7 +65,8 @@ def fit(
         The built-in search and proof run on HiGHS. Any other MILP solver named here takes over the single-level
         model, with the cuts and the incumbent, if the gap is still open after 70% of the time.
     time_limit : float
-        Seconds, for everything.
+        Seconds, for everything but compiling the kernels. Where a pass over the samples does not fit, the result's
+        regret is computed when it is first read.
     gap : float
         The relative gap at which to stop.
     intercept : bool or "per_cost"
@@ -74,7 +74,7 @@ def fit(
     seed : int
         A run that finishes gives the same result for the same seed and ``n_jobs``.
     n_jobs : int
-        Processes, as in joblib. The others search while the first proves.
+        Cores, counted as in joblib. They share the samples that a solver takes, or search while the first proves.
     start : Predictor, optional
         Resume from it. The result is never worse, if the start meets the other options.
     relaxation : str, optional
@@ -127,32 +127,33 @@ def fit(
         least = 0 if layout.intercepts else 1
         most = min(most, options.whole("max_features", max_features, f"of at least {least}", lambda n: n >= least))
     restrictions = ["coef_bounds"] * (not region.is_free) + [f"max_features={most}"] * (most < layout.coef_shape[-1])
-    decider = problem._bind(given, samples, clock.start + max(_LISTING_SHARE * clock.limit, _LISTING_SECONDS))
-    task = Task(decider, samples, layout, region)
-    with Recorder(clock, progress if exact else False) as recorder, one_thread():
+    with enforcing(clock.with_grace()), Recorder(clock, progress if exact else False) as recorder, one_thread():
+        task = Task(problem._bind(given, samples, clock.route_deadline()), samples, layout, region)
+        task.decider.n_jobs = settings.n_jobs
         if trust_region is not None:
             radius = options.number("trust_region", trust_region, high=1e9, closed=True)
             starts, restrictions = starts or [task.least_squares()], [*restrictions, f"trust_region={radius:g}"]
             task = replace(task, region=within_trust_region(layout, samples, region, starts[0], radius))
         if not exact:
-            # The time kept back is for recomputing the regret.
-            turn, ctrl_c = clock.share(0.93), CtrlC()
-            weights = train_baseline(method, task, clock=turn, seed=seed, starts=starts, ridge=penalty, ctrl_c=ctrl_c)
-            trained = Trained(weights, task.regret(weights), interrupted=ctrl_c.pressed)
+            trained = measured_baseline(method, task, clock=clock, seed=seed, starts=starts, ridge=penalty)
         elif most < layout.coef_shape[-1]:
             trained = train_sparse(task, settings, most, handover.train, clock, starts, recorder.note)
         else:
             trained = handover.train(Engine(task, settings, recorder.note), clock, starts)
+        route = task.decider.name
+    regret: Any = trained.regret if trained.regret < math.inf else task.measurement(trained.weights).later()
+    status = trained.status(settings.gap) if exact else "interrupted" if trained.interrupted else "approximate"
+    seconds = clock.elapsed
     return Result(
         layout.predictor(trained.weights),
-        trained.regret,
+        regret,
         trained.bound,
         max(trained.restricted_bound, trained.bound),
-        trained.status(settings.gap) if exact else "interrupted" if trained.interrupted else "approximate",
-        clock.elapsed,
-        recorder.ending_in(trained.regret, trained.bound),
-        trained.failure or trained.note,
-        decider.name,
+        status,
+        seconds,
+        then(regret, lambda known: recorder.ending_in(known, trained.bound, seconds)),
+        message(trained, status),
+        route,
         trained.solver,
         milp.name,
         predictors_covered([layout], restrictions),

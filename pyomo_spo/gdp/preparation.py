@@ -1,0 +1,144 @@
+"""The work of ``spo.exact``: read its options, check the model, and build the training block."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
+from pyomo.core.base.block import BlockData
+
+from pyomo_spo import options
+from pyomo_spo.casetree import Program, fingerprint
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import listing
+from pyomo_spo.errors import InputError
+from pyomo_spo.gdp.block import build_block
+from pyomo_spo.gdp.cases import Cases
+from pyomo_spo.gdp.formulations import FORMULATIONS
+from pyomo_spo.gdp.weights import refit_box, weight_vars
+from pyomo_spo.problem import Problem, check_problem
+from pyomo_spo.problem.reading.components import is_inside, root_of
+from pyomo_spo.problem.reading.extraction import LowerLevel, extract, find_component
+from pyomo_spo.problem.reading.rows import rows_outside
+from pyomo_spo.problem.reading.structure import check_block
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.reading import read_history
+from pyomo_spo.weights.region import Region
+
+
+def _target(model: Any, targets: Any) -> Any:
+    if targets is not None:
+        chosen = list(targets) if isinstance(targets, list | tuple | ComponentSet) else [targets]
+        if len(chosen) != 1:
+            raise InputError(f"targets= names {len(chosen)} blocks. Transform one at a time, each with its data.")
+        check_block(chosen[0])
+        if not is_inside(chosen[0], model):
+            raise InputError(f"The target {chosen[0].name} is not part of {model.name}. Name one of its Blocks.")
+        model = chosen[0]
+    check_block(model)
+    if hasattr(model, "spo"):
+        raise InputError(f"{model.name} already has a component named spo. Rename it, or wrap the model in a Block.")
+    return model
+
+
+def _given_params(block: Any, given: Any) -> list[Any]:
+    """The Params whose names are the keys of ``given``."""
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"given is a {type(given).__name__}. Pass the values by the name of their Param, as in "
+            "given={'demand': table}."
+        )
+    params = {name: find_component(block, name) if isinstance(name, str) else None for name in given}
+    if unknown := [repr(name) for name, param in params.items() if param is None]:
+        raise InputError(
+            f"given= names {listing(unknown)}, which {block.name} lacks. Key it by names of mutable Params."
+        )
+    return list(params.values())
+
+
+def _formulas(level: LowerLevel) -> Program | None:
+    return None if level.template is None else level.template.symbolic
+
+
+def _problem(block: Any, cost: Any, given: Any, problem: Any) -> tuple[Problem, Any]:
+    """The lower level, and ``given`` keyed as that expects."""
+    if problem is None and given is None:
+        return Problem(block, cost=cost), None
+    if problem is None:
+        params = _given_params(block, given)
+        # Inside a Block, a Param may be named without the Block's prefix.
+        named = {param.parent_component().name: values for param, values in zip(params, given.values(), strict=True)}
+        return Problem(block, cost=cost, given=params), named
+    level = check_problem(problem)._level
+    if cost is None:
+        kinds = (pyo.Var if is_variable else pyo.Param for is_variable in level.costs_are_variables)
+        cost = [address.entry_in(block, kind) for address, kind in zip(level.cost_addresses, kinds, strict=True)]
+    entries = [address.entry_in(block, pyo.Param) for param in level.given for address in param.addresses]
+    own = extract(block, cost, level.variable_bounds, entries)
+    if fingerprint(own.program) != fingerprint(level.program) or _formulas(own) != _formulas(level):
+        raise InputError(
+            f"problem= belongs to another model: its variables, constraints, objective or costs differ from those "
+            f"of {block.name} as it is now. Make a new spo.Problem, or leave problem= out."
+        )
+    return problem, given
+
+
+def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
+    root = root_of(block)
+    others = [o.name for o in root.component_data_objects(pyo.Objective, active=True) if not is_inside(o, block)]
+    if takes_objective and others:
+        raise InputError(
+            f"The objective {listing(others)} would stay active beside the regret. Deactivate it, or pass "
+            "objective=False and use spo.regret in an objective of your own."
+        )
+    if root is block:
+        return
+    own = ComponentSet(address.entry_in(block, pyo.Var).data for address in problem._level.variable_addresses)
+    for row, variable in rows_outside(block, own).items():
+        raise InputError(
+            f"The constraint {row}, outside {block.name}, uses {variable}, which the lower level "
+            "decides anew for each sample; training would ignore it. Move it into the block, deactivate "
+            "it, fix the variable, or constrain spo.decision with formulation='tree'."
+        )
+
+
+def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple[Any, Any]:
+    """The block that holds the lower level, and the training block for it. The model is left as it is."""
+    if unknown := sorted(set(kwds) - set(defaults)):
+        raise InputError(f"spo.exact has no option {listing(unknown)}. Its options: {', '.join(defaults)}.")
+    # Pyomo's ConfigValue would compare and copy the arrays, so the values are read beside it.
+    config = {**defaults, **{name: value for name, value in kwds.items() if value is not None}}
+    if not isinstance(model, BlockData):
+        check_block(model)
+    block = _target(model, config["targets"])
+    formulation = options.one_of("formulation", config["formulation"], FORMULATIONS)
+    margin = options.number("margin", config["margin"], high=1.0)
+    box = None if config["box"] is None else options.number("box", config["box"])
+    takes_objective = options.flag("objective", config["objective"])
+    problem, given = _problem(block, config["cost"], config["given"], config["problem"])
+    layout, samples = read_history(problem._level.costs, config["features"], config["observed"], config["intercept"])
+    _check_host(block, problem, takes_objective)
+    task = Task(problem._bind(given, samples), samples, layout, Region.free(layout.size))
+    FORMULATIONS[formulation].foresee(task.decider.argmin(0), task)
+    training = build_block(Cases.of(task, margin), formulation, Clock())
+    task.decider.use_tables()
+    if not takes_objective:
+        training.objective.deactivate()
+    if box is not None:
+        for weight in weight_vars(training):
+            weight.bounds = -box, box
+        refit_box(training)
+    return block, training
+
+
+def attach(block: Any, training: Any) -> None:
+    """Put ``training`` in the place of the lower level in ``block``."""
+    for component in list(block.component_objects((pyo.Constraint, pyo.Objective), active=True)):
+        component.deactivate()
+    for suffix in block.component_objects(pyo.Suffix):
+        # Training is a MILP, and some solver interfaces raise when asked for the duals of one.
+        if suffix.local_name in ("dual", "rc"):
+            suffix.direction = pyo.Suffix.LOCAL
+    block.add_component("spo", training)

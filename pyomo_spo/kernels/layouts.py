@@ -1,0 +1,40 @@
+"""The forms in which kernels take their arrays. This module does not import Numba.
+
+A kernel is compiled again for each new type of argument, so its callers keep to these.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+Array = np.ndarray
+Table = tuple[Array, Array, Array]
+"""The row starts, places and values of a sparse matrix."""
+
+ANY_TIE, WORST_TIE, LARGEST_USAGE = range(3)
+"""Which optimum is wanted: any, the worst under second costs, or that with the lexicographically largest usage."""
+
+LANES = 32
+"""The samples that a pass over a diagram takes at once."""
+
+WEIGHT = np.dtype(
+    [(name, "f8", (LANES,)) for name in ("mantissa", "exponent", "mean", "slope", "chance", "mass", "rate")]
+)
+"""What the softmin keeps for a node or a label."""
+
+
+def floats(values: Array) -> Array:
+    """``values`` as a plain, contiguous and writable array of floats; a copy only if need be."""
+    return np.require(values, float, ("C", "W", "A", "E"))
+
+
+def indices(values: Array) -> Array:
+    """``values`` without a sign, which spares a kernel the test for a negative index."""
+    return np.array(values, dtype=np.uint32, order="C")
+
+
+def table(matrix: sparse.sparray) -> Table:
+    """``matrix`` by rows."""
+    rows = sparse.csr_array(matrix)
+    return indices(rows.indptr), indices(rows.indices), floats(rows.data)

@@ -1,0 +1,133 @@
+"""Choosing the cheapest few items of each group, by partitioning and without sorting.
+
+*Groups* are a (groups, 4) array: where each begins and ends among the items, and the least and the most to choose.
+An item costs ``priced + known``, and the two are compared apart, so that a large one hides nothing of the other.
+"""
+
+from __future__ import annotations
+
+import math
+
+from pyomo_spo.kernels.compiling import inlined, kernel, routine
+from pyomo_spo.kernels.layouts import Array
+
+# Beyond this logit, a chance is 0 or 1.
+_SURE = 36.0
+# The search for a threshold ends when the chances add up to within this, or after so many steps.
+_CLOSE, _STEPS = 1e-10, 200
+
+
+@inlined
+def _partition(
+    order: Array, begin: int, end: int, priced: Array, known: Array, level: float, base: float, rule: tuple[float, ...]
+) -> tuple[int, int]:
+    """Arrange a run of ``order`` into the items that cost less than ``level + base``, tie with it, and cost more."""
+    tolerance, least, most, rounding = rule
+    place = begin
+    while place < end:
+        j = order[place]
+        gap, size = (priced[j] - level) + (known[j] - base), abs(priced[j]) + abs(level)
+        give = min(max(tolerance, least * size), most * size) + rounding * (size + abs(known[j] - base))
+        if gap < -give:
+            order[place], order[begin] = order[begin], j
+            begin, place = begin + 1, place + 1
+        elif gap > give:
+            end -= 1
+            order[place], order[end] = order[end], j
+        else:
+            place += 1
+    return begin, end
+
+
+@routine
+def _narrow(
+    order: Array, begin: int, end: int, fewest: int, most: int, priced: Array, known: Array, rule: tuple[float, ...]
+) -> tuple[int, int, int, int]:
+    """Of a run of ``order``, the items up to some place from ``fewest`` to ``most`` are to be chosen.
+
+    Returns the same four places for the items that tie, with the cheaper ones moved before them.
+    """
+    gains, ties = _partition(order, begin, end, priced, known, 0.0, 0.0, rule)
+    if gains < most and ties > fewest:
+        return gains, ties, max(fewest, gains), min(most, ties)
+    cut, turn = most if gains >= most else fewest, 1
+    begin, end = (begin, gains) if gains >= most else (ties, end)
+    while begin < cut < end:
+        turn = turn * 48271 % 2147483647
+        pivot = order[begin + turn % (end - begin)]
+        cheaper, dearer = _partition(order, begin, end, priced, known, priced[pivot], known[pivot], rule)
+        if cheaper < cut < dearer:
+            return cheaper, dearer, cut, cut
+        begin, end = (begin, cheaper) if cut <= cheaper else (dearer, end)
+    return cut, cut, cut, cut
+
+
+@kernel
+def choose(
+    groups: Array,
+    priced: Array,
+    known: Array,
+    rule: tuple[float, ...],
+    second: Array,
+    second_known: Array,
+    order: Array,
+    chosen: Array,
+) -> None:
+    """Set to 1 the cheapest choice in ``chosen`` (N, items); among ties by ``rule``, the cheapest under ``second``.
+
+    ``priced`` is (N, items), and ``second`` has a row for each sample or one for all. ``order`` (items,) is room.
+    """
+    exact = 0.0, 0.0, 0.0, 0.0
+    for n in range(len(priced)):
+        for j in range(len(order)):
+            order[j] = j
+        for g in range(len(groups)):
+            start, stop, own = groups[g, 0], groups[g, 1], second[min(n, len(second) - 1)]
+            run = _narrow(order, start, stop, start + groups[g, 2], start + groups[g, 3], priced[n], known, rule)
+            for place in range(start, _narrow(order, run[0], run[1], run[2], run[3], own, second_known, exact)[2]):
+                chosen[n, order[place]] = 1.0
+
+
+@routine
+def _chances(energies: Array, threshold: float, chances: Array) -> tuple[float, float]:
+    """Fill in each item's chance, and return their sum with its derivative in the threshold."""
+    total = slope = 0.0
+    for j in range(len(energies)):
+        logit = threshold - energies[j]
+        chances[j] = chance = 1.0 if logit > _SURE else 0.0 if logit < -_SURE else 1 / (1 + math.exp(-logit))
+        total, slope = total + chance, slope + chance * (1 - chance)
+    return total, slope
+
+
+@kernel
+def soft_choice(groups: Array, energies: Array, lengths: Array, means: Array, gradients: Array) -> None:
+    """The (N,) mean of the chosen ``lengths`` (N, items), and its ``gradients`` in ``energies``.
+
+    An item's chance is the sigmoid of a threshold less its energy. The threshold is 0, or else what makes the chances
+    of a group add up to the nearest allowed count.
+    """
+    for n in range(len(energies)):
+        means[n] = 0.0
+        for g in range(len(groups)):
+            start, stop = groups[g, 0], groups[g, 1]
+            own, length, chances = energies[n, start:stop], lengths[n, start:stop], gradients[n, start:stop]
+            threshold, low, high = 0.0, 0.0, 0.0
+            total, slope = _chances(own, threshold, chances)
+            wanted = min(max(total, groups[g, 2]), groups[g, 3])
+            held = wanted != total or groups[g, 2] == groups[g, 3]
+            for energy in own:
+                low, high = min(low, energy - _SURE), max(high, energy + _SURE)
+            for _ in range(_STEPS):
+                if abs(total - wanted) <= _CLOSE:
+                    break
+                low, high = (threshold, high) if total < wanted else (low, threshold)
+                threshold += (wanted - total) / slope
+                threshold = threshold if low < threshold < high else (low + high) / 2
+                total, slope = _chances(own, threshold, chances)
+            level = 0.0
+            for j in range(len(own)):
+                means[n] += chances[j] * length[j]
+                chances[j] *= 1 - chances[j]
+                level += chances[j] * length[j] / slope if held and slope > 0 else 0.0
+            for j in range(len(own)):
+                chances[j] *= level - length[j]

@@ -1,0 +1,150 @@
+"""The kernel that solves one sample after another, each from a basis of its own or from the one before."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyomo_spo.kernels.compiling import flag, inlined, kernel, pasted, routine
+from pyomo_spo.kernels.layouts import LARGEST_USAGE, WORST_TIE
+from pyomo_spo.kernels.simplex.arrays import (
+    AT_LOWER,
+    BASIC,
+    DOUBTFUL,
+    SOLVED,
+    UNKNOWN,
+    Array,
+    Simplex,
+    Tree,
+)
+from pyomo_spo.kernels.simplex.basis import compute_rates, compute_values, factorise, place
+from pyomo_spo.kernels.simplex.branching import search
+from pyomo_spo.kernels.simplex.checking import hold, is_loose, keep, settle
+from pyomo_spo.kernels.simplex.pivoting import mend, primal, worst_row
+
+# The work after which the kernel returns, so that Python can look at the clock and at Ctrl-C.
+_SLICE = 3e7
+
+
+@inlined
+def _row(table: Array, program: int) -> int:
+    """A program's row of ``table``, which has a single row if all programs agree."""
+    return min(program, len(table) - 1)
+
+
+@routine
+def _price(prices: Array, starts: Array, places: Array, usage: Array, known: Array, costs: Array, sign: float) -> None:
+    for j in range(len(known)):
+        size = abs(known[j])
+        prices[j].cost, prices[j].size, prices[j].least = sign * known[j], size, size if size else np.inf
+    for i in range(len(costs)):
+        for k in range(starts[i], starts[i + 1]):
+            own, term = prices[places[k]], sign * costs[i] * usage[k]
+            own.cost, own.size, own.least = own.cost + term, own.size + abs(term), min(own.least, abs(term) or np.inf)
+
+
+@pasted
+def _start(lp: Simplex, basis: Array, cold: bool, refactorise: bool) -> int:
+    """Solve the relaxation: from ``basis`` if it is known, else the slacks if ``cold``, else the last basis."""
+    quantities, width = lp.quantities, len(lp.quantities) - len(lp.rows)
+    for attempt in range(2):
+        saved = attempt == 0 and basis[0] != UNKNOWN
+        slacks = attempt == 1 or (cold and not saved)
+        for j in range(len(quantities)):
+            own = quantities[j]
+            own.side = basis[j] if saved else (BASIC if j >= width else AT_LOWER) if slacks else own.side
+            own.value, own.rise, own.fall, own.alpha, own.waiting = 0.0, 0.0, 0.0, 0.0, False
+            if own.side != BASIC:
+                place(own, own.side)
+        if not (saved or slacks or refactorise) or factorise(lp):
+            break
+    compute_values(lp)
+    compute_rates(lp)
+    if worst_row(lp)[0] >= 0:
+        return mend(lp, np.inf)
+    pivots, outcome = lp.state[0].pivots, primal(lp)
+    if lp.state[0].pivots > pivots:
+        compute_values(lp)
+    return outcome
+
+
+@pasted
+def _largest_usage(lp: Simplex, starts: Array, places: Array, usage: Array, decision: Array) -> int:
+    """On an LP's optimal face, which is held, maximise one usage after another."""
+    prices, ties = lp.prices[1], 1
+    lp.state[0].aim = 1
+    for j in range(len(prices)):
+        prices[j].cost = prices[j].size = 0.0
+    for i in range(len(starts) - 1):
+        loose = False
+        for k in range(starts[i], starts[i + 1]):
+            prices[places[k]].cost, prices[places[k]].size = -usage[k], abs(usage[k])
+            loose |= is_loose(lp.quantities[places[k]])
+        if loose and ties:
+            compute_rates(lp)
+            if primal(lp) != SOLVED:
+                return DOUBTFUL
+            ties = hold(lp, flag(False))
+        for k in range(starts[i], starts[i + 1]):
+            prices[places[k]].cost = prices[places[k]].size = 0.0
+    return SOLVED if settle(lp) == SOLVED and keep(lp, decision) else DOUBTFUL
+
+
+@kernel
+def solve_samples(
+    solver: tuple[Array, ...],
+    tree_arrays: tuple[Array, ...],
+    programs: tuple[Array, ...],
+    samples: tuple[Array, ...],
+    waiting: Array,
+    tie: int,
+    budget: float,
+) -> int:
+    """Solve some of the samples in ``waiting``, from its beginning. Returns how many.
+
+    Parameters
+    ----------
+    solver, tree_arrays
+        Those of a Simplex and a Tree.
+    programs
+        The usage's row starts and places. Then, with a row for each program or one for all: the entries of the rows,
+        the (2, quantities) bounds, the entries of the usage, and the known costs.
+    samples
+        With a row for each sample: its program, its costs, and its second costs for the worst tie. Then what the kernel
+        overwrites: its basis, a decision to beat or NaN, and its outcome.
+    tie
+        Which optimum is wanted. For the largest usage, no sample sees anything of another.
+    budget
+        The work after which a sample is given up. That ends the call.
+    """
+    lp, tree = Simplex(*solver), Tree(*tree_arrays)
+    starts, places, entries, bounds, usage, known = programs
+    owners, costs, second, bases, decisions, outcomes = samples
+    quantities, state, loaded, cold, spent = lp.quantities, lp.state[0], -1, True, 0.0
+    for done in range(len(waiting)):
+        n = waiting[done]
+        program, changed = owners[n], loaded < 0 or (len(entries) > 1 and owners[n] != loaded)
+        for k in range(len(lp.matrix) if changed else 0):
+            source = lp.matrix[k].source
+            lp.matrix[k].value = entries[_row(entries, program), source] if source < entries.shape[1] else 1.0
+        for j in range(len(quantities) if program != loaded else 0):
+            sides = bounds[_row(bounds, program)]
+            quantities[j].lower, quantities[j].upper = sides[0, j], sides[1, j]
+        own_usage, own_known = usage[_row(usage, program)], known[_row(known, program)]
+        _price(lp.prices[0], starts, places, own_usage, own_known, costs[n], 1.0)
+        if tie == WORST_TIE:
+            _price(lp.prices[1], starts, places, own_usage, own_known, second[n], -1.0)
+        for j in range(len(tree.pseudocosts) if tie == LARGEST_USAGE else 0):
+            for way in range(2):
+                tree.pseudocosts[j, way].gain = tree.pseudocosts[j, way].count = 0.0
+        state.work, state.budget, state.aim, loaded = 0.0, budget, 0, program
+        outcome = _start(lp, bases[n], cold or tie == LARGEST_USAGE, changed)
+        for j in range(len(quantities)):
+            bases[n, j] = quantities[j].side if outcome == SOLVED else UNKNOWN
+        if outcome == SOLVED:
+            outcome = search(lp, tree, decisions[n], tie == WORST_TIE)
+        if outcome == SOLVED and tie == LARGEST_USAGE and not len(tree.integers):
+            outcome = _largest_usage(lp, starts, places, own_usage, decisions[n])
+        outcomes[n], cold, spent = outcome, outcome != SOLVED, spent + state.work
+        if spent > _SLICE or state.work >= budget:
+            return done + 1
+    return len(waiting)

@@ -1,0 +1,143 @@
+"""Depth-first branch and bound, with pseudocosts and with fixing by rates. An LP is a search that ends at its root."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyomo_spo.kernels.compiling import flag, inlined, pasted, signed
+from pyomo_spo.kernels.simplex.arrays import DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, Simplex, Tree
+from pyomo_spo.kernels.simplex.basis import compute_rates
+from pyomo_spo.kernels.simplex.checking import BETTER, TIED, UNCLEAR, hold, judge, keep, settle
+from pyomo_spo.kernels.simplex.pivoting import FEASIBLE, mend
+
+# In place of a variable to branch on: the node is finished, or it cannot be.
+_DONE, _FAILED = -1, -2
+# A bound within this share of the incumbent's terms is recomputed before it is believed.
+_CLOSE = 1e-7
+# Rates are recomputed after this many nodes, so that their rounding does not add up.
+_REPRICING = 64
+
+
+@inlined
+def _fractional(lp: Simplex, tree: Tree, tolerance: float) -> int:
+    """The fractional variable whose two branches are expected to gain most, or ``_DONE``."""
+    chosen, most = _DONE, 0.0
+    usual = tree.pseudocosts[-1, 0].gain / tree.pseudocosts[-1, 0].count if tree.pseudocosts[-1, 0].gain else 1.0
+    for i in range(len(lp.rows) if len(tree.integers) else 0):
+        j = lp.rows[i].basic
+        own = lp.quantities[j]
+        part = own.value - np.floor(own.value)
+        if own.integer and tolerance < part < 1 - tolerance and own.lower < own.value < own.upper:
+            down, up = tree.pseudocosts[j, 0], tree.pseudocosts[j, 1]
+            score = part * (down.gain + usual) / (down.count + 1) * (1 - part) * (up.gain + usual) / (up.count + 1)
+            if chosen < 0 or score > most:
+                chosen, most = signed(j), score
+    return chosen
+
+
+@pasted
+def _close_call(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
+    """Settle a node that is integral or about as good as ``best``, which it may replace. Returns where to branch.
+
+    If the node ties with ``best``, so do just the integer points on its optimal face.
+    """
+    ties = hold(lp, flag(True)) if settle(lp) == SOLVED else -1
+    verdict = BETTER if np.isnan(best[0]) else judge(lp, best)
+    if ties < 0 or verdict == UNCLEAR:
+        return _FAILED
+    if verdict == BETTER:
+        j = _fractional(lp, tree, 0.0)
+        if j >= 0:
+            return j
+        if not keep(lp, best):
+            return _FAILED
+    if not worst_tie or not (verdict == TIED or (verdict == BETTER and ties > 0)):
+        return _DONE
+    lp.state[0].aim = 1
+    verdict = judge(lp, best) if settle(lp) == SOLVED and hold(lp, flag(True)) >= 0 else UNCLEAR
+    j = _fractional(lp, tree, 0.0) if verdict == BETTER else _DONE
+    lp.state[0].aim = 0
+    compute_rates(lp)
+    return _FAILED if verdict == UNCLEAR or (verdict == BETTER and j < 0 and not keep(lp, best)) else j
+
+
+@inlined
+def _to_beat(lp: Simplex, best: np.ndarray) -> tuple[float, float]:
+    """The value of ``best``, and the size of its terms."""
+    if np.isnan(best[0]):
+        return np.inf, 0.0
+    value = size = 0.0
+    for j in range(len(best)):
+        value, size = value + lp.prices[0, j].cost * best[j], size + lp.prices[0, j].size * abs(best[j])
+    return value, size
+
+
+@inlined
+def _note(lp: Simplex, tree: Tree, depth: int, j: int) -> np.record:
+    change, own = tree.trail[depth], lp.quantities[j]
+    change.place, change.lower, change.upper, change.open = j, own.lower, own.upper, False
+    return change
+
+
+@inlined
+def _enter(lp: Simplex, change: np.record) -> None:
+    own = lp.quantities[change.place]
+    own.lower = np.ceil(change.value) if change.up else change.lower
+    own.upper = change.upper if change.up else np.floor(change.value)
+
+
+@inlined
+def _learn(tree: Tree, change: np.record, bound: float) -> None:
+    distance = np.ceil(change.value) - change.value if change.up else change.value - np.floor(change.value)
+    gain = max(bound - change.bound, 0.0) / max(distance, 0.01)
+    own, overall = tree.pseudocosts[change.place, change.up], tree.pseudocosts[-1, 0]
+    own.gain, own.count, overall.gain, overall.count = (
+        own.gain + gain,
+        own.count + 1,
+        overall.gain + gain,
+        overall.count + 1,
+    )
+
+
+@pasted
+def search(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
+    """From the relaxation's optimum, improve ``best`` (n,) until it is optimal. It starts as NaN or as any decision."""
+    quantities, trail, state = lp.quantities, tree.trail, lp.state[0]
+    (value, size), depth, nodes, outcome = _to_beat(lp, best), 0, 0, SOLVED
+    while True:
+        j, bound, close = _DONE, state.objective, _CLOSE * (size + state.scale)
+        if outcome == SOLVED and bound <= value + close:
+            j = _fractional(lp, tree, FEASIBLE)
+            if j < 0 or bound >= value - close:
+                j = _close_call(lp, tree, best, worst_tie)
+                value, size = _to_beat(lp, best)
+            else:
+                for k in tree.integers:
+                    own = quantities[k]
+                    if (own.rise - own.fall) * own.rate > value + close - bound and depth + 1 < len(trail):
+                        _note(lp, tree, depth, signed(k))
+                        own.lower = own.upper = own.value
+                        depth += 1
+        failed = j == _FAILED or outcome in (DOUBTFUL, TOO_LONG) or (j >= 0 and depth == len(trail))
+        if j >= 0 and not failed:
+            change = _note(lp, tree, depth, j)
+            change.value, change.bound, change.open = quantities[j].value, bound, True
+            change.up, depth = change.value - np.floor(change.value) > 0.3, depth + 1
+        else:
+            while depth and (failed or not trail[depth - 1].open or trail[depth - 1].bound > value + close):
+                depth -= 1
+                change = trail[depth]
+                quantities[change.place].lower, quantities[change.place].upper = change.lower, change.upper
+            if failed:
+                return TOO_LONG if state.work >= state.budget else DOUBTFUL
+            if not depth:
+                return INFEASIBLE if np.isnan(best[0]) else SOLVED
+            change = trail[depth - 1]
+            change.open, change.up = False, not change.up
+        _enter(lp, change)
+        nodes += 1
+        if nodes % _REPRICING == 0:
+            compute_rates(lp)
+        outcome = mend(lp, value + _CLOSE * (size + state.scale))
+        if outcome != INFEASIBLE:
+            _learn(tree, change, state.objective)
