@@ -16,7 +16,7 @@ from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import match_table
 from pyomo_spo.data.tables import Array, Columns, Table
 from pyomo_spo.errors import InputError, SPOError
-from pyomo_spo.evaluation.compare import Comparison
+from pyomo_spo.evaluation.comparison import Comparison
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.result import Result

@@ -113,10 +113,10 @@ class Candidates:
     def _invented(self) -> int:
         """How many samples to invent: none unless costs are positive, and the decisions few enough to list for them."""
         table, samples = self.task.table, self.task.samples
-        if table is None or samples.observed.min() <= 0 or self._smoothed is None:
+        if table is None or samples.observed.min() <= 0:
             return 0
-        count = min(_INVENTED, _INVENTED_PAIRS // sum(map(len, table.parts)))
-        return count if count > len(samples) else 0
+        count = min(_INVENTED, _INVENTED_PAIRS // max(1, sum(map(len, table.parts))))
+        return count if count > len(samples) and self._smoothed is not None else 0
 
     def _power_law(self) -> Array:
         assert self.task.table is not None

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import Tags
 
 from pyomo_spo import options
-from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.estimator.candidates import BLEND, LEAST_SQUARES, POWER_LAW, SPO_PLUS, Candidates
@@ -31,6 +31,8 @@ _FOLDS = 5
 _BASELINE_ERRORS, _FLEXIBLE_ERRORS = 1.0, 2.0
 # The gap at which the exact candidate stops.
 _GAP = 1e-4
+# A candidate that is under way when its fold's time is up is given up at this multiple of that time.
+_OVERRUN = 1.5
 
 
 class UnfittedError(SPOError, NotFittedError):
@@ -44,9 +46,11 @@ def _held_out_regrets(
     regrets: dict[str, list[Array]] = {}
     for number, (train, test) in enumerate(folds):
         # The final fit takes as long as a fold.
-        turn, held = clock.share(1 / (len(folds) - number + 1)), task.take(test)
-        candidates = Candidates(task.take(train), settings, turn)
-        with suppress(OutOfTime):
+        turn = clock.share(1 / (len(folds) - number + 1))
+        if number and all(len(parts) < number for parts in regrets.values()):
+            break
+        with suppress(OutOfTime), enforcing(Clock(_OVERRUN * turn.limit)):
+            candidates, held = Candidates(task.take(train), settings, turn), task.take(test)
             for name, recipe in candidates.recipes.items():
                 if name in offered and len(regrets.setdefault(name, [])) == number:
                     turn.check()
@@ -182,9 +186,9 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         layout, samples = read_history(problem._level.costs, X, y, self.intercept, sample_weight)
         settings, region = Settings.read(_GAP, self.seed), read_region(layout, samples, self.coef_bounds)
         values = by_param(problem, given)
-        with explaining_folds(problem, given, len(samples)):
-            task = Task(problem._bind(values, samples), samples, layout, region)
-        with one_thread():
+        with enforcing(clock.with_grace()), one_thread():
+            with explaining_folds(problem, given, len(samples)):
+                task = Task(problem._bind(values, samples, clock.route_deadline()), samples, layout, region)
             offered = Candidates(task, settings, clock).recipes
             if self.warm_start and getattr(self, "method_", None) in offered:
                 starts, method, scores = [read_start(layout, self.predictor_)], self.method_, self.cv_regret_

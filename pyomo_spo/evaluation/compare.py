@@ -2,127 +2,41 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, astuple, dataclass
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pyomo_spo import options
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.arrays import mark
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.forecasts import read_forecast
+from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, align, listing
 from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.evaluation.comparison import Comparison, Row
 from pyomo_spo.fitting import fit
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.problem.deciders.decider import Decider
-from pyomo_spo.training.result import Result, closes
+from pyomo_spo.training.engine import Settings
+from pyomo_spo.training.interruption import CtrlC
+from pyomo_spo.training.later import Later, changed, is_pending, unread
+from pyomo_spo.training.measuring import Measurement
+from pyomo_spo.training.result import Result
 from pyomo_spo.weights.predictor import Predictor
 from pyomo_spo.weights.reading import read_history
 
 METHODS = ("two-stage", "spo+", "qptl", "intopt", "exact")
 # Exact training gets as much time as this many baselines, and whatever they leave.
 _EXACT_SHARES = 3
-
-
-@dataclass(frozen=True)
-class Row:
-    """One method's figures, as attributes or by name: ``row.seconds`` is ``row["seconds"]``.
-
-    Attributes
-    ----------
-    train_regret, test_regret : float
-        Means, with pessimistic ties. The second is None without test data.
-    above_bound : float
-        ``train_regret`` less the proven bound: no linear predictor gains more than this on the training data.
-        It is negative for a model that beats them all.
-    gap : float
-        ``above_bound`` as a share of ``train_regret``.
-    seconds : float
-        Of training. None for the user's own models.
-    status : str
-        That of the method's Result, or "supplied" for the user's own models.
-    """
-
-    train_regret: float
-    test_regret: float | None
-    above_bound: float
-    gap: float
-    seconds: float | None
-    status: str
-
-    def __getitem__(self, column: str) -> Any:
-        columns = asdict(self)
-        if column not in columns:
-            raise KeyError(f"There is no column {column!r}. Choose one of {listing(columns)}.")
-        return columns[column]
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Mapping[str, Row]):
-    """The outcome of ``spo.compare``: a mapping from each method's name to its Row.
-
-    Attributes
-    ----------
-    lower_bound : float
-        No linear predictor of the kind that was trained has a lower mean training regret. 0 without "exact".
-    results : dict
-        The Result of each method that was trained, with its predictor and history.
-    skipped : dict
-        For each baseline that the model is too large for, the reason.
-    """
-
-    _rows: dict[str, Row]
-    lower_bound: float
-    results: dict[str, Result]
-    skipped: dict[str, str]
-
-    def __getitem__(self, name: str) -> Row:
-        if name not in self._rows:
-            raise KeyError(f"There is no method {name!r}. Choose one of {', '.join(map(repr, self))}.")
-        return self._rows[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def to_pandas(self) -> Any:
-        """A DataFrame with a row per method, and NaN for figures that do not exist."""
-        import pandas
-
-        rows = [{key: math.nan if cell is None else cell for key, cell in asdict(row).items()} for row in self.values()]
-        return pandas.DataFrame(rows, index=pandas.Index(list(self), name="method"))
-
-    def _notes(self) -> list[str]:
-        if "exact" not in self.results:
-            return ["The bound is 0: only the method 'exact' proves more."]
-        notes = [f"No linear predictor has a training regret below {self.lower_bound:.6g}."]
-        notes.append(f"That bound covers {self.results['exact'].covers}.")
-        if self.results["exact"].status != "optimal":
-            notes.append("The optimum is not proved: it lies between that bound and the regret of exact.")
-        beyond = [name for name, row in self.items() if row.above_bound < 0]
-        return notes + [
-            f"{name} beats the bound, so it is not among the predictors that were searched." for name in beyond
-        ]
-
-    def __repr__(self) -> str:
-        formats = (".6g", ".6g", ".6g", ".1%", ".2f", "")
-        cells = [["method", "train regret", "test regret", "above bound", "gap", "seconds", "status"]]
-        for name, row in self.items():
-            figures = zip(astuple(row), formats, strict=True)
-            cells.append([name, *("-" if value is None else format(value, form) for value, form in figures)])
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), status])
-            for name, *figures, status in cells
-        ]
-        reasons = [f"{name} was skipped. {reason}" for name, reason in self.skipped.items()]
-        return "\n".join([*lines, "", *self._notes(), *reasons])
+# Scoring gets this share of the time at first: of all of it for the user's models, and of its own for a method.
+_SCORING = 0.3
+# The seconds by which a method may pass its turn.
+_GRACE = 0.25
 
 
 @dataclass(frozen=True)
@@ -137,7 +51,7 @@ class _Split:
     """The numbers of ``features``, in the order of training."""
     decider: Decider
 
-    def regret(self, model: Any) -> float:
+    def measurement(self, model: Any) -> Measurement:
         costs = self.problem._level.costs
         if isinstance(model, Predictor) and (order := costs.permutation(model.costs)) is not None:
             predicted = model._arranged(costs, order)._table(self.features)
@@ -145,7 +59,7 @@ class _Split:
             predicted = read_forecast(self._predict(model), self.observed, costs)
         observed = self.problem._read_costs(self.observed, "observed")
         align({"predicted": predicted, "observed": observed})
-        return float(self.decider.regret(predicted.values, observed.values).mean())
+        return Measurement(self.decider, Samples(observed.values), predicted.values)
 
     def _predict(self, model: Any) -> Any:
         """scikit-learn takes only tables, so (N, d, p) features go to it in the rows that it was fitted on."""
@@ -161,7 +75,7 @@ class _Split:
         return mark(np.reshape(model.predict(self.inputs.reshape(-1, width)), self.inputs.shape[:2]), None)
 
 
-def _read_test(problem: Problem, blank: Predictor, test: Any, given: Any) -> _Split:
+def _read_test(problem: Problem, blank: Predictor, test: Any, given: Any, deadline: float) -> _Split:
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise InputError("test must be a pair. Pass test=(features, observed).")
     features, observed = map(collected, test)
@@ -170,7 +84,7 @@ def _read_test(problem: Problem, blank: Predictor, test: Any, given: Any) -> _Sp
         form = align({"features": inputs, "observed": problem._read_costs(observed, "observed")})
         if not len(form):
             raise InputError("it has no rows. Leave test= out, or pass at least one sample.")
-        return _Split("test", problem, features, observed, inputs.values, problem._bind(given, form))
+        return _Split("test", problem, features, observed, inputs.values, problem._bind(given, form, deadline))
     except InputError as error:
         raise InputError(f"In the test data (test= and test_given=): {error}") from error
 
@@ -201,9 +115,9 @@ def _read_others(others: Any, methods: list[str]) -> dict[str, Any]:
     return models
 
 
-def _score_other(name: str, model: Any, split: _Split) -> float:
+def _measure_other(name: str, model: Any, split: _Split) -> Measurement:
     try:
-        return split.regret(model)
+        return split.measurement(model)
     except Exception as error:  # The user's predict may raise anything.
         raise InputError(
             f"others[{name!r}] must be fitted, and predict a row of costs for each {split.name} sample. "
@@ -211,12 +125,61 @@ def _score_other(name: str, model: Any, split: _Split) -> float:
         ) from error
 
 
-def _row(regrets: list[float], lower_bound: float, result: Result | None) -> Row:
-    train, *test = regrets
-    above = 0.0 if closes(train, lower_bound, 0.0) else train - lower_bound
-    gap = above / train if train else -math.inf if above else 0.0
-    seconds, status = (None, "supplied") if result is None else (result.seconds, result.status)
-    return Row(train, test[0] if test else None, above, gap, seconds, status)
+class _Turns:
+    """Trains the methods one after another and scores them, within the time of ``clock``."""
+
+    def __init__(self, splits: list[_Split], common: dict[str, Any], clock: Clock) -> None:
+        self._splits, self._common, self._clock, self._ctrl_c = splits, common, clock, CtrlC()
+        self.results: dict[str, Result] = {}
+        self.skipped: dict[str, str] = {}
+        self._measurements: dict[str, list[Measurement]] = {}
+
+    def run(self, names: list[str], supplied: dict[str, list[Measurement]]) -> dict[str, list[float | Later]]:
+        """The regrets of the methods ``names`` and of the ``supplied`` models, on each split."""
+        clock, shares, scoring = self._clock, [_EXACT_SHARES if name == "exact" else 1 for name in names], 0.0
+        self._measure([own for measurements in supplied.values() for own in measurements], clock.share(_SCORING))
+        for position, name in enumerate(names):
+            spare = max(0.0, clock.left - scoring * (len(names) - position))
+            try:
+                self._train(name, turn := spare * shares[position] / sum(shares[position:]))
+            except TooLargeError as error:
+                if name == "exact" or len(self.skipped) + 1 == len(names):
+                    raise
+                self.skipped[name] = str(error)
+                continue
+            watch = Clock()
+            self._measurements[name] = [split.measurement(self.results[name].predictor) for split in self._splits[1:]]
+            self._measure(self._measurements[name], Clock(_SCORING * turn))
+            scoring = watch.elapsed
+        measurements = self._measurements | supplied
+        self._measure([own for each in measurements.values() for own in each], clock.with_grace())
+        trained = {name: [unread(result, "regret")] for name, result in self.results.items()}
+        return {name: trained.get(name, []) + [own.later() for own in each] for name, each in measurements.items()}
+
+    def _measure(self, measurements: list[Measurement], clock: Clock) -> None:
+        with self._ctrl_c, suppress(OutOfTime), enforcing(clock), enforcing(self._ctrl_c.clock):
+            for measurement in measurements:
+                measurement.finish()
+
+    def _train(self, name: str, seconds: float) -> None:
+        """After Ctrl-C a method gets no time, and so ends where it would have started."""
+        measured = [result for result in self.results.values() if not is_pending(result, "regret")]
+        best, ctrl_c, split = (
+            min(measured, key=lambda result: result.regret, default=None),
+            self._ctrl_c,
+            self._splits[0],
+        )
+        options = {"method": name, "start": best.predictor if name == "exact" and best else None, **self._common}
+        train = partial(fit, split.problem, split.features, split.observed, **options)
+        if not ctrl_c.pressed:
+            with ctrl_c, enforcing(Clock(seconds + _GRACE)):
+                self.results[name] = train(time_limit=seconds)
+                if self.results[name].status == "interrupted":
+                    ctrl_c.press()
+        if name not in self.results:
+            with enforcing(ctrl_c.clock):
+                result = train(time_limit=0)
+            self.results[name] = result if result.status == "optimal" else changed(result, status="interrupted")
 
 
 def compare(
@@ -237,7 +200,7 @@ def compare(
     """Train every method, and measure how far each, and each of your own models, is from the best linear predictor.
 
     Exact training comes last and starts from the best baseline, so its training regret is never above one.
-    Ctrl-C ends the method under way, which keeps its best predictor so far.
+    Ctrl-C ends the comparison: the method under way keeps its best predictor so far, and later ones their starts.
 
     Parameters
     ----------
@@ -252,7 +215,7 @@ def compare(
     methods : list of str
         Which of "two-stage", "spo+", "qptl", "intopt" and "exact" to train.
     time_limit : float
-        Seconds, for all methods together.
+        Seconds, for all methods together. A regret that does not fit is computed when it is first read.
 
     Examples
     --------
@@ -270,36 +233,20 @@ def compare(
     features, observed = collected(features), collected(observed)
     given = {name: collected(values) for name, values in given.items()} if isinstance(given, Mapping) else given
     layout, samples = read_history(problem._level.costs, features, observed, intercept)
-    splits = [_Split("training", problem, features, observed, layout.features, problem._bind(given, samples))]
-    if test is not None:
-        blank = layout.predictor(np.zeros(layout.size))
-        splits.append(_read_test(problem, blank, test, test_given))
-    elif test_given is not None:
+    if test is None and test_given is not None:
         raise InputError("test_given= has no samples to go with. Pass test=(features, observed) too.")
-    supplied = {name: [_score_other(name, model, split) for split in splits] for name, model in models.items()}
-
-    results: dict[str, Result] = {}
-    regrets: dict[str, list[float]] = {}
-    skipped: dict[str, str] = {}
-    common = {"given": given, "intercept": intercept, "seed": seed, "n_jobs": n_jobs}
-    shares, scoring = [_EXACT_SHARES if name == "exact" else 1 for name in names], 0.0
-    for position, name in enumerate(names):
-        spare = max(0.0, clock.left - scoring * (len(names) - position))
-        best = min(results.values(), key=lambda result: result.regret, default=None)
-        start = best.predictor if name == "exact" and best is not None else None
-        limit = spare * shares[position] / sum(shares[position:])
-        try:
-            result = results[name] = fit(
-                problem, features, observed, method=name, time_limit=limit, start=start, **common
-            )
-        except TooLargeError as error:
-            if name == "exact" or len(skipped) + 1 == len(names):
-                raise
-            skipped[name] = str(error)
-            continue
-        watch = Clock()
-        regrets[name] = [result.regret, *(split.regret(result.predictor) for split in splits[1:])]
-        scoring = watch.elapsed
-    lower_bound = max(result.lower_bound for result in results.values())
-    rows = {name: _row(found, lower_bound, results.get(name)) for name, found in (regrets | supplied).items()}
-    return Comparison(rows, lower_bound, results, skipped)
+    with enforcing(clock.with_grace()):
+        decider = problem._bind(given, samples, deadline := clock.route_deadline())
+        splits = [_Split("training", problem, features, observed, layout.features, decider)]
+        if test is not None:
+            splits.append(_read_test(problem, layout.predictor(np.zeros(layout.size)), test, test_given, deadline))
+        supplied = {name: [_measure_other(name, model, split) for split in splits] for name, model in models.items()}
+        for split in splits:
+            split.decider.n_jobs = Settings.read(0.0, seed, n_jobs).n_jobs
+        # The problem keeps its route, so it is chosen here, where there is more time than in one method's turn.
+        _ = decider.route
+        turns = _Turns(splits, {"given": given, "intercept": intercept, "seed": seed, "n_jobs": n_jobs}, clock)
+        regrets = turns.run(names, supplied)
+    lower_bound = max(result.lower_bound for result in turns.results.values())
+    rows = {name: Row.of(found, lower_bound, turns.results.get(name)) for name, found in regrets.items()}
+    return Comparison(rows, lower_bound, turns.results, turns.skipped)

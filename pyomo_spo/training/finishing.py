@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.differences import known_terms_differ, usage_directions
 from pyomo_spo.training.face import face_of
@@ -95,15 +96,20 @@ def polished(task: Task, weights: Array, clock: Clock | None = None, *, fitted: 
     """``weights``, calibrated unless least squares ``fitted`` them, and with signs: as far as regret does not rise.
 
     With a ``clock`` the bolder versions are tried too, which keep the regret but not the margins between decisions.
+    If the enforced clock runs out before any regret is known, they are only calibrated.
     """
     if fitted and not count_wrong_signs(task.samples, task.layout.predict(weights)):
         return weights
-    watch = Clock()
-    allowed, seconds = task.regret(weights) * (1 + SAME_REGRET), watch.elapsed
 
     def first_as_good(versions: Iterable[Array], otherwise: Array) -> Array:
         return next((own for own in versions if own is weights or task.regret(own) <= allowed), otherwise)
 
-    calibrated = weights if fitted else calibrate(task.space, task.samples, task.layout, weights)
-    best = first_as_good((with_signs(task, calibrated), calibrated), weights)
-    return best if clock is None else first_as_good(in_time(bolder_versions(task, best), clock, seconds), best)
+    best = weights
+    with suppress(OutOfTime):
+        best = calibrated = weights if fitted else calibrate(task.space, task.samples, task.layout, weights)
+        watch = Clock()
+        allowed, seconds = task.regret(weights) * (1 + SAME_REGRET), watch.elapsed
+        best = first_as_good((with_signs(task, calibrated), calibrated), weights)
+        if clock is not None:
+            best = first_as_good(in_time(bolder_versions(task, best), clock, seconds), best)
+    return best

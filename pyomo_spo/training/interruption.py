@@ -19,11 +19,16 @@ class CtrlC:
     clock: Clock = field(default_factory=Clock)
     """The time for what is still to be done. It runs out soon after Ctrl-C."""
 
+    def press(self) -> None:
+        """Take note of Ctrl-C."""
+        if not self.pressed:
+            self.pressed, self.clock = True, Clock(PROMPTLY)
+
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         pressed = isinstance(error, KeyboardInterrupt)
-        if pressed and not self.pressed:
-            self.pressed, self.clock = True, Clock(PROMPTLY)
+        if pressed:
+            self.press()
         return pressed and self.caught

@@ -60,9 +60,21 @@ def now(value: Any) -> Any:
     return value.value() if isinstance(value, Later) else value
 
 
+def changed(record: Any, **fields: Any) -> Any:
+    """As ``dataclasses.replace``, but it computes nothing."""
+    other = copy.copy(record)
+    vars(other).update(fields)
+    return other
+
+
+def unread(record: Any, field: str) -> Any:
+    """The value of ``field``, or the Later that stands for it."""
+    return vars(record)[field]
+
+
 def is_pending(record: Any, field: str) -> bool:
     """Whether reading ``field`` of ``record`` would compute it."""
-    return isinstance(value := vars(record)[field], Later) and value.is_pending
+    return isinstance(value := unread(record, field), Later) and value.is_pending
 
 
 def then(value: Any, derive: Callable[[Any], Any]) -> Any:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, OutOfTime, enforcing
+from pyomo_spo.clock import Clock, OutOfTime, enforced, enforcing
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.decider import Decider
@@ -50,6 +50,7 @@ class Measurement:
 
     def advance(self) -> None:
         """Measure the next piece. Raises OutOfTime when the enforced clock runs out."""
+        enforced().check()
         size = min(max(self.count, 1), max(_PIECE, int(_PIECE_SHARE * len(self._order))))
         rows, watch = np.sort(self._order[self.count : self.count + size]), Clock()
         self._regrets[rows] = self._decider.regret(self._predicted[rows], self._samples.observed[rows], rows)

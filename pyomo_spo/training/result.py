@@ -86,6 +86,10 @@ class Trained:
             self, plain=same or (regret < math.inf and regret * (1 - _ROUNDING_GAP) <= self.regret < math.inf)
         )
 
+    def noting(self, sentence: str) -> Trained:
+        """With one more ``sentence`` in the note."""
+        return replace(self, note=f"{self.note} {sentence}".strip())
+
     def at_least(self, bound: float, restricted_bound: float) -> Trained:
         """With these bounds where they are better. Neither passes the regret."""
         bound = float(min(max(self.bound, bound), self.regret))

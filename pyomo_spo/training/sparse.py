@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, enforcing
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.training.engine import Engine, Report, Settings
@@ -24,7 +24,7 @@ _ALL_SUBSETS, _BEAM = 130, 4
 class _Subset:
     """The task narrowed to some of the features, and the best that has been found on it."""
 
-    def __init__(self, task: Task, features: tuple[int, ...]) -> None:
+    def __init__(self, task: Task, features: tuple[int, ...], clock: Clock) -> None:
         layout, kept = task.layout, np.zeros(task.layout.coef_shape, dtype=bool)
         kept[..., list(features)] = True
         self.features, self.kept = features, np.r_[kept.ravel(), np.ones(layout.intercepts, dtype=bool)]
@@ -32,7 +32,8 @@ class _Subset:
         region = Region.box(task.region.bounds[:, self.kept], task.region.scale[self.kept])
         self.task = replace(task, layout=narrow, region=region)
         weights = self.task.least_squares()
-        self.trained = Trained(weights, self.task.regret(weights))
+        with enforcing(clock.with_grace()):
+            self.trained = Trained(weights, self.task.regret_in_time(weights))
 
 
 def _subsets(task: Task, most: int, clock: Clock) -> tuple[list[_Subset], bool]:
@@ -45,7 +46,7 @@ def _subsets(task: Task, most: int, clock: Clock) -> tuple[list[_Subset], bool]:
         raise InputError(f"coef_bounds keep {names} away from 0, which is more than max_features={most}. Relax either.")
 
     def tried(sets: list[tuple[int, ...]]) -> list[_Subset]:
-        found = [_Subset(task, features) for number, features in enumerate(sets) if clock.left or not number]
+        found = [_Subset(task, features, clock) for number, features in enumerate(sets) if clock.left or not number]
         return sorted(found, key=lambda subset: subset.trained.regret)
 
     if (total := math.comb(len(free), most - len(forced))) <= _ALL_SUBSETS:
@@ -69,7 +70,8 @@ def train_sparse(
 ) -> Trained:
     """``train`` on each set of ``most`` features, and stop on a set once its bound shows that it cannot win."""
     subsets, complete = _subsets(task, most, clock.share(0.3))
-    waiting, interrupted, solver = subsets, False, None
+    # The first is least squares on the features that suit it best.
+    waiting, interrupted, solver, plain = subsets, False, None, subsets[0].trained.regret
     # Each round shares the time left among the sets that may still win; those that end early leave theirs.
     while waiting and clock.left and not interrupted:
         for number, subset in enumerate(waiting):
@@ -87,12 +89,10 @@ def train_sparse(
     weights[winner.kept] = winner.trained.weights
     # A sparse start's own set of features may not have had a turn.
     sparse = [w for w in map(task.allowed, starts) if np.atleast_2d(task.layout.split(w)[0]).any(axis=0).sum() <= most]
-    weights = min([weights, *sparse], key=task.regret)
-    note = (
-        winner.trained.note
-        if complete
-        else f"There were too many sets of features; the best {len(subsets)} were tried."
-    )
-    trained = Trained(weights, task.regret(weights), 0.0, 0.0, interrupted, winner.trained.failure, note, solver)
+    regret, weights = min(((task.regret_in_time(own), own) for own in [weights, *sparse]), key=lambda pair: pair[0])
+    trained = Trained(weights, regret, 0.0, 0.0, interrupted, winner.trained.failure, winner.trained.note, solver)
+    if not complete:
+        trained = trained.noting(f"There were too many sets of features; the best {len(subsets)} were tried.")
+    trained = trained.beside(plain)
     bounds = np.array([(subset.trained.bound, subset.trained.restricted_bound) for subset in subsets])
     return trained.at_least(*(bounds.min(axis=0) * complete).tolist())

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from pyomo_spo.clock import OutOfTime
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.problem.deciders.decider import Decider
@@ -73,6 +74,13 @@ class Task:
     def regret(self, weights: Array) -> float:
         """The mean regret of ``weights``, recomputed from their predictions."""
         return self.samples.mean(self.decider.regret(self.layout.predict(weights), self.samples.observed))
+
+    def regret_in_time(self, weights: Array) -> float:
+        """That regret, or infinity if the enforced clock runs out first."""
+        try:
+            return self.regret(weights)
+        except OutOfTime:
+            return np.inf
 
     def measurement(self, weights: Array) -> Measurement:
         """That regret, to be measured piece by piece."""

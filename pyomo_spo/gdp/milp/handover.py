@@ -52,7 +52,7 @@ class Handover:
         decider = engine.task.decider
         unused = f"The single-level model is too large for the time or the memory, so {self.solver.name} was not used."
         if decider.route is not None and decider.name != "table":
-            return replace(engine.train(clock, starts), note=unused)
+            return engine.train(clock, starts).noting(unused)
         first = engine.train(clock.share(self.engine_share), starts)
         if first.interrupted or closes(first.regret, first.restricted_bound, engine.settings.gap):
             return first
@@ -61,25 +61,26 @@ class Handover:
         except KeyboardInterrupt:
             return replace(first, interrupted=True)
         except (OutOfTime, TooLargeError):
-            return replace(engine.train(clock), note=unused)
+            return engine.train(clock).noting(unused)
         # The engine centres what the solver found, and has any time that a failure of the solver has left.
         best = engine.train(Clock(0.05) if solved.interrupted or not solved.failure else clock, [solved.weights])
         restricted = min(max(solved.restricted_bound, best.restricted_bound), best.regret)
-        return replace(solved, weights=best.weights, regret=best.regret, bound=best.bound, restricted_bound=restricted)
+        figures = replace(solved, regret=best.regret, bound=best.bound, restricted_bound=restricted)
+        return replace(figures, weights=best.weights, plain=best.plain)
 
     def _separated(self, engine: Engine, clock: Clock, starts: list[Array]) -> Trained:
         # The engine's regrets ignore the separation, so they are kept out of the history.
         engine = Engine(engine.task, engine.settings)
         plain = engine.train(Clock(0.0), starts)
         if (signed := polished(engine.task, plain.weights, fitted=True)) is not plain.weights:
-            plain = replace(plain, weights=signed, regret=engine.task.regret(signed))
+            plain = replace(plain, weights=signed, regret=engine.task.regret_in_time(signed))
         best = engine.train(clock.share(BEFORE_RELAXATION / 2))
         try:
             return self._single_level(engine, best, [plain.weights, best.weights], clock)
         except KeyboardInterrupt:
             return replace(plain, interrupted=True)
         except OutOfTime:
-            return replace(plain, note="The time was too short to build the model that min_separation needs.")
+            return plain.noting("The time was too short to build the model that min_separation needs.")
 
     def _single_level(self, engine: Engine, earlier: Trained, starts: list[Array], clock: Clock) -> Trained:
         """Solve the dominance GDP with conflict cuts. Without a solution, the weights are the first start's."""
@@ -93,7 +94,10 @@ class Handover:
         if work.best is not None:
             work.load(work.best)
             weights = polished(task, task.region.repair(solved_weights(model.spo)))
-        regret, failure = task.regret(weights), outcome.message if outcome.stop in ("error", "infeasible") else ""
+        regret, failure = (
+            task.regret_in_time(weights),
+            outcome.message if outcome.stop in ("error", "infeasible") else "",
+        )
         bound = min(earlier.bound, regret)
         restricted = float(np.clip(outcome.bound * model.spo._build.regret_unit, bound, regret))
         if self.separation is not None and outcome.stop != "optimal":

@@ -43,6 +43,11 @@ class Engines:
             task = Task.stack([self.tasks[n] for n in group.blocks], self.within[group.blocks], group.region)
             self.engines.append(Engine(task, settings))
         self.trained = [engine.train(Clock(0.0)) for engine in self.engines]
+        self._plain = float(self.totals @ [own.regret for own in self.trained])
+
+    def no_gain(self, regret: float) -> bool:
+        """Whether least squares within the regions has this mean ``regret`` or less."""
+        return regret >= self._plain or closes(regret, self._plain, 0.0)
 
     def close_fully(self) -> None:
         """Go on until no gap is left."""

@@ -16,6 +16,7 @@ from pyomo_spo.gdp.placement import place
 from pyomo_spo.gdp.solving.engines import Engines
 from pyomo_spo.gdp.solving.upper_level import Solution, UpperLevel
 from pyomo_spo.training.engine import Settings
+from pyomo_spo.training.messages import no_gain
 from pyomo_spo.training.result import BlockResult, SolveResult, closes, predictors_covered
 
 # One solve of the upper level may take this share of the time that is left.
@@ -132,5 +133,7 @@ class State:
             proved = max(proved, float((min(self.bound, value) - upper.constant) / upper.factors.sum()))
         blocks = {b.name: BlockResult(b.predictor(), r) for b, r in zip(upper.blocks, regrets.tolist(), strict=True)}
         regret, message = float(self.shares @ regrets), self.message * (status != "optimal")
+        if upper.only_regret and not upper.misfits and regret > 0 and engines.no_gain(regret):
+            message = f"{message} {no_gain(status)}".strip()
         solved = replace(result, objective=upper.sense * value + 0.0, blocks=blocks, message=message)
         return replace(solved, regret=regret, regret_bound=min(proved, regret), seconds=clock.elapsed)

@@ -11,8 +11,9 @@ BATCH_VALUES = 1 << 17
 
 
 def batches(count: int, values: int, multiple: int = 1) -> Iterator[slice]:
-    """Slices of ``count`` samples with so many ``values`` each. Raises OutOfTime when the enforced clock runs out."""
+    """Slices of ``count`` samples with so many ``values`` each. Between two, the enforced clock may raise."""
     step = multiple * max(1, BATCH_VALUES // max(1, values * multiple))
     for begin in range(0, count, step):
-        enforced().check()
+        if begin:
+            enforced().check()
         yield slice(begin, begin + step)
