@@ -1,7 +1,10 @@
+import math
 import os
 from pathlib import Path
 
 import pytest
+
+from pyomo_spo.problem.deciders.oracle import worker
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +15,10 @@ def data_dir():
     if not (folder / "semo_prices.csv").exists():
         pytest.skip("the public data sets are absent: set PYOMO_SPO_DATA to their folder")
     return folder
+
+
+@pytest.fixture
+def only_highs(monkeypatch):
+    """Every program is too large for the compiled simplex method."""
+    monkeypatch.setattr(worker, "_MOST_BUDGET", -math.inf)
+    monkeypatch.setattr(worker, "_LEAST_BUDGET", -math.inf)

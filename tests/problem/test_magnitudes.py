@@ -141,7 +141,7 @@ def test_a_decision_that_is_not_proved_comes_with_a_warning(monkeypatch):
     assert value == pytest.approx((packings @ prices).max(), rel=1e-7)
 
 
-def test_a_decision_that_misses_a_row_is_never_returned(monkeypatch):
+def test_a_decision_that_misses_a_row_is_never_returned(monkeypatch, only_highs):
     m = suppliers()
     problem = spo.Problem(m, cost=m.price, route="oracle")
     add_rows = LinearModel.add_rows

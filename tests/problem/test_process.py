@@ -61,7 +61,7 @@ def test_the_users_highs_may_ask_for_any_threads_before_and_after():
         assert pool.submit(list, in_turn()).result() == [(0, highspy.HighsStatus.kOk)] * 3
 
 
-def test_ctrl_c_in_the_middle_of_a_solve_leaves_the_problem_right(monkeypatch):
+def test_ctrl_c_in_the_middle_of_a_solve_leaves_the_problem_right(monkeypatch, only_highs):
     m = spo.library.battery()
     problem, prices = spo.Problem(m, cost=m.price, route="oracle"), np.random.default_rng(0).integers(1, 4, (2, 24))
     set_bounds = LinearModel.set_bounds

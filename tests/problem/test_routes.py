@@ -1,6 +1,5 @@
 """The table, the diagram and the oracle, against each other and against independent references."""
 
-import itertools
 import math
 import pickle
 
@@ -8,132 +7,32 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+from problem.programs import Instance, battery, grid, knapsack, model, route_of
 from scipy import optimize, special
 
 import pyomo_spo as spo
-from pyomo_spo.data.tables import Table
 from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.problem.deciders import batches
 from pyomo_spo.problem.deciders.oracle import route as oracle
-from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
-from pyomo_spo.problem.deciders.paths import graph
 from pyomo_spo.problem.deciders.routes import ROUTES
 from pyomo_spo.solvers.linear import LinearModel
 
-
-def route_of(problem):
-    return problem._bind(None, Table(np.empty((1, 0)))).route
-
-
-def model(rows, sides, upper, *, integer=True, usage=None, known=None, sense=pyo.minimize):
-    """Optimise ``c · usage @ x + known · x`` over ``rows @ x ≤ sides`` and ``0 ≤ x ≤ upper``."""
-    width = len(upper)
-    usage = np.eye(width) if usage is None else usage
-    whole = np.broadcast_to(integer, width)
-    m = pyo.ConcreteModel()
-    m.c = pyo.Param(range(len(usage)), mutable=True, initialize=1.0)
-    m.x = pyo.Var(
-        range(width),
-        bounds=lambda _, j: (0, float(upper[j])),
-        within=lambda _, j: pyo.Integers if whole[j] else pyo.Reals,
-    )
-
-    def form(coefficients):
-        return sum(float(a) * m.x[j] for j, a in enumerate(coefficients))
-
-    m.rows = pyo.Constraint(range(len(rows)), rule=lambda _, r: form(rows[r]) <= float(sides[r]))
-    total = sum(m.c[i] * form(g) for i, g in enumerate(usage))
-    m.total = pyo.Objective(expr=total if known is None else total + form(known), sense=sense)
-    return m
+# Those that take any small integer program.
+GENERAL = ("table", "diagram", "oracle")
 
 
-def corners(rows, sides, upper, integer):
-    """Every feasible integer point, completed by every corner of the continuous variables."""
-    free, identity = np.flatnonzero(~integer), np.eye(len(upper))
-    walls, limits = np.vstack([rows, identity, -identity]), np.r_[sides, upper, 0 * upper]
-    points = []
-    for values in itertools.product(*(range(top + 1) for top in upper[integer])):
-        for tight in map(list, itertools.combinations(range(len(walls)), len(free))):
-            square = walls[tight][:, free]
-            if abs(np.linalg.det(square)) > 1e-9:
-                x = np.zeros(len(upper))
-                x[integer] = values
-                x[free] = np.linalg.solve(square, (limits - walls @ x)[tight])
-                if (walls @ x <= limits + 1e-9).all():
-                    points.append(x)
-    return np.array(points)
-
-
-class Instance:
-    """A small random program, with its objective on all of its corners, in minimisation form."""
-
-    def __init__(self, seed, kind, unit=1.0):
-        rng = np.random.default_rng(seed)
-        integer = np.array({"integer": [1] * 5, "mixed": [1, 1, 0, 0], "linear": [0] * 4}[kind], dtype=bool)
-        width = len(integer)
-        rows, sides = rng.choice([-2, -1, 1, 2, 3], (3, width)), rng.integers(1, 6, 3)
-        upper = rng.integers(1, 4, width)
-        usage = rng.choice([-1, 1, 2], (3, width)) if seed % 3 else np.eye(width)
-        known = unit * rng.integers(-2, 3, width) if seed % 2 else None
-        self.sense = -1 if seed % 4 > 1 else 1
-        self.model = model(rows, sides, upper, integer=integer, usage=usage, known=known, sense=self.sense)
-        self.points = corners(rows, sides, upper, integer)
-        self.usage = self.sense * self.points @ usage.T
-        self.known = self.sense * (self.points @ known) if seed % 2 else np.zeros(len(self.points))
-        shape = 5, len(usage)
-        # Small whole costs tie often.
-        self.predicted = unit * np.vstack([np.zeros(len(usage)), rng.integers(-1, 2, shape), rng.normal(size=shape)])
-        self.observed = unit * rng.normal(size=self.predicted.shape)
-
-    def problem(self, route):
-        return spo.Problem(self.model, cost=self.model.c, route=route)
-
-    def values(self, costs):
-        return costs @ self.usage.T + self.known
-
-
-def grid(size, seed=None):
-    """A shortest path with no upper bounds, whose edges and nodes are shuffled if there is a seed."""
-    edges, nodes = list(spo.library.grid_shortest_path(size).cost), list(range(size * size))
-    if seed is not None:
-        rng = np.random.default_rng(seed)
-        edges, nodes = [edges[k] for k in rng.permutation(len(edges))], rng.permutation(nodes).tolist()
-    m = pyo.ConcreteModel()
-    m.c = pyo.Param(edges, mutable=True, initialize=1.0)
-    m.x = pyo.Var(edges, within=pyo.NonNegativeReals)
-    m.balance = pyo.ConstraintList()
-    for node in nodes:
-        out, into = (sum(m.x[edge] for edge in edges if edge[end] == node) for end in (0, 1))
-        m.balance.add(into == 1 if node == size * size - 1 else out - into == int(node == 0))
-    m.total = pyo.Objective(expr=sum(m.c[edge] * m.x[edge] for edge in edges))
-    return m
-
-
-def knapsack(items=48, capacity=120):
-    weights = np.random.default_rng(0).choice([3, 5, 7], items)
-    return model([weights], [capacity], np.ones(items), sense=pyo.maximize), weights
-
-
-def battery(slots=24):
-    m = pyo.ConcreteModel()
-    m.c = pyo.Param(range(slots), mutable=True, initialize=1.0)
-    m.buy, m.sell = pyo.Var(range(slots), bounds=(0, 1)), pyo.Var(range(slots), bounds=(0, 1))
-    m.level = pyo.Var(range(slots), bounds=(0, 4))
-    m.balance = pyo.ConstraintList()
-    for t in range(slots):
-        m.balance.add(m.level[t] == (m.level[t - 1] if t else 0) + 0.9 * m.buy[t] - m.sell[t] / 0.9)
-    m.total = pyo.Objective(expr=sum(m.c[t] * (m.buy[t] - m.sell[t]) for t in range(slots)))
-    return m
-
-
+@pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("kind", ["integer", "mixed", "linear"])
 @pytest.mark.parametrize("seed", range(12))
-def test_routes_agree_with_brute_force(seed, kind):
+def test_routes_agree_with_brute_force(seed, kind, compiled, request):
+    if not compiled:
+        request.getfixturevalue("only_highs")
     unit = (1.0, 1e-6, 1e6)[seed // 4 % 3]
     case = Instance(seed, kind, unit)
     guess, truth = case.values(case.predicted), case.values(case.observed)
     tied = guess <= guess.min(axis=1, keepdims=True) + 1e-9 * unit
     regret = np.where(tied, truth, -np.inf).max(axis=1) - truth.min(axis=1)
-    for name in ROUTES if kind == "integer" else ("table", "oracle"):
+    for name in GENERAL if kind == "integer" else ("table", "oracle"):
         problem = case.problem(name)
         assert route_of(problem).name == name
         found = problem.regret(case.predicted, case.observed)
@@ -158,7 +57,7 @@ def test_a_tie_is_a_share_of_the_terms_that_differ(name, lead, regret, third):
     assert problem.regret([1.0, 1.0 + lead, third], [0.0, 5.0, 9.0]) == regret
 
 
-@pytest.mark.parametrize("name", ROUTES)
+@pytest.mark.parametrize("name", GENERAL)
 def test_rounding_does_not_break_a_tie_of_all_decisions(name):
     m = grid(4)
     problem = spo.Problem(m, cost=m.c, route=name)
@@ -198,7 +97,7 @@ def test_count_and_k_best_list_every_decision(seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_softmin_is_the_gibbs_mean_with_its_gradient(seed, monkeypatch):
-    monkeypatch.setattr(graph, "BATCH_VALUES", 100)
+    monkeypatch.setattr(batches, "BATCH_VALUES", 100)
     case = Instance(seed, "integer")
     route, temperature = route_of(case.problem("diagram")), np.geomspace(3, 0.02, len(case.predicted))
 
@@ -305,9 +204,9 @@ def test_the_oracle_decides_each_sample_on_its_own(build):
     assert np.array_equal(problem.decide(costs), fresh.decide(costs[::-1])[::-1])
 
 
-def test_processes_give_the_same_answers():
+def test_threads_give_the_same_answers():
     m = battery()
-    serial, spread = (route_of(spo.Problem(m, cost=m.c, route="oracle")) for _ in range(2))
+    serial, spread = (route_of(spo.Problem(m, cost=m.c, route="oracle")).for_samples(7) for _ in range(2))
     spread.n_jobs = 2
     predicted, observed = np.random.default_rng(5).normal(50, 20, (2, 7, 24))
     assert spread.regret(predicted, observed) == pytest.approx(serial.regret(predicted, observed))
@@ -319,17 +218,17 @@ def test_the_oracle_remembers_within_bounds(monkeypatch):
     m = battery()
     route = route_of(spo.Problem(m, cost=m.c, route="oracle"))
     costs = np.random.default_rng(6).normal(50, 20, (30, 24))
-    best = route.best(costs)
-    solved, solve = [], VertexSolver.best
-    monkeypatch.setattr(VertexSolver, "best", lambda self, row: solved.append(row) or solve(self, row))
-    assert np.array_equal(route.best(costs[-3:].copy()), best[-3:])
+    best = route.for_samples(30).optima(costs)
+    solved, solve = [], oracle.Oracle.best
+    monkeypatch.setattr(oracle.Oracle, "best", lambda self, rows, at: solved.extend(rows) or solve(self, rows, at))
+    assert np.array_equal(route.for_samples(3).optima(costs[:3].copy()), best[:3])
     assert not solved
-    assert route.best(costs) == pytest.approx(best)
+    assert route.for_samples(30).optima(costs) == pytest.approx(best)
     assert 0 < (len(costs) - len(solved)) * best.shape[1] <= 1000
 
 
 @pytest.mark.parametrize("given", [False, True])
-def test_a_solver_failure_names_the_sample(given, monkeypatch):
+def test_a_solver_failure_names_the_sample(given, monkeypatch, only_highs):
     m = battery()
     m.room = pyo.Param(mutable=True, initialize=4.0)
     m.level[0].setub(m.room)
@@ -347,7 +246,7 @@ def test_a_solver_failure_names_the_sample(given, monkeypatch):
         problem.optimal_value(costs, given={"room": [4, 3]} if given else None)
 
 
-@pytest.mark.parametrize("name", ROUTES)
+@pytest.mark.parametrize("name", GENERAL)
 def test_a_used_problem_pickles(name):
     case = Instance(1, "integer")
     problem = case.problem(name)
@@ -368,7 +267,7 @@ def test_the_table_serves_what_is_small_or_already_derived():
 
 def test_a_route_that_cannot_apply_says_why():
     m, _ = knapsack()
-    with pytest.raises(InputError, match="Choose one of 'table', 'diagram', 'oracle'"):
+    with pytest.raises(InputError, match="Choose one of 'table', 'diagram', 'selection', 'oracle'"):
         spo.Problem(m, cost=m.c, route="fast")
     with pytest.raises(TooLargeError, match=r"route='table'.*too many decisions"):
         spo.Problem(m, cost=m.c, route="table").decide(np.ones(48))

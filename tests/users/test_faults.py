@@ -1,8 +1,8 @@
 """A failing solver costs neither the incumbent nor the truth, and no call leaves a trace."""
 
+import importlib
 import logging
 import random
-import sys
 import tempfile
 import warnings
 from dataclasses import replace
@@ -42,9 +42,9 @@ FAULTS = {crash: "solver_error", nothing_in_time: "time_limit", infeasible_point
 @pytest.fixture(params=FAULTS)
 def status(request, monkeypatch):
     """Break the solver, and give the status that is then true of a run with an incumbent."""
-    for module in ("fit", "gdp.solving.solve"):
+    for module in ("fitting", "gdp.solving.solve"):
         monkeypatch.setattr(
-            sys.modules[f"pyomo_spo.{module}"],
+            importlib.import_module(f"pyomo_spo.{module}"),
             "find_solver",
             lambda name: replace(find_solver(name), adapter=request.param),
         )

@@ -1,0 +1,57 @@
+"""What is imported when, and how kernels are compiled and cached. Each case has a fresh interpreter."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pyomo_spo as spo
+from pyomo_spo import clock
+
+# The smallest kernel, on a terminal. It prints the decision, and whether the clocks were stopped.
+DECIDE = """
+import sys
+import pyomo_spo as spo
+from pyomo_spo import clock
+sys.stderr.isatty = lambda: True
+m = spo.library.classification(3)
+print(spo.Problem(m, cost=m.cost, route="selection").decide([2, 1, 3]), clock._stopped > 0, spo.__file__)
+"""
+ANNOUNCEMENT = "compiling its kernels"
+
+
+def python(code, folder, **environment):
+    kept = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    own = {name: str(value) for name, value in environment.items()}
+    return subprocess.run(
+        [sys.executable, "-c", code], cwd=folder, env=kept | own, capture_output=True, text=True, check=True
+    )
+
+
+def test_the_import_leaves_the_large_libraries_for_later():
+    code = "import sys, pyomo_spo; print([m for m in ('numba', 'sklearn', 'pandas', 'matplotlib') if m in sys.modules])"
+    assert python(code, Path(spo.__file__).parents[1]).stdout == "[]\n"
+
+
+def test_a_folder_that_cannot_be_written_to_compiles_once_into_the_users_cache(tmp_path):
+    package = shutil.copytree(Path(spo.__file__).parent, tmp_path / "pyomo_spo", ignore=lambda *_: ["__pycache__"])
+    # A file in the place of the cache's folder stops even a superuser.
+    (package / "kernels" / "__pycache__").touch()
+    home = {"HOME": tmp_path / "home", "XDG_CACHE_HOME": tmp_path / "home"}
+    first, second = (python(DECIDE, tmp_path, **home) for _ in range(2))
+    assert first.stdout == f"[0. 1. 0.] True {package / '__init__.py'}\n"
+    assert first.stderr.count(ANNOUNCEMENT) == 1
+    assert second.stdout == first.stdout.replace("True", "False")
+    assert ANNOUNCEMENT not in second.stderr
+
+    nowhere = dict.fromkeys(home, package / "kernels" / "__pycache__")
+    assert python(DECIDE, tmp_path, **nowhere).stdout == first.stdout
+
+
+def test_forgiven_seconds_leave_every_clock(monkeypatch):
+    monkeypatch.setattr(clock, "_stopped", 0.0)
+    late = clock.Clock(100.0, clock.now() - 1000)
+    assert not late.left
+    clock.forgive(1000.0)
+    assert late.left > 0
