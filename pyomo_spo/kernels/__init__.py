@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pyomo_spo.kernels.gibbs import mean_lengths
+    from pyomo_spo.kernels.lines import walk_lines
     from pyomo_spo.kernels.paths import shortest_paths
     from pyomo_spo.kernels.selection import choose, soft_choice
     from pyomo_spo.kernels.simplex.batch import solve_samples
     from pyomo_spo.kernels.simplex.tableau import walk_to_optima
 
-__all__ = ["choose", "mean_lengths", "shortest_paths", "soft_choice", "solve_samples", "walk_to_optima"]
+__all__ = ["choose", "mean_lengths", "shortest_paths", "soft_choice", "solve_samples", "walk_lines", "walk_to_optima"]
 
 _MODULES = {
     "choose": "selection",
@@ -20,6 +21,7 @@ _MODULES = {
     "shortest_paths": "paths",
     "soft_choice": "selection",
     "solve_samples": "simplex.batch",
+    "walk_lines": "lines",
     "walk_to_optima": "simplex.tableau",
 }
 

@@ -94,10 +94,12 @@ class Matrices:
 
     def images(self, decisions: Array) -> Array:
         """(N, d + 1): the usage of ``decisions`` (N, variables), and then their known terms."""
-        used = decisions @ self.usage.T + self.usage_constant
-        return np.column_stack([used, decisions @ self.known + self.known_constant])
+        return np.column_stack([self._used(decisions), decisions @ self.known + self.known_constant])
 
     def value(self, decisions: Array, costs: Array) -> Array:
         """The objective (N,) of ``decisions`` (N, variables) under ``costs`` (N, d)."""
-        used = decisions @ self.usage.T + self.usage_constant
-        return (used * costs).sum(axis=1) + decisions @ self.known + self.known_constant
+        return (self._used(decisions) * costs).sum(axis=1) + decisions @ self.known + self.known_constant
+
+    def _used(self, decisions: Array) -> Array:
+        # With the sparse matrix on the left, SciPy builds no transpose of it.
+        return (self.usage @ decisions.T).T + self.usage_constant

@@ -15,6 +15,8 @@ from pyomo_spo.training.later import Later
 
 # Pieces double in size up to this share of the samples, or up to this many if that is more.
 _PIECE_SHARE, _PIECE = 1 / 32, 32
+# The first piece gets this many more seconds, since it loads the kernels.
+_LOADING = 1.0
 
 
 class Measurement:
@@ -54,15 +56,17 @@ class Measurement:
         size = min(max(self.count, 1), max(_PIECE, int(_PIECE_SHARE * len(self._order))))
         rows, watch = np.sort(self._order[self.count : self.count + size]), Clock()
         self._regrets[rows] = self._decider.regret(self._predicted[rows], self._samples.observed[rows], rows)
-        # The first piece also loads the kernels.
         self.seconds, self._timed = (self.seconds + watch.elapsed, self._timed + len(rows)) if self.count else (0, 0)
         self.count += len(rows)
 
     def within(self, seconds: float, at_most: float) -> bool:
         """Whether it is done within ``seconds``. It stops once that is hopeless, and after ``at_most`` seconds."""
-        with suppress(OutOfTime), enforcing(Clock(at_most)):
-            while not self.done and (self.seconds < seconds / 4 or self.seconds + self.seconds_left < seconds):
+        with suppress(OutOfTime):
+            with enforcing(Clock(at_most + _LOADING)):
                 self.advance()
+            with enforcing(Clock(at_most)):
+                while not self.done and (self.seconds < seconds / 4 or self.seconds + self.seconds_left < seconds):
+                    self.advance()
         return self.done
 
     def finish(self) -> float:

@@ -18,6 +18,9 @@ from pyomo_spo.weights.whitening import whiten
 # Directions of unit-scaled weights that move the decisions, or the predictions, by less than this move nothing.
 _IDLE = 1e-11
 
+# Rows are made from about this many of the samples' numbers at a time.
+_GATHERED = 1 << 17
+
 
 def _owners(layout: Layout) -> Array:
     """(d, intercepts), with 1 where a cost takes an intercept."""
@@ -104,7 +107,11 @@ class _Coordinates(Coordinates):
         return slopes.ravel() @ self.flat
 
     def rows(self, samples: Array | int, directions: Array) -> Array:
-        rows = (directions[:, None, :] @ self.maps[samples])[:, 0]
+        rows, step = np.empty((len(directions), self.size)), 1 + _GATHERED // max(1, self.maps[0].size)
+        for part in (slice(begin, begin + step) for begin in range(0, len(rows), step)):
+            rows[part] = (
+                directions[part, None, :] @ self.maps[samples if np.ndim(samples) == 0 else np.asarray(samples)[part]]
+            )[:, 0]
         # Two decisions that no weights can tell apart must not be told apart by rounding.
         noise = abs(directions).sum(axis=1) * self.error[samples]
         rows[np.linalg.norm(rows, axis=1) <= noise] = 0.0

@@ -83,7 +83,8 @@ def test_solve_keeps_its_incumbent(status, no_proof):
     model.goal = pyo.Objective(expr=model.spo.regret)
     result = spo.solve(model)
     assert result.status == status
-    assert bool(result.message) == (status == "solver_error")
+    failure, _ = result.message.split("The predictor is no better than least squares.")
+    assert bool(failure) == (status == "solver_error")
     assert result.objective == pyo.value(model.goal) == pytest.approx(mean_regret(model.spo.predictor()))
     assert result.lower_bound <= result.restricted_bound <= LEAST
 

@@ -27,12 +27,15 @@ class PerSampleInstance(Instance):
     """
 
     @classmethod
-    def listing(cls, space: Space, images: Array, regrets: Array) -> PerSampleInstance:
-        """The instance for ``images`` (N, K, d + 1), floats or Fractions, whose regrets are (K, N)."""
-        differences = np.asarray(images - images[:, :1], dtype=float)
-        usage = space.coordinates.span.project(differences[..., :-1])
+    def listing(cls, space: Space, images: Array, regrets: Array, usage: Array | None = None) -> PerSampleInstance:
+        """The instance for ``images`` (N, K, d + 1), floats or Fractions, whose regrets are (K, N).
+
+        ``usage`` is their reduced usage less that of the first, if it is at hand.
+        """
+        if usage is None:
+            usage = space.coordinates.span.project(np.asarray(images - images[:, :1], dtype=float)[..., :-1])
         # Only dominance is claimed of a choice: that needs no ties broken, and no list to be complete.
-        known = differences[..., -1].T / space.unit * space.anchored
+        known = np.asarray(images[..., -1] - images[:, :1, -1], dtype=float).T / space.unit * space.anchored
         return cls(space, [images], [slice(0, len(regrets))], usage, known, regrets, generic=False)
 
     @classmethod

@@ -24,8 +24,8 @@ _SLOTS, _FEWEST_SLOTS, _MAX_VALUES = 32, 4, 1.2e7
 _LEAN = 1e-6
 # Images that differ by less than this share are one decision, seen through a solver's rounding.
 _SAME_IMAGE = 1e-9
-# Nominal seconds for a solve from a warm start.
-_SOLVE_WORK = 5e-5
+# Nominal seconds that a warm solve takes for each row and variable, and how many times longer it is with integers.
+_SOLVE_WORK, _INTEGER_FACTOR = 2e-7, 8
 
 
 class Pool:
@@ -41,14 +41,20 @@ class Pool:
         self.truth = np.column_stack([self.samples.observed, np.ones(count)]) * self.samples.shares[:, None]
         slots = int(np.clip(_MAX_VALUES / (count * (costs + 1)), _FEWEST_SLOTS, _SLOTS))
         self.images = np.repeat(decider.images(decider.optima(self.samples.observed))[:, None], slots, axis=1)
+        # What an instance needs of each decision is worked out once, when it comes.
+        self._usage = np.zeros((count, slots, len(self.space.coordinates.span.pivots)))
+        self._regrets, self._mix = np.zeros((slots, count)), np.random.default_rng(0).uniform(1, 2, costs + 1)
+        self._marks = self.images @ self._mix
         self.last_seen = np.zeros((count, slots))
         self.last_seen[:, 0] = np.inf
         self.passes, self.pass_seconds = 0, 0.0
         self.diagram = decider.route if isinstance(decider.route, DiagramRoute) else None
         self.soft = decider.route if isinstance(decider.route, DiagramRoute | SelectionRoute) else None
         """The route, if it has a softmin over all decisions."""
-        self.sample_work = _SOLVE_WORK if self.soft is None else self.soft.work
-        self.pass_work = 1e-3 + count * self.sample_work + 3e-9 * self.images.size
+        program = decider.matrices(0)
+        solve_work = _SOLVE_WORK * sum(program.rows.shape) * (_INTEGER_FACTOR if program.integer.any() else 1)
+        self.sample_work = solve_work if self.soft is None else self.soft.work
+        self.pass_work = 1e-3 + count * (self.sample_work + 3e-8 * costs)
 
     def regrets(self, images: Array) -> Array:
         """(K, N) regrets of ``images`` (N, K, d + 1), each times its sample's share."""
@@ -57,18 +63,22 @@ class Pool:
     def instance(self) -> PerSampleInstance:
         """The training problem as far as the pool knows it."""
         slots = int((self.last_seen > 0).sum(axis=1).max())
-        images = self.images[:, :slots].copy()
-        return PerSampleInstance.listing(self.space, images, self.regrets(images))
+        images, regrets = self.images[:, :slots].copy(), self._regrets[:slots].copy()
+        return PerSampleInstance.listing(self.space, images, regrets, self._usage[:, :slots].copy())
 
-    def add(self, images: Array) -> None:
-        """Keep one more decision (N, d + 1) for each sample, in place of the one seen longest ago."""
+    def add(self, images: Array) -> float:
+        """Keep one more decision (N, d + 1) for each sample, in place of the stalest. Returns their mean regret."""
         self.passes += 1
-        mix = np.random.default_rng(0).uniform(1, 2, images.shape[1])
-        same = abs(self.images @ mix - (images @ mix)[:, None]) <= _SAME_IMAGE * abs(images).max(axis=1, keepdims=True)
+        marks, regrets = images @ self._mix, self.regrets(images[:, None])[0]
+        same = abs(self._marks - marks[:, None]) <= _SAME_IMAGE * abs(images).max(axis=1, keepdims=True)
         known, rows = same.any(axis=1), np.arange(len(images))
         slots = np.where(known, same.argmax(axis=1), self.last_seen.argmin(axis=1))
-        self.images[rows[~known], slots[~known]] = images[~known]
+        new = rows[~known], slots[~known]
+        usage = self.space.coordinates.span.project((images[~known] - self.images[~known, 0])[:, :-1])
+        self.images[new], self._usage[new] = images[~known], usage
+        self._marks[new], self._regrets[new[::-1]] = marks[~known], regrets[~known]
         self.last_seen[rows, slots] = np.maximum(self.last_seen[rows, slots], self.passes)
+        return float(regrets.sum())
 
     def predict(self, point: Array) -> Array:
         """(N, d) costs."""
@@ -94,10 +104,9 @@ class Pool:
             predicted = (predicted - share[:, None] * observed) / (1 - share[:, None])
         else:
             predicted = predicted - share[:, None] * observed
-        images = self.decider.images(self.decider.best(predicted))
-        self.add(images)
+        regret = self.add(self.decider.images(self.decider.best(predicted)))
         self.pass_seconds = watch.elapsed
-        return float(self.regrets(images[:, None]).sum())
+        return regret
 
     def nearest(self, costs: Array, count: int) -> tuple[Array, Array]:
         """From the diagram: the images (N, count, d + 1) of least value under ``costs``, and which exist."""
@@ -127,4 +136,4 @@ class Pool:
             slopes = np.column_stack([span.project(slopes), known_slopes / unit])
             return float(expected @ shares - least), slopes * shares[:, None]
 
-        return replace(self.geometry, kernel=kernel, work=self.geometry.work + 2.5 * len(observed) * route.work)
+        return replace(self.geometry, kernel=kernel, work=self.geometry.work + 3 * len(observed) * route.work)

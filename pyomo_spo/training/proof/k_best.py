@@ -60,4 +60,4 @@ class KBest(Prover):
         charge_inseparable(instance)
         self.relaxed = Run(instance, [run.incumbent.point], run.methods, run.gap, run.seed, run.clock)
         self.relaxed.searched_elsewhere = self.relaxed.regret < 0.5 * run.regret
-        return self.listed * pool.pass_work
+        return self.listed * (pool.pass_work + 10 * len(images) * pool.sample_work)

@@ -20,7 +20,9 @@ from pyomo_spo.training.search.spread import Spread, spread_among
 from pyomo_spo.weights.space import Space, push
 
 # The length of a step in temperatures, and the memory of the direction and of the mean position.
-_RATE, _MOMENTUM, _AVERAGING = 0.5, 0.8, 0.8
+_RATE, _MOMENTUM, _AVERAGING = 0.4, 0.8, 0.8
+# Both solves lean further towards the truth by up to this share of h, in full with this many samples to a weight.
+_BIAS, _SAMPLES_PER_WEIGHT = 0.4, 4
 # Each h is scattered within these factors, which smooths the kinks that one h would leave.
 _SCATTER = 0.3, 1.7
 # The known terms keep this share of the largest reduced cost, so that a solver can still see them.
@@ -61,6 +63,8 @@ class Leaning:
         self._smoothed, self._decider, self._samples, self._random = smoothed, decider, samples, random
         self._shares, self._waiting = samples.shares, np.zeros(0, dtype=int)
         self._position = self._mean = smoothed.position(point)
+        # With few samples to a weight, it pays to give up on those that are far off and get the others just right.
+        self._bias = _BIAS * min(1.0, _SAMPLES_PER_WEIGHT * len(point) / len(samples))
         self._direction, self._power, self._steps = np.zeros(len(point)), 0.0, 0
 
     @property
@@ -90,5 +94,6 @@ class Leaning:
         way = truth - costs * ((pull * truth).sum(axis=1) / ((pull * costs).sum(axis=1) + _TINY))[:, None]
         lengths = np.sqrt(abs((spread.times(way) * way).sum(axis=1)))
         lean = temperatures * self._random.uniform(*_SCATTER, len(rows)) / np.where(lengths > 0, lengths, 1.0)
-        towards, away = (_decide(space, self._decider, costs + sign * lean[:, None] * way, rows) for sign in (1, -1))
+        leaning = np.vstack([costs + (sign + self._bias) * lean[:, None] * way for sign in (1, -1)])
+        towards, away = np.split(_decide(space, self._decider, leaning, np.r_[rows, rows]), 2)
         return 0.0, (towards - away) * (self._shares[rows] / (2 * lean))[:, None]
