@@ -92,7 +92,7 @@ class PoolDescent(Trainer):
             yield 0.0
         size, few = self.space.size, self.space.size <= _FEW_WEIGHTS
         local = [_Move(self._lines, 0 if few else 3)] * (size <= _LINE_SIZE and len(self.pool.samples) <= _LINE_SAMPLES)
-        local += [_Move(self._walk, 1 if few else 4)] * (size <= LP_SIZE)
+        local += [_Move(self._walk, 0 if few else 4)] * (size <= LP_SIZE)
         for number in itertools.count():
             # The exact softmin is the better guide for a few weights. Later rounds try the other way too.
             soft = self.pool.soft is not None and (number % 3 == 2) != few
