@@ -32,6 +32,13 @@ def given_budgets():
     return model, features, observed, np.random.default_rng(0).uniform(20, 40, len(features))
 
 
+def places(count, samples=200):
+    """Each place has features of its own, and all share the weights."""
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(samples, count, 8))
+    return models.top_k(count), features, rng.poisson(np.exp(features[..., :3].sum(axis=2) / 2)).astype(float), None
+
+
 def grid(size, samples):
     return (
         spo.library.grid_shortest_path(size),
@@ -45,7 +52,8 @@ MODELS = {
     "hard-projects": partial(plain, partial(models.projects, 150, 15)),
     "given-projects": given_budgets,
     "storage": partial(plain, partial(models.storage, 500)),
-    "top-k": partial(plain, partial(models.top_k, 2107)),
+    "top-k": partial(places, 2107),
+    "top-k-per-cost": partial(plain, models.top_k),
     "diagram": partial(grid, 10, 20_000),
     "table": partial(grid, 3, 1000),
     "long-table": partial(grid, 3, 200_000),
