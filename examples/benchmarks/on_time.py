@@ -54,6 +54,7 @@ MODELS = {
     "storage": partial(plain, partial(models.storage, 500)),
     "top-k": partial(places, 2107),
     "top-k-per-cost": partial(plain, models.top_k),
+    "top-k-levels": partial(places, 2107),
     "diagram": partial(grid, 10, 20_000),
     "table": partial(grid, 3, 1000),
     "long-table": partial(grid, 3, 200_000),
@@ -77,7 +78,11 @@ def run(model_name, call_name, limit, ctrl_c):
         call = partial(spo.solve, model)
     else:
         problem = spo.Problem(model, cost=model.cost, given=None if crew is None else model.crew)
-        call = partial(CALLS[call_name], problem, features, observed, given=None if crew is None else {"crew": crew})
+        intercept, given = (
+            "per_cost" if model_name == "top-k-levels" else True,
+            None if crew is None else {"crew": crew},
+        )
+        call = partial(CALLS[call_name], problem, features, observed, given=given, intercept=intercept)
     _ = spo.SPORegressor if call_name == "estimator" else None
     timer, begun, ending = threading.Timer(limit, signal.raise_signal, [signal.SIGINT]), time.perf_counter(), "raised"
     if ctrl_c:

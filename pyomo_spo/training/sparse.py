@@ -13,6 +13,7 @@ from pyomo_spo.clock import Clock, enforcing
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.training.engine import Engine, Report, Settings
+from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.result import Trained, closes
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.region import Region
@@ -24,19 +25,19 @@ _ALL_SUBSETS, _BEAM = 130, 4
 class _Subset:
     """The task narrowed to some of the features, and the best that has been found on it."""
 
-    def __init__(self, task: Task, features: tuple[int, ...], clock: Clock) -> None:
+    def __init__(self, task: Task, features: tuple[int, ...], clock: Clock, ctrl_c: CtrlC) -> None:
         layout, kept = task.layout, np.zeros(task.layout.coef_shape, dtype=bool)
         kept[..., list(features)] = True
         self.features, self.kept = features, np.r_[kept.ravel(), np.ones(layout.intercepts, dtype=bool)]
         narrow = replace(layout, features=layout.features[..., list(features)], feature_labels=None)
         region = Region.box(task.region.bounds[:, self.kept], task.region.scale[self.kept])
         self.task = replace(task, layout=narrow, region=region)
-        weights = self.task.least_squares()
-        with enforcing(clock.with_grace()):
-            self.trained = Trained(weights, self.task.regret_in_time(weights))
+        self.trained = Trained(self.task.least_squares(), math.inf)
+        with ctrl_c, enforcing(clock.with_grace()), enforcing(ctrl_c.clock):
+            self.trained = replace(self.trained, regret=self.task.regret_in_time(self.trained.weights))
 
 
-def _subsets(task: Task, most: int, clock: Clock) -> tuple[list[_Subset], bool]:
+def _subsets(task: Task, most: int, clock: Clock, ctrl_c: CtrlC) -> tuple[list[_Subset], bool]:
     """The sets of features to train on, and whether they are all that there are."""
     lower, upper = (np.atleast_2d(task.layout.split(side)[0]) for side in task.region.bounds)
     needed = ((lower > 0) | (upper < 0)).any(axis=0)
@@ -46,7 +47,10 @@ def _subsets(task: Task, most: int, clock: Clock) -> tuple[list[_Subset], bool]:
         raise InputError(f"coef_bounds keep {names} away from 0, which is more than max_features={most}. Relax either.")
 
     def tried(sets: list[tuple[int, ...]]) -> list[_Subset]:
-        found = [_Subset(task, features, clock) for number, features in enumerate(sets) if clock.left or not number]
+        found: list[_Subset] = []
+        while len(found) < len(sets) and (not found or (clock.left and not ctrl_c.pressed)):
+            with ctrl_c:
+                found.append(_Subset(task, sets[len(found)], clock, ctrl_c))
         return sorted(found, key=lambda subset: subset.trained.regret)
 
     if (total := math.comb(len(free), most - len(forced))) <= _ALL_SUBSETS:
@@ -69,18 +73,21 @@ def train_sparse(
     report: Report,
 ) -> Trained:
     """``train`` on each set of ``most`` features, and stop on a set once its bound shows that it cannot win."""
-    subsets, complete = _subsets(task, most, clock.share(0.3))
+    ctrl_c = CtrlC()
+    subsets, complete = _subsets(task, most, clock.share(0.3), ctrl_c)
     # The first is least squares on the features that suit it best.
-    waiting, interrupted, solver, plain = subsets, False, None, subsets[0].trained.regret
+    waiting, solver, plain = subsets, None, subsets[0].trained.regret
     # Each round shares the time left among the sets that may still win; those that end early leave theirs.
-    while waiting and clock.left and not interrupted:
+    while waiting and clock.left and not ctrl_c.pressed:
         for number, subset in enumerate(waiting):
             best, earlier = min(each.trained.regret for each in subsets), subset.trained
             engine, turn = Engine(subset.task, replace(settings, enough=best)), min(1.0, 1.5 / (len(waiting) - number))
             trained = train(engine, clock.share(turn), [earlier.weights, *(start[subset.kept] for start in starts)])
             subset.trained, solver = trained.at_least(earlier.bound, earlier.restricted_bound), trained.solver or solver
             report(min(best, trained.regret), min(each.trained.bound for each in subsets) * complete)
-            if (interrupted := trained.interrupted) or not clock.left:
+            if trained.interrupted:
+                ctrl_c.press()
+            if ctrl_c.pressed or not clock.left:
                 break
         best = min(each.trained.regret for each in subsets)
         waiting = [each for each in waiting if not closes(best, min(each.trained.restricted_bound, best), settings.gap)]
@@ -89,8 +96,10 @@ def train_sparse(
     weights[winner.kept] = winner.trained.weights
     # A sparse start's own set of features may not have had a turn.
     sparse = [w for w in map(task.allowed, starts) if np.atleast_2d(task.layout.split(w)[0]).any(axis=0).sum() <= most]
-    regret, weights = min(((task.regret_in_time(own), own) for own in [weights, *sparse]), key=lambda pair: pair[0])
-    trained = Trained(weights, regret, 0.0, 0.0, interrupted, winner.trained.failure, winner.trained.note, solver)
+    regret = math.inf
+    with ctrl_c, enforcing(ctrl_c.clock):
+        regret, weights = min(((task.regret_in_time(own), own) for own in [weights, *sparse]), key=lambda pair: pair[0])
+    trained = Trained(weights, regret, 0.0, 0.0, ctrl_c.pressed, winner.trained.failure, winner.trained.note, solver)
     if not complete:
         trained = trained.noting(f"There were too many sets of features; the best {len(subsets)} were tried.")
     trained = trained.beside(plain)

@@ -29,8 +29,8 @@ from pyomo_spo.weights.space import Space
 _MAX_LISTED = 12_000_000
 # Predictions that differ by less than this share of their terms differ through rounding alone.
 _CANCELLED = 1e-13
-# Seconds that calibration takes for each observed cost.
-_FINISHING_PER_NUMBER = 5e-7
+# Seconds that calibration takes for each observed cost, and for each number among the features.
+_FINISHING_PER_COST, _FINISHING_PER_FEATURE = 5e-7, 2e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ class Task:
     @property
     def finishing_seconds(self) -> float:
         """About how long it takes to calibrate a predictor."""
-        return _FINISHING_PER_NUMBER * self.samples.observed.size
+        return _FINISHING_PER_COST * self.samples.observed.size + _FINISHING_PER_FEATURE * self.layout.features.size
 
     def least_squares(self, ridge: float = 0.0) -> Array:
         """The allowed weights that predict the observed costs best."""

@@ -85,6 +85,13 @@ class Span:
         others, solve = self._tied
         return reduced - (others @ solve(others.T @ reduced.T)).T
 
+    def within(self, costs: Array) -> Array:
+        """(N, d) the orthogonal projections of ``costs`` on the span. What is left of them changes no decision."""
+        if self.is_sparse:
+            return self.orthogonal(costs @ self.basis.T) @ self.basis
+        axes = np.linalg.qr((self.basis / abs(self.basis).max(axis=1, keepdims=True, initial=0.0)).T)[0]
+        return costs @ axes @ axes.T
+
     def project(self, usage: Array) -> Array:
         """(..., r) for ``usage`` (..., d)."""
         return usage[..., self.pivots] / self.scale

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns
@@ -45,6 +46,10 @@ class Layout(ABC):
     @abstractmethod
     def gradients(self, slopes: Array) -> Array:
         """(N, size) each sample's term in ``adjoint``."""
+
+    @abstractmethod
+    def _terms(self, samples: Array, costs: Array) -> tuple[Array, Array]:
+        """(m, p) the features of each of ``costs`` in its sample, and (m,) where the weights on them begin."""
 
     @abstractmethod
     def gram(self, shares: Array) -> Array:
@@ -97,6 +102,16 @@ class Layout(ABC):
     def predict(self, weights: Array) -> Array:
         """The (N, d) costs, computed exactly as the user's ``predict`` will."""
         return self.predictor(weights)._apply(self.features)
+
+    def entries(self, samples: Array, costs: Array) -> sparse.csr_array:
+        """(m, size) rows whose product with the weights is ``predict(weights)[samples, costs]``."""
+        values, first = self._terms(samples, costs)
+        columns = first[:, None] + np.arange(values.shape[1])
+        if self.intercepts:
+            values = np.column_stack([values, np.ones(len(costs))])
+            columns = np.column_stack([columns, self.coef_size + costs % self.intercepts])
+        starts = np.arange(len(costs) + 1) * values.shape[1]
+        return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(costs), self.size))
 
     def level(self, values: Array, shares: Array) -> Array:
         """The mean of ``values``, the features or the costs, as far as the intercepts can absorb it."""

@@ -38,6 +38,9 @@ class PerCost(Layout):
         coef = slopes[:, :, None] * self.features[:, None, :]
         return np.hstack([coef.reshape(len(slopes), self.coef_size), self._intercept_slopes(slopes)])
 
+    def _terms(self, samples: Array, costs: Array) -> tuple[Array, Array]:
+        return self.features[samples], costs * self.features.shape[1]
+
     def gram(self, shares: Array) -> Array:
         inputs = self.features, np.ones((len(shares), min(self.intercepts, 1)))
         return np.block([[np.kron(np.eye(len(self.costs)), a.T * shares @ b) for b in inputs] for a in inputs])
@@ -46,12 +49,7 @@ class PerCost(Layout):
         return _Coordinates(self, span)
 
     def fit_idle(self, samples: Samples, span: Span) -> Array:
-        if span.is_sparse:
-            deciding = span.orthogonal(samples.observed @ span.basis.T) @ span.basis
-        else:
-            axes = np.linalg.qr((span.basis / abs(span.basis).max(axis=1, keepdims=True, initial=0.0)).T)[0]
-            deciding = samples.observed @ axes @ axes.T
-        return least_squares(self, samples.observed - deciding, samples.shares)
+        return least_squares(self, samples.observed - span.within(samples.observed), samples.shares)
 
 
 class _Coordinates(Coordinates):

@@ -28,19 +28,18 @@ MAX_WEIGHTS = 10_000
 """Training keeps matrices with a row and a column for each weight: 800 MB each at this size."""
 
 MAX_NUMBERS = 50_000_000
-"""In the data, with a column for each intercept of shared weights. Training keeps several copies of 400 MB."""
+"""In the features and the costs together. Training keeps several copies of 400 MB."""
 
 _FORM = "Pass coef_bounds={feature: (lower, upper)}, with None for an open side."
 _SIDES = ("lower", "upper")
 
 
 def _check_size(layout: Layout, samples: Samples) -> None:
-    inputs = samples.observed.size * layout.size if layout.shared else layout.features.size
     sharing = "" if layout.shared else ", or share the weights with features of shape (samples, costs, features)"
     for count, most, what, remedy in (
         (len(samples), MAX_SAMPLES, "samples", "Train on a random subset, or on the most recent"),
         (layout.size, MAX_WEIGHTS, "weights", f"Use fewer features{sharing}"),
-        (inputs + samples.observed.size, MAX_NUMBERS, "numbers", "Use fewer samples or features"),
+        (layout.features.size + samples.observed.size, MAX_NUMBERS, "numbers", "Use fewer samples or features"),
     ):
         if count > most:
             raise TooLargeError(f"These data come to {count:,} {what}; the limit is {most:,}. {remedy}.")

@@ -103,8 +103,7 @@ def _least_move(freedom: Freedom, weights: Array, steps: Steps, signs: Array, wo
         outside = limits[limits @ np.r_[move, 1.0] < -_NOISE / 1000]
         if not len(wrong) and not len(outside):
             return move, True
-        slopes = (wrong[:, None] == costs) * signs
-        new = layout.take(signed[:, wrong].argmin(axis=0)).gradients(slopes) @ to_weights[: layout.size]
+        new = layout.entries(signed[:, wrong].argmin(axis=0), wrong) @ to_weights[: layout.size] * signs[wrong, None]
         # A prediction that can only be scaled keeps its sign.
         signs[wrong[np.linalg.norm(new - new[:, -1:] * to_scale, axis=1) <= _NOISE * unit]] = 0.0
         new[:, -1] -= margins[wrong]

@@ -26,7 +26,7 @@ def fit(model, features, observed, **options):
     [
         (3, (MAX_SAMPLES + 1, 1), "1,000,001 samples; the limit is 1,000,000. Train on a random subset"),
         (3, (2, MAX_WEIGHTS // 3), "10,002 weights; the limit is 10,000. Use fewer features, or share"),
-        (200, (1300, 200, 1), "numbers; the limit is 50,000,000. Use fewer samples"),
+        (200, (1300, 200, 200), "numbers; the limit is 50,000,000. Use fewer samples"),
     ],
 )
 def test_too_much_data_is_refused_with_a_remedy(train, costs, shape, message):
