@@ -3,7 +3,8 @@
     python examples/benchmarks/large.py DATA_FOLDER [--only grid battery ...] [--seconds 60] [--tenfold]
 
 DATA_FOLDER holds knapsack_energy.npz, semo_prices.csv and icon_10_tasks.txt. --tenfold runs ten times the samples,
-on generated data where the real data has too few, and without PyEPO.
+on generated data where the real data has too few, and without PyEPO. After PyEPO's run, `fit` gets ever longer limits,
+each in a fresh process, until it reaches the same training regret.
 """
 
 import argparse
@@ -74,7 +75,7 @@ MODELS = {
 }
 
 
-def run(name, method, options):
+def run(name, method, options, seconds):
     begun = time.perf_counter()
     problem, data, given, test_given = MODELS[name](options.folder, 10 if options.tenfold else 1)
     fit = partial(spo.fit, problem, data.features, data.observed, given=given, progress=False)
@@ -87,14 +88,31 @@ def run(name, method, options):
 
         problems = [problem] if given is None else [transport_with(demand) for demand in given["demand"]]
         start = fit(method="two-stage").predictor
-        predict = spo_plus(problems, data.features, data.observed, start, training_regret, options.seconds)
+        predict = spo_plus(problems, data.features, data.observed, start, training_regret, seconds)
         text = ""
     else:
-        result = fit(method=method, time_limit=options.seconds - (time.perf_counter() - begun))
-        predict = result.predictor.predict
-        text = f", {time.perf_counter() - begun:.1f} s, {result.route}, {result.status}, gap {result.gap:.2%}"
+        result = fit(method=method, time_limit=max(0, seconds - (time.perf_counter() - begun)))
+        predict, seconds = result.predictor.predict, time.perf_counter() - begun
+        text = f", {result.route}, {result.status}, gap {result.gap:.2%}"
     test = problem.normalized_regret(predict(data.test_features), data.test_observed, given=test_given)
-    return f"training {training_regret(predict(data.features)):.3%}, test {test:.3%}{text}"
+    training = training_regret(predict(data.features))
+    return training, f"training {training:.3%}, test {test:.3%}, {seconds:.1f} s{text}"
+
+
+def report(name, method, options, seconds):
+    (training, line), memory = in_fresh_process(run, name, method, options, seconds)
+    print(f"{name:13}{method:11}{line}, {memory:.0f} MB", flush=True)
+    return training
+
+
+def race(name, options):
+    try:
+        target, seconds = report(name, "PyEPO SPO+", options, options.seconds), 0.5
+    except ImportError as error:
+        print(f"{name:13}PyEPO skipped: {error}")
+        return
+    while seconds < options.seconds and report(name, "exact", options, seconds) > target:
+        seconds *= 1.5
 
 
 if __name__ == "__main__":
@@ -105,9 +123,7 @@ if __name__ == "__main__":
     parser.add_argument("--tenfold", action="store_true")
     arguments = parser.parse_args()
     for model_name in arguments.only:
-        for trainer in ["two-stage", "exact"] + ["PyEPO SPO+"] * (not arguments.tenfold):
-            try:
-                line, memory = in_fresh_process(run, model_name, trainer, arguments)
-                print(f"{model_name:13}{trainer:11}{line}, {memory:.0f} MB", flush=True)
-            except ImportError as error:
-                print(f"{model_name:13}{trainer:11}skipped: {error}")
+        for trainer in ("two-stage", "exact"):
+            report(model_name, trainer, arguments, arguments.seconds)
+        if not arguments.tenfold:
+            race(model_name, arguments)

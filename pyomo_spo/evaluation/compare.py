@@ -164,18 +164,14 @@ class _Turns:
     def _train(self, name: str, seconds: float) -> None:
         """After Ctrl-C a method gets no time, and so ends where it would have started."""
         measured = [result for result in self.results.values() if not is_pending(result, "regret")]
-        best, ctrl_c, split = (
-            min(measured, key=lambda result: result.regret, default=None),
-            self._ctrl_c,
-            self._splits[0],
-        )
+        best = min(measured, key=lambda result: result.regret, default=None)
+        ctrl_c, split = self._ctrl_c, self._splits[0]
         options = {"method": name, "start": best.predictor if name == "exact" and best else None, **self._common}
         train = partial(fit, split.problem, split.features, split.observed, **options)
         if not ctrl_c.pressed:
             with ctrl_c, enforcing(Clock(seconds + _GRACE)):
                 self.results[name] = train(time_limit=seconds)
-                if self.results[name].status == "interrupted":
-                    ctrl_c.press()
+                ctrl_c.follow(self.results[name].status == "interrupted")
         if name not in self.results:
             with enforcing(ctrl_c.clock):
                 result = train(time_limit=0)

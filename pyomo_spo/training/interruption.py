@@ -19,10 +19,15 @@ class CtrlC:
     clock: Clock = field(default_factory=Clock)
     """The time for what is still to be done. It runs out soon after Ctrl-C."""
 
-    def press(self) -> None:
-        """Take note of Ctrl-C."""
+    def press(self, seconds: float = PROMPTLY) -> None:
+        """Take note of Ctrl-C, which leaves ``seconds``."""
         if not self.pressed:
-            self.pressed, self.clock = True, Clock(PROMPTLY)
+            self.pressed, self.clock = True, Clock(seconds)
+
+    def follow(self, interrupted: bool) -> None:
+        """Take note if an inner training was ``interrupted``. It has used most of the time that Ctrl-C leaves."""
+        if interrupted:
+            self.press(PROMPTLY / 4)
 
     def __enter__(self) -> None:
         pass

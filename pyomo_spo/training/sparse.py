@@ -85,8 +85,7 @@ def train_sparse(
             trained = train(engine, clock.share(turn), [earlier.weights, *(start[subset.kept] for start in starts)])
             subset.trained, solver = trained.at_least(earlier.bound, earlier.restricted_bound), trained.solver or solver
             report(min(best, trained.regret), min(each.trained.bound for each in subsets) * complete)
-            if trained.interrupted:
-                ctrl_c.press()
+            ctrl_c.follow(trained.interrupted)
             if ctrl_c.pressed or not clock.left:
                 break
         best = min(each.trained.regret for each in subsets)
