@@ -83,8 +83,10 @@ def test_solve_keeps_its_incumbent(status, no_proof):
     model.goal = pyo.Objective(expr=model.spo.regret)
     result = spo.solve(model)
     assert result.status == status
-    failure, _ = result.message.split("The predictor is no better than least squares.")
+    failure, no_gain, _ = result.message.partition("The predictor is no better than least squares.")
     assert bool(failure) == (status == "solver_error")
+    plain = spo.fit(spo.Problem(m := choice(), cost=m.price), FEATURES, OBSERVED, method="two-stage").regret
+    assert bool(no_gain) == (result.regret == pytest.approx(plain))
     assert result.objective == pyo.value(model.goal) == pytest.approx(mean_regret(model.spo.predictor()))
     assert result.lower_bound <= result.restricted_bound <= LEAST
 
