@@ -14,21 +14,20 @@ from pathlib import Path
 
 from measuring import in_fresh_process
 
-import pyomo_spo as spo
-from pyomo_spo import library
+from pyomo_spo import Problem, fit, library
 
 
 def knapsack(capacity, folder, times):
     weights, data = library.read_knapsack(folder / "knapsack_energy.npz")
     model = library.knapsack(weights, capacity)
     data = data if times == 1 else library.knapsack_data(552 * times, test_samples=237)
-    return spo.Problem(model, cost=model.value), data, None, None
+    return Problem(model, cost=model.value), data, None, None
 
 
 def grid(folder, times):
     model = library.grid_shortest_path(10)
     return (
-        spo.Problem(model, cost=model.cost),
+        Problem(model, cost=model.cost),
         library.grid_data(500 * times, size=10, degree=6, noise=0.25),
         None,
         None,
@@ -45,24 +44,24 @@ def prices(folder, slots, days, test_days, times):
 
 def battery(folder, times):
     model = library.battery()
-    return spo.Problem(model, cost=model.price), prices(folder, 24, 552, 237, times), None, None
+    return Problem(model, cost=model.price), prices(folder, 24, 552, 237, times), None, None
 
 
 def scheduling(folder, times):
     model = library.read_scheduling(folder / "icon_10_tasks.txt")
-    return spo.Problem(model, cost=model.price), prices(folder, 48, 50, 50, times), None, None
+    return Problem(model, cost=model.price), prices(folder, 48, 50, 50, times), None, None
 
 
 def transport(folder, times):
     model = library.transport()
-    problem = spo.Problem(model, cost=model.cost, given=[model.demand])
+    problem = Problem(model, cost=model.cost, given=[model.demand])
     return problem, *library.transport_data(200 * times, test_samples=500)
 
 
 def transport_with(demand):
     model = library.transport()
     model.demand.store_values(dict(zip(model.demand.index_set(), demand.tolist(), strict=True)))
-    return spo.Problem(model, cost=model.cost)
+    return Problem(model, cost=model.cost)
 
 
 MODELS = {
@@ -78,7 +77,7 @@ MODELS = {
 def run(name, method, options, seconds):
     begun = time.perf_counter()
     problem, data, given, test_given = MODELS[name](options.folder, 10 if options.tenfold else 1)
-    fit = partial(spo.fit, problem, data.features, data.observed, given=given, progress=False)
+    train = partial(fit, problem, data.features, data.observed, given=given, progress=False)
 
     def training_regret(predicted):
         return problem.normalized_regret(predicted, data.observed, given=given)
@@ -87,11 +86,11 @@ def run(name, method, options, seconds):
         from peer import spo_plus
 
         problems = [problem] if given is None else [transport_with(demand) for demand in given["demand"]]
-        start = fit(method="two-stage").predictor
+        start = train(method="two-stage").predictor
         predict = spo_plus(problems, data.features, data.observed, start, training_regret, seconds)
         text = ""
     else:
-        result = fit(method=method, time_limit=max(0, seconds - (time.perf_counter() - begun)))
+        result = train(method=method, time_limit=max(0, seconds - (time.perf_counter() - begun)))
         predict, seconds = result.predictor.predict, time.perf_counter() - begun
         text = f", {result.route}, {result.status}, gap {result.gap:.2%}"
     test = problem.normalized_regret(predict(data.test_features), data.test_observed, given=test_given)

@@ -78,8 +78,10 @@ def package(checkout):
 def train(checkout, name, folder, seconds, seed):
     spo = package(checkout)
     model, cost, features, observed = TRAININGS[name][0](spo, folder)
-    begun, problem = time.perf_counter(), spo.Problem(model, cost=cost)
-    result = spo.fit(problem, features, observed, time_limit=seconds, seed=seed, progress=False)
+    # The imports that the first use brings are timed apart.
+    fit, problem_of = spo.fit, spo.Problem
+    begun, problem = time.perf_counter(), problem_of(model, cost=cost)
+    result = fit(problem, features, observed, time_limit=seconds, seed=seed, progress=False)
     seconds, scale = time.perf_counter() - begun, abs(problem.optimal_value(observed)).mean()
     plain = spo.fit(problem, features, observed, method="two-stage", time_limit=1e4).regret
     regret = result.regret
@@ -98,14 +100,15 @@ def time_regret(checkout, name, samples):
     return times[0], min(times[1:])
 
 
-def time_import(checkout):
-    code = "import time; begun = time.perf_counter(); import pyomo_spo; print(time.perf_counter() - begun)"
+def time_import(checkout, statement):
+    code = f"import time; begun = time.perf_counter(); {statement}; print(time.perf_counter() - begun)"
     return min(float(subprocess.check_output([sys.executable, "-c", code], cwd=checkout)) for _ in range(5))
 
 
 def report(part, version, checkout, options):
     if part == "import":
-        yield f"{time_import(checkout):.2f} s"
+        for statement in ("import pyomo_spo", "from pyomo_spo import Problem, fit"):
+            yield f"{statement}: {time_import(checkout, statement):.2f} s"
     elif part == "regret":
         for name in list(PASSES)[:2]:
             (first, later), _ = in_fresh_process(time_regret, checkout, name, 2000)
