@@ -9,10 +9,12 @@ import pyomo_spo as spo
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+HARD = [84, 492, 11352, 11568, 13280, 14807, 14830, 30075, 33182, 33330, 41368, 100349, 100700]
+# Branch and bound meets a node whose bound is blurred by a huge cost.
+PENALTY_IN_THE_BASIS = [201238, 203102, 203388, 203765]
 
-@pytest.mark.parametrize(
-    "seed", [*range(60), 84, 492, 11352, 11568, 13280, 14807, 14830, 30075, 33182, 33330, 41368, 100349, 100700]
-)
+
+@pytest.mark.parametrize("seed", [*range(60), *HARD, *PENALTY_IN_THE_BASIS])
 def test_every_route_agrees_with_enumeration(seed):
     assert faults(seed) == []
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.kernels.compiling import flag, inlined, pasted, signed
-from pyomo_spo.kernels.simplex.arrays import DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, Simplex, Tree
+from pyomo_spo.kernels.simplex.arrays import CUT_OFF, DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, Simplex, Tree
 from pyomo_spo.kernels.simplex.basis import compute_rates
-from pyomo_spo.kernels.simplex.checking import BETTER, TIED, UNCLEAR, hold, judge, keep, settle
-from pyomo_spo.kernels.simplex.pivoting import FEASIBLE, mend
+from pyomo_spo.kernels.simplex.checking import BETTER, LARGEST_VALUE, TIED, UNCLEAR, hold, judge, keep, settle
+from pyomo_spo.kernels.simplex.pivoting import FEASIBLE, gain, mend
 
 # In place of a variable to branch on: the node is finished, or it cannot be.
 _DONE, _FAILED = -1, -2
@@ -73,6 +73,16 @@ def _to_beat(lp: Simplex, best: np.ndarray) -> tuple[float, float]:
 
 
 @inlined
+def _bound(lp: Simplex) -> float:
+    """The objective, less what the rates promise that were too small to pivot on. Beside a penalty they count."""
+    bound = lp.state[0].objective
+    for j in range(len(lp.quantities)):
+        own = lp.quantities[j]
+        bound -= max(gain(own), 0.0) * min(own.upper - own.lower, LARGEST_VALUE)
+    return bound
+
+
+@inlined
 def _note(lp: Simplex, tree: Tree, depth: int, j: int) -> np.record:
     change, own = tree.trail[depth], lp.quantities[j]
     change.place, change.lower, change.upper, change.open = j, own.lower, own.upper, False
@@ -89,14 +99,10 @@ def _enter(lp: Simplex, change: np.record) -> None:
 @inlined
 def _learn(tree: Tree, change: np.record, bound: float) -> None:
     distance = np.ceil(change.value) - change.value if change.up else change.value - np.floor(change.value)
-    gain = max(bound - change.bound, 0.0) / max(distance, 0.01)
+    rise = max(bound - change.bound, 0.0) / max(distance, 0.01)
     own, overall = tree.pseudocosts[change.place, change.up], tree.pseudocosts[-1, 0]
-    own.gain, own.count, overall.gain, overall.count = (
-        own.gain + gain,
-        own.count + 1,
-        overall.gain + gain,
-        overall.count + 1,
-    )
+    own.gain, own.count = own.gain + rise, own.count + 1
+    overall.gain, overall.count = overall.gain + rise, overall.count + 1
 
 
 @pasted
@@ -105,7 +111,9 @@ def search(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
     quantities, trail, state = lp.quantities, tree.trail, lp.state[0]
     (value, size), depth, nodes, outcome = _to_beat(lp, best), 0, 0, SOLVED
     while True:
-        j, bound, close = _DONE, state.objective, _CLOSE * (size + state.scale)
+        j, bound, close = _DONE, _bound(lp), _CLOSE * (size + state.scale)
+        if outcome == CUT_OFF and bound <= value + close / 2:
+            outcome = DOUBTFUL
         if outcome == SOLVED and bound <= value + close:
             j = _fractional(lp, tree, FEASIBLE)
             if j < 0 or bound >= value - close:
@@ -121,10 +129,11 @@ def search(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
         failed = j == _FAILED or outcome in (DOUBTFUL, TOO_LONG) or (j >= 0 and depth == len(trail))
         if j >= 0 and not failed:
             change = _note(lp, tree, depth, j)
-            change.value, change.bound, change.open = quantities[j].value, bound, True
+            # A later node may have a smaller scale, so the doubt of this one is taken off now.
+            change.value, change.bound, change.open = quantities[j].value, bound - close, True
             change.up, depth = change.value - np.floor(change.value) > 0.3, depth + 1
         else:
-            while depth and (failed or not trail[depth - 1].open or trail[depth - 1].bound > value + close):
+            while depth and (failed or not trail[depth - 1].open or trail[depth - 1].bound > value + _CLOSE * size):
                 depth -= 1
                 change = trail[depth]
                 quantities[change.place].lower, quantities[change.place].upper = change.lower, change.upper

@@ -14,6 +14,9 @@ from pyomo_spo.kernels.simplex.pivoting import FEASIBLE, primal, worst_row
 
 BETTER, TIED, WORSE, UNCLEAR = range(4)
 
+LARGEST_VALUE = 1e7
+"""Larger values spill their rounding into the others."""
+
 _ROUNDING = 8 * float(np.finfo(float).eps)
 # As shares of the terms in which two points differ: a gap that is surely a tie, and one that is surely none.
 _SURE_TIE, _SURE_GAP = 1e-14, 4e-12
@@ -21,8 +24,6 @@ _SURE_TIE, _SURE_GAP = 1e-14, 4e-12
 _APART = 1e5
 # As shares of the largest basic cost: the error in a rate that is accepted, and a rate whose sign is sure.
 _RATE_ERROR, _SURE_RATE = 1e-13, 1e-10
-# Larger values spill their rounding into the others.
-_LARGEST_VALUE = 1e7
 _ROUNDS = 6
 
 _Sums = tuple[float, float, float, float]
@@ -43,7 +44,7 @@ def settle(lp: Simplex) -> int:
             continue
         if correction > FEASIBLE:
             continue
-        if worst_row(lp)[0] >= 0 or not largest < _LARGEST_VALUE:
+        if worst_row(lp)[0] >= 0 or not largest < LARGEST_VALUE:
             break
         pivots = state.pivots
         outcome = primal(lp)

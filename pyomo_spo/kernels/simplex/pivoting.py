@@ -44,7 +44,7 @@ _WASTE = 4.0
 
 
 @inlined
-def _gain(own: np.record) -> float:
+def gain(own: np.record) -> float:
     """By how much the objective falls for each unit that a nonbasic quantity moves, if that is positive."""
     return max(-own.rate * own.rise, own.rate * own.fall)
 
@@ -89,8 +89,8 @@ def primal(lp: Simplex) -> int:
     while state.work < state.budget:
         j, most = signed(-1), _OPTIMAL * state.scale
         for k in range(len(quantities)):
-            if _gain(quantities[k]) > most:
-                j, most = k, _gain(quantities[k])
+            if gain(quantities[k]) > most:
+                j, most = k, gain(quantities[k])
         if j < 0:
             return SOLVED
         own = quantities[j]
@@ -242,9 +242,9 @@ def mend(lp: Simplex, cutoff: float) -> int:
         own = lp.quantities[j]
         if own.side != BASIC:
             place(own, own.side)
-            if _gain(own) > _OPTIMAL * state.scale:
+            if gain(own) > _OPTIMAL * state.scale:
                 place(own, AT_UPPER if own.rate < 0 else AT_LOWER)
-                if _gain(own) > 0:
+                if gain(own) > 0:
                     # It has no bound on its better side, and takes a made-up rate until the values are feasible.
                     own.rate, shifted = abs(own.rate) * (own.rise - own.fall), True
     compute_values(lp)
