@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import numbers
 import time
@@ -13,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pyomo_spo.casetree import MAX_CASES, derive, fingerprint
-from pyomo_spo.clock import OutOfTime, enforced
+from pyomo_spo.clock import OutOfTime, enforced, enforcing
 from pyomo_spo.data import files
 from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing
@@ -32,6 +33,9 @@ from pyomo_spo.problem.reading.proportions import in_proportion
 from pyomo_spo.problem.reading.solvability import check_bounded, check_feasible
 from pyomo_spo.problem.writing import write_costs, write_decision
 from pyomo_spo.threads import one_thread
+
+# Checking the given data may take this share of the time.
+_CHECKING_SHARE = 0.25
 
 
 class Rows(Protocol):
@@ -90,6 +94,9 @@ class Problem:
     >>> problem.regret([2.0, 1.0, 3.0], [0.0, 5.0, 1.0])
     5.0
     """
+
+    # The digest of the given values that were last found solvable.
+    _solvable = b""
 
     def __init__(
         self,
@@ -193,9 +200,11 @@ class Problem:
             route = partial(self._choose_route, deadline)
             return UniformDecider(count, level.program, self._matrices, route, self.argmin)
         decider = GivenDataDecider(level, level.template, values, self._route_name, self._max_cases, deadline)
-        # A sample that there is no time to check is named by the solver that fails on it.
-        with suppress(OutOfTime):
-            decider.check_solvable()
+        if (digest := hashlib.sha256(values.values.tobytes()).digest()) != self._solvable:
+            # A sample that there is no time to check is named by the solver that fails on it.
+            with suppress(OutOfTime), enforcing(enforced().share(_CHECKING_SHARE)):
+                decider.check_solvable()
+                self._solvable = digest
         return decider
 
     def argmin(self, *, given: Any = None) -> Argmin:

@@ -11,7 +11,7 @@ from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, BASIC, SOLVED, TOO_LONG
 from pyomo_spo.problem.deciders.oracle import worker
 from pyomo_spo.problem.deciders.oracle.compiled import CompiledSolver, Requests, guess_bases
-from pyomo_spo.problem.deciders.oracle.programs import Stack
+from pyomo_spo.problem.deciders.oracle.stack import Stack
 
 
 def by_kernel(matrices, costs, second, tie, bases=None, budget=1e9):

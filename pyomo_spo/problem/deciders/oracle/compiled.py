@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from pyomo_spo import kernels
 from pyomo_spo.clock import enforced
@@ -13,7 +14,8 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, floats, indices
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, AT_UPPER, BASIC, SOLVED, UNKNOWN, allocate
 from pyomo_spo.problem.deciders.batches import batches
-from pyomo_spo.problem.deciders.oracle.programs import Programs, Stack
+from pyomo_spo.problem.deciders.oracle.programs import Programs
+from pyomo_spo.problem.deciders.oracle.stack import Stack
 from pyomo_spo.problem.matrices import Matrices
 
 # A dense tableau pays up to this many entries, and for at least this many samples without a basis.
@@ -21,7 +23,7 @@ _TABLEAU_ENTRIES, _TABLEAU_SAMPLES = 1_000_000, 24
 # It is made afresh for each run of this many samples, so that its rounding does not add up.
 _TABLEAU_RUN = 256
 # For fewer programs, loading the kernel takes longer than HiGHS does.
-_FEW_PROGRAMS = 200
+_FEW_LPS, _FEW_MILPS = 200, 50
 # The work allowed for finding a decision, and for breaking the ties of a large LP: milliseconds, and some seconds.
 _QUICK, _PATIENT = 3e6, 3e9
 
@@ -62,13 +64,13 @@ class CompiledSolver:
 def surely_feasible(programs: Programs) -> Array:
     """Flags on the ``programs`` in which the kernel quickly finds a decision. It is not asked about a few."""
     flags, outline = np.zeros(len(programs), dtype=bool), programs.outline
-    if len(programs) < _FEW_PROGRAMS:
+    if len(programs) < (_FEW_MILPS if outline.integer.any() else _FEW_LPS):
         return flags
     solver = CompiledSolver(outline)
     for batch in batches(len(programs), sum(outline.rows.shape)):
         own = np.arange(len(programs))[batch]
         for rows, stack, places in programs.stacks(own):
-            if stack is None or stack.units is not None:
+            if stack is None:
                 continue
             requests, waiting = Requests.blank(stack, places), np.arange(len(rows))
             stack = replace(stack, known=np.zeros_like(stack.known[:1]))
@@ -76,7 +78,8 @@ def surely_feasible(programs: Programs) -> Array:
                 enforced().check()
                 waiting = waiting[solver.solve(stack, requests, waiting, ANY_TIE, _QUICK) :]
             in_order: Array = np.asarray((stack.bounds[:, 0] <= stack.bounds[:, 1]).all(axis=1))
-            flags[own[rows]] = (requests.outcomes == SOLVED) & in_order[places % len(in_order)]
+            solved = np.flatnonzero((requests.outcomes == SOLVED) & in_order[places % len(in_order)])
+            flags[own[rows[solved]]] = ~stack.missed(places[solved], requests.decisions[solved] * stack.units)
     return flags
 
 
@@ -105,14 +108,15 @@ def wants_tableau(stack: Stack, bases: Array) -> bool:
 def guess_bases(stack: Stack, costs: Array, start: Array) -> Array:
     """(M, quantities) bases that are optimal for ``costs`` (M, d) as a rule, from the feasible basis ``start``."""
     outline, (lower, upper) = stack.outline, stack.bounds[0]
-    columns = np.hstack([outline.rows.toarray(), np.eye(outline.rows.shape[0])])
+    columns = np.hstack([stack.first.rows.toarray(), np.eye(outline.rows.shape[0])])
+    usage = sparse.csr_array((stack.usage[0], outline.usage.indices, outline.usage.indptr), shape=outline.usage.shape)
     basic, at = start == BASIC, np.where(start == AT_LOWER, lower, upper)
     moving = ~basic & (lower < upper) & np.isfinite(at)
     values = np.where(basic | np.isinf(at), 0.0, at)
     solved = -np.linalg.solve(columns[:, basic], np.column_stack([columns @ values, columns[:, moving]]))
     values[basic], tableau = solved[:, 0], floats(np.vstack([solved[:, 1:], np.zeros((2, moving.sum()))]))
     members, room = indices(np.r_[np.flatnonzero(basic), np.flatnonzero(moving)]), indices(np.zeros(len(solved) + 1))
-    objectives, bases = floats(costs @ outline.usage + outline.known), np.tile(start, (len(costs), 1))
+    objectives, bases = floats(costs @ usage + stack.known[0]), np.tile(start, (len(costs), 1))
     objectives /= abs(objectives).max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
     for begin in range(0, len(costs), _TABLEAU_RUN):
         enforced().check()

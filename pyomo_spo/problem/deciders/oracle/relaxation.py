@@ -175,7 +175,8 @@ class Relaxation(ScaledModel):
                 # The large coefficients are all on variables that stay at a bound, so they can be left out.
                 sides, kept_rates = _held(sides, rates * settled), kept_rates + rates * settled
                 continue
-            if _CANCELLED * scale <= objective.grain:
+            terms = np.r_[sizes, abs(objective.matrices.known) * free[:width]]
+            if _CANCELLED * scale <= terms.min(where=terms > 0, initial=objective.grain):
                 # Among costs of one size, with no common price, a rate this small is rounding.
                 rates[abs(rates) <= ROUNDING * scale] = 0.0
                 unclear &= rates != 0

@@ -13,10 +13,10 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import SPOError
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
 from pyomo_spo.kernels.simplex.arrays import DOUBTFUL, SOLVED, TOO_LONG, UNKNOWN
-from pyomo_spo.problem.conditioning.violations import missed_rows
 from pyomo_spo.problem.deciders.oracle.compiled import CompiledSolver, Requests, guess_bases, wants_tableau
-from pyomo_spo.problem.deciders.oracle.programs import Programs, Stack
-from pyomo_spo.problem.deciders.oracle.relaxation import MISS, SolverFailure
+from pyomo_spo.problem.deciders.oracle.programs import Programs
+from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.problem.deciders.oracle.stack import Stack
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.reading.given import sample_name
 
@@ -80,14 +80,14 @@ class Worker:
 
     def solve(self, batch: Batch, rows: Array, stop: threading.Event) -> None:
         """Fill in ``rows`` of ``batch``. Raises OutOfTime when the enforced clock runs out, or at ``stop``."""
-        for own, stack, places in self._programs.stacks(batch.programs[rows]):
+        for own, stack, places in self._programs.stacks(batch.programs[rows], alone=batch.tie == LARGEST_USAGE):
             if stack is not None:
                 self._solve_stack(batch, rows[own], stack, places, stop)
             for row in rows[own].tolist() if stack is None else ():
                 self._by_highs(batch, row, stop)
 
     def _solve_stack(self, batch: Batch, rows: Array, stack: Stack, places: Array, stop: threading.Event) -> None:
-        units, race, waiting = 1.0 if stack.units is None else stack.units, self._race, np.arange(len(rows))
+        units, race, waiting = stack.units, self._race, np.arange(len(rows))
         outcomes = np.full(len(rows), DOUBTFUL, dtype=np.int8)
         starts = batch.bases[rows], batch.decisions[rows] / units
         requests = Requests(places, batch.costs[rows], batch.second[rows], *starts, outcomes)
@@ -107,10 +107,7 @@ class Worker:
                 requests.bases[cold] = guess_bases(stack, requests.costs[cold], start)
             solved = done[outcomes[done] == SOLVED]
             found = requests.decisions[solved] * units
-            if stack.units is not None:
-                matrices = self._programs.matrices(batch.programs[rows[0]])
-                missed = missed_rows(matrices, matrices.row_bounds, found, MISS[0], MISS[1] * units)
-                outcomes[solved[missed.any(axis=1)]] = DOUBTFUL
+            outcomes[solved[stack.missed(places[solved], found)]] = DOUBTFUL
             batch.decisions[rows[solved]], batch.bases[rows[done]] = found, requests.bases[done]
             for place in done[outcomes[done] != SOLVED].tolist():
                 watch = Clock()
