@@ -9,7 +9,7 @@ import pyomo_spo as spo
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-HARD = [84, 492, 11352, 11568, 13280, 14807, 14830, 30075, 33182, 33330, 41368, 100349, 100700]
+HARD = [84, 492, 11352, 11568, 13280, 14807, 14830, 30075, 33182, 33330, 41368, 100349, 100700, 701964]
 # Branch and bound meets a node whose bound is blurred by a huge cost.
 PENALTY_IN_THE_BASIS = [201238, 203102, 203388, 203765]
 

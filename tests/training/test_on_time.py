@@ -11,6 +11,7 @@ from helpers import choice, exact
 
 import pyomo_spo as spo
 from pyomo_spo import clock
+from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.deciders.oracle.worker import Worker
 
 ITEMS = 8
@@ -94,6 +95,24 @@ def test_a_regret_that_does_not_fit_in_the_limit_is_computed_when_it_is_first_re
     assert result.regret == pytest.approx(expected)
     assert (result.history[-1].regret, result.gap, result.lower_bound) == (result.regret, 1.0, 0.0)
     assert f"{result.regret:.8g}" in repr(result)
+
+
+def test_a_slow_check_of_the_given_data_leaves_time_to_train(machine, monkeypatch):
+    m, feasible, checked = choice(), VertexSolver.feasible, []
+    m.fee, m.paid = pyo.Param(mutable=True), pyo.Var(bounds=(0, 1))
+    m.due = pyo.Constraint(expr=m.paid >= m.fee)
+    problem, rng = spo.Problem(m, cost=m.price, given=m.fee), np.random.default_rng(0)
+
+    def slowly(solver):
+        machine.seconds += 0.5
+        checked.append(machine.seconds)
+        return feasible(solver)
+
+    monkeypatch.setattr(VertexSolver, "feasible", slowly)
+    fees = {"fee": rng.uniform(size=40)}
+    spo.fit(problem, rng.normal(size=(40, 2)), rng.uniform(size=(40, 3)), given=fees, time_limit=10)
+    assert 0 < max(checked) <= 3.5
+    assert machine.seconds <= 11 + 2
 
 
 def test_a_pickle_holds_the_regret_itself(machine):
