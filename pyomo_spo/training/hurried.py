@@ -22,6 +22,8 @@ from pyomo_spo.weights.calibration import calibrate
 
 # The first and the last temperature of a descent, and the first where it goes on from that on the relaxation.
 _HOT, _COOL, _WARM = 0.5, 0.03, 0.15
+# The length of a step in temperatures. It is short, since no later round makes up for its noise.
+_RATE = 0.1
 # Batches are sized for this many steps, and hold at least this many samples.
 _STEPS, _LEAST_BATCH = 150, 8
 # After the relaxation, the model itself gets time if that is enough for this many solves.
@@ -73,7 +75,7 @@ class Hurried:
             return
         point, rows = space.point(self._candidates[-1]), np.sort(self._random.permutation(len(task.samples))[:16])
         spread = probed_spread(space, relaxed or task.decider, task.samples, point, rows)
-        smoothed, hot = Smoothed.of(space, None, spread, 0.0), _HOT
+        smoothed, hot = Smoothed.of(space, None, spread, 0.0, by_solver=True), _HOT
         if relaxed is not None:
             affordable = _LEAST_SOLVES * pass_seconds / (2 * len(task.samples)) < clock.left
             self._descend(
@@ -98,7 +100,7 @@ class Hurried:
         batch, count = _LEAST_BATCH, len(self._task.samples)
         while clock.left:
             watch = Clock()
-            descent.step(hot * (_COOL / hot) ** (clock.elapsed / clock.limit), batch)
+            descent.step(hot * (_COOL / hot) ** (clock.elapsed / clock.limit), batch, _RATE)
             wanted = batch * clock.limit / _STEPS / (watch.elapsed + 1e-6)
             batch = int(np.clip(min(wanted, 2 * batch), _LEAST_BATCH, max(count, _LEAST_BATCH)))
 

@@ -119,7 +119,7 @@ class Pool:
     @cached_property
     def geometry(self) -> Smoothed:
         """A metric, from the decisions that the pool holds when it is first asked for."""
-        return Smoothed.of(self.space, None, self.instance().spread, 0.0)
+        return Smoothed.of(self.space, None, self.instance().spread, 0.0, by_solver=self.soft is None)
 
     def smoothed(self) -> Smoothed:
         """The smoothed regret: over all decisions where the route has a softmin, and else over the pool."""

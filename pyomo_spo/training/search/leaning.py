@@ -19,8 +19,8 @@ from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.search.spread import Spread, spread_among
 from pyomo_spo.weights.space import Space, push
 
-# The length of a step in temperatures, and the memory of the direction and of the mean position.
-_RATE, _MOMENTUM, _AVERAGING = 0.4, 0.8, 0.8
+# The memory of the direction and of the mean position.
+_MOMENTUM, _AVERAGING = 0.8, 0.8
 # Both solves lean further towards the truth by up to this share of h, in full with this many samples to a weight.
 _BIAS, _SAMPLES_PER_WEIGHT = 0.4, 4
 # Each h is scattered within these factors, which smooths the kinks that one h would leave.
@@ -72,8 +72,8 @@ class Leaning:
         """The mean of the last few points."""
         return self._smoothed.metric @ self._mean
 
-    def step(self, temperature: float, batch: int) -> None:
-        """Take one step on the next ``batch`` samples."""
+    def step(self, temperature: float, batch: int, rate: float) -> None:
+        """Take one step, of ``rate`` times the temperature, on the next ``batch`` samples."""
         if len(self._waiting) < batch:
             self._waiting = self._random.permutation(np.flatnonzero(self._shares))
         rows, self._waiting = np.sort(self._waiting[:batch]), self._waiting[batch:]
@@ -82,7 +82,7 @@ class Leaning:
         self._steps += 1
         self._direction = _MOMENTUM * self._direction + (1 - _MOMENTUM) * gradient
         self._power += max(0.05, 1 / self._steps) * (gradient @ gradient - self._power)
-        position = self._position - _RATE * temperature * self._direction / (np.sqrt(self._power) or 1.0)
+        position = self._position - rate * temperature * self._direction / (np.sqrt(self._power) or 1.0)
         position = push(smoothed.walls, push(smoothed.walls, position))
         self._position = position / (np.linalg.norm(position) or 1.0)
         self._mean = _AVERAGING * self._mean + (1 - _AVERAGING) * self._position

@@ -34,6 +34,8 @@ _WALK_FAILURES = 5
 _NEAR, _WIDE, _NARROW = 0.1, 0.4, 0.003
 # Leaning: the first and the last temperature, the steps and the batch of the first round, and their growth.
 _LEAN_HOT, _LEAN_COLD, _LEAN_STEPS, _LEAN_GROWTH = 0.4, 0.01, 150, 1.6
+# The length of its steps, in temperatures.
+_LEAN_RATE = 0.4
 # The first round's batches take this many nominal seconds, and hold so many samples at least and at most.
 _BATCH_WORK, _BATCHES = 4e-3, (64, 256)
 # The lower level checks the point this many times in a round.
@@ -114,7 +116,7 @@ class PoolDescent(Trainer):
         clock, checks, best = self.run.clock.share(0.8), 0, (np.inf, point)
         for step in itertools.count(1):
             progress = min(max(step / steps, clock.elapsed / clock.limit if clock.left else 1.0), 1.0)
-            descent.step(hot * (_LEAN_COLD / hot) ** progress, batch)
+            descent.step(hot * (_LEAN_COLD / hot) ** progress, batch, _LEAN_RATE)
             if int(progress * _CHECKS) > checks:
                 checks, point = int(progress * _CHECKS), descent.point
                 best = min(best, (incumbent.offer(point), point), key=lambda pair: pair[0])

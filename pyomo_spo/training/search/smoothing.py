@@ -28,6 +28,8 @@ _MOMENTUM, _NOISE = 0.5, 1.5
 _LOWEST_LOGIT = -40.0
 # Estimating a metric takes cubic time and cannot be interrupted: half a second at this size. Beyond, there is none.
 _LARGEST_METRIC = 1000
+# A search by solver calls alone has noisy gradients, and on more coordinates a metric only amplifies the noise.
+_LARGEST_SOLVER_METRIC = 200
 # Its rows are made from about this many values at a time.
 _METRIC_VALUES = 1 << 23
 
@@ -60,11 +62,11 @@ class Smoothed:
     """Nominal seconds for one evaluation."""
 
     @classmethod
-    def of(cls, space: Space, kernel: Kernel | None, spread: Spread, work: float) -> Smoothed:
+    def of(cls, space: Space, kernel: Kernel | None, spread: Spread, work: float, by_solver: bool = False) -> Smoothed:
         """Choose the metric from a sample of the directions in which decisions differ."""
         random, size, count = np.random.default_rng(0), space.size, len(space.coordinates.layout.features)
         metric, walls = sparse.csr_array(sparse.eye(size)), space.walls
-        if size <= _LARGEST_METRIC:
+        if size <= (_LARGEST_SOLVER_METRIC if by_solver else _LARGEST_METRIC):
             directions = spread.draw(random, 8 * size + 200)[:, :-1]
             samples = random.integers(count, size=len(directions))
             parts = np.array_split(np.arange(len(samples)), 1 + directions.size * size // _METRIC_VALUES)
@@ -103,7 +105,7 @@ class Smoothed:
 
     def position(self, point: Array) -> Array:
         """The position of unit length that stands for ``point``."""
-        position = np.linalg.solve(self.metric, point) if len(point) <= _LARGEST_METRIC else point
+        position = np.linalg.solve(self.metric, point) if isinstance(self.metric, np.ndarray) else point
         return position / (np.linalg.norm(position) or 1.0)
 
     def towards(self, point: Array, target: Array, radius: float) -> Array:
