@@ -1,4 +1,4 @@
-"""PyEPO's SPO+ on Gurobi, for any problem of ours. It needs `pip install pyepo gurobipy`.
+"""PyEPO's SPO+ on Gurobi, for any problem of ours. It needs `pip install pyepo gurobipy packaging`.
 
 It gets every advantage that costs nothing: standardised data, least squares as its start, a decaying step, and the
 best of its checkpoints by training regret, chosen off the clock.
