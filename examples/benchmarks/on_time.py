@@ -86,6 +86,8 @@ def run(model_name, call_name, limit, ctrl_c):
     _ = spo.SPORegressor if call_name == "estimator" else None
     timer, begun, ending = threading.Timer(limit, signal.raise_signal, [signal.SIGINT]), time.perf_counter(), "raised"
     if ctrl_c:
+        # A background job begins with this signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         timer.start()
     with suppress(KeyboardInterrupt):
         try:

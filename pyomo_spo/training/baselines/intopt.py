@@ -15,6 +15,7 @@ import numpy as np
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
+from pyomo_spo.training.baselines.dense_steps import dense_step
 from pyomo_spo.training.baselines.descent import Slopes
 from pyomo_spo.training.baselines.halving import search
 from pyomo_spo.training.baselines.relaxation import Relaxations
@@ -62,14 +63,14 @@ def solve(batch: StandardForm, c: Array, threshold: float, clock: Clock, accurac
     dual_start, primal_start = np.hstack([1 - c, -1 - c.sum(axis=1, keepdims=True)]), rows.sum(axis=2) - b
     reached, signs = np.ones((len(c), 1)), np.r_[-np.ones(c.shape[1]), 1.0]
     for _ in range(_MOST_ITERATIONS):
-        clock.check()
         products = primal * slack
         if max(abs(products - threshold).max(), abs(reached - threshold).max()) <= accuracy * threshold:
             break
         target = np.maximum(_CENTRING * reached, threshold)
         change, centring = target - reached, (target - products) / primal
         first = change * dual_start + signs * centring
-        move = _newton(rows, b, c, primal / slack, first, change * primal_start, 0.0)[0]
+        step = partial(_newton, rows, b, c, primal / slack, first, change * primal_start, 0.0)
+        move = dense_step(step, rows.shape[1], clock)[0]
         slack_move = centring - slack / primal * move
         shrinking = np.maximum(-move / primal, -slack_move / slack).max(axis=1, keepdims=True)
         length = _STEP / np.maximum(shrinking, _STEP)
@@ -94,7 +95,8 @@ def gradient(
         x, tau = primal[:, :-1], primal[:, -1:]
         pull = np.hstack([true, -(true * x).sum(axis=1, keepdims=True) / tau]) / tau
         # The transpose of the Newton system is the same system with −b for b.
-        adjoint = _newton(batch.rows, -batch.sides, predicted, primal / slack, pull, 0 * batch.sides, damping)[0]
+        step = partial(_newton, batch.rows, -batch.sides, predicted, primal / slack, pull, 0 * batch.sides, damping)
+        adjoint = dense_step(step, batch.rows.shape[1], clock)[0]
         slopes = (tau - threshold) * adjoint[:, :-1] + (x - threshold) * adjoint[:, -1:]
     return np.where(np.isfinite(slopes).all(axis=1, keepdims=True), slopes, 0.0)
 

@@ -6,15 +6,14 @@ system, differentiated, gives ``dx = −τ P dc``, where P projects on the null 
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from typing import Any
 
 import daqp
 import numpy as np
 
 from pyomo_spo.clock import Clock, enforced
 from pyomo_spo.data.tables import Array
+from pyomo_spo.training.baselines.dense_steps import dense_step
 from pyomo_spo.training.baselines.descent import Slopes
 from pyomo_spo.training.baselines.halving import search
 from pyomo_spo.training.baselines.relaxation import Relaxation, Relaxations
@@ -27,24 +26,6 @@ _TAUS = (3.0, 1.0, 10.0, 0.3)
 _EQUATION, _OPEN = 5, 1e30
 # Keeps the KKT system regular where active rows of unit length depend on the active bounds.
 _REGULARITY = 1e-10
-# With up to this many variables, a solve takes a fraction of a second.
-_QUICK = 600
-_POLL_SECONDS = 0.05
-
-
-def _daqp(clock: Clock, hessian: Array, *arrays: Array) -> tuple[Any, ...]:
-    """DAQP cannot be cancelled, so a long solve gets a thread, which Ctrl-C leaves behind."""
-    clock.check()
-    if len(hessian) <= _QUICK:
-        return daqp.solve(hessian, *arrays)
-    pool = ThreadPoolExecutor(1)
-    solved = pool.submit(daqp.solve, hessian, *arrays, time_limit=min(clock.left, enforced().left, _OPEN) + 1e-3)
-    pool.shutdown(wait=False)
-    while not solved.done():
-        wait([solved], _POLL_SECONDS)
-    clock.check()
-    enforced().check()
-    return solved.result()
 
 
 def solve(batch: Relaxation, objectives: Array, tau: float, clock: Clock) -> tuple[Array, Array]:
@@ -55,7 +36,9 @@ def solve(batch: Relaxation, objectives: Array, tau: float, clock: Clock) -> tup
     solutions, active = np.zeros(objectives.shape), np.ones((len(objectives), lower.shape[1]), dtype=bool)
     for i, linear in enumerate(tau * objectives):
         k = i % len(lower)
-        solution, _, status, details = _daqp(clock, hessian, linear, batch.rows[k], upper[k], lower[k], kinds[k].copy())
+        program = hessian, linear, batch.rows[k], upper[k], lower[k], kinds[k].copy()
+        step = partial(daqp.solve, *program, time_limit=min(clock.left, enforced().left, _OPEN) + 1e-3)
+        solution, _, status, details = dense_step(step, lower.shape[1], clock)
         # A sample on which the solver fails keeps all its flags, and so adds nothing to the gradient.
         if status > 0:
             solutions[i], active[i] = solution, details["lam"] != 0
@@ -68,7 +51,8 @@ def gradient(batch: Relaxation, predicted: Array, true: Array, *, tau: float, cl
     used = binding.any(axis=0)
     rows = batch.rows[:, used] * binding[:, used, None] * ~at_bound[:, None, :]
     pull, columns = (true * ~at_bound)[..., None], rows.swapaxes(1, 2)
-    multipliers = np.linalg.solve(rows @ columns + _REGULARITY * np.eye(rows.shape[1]), rows @ pull)
+    regularity = _REGULARITY * np.eye(rows.shape[1])
+    multipliers = dense_step(lambda: np.linalg.solve(rows @ columns + regularity, rows @ pull), len(regularity), clock)
     return -tau * (pull - columns @ multipliers)[..., 0]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import TooLargeError
 from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.training.baselines.dense_steps import dense_step
 from pyomo_spo.training.baselines.surrogate import Surrogate
 
 # A row of unit length that is this close to the span of the other equations only repeats them.
@@ -21,7 +23,7 @@ _DEPENDENT = 1e-9
 _UNUSED = 1e-9
 # The most numbers in the dense matrices of one batch, and in all that are kept: 32 MB and 256 MB.
 _BATCH_VALUES, _KEPT_VALUES = 1 << 22, 1 << 25
-# One factorisation takes about a second with this many variables and rows, and cannot be interrupted.
+# One factorisation takes seconds with this many variables and rows.
 _LARGEST = 4000
 
 
@@ -98,8 +100,9 @@ class Relaxations:
         key = b"" if decider.given is None else decider.given.values[sample].tobytes()
         if key in self._forms:
             return self._forms[key]
-        self._clock.check()
-        form = self._reform(Relaxation.of(decider.matrices(sample), self._sizes, self._surrogate.unit))
+        matrices = decider.matrices(sample)
+        relax = partial(Relaxation.of, matrices, self._sizes, self._surrogate.unit)
+        form = dense_step(lambda: self._reform(relax()), sum(matrices.rows.shape), self._clock)
         if len(self._forms) < self._room:
             self._forms[key] = form
         return form
