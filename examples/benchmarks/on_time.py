@@ -51,6 +51,7 @@ MODELS = {
     "projects": partial(plain, partial(models.projects, 36, 6)),
     "hard-projects": partial(plain, partial(models.projects, 150, 15)),
     "given-projects": given_budgets,
+    "many-rows": partial(plain, partial(models.projects, 60, 3000, pyo.UnitInterval), 10),
     "storage": partial(plain, partial(models.storage, 500)),
     "top-k": partial(places, 2107),
     "top-k-per-cost": partial(plain, models.top_k),

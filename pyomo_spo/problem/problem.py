@@ -97,6 +97,8 @@ class Problem:
 
     # The digest of the given values that were last found solvable.
     _solvable = b""
+    # The most seconds that have proved too few to choose a route.
+    _too_few_seconds = 0.0
 
     def __init__(
         self,
@@ -176,10 +178,14 @@ class Problem:
         self._refuse_if_given("Pass their values as given=.")
         name = self._route_name or (None if self._argmin is None else "table")
         deadline = time.monotonic() + enforced().left if name else deadline
-        program, matrices = self._level.program, self._matrices
+        program, matrices, seconds = self._level.program, self._matrices, deadline - time.monotonic()
+        if name is None and seconds <= self._too_few_seconds:
+            deadline = -math.inf
         route = choose_route(program, matrices, lambda: self._derive(deadline)._table, name, self._max_cases, deadline)
         if time.monotonic() < deadline or route.name != "oracle":
             self._chosen = route
+        else:
+            self._too_few_seconds = max(seconds, self._too_few_seconds)
         return route
 
     def _read_costs(self, costs: Any, what: str = "costs") -> Table:

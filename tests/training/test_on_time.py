@@ -11,6 +11,8 @@ from helpers import choice, exact
 
 import pyomo_spo as spo
 from pyomo_spo import clock
+from pyomo_spo.casetree import budget, presolve
+from pyomo_spo.problem import problem as problem_module
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.deciders.oracle.worker import Worker
 
@@ -179,3 +181,26 @@ def test_the_message_says_what_would_help_where_least_squares_is_not_beaten():
         assert "more telling features" in result.message
     assert "Raise time_limit" in spo.fit(*projects(20), time_limit=0).message
     assert not spo.fit(problem, np.eye(2), observed).message
+
+
+def test_simplifying_a_large_model_stops_on_time_and_is_not_begun_again_with_less(monkeypatch):
+    simulated, activity, moments = Machine(0.0), presolve.activity, []
+
+    def slowly(terms, variables):
+        simulated.seconds += 0.5
+        moments.append(simulated.seconds)
+        return activity(terms, variables)
+
+    m = choice()
+    m.mix = pyo.Var(range(2), bounds=(0, 1))
+    m.many = pyo.Constraint(range(1, 40), rule=lambda m, k: k * m.mix[0] + (40 - k) * m.mix[1] <= 30)
+    problem, rng = spo.Problem(m, cost=m.price), np.random.default_rng(0)
+    features, observed = rng.normal(size=(10, 2)), rng.uniform(size=(10, 3))
+    monkeypatch.setattr(presolve, "activity", slowly)
+    for module in (clock, budget, problem_module):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=simulated.monotonic))
+    monkeypatch.setattr(clock, "forgive", lambda seconds: None)
+    table = spo.compare(problem, features, observed, methods=["two-stage"], time_limit=10)
+    assert table.results["two-stage"].route == "oracle"
+    assert 0 < max(moments) <= 5 + 1.5
+    assert spo.fit(problem, features, observed, method="two-stage", time_limit=1000).route != "oracle"

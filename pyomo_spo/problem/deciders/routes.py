@@ -118,7 +118,7 @@ def can_enumerate(program: Program, budget: Budget) -> bool:
 def _can_enumerate_each(program: Program, trial: Callable[[], Budget]) -> bool:
     """Whether the vertices of every part can be enumerated, where ``trial()`` gives the budget of each step."""
     try:
-        for _, component in split(simplified(program)):
+        for _, component in split(simplified(program, trial().deadline)):
             for _, part in split(drop_implied_rows(component, trial().share(_TRIAL_SHARE))):
                 trial().check_cases(len(find_vertices(part, trial())))
     except TooLargeError:

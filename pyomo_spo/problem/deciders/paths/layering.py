@@ -36,17 +36,19 @@ class LayeredPart:
     layers: Layers
 
 
-def simplified(program: Program) -> Program:
+def simplified(program: Program, deadline: float | None) -> Program:
     """The program with rounded bounds on its integers, and without the rows that bounds can replace."""
+    budget = Budget(math.inf, deadline=deadline)
+    budget.spend(0)
     variables = tuple(tightened(variable, Fraction(1), None, None) for variable in program.variables)
-    return simplify(replace(program, variables=variables), Budget(math.inf))
+    return simplify(replace(program, variables=variables), budget)
 
 
 def layered_parts(program: Program, budget: Budget, foresight: float = 0.0) -> list[LayeredPart]:
     """The layered graph of each independent part. Raises InputError, with the reason, if ``budget`` yields none."""
     found = []
     try:
-        parts = split(simplified(program))
+        parts = split(simplified(program, budget.deadline))
         for _, part in parts:
             if not has_integral_vertices(part):
                 names = listing(v.name for v in part.variables if not v.integer)
