@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +41,8 @@ class Clock:
 
     limit: float = float("inf")
     start: float = field(default_factory=now)
+    after_ctrl_c: bool = False
+    """Whether this is the little time that Ctrl-C leaves, in which no kernel is compiled."""
 
     @property
     def elapsed(self) -> float:
@@ -79,11 +83,35 @@ def enforced() -> Clock:
 @contextmanager
 def enforcing(clock: Clock) -> Iterator[None]:
     """Within the block, a pass over the samples or a solver raises OutOfTime once ``clock``, or an outer one, is up."""
-    token = _enforced.set(min(clock, enforced(), key=lambda own: own.start + own.limit))
+    outer = enforced()
+    first = min(clock, outer, key=lambda own: own.start + own.limit)
+    token = _enforced.set(Clock(first.limit, first.start, clock.after_ctrl_c or outer.after_ctrl_c))
     try:
         yield
     finally:
         _enforced.reset(token)
+
+
+def cut_by_ctrl_c(deadline: float) -> float:
+    """A ``route_deadline``, brought forward if Ctrl-C has been pressed since."""
+    own = enforced()
+    return min(deadline, time.monotonic() + _ROUTE_SHARE * own.left) if own.after_ctrl_c else deadline
+
+
+@contextmanager
+def holding_ctrl_c() -> Iterator[None]:
+    """Ctrl-C takes effect only at the end of the block. It is for a short step that could not be begun again."""
+    handler, pressed = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *arguments: pressed.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            handler(*pressed[0])
 
 
 def is_watched() -> bool:

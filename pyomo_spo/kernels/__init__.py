@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pyomo_spo.clock import holding_ctrl_c
+
 if TYPE_CHECKING:
     from pyomo_spo.kernels.gibbs import mean_lengths
     from pyomo_spo.kernels.lines import walk_lines
@@ -29,4 +31,6 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    # Training goes on after Ctrl-C, and Numba stays broken if its import is cut short.
+    with holding_ctrl_c():
+        return globals().setdefault(name, getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name))

@@ -6,6 +6,7 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.registry import cpu_target
 
 from pyomo_spo import clock
 
@@ -22,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _compiler: Any = partial(numba.njit, error_model="numpy", _nrt=False)
 # Numba notices a change only in a kernel's own file, and not in those of the routines that it calls.
 _VERSION = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))))
+_COMPILE, _PASS = "numba:compile", "numba:run_pass"
 
 signed: Any = np.int64
 """Within a kernel: an index with a sign. A mix of signed and unsigned ones would become a float."""
@@ -55,25 +58,40 @@ def pasted(function: Function) -> Function:
 
 
 class _Watch(event.Listener):
-    """Announces the first compilation on a terminal, and stops the clocks for each. Numba runs one at a time."""
+    """Announces the first compilation on a terminal, and stops the clocks for each. Numba runs one at a time.
+
+    Ctrl-C is held until the compiler's next pass, since it would be lost in one of LLVM's finalisers.
+    """
 
     def __init__(self) -> None:
         self._begun, self._announced = 0.0, False
+        self._holding: ExitStack | None = None
 
     @staticmethod
-    def _is_kernel(compilation: event.Event) -> bool:
-        return compilation.data["dispatcher"].py_func.__qualname__.endswith(f"_{_VERSION:x}")
+    def _is_kernel(step: event.Event) -> bool:
+        return step.kind == _COMPILE and step.data["dispatcher"].py_func.__qualname__.endswith(f"_{_VERSION:x}")
 
-    def on_start(self, compilation: event.Event) -> None:
-        if self._is_kernel(compilation):
-            self._begun = time.monotonic()
+    def on_start(self, step: event.Event) -> None:
+        if self._is_kernel(step):
+            self._begun, self._holding = time.monotonic(), ExitStack()
+            if clock.enforced().after_ctrl_c:
+                raise clock.OutOfTime
             if not self._announced and clock.is_watched():
                 print("pyomo_spo is compiling its kernels. That takes some seconds, once.", file=sys.stderr, flush=True)
                 self._announced = True
+        if self._holding is not None:
+            self._holding.close()
+            self._holding.enter_context(clock.holding_ctrl_c())
 
-    def on_end(self, compilation: event.Event) -> None:
-        if self._is_kernel(compilation):
+    def on_end(self, step: event.Event) -> None:
+        if self._is_kernel(step) and (holding := self._holding) is not None:
             clock.forgive(time.monotonic() - self._begun)
+            self._holding = None
+            holding.close()
 
 
-event.register("numba:compile", _Watch())
+_watch = _Watch()
+event.register(_COMPILE, _watch)
+event.register(_PASS, _watch)
+# The rest of Numba's imports, which it would leave to the first call, where Ctrl-C is not held.
+cpu_target.target_context.refresh()

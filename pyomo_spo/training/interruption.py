@@ -22,7 +22,7 @@ class CtrlC:
     def press(self, seconds: float = PROMPTLY) -> None:
         """Take note of Ctrl-C, which leaves ``seconds``."""
         if not self.pressed:
-            self.pressed, self.clock = True, Clock(seconds)
+            self.pressed, self.clock = True, Clock(seconds, after_ctrl_c=True)
 
     def follow(self, interrupted: bool) -> None:
         """Take note if an inner training was ``interrupted``. It has used most of the time that Ctrl-C leaves."""

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import pyomo_spo as spo
 from pyomo_spo import clock
 
@@ -55,3 +57,41 @@ def test_forgiven_seconds_leave_every_clock(monkeypatch):
     assert not late.left
     clock.forgive(1000.0)
     assert late.left > 0
+
+
+# Ctrl-C comes at MOMENT. It prints how `fit` ended, and how many compilations it began afterwards.
+INTERRUPTED = """
+import os, signal, sys
+import numpy as np
+import pyomo_spo as spo
+signal.signal(signal.SIGINT, signal.default_int_handler)
+m, moment, begun = spo.library.classification(3), [os.environ["MOMENT"]], []
+problem, costs = spo.Problem(m, cost=m.cost, route="selection"), np.array([[1.0, 2, 9], [4, 2, 9]])
+
+def reach(name):
+    if name in moment:
+        moment.clear()
+        begun.clear()
+        signal.raise_signal(signal.SIGINT)
+
+def watch(frame, event, _):
+    if frame.f_code.co_name == "<module>":
+        reach(frame.f_globals.get("__name__"))
+    if frame.f_code.co_name == "_compile_core" and frame.f_globals["__name__"] == "numba.core.compiler":
+        begun.append(frame)
+        reach("compiling")
+    if begun and frame.f_code.co_name == "__del__":
+        reach("finalising")
+
+sys.settrace(watch)
+result = spo.fit(problem, np.ones((2, 1)), costs, time_limit=600)
+sys.settrace(None)
+print(result.status, moment, result.regret, len(begun))
+"""
+
+
+@pytest.mark.parametrize("moment", ["numba.core.cpu", "numba.np.arraymath", "compiling", "finalising"])
+def test_ctrl_c_in_the_first_use_of_a_kernel_ends_the_training_and_breaks_nothing(tmp_path, moment):
+    """Least squares picks the second class for both samples, which costs 1 too much in one."""
+    ended = python(INTERRUPTED, Path(spo.__file__).parents[1], MOMENT=moment, NUMBA_CACHE_DIR=tmp_path)
+    assert ended.stdout == "interrupted [] 0.5 0\n"

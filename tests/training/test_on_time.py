@@ -183,6 +183,20 @@ def test_the_message_says_what_would_help_where_least_squares_is_not_beaten():
     assert not spo.fit(problem, np.eye(2), observed).message
 
 
+def many_rows():
+    m, rng = choice(), np.random.default_rng(0)
+    m.mix = pyo.Var(range(2), bounds=(0, 1))
+    m.many = pyo.Constraint(range(1, 40), rule=lambda m, k: k * m.mix[0] + (40 - k) * m.mix[1] <= 30)
+    return spo.Problem(m, cost=m.price), rng.normal(size=(10, 2)), rng.uniform(size=(10, 3))
+
+
+def simulate_choosing(monkeypatch, simulated, activity):
+    monkeypatch.setattr(presolve, "activity", activity)
+    for module in (clock, budget, problem_module):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=simulated.monotonic))
+    monkeypatch.setattr(clock, "forgive", lambda seconds: None)
+
+
 def test_simplifying_a_large_model_stops_on_time_and_is_not_begun_again_with_less(monkeypatch):
     simulated, activity, moments = Machine(0.0), presolve.activity, []
 
@@ -191,16 +205,28 @@ def test_simplifying_a_large_model_stops_on_time_and_is_not_begun_again_with_les
         moments.append(simulated.seconds)
         return activity(terms, variables)
 
-    m = choice()
-    m.mix = pyo.Var(range(2), bounds=(0, 1))
-    m.many = pyo.Constraint(range(1, 40), rule=lambda m, k: k * m.mix[0] + (40 - k) * m.mix[1] <= 30)
-    problem, rng = spo.Problem(m, cost=m.price), np.random.default_rng(0)
-    features, observed = rng.normal(size=(10, 2)), rng.uniform(size=(10, 3))
-    monkeypatch.setattr(presolve, "activity", slowly)
-    for module in (clock, budget, problem_module):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=simulated.monotonic))
-    monkeypatch.setattr(clock, "forgive", lambda seconds: None)
+    problem, features, observed = many_rows()
+    simulate_choosing(monkeypatch, simulated, slowly)
     table = spo.compare(problem, features, observed, methods=["two-stage"], time_limit=10)
     assert table.results["two-stage"].route == "oracle"
     assert 0 < max(moments) <= 5 + 1.5
     assert spo.fit(problem, features, observed, method="two-stage", time_limit=1000).route != "oracle"
+
+
+@pytest.mark.parametrize("options", OPTIONS[:1] + OPTIONS[2:], ids=str)
+def test_ctrl_c_while_a_route_is_chosen_leaves_the_oracle_to_stand_in(monkeypatch, options):
+    simulated, activity = Machine(0.0), presolve.activity
+    problem, features, observed = many_rows()
+
+    def slowly(terms, variables):
+        simulated.seconds += 0.2
+        if simulated.seconds >= simulated.ctrl_c_at:
+            simulated.ctrl_c_at = np.inf
+            raise KeyboardInterrupt
+        return activity(terms, variables)
+
+    simulate_choosing(monkeypatch, simulated, slowly)
+    simulated.ctrl_c_at = 3
+    result = spo.fit(problem, features, observed, time_limit=600, **options)
+    assert (result.status, result.route) == ("interrupted", "oracle")
+    assert simulated.seconds <= 3 + 2

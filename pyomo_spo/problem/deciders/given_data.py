@@ -14,7 +14,7 @@ import numpy as np
 
 from pyomo_spo.casetree import derive
 from pyomo_spo.casetree.budget import Budget
-from pyomo_spo.clock import enforced
+from pyomo_spo.clock import cut_by_ctrl_c, enforced
 from pyomo_spo.data.tables import Array, Table, listing
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.argmin import Argmin
@@ -189,7 +189,7 @@ class GivenDataDecider(Decider):
     def _can_enumerate_all(self, max_cases: int) -> bool:
         outline, count = self._level.program, len(self._numbers)
         work = _LISTING_WORK - count * _WORK_PER_ITEM * (len(outline.variables) + len(outline.rows))
-        budget = Budget(work, max_cases, self._deadline)
+        budget = Budget(work, max_cases, cut_by_ctrl_c(self._deadline))
         return work > 0 and all(
             can_enumerate(self._template.program(numbers), budget.share(min(1.0, _MAX_GROUP_SHARE / (count - done))))
             for done, numbers in enumerate(self._numbers)
@@ -204,7 +204,7 @@ class GivenDataDecider(Decider):
                 lambda: self.argmin(sample)._table,
                 self._route_name,
                 self._max_cases,
-                self._deadline,
+                cut_by_ctrl_c(self._deadline),
             )
         return self._routes[group]
 

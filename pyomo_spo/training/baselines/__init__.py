@@ -43,8 +43,8 @@ def train_baseline(
     if method == "two-stage":
         return fitted
     starts = [*map(task.allowed, starts), fitted]
-    best = Best(starts[0])
-    with ctrl_c or CtrlC(), suppress(OutOfTime), enforcing(clock.with_grace()):
+    best, ctrl_c = Best(starts[0]), ctrl_c or CtrlC()
+    with ctrl_c, suppress(OutOfTime), enforcing(clock.with_grace()), enforcing(ctrl_c.clock):
         _TRAINERS[method](Surrogate.of(task.decider, Scaling.of(task), ridge, clock), starts, best, clock, seed)
     return best.weights
 
