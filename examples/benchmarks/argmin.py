@@ -15,6 +15,7 @@ from functools import partial
 import pyomo.environ as pyo
 
 import pyomo_spo as spo
+from pyomo_spo import Problem
 
 
 def knapsack(items):
@@ -55,7 +56,7 @@ PROBLEMS = {
 
 
 def problem_of(model):
-    return spo.Problem(model, cost=model.price if hasattr(model, "price") else model.cost)
+    return Problem(model, cost=model.price if hasattr(model, "price") else model.cost)
 
 
 def measure(name):
