@@ -59,7 +59,9 @@ class Shared(Layout):
         reduction, levelled = self._reductions[id(span)][1], self.intercepts > 1
         sizes, width = np.linalg.norm(reduction, axis=0), reduction.shape[1]
         sizes[sizes == 0] = 1.0
-        idle = linalg.null_space(np.vstack([reduction / sizes, np.zeros(width)]), _IDLE).T / sizes
+        # Older versions of SciPy take no empty matrix.
+        padded = np.vstack([reduction / sizes, np.zeros(width)])
+        idle = linalg.null_space(padded, _IDLE).T / sizes if width else np.zeros((0, 0))
 
         def predict(own: Array) -> Array:
             return self.predict(np.pad(own, (0, self.size - width)))
