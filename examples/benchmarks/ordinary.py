@@ -12,6 +12,7 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import ordinary_models as models
@@ -100,6 +101,19 @@ def time_regret(checkout, name, samples):
     return times[0], min(times[1:])
 
 
+def time_first_decision(checkout):
+    """The seconds of a Pyomo solve and of the first ``decide``, on one model and then on another."""
+    spo, lines = package(checkout), []
+    for seed in range(2):
+        model = spo.library.transport(plants=50, markets=100, seed=seed)
+        problem = spo.Problem(model, cost=model.cost)
+        costs = np.random.default_rng(seed).integers(1, 20, len(model.cost))
+        problem.set_costs(model, costs)
+        solve = timeit(partial(pyo.SolverFactory("highs").solve, model), number=1)
+        lines.append(f"Pyomo {solve:.2f} s, decide {timeit(partial(problem.decide, costs), number=1):.2f} s")
+    return "; then ".join(lines)
+
+
 def time_import(checkout, statement):
     code = f"import time; begun = time.perf_counter(); {statement}; print(time.perf_counter() - begun)"
     return min(float(subprocess.check_output([sys.executable, "-c", code], cwd=checkout)) for _ in range(5))
@@ -113,6 +127,8 @@ def report(part, version, checkout, options):
         for name in list(PASSES)[:2]:
             (first, later), _ = in_fresh_process(time_regret, checkout, name, 2000)
             yield f"{name}: {later / 2000 * 1e6:.1f} µs a sample; the first call {first:.2f} s"
+    elif part == "decide":
+        yield in_fresh_process(time_first_decision, checkout)[0]
     elif part == "tenfold":
         for name in PASSES if version == "now" else ():
             ((_, few), _), ((_, many), memory) = (in_fresh_process(time_regret, checkout, name, n) for n in (500, 5000))
@@ -125,7 +141,7 @@ def report(part, version, checkout, options):
 
 
 if __name__ == "__main__":
-    parts = ["import", "regret", "tenfold", *TRAININGS]
+    parts = ["import", "regret", "decide", "tenfold", *TRAININGS]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--beside", type=Path)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from math import ceil, floor, gcd, lcm
+from math import ceil, floor, gcd, inf, lcm
 
 from pyomo_spo.casetree.budget import Budget, OutOfWork
 from pyomo_spo.casetree.program import Affine, Program, Row, Terms, Variable
@@ -15,6 +15,9 @@ from pyomo_spo.casetree.simplex import FRACTION_WORK, Infeasible, Unbounded, fea
 
 Bound = Fraction | None
 """A lower or an upper bound. None is infinite."""
+
+Parts = list[tuple[list[int], Program]]
+"""Independent parts of a program, each with the positions of its variables."""
 
 
 def connected(count: int, links: Iterable[Iterable[int]]) -> list[list[int]]:
@@ -71,10 +74,21 @@ def restrict(program: Program, groups: Sequence[Sequence[int]]) -> list[tuple[tu
     ]
 
 
-def split(program: Program) -> list[tuple[list[int], Program]]:
-    """The independent parts, each with the positions of its variables."""
+def split(program: Program) -> Parts:
+    """The independent parts."""
     groups = connected(len(program.variables), ([j for j, _ in row.terms] for row in program.rows))
     return [(group, part) for group, (_, part) in zip(groups, restrict(program, groups), strict=True)]
+
+
+def simplified_parts(program: Program, deadline: float | None) -> Parts:
+    """The independent parts, with rounded bounds on integers, and without the rows that bounds can replace."""
+    budget = Budget(inf, deadline=deadline)
+    budget.spend(0)
+    variables = tuple(
+        tightened(v, Fraction(1), None, None) if v.integer or None not in (v.lower, v.upper) else v
+        for v in program.variables
+    )
+    return split(simplify(replace(program, variables=variables), budget))
 
 
 def activity(terms: Terms, variables: Sequence[Variable]) -> tuple[Bound, Bound]:

@@ -11,9 +11,11 @@ from problem.programs import Instance, battery, grid, knapsack, model, route_of
 from scipy import optimize, special
 
 import pyomo_spo as spo
+from pyomo_spo.casetree.budget import MAX_CASES
 from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.problem.deciders import batches
+from pyomo_spo.problem.deciders import batches, routes
 from pyomo_spo.problem.deciders.oracle import route as oracle
+from pyomo_spo.problem.deciders.paths import layering
 from pyomo_spo.problem.deciders.routes import ROUTES
 from pyomo_spo.solvers.linear import LinearModel
 
@@ -271,3 +273,28 @@ def test_a_route_that_cannot_apply_says_why():
         spo.Problem(m, cost=m.c, route="fast")
     with pytest.raises(TooLargeError, match=r"route='table'.*too many decisions"):
         spo.Problem(m, cost=m.c, route="table").decide(np.ones(48))
+
+
+def test_a_large_lp_reaches_the_oracle_without_hopeless_trials(monkeypatch):
+    m = spo.library.transport(plants=50, markets=100)
+    problem = spo.Problem(m, cost=m.cost)
+    for module, name in ((routes, "drop_implied_rows"), (routes, "find_vertices"), (layering, "extents")):
+        monkeypatch.setattr(module, name, lambda *_, name=name: pytest.fail(f"{name} was tried"))
+    assert route_of(problem).name == "oracle"
+    costs = np.random.default_rng(8).integers(1, 20, 5000).astype(float)
+    value = problem.value(problem.decide(costs), costs)
+    problem.set_costs(m, costs)
+    pyo.SolverFactory("highs").solve(m)
+    assert value == pytest.approx(pyo.value(next(m.component_data_objects(pyo.Objective))))
+
+
+def test_many_costs_that_move_together_are_decided_together():
+    count = MAX_CASES + 1
+    m = pyo.ConcreteModel()
+    m.c, m.x = pyo.Param(range(count), mutable=True, initialize=1.0), pyo.Var(range(count), within=pyo.Binary)
+    m.same = pyo.Constraint(range(1, count), rule=lambda m, j: m.x[j] == m.x[j - 1])
+    m.total = pyo.Objective(expr=pyo.sum_product(m.c, m.x))
+    problem = spo.Problem(m, cost=m.c)
+    cheap = np.r_[-count, np.ones(count - 1)]
+    assert problem.decide([cheap, -cheap]).tolist() == [[1] * count, [0] * count]
+    assert problem.regret(-cheap, cheap) == pytest.approx(1)

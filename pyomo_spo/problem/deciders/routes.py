@@ -6,17 +6,18 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from typing import ClassVar, Protocol
 
 from pyomo_spo.casetree import Program
-from pyomo_spo.casetree.budget import Budget
-from pyomo_spo.casetree.presolve import drop_implied_rows, split
+from pyomo_spo.casetree.budget import MAX_CASES, Budget
+from pyomo_spo.casetree.presolve import Parts, drop_implied_rows, simplified_parts, split
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
 from pyomo_spo.casetree.vertices.enumeration import find_vertices
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute
-from pyomo_spo.problem.deciders.paths.layering import layered_parts, simplified
+from pyomo_spo.problem.deciders.paths.layering import layered_parts
 from pyomo_spo.problem.deciders.paths.route import DiagramRoute
 from pyomo_spo.problem.deciders.selection import SelectionRoute
 from pyomo_spo.problem.deciders.table import DecisionTable
@@ -70,11 +71,12 @@ def choose_route(
     if selection is not None and selection.states > max(_SELECTION_STATES, max_cases):
         return selection
     work = _TRIAL_SHARE * Budget.for_cases(max_cases).work
-    if _can_enumerate_each(program, lambda: Budget(work, max_cases, deadline)):
+    presolve = cache(partial(simplified_parts, program, deadline))
+    if _can_enumerate_each(presolve, lambda: Budget(work, max_cases, deadline)):
         with suppress(TooLargeError):
             return table()
     try:
-        parts = layered_parts(program, Budget(_DIAGRAM_WORK, deadline=deadline), _FORESIGHT)
+        parts = layered_parts(presolve, Budget(_DIAGRAM_WORK, deadline=deadline), _FORESIGHT)
     except InputError:
         return selection or OracleRoute(matrices)
     if all(part.layers.count() <= max_cases for part in parts):
@@ -92,9 +94,8 @@ def _named_route(
         if name == "table":
             return table()
         if name == "diagram":
-            return DiagramRoute.of(
-                layered_parts(program, Budget(_NAMED_DIAGRAM_FACTOR * _DIAGRAM_WORK, deadline=deadline)), matrices
-            )
+            budget = Budget(_NAMED_DIAGRAM_FACTOR * _DIAGRAM_WORK, deadline=deadline)
+            return DiagramRoute.of(layered_parts(partial(simplified_parts, program, deadline), budget), matrices)
         if (selection := SelectionRoute.of(matrices)) is None:
             raise InputError("it does more than choose a number of items from each of some separate groups")
         return selection
@@ -112,13 +113,16 @@ def _named_route(
 
 def can_enumerate(program: Program, budget: Budget) -> bool:
     """Whether the vertices of all parts together can be enumerated within ``budget``."""
-    return _can_enumerate_each(program, lambda: budget)
+    return _can_enumerate_each(partial(simplified_parts, program, budget.deadline), lambda: budget)
 
 
-def _can_enumerate_each(program: Program, trial: Callable[[], Budget]) -> bool:
+def _can_enumerate_each(presolve: Callable[[], Parts], trial: Callable[[], Budget]) -> bool:
     """Whether the vertices of every part can be enumerated, where ``trial()`` gives the budget of each step."""
     try:
-        for _, component in split(simplified(program, trial().deadline)):
+        for _, component in presolve():
+            # Unless its costs all but move together, such a part has more cases than costs.
+            if len(component.costs) > max(trial().max_cases, MAX_CASES):
+                return False
             for _, part in split(drop_implied_rows(component, trial().share(_TRIAL_SHARE))):
                 trial().check_cases(len(find_vertices(part, trial())))
     except TooLargeError:

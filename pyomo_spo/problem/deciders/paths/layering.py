@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +11,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from pyomo_spo.casetree import Program
 from pyomo_spo.casetree.budget import Budget, OutOfWork
-from pyomo_spo.casetree.presolve import simplify, split, tightened
+from pyomo_spo.casetree.presolve import Parts, minus
 from pyomo_spo.casetree.simplex import Infeasible
 from pyomo_spo.casetree.vertices.layers import Layers, build_layers
 from pyomo_spo.data.tables import listing
@@ -36,19 +34,16 @@ class LayeredPart:
     layers: Layers
 
 
-def simplified(program: Program, deadline: float | None) -> Program:
-    """The program with rounded bounds on its integers, and without the rows that bounds can replace."""
-    budget = Budget(math.inf, deadline=deadline)
-    budget.spend(0)
-    variables = tuple(tightened(variable, Fraction(1), None, None) for variable in program.variables)
-    return simplify(replace(program, variables=variables), budget)
+def layered_parts(presolve: Callable[[], Parts], budget: Budget, foresight: float = 0.0) -> list[LayeredPart]:
+    """The layered graph of each part that ``presolve`` gives. Raises InputError, with the reason, if there is none.
 
-
-def layered_parts(program: Program, budget: Budget, foresight: float = 0.0) -> list[LayeredPart]:
-    """The layered graph of each independent part. Raises InputError, with the reason, if ``budget`` yields none."""
+    With ``foresight`` it gives up as soon as ``budget`` looks too small, without seeking a better reason.
+    """
     found = []
     try:
-        parts = split(simplified(program, budget.deadline))
+        parts = presolve()
+        if foresight and sum(_narrowing_work(part) for _, part in parts) > budget.work:
+            raise OutOfWork
         for _, part in parts:
             if not has_integral_vertices(part):
                 names = listing(v.name for v in part.variables if not v.integer)
@@ -63,12 +58,22 @@ def layered_parts(program: Program, budget: Budget, foresight: float = 0.0) -> l
     return found
 
 
+def _wide(part: Program) -> list[int]:
+    """The variables that may take more than two whole values."""
+    spans = (minus(v.upper, v.lower) for v in part.variables)
+    return [j for j, span in enumerate(spans) if span is None or span > 1]
+
+
+def _narrowing_work(part: Program) -> float:
+    return 2 * len(_wide(part)) * (_LP_WORK + sum(len(row.terms) for row in part.rows))
+
+
 def _domains(part: Program, budget: Budget) -> list[tuple[int, int]]:
     """The range of each variable. Wide and open ranges are narrowed to those of the linear relaxation."""
     matrices = Matrices.of(part)
     lower, upper = (side.copy() for side in matrices.bounds)
-    if wide := [j for j, span in enumerate(upper - lower) if span > 1]:
-        budget.spend(2 * len(wide) * (_LP_WORK + matrices.rows.nnz))
+    if wide := _wide(part):
+        budget.spend(_narrowing_work(part))
         ranges = extents(matrices, sparse.eye(len(lower), format="csr")[wide]) * [1, -1]
         least = np.ceil(ranges - _BOUND_SLACK * (1 + abs(ranges)))
         lower[wide], upper[wide] = np.maximum(lower[wide], least[:, 0]), np.minimum(upper[wide], -least[:, 1])
