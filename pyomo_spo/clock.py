@@ -92,9 +92,10 @@ def enforcing(clock: Clock) -> Iterator[None]:
         _enforced.reset(token)
 
 
-def cut_by_ctrl_c(deadline: float) -> float:
-    """A ``route_deadline``, brought forward if Ctrl-C has been pressed since."""
+def route_deadline_now(deadline: float) -> float:
+    """A ``route_deadline``, brought forward if Ctrl-C has been pressed since. If none was set, the enforced clock's."""
     own = enforced()
+    deadline = own.route_deadline() if deadline == float("inf") else deadline
     return min(deadline, time.monotonic() + _ROUTE_SHARE * own.left) if own.after_ctrl_c else deadline
 
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from pyomo_spo.casetree.budget import MAX_CASES, Budget
 from pyomo_spo.casetree.part import make_parts
-from pyomo_spo.casetree.presolve import drop_implied_rows, simplify, split, tightened
+from pyomo_spo.casetree.presolve import Parts, drop_implied_rows, simplify, split, tightened
 from pyomo_spo.casetree.program import Program, Variable
 from pyomo_spo.casetree.rounding import NAMES_SHOWN, infeasible, shift_rows, violates
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
@@ -35,7 +35,7 @@ def derive(program: Program, *, max_cases: int = MAX_CASES, deadline: float | No
         if crossed or (not row.terms and violates(row, ())):
             raise infeasible(f"nothing satisfies {row.name}")
     pieces: list[Piece] = []
-    for group, component in split(replace(program, variables=tuple(map(_with_rounded_bounds, program.variables)))):
+    for group, component in _components(program):
         try:
             try:
                 found = list(_enumerate_parts(component, max_cases, deadline))
@@ -58,6 +58,21 @@ def derive(program: Program, *, max_cases: int = MAX_CASES, deadline: float | No
     return Solution(program, make_parts(program, pieces))
 
 
+def independent_parts(program: Program, max_cases: int) -> Iterator[Program]:
+    """The parts whose cases ``derive`` would list. Raises Infeasible where it would have to mend a row."""
+    for _, component in _components(program):
+        yield from (part for _, part in _parts(component, Budget.for_cases(max_cases)))
+
+
+def _components(program: Program) -> Parts:
+    return split(replace(program, variables=tuple(map(_with_rounded_bounds, program.variables))))
+
+
+def _parts(component: Program, budget: Budget) -> Parts:
+    """A connected program can fall apart once its redundant rows are dropped."""
+    return split(drop_implied_rows(simplify(component, budget), budget.share(0.03)))
+
+
 def _with_rounded_bounds(variable: Variable) -> Variable:
     try:
         return tightened(variable, Fraction(1), None, None)
@@ -66,9 +81,9 @@ def _with_rounded_bounds(variable: Variable) -> Variable:
 
 
 def _enumerate_parts(component: Program, max_cases: int, deadline: float | None) -> Iterator[Piece]:
-    """The vertices of a connected program, in parts: it can fall apart once its redundant rows are dropped."""
+    """The vertices of a connected program, in parts."""
     budget = Budget.for_cases(max_cases, deadline)
-    for group, part in split(drop_implied_rows(simplify(component, budget), budget.share(0.03))):
+    for group, part in _parts(component, budget):
         decisions = find_vertices(part, Budget.for_cases(max_cases, deadline))
         budget.check_cases(len(decisions))
         objective = Objective(part)

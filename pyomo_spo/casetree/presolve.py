@@ -81,14 +81,19 @@ def split(program: Program) -> Parts:
 
 
 def simplified_parts(program: Program, deadline: float | None) -> Parts:
-    """The independent parts, with rounded bounds on integers, and without the rows that bounds can replace."""
+    """The independent parts of the ``simplified`` program."""
+    return split(simplified(program, deadline))
+
+
+def simplified(program: Program, deadline: float | None) -> Program:
+    """The program with rounded bounds on integers, and without the rows that bounds can replace."""
     budget = Budget(inf, deadline=deadline)
     budget.spend(0)
     variables = tuple(
         tightened(v, Fraction(1), None, None) if v.integer or None not in (v.lower, v.upper) else v
         for v in program.variables
     )
-    return split(simplify(replace(program, variables=variables), budget))
+    return simplify(replace(program, variables=variables), budget)
 
 
 def activity(terms: Terms, variables: Sequence[Variable]) -> tuple[Bound, Bound]:

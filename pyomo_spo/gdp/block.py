@@ -10,29 +10,28 @@ from pyomo.core.base.block import BlockData, declare_custom_block
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.errors import SolutionError
-from pyomo_spo.gdp.cases import Cases
-from pyomo_spo.gdp.formulations import FORMULATIONS
-from pyomo_spo.gdp.formulations.disjunctions import check_size, declare_disjunctions, options_of
-from pyomo_spo.gdp.weights import add_weights, is_detached, solved_weights, weight_vars
+from pyomo_spo.gdp.decisions import add_decisions, is_constrained
+from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Formulation
+from pyomo_spo.gdp.lower_level import empty_lower_level, left_unwritten
+from pyomo_spo.gdp.placement import assign
+from pyomo_spo.gdp.recomputed import recomputed_regret
+from pyomo_spo.gdp.warm_start import good_weights, is_unsolved, leave_start
+from pyomo_spo.gdp.weights import add_weights, is_detached, refit_box, solved_weights, weight_vars
+from pyomo_spo.threads import one_thread
 from pyomo_spo.weights.predictor import Predictor
 
-# A solver's binaries and rows are off by up to this much.
-_SOLVER_TOLERANCE = 2e-5
-# Regrets that differ by less than this share of a mistake differ by rounding alone.
-_ROUNDING_OF_REGRET = 1e-9
-# Optimal predictors make the smallest mistakes, so this quantile of them counts as 1 in the objective.
-_SMALL_MISTAKES = 0.05
+# What Pyomo takes to write one coefficient.
+_SECONDS_PER_COEFFICIENT = 2e-6
+# The most seconds for the cuts of a block. Their work is counted, and as a rule ends far sooner.
+_CUT_SECONDS = 10.0
 
 
 class Build(NamedTuple):
-    """How a block was built."""
+    """How a block is built."""
 
-    formulation: str
-    regret_unit: float
-    """The regret that counts as 1 in the block's objective."""
     seconds: float
-    components: frozenset[str]
-    """The names in ``lower_level``, by which a user's additions are told apart."""
+    """About how long it takes to write the rows."""
+    strengthen: bool
 
 
 @declare_custom_block(name="TrainingBlock")
@@ -41,6 +40,8 @@ class TrainingBlockData(BlockData):
 
     Attributes
     ----------
+    formulation : str
+        "dominance", "tree", "complementarity" or "implicit".
     theta, intercept : Var
         The predictor, in the user's units and signs.
     regret : Expression
@@ -48,78 +49,109 @@ class TrainingBlockData(BlockData):
     objective : Objective
         A well-scaled multiple of ``regret``.
     decision : Var
-        With ``formulation="tree"``: the induced decisions, by sample number and variable name.
+        With the tree and complementarity: the induced decisions, by sample number and variable name.
     """
 
     is_training_block = True
 
+    @property
+    def formulation(self) -> str:
+        """The name of the formulation that was built."""
+        return str(self._formulation.name)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.doc}"
+
     def predictor(self) -> Predictor:
         """The predictor that the solver found, once its regret has been recomputed."""
-        claimed, weights = self._claimed_regret(), solved_weights(self)
-        actual = self._cases.regret(weights)
-        if actual > claimed * (1 + _SOLVER_TOLERANCE) + _ROUNDING_OF_REGRET * self._build.regret_unit:
-            raise SolutionError(
-                f"The solution in {self.name} claims a mean regret of {claimed:.6g}, but its predictor has "
-                f"{actual:.6g}. The solver's tolerances have swallowed the margin, or the values have changed "
-                "since. Solve with spo.solve(), or transform with a larger margin=."
-            )
+        formulation = self._formulation
+        if is_unsolved(self):
+            other = ", or relax the model (gdp.bigm) and solve it, and check that the solver found a solution"
+            raise SolutionError(f"{self.name} is unsolved. Call spo.solve(model){other * formulation.has_rows}.")
+        weights = solved_weights(self)
+        if formulation.has_rows and self.lower_level.is_written:
+            self._check_indicators()
+            (claimed, tolerance), actual = formulation.claimed_regret(self), formulation.regret(weights)
+            if actual > claimed + tolerance:
+                raise SolutionError(
+                    f"The solution in {self.name} claims a mean regret of {claimed:.6g}, but its predictor has "
+                    f"{actual:.6g}. The solver's tolerances have swallowed the margin, or the values have changed "
+                    "since. Solve with spo.solve(), or transform with a larger margin=."
+                )
+            if is_constrained(self) and not formulation.is_decided(self):
+                raise SolutionError(
+                    f"The values of {self.decision.name} are not what the predictor decides. Add your rows on them "
+                    "before you relax or print the model, or solve with spo.solve()."
+                )
         if is_detached(self):
             for weight, value in zip(weight_vars(self), weights.tolist(), strict=True):
                 weight.set_value(value, skip_validation=True)
-        return self._cases.task.layout.predictor(weights)
+        return formulation.task.layout.predictor(weights)
 
-    def _claimed_regret(self) -> float:
-        """The regret that the indicators stand for. Raises unless they hold a solution."""
-        point = [scaled.value for scaled in self.scaled.values()]
-        if None in point and not any(weight.fixed for weight in self.theta.values()):
+    def _check_indicators(self) -> None:
+        each = (np.array([y.value for y in sides], dtype=float) for sides in self.lower_level.sides())
+        decided = all(abs(own - np.eye(len(own))[own.argmax()]).max() <= SOLVER_TOLERANCE for own in each)
+        if not self.lower_level.is_relaxed and not (decided and self._formulation.disjuncts_hold(self)):
             raise SolutionError(
-                f"{self.name} is unsolved: it holds no values. Call spo.solve(model), or relax the model "
-                "(gdp.bigm) and solve it, and check that the solver found a solution."
+                f"{self.name} is unsolved, or was solved without being relaxed, in which case the solver "
+                "ignored its disjunctions. Call spo.solve(model), or apply gdp.bigm and solve again."
             )
-        position = np.array([*point, self.unit.value or 0.0], dtype=float)
-        relaxed = not any(choice.active for choice in self.lower_level.choice.values())
-        for options in options_of(self):
-            values = np.array([option.disjunct.binary_indicator_var.value for option in options], dtype=float)
-            chosen = options[int(values.argmax())]
-            decided = abs(values - np.eye(len(values))[values.argmax()]).max() <= _SOLVER_TOLERANCE
-            if not relaxed and not (decided and (chosen.rows @ position >= -_SOLVER_TOLERANCE).all()):
-                raise SolutionError(
-                    f"{self.name} is unsolved, or was solved without being relaxed, in which case the solver "
-                    "ignored its disjunctions. Call spo.solve(model), or apply gdp.bigm and solve again."
-                )
-            if not decided:
-                raise SolutionError(
-                    f"{self.name} is unsolved: its indicators are missing or fractional, so the solver stopped "
-                    "without a solution. Give it more time, or call spo.solve(model)."
-                )
-        regrets = self._cases.regrets
-        total = sum(
-            regrets[n][p][k] for (n, p, k), y in self.lower_level._charged.items() if (pyo.value(y, False) or 0) > 0.5
-        )
-        return float(total) / len(self._cases.task.samples)
+        if not decided:
+            raise SolutionError(
+                f"{self.name} is unsolved: its indicators are missing or fractional, so the solver stopped "
+                "without a solution. Give it more time, or call spo.solve(model)."
+            )
+
+    def _write(self, clock: Clock) -> None:
+        """Write the lower level's rows, unless they are there. Raises OutOfTime."""
+        if not self.lower_level.is_written:
+            with self.lower_level.writing():
+                charged = self._formulation.write(self, clock)
+            self.charged.set_value(charged)
+        if is_constrained(self):
+            self._formulation.pin_decisions(self)
+
+    def _write_for_any_solver(self) -> None:
+        """Write the rows and the cuts, and give their variables the values of the solution or of a warm start."""
+        formulation, unsolved = self._formulation, is_unsolved(self)
+        with one_thread(), self.lower_level.writing():
+            refit_box(self)
+            charged = formulation.write(self, Clock())
+            if is_constrained(self):
+                formulation.pin_decisions(self)
+            weights = good_weights(self, self._build.strengthen) if unsolved else solved_weights(self)
+            if self._build.strengthen:
+                formulation.strengthen(self, formulation.task, weights, Clock(_CUT_SECONDS))
+            if unsolved:
+                leave_start(self, weights)
+            else:
+                assign(formulation.values_at(self, weights))
+        self.charged.set_value(charged)
 
 
-def build_block(cases: Cases, formulation: str, clock: Clock) -> Any:
-    """A block that belongs to no model yet, so that a failure leaves the user's as it was."""
-    FORMULATIONS[formulation].check(cases)
-    # The rows that link the weights to the point are dense.
-    check_size(cases.coordinates.size * cases.task.layout.size, formulation)
-    begun, count = clock.elapsed, len(cases.task.samples)
-    block = TrainingBlock(concrete=True)  # type: ignore[name-defined]  # noqa: F821
-    block._cases = cases
-    add_weights(block, cases)
-    declare_disjunctions(block)
-    charged = block.lower_level._charged = FORMULATIONS[formulation].add(block, cases, clock)
-    terms = [(regret, y) for (n, p, k), y in charged.items() if (regret := float(cases.regrets[n][p][k]))]
-    block.lower_level.regret = pyo.Expression(expr=pyo.quicksum(regret / count * y for regret, y in terms))
-    block.regret = pyo.Expression(expr=block.lower_level.regret)
-    mistakes = [regret for regret, _ in terms] or [1.0]
-    unit = max(float(np.quantile(mistakes, _SMALL_MISTAKES)), _ROUNDING_OF_REGRET * max(mistakes)) / count
-    block.objective = pyo.Objective(expr=block.regret / unit)
-    block._build = Build(formulation, unit, clock.elapsed - begun, frozenset(block.lower_level.component_map()))
+def build_block(formulation: Formulation, note: str = "", *, strengthen: bool = True) -> Any:
+    """A block that belongs to no model yet, so that a failure leaves the user's as it was. Its rows come later."""
+    task, frame = formulation.task, formulation.frame if formulation.has_rows else None
+    summary = f"The {formulation.name} formulation, for {len(task.samples):,} samples and {task.layout.size:,} weights."
+    doc = " ".join(filter(None, [summary, note, formulation.proves]))
+    block = TrainingBlock(concrete=True, doc=doc)  # type: ignore[name-defined]  # noqa: F821
+    block._formulation, block._build = formulation, Build(_SECONDS_PER_COEFFICIENT * formulation.size, strengthen)
+    add_weights(block, task.layout, frame)
+    if formulation.decisions is not None:
+        add_decisions(block, formulation.decisions)
+    # Whatever uses the regret refers to this Expression, whose content the rows replace.
+    block.charged = pyo.Expression(expr=recomputed_regret(formulation, weight_vars(block)))
+    block.regret = pyo.Expression(expr=block.charged)
+    block.objective = pyo.Objective(expr=block.regret / formulation.regret_unit)
+    block.lower_level = empty_lower_level()
+    if frame is not None:
+        block.margin = pyo.Param(initialize=frame.margin, mutable=True)
+        block.tie_margin = pyo.Param(initialize=0.0, mutable=True)
+        block.lower_level.defer()
     return block
 
 
 def training_blocks(model: Any) -> list[Any]:
     """The active training blocks in ``model``."""
-    return [block for block in model.block_data_objects(active=True) if isinstance(block, TrainingBlockData)]
+    with left_unwritten():
+        return [block for block in model.block_data_objects(active=True) if isinstance(block, TrainingBlockData)]

@@ -8,9 +8,11 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.gdp import Disjunct
 
+from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.problem.reading.rows import readable
 
 
+@left_unwritten()
 def _matrices(model: Any) -> list[Any]:
     found = model.component_objects(pyo.Constraint, descend_into=(pyo.Block, Disjunct))
     return [component for component in found if isinstance(component._data, tuple)]

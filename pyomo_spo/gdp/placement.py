@@ -6,38 +6,52 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
+from pyomo.core.expr.visitor import identify_variables
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.formulations import FORMULATIONS
-from pyomo_spo.gdp.formulations.disjunctions import options_of
+from pyomo_spo.gdp.formulations.base import Values
 from pyomo_spo.gdp.weights import refit_box, weight_vars
 
 
-def lower_level_values(block: Any, weights: Array) -> list[tuple[Any, float]]:
-    """The variables of the block's formulation, each with the value that ``weights`` imply."""
-    return list(FORMULATIONS[block._build.formulation].values_at(block, weights))
+def assign(values: Values) -> None:
+    """Give each variable that is not fixed its value."""
+    for variable, value in values:
+        if not variable.fixed:
+            variable.set_value(value, skip_validation=True)
+
+
+def point_values(block: Any, weights: Array) -> Values:
+    """The weights, ``scaled`` and ``unit``, for ``weights`` in the box as it is."""
+    frame = block._box.frame
+    position = np.zeros(1) if frame is None else frame.position(weights, block.radius.value)
+    variables = [*weight_vars(block), *block.scaled.values(), block.unit]
+    return list(zip(variables, np.r_[weights, position].tolist(), strict=True))
 
 
 def place(block: Any, weights: Array) -> None:
     """Set every variable of ``block`` that is not fixed as ``weights`` imply."""
+    formulation = block._formulation
     block._box.holding = weights
     refit_box(block)
-    position = np.r_[block._cases.coordinates.reduce(weights), block._cases.radius] / block.radius.value
-    variables = [*weight_vars(block), *block.scaled.values(), block.unit]
-    own = zip(variables, np.r_[weights, position].tolist(), strict=True)
-    for variable, value in (*own, *lower_level_values(block, weights)):
-        if not variable.fixed:
-            variable.set_value(value, skip_validation=True)
-    if block.lower_level.component("_pyomo_gdp_hull_reformulation") is not None:
-        _fill_hull(block)
+    assign(point_values(block, weights))
+    if block.lower_level.is_written and formulation.has_rows:
+        assign(formulation.values_at(block, weights))
+        _fill_hull(block.lower_level)
+    elif formulation.decisions is not None:
+        assign(list(zip(block.decision.values(), formulation.outcome(weights)[0].ravel().tolist(), strict=True)))
 
 
-def _fill_hull(block: Any) -> None:
-    """gdp.hull has a copy of the point for each disjunct: the point itself in the one that holds, and else 0."""
+def _fill_hull(lower_level: Any) -> None:
+    """gdp.hull has a copy of a variable for each disjunct: the variable itself in the one that holds, and else 0."""
+    if lower_level.component("_pyomo_gdp_hull_reformulation") is None:
+        return
     hull = pyo.TransformationFactory("gdp.hull")
-    for sides in options_of(block):
+    for choice in lower_level.choice.values():
+        rows = (row for disjunct in choice.disjuncts for row in disjunct.holds.values())
+        variables = ComponentSet(variable for row in rows for variable in identify_variables(row.body))
         # Several disjuncts can share a copy, so the one that holds goes last.
-        for disjunct in sorted((side.disjunct for side in sides), key=lambda own: own.binary_indicator_var.value):
-            for variable in (*block.scaled.values(), block.unit):
+        for disjunct in sorted(choice.disjuncts, key=lambda own: own.binary_indicator_var.value):
+            for variable in variables:
                 if (copy := hull.get_disaggregated_var(variable, disjunct, raise_exception=False)) is not None:
                     copy.set_value(variable.value * disjunct.binary_indicator_var.value, skip_validation=True)

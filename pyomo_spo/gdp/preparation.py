@@ -11,18 +11,20 @@ from pyomo.core.base.block import BlockData
 
 from pyomo_spo import options
 from pyomo_spo.casetree import Program, fingerprint
-from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import build_block
-from pyomo_spo.gdp.cases import Cases
-from pyomo_spo.gdp.formulations import FORMULATIONS
+from pyomo_spo.gdp.formulations.choice import FORMULATIONS, formulate
+from pyomo_spo.gdp.formulations.listed.listing import Listed
+from pyomo_spo.gdp.lower_level import left_unwritten
+from pyomo_spo.gdp.warm_start import hold_least_squares
 from pyomo_spo.gdp.weights import refit_box, weight_vars
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.problem.reading.components import is_inside, root_of
 from pyomo_spo.problem.reading.extraction import LowerLevel, extract, find_component
 from pyomo_spo.problem.reading.rows import rows_outside
 from pyomo_spo.problem.reading.structure import check_block
+from pyomo_spo.threads import one_thread
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.reading import read_history
 from pyomo_spo.weights.region import Region
@@ -100,10 +102,11 @@ def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
         raise InputError(
             f"The constraint {row}, outside {block.name}, uses {variable}, which the lower level "
             "decides anew for each sample; training would ignore it. Move it into the block, deactivate "
-            "it, fix the variable, or constrain spo.decision with formulation='tree'."
+            "it, fix the variable, or constrain spo.decision with formulation='tree' or 'complementarity'."
         )
 
 
+@left_unwritten()
 def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple[Any, Any]:
     """The block that holds the lower level, and the training block for it. The model is left as it is."""
     if unknown := sorted(set(kwds) - set(defaults)):
@@ -113,7 +116,8 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
     if not isinstance(model, BlockData):
         check_block(model)
     block = _target(model, config["targets"])
-    formulation = options.one_of("formulation", config["formulation"], FORMULATIONS)
+    name = options.one_of("formulation", config["formulation"], [*FORMULATIONS, "auto"])
+    strengthen = options.flag("strengthen", config["strengthen"])
     margin = options.number("margin", config["margin"], high=1.0)
     box = None if config["box"] is None else options.number("box", config["box"])
     takes_objective = options.flag("objective", config["objective"])
@@ -121,18 +125,22 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
     layout, samples = read_history(problem._level.costs, config["features"], config["observed"], config["intercept"])
     _check_host(block, problem, takes_objective)
     task = Task(problem._bind(given, samples), samples, layout, Region.free(layout.size))
-    FORMULATIONS[formulation].foresee(task.decider.argmin(0), task)
-    training = build_block(Cases.of(task, margin), formulation, Clock())
-    task.decider.use_tables()
+    with one_thread():
+        formulation, note = formulate(name, task, margin)
+        training = build_block(formulation, note, strengthen=strengthen)
+    if isinstance(formulation, Listed):
+        task.decider.use_tables()
     if not takes_objective:
         training.objective.deactivate()
     if box is not None:
         for weight in weight_vars(training):
             weight.bounds = -box, box
         refit_box(training)
+    hold_least_squares(training)
     return block, training
 
 
+@left_unwritten()
 def attach(block: Any, training: Any) -> None:
     """Put ``training`` in the place of the lower level in ``block``."""
     for component in list(block.component_objects((pyo.Constraint, pyo.Objective), active=True)):

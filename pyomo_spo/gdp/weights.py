@@ -20,9 +20,11 @@ from pyomo.gdp import Disjunct
 from scipy import linalg
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.cases import Cases
+from pyomo_spo.gdp.frame import Frame
+from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.problem.reading.components import root_of
 from pyomo_spo.problem.ties import ROUNDING
+from pyomo_spo.weights.layout import Layout
 
 # How far the box reaches beyond the user's bounds and fixed values, to leave the other weights room.
 _HEADROOM = 4.0
@@ -43,6 +45,8 @@ _ELIMINATION_NOISE = 1e-13
 class Box:
     """What a block needs to resize its box. Each sequence has an entry for every weight."""
 
+    frame: Frame | None
+    """None for the implicit block, which has no box."""
     weights: list[Any]
     defaults: list[tuple[Any, Any]]
     """The bounds that the block declared, by which the user's own are told apart."""
@@ -90,7 +94,9 @@ def is_detached(block: Any) -> bool:
     if not all(weight.is_continuous() for weight in weights):
         return False
     kinds = (pyo.Constraint, pyo.Objective, pyo.SOSConstraint)
-    for component in root_of(block).component_objects(kinds, active=True, descend_into=(pyo.Block, Disjunct)):
+    with left_unwritten():
+        components = list(root_of(block).component_objects(kinds, active=True, descend_into=(pyo.Block, Disjunct)))
+    for component in components:
         for row in () if isinstance(component, Link) else component.values():
             used = row.variables if component.ctype is pyo.SOSConstraint else identify_variables(row.expr)
             if row.active and any(variable in weights for variable in used):
@@ -101,6 +107,11 @@ def is_detached(block: Any) -> bool:
 def weight_vars(block: Any) -> list[Any]:
     """The block's weights, in the order of ``Layout.split``."""
     return list(block._box.weights)
+
+
+def position_of(block: Any) -> Array:
+    """The values of ``scaled`` and ``unit``."""
+    return np.array([variable.value or 0.0 for variable in (*block.scaled.values(), block.unit)], dtype=float)
 
 
 def linear(coefficients: Array, variables: list[Any]) -> Any:
@@ -134,9 +145,8 @@ def _solved_form(reduction: Array) -> tuple[Array, Array]:
     return rows[:, :-count] * sizes, rows[:, -count:]
 
 
-def add_weights(block: Any, cases: Cases) -> None:
-    """Declare the weights, ``scaled``, ``unit``, and the rows that link them."""
-    layout, coordinates = cases.task.layout, cases.coordinates
+def add_weights(block: Any, layout: Layout, frame: Frame | None) -> None:
+    """Declare the weights, ``scaled``, ``unit``, and the rows that link them. Without a ``frame`` there are no rows."""
     block.costs = pyo.Set(initialize=layout.costs.labels, dimen=None)
     block.features = pyo.Set(initialize=layout.feature_columns.labels, dimen=None)
     pairs = [(cost, feature) for cost in block.costs for feature in block.features]
@@ -144,17 +154,25 @@ def add_weights(block: Any, cases: Cases) -> None:
     block.intercept = pyo.Var() if layout.shared and layout.intercepts <= 1 else pyo.Var(block.costs)
     if not layout.intercepts:
         block.intercept.fix(0.0)
-    block.radius = pyo.Param(initialize=cases.radius, mutable=True)
-    block.reach = pyo.Param(initialize=cases.radius, mutable=True)
-    block.scaled = pyo.Var(range(coordinates.size), bounds=(-1, 1))
+    radius, size = (1.0, 0) if frame is None else (frame.radius, frame.coordinates.size)
+    block.radius = pyo.Param(initialize=radius, mutable=True)
+    block.reach = pyo.Param(initialize=radius, mutable=True)
+    block.scaled = pyo.Var(range(size), bounds=(-1, 1))
     block.unit = pyo.Var(bounds=(0, 1))
     weights = [*block.theta.values(), *list(block.intercept.values())[: layout.intercepts]]
     block.link = Link()
-    growth = block.radius / cases.radius
-    for left, right in zip(*_solved_form(coordinates.reduction / cases.radius), strict=True):
+    if frame is None:
+        block._box = Box(None, weights, [(None, None)] * len(weights), np.ones(len(weights)), has_huge_weights=False)
+    else:
+        block._box = _add_box(block, weights, layout, frame)
+
+
+def _add_box(block: Any, weights: list[Any], layout: Layout, frame: Frame) -> Box:
+    coordinates, growth = frame.coordinates, block.radius / frame.radius
+    for left, right in zip(*_solved_form(coordinates.reduction / frame.radius), strict=True):
         factor = _link_scale(np.r_[left, 1.0])
         block.link.add(linear(factor * left, weights) == growth * linear(factor * right, list(block.scaled.values())))
-    if cases.has_known_terms:
+    if frame.has_known_terms:
         block.link.add(growth * block.unit == 1)
 
     # The declared bounds only serve the user's own big-M rows: they are wide enough never to cut the box.
@@ -163,18 +181,16 @@ def add_weights(block: Any, cases: Cases) -> None:
     if not layout.shared:
         coef[:] = coef.max(axis=0)
     intercept[:] = intercept.max(initial=0.0)
-    roomy = np.maximum(_HEADROOM * extent, _NARROWEST_BOUND / cases.radius)
-    natural = extent * cases.radius
+    roomy = np.maximum(_HEADROOM * extent, _NARROWEST_BOUND / frame.radius)
+    natural = extent * frame.radius
     extreme = (natural > _BOUNDED_RANGE) | ((natural > 0) & (natural < 1 / _BOUNDED_RANGE))
     defaults = [
         (None, None) if free else (-size * block.reach, size * block.reach)
         for size, free in zip(roomy.tolist(), extreme, strict=True)
     ]
-    for weight, bounds, column in zip(weights, defaults, coordinates.reduction.T, strict=True):
+    for weight, bounds in zip(weights, defaults, strict=True):
         weight.bounds = bounds
-        if not column.any():
-            weight.set_value(0.0)
-    block._box = Box(weights, defaults, roomy, bool((natural > _BOUNDED_RANGE).any()))
+    return Box(frame, weights, defaults, roomy, bool((natural > _BOUNDED_RANGE).any()))
 
 
 def user_bounds(block: Any) -> tuple[Array, Array]:
@@ -202,15 +218,15 @@ def _restore_default_bounds(block: Any) -> None:
 
 def refit_box(block: Any) -> None:
     """Size the box so that it contains the user's bounds and fixed values, and any weights that it is holding."""
-    if not hasattr(block, "_box"):
+    if not hasattr(block, "_box") or block._box.frame is None:
         return
     _restore_default_bounds(block)
-    cases, holding = block._cases, block._box.holding
+    frame, holding = block._box.frame, block._box.holding
     lower, upper = user_bounds(block)
     closed = np.isfinite(lower) & np.isfinite(upper)
     low = np.where(np.isfinite(lower), lower, np.minimum(upper, 0.0))
     high = np.where(np.isfinite(upper), upper, np.maximum(lower, 0.0))
-    reduction = cases.coordinates.reduction
+    reduction = frame.coordinates.reduction
     needed = (abs(reduction @ (low + high)) + abs(reduction) @ (high - low)).max(initial=0.0) / 2
     largest = np.maximum(abs(low), abs(high))
     if holding is not None:
@@ -218,16 +234,16 @@ def refit_box(block: Any) -> None:
         largest = np.maximum(largest, abs(holding))
     radius = needed if closed.all() else _HEADROOM * needed
     # Weights that cancel, as equal intercepts do on a grid, set no scale.
-    sets_scale = not cases.has_known_terms and needed > ROUNDING * (abs(reduction) @ largest).sum()
-    coefs_closed, intercepts_closed = cases.task.layout.split(closed)
+    sets_scale = not frame.has_known_terms and needed > ROUNDING * (abs(reduction) @ largest).sum()
+    coefs_closed, intercepts_closed = frame.coordinates.layout.split(closed)
     # Where the user's bounds set the scale, a wider box would only make the margin harder to reach.
     if not sets_scale or not (coefs_closed.all() or (intercepts_closed.size and intercepts_closed.all())):
-        radius = max(radius, cases.radius)
+        radius = max(radius, frame.radius)
     elif not coefs_closed.all():
         # The intercepts then lie halfway, in orders of magnitude, between the margin and the box.
-        radius = max(radius, min(cases.radius, needed / np.sqrt(cases.margin)))
+        radius = max(radius, min(frame.radius, needed / np.sqrt(frame.margin)))
     block.radius = float(radius)
-    block.reach = float(max(radius, cases.radius, (_HEADROOM * largest / block._box.extent).max()))
+    block.reach = float(max(radius, frame.radius, (_HEADROOM * largest / block._box.extent).max()))
 
 
 def solved_weights(block: Any) -> Array:
@@ -238,12 +254,13 @@ def solved_weights(block: Any) -> Array:
     """
     lower, upper = user_bounds(block)
     weights = np.clip([weight.value or 0.0 for weight in weight_vars(block)], lower, upper)
-    reduction = block._cases.coordinates.reduction
-    point = pyo.value(block.radius) * np.array([scaled.value or 0.0 for scaled in block.scaled.values()])
+    if (frame := block._box.frame) is None:
+        return weights
+    reduction, point = frame.coordinates.reduction, pyo.value(block.radius) * position_of(block)[:-1]
     sizes = np.linalg.norm(reduction, axis=0)
     free = (lower < upper) & (sizes > 0)
     if free.any():
         step = np.linalg.lstsq(reduction[:, free] / sizes[free], point - reduction @ weights, rcond=None)[0]
-        noticeable = abs(step).max() > _NEGLIGIBLE * block._cases.margin * pyo.value(block.radius)
+        noticeable = abs(step).max() > _NEGLIGIBLE * frame.margin * pyo.value(block.radius)
         weights[free] += noticeable * step / sizes[free]
     return np.clip(weights, lower, upper)

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pyomo_spo.casetree import MAX_CASES, derive, fingerprint
-from pyomo_spo.clock import OutOfTime, cut_by_ctrl_c, enforced, enforcing
+from pyomo_spo.clock import OutOfTime, enforced, enforcing, route_deadline_now
 from pyomo_spo.data import files
 from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing
@@ -177,7 +177,7 @@ class Problem:
             return self._chosen
         self._refuse_if_given("Pass their values as given=.")
         name = self._route_name or (None if self._argmin is None else "table")
-        deadline = time.monotonic() + enforced().left if name else cut_by_ctrl_c(deadline)
+        deadline = time.monotonic() + enforced().left if name else route_deadline_now(deadline)
         program, matrices, seconds = self._level.program, self._matrices, deadline - time.monotonic()
         if name is None and seconds <= self._too_few_seconds:
             deadline = -math.inf
@@ -204,7 +204,9 @@ class Problem:
         level = self._level
         if level.template is None or values is None:
             route = partial(self._choose_route, deadline)
-            return UniformDecider(count, level.program, self._matrices, route, self.argmin)
+            uniform = UniformDecider(count, level.program, self._matrices, route, self.argmin)
+            uniform.max_cases = self._max_cases
+            return uniform
         decider = GivenDataDecider(level, level.template, values, self._route_name, self._max_cases, deadline)
         if (digest := hashlib.sha256(values.values.tobytes()).digest()) != self._solvable:
             # A sample that there is no time to check is named by the solver that fails on it.

@@ -6,7 +6,7 @@ import math
 
 from pyomo_spo.training.result import Trained
 
-_UNMEASURED = (
+UNMEASURED = (
     "There was no time for an exact pass over the samples, so the regret is computed when result.regret is first read."
 )
 _MORE_TIME = "Raise time_limit or n_jobs, use fewer samples, or pass a better predictor as start=."
@@ -28,5 +28,5 @@ def message(trained: Trained, status: str) -> str:
     """The message of the result of ``trained``."""
     sentences = [trained.failure or trained.note]
     sentences += [no_gain(status)] * (trained.plain and trained.regret > 0)
-    sentences += [_UNMEASURED] * (trained.regret == math.inf)
+    sentences += [UNMEASURED] * (trained.regret == math.inf)
     return " ".join(filter(None, sentences))

@@ -172,6 +172,7 @@ class Result:
         return _report(self, {**figures, "gap": f"{self.gap:.2%} (over {self.covers})", "route": self.route})
 
 
+@maybe_later("regret")
 @dataclass(frozen=True, eq=False)
 class BlockResult:
     """The predictor of one ``spo`` block, and its recomputed mean regret."""
@@ -180,6 +181,7 @@ class BlockResult:
     regret: float
 
 
+@maybe_later("objective", "regret")
 @dataclass(frozen=True, repr=False, eq=False)
 class SolveResult:
     """The outcome of ``spo.solve``.
@@ -196,7 +198,8 @@ class SolveResult:
         By the Pyomo name of each ``spo`` block.
     regret, regret_bound : float or None
         The mean regret, and a bound on it for every allowed predictor. Several blocks count as in the objective, or
-        else alike.
+        else alike. Where a pass over the samples did not fit in the time limit, the regrets and ``objective`` are
+        computed when they are first read.
     message, solver, named_solver, covers
         As on the result of ``spo.fit``.
     """
@@ -220,6 +223,8 @@ class SolveResult:
         return math.inf if self.objective is None else relative_gap(self.objective, self.lower_bound)
 
     def __repr__(self) -> str:
+        if is_pending(self, "objective"):
+            return _report(self, {"mean regret": "not computed yet"})
         if self.objective is None:
             return _report(self, {})
         several = self.blocks if len(self.blocks) > 1 else {}

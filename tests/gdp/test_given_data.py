@@ -50,7 +50,7 @@ def test_solve_takes_given_data(formulation):
     m = library.knapsack(WEIGHTS, 5)
     features, observed, given = history(0)
     t = exact(m, features, observed, cost=m.value, given=given, formulation=formulation, intercept=False)
-    pickle.dumps(t.spo._cases)
+    pickle.dumps(t.spo._formulation)
     t.own = pyo.Constraint(expr=sum(t.spo.theta.values()) <= 1e3)
     result = spo.solve(t, time_limit=10)
     assert result.status == "optimal"
@@ -83,9 +83,11 @@ def test_a_model_that_would_be_too_large_is_refused_before_it_is_built():
     m = library.grid_shortest_path(4)
     data = library.grid_data(2000, size=4, test_samples=0)
     with pytest.raises(TooLargeError, match=r"max_cases=10 .*spo\.fit"):
-        exact(m, data.features, data.observed, problem=spo.Problem(m, cost=m.cost, max_cases=10))
+        exact(
+            m, data.features, data.observed, problem=spo.Problem(m, cost=m.cost, max_cases=10), formulation="dominance"
+        )
     with pytest.raises(TooLargeError, match=r"spo\.fit"):
-        exact(m, data.features, data.observed, cost=m.cost)
+        exact(m, data.features, data.observed, cost=m.cost, formulation="dominance")
     m = library.transport(plants=3, markets=3)
     data, given, _ = library.transport_data(1500, plants=3, markets=3, features=20, test_samples=0)
     for formulation in ("dominance", "tree"):

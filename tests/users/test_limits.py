@@ -65,7 +65,7 @@ def test_too_many_cases_stop_the_transformation_but_not_fit():
     model, costs = choice(range(6)), np.arange(12.0).reshape(2, 6)
     problem = spo.Problem(model, cost=model.price, max_cases=5)
     with pytest.raises(spo.SPOError, match=r"max_cases=5.*spo\.fit"):
-        exact(model, [0, 1], costs, problem=problem)
+        exact(model, [0, 1], costs, problem=problem, formulation="dominance")
     assert spo.fit(problem, [0, 1], costs).regret == 0
 
 

@@ -12,8 +12,8 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import TooLargeError
 from pyomo_spo.gdp import MARGIN
 from pyomo_spo.gdp.block import build_block
-from pyomo_spo.gdp.cases import Cases
-from pyomo_spo.gdp.milp.cuts import add_cuts
+from pyomo_spo.gdp.formulations.listed.dominance import Dominance
+from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
 from pyomo_spo.gdp.weights import linear, solved_weights, weight_vars
@@ -86,7 +86,7 @@ class Handover:
         """Solve the dominance GDP with conflict cuts. Without a solution, the weights are the first start's."""
         task, relaxation = engine.task, self.relaxation or "bigm"
         model = _model(task, self.separation or MARGIN, clock.share(1 / RELAXATIONS[relaxation]))
-        add_cuts(model.spo, task, earlier.weights, clock.share(0.1))
+        model.spo._formulation.strengthen(model.spo, task, earlier.weights, clock.share(0.1))
         work = SingleLevel(model, self.solver, relaxation, engine.settings.gap, clock)
         for weights in starts:
             work.offer([weights], strictly=self.separation is not None)
@@ -99,7 +99,7 @@ class Handover:
             outcome.message if outcome.stop in ("error", "infeasible") else "",
         )
         bound = min(earlier.bound, regret)
-        restricted = float(np.clip(outcome.bound * model.spo._build.regret_unit, bound, regret))
+        restricted = float(np.clip(outcome.bound * model.spo._formulation.regret_unit, bound, regret))
         if self.separation is not None and outcome.stop != "optimal":
             # The solver's bound counts a narrow call as wrong, and says nothing of a regret that does not.
             restricted = bound
@@ -107,10 +107,12 @@ class Handover:
         return Trained(weights, regret, bound, restricted, outcome.stop == "interrupted", failure, solver=solver)
 
 
+@left_unwritten()
 def _model(task: Task, margin: float, clock: Clock) -> pyo.ConcreteModel:
     """A model with the block ``spo`` for ``task``, and its region as bounds and rows."""
     model, region = pyo.ConcreteModel(), task.region
-    model.spo = build_block(Cases.of(task, margin), "dominance", clock)
+    model.spo = build_block(Dominance(task, margin))
+    model.spo._write(clock)
     weights = weight_vars(model.spo)
     for weight, (low, high) in zip(weights, region.bounds.T.tolist(), strict=True):
         if np.isfinite([low, high]).any():

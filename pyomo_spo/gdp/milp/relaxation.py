@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.common.errors import MouseTrap
@@ -14,11 +13,9 @@ from pyomo.gdp import Disjunct, Disjunction, GDP_Error
 
 from pyomo_spo import options
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.formulations.disjunctions import Option, options_of
 from pyomo_spo.gdp.milp.own_disjunctions import disjunctions_on_weights, weights_to_hold
 from pyomo_spo.gdp.weights import refit_box
 from pyomo_spo.solvers import Indicator, Solver
-from pyomo_spo.solvers.linear import LinearModel
 
 RELAXATIONS = {"bigm": 8, "hull": 60, "mbigm": 40, "indicator": 8}
 """How many times as long as building a block it takes to relax it and hand it to a solver a few times."""
@@ -54,29 +51,14 @@ def check_logic(model: Any) -> None:
 def _as_indicators(block: Any) -> list[Indicator]:
     indicators = []
     block.lower_level.exactly_one = pyo.ConstraintList()
-    for sides in options_of(block):
-        block.lower_level.exactly_one.add(sum(side.disjunct.binary_indicator_var for side in sides) == 1)
-        for disjunct in (side.disjunct for side in sides if side.disjunct.active):
+    for choice in block.lower_level.choice.values():
+        block.lower_level.exactly_one.add(sum(disjunct.binary_indicator_var for disjunct in choice.disjuncts) == 1)
+        for disjunct in (disjunct for disjunct in choice.disjuncts if disjunct.active):
             indicators += [Indicator(disjunct.binary_indicator_var, row) for row in disjunct.holds.values()]
             # The public deactivate() would also fix the indicator to False.
             disjunct._deactivate_without_fixing_indicator()
     block.lower_level.choice.deactivate()
     return indicators
-
-
-def _pairwise_big_m(sides: list[Option], margin: float) -> dict[tuple[Any, Any], tuple[float, None]]:
-    """For each row and each other disjunct, the M that it needs there: far quicker than gdp.mbigm's own solves."""
-    found = {}
-    for other in sides:
-        lower = np.r_[np.full(other.rows.shape[1] - 1, -1.0), 0.0]
-        # Without the margin, so that the Ms stay valid when it is lowered to admit a given point.
-        region = LinearModel(other.rows, (0.0, np.inf), (lower, 1.0), presolve="off")
-        for side in (side for side in sides if side is not other):
-            for row, constraint in zip(side.rows, side.disjunct.holds.values(), strict=True):
-                region.set_cost(row)
-                least = region.objective if region.solve() == "optimal" else -1.0
-                found[constraint, other.disjunct] = (least - margin, None)
-    return found
 
 
 def _relax_plainly(model: Any, relaxation: str, targets: list[Any] | None = None) -> None:
@@ -102,16 +84,14 @@ def relax_own(model: Any, blocks: list[Any], relaxation: str) -> list[Any]:
 
 def relax(model: Any, blocks: list[Any], relaxation: str, solver: Solver) -> list[Indicator]:
     """Relax whatever disjunctions are left in ``model``; return the rows that the solver must switch itself."""
-    blocks = [block for block in blocks if any(choice.active for choice in block.lower_level.choice.values())]
+    blocks = [block for block in blocks if not block.lower_level.is_relaxed]
     indicators = [row for block in blocks for row in _as_indicators(block)] if relaxation == "indicator" else []
     if relaxation == "mbigm":
         for block in blocks:
-            margin = block._cases.margin
-            big_m = {key: m for sides in options_of(block) for key, m in _pairwise_big_m(sides, margin).items()}
             pyo.TransformationFactory("gdp.mbigm").apply_to(
                 model,
                 targets=[block],
-                bigM=big_m,
+                bigM=block._formulation.pairwise_big_m(block),
                 solver=solver.pyomo_solver(),
                 reduce_bound_constraints=False,
                 threads=1,

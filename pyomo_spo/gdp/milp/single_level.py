@@ -17,10 +17,11 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.block import training_blocks
-from pyomo_spo.gdp.formulations.disjunctions import BARELY, options_of, select, side_at
+from pyomo_spo.gdp.decisions import as_decided, is_constrained, loaded_decisions, rows_hold, within_limits
+from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE
 from pyomo_spo.gdp.milp.relaxation import relax, relax_own
 from pyomo_spo.gdp.milp.units import units_of
-from pyomo_spo.gdp.weights import refit_box, solved_weights, weight_vars
+from pyomo_spo.gdp.weights import position_of, refit_box, solved_weights, weight_vars
 from pyomo_spo.solvers import Outcome, Solver
 from pyomo_spo.solvers.reading import active_objective
 from pyomo_spo.training.result import closes
@@ -33,6 +34,9 @@ _SAME = 1e-9
 _LEAKED = 1e-5
 # Shares of the time that is left: for the bound without the box, and for the search.
 _UNRESTRICTED_SHARE, _SEARCH_SHARE = 0.1, 0.95
+# A solution is moved this share of the margin off its ties.
+_OFF_TIES = 0.1
+_BY_A_TIE = "The solver's solution meets the rows on its decisions only through a tie."
 
 
 @contextmanager
@@ -59,13 +63,9 @@ def _set(params: Sequence[Any], values: Sequence[float]) -> Iterator[None]:
             param.set_value(value)
 
 
-def _position(block: Any, weights: Array) -> Array:
-    """``(scaled, unit)`` for ``weights``, as far out in the box as their decisions allow."""
-    cases, radius = block._cases, pyo.value(block.radius)
-    point = cases.coordinates.reduce(weights)
-    if cases.has_known_terms:
-        return np.r_[point, cases.radius] / radius
-    return np.r_[point / (abs(point).max(initial=0.0) or 1.0), 0.0]
+def _overcharges(block: Any) -> bool:
+    formulation = block._formulation
+    return bool(formulation.claimed_regret(block)[0] > formulation.regret(solved_weights(block)) * (1 + _SAME))
 
 
 class SingleLevel:
@@ -74,6 +74,7 @@ class SingleLevel:
     def __init__(self, model: Any, solver: Solver, relaxation: str, gap: float, clock: Clock) -> None:
         self.model, self.solver, self.gap, self.clock = model, solver, gap, clock
         self.blocks = training_blocks(model)
+        self.constrained = [block for block in self.blocks if is_constrained(block)]
         self.objective = active_objective(model)
         self.sense = int(self.objective.sense)
         self.boxed_rows = relax_own(model, self.blocks, relaxation)
@@ -86,6 +87,8 @@ class SingleLevel:
         self.start: list[float | None] | None = None
         self.ran = False
         """Whether the solver has been called."""
+        self.refused: list[Any] = []
+        """The binaries that were 1 in the last solution, if its predictor's own decisions broke the user's rows."""
 
     def values(self) -> list[float | None]:
         """The values now in the model."""
@@ -110,15 +113,35 @@ class SingleLevel:
             units=units_of(self.blocks),
         )
 
-    def _keep(self, outcome: Outcome, slack: float = _SAME) -> bool:
-        """Whether the loaded solution is real. If it is no worse than the best, it becomes the best."""
-        if outcome.objective is None:
-            return False
+    def _is_true(self) -> bool:
+        """Whether the loaded solution claims no less regret than its predictors have."""
         try:
             for block in self.blocks:
                 block.predictor()
         except SolutionError:
             return False
+        return True
+
+    def _meets_rows_as_decided(self) -> bool:
+        pairs = [(b, as_decided(b, solved_weights(b), loaded_decisions(b))) for b in self.constrained]
+        return all(within_limits(block, decisions, SOLVER_TOLERANCE) for block, decisions in pairs) and rows_hold(pairs)
+
+    def _keep(self, outcome: Outcome, slack: float = _SAME) -> bool:
+        """Whether the loaded solution is real. If it is no worse than the best, it becomes the best."""
+        self.refused = []
+        if outcome.objective is None or not self._is_true():
+            return False
+        if not self._meets_rows_as_decided():
+            values, binaries = (
+                self.values(),
+                (y for b in self.constrained for sides in b.lower_level.sides() for y in sides),
+            )
+            chosen, outcome = [y for y in binaries if y.value > 0.5], self._off_ties()
+            if outcome.objective is None or not (self._is_true() and self._meets_rows_as_decided()):
+                self.load(values)
+                self.refused = chosen
+                return False
+        assert outcome.objective is not None
         value = self.sense * outcome.objective
         if value <= self.value + slack * abs(value):
             self.value, self.best = value, self.values()
@@ -131,9 +154,7 @@ class SingleLevel:
         """
         pairs: list[tuple[Any, float]] = []
         for block, position in zip(self.blocks, positions, strict=True):
-            margin = max(share * block._cases.margin, BARELY)
-            for sides in options_of(block):
-                pairs += select(sides, side_at(sides, position, margin, BARELY))
+            pairs += block._formulation.sides_at(block, position, share)
             if pinned:
                 if abs(position).max() > 1:
                     return False
@@ -150,7 +171,9 @@ class SingleLevel:
 
         Unless ``strictly``, the solution need not clear the margin.
         """
-        positions = [_position(block, w) for block, w in zip(self.blocks, weights, strict=True)]
+        positions = [
+            b._formulation.frame.outermost(w, b.radius.value) for b, w in zip(self.blocks, weights, strict=True)
+        ]
         if not self._complete(positions, 0.0):
             if not strictly:
                 self._complete(positions, 0.0, pinned=True)
@@ -172,19 +195,19 @@ class SingleLevel:
             raise InputError(f"The objective {self.objective.name} is unbounded. Bound the variables that it uses.")
         if outcome.objective is None:
             return outcome
-        sound = self._keep(outcome)
-        positions = [np.array([*(s.value for s in b.scaled.values()), b.unit.value or 0.0]) for b in self.blocks]
-        slack = any(b._claimed_regret() > b._cases.regret(solved_weights(b)) * (1 + _SAME) for b in self.blocks)
+        sound, refused = self._keep(outcome), self.refused
+        positions, charges = list(map(position_of, self.blocks)), map(_overcharges, self.blocks)
+        slack = sound and any(charges)
         if outcome.stop != "interrupted" and ((slack and tighten) or not sound):
             self._complete(positions, 0.0, pinned=True)
-        if sound or self.value <= self.sense * outcome.objective:
+        if sound or closes(self.value, min(self.value, self.sense * outcome.objective), _LEAKED):
             return outcome
-        return Outcome("error", None, -self.sense * math.inf, "The solver's solution failed recomputation.")
+        self.refused, cause = refused, _BY_A_TIE if refused else "The solver's solution failed recomputation."
+        return Outcome("interrupted" if outcome.stop == "interrupted" else "error", None, -self.sense * math.inf, cause)
 
     def clean(self) -> None:
         """Solve again with the integers fixed, so that a weight which the user's binary switches off is exactly 0."""
-        sides = (side for block in self.blocks for sides in options_of(block) for side in sides)
-        ours = ComponentSet(side.disjunct.binary_indicator_var for side in sides)
+        ours = ComponentSet(y for block in self.blocks for sides in block.lower_level.sides() for y in sides)
         # Fixing a weight would resize the box.
         weights = ComponentSet(weight for block in self.blocks for weight in weight_vars(block))
         integers = [v for v in self.variables if v.is_integer() and v not in weights]
@@ -194,16 +217,29 @@ class SingleLevel:
         with _fixed((v, v.value) for v in integers if v.value is not None):
             self._keep(self._run(0.5), _LEAKED)
 
+    def _off_ties(self) -> Outcome:
+        """Move the loaded solution off its ties with its decisions kept, so that ``decision`` is what is decided."""
+        blocks = [block for block in self.blocks if block._formulation.decisions is not None]
+        sides = [pair for block in blocks for pair in block._formulation.sides_off_ties(block)]
+        margins = [block._formulation.frame.margin * _OFF_TIES for block in blocks]
+        with _fixed(sides), _set([block.tie_margin for block in blocks], margins):
+            return self._run(0.5)
+
     def break_ties(self) -> None:
-        """Move the best solution off its ties where that costs nothing, so that ``decision`` is what is decided."""
-        trees = [block for block in self.blocks if block.component("decision") is not None]
-        if self.best is None or not trees:
-            return
-        self.load(self.best)
-        binaries = [side.disjunct.binary_indicator_var for b in trees for sides in options_of(b) for side in sides]
-        margins = [block._cases.margin / 10 for block in trees]
-        with _fixed((y, y.value) for y in binaries), _set([block.tie_margin for block in trees], margins):
-            self._keep(self._run(0.5))
+        """Move the best solution off its ties where that costs nothing."""
+        if self.best is not None and any(block._formulation.decisions is not None for block in self.blocks):
+            self.load(self.best)
+            self._keep(self._off_ties())
+
+    def _solve_without_ties(self) -> Outcome:
+        """Solve again and again, until a solution meets the rows on its decisions without the help of a tie."""
+        margins = [block._formulation.frame.margin for block in self.constrained]
+        refused = self.blocks[0].lower_level.refused = pyo.ConstraintList()
+        with _set([block.tie_margin for block in self.constrained], margins):
+            while (outcome := self.solve(_SEARCH_SHARE)).message == _BY_A_TIE and self.clock.left:
+                refused.add(sum(self.refused) <= len(self.refused) - 1)
+        refused.deactivate()
+        return replace(outcome, stop="time_limit") if outcome.message == _BY_A_TIE else outcome
 
     def solve_unrestricted(self, share: float) -> Outcome:
         """Solve without the box and the rows that rest on it, which bounds the objective for every predictor."""
@@ -211,7 +247,8 @@ class SingleLevel:
         with ExitStack() as stack:
             stack.enter_context(_set(margins, [_SLACK_MARGIN] * len(margins)))
             stack.enter_context(_set([block.reach for block in self.blocks], [math.inf] * len(self.blocks)))
-            for rows in (*(block.link for block in self.blocks), *self.boxed_rows):
+            own = (rows for b in self.blocks for rows in (b.link, *b._formulation.resting_on_the_box(b)))
+            for rows in (*own, *self.boxed_rows):
                 rows.deactivate()
                 stack.callback(rows.activate)
             return self._run(share)
@@ -233,6 +270,8 @@ class SingleLevel:
                 self.load(values)
                 if self.widen_boxes():
                     outcome = self.solve(_SEARCH_SHARE)
+            if outcome.message == _BY_A_TIE and outcome.stop != "interrupted":
+                outcome = self._solve_without_ties()
             if outcome.stop != "interrupted":
                 self.clean()
                 self.break_ties()

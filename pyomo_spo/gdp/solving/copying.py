@@ -12,6 +12,7 @@ from pyomo.gdp import Disjunct
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.lower_level import empty_lower_level
 from pyomo_spo.gdp.milp.relaxation import relax
 from pyomo_spo.gdp.milp.units import units_of
 from pyomo_spo.gdp.solving.regions import Group
@@ -24,21 +25,29 @@ _LEAST_SECONDS = 0.5
 
 
 class Copy:
-    """A clone of ``original`` to work on. Unless ``whole``, the blocks' lower levels are left out."""
+    """A clone of ``original`` to work on. Unless ``whole``, the blocks' lower levels are left out.
 
-    def __init__(self, original: Any, *, whole: bool = False) -> None:
+    So are the decisions of the blocks that are ``unconstrained``.
+    """
+
+    def __init__(self, original: Any, unconstrained: Sequence[Any] = (), *, whole: bool = False) -> None:
         self.original, blocks = original, [] if whole else training_blocks(original)
         self.regrets = [pyo.Var(within=pyo.NonNegativeReals) for _ in blocks]
         # Cloning does not enter a component that its memo already has a copy of.
         self._memo: dict[Any, Any] = {}
         for block, regret in zip(blocks, self.regrets, strict=True):
             regret.construct()
-            self._memo[id(block.lower_level)] = pyo.Block(concrete=True)
-            self._memo[id(block.lower_level.regret)] = block._build.regret_unit * regret
+            self._memo[id(block.lower_level)] = empty_lower_level()
+            if getattr(block.charged.expr, "is_expression_type", bool)():
+                self._memo[id(block.charged.expr)] = 0.0
+        for block in unconstrained:
+            self._memo[id(block.decision)] = none = pyo.Var([])
+            none.construct()
         self.model = original.clone(self._memo)
         self.blocks = training_blocks(self.model)
         for block, regret in zip(self.blocks, self.regrets, strict=False):
             block.add_component("scaled_regret", regret)
+            block.charged.set_value(block._formulation.regret_unit * regret)
             block.link.deactivate()
         self.objective = active_objective(self.model)
 
@@ -55,7 +64,7 @@ class Copy:
         """Add, for each group, that the ``shares``-weighted regret of its blocks is at least its proven bound."""
         self.blocks[0].proven = pyo.ConstraintList()
         for group, least in zip(groups, bounds, strict=True):
-            unit = min(self.blocks[number]._build.regret_unit for number in group.blocks)
+            unit = min(self.blocks[number]._formulation.regret_unit for number in group.blocks)
             total = sum(float(shares[number]) * self.blocks[number].regret for number in group.blocks)
             if least:
                 self.blocks[0].proven.add(total / unit >= least * (1 - 1e-12) / unit)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.formulations.listed.listing import Listed
 from pyomo_spo.gdp.solving.regions import Group
 from pyomo_spo.training.engine import Engine, Settings
 from pyomo_spo.training.finishing import polished
 from pyomo_spo.training.progress import Recorder
-from pyomo_spo.training.result import closes
+from pyomo_spo.training.result import Trained, closes
 from pyomo_spo.training.task import Task
 
 
@@ -33,7 +36,8 @@ class Engines:
     """
 
     def __init__(self, blocks: list[Any], groups: list[Group], shares: Array, settings: Settings) -> None:
-        self.groups, self.tasks = groups, [block._cases.task for block in blocks]
+        self.groups, self._formulations = groups, [block._formulation for block in blocks]
+        self.tasks = [formulation.task for formulation in self._formulations]
         # A group that the objective ignores is still trained, with its blocks counting alike.
         self.totals, self.within = np.array([shares[group.blocks].sum() for group in groups]), np.ones(len(shares))
         self.engines = []
@@ -42,12 +46,23 @@ class Engines:
             group.region.check()
             task = Task.stack([self.tasks[n] for n in group.blocks], self.within[group.blocks], group.region)
             self.engines.append(Engine(task, settings))
-        self.trained = [engine.train(Clock(0.0)) for engine in self.engines]
-        self._plain = float(self.totals @ [own.regret for own in self.trained])
+        # A pass over listed decisions is quick. Any other waits until an engine has been given its time.
+        self._listed = [all(isinstance(self._formulations[n], Listed) for n in group.blocks) for group in groups]
+        self._starts: list[list[Array]] = [[] for _ in groups]
+        self.trained = [
+            engine.train(Clock(0.0)) if listed else Trained(engine.task.least_squares(), math.inf)
+            for engine, listed in zip(self.engines, self._listed, strict=True)
+        ]
+
+    @property
+    def measured(self) -> bool:
+        """Whether the regret of every group's weights is known."""
+        return all(own.regret < math.inf for own in self.trained)
 
     def no_gain(self, regret: float) -> bool:
         """Whether least squares within the regions has this mean ``regret`` or less."""
-        return regret >= self._plain or closes(regret, self._plain, 0.0)
+        reached = float(self.totals @ [own.regret for own in self.trained]) if self.measured else math.inf
+        return all(own.plain for own in self.trained) and (regret >= reached or closes(regret, reached, 0.0))
 
     def close_fully(self) -> None:
         """Go on until no gap is left."""
@@ -61,8 +76,21 @@ class Engines:
 
     def offer(self, weights: Sequence[Array]) -> None:
         """Start from each block's ``weights`` too."""
-        for number, (group, engine) in enumerate(zip(self.groups, self.engines, strict=True)):
-            self.trained[number] = engine.train(Clock(0.0), [np.concatenate([weights[n] for n in group.blocks])])
+        for number, group in enumerate(self.groups):
+            self._starts[number].append(np.concatenate([weights[n] for n in group.blocks]))
+            if self._listed[number]:
+                self._train(number, Clock(0.0))
+
+    def _train(self, number: int, clock: Clock) -> None:
+        earlier, (first, *others) = self.trained[number], self.groups[number].blocks
+        # Where passes are slow, an engine keeps nothing from one call to the next.
+        starts = [earlier.weights] * (not self._listed[number] and earlier.regret < math.inf) + self._starts[number]
+        with suppress(OutOfTime):
+            trained, self._starts[number] = self.engines[number].train(clock, starts), []
+            lost = trained.regret > earlier.regret and not closes(trained.regret, earlier.regret, 0.0)
+            self.trained[number] = replace(earlier, interrupted=trained.interrupted) if lost else trained
+            if not (others or self._listed[number]) and trained.regret < math.inf:
+                self._formulations[first].remember(trained.weights[: self.tasks[first].layout.size], trained.regret)
 
     def polished(self, weights: Sequence[Array], clock: Clock) -> list[Array]:
         """Each block's ``weights``, made to look like costs within the regions."""
@@ -73,18 +101,19 @@ class Engines:
 
     def train(self, clock: Clock, recorder: Recorder | None = None) -> None:
         """Share the time among the groups. Those that end early leave theirs to the others."""
-        for _ in range(min(len(self.groups), 2)):
+        for again in range(min(len(self.groups), 2)):
             waiting = self.open()
             for turn, number in enumerate(waiting):
                 if recorder is not None:
                     self.engines[number].report = partial(self._report, recorder, number)
-                if not self.interrupted:
-                    self.trained[number] = self.engines[number].train(clock.share(1 / (len(waiting) - turn)))
+                if not self.interrupted and (clock.left or not again):
+                    self._train(number, clock.share(1 / (len(waiting) - turn)))
 
     def _report(self, recorder: Recorder, number: int, regret: float, bound: float) -> None:
         figures = np.array([(own.regret, own.bound) for own in self.trained])
         figures[number] = regret, bound
-        recorder.note(*(self.totals @ figures).tolist())
+        if np.isfinite(figures).all():
+            recorder.note(*(self.totals @ figures).tolist())
 
     @property
     def interrupted(self) -> bool:

@@ -11,6 +11,7 @@ from pyomo.gdp import Disjunct
 from pyomo.opt import Solution, SolutionStatus, SolverResults, SolverStatus, TerminationCondition
 
 from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.gdp.weights import weight_vars
 from pyomo_spo.solvers.reading import active_objective
 from pyomo_spo.training.result import SolveResult
@@ -30,9 +31,12 @@ _CONDITIONS = {
 def values_as_start(model: Any) -> dict[str, Any]:
     """A predictor for each block all of whose weights have values."""
     values = {block.name: (block, [w.value for w in weight_vars(block)]) for block in training_blocks(model)}
-    return {name: block._cases.task.layout.predictor(own) for name, (block, own) in values.items() if None not in own}
+    return {
+        name: block._formulation.task.layout.predictor(own) for name, (block, own) in values.items() if None not in own
+    }
 
 
+@left_unwritten()
 def solver_results(model: Any, result: SolveResult) -> SolverResults:
     """``result`` in Pyomo's terms."""
     results = SolverResults()

@@ -73,6 +73,9 @@ class SPOSolver:
         keywords = {"start": values_as_start(model), **keywords} if warmstart else keywords
         # Pyomo's clone is the plain way to leave every value, and every default bound, as it was.
         copies: dict[Any, Any] = {}
+        if not load_solutions:
+            # Loading later writes the blocks' rows, whose variables then need values too.
+            list(model.block_data_objects())
         solved = model if load_solutions else model.clone(copies)
         result = self.result = solve(solved, **keywords, progress="log" if tee else False)
         if tee:

@@ -111,7 +111,7 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
         if (entries >= count).sum() > _AUXILIARIES_PER_WEIGHT * (entries < count).sum():
             entries, auxiliary = entries[entries < count], np.diff(matrix[kept][:, count:].indptr) > 0
             others, kept = others + [rows[i] for i in kept[auxiliary]], kept[~auxiliary]
-        tasks, part = [blocks[number]._cases.task for number in numbers.tolist()], matrix[kept][:, entries]
+        tasks, part = [blocks[number]._formulation.task for number in numbers.tolist()], matrix[kept][:, entries]
         natural = np.concatenate([task.layout.natural_sizes(task.samples.observed) for task in tasks])
         names = [*(f"the bounds of {variables[j].name}" for j in entries), *(rows[i].name for i in kept)]
         region = Region(limits[:, entries], part, sides[:, kept], _natural_sizes(natural, part, sides[:, kept]), names)

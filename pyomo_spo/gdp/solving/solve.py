@@ -14,6 +14,7 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_logic, check_relaxation
 from pyomo_spo.gdp.solving.stages import Stages
@@ -46,6 +47,18 @@ def _check_model(model: Any) -> list[Any]:
     return blocks
 
 
+def _check_implicit(upper: UpperLevel) -> None:
+    """Refuse what only a MILP solver could take, where a block has no single-level model."""
+    implicit = [block.name for block in upper.blocks if not block._formulation.has_rows]
+    if implicit and upper.misfits and upper.penalties is None:
+        raise InputError(
+            f"The engine cannot take {listing(upper.misfits)}, and no MILP solver can, since the formulation of "
+            f"{listing(implicit)} is 'implicit'. It takes bounds and linear rows on the weights and on continuous "
+            "variables, and minimises the regret plus a linear penalty on those. Remove the rest or fix its integers, "
+            "or transform few enough samples, or an LP, for another formulation."
+        )
+
+
 def _read_starts(blocks: list[Any], start: Any) -> list[Array | None]:
     """Each block's starting weights, or None."""
     names, starts = [block.name for block in blocks], start.blocks if isinstance(start, SolveResult) else start
@@ -53,9 +66,12 @@ def _read_starts(blocks: list[Any], start: Any) -> list[Array | None]:
         starts = dict.fromkeys(names, start)
     if unknown := [repr(name) for name in starts if name not in names]:
         raise InputError(f"start names {listing(unknown)}, which is no active spo block. Key it by {listing(names)}.")
-    return [None if starts.get(b.name) is None else read_start(b._cases.task.layout, starts[b.name]) for b in blocks]
+    return [
+        None if starts.get(b.name) is None else read_start(b._formulation.task.layout, starts[b.name]) for b in blocks
+    ]
 
 
+@left_unwritten()
 def solve(
     model: Any,
     *,
@@ -71,8 +87,8 @@ def solve(
     """Solve and verify a model that ``spo.exact`` transformed, and load the values.
 
     The engine of ``spo.fit`` trains within the bounds, fixed values and linear rows on the weights. Anything else,
-    such as integer variables or a penalty, goes to ``solver`` with the engine's start and bound. The work is done on
-    copies, so the model keeps its disjunctions and can be changed and solved again.
+    such as integer variables or rows on decisions, goes to ``solver`` with the engine's start and bound. The work is
+    done on copies, so the model keeps its disjunctions and can be changed and solved again.
 
     Parameters
     ----------
@@ -100,6 +116,7 @@ def solve(
         except EmptyRegion as empty:
             bound = int(active_objective(model).sense) * math.inf
             return SolveResult(None, bound, bound, "infeasible", clock.elapsed, {}, str(empty), named_solver=milp.name)
+        _check_implicit(state.upper)
         try:
             Stages(state, Handover(milp, None if relaxation == "bigm" else relaxation), recorder).run(starts, clock)
         except KeyboardInterrupt:

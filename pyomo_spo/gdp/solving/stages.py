@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.milp.cuts import add_cuts
 from pyomo_spo.gdp.milp.handover import BEFORE_RELAXATION, Handover
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
@@ -17,6 +16,7 @@ from pyomo_spo.gdp.solving.engines import Engines
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import Solution
 from pyomo_spo.gdp.weights import solved_weights
+from pyomo_spo.training.penalised import Penalised
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import closes
 
@@ -25,6 +25,11 @@ from pyomo_spo.training.result import closes
 _LOADING, _OVERRUN = 0.1, 1.0
 # The single-level model is not begun with less than this share of the time that ``RELAXATIONS`` allows for it.
 _LEAST_HANDOVER = 0.75
+# Where writing its rows takes more than this share of the time left, there is too little for the rest.
+_WRITING_SHARE = 0.3
+_PENALTY = "The regret was traded against the penalty by a search, and the bound counts each at its least."
+# Less than this share of the time is what an engine leaves over, and not worth another turn.
+_WORTH_A_TURN = 0.1
 
 
 class Stages:
@@ -34,48 +39,82 @@ class Stages:
         self.state, self.upper, self.engines = state, state.upper, state.engines
         self.solver, self.relaxation = handover.solver, handover.relaxation or "bigm"
         self.engine_share, self.recorder = handover.engine_share, recorder
-        self.build_seconds = sum(block._build.seconds for block in self.upper.blocks)
+        blocks, self._grace = self.upper.blocks, Clock()
+        self.build_seconds = sum(block._build.seconds for block in blocks)
+        self.loading_seconds = _LOADING * sum(block._build.seconds for block in blocks if block.lower_level.is_written)
         self.milp_seconds = _LEAST_HANDOVER * RELAXATIONS[self.relaxation] * self.build_seconds
+        self.implicit = [block.name for block in blocks if not block._formulation.has_rows]
+        if self.implicit:
+            self.milp_seconds = math.inf
 
     def run(self, starts: list[Array | None], whole: Clock) -> None:
         """Go through the stages, from least squares and from each block's weights in ``starts``."""
-        state, upper, engines, watch = self.state, self.upper, self.engines, Clock()
-        state.update(whole)
-        # That update and the loading come once more at the end.
-        clock = Clock(whole.limit - 1.5 * watch.elapsed - _LOADING * self.build_seconds, whole.start)
-        if not upper.misfits and state.value < (1 - 1e-9) * upper.factors @ state.regrets():
+        state, upper, engines = self.state, self.upper, self.engines
+        self._grace, reading, watch = whole.with_grace(), whole.elapsed, Clock()
+        if engines.measured:
+            state.update(whole)
+        # An update and the loading come at the end.
+        updating = 1.5 * (watch.elapsed if engines.measured else min(reading, 0.1 * whole.limit))
+        clock = Clock(whole.limit - updating - self.loading_seconds, whole.start)
+        rest = upper.constant if state.best is None else state.value - (1 - 1e-9) * upper.factors @ state.regrets()
+        if not upper.misfits and rest < 0:
             # A negative term makes the objective smaller than the regret, and so its gap larger.
             engines.close_fully()
         if any(start is not None for start in starts):
             weights = [own if start is None else start for own, start in zip(engines.split()[0], starts, strict=True)]
-            state.offer(weights, clock)
+            if engines.measured or upper.misfits:
+                self._offer(weights, clock)
             engines.offer(weights)
         if upper.misfits:
             milp = 0.8 * clock.left > self.milp_seconds
             self._train(self._turn_before_milp(clock) if milp else clock.share(BEFORE_RELAXATION), whole)
-            if not state.settled:
+            if not state.settled and upper.penalties is not None:
+                self._train_with(upper.penalties, self._turn_before_milp(clock) if milp else clock.share(0.97), whole)
+            elif not state.settled:
                 self._train_in_a_branch(self._turn_before_milp(clock) if milp else clock.share(0.7))
         else:
             milp = (1 - self.engine_share) * clock.left > self.milp_seconds
             self._train(clock.share(self.engine_share if milp else 1.0), whole)
         if not state.settled:
             self._hand_over(clock)
-        if not state.settled and engines.open() and clock.left:
+        if not state.settled and engines.open() and clock.left > _WORTH_A_TURN * clock.limit:
             self._train(clock, whole)
 
     def _turn_before_milp(self, clock: Clock) -> Clock:
         """The engine's share of the time, short of what the MILP solver needs."""
         return clock.share(BEFORE_RELAXATION, at_most=max((clock.left - self.milp_seconds) / 2, 0.09 * clock.left))
 
+    def _offer(self, weights: list[Array], clock: Clock) -> None:
+        with suppress(OutOfTime), enforcing(self._grace):
+            self.state.offer(weights, clock)
+
     def _train(self, clock: Clock, whole: Clock) -> None:
         if self.state.bound < math.inf:
-            self.engines.train(clock, self.recorder)
-            self.state.update(whole)
+            with suppress(OutOfTime), enforcing(self._grace):
+                self.engines.train(clock, self.recorder)
+                self.state.update(whole)
+
+    def _train_with(self, penalties: list[Array], clock: Clock, whole: Clock) -> None:
+        """Trade each group's regret against its part of the objective's ``penalties``."""
+        state, engines, vectors = self.state, self.engines, [own.weights for own in self.engines.trained]
+        for number, (group, penalty) in enumerate(zip(engines.groups, penalties, strict=True)):
+            search = Penalised(engines.engines[number], float(self.upper.factors[group.blocks].sum()), penalty)
+            if search.cheapest is None:
+                raise InputError(
+                    f"The objective {self.upper.objective.name} is unbounded. Bound the variables that it uses."
+                )
+            if not state.interrupted:
+                with enforcing(self._grace):
+                    search.train(
+                        vectors[number], engines.trained[number].regret, clock.share(1 / (len(vectors) - number))
+                    )
+                vectors[number], state.stop = search.best, "interrupted" if search.ctrl_c.pressed else state.stop
+        self._offer(engines.split(vectors)[0], whole)
 
     def _train_in_a_branch(self, clock: Clock) -> None:
         """Look for a solution where the user's integer variables are fixed near the engine's weights."""
         state = self.state
-        with suppress(InputError):
+        with suppress(InputError, OutOfTime), enforcing(self._grace):
             if (branch := self.upper.branch_near(self.engines.split()[0], clock.share(0.3))) is None:
                 return
             groups, nearest = branch
@@ -91,15 +130,23 @@ class Stages:
         """Give the single-level model to the MILP solver, or say why not."""
         state, engines, name = self.state, self.engines, self.solver.name
         cause = f"The engine cannot take {listing(self.upper.misfits)}. " * bool(self.upper.misfits)
-        if clock.left <= self.milp_seconds:
+        copy = None
+        if clock.left > self.milp_seconds:
+            with suppress(OutOfTime):
+                copy = self._strengthened(clock)
+        if self.implicit:
+            unused = f"{name} was not used, since the formulation of {listing(self.implicit)} is 'implicit'."
+            state.message = _PENALTY if cause else unused * (self.engine_share < 1)
+            return
+        if copy is None:
             if cause or self.engine_share < 1:
+                needed = math.ceil(max(self.milp_seconds, 3 * clock.left))
                 state.message = (
-                    f"{cause}{name} was not used, since the single-level model needs about "
-                    f"{math.ceil(self.milp_seconds)} s of its own. Raise time_limit, or use fewer samples."
+                    f"{cause}{name} was not used, since the single-level model needs "
+                    f"about {needed} s of its own. Raise time_limit, or use fewer samples."
                 )
             return
         self.recorder.say(f"{cause}{name} takes over the single-level model.")
-        copy = self._strengthened(clock)
         working = Clock(clock.limit - _OVERRUN * self.build_seconds, clock.start)
         work = SingleLevel(copy.model, self.solver, self.relaxation, state.settings.gap, working)
         fitted = engines.split([engine.task.least_squares() for engine in engines.engines])[0]
@@ -119,22 +166,24 @@ class Stages:
     def _polish(self, weights: list[Array], clock: Clock) -> None:
         """Make a MILP solver's ``weights`` look like costs, with the user's integer variables left as they are."""
         state, engines = self.state, self.engines
-        with suppress(InputError):
+        with suppress(InputError, OutOfTime), enforcing(self._grace):
             branch = self.upper.branch_near(weights, clock.share(0.3)) if self.upper.misfits and clock.left else None
             if branch is not None and branch[0]:
                 engines = Engines(self.upper.blocks, branch[0], state.shares, state.settings)
             state.offer(engines.polished(weights, clock), clock)
 
     def _strengthened(self, clock: Clock) -> Copy:
-        """A copy of the whole model, with the engines' bounds and with conflict cuts."""
+        """A copy of the whole model, with its rows written, the engines' bounds and cuts. Raises OutOfTime."""
         groups, engines, copy = self.upper.groups, self.engines, Copy(self.upper.model, whole=True)
         centres, trained = engines.split([group.region.interior.centre for group in groups])[0], engines.split()[0]
         for group, engine, own in zip(groups, engines.engines, engines.trained, strict=True):
             for n, block in ((n, copy.blocks[n]) for n in group.blocks):
                 # Rows may ask for weights beyond the box that the data suggested.
-                beyond = abs(block._cases.coordinates.reduce(centres[n])).max(initial=0.0) > block._cases.radius
+                frame = block._formulation.frame
+                beyond = abs(frame.coordinates.reduce(centres[n])).max(initial=0.0) > frame.radius
                 block._box.holding = centres[n] if beyond else None
                 task, near = (engine.task, own.weights) if len(group.blocks) == 1 else (engines.tasks[n], trained[n])
-                add_cuts(block, task, near, clock.share(0.1 / len(copy.blocks)))
+                block._write(clock.share(_WRITING_SHARE))
+                block._formulation.strengthen(block, task, near, clock.share(0.1 / len(copy.blocks)))
         copy.require(groups, engines.within, [own.bound for own in engines.trained])
         return copy

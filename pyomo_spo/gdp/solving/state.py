@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,8 @@ from pyomo_spo.gdp.placement import place
 from pyomo_spo.gdp.solving.engines import Engines
 from pyomo_spo.gdp.solving.upper_level import Solution, UpperLevel
 from pyomo_spo.training.engine import Settings
-from pyomo_spo.training.messages import no_gain
+from pyomo_spo.training.later import Later, changed
+from pyomo_spo.training.messages import UNMEASURED, no_gain
 from pyomo_spo.training.result import BlockResult, SolveResult, closes, predictors_covered
 
 # One solve of the upper level may take this share of the time that is left.
@@ -63,13 +66,17 @@ class State:
         )
 
     def _closes(self, bound: float) -> bool:
+        if self.best is not None and self.value == math.inf:
+            return False
         return bound == math.inf if self.best is None else closes(self.value, min(bound, self.value), self.settings.gap)
 
     def regrets(self) -> Array:
         """Each block's recomputed regret in the best solution, or zeros without one."""
         if self.best is None:
             return np.zeros(len(self.shares))
-        return np.array([b._cases.regret(own) for b, own in zip(self.upper.blocks, self.best.weights, strict=True)])
+        return np.array(
+            [b._formulation.regret(own) for b, own in zip(self.upper.blocks, self.best.weights, strict=True)]
+        )
 
     def offer(self, weights: list[Array], clock: Clock, auxiliary: Sequence[Array] = ()) -> None:
         """Keep the solution with each block's ``weights``, if there is one and it is no worse."""
@@ -122,12 +129,14 @@ class State:
             best.copy.write_back()
             for block, weights in zip(upper.blocks, best.weights, strict=True) if best.copy.regrets else ():
                 place(block, weights)
-            value = upper.sense * float(upper.objective())
+            value = upper.sense * float(upper.objective()) if best.without_regret is None else math.inf
         bound, restricted = (upper.sense * min(b, value) + 0.0 for b in (self.bound, max(self.bound, self.restricted)))
         covers = predictors_covered([task.layout for task in engines.tasks], upper.restrictions)
         result = SolveResult(None, bound, restricted, status, clock.elapsed, {}, "", self.solver, named_solver, covers)
         if best is None:
             return replace(result, message=self.message or self._why_unsolved())
+        if best.without_regret is not None:
+            return self._unmeasured(result, best.weights, best.without_regret)
         regrets, proved = self.regrets(), float(engines.totals @ [own.bound for own in engines.trained])
         if upper.only_regret and upper.factors.any():
             proved = max(proved, float((min(self.bound, value) - upper.constant) / upper.factors.sum()))
@@ -135,5 +144,21 @@ class State:
         regret, message = float(self.shares @ regrets), self.message * (status != "optimal")
         if upper.only_regret and not upper.misfits and regret > 0 and engines.no_gain(regret):
             message = f"{message} {no_gain(status)}".strip()
+        if not upper.misfits:
+            message = " ".join(filter(None, dict.fromkeys([*(own.note for own in engines.trained), message])))
         solved = replace(result, objective=upper.sense * value + 0.0, blocks=blocks, message=message)
         return replace(solved, regret=regret, regret_bound=min(proved, regret), seconds=clock.elapsed)
+
+    def _unmeasured(self, result: SolveResult, weights: list[Array], rest: float) -> SolveResult:
+        """``result``, with all that depends on the regret of ``weights`` computed when it is first read."""
+        upper, shares, blocks = self.upper, self.shares, {}
+        for block, own in zip(upper.blocks, weights, strict=True):
+            regret: Any = Later(partial(block._formulation.regret, own))
+            blocks[block.name] = BlockResult(block._formulation.task.layout.predictor(own), regret)
+
+        def total(factors: Array, constant: float) -> Later:
+            return Later(lambda: float(factors @ [block.regret for block in blocks.values()] + constant))
+
+        objective = total(upper.sense * upper.factors, upper.sense * rest)
+        fields = {"objective": objective, "regret": total(shares, 0.0), "regret_bound": 0.0, "message": UNMEASURED}
+        return changed(result, blocks=blocks, **fields)

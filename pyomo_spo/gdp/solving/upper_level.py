@@ -13,16 +13,22 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
-from pyomo.core.expr.visitor import identify_variables, replace_expressions
+from pyomo.core.expr.visitor import identify_variables
 from pyomo.gdp import Disjunct
 from pyomo.repn import generate_standard_repn
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.block import training_blocks
-from pyomo_spo.gdp.formulations.disjunctions import options_of
+from pyomo_spo.gdp.decisions import (
+    as_decided,
+    has_limits,
+    is_constrained,
+    outside_lower_levels,
+    rows_hold,
+    within_limits,
+)
 from pyomo_spo.gdp.milp.relaxation import relax_own
-from pyomo_spo.gdp.placement import lower_level_values
 from pyomo_spo.gdp.solving.copying import Copy
 from pyomo_spo.gdp.solving.regions import Group, read_groups
 from pyomo_spo.gdp.weights import refit_box, weight_vars
@@ -36,6 +42,8 @@ class Solution:
     value: float
     weights: list[Array]
     copy: Copy
+    without_regret: float | None = None
+    """Where there was no time to measure a regret, ``value`` is infinite, and this is the rest of the objective."""
 
 
 class UpperLevel:
@@ -54,20 +62,23 @@ class UpperLevel:
         The names of all of the user's constraints.
     factors, constant
         The objective has the terms ``factors · regrets + constant``, and no others if ``only_regret``.
+    penalties : list of arrays, or None
+        If the only misfit is a linear penalty in the objective: its coefficients on each group's variables.
     """
 
     def __init__(self, model: Any, gap: float) -> None:
         self.model, self.blocks, self.gap = model, training_blocks(model), gap
-        self.objective, copy = active_objective(model), Copy(model)
+        self.constrained = ComponentSet(block for block in self.blocks if is_constrained(block))
+        self.objective, copy = active_objective(model), self._copy()
         decided, self.sense = copy.decided(), int(copy.objective.sense)
         groups, self.misfits = read_groups(copy.model, copy.blocks, decided)
-        originals = {id(copy[c]): c for c in _added(model, self.blocks)}
+        originals = {id(copy[c]): c for c in outside_lower_levels(model, (pyo.Var, pyo.Constraint))}
         self.groups = [
             replace(g, variables=[originals[id(v)] for v in g.variables], rows=[originals[id(r)] for r in g.rows])
             for g in groups
         ]
-        self.misfits += [f"the bounds of {block.decision.name}" for block in self.blocks if _limits_decisions(block)]
-        outside = [*_reaching_out(copy.model), *(b.lower_level.name for b in self.blocks if _is_altered(b))]
+        self.misfits += [f"the bounds of {block.decision.name}" for block in self.blocks if has_limits(block)]
+        outside = [*_reaching_out(copy.model), *(b.lower_level.name for b in self.blocks if b.lower_level.is_altered)]
         self.self_contained, self.misfits = not outside, list(dict.fromkeys(self.misfits + outside))
         bounded = (
             v for g in groups for v, ends in zip(g.variables, g.region.bounds.T, strict=True) if np.isfinite(ends).any()
@@ -78,20 +89,28 @@ class UpperLevel:
         self.constraints = [rows.name for rows in copy.model.component_objects(pyo.Constraint, active=True)]
         terms = generate_standard_repn(copy.objective.expr, quadratic=False)
         slopes = ComponentMap(zip(terms.linear_vars, terms.linear_coefs, strict=True))
-        units = [block._build.regret_unit for block in self.blocks]
+        units = [block._formulation.regret_unit for block in self.blocks]
         self.factors = self.sense * np.array([slopes.pop(regret, 0.0) for regret in copy.regrets]) / units
         self.constant = self.sense * float(terms.constant)
         others = [*slopes, *identify_variables(0 if terms.nonlinear_expr is None else terms.nonlinear_expr)]
         self.only_regret = not others and bool((self.factors >= 0).all())
         inside = ComponentSet([*decided, *(variable for group in groups for variable in group.variables)])
+        self.penalties = None
         if (self.factors < 0).any() or any(variable in inside for variable in others):
+            plain = terms.nonlinear_expr is None and not any(variable in decided for variable in slopes)
+            if plain and not self.misfits and (self.factors >= 0).all():
+                self.penalties = [self.sense * np.array([slopes.get(v, 0.0) for v in g.variables]) for g in groups]
             self.misfits.append(copy.objective.name)
+
+    def _copy(self) -> Copy:
+        idle = [b for b in self.blocks if b._formulation.decisions is not None and b not in self.constrained]
+        return Copy(self.model, idle)
 
     def complete(self, weights: list[Array], clock: Clock, auxiliary: Sequence[Array] = ()) -> Solution | None:
         """The best solution that has each block's ``weights``, or None. ``auxiliary`` has the groups' other values."""
         if not self.self_contained:
             return None
-        copy = Copy(self.model)
+        copy = self._copy()
         for number, group in enumerate(self.groups):
             known = np.concatenate([*(weights[n] for n in group.blocks), *auxiliary[number : number + 1]])
             # The region judges its own rows, relative to their terms. A solver's tolerance is absolute.
@@ -102,24 +121,33 @@ class UpperLevel:
                 copy[group.rows[row]].deactivate()
             if not all(map(_pin, map(copy.__getitem__, group.variables), known.tolist())):
                 return None
+        decided, measured = [], True
         for block, regret, own in zip(self.blocks, copy.regrets, weights, strict=True):
-            charged = block._cases.regret(own)
-            if block.component("decision") is not None:
-                values = ComponentMap(lower_level_values(block, own))
-                if not all(_within_bounds(x, values[x]) and _pin(copy[x], values[x]) for x in block.decision.values()):
+            formulation = block._formulation
+            try:
+                charged = formulation.regret(own)
+            except OutOfTime:
+                if self.misfits and self.penalties is None:
                     return None
-                # The tree reads a difference of rounding size as a tie, and may then charge more than recomputation.
-                substitutes = {id(variable): value for variable, value in values.items()}
-                charged = max(charged, pyo.value(replace_expressions(block.lower_level.regret.expr, substitutes)))
-            _pin(regret, charged / block._build.regret_unit)
+                charged, measured = 0.0, False
+            if block in self.constrained:
+                decisions, charged = formulation.outcome(own)
+                decided.append((copy[block], as_decided(block, own, decisions)))
+                pinned = map(_pin, copy[block].decision.values(), decisions.ravel().tolist())
+                if not (within_limits(block, decisions) and within_limits(block, decided[-1][1]) and all(pinned)):
+                    return None
+            _pin(regret, charged / formulation.regret_unit)
         outcome = copy.solve(clock, self.gap)
-        return None if outcome.objective is None else Solution(self.sense * outcome.objective, weights, copy)
+        if outcome.objective is None or not rows_hold(decided):
+            return None
+        value = self.sense * outcome.objective
+        return Solution(value, weights, copy) if measured else Solution(math.inf, weights, copy, value)
 
     def bound(self, shares: Array, regrets: Sequence[float], clock: Clock) -> float:
         """A bound on the objective for every predictor, given one on each group's regret. Infinite if infeasible."""
         if not self.self_contained:
             return -math.inf
-        copy = Copy(self.model)
+        copy = self._copy()
         copy.require(self.groups, shares, regrets)
         # What rests on the box holds only inside it.
         for row in relax_own(copy.model, copy.blocks, "bigm"):
@@ -136,13 +164,13 @@ class UpperLevel:
         """
         if not self.self_contained:
             return None
-        copy = Copy(self.model)
+        copy = self._copy()
         for block, own in zip(copy.blocks, weights, strict=True):
             block._box.holding = own
             refit_box(block)
         relax_own(copy.model, copy.blocks, "bigm")
         variables = [weight for block in copy.blocks for weight in weight_vars(block)]
-        tasks = [block._cases.task for block in copy.blocks]
+        tasks = [block._formulation.task for block in copy.blocks]
         sizes = np.concatenate([task.layout.natural_sizes(task.samples.observed) for task in tasks]).tolist()
         nearest = copy.blocks[0].nearest = pyo.Block()
         nearest.distance, nearest.rows = pyo.Var(range(len(variables))), pyo.ConstraintList()
@@ -172,10 +200,6 @@ def _pin(variable: Any, value: float) -> bool:
     return True
 
 
-def _within_bounds(variable: Any, value: float) -> bool:
-    return not ((variable.has_lb() and value < variable.lb) or (variable.has_ub() and value > variable.ub))
-
-
 def _reaching_out(model: Any) -> list[str]:
     """The names of the components of a copy that use a variable which was not copied with it."""
     uses = model.component_data_objects(
@@ -186,30 +210,3 @@ def _reaching_out(model: Any) -> list[str]:
         for c in uses
         if any(v.model() is not model for v in identify_variables(c.expr, include_fixed=False))
     ]
-
-
-def _is_altered(block: Any) -> bool:
-    """Whether the user has fixed an indicator of the block, or added to its lower level other than by relaxing it."""
-    added = set(block.lower_level.component_map()) - block._build.components
-    fixed = (side.disjunct.binary_indicator_var.fixed for sides in options_of(block) for side in sides)
-    return any(fixed) or any(not name.startswith("_pyomo") for name in added)
-
-
-def _added(block: Any, blocks: list[Any]) -> list[Any]:
-    """The variables and rows in ``block``, outside the lower levels of ``blocks``."""
-    found = list(block.component_data_objects((pyo.Var, pyo.Constraint), descend_into=False))
-    for inner in block.component_data_objects((pyo.Block, Disjunct), descend_into=False):
-        found += [] if any(inner is each.lower_level for each in blocks) else _added(inner, blocks)
-    return found
-
-
-def _limits_decisions(block: Any) -> bool:
-    """Whether the user has fixed a ``decision`` variable, or bounded one more tightly than the block does."""
-    cases = block._cases
-    return block.component("decision") is not None and any(
-        x.fixed or not (_within_bounds(x, values.min()) and _within_bounds(x, values.max()))
-        for sample in range(len(cases.argmins))
-        for part in cases.parts(sample)
-        for variable, values in zip(part.variables, part.decisions.T, strict=True)
-        for x in [block.decision[sample, cases.variables[variable]]]
-    )

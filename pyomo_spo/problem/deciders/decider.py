@@ -6,11 +6,12 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pyomo_spo.casetree import Program
+from pyomo_spo.casetree import MAX_CASES, Program
 from pyomo_spo.data.tables import Array, Table
 from pyomo_spo.problem.argmin import Argmin
 from pyomo_spo.problem.conditioning.violations import first_fault
@@ -33,6 +34,12 @@ class Decider(ABC):
         """The (N, entries) values of the given Params, if there are any."""
         self.n_jobs = 1
         """The threads over which a solver's work is spread."""
+        self.max_cases = MAX_CASES
+        """The most cases that ``argmin`` lists for one part."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy or a pickle starts without the solvers and the bases that an oracle remembers.
+        return {name: value for name, value in vars(self).items() if name != "_remembering"}
 
     def __len__(self) -> int:
         return self._count
@@ -70,6 +77,15 @@ class Decider(ABC):
     @abstractmethod
     def matrices(self, sample: int) -> Matrices:
         """The program of one sample, as arrays."""
+
+    def program(self, sample: int) -> Program:
+        """The program of one sample, in exact numbers."""
+        return self._program
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of the decisions' columns."""
+        return [variable.name for variable in self._program.variables]
 
     @abstractmethod
     def argmin(self, sample: int) -> Argmin:
@@ -153,7 +169,6 @@ class UniformDecider(Decider):
     def take(self, samples: Array) -> Decider:
         taken = copy.copy(self)
         taken._count = len(samples)
-        vars(taken).pop("_remembering", None)
         return taken
 
     def relaxed(self) -> Decider | None:

@@ -12,9 +12,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from pyomo_spo.casetree import derive
+from pyomo_spo.casetree import Program, derive
 from pyomo_spo.casetree.budget import Budget
-from pyomo_spo.clock import cut_by_ctrl_c, enforced
+from pyomo_spo.clock import enforced, route_deadline_now
 from pyomo_spo.data.tables import Array, Table, listing
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.argmin import Argmin
@@ -53,7 +53,7 @@ class GivenDataDecider(Decider):
     def __init__(
         self, level: LowerLevel, template: Template, given: Table, route: str | None, max_cases: int, deadline: float
     ) -> None:
-        self._level, self._template, self._route_name, self._max_cases = level, template, route, max_cases
+        self._level, self._template, self._route_name = level, template, route
         self._deadline, self._routes_chosen = deadline, False
         self._index, self._width = given.index, len(template.outline.known)
         numbers = template.numbers(given.values)
@@ -64,6 +64,7 @@ class GivenDataDecider(Decider):
         self._first_samples = np.unique(self._groups, return_index=True)[1]
         self._numbers = numbers[self._first_samples]
         super().__init__(len(given), template.program(numbers[0]) if len(found) == 1 else template.symbolic, given)
+        self.max_cases = max_cases
         self._argmins: dict[int, Argmin] = {}
         self._routes: dict[int, Route] = {}
         self._programs = Programs(template.outline, template, self._numbers)
@@ -117,14 +118,13 @@ class GivenDataDecider(Decider):
     def take(self, samples: Array) -> Decider:
         assert self.given is not None
         given = Table(self.given.values[samples])
-        return GivenDataDecider(self._level, self._template, given, self._route_name, self._max_cases, self._deadline)
+        return GivenDataDecider(self._level, self._template, given, self._route_name, self.max_cases, self._deadline)
 
     def relaxed(self) -> Decider | None:
         if self.name != OracleRoute.name or not self._programs.outline.integer.any():
             return None
         relaxed = copy.copy(self)
         relaxed._programs, relaxed._route_name, relaxed._routes = self._programs.relaxed(), OracleRoute.name, {}
-        vars(relaxed).pop("_remembering", None)
         return relaxed
 
     def decide(self, costs: Array) -> Array:
@@ -162,19 +162,21 @@ class GivenDataDecider(Decider):
     def matrices(self, sample: int) -> Matrices:
         return self._template.matrices(self._numbers[self._groups[sample]])
 
+    def program(self, sample: int) -> Program:
+        return self._template.program(self._numbers[self._groups[sample]])
+
     def argmin(self, sample: int) -> Argmin:
         group = int(self._groups[sample])
         if group not in self._argmins:
             enforced().check()
-            program = self._template.program(self._numbers[group])
-            self._argmins[group] = Argmin(derive(program, max_cases=self._max_cases), self._level.costs)
+            self._argmins[group] = Argmin(derive(self.program(sample), max_cases=self.max_cases), self._level.costs)
         return self._argmins[group]
 
     def tables(self, max_cases: int) -> list[DecisionTable] | None:
         if len(self._numbers) in (1, len(self._routes)) or self._route_name is not None:
             listed = all(is_small_table(self._route_of(group), max_cases) for group in range(len(self._numbers)))
         else:
-            listed = self._can_enumerate_all(min(max_cases, self._max_cases))
+            listed = self._can_enumerate_all(min(max_cases, self.max_cases))
         if not listed:
             return None
         try:
@@ -189,7 +191,7 @@ class GivenDataDecider(Decider):
     def _can_enumerate_all(self, max_cases: int) -> bool:
         outline, count = self._level.program, len(self._numbers)
         work = _LISTING_WORK - count * _WORK_PER_ITEM * (len(outline.variables) + len(outline.rows))
-        budget = Budget(work, max_cases, cut_by_ctrl_c(self._deadline))
+        budget = Budget(work, max_cases, route_deadline_now(self._deadline))
         return work > 0 and all(
             can_enumerate(self._template.program(numbers), budget.share(min(1.0, _MAX_GROUP_SHARE / (count - done))))
             for done, numbers in enumerate(self._numbers)
@@ -203,8 +205,8 @@ class GivenDataDecider(Decider):
                 Matrices.of(program),
                 lambda: self.argmin(sample)._table,
                 self._route_name,
-                self._max_cases,
-                cut_by_ctrl_c(self._deadline),
+                self.max_cases,
+                route_deadline_now(self._deadline),
             )
         return self._routes[group]
 

@@ -47,15 +47,19 @@ class Instance:
     """Whether ties may be assumed broken. If not, a choice only says that worse decisions score higher."""
 
     @classmethod
-    def of(cls, table: DecisionTable, task: Task, *, generic: bool = True) -> Instance:
-        """Presolve. Unless ``generic``, constraints beyond the task's region may force ties."""
+    def of(cls, table: DecisionTable, task: Task, *, generic: bool = True, regrets: Array | None = None) -> Instance:
+        """Presolve. Unless ``generic``, constraints beyond the task's region may force ties.
+
+        Other ``regrets`` (K, N) may stand in for those under the observed costs.
+        """
         samples, costs = task.samples, len(task.layout.costs)
         tables = [part for part in table.parts if len(part) > 1]
         ends = np.cumsum([len(part) for part in tables]).tolist()
         parts = [slice(end - len(part), end) for part, end in zip(tables, ends, strict=True)]
         span = Span.of(table, costs)
         known = np.concatenate([part.known for part in tables])
-        regrets = np.vstack([part.regrets(samples.observed).T for part in tables]) * samples.shares
+        if regrets is None:
+            regrets = np.vstack([part.regrets(samples.observed).T for part in tables]) * samples.shares
 
         exact = [exact_images(part, costs) for part in tables]
         usage = np.vstack([span.project_part(part) for part in tables])

@@ -1,0 +1,107 @@
+"""The Var ``decision``, what the user asks of it, and whether a predictor's own decisions meet that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.core.expr.visitor import identify_variables, replace_expressions
+from pyomo.gdp import Disjunct
+
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions
+from pyomo_spo.gdp.lower_level import LowerLevelData
+from pyomo_spo.problem.reading.components import root_of
+
+# A value may pass a limit by this share of its size.
+_ROUNDING = 1e-9
+
+
+def add_decisions(block: Any, decisions: Decisions) -> None:
+    """Declare ``decision[sample, variable name]``."""
+    block.decision = pyo.Var(range(decisions.bounds.shape[1]), decisions.names)
+    ends = decisions.bounds.reshape(2, -1).tolist()
+    whole = np.resize(decisions.integer, len(block.decision)).tolist()
+    for variable, lower, upper, integer in zip(block.decision.values(), *ends, whole, strict=True):
+        variable.bounds = lower, upper
+        if integer:
+            variable.domain = pyo.Integers
+
+
+def outside_lower_levels(block: Any, kinds: tuple[type, ...], active: bool | None = None) -> Iterator[Any]:
+    """The components of these ``kinds`` in ``block``, its Blocks and its Disjuncts, but for the lower levels'."""
+    yield from block.component_data_objects(kinds, active=active, descend_into=False)
+    for inner in block.component_data_objects((pyo.Block, Disjunct), active=active, descend_into=False):
+        if not isinstance(inner, LowerLevelData):
+            yield from outside_lower_levels(inner, kinds, active)
+
+
+def _uses(block: Any, kinds: tuple[type, ...]) -> list[Any]:
+    def variables(each: Any) -> Any:
+        return each.variables if each.ctype is pyo.SOSConstraint else identify_variables(each.expr)
+
+    every = outside_lower_levels(root_of(block), kinds, active=True)
+    return [each for each in every if any(v.parent_component() is block.decision for v in variables(each))]
+
+
+def _limits(block: Any) -> Array:
+    """(2, N, variables) the bounds that ``decision`` has now."""
+    pairs = [(x.value, x.value) if x.fixed else x.bounds for x in block.decision.values()]
+    limits = np.array(pairs, dtype=float).T.reshape(block._formulation.decisions.bounds.shape)
+    return np.where(np.isnan(limits), np.reshape([-np.inf, np.inf], (2, 1, 1)), limits)
+
+
+def has_limits(block: Any) -> bool:
+    """Whether the user has fixed a ``decision`` variable, bounded one more tightly, or made one an integer."""
+    if (declared := block._formulation.decisions) is None:
+        return False
+    lower, upper = _limits(block)
+    whole = np.array([not x.is_continuous() for x in block.decision.values()]).reshape(lower.shape)
+    return bool(((lower > declared.bounds[0]) | (upper < declared.bounds[1]) | (whole & ~declared.integer)).any())
+
+
+def is_constrained(block: Any) -> bool:
+    """Whether a limit, a row or the objective depends on the block's decisions."""
+    kinds = (pyo.Constraint, pyo.SOSConstraint, pyo.Objective)
+    return block._formulation.decisions is not None and (bool(_uses(block, kinds)) or has_limits(block))
+
+
+def within_limits(block: Any, decisions: Array, tolerance: float = _ROUNDING) -> bool:
+    """Whether ``decisions`` (N, variables) meet the bounds and fixed values of ``decision``."""
+    lower, upper = _limits(block)
+    give = tolerance * abs(decisions).max(axis=0)
+    return bool(((lower - give <= decisions) & (decisions <= upper + give)).all())
+
+
+def as_decided(block: Any, weights: Array, loaded: Array) -> Array:
+    """The ``loaded`` decisions, with those of ``decide`` at ``weights`` where the two differ."""
+    task = block._formulation.task
+    decided = task.decider.decide(task.layout.predict(weights))
+    size = np.maximum(abs(decided), abs(loaded)).max(axis=0)
+    widths = np.nan_to_num(np.ptp(block._formulation.decisions.bounds, axis=0), posinf=0.0)
+    return np.where(abs(decided - loaded) > SOLVER_TOLERANCE * np.where(size > 0, size, widths), decided, loaded)
+
+
+def loaded_decisions(block: Any) -> Array:
+    """(N, variables) the values in ``decision``."""
+    values = [x.value or 0.0 for x in block.decision.values()]
+    return np.reshape(np.array(values, dtype=float), block._formulation.decisions.bounds.shape[1:])
+
+
+def rows_hold(pairs: list[tuple[Any, Array]]) -> bool:
+    """Whether the rows of a solved model hold as well, if each block's ``decision`` takes the values paired with it."""
+    other = {
+        id(variable): value
+        for block, decisions in pairs
+        for variable, value in zip(block.decision.values(), decisions.ravel().tolist(), strict=True)
+        if value != (variable.value or 0.0)
+    }
+    for row in (row for block, _ in pairs if other for row in _uses(block, (pyo.Constraint,))):
+        before, after = pyo.value(row.body), pyo.value(replace_expressions(row.body, other))
+        lower, upper = min(before, np.inf if row.lb is None else row.lb), max(before, row.ub or 0.0)
+        give = _ROUNDING * (abs(before) + abs(after))
+        if (row.lb is not None and after < lower - give) or (row.ub is not None and after > upper + give):
+            return False
+    return True

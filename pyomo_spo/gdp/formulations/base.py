@@ -1,0 +1,133 @@
+"""What the training block, and whoever solves it, needs of a formulation."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.frame import Frame
+from pyomo_spo.training.task import Task
+
+Values = list[tuple[Any, float]]
+"""Variables, each with a value."""
+
+SOLVER_TOLERANCE = 2e-5
+"""A solver's binaries and rows are off by up to this much."""
+
+# The regrets of this many predictors are kept, since a pass over the samples can be slow.
+_REMEMBERED = 16
+
+
+class Decisions(NamedTuple):
+    """The variables that ``block.decision`` has for each sample."""
+
+    names: list[str]
+    bounds: Array
+    """(2, N, variables)"""
+    integer: Array
+
+
+class Formulation(ABC):
+    """One way to write the lower level of ``task``. Making it writes nothing, and raises if it does not suit.
+
+    Attributes
+    ----------
+    frame : Frame
+        Only the implicit block has none.
+    size : int
+        How large the rows are, in coefficients.
+    regret_unit : float
+        The mean regret that counts as 1 in the block's objective.
+    decisions : Decisions or None
+    """
+
+    name: ClassVar[str]
+    proves: ClassVar[str] = (
+        "A MILP solver proves the least regret among the predictors in the box that separate decisions by the margin."
+    )
+    frame: Frame
+    size: int
+    regret_unit: float
+    decisions: Decisions | None = None
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self._regrets: dict[bytes, float] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Formulation:
+        # It belongs to no model, so the clones of a model share it.
+        return self
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether there is a single-level model."""
+        return hasattr(self, "frame")
+
+    def regret(self, weights: Array) -> float:
+        """The mean regret of ``weights``, recomputed from their predictions."""
+        if (known := self._regrets.get(weights.tobytes())) is None:
+            self.remember(weights, known := self._recompute(weights))
+        return known
+
+    def remember(self, weights: Array, regret: float) -> None:
+        """Take note of a ``regret`` that was recomputed elsewhere."""
+        self._regrets = dict([*self._regrets.items(), (weights.tobytes(), regret)][-_REMEMBERED:])
+
+    def _recompute(self, weights: Array) -> float:
+        return self.task.regret(weights)
+
+    def outcome(self, weights: Array) -> tuple[Array, float]:
+        """For a formulation with ``decisions``: their values (N, variables) at ``weights``, and the regret charged."""
+        raise NotImplementedError
+
+
+class Explicit(Formulation):
+    """A formulation with rows, which go into ``block.lower_level``."""
+
+    @abstractmethod
+    def write(self, block: Any, clock: Clock) -> Any:
+        """Add the rows, and return the mean regret that they charge."""
+
+    def strengthen(self, block: Any, task: Task, near: Array, clock: Clock) -> None:
+        """Add rows that every predictor in the region of ``task`` meets. Good weights ``near`` steer them."""
+
+    @abstractmethod
+    def sides_at(self, block: Any, position: Array, share: float) -> Values:
+        """The binaries, for the disjuncts that hold by ``share`` of the margin at ``position``, or else nearly."""
+
+    @abstractmethod
+    def values_at(self, block: Any, weights: Array) -> Values:
+        """The variables of the lower level, with the true regret of ``weights``. The margin may be missed."""
+
+    @abstractmethod
+    def start_at(self, block: Any, position: Array) -> Values | None:
+        """The variables of the lower level, as a solution at ``position`` has them. None if there is none."""
+
+    @abstractmethod
+    def claimed_regret(self, block: Any) -> tuple[float, float]:
+        """The mean regret that the solution in ``block`` stands for, and by how much tolerances may have lowered it."""
+
+    @abstractmethod
+    def disjuncts_hold(self, block: Any) -> bool:
+        """Whether the values in ``block`` meet the chosen disjuncts, the margin aside."""
+
+    @abstractmethod
+    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], tuple[float, None]]:
+        """For each row and each other disjunct, the M that it needs there: far quicker than gdp.mbigm's own solves."""
+
+    def pin_decisions(self, block: Any) -> None:
+        """Add what it takes for ``decision`` to be optimal at the predicted costs, once the user constrains it."""
+
+    def is_decided(self, block: Any) -> bool:
+        """Whether the solution's ``decision`` is optimal at its predicted costs."""
+        return True
+
+    def sides_off_ties(self, block: Any) -> Values:
+        """The binaries that keep the decisions of the solution in ``block``, and leave its point the most room."""
+        return [(y, y.value) for sides in block.lower_level.sides() for y in sides]
+
+    def resting_on_the_box(self, block: Any) -> list[Any]:
+        """The rows, outside the disjuncts, that some predictor outside the box or within the margin may break."""
+        return []

@@ -1,0 +1,1 @@
+"""The formulations that list every decision: dominance and the tree."""

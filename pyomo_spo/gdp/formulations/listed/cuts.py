@@ -1,0 +1,98 @@
+"""Cuts on the listed decisions that are charged. They stay valid under any further constraints or objective.
+
+The *tilted bound* comes from a short proof by the engine. Its proof of ``Σ R_k y_k ≥ B`` would tell a solver what the
+optimum is, but not where. So it proves the bound for the regrets ``R_k − η |R_k − R*|`` instead, where R* is what good
+weights are charged on that sample. These keep their order, and so their meaning on ties. Any choice but that of the
+good weights then costs the LP a little more, which leads a solver's heuristics there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.formulations.listed.cases import Cases
+from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.training.decisions.instance import Instance
+from pyomo_spo.training.engine import METHODS
+from pyomo_spo.training.proof.certificate import Certifier
+from pyomo_spo.training.proof.literals import Literals
+from pyomo_spo.training.proof.master import Master
+from pyomo_spo.training.proof.separation import Separator
+from pyomo_spo.training.run import Run
+from pyomo_spo.training.task import Task
+
+Charged = dict[tuple[int, int, Any], Any]
+"""By (sample, part, decision), what is 1 where that regret is charged."""
+
+Cut = tuple[dict[tuple[int, int], float], float]
+"""Coefficients by (decision, sample) of an Instance, and a lower side."""
+
+_ROUNDS, _CUTS_PER_ROUND = 25, 20
+# Nominal seconds for the conflicts, and for the proof of the tilted bound.
+_CONFLICT_WORK, _PROOF_WORK = 0.5, 1.5
+_TILT = 0.01
+# A bound below this share of the good weights' regret leads nowhere, and only makes the LP degenerate.
+_USEFUL = 0.5
+# The bound gives way by this share, which is more than the rounding in its terms and the tolerance of a solver.
+_GIVE = 1e-6
+
+
+def _conflicts(instance: Instance, near: Array, clock: Clock) -> Iterator[Cut]:
+    everything, worst = np.ones(instance.regrets.shape, dtype=bool), -float(instance.least(-instance.regrets).sum())
+    point = instance.space.point(near)
+    regret = instance.regret(point) or worst
+    # Nothing is ruled out by an incumbent here, since the user's rows may rule that out in turn.
+    master = Master(instance, everything, regret)
+    master.restrict(everything)
+    separator = Separator(Certifier(Literals(instance)), np.random.default_rng(0))
+    for _ in range(_ROUNDS):
+        if master.work + separator.work > _CONFLICT_WORK or (relaxed := master.solve(np.inf, clock)) is None:
+            break
+        master.retire()
+        conflicts = separator.separate(relaxed.choice, point, regret / instance.count, _CUTS_PER_ROUND, clock)
+        if not conflicts:
+            break
+        master.add(conflicts)
+    return master.active_cuts()
+
+
+def _tilted_bound(table: DecisionTable, plain: Instance, task: Task, near: Array, clock: Clock) -> Iterator[Cut]:
+    """``plain`` is the instance of ``table`` whose samples and regrets are those of the block."""
+    good = -plain.least(-plain.charged(plain.space.point(near)))[plain.part_of]
+    if not good.any():
+        return
+    tilted = plain.regrets - _TILT * (abs(plain.regrets - good) - good)
+    instance = Instance.of(table, task, regrets=tilted.copy())
+    run, work = Run(instance, [instance.space.point(near)], METHODS, 0.0, 0, clock), 0.0
+    while work < _PROOF_WORK and clock.left and not run.done:
+        work += run.step()
+    if (bound := min(run.bound, run.regret)) > _USEFUL * run.regret:
+        unit = max(np.quantile(tilted[tilted > 0], 0.05), _GIVE * bound)
+        # No single charge needs to count for more than the whole bound, and a penalty would swamp the others.
+        terms = np.minimum(tilted, bound) / unit
+        yield {(int(k), int(n)): float(terms[k, n]) for k, n in np.argwhere(terms)}, (1 - _GIVE) * bound / unit
+
+
+def add_cuts(lower_level: Any, cases: Cases, task: Task, near: Array, clock: Clock) -> None:
+    """Add cuts that hold within the region of ``task``, as ordinary rows. Good weights ``near`` steer them."""
+    table = cases.argmins[0]._table
+    numbers = [number for number, part in enumerate(table.parts) if len(part) > 1]
+    instance = Instance.of(table, task, generic=False)
+    if not (instance.regrets.any() and instance.space.size):
+        return
+    for terms, side in (
+        *_tilted_bound(table, instance, task, near, clock.share(0.7)),
+        *_conflicts(instance, near, clock),
+    ):
+        body = 0
+        for (decision, sample), coefficient in terms.items():
+            part = instance.part_of[decision]
+            body += coefficient * lower_level._charged.get((sample, numbers[part], decision - instance.starts[part]), 0)
+        if not pyo.is_constant(body):
+            lower_level.cuts.add(body >= side)

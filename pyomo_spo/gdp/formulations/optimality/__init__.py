@@ -1,0 +1,1 @@
+"""The formulation that lists nothing: the optimality conditions of an LP."""

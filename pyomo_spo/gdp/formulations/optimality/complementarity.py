@@ -1,0 +1,277 @@
+"""The complementarity formulation: each sample's optimality conditions, with a disjunction for each bounded item.
+
+A disjunction says that the item is at one of its walls, or else has no multiplier. As they stand, such conditions let a
+solver choose among tied decisions, and zero weights would have no regret. So they are written at the costs ĉ − εc,
+which *lean* away from the observed costs c. If x′ is optimal there and x is optimal at ĉ, adding the two inequalities
+gives c·x′ ≥ c·x. The regret of x′ thus bounds the pessimistic regret from above, and equals it for a small ε.
+
+Rows on the decisions need x′ to be what is decided. They get a second set of multipliers on the same disjunctions,
+at ĉ itself. With a ``tie_margin`` the two sets lean in opposite, generic directions, which leaves no tie.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Explicit, Values
+from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, Row, add_disjunction, check_size, select
+from pyomo_spo.gdp.formulations.implicit import regret_unit_without_a_list
+from pyomo_spo.gdp.formulations.optimality.conditions import Conditions, conditions_of
+from pyomo_spo.gdp.formulations.optimality.duals import Duals, declare_duals, linear_rows
+from pyomo_spo.gdp.formulations.optimality.integrality import check_integral
+from pyomo_spo.gdp.formulations.optimality.polytope import Polytope
+from pyomo_spo.gdp.frame import Frame
+from pyomo_spo.gdp.weights import linear, position_of
+from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.solvers.propagation import System
+from pyomo_spo.training.task import Task
+
+# A level this near an end is on it, and a solver may leave rows off by the second share of their terms.
+_ON_THE_END, _FEASIBILITY = 1e-8, 1e-6
+# The least share of the lean that an LP resolves.
+_LEAST_SHARE = 1e-3
+# Coefficients for an item beside its disjuncts, and the passes of propagation for the bounds of ``decision``.
+_ITEM_COST, _PASSES = 5, 10
+_ENDS = ("lower", "upper")
+
+
+def _size(matrices: Matrices, features: int) -> int:
+    """The coefficients of one sample, if every bound were a wall."""
+    bounds = np.hstack([matrices.bounds, matrices.row_bounds])
+    walls = np.isfinite(bounds).sum(axis=0)[bounds[0] < bounds[1]]
+    entries = 2 * matrices.rows.nnz + 2 * matrices.usage.nnz + matrices.usage.shape[0] * (features + 2)
+    return int((walls + (walls > 0)).sum()) * DISJUNCT_COST + _ITEM_COST * len(walls) + entries
+
+
+def _decision_bounds(matrices: Matrices) -> Array:
+    own = np.array(matrices.bounds)
+    system = System(matrices.rows, np.array(matrices.row_bounds), matrices.integer)
+    return np.where(np.isfinite(own), own, system.implied_bounds(own, _PASSES, _FEASIBILITY))
+
+
+def _labels(polytope: Polytope, item: int) -> list[str]:
+    """The sides of an item's disjunction."""
+    if polytope.is_binary[item]:
+        return list(_ENDS)
+    return [*(label for label, wall in zip(_ENDS, polytope.walls[:, item], strict=True) if wall), "between"]
+
+
+class Complementarity(Explicit):
+    """Raises NotIntegral or TooLargeError. A disjunction's key is (sample, item)."""
+
+    name = "complementarity"
+    proves = (
+        "A MILP solver proves the least regret among the predictors in the box that separate decisions by the margin, "
+        "and whose multipliers stay within their bounds."
+    )
+
+    def __init__(self, task: Task, margin: float) -> None:
+        super().__init__(task)
+        decider, layout, count = task.decider, task.layout, len(task.samples)
+        first = decider.matrices(0)
+        if first.integer.any():
+            check_integral(decider.program(0))
+        self.size = count * _size(first, layout.coef_shape[-1])
+        # The rows that link the weights to the point are dense.
+        check_size(max(self.size, layout.size * min(layout.size, count * len(layout.costs))), self.name)
+        groups: dict[bytes, list[int]] = defaultdict(list)
+        for sample in range(count):
+            groups[b"" if decider.given is None else decider.given.values[sample].tobytes()].append(sample)
+        self._groups, bounds = list(groups.values()), np.empty((2, count, len(first.known)))
+        for samples in self._groups:
+            if samples[0] and first.integer.any():
+                check_integral(decider.program(samples[0]))
+            bounds[:, samples] = _decision_bounds(decider.matrices(samples[0]))[:, None]
+        known = float(abs(first.known).max(initial=0.0)) or 1.0
+        self.frame = Frame.of(task, task.span, known * decider.has_known_terms, margin)
+        self.regret_unit = regret_unit_without_a_list(task)
+        self.decisions = Decisions(decider.variables, bounds, first.integer)
+        self.conditions: list[Conditions] = []
+        """Per sample, once the rows are written."""
+
+    def _solvers(self) -> Iterator[tuple[int, Conditions, Callable[[Array], tuple[Array, Array, Array]]]]:
+        for samples in self._groups:
+            solve = self.conditions[samples[0]].polytope.solver()
+            yield from ((sample, self.conditions[sample], solve) for sample in samples)
+
+    def write(self, block: Any, clock: Clock) -> Any:
+        if not self.conditions:
+            found = (zip(g, conditions_of(self.task, self.frame, g, clock), strict=True) for g in self._groups)
+            self.conditions = [own for _, own in sorted((pair for each in found for pair in each), key=lambda p: p[0])]
+        lower_level, count = block.lower_level, len(self.conditions)
+        lower_level.level = pyo.Var(pyo.Any, dense=False, bounds=(0, 1))
+        lower_level.loss = pyo.Var(range(count), within=pyo.NonNegativeReals)
+        lower_level.decided, lower_level.lost = pyo.ConstraintList(), pyo.ConstraintList()
+        lower_level.primal, lower_level.leaning = pyo.Block(), pyo.Block()
+        lower_level.primal.rows = pyo.ConstraintList()
+        declare_duals(lower_level.leaning)
+        lower_level.leaning._duals = []
+        for sample, own in enumerate(self.conditions):
+            clock.check()
+            self._write_sample(block, sample, own)
+        shares = self.task.samples.shares * [own.spread for own in self.conditions]
+        return linear(shares, list(lower_level.loss.values()))
+
+    def _write_sample(self, block: Any, sample: int, own: Conditions) -> None:
+        lower_level, polytope = block.lower_level, own.polytope
+        levels = [lower_level.level[sample, j] for j in range(len(own.bounds))]
+        for body, side in zip(linear_rows(polytope.rows, levels), polytope.sides.tolist(), strict=True):
+            lower_level.primal.rows.add(body == side)
+        assert self.decisions is not None
+        amounts = zip(
+            self.decisions.names, polytope.origin.tolist(), linear_rows(polytope.to_decision, levels), strict=True
+        )
+        for name, origin, amount in amounts:
+            lower_level.decided.add(block.decision[sample, name] - amount == origin)
+        paid = linear(own.observed @ polytope.images / own.spread, levels)
+        lower_level.lost.add(paid - lower_level.loss[sample] == float(own.optimum / own.spread))
+        position, leans = [*block.scaled.values(), block.unit], (-block.margin, -block.tie_margin)
+        lower_level.leaning._duals.append(duals := Duals.add(lower_level.leaning, sample, own, position, leans))
+
+        def rows(item: int, label: str) -> Iterator[Row]:
+            if label != "between":
+                yield 0.0, -levels[item] if label == "lower" else levels[item] - 1, 1.0
+            others = [duals.multipliers.get((end, item)) for end, name in enumerate(_ENDS) if name != label]
+            yield from ((0.0, -multiplier, 1.0) for multiplier in others if multiplier is not None)
+
+        for item in np.flatnonzero(polytope.walls.any(axis=0)).tolist():
+            add_disjunction(block, (sample, item), [(label, rows(item, label)) for label in _labels(polytope, item)])
+
+    def pin_decisions(self, block: Any) -> None:
+        lower_level = block.lower_level
+        if lower_level.component("exact") is not None:
+            return
+        exact = lower_level.add_own("exact", pyo.Block())
+        declare_duals(exact)
+        position, tie = [*block.scaled.values(), block.unit], block.tie_margin
+        leans = tie, tie * tie / self.frame.margin
+        exact._duals = [Duals.add(exact, sample, own, position, leans) for sample, own in enumerate(self.conditions)]
+        exact.on_walls = pyo.ConstraintList()
+        for sample, duals in enumerate(exact._duals):
+            for (end, item), multiplier in duals.multipliers.items():
+                exact.on_walls.add(multiplier <= lower_level.case[sample, item, _ENDS[end]].binary_indicator_var)
+
+    def resting_on_the_box(self, block: Any) -> list[Any]:
+        lower_level = block.lower_level
+        duals = [own for own in (lower_level.leaning, lower_level.component("exact")) if own is not None]
+        guessed = any(own.polytope.is_guessed for own in self.conditions)
+        return duals + [lower_level.decided, lower_level.lost, lower_level.primal] * guessed
+
+    def _levels(self, block: Any, sample: int) -> list[Any]:
+        return [block.lower_level.level[sample, j] for j in range(len(self.conditions[sample].bounds))]
+
+    def _loaded(self, block: Any, sample: int) -> Array:
+        return np.array([level.value or 0.0 for level in self._levels(block, sample)], dtype=float)
+
+    def _sides(self, block: Any, sample: int, levels: Array, tolerance: float = _ON_THE_END) -> Values:
+        """An item that is on a wall takes that side, which leaves its multiplier free."""
+        polytope, values = self.conditions[sample].polytope, []
+        for item in np.flatnonzero(polytope.walls.any(axis=0)).tolist():
+            labels, end = _labels(polytope, item), round(min(max(levels[item], 0.0), 1.0))
+            near = _ENDS[end] in labels and (abs(levels[item] - end) <= tolerance or polytope.is_binary[item])
+            binaries = [disjunct.binary_indicator_var for disjunct in block.lower_level.choice[sample, item].disjuncts]
+            values += select(binaries, labels.index(_ENDS[end] if near else "between"))
+        return values
+
+    def sides_at(self, block: Any, position: Array, share: float) -> Values:
+        margin = max(share, _LEAST_SHARE) * self.frame.margin
+        each = ((n, solve(own.price_rows @ position - margin * own.lean)[0]) for n, own, solve in self._solvers())
+        return [pair for sample, levels in each for pair in self._sides(block, sample, levels)]
+
+    def sides_off_ties(self, block: Any) -> Values:
+        samples = range(len(self.conditions))
+        return [pair for n in samples for pair in self._sides(block, n, self._loaded(block, n), _FEASIBILITY)]
+
+    def _values(self, block: Any, position: Array, decisions: Array | None = None) -> Iterator[tuple[Values, bool]]:
+        """Each sample's variables, with these ``decisions`` or else those at the lean, and if they are feasible."""
+        lower_level = block.lower_level
+        systems = [(lower_level.leaning, self.frame.margin), (lower_level.component("exact"), 0.0)]
+        assert self.decisions is not None
+        for sample, own, solve in self._solvers():
+            polytope, values, feasible = own.polytope, [], True
+            levels = None if decisions is None else polytope.levels(decisions[sample])
+            for system, margin in (pair for pair in systems if pair[0] is not None):
+                prices = own.price_rows @ position - margin * own.lean
+                optimal, duals, multipliers = solve(prices)
+                levels = optimal if levels is None else levels
+                values += system._duals[sample].values(own, prices, duals, multipliers)
+                scaled = multipliers / own.bounds
+                feasible &= bool((scaled <= 1).all() and (scaled * [levels, 1 - levels] <= _ON_THE_END).all())
+            assert levels is not None
+            feasible &= bool((abs(levels - 0.5) <= 0.5 + _ON_THE_END).all())
+            loss = max((own.observed @ polytope.images @ levels - own.optimum) / own.spread, 0.0)
+            decided = polytope.origin + polytope.to_decision @ levels if decisions is None else decisions[sample]
+            decided = np.where(self.decisions.integer, decided.round(), decided).clip(*self.decisions.bounds[:, sample])
+            variables = [*self._levels(block, sample), *(block.decision[sample, name] for name in self.decisions.names)]
+            values += zip(
+                [*variables, lower_level.loss[sample]], np.r_[levels.clip(0, 1), decided, loss].tolist(), strict=True
+            )
+            yield values + self._sides(block, sample, levels), feasible
+
+    def values_at(self, block: Any, weights: Array) -> Values:
+        position = self.frame.position(weights, block.radius.value)
+        return [pair for values, _ in self._values(block, position, self.outcome(weights)[0]) for pair in values]
+
+    def start_at(self, block: Any, position: Array) -> Values | None:
+        found: Values = []
+        for values, feasible in self._values(block, position):
+            if not feasible:
+                return None
+            found += values
+        return found
+
+    def outcome(self, weights: Array) -> tuple[Array, float]:
+        decider, observed, predicted = self.task.decider, self.task.samples.observed, self.task.layout.predict(weights)
+        decisions, regrets = decider.decide(predicted), decider.regret(predicted, observed)
+        lost = decider.value(decisions, observed) - decider.value(decider.optima(observed), observed)
+        solver = cache(lambda: VertexSolver(decider.matrices(0)))
+        for sample in np.flatnonzero(lost < (1 - _ON_THE_END) * regrets).tolist():
+            solver().load(decider.matrices(sample))
+            decisions[sample] = solver().worst(predicted[sample], observed[sample])
+        assert self.decisions is not None
+        return decisions.clip(*self.decisions.bounds), self.task.samples.mean(regrets)
+
+    def claimed_regret(self, block: Any) -> tuple[float, float]:
+        claimed, tolerance = np.zeros((2, len(self.conditions)))
+        for sample, own in enumerate(self.conditions):
+            levels, costs = self._loaded(block, sample), own.observed @ own.polytope.images
+            distances = np.minimum(abs(levels), abs(1 - levels))
+            leak = distances[distances <= SOLVER_TOLERANCE].max(initial=0.0)
+            claimed[sample] = own.spread * (block.lower_level.loss[sample].value or 0.0)
+            tolerance[sample] = _FEASIBILITY * own.spread + (leak + _ON_THE_END / 1e4) * abs(costs).sum()
+        return self.task.samples.mean(claimed), self.task.samples.mean(tolerance)
+
+    def _is_optimal(self, block: Any, share: float) -> bool:
+        """Whether each loaded decision is optimal at its prices, to within ``share`` of the multipliers' bounds."""
+        position = position_of(block)
+        for sample, own, solve in self._solvers():
+            prices = own.price_rows @ position
+            excess = prices @ own.polytope.images @ (self._loaded(block, sample) - solve(prices)[0])
+            if excess > share * own.bounds.sum():
+                return False
+        return True
+
+    def disjuncts_hold(self, block: Any) -> bool:
+        return self._is_optimal(block, SOLVER_TOLERANCE + 10 * self.frame.margin)
+
+    def is_decided(self, block: Any) -> bool:
+        return block.lower_level.component("exact") is not None or self._is_optimal(block, _ON_THE_END)
+
+    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], tuple[float, None]]:
+        return {
+            (row, other): (-1.0, None)
+            for choice in block.lower_level.choice.values()
+            for disjunct in choice.disjuncts
+            for row in disjunct.holds.values()
+            for other in choice.disjuncts
+            if other is not disjunct
+        }

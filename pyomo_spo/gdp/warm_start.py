@@ -1,0 +1,111 @@
+"""The feasible point that a block holds for solvers that take a warm start. It does not count as a solution."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pyomo.common.numeric_types import RegisterNumericType
+
+from pyomo_spo.clock import Clock, enforcing
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.placement import assign, point_values
+from pyomo_spo.gdp.weights import user_bounds, weight_vars
+from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.weights.region import Region
+
+# The engine's nominal seconds, and the most that they may take on the clock.
+_WORK, _SECONDS = 1.0, 3.0
+# Where a point misses the margin, it is moved at random by these shares of its size, each a few times.
+_NUDGES, _TRIES = (1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3), 30
+
+
+class Unsolved(float):
+    """A value of a warm start. Whatever a solver loads in its place is a plain number, even if it is the same."""
+
+
+RegisterNumericType(Unsolved)
+
+
+def is_unsolved(block: Any) -> bool:
+    """Whether nothing has been loaded into ``block`` since it was built."""
+    if block._box.frame is None:
+        return any(weight.value is None for weight in weight_vars(block))
+    return bool(len(block.scaled)) and all(
+        x.value is None or isinstance(x.value, Unsolved) for x in block.scaled.values()
+    )
+
+
+def hold(block: Any, weights: Array) -> None:
+    """Put ``weights`` and their point into ``block``, which stays unsolved."""
+    assign([(variable, Unsolved(value)) for variable, value in point_values(block, weights)])
+
+
+def _declared_bounds(block: Any) -> Array:
+    bounds = np.array([weight.bounds for weight in weight_vars(block)], dtype=float).T
+    return np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
+
+
+def into_the_box(block: Any, weights: Array) -> Array:
+    """Weights that decide as the allowed ``weights`` do: in the box, and at its edge, as far as bounds allow."""
+    frame, (lower, upper) = block._box.frame, user_bounds(block)
+    bare = frame.coordinates.lift(frame.coordinates.reduce(weights))
+    size = 1.0 if frame.has_known_terms else abs(frame.position(weights, block.radius.value)).max() or 1.0
+    declared = _declared_bounds(block).clip(lower, upper)
+    versions = (bare / size, weights / size, bare, weights)
+    return next((own for own in versions if (own.clip(*declared) == own).all()), weights.clip(*declared))
+
+
+def good_weights(block: Any, train: bool) -> Array:
+    """The weights that the user has set. Else, within their bounds, least squares or the end of a short training."""
+    task, values = block._formulation.task, [weight.value for weight in weight_vars(block)]
+    if (
+        all(weight.fixed or not isinstance(weight.value, Unsolved) for weight in weight_vars(block))
+        and None not in values
+    ):
+        return np.array(values, dtype=float)
+    lower, upper = user_bounds(block)
+    # Bounds that cross are for the solver to report.
+    region = Region.box(np.array([np.minimum(lower, upper), upper]), task.layout.natural_sizes(task.samples.observed))
+    task, clock = replace(task, region=region), Clock(_SECONDS)
+    if not train:
+        return into_the_box(block, task.least_squares())
+    with enforcing(clock.with_grace()):
+        return into_the_box(block, Engine(task, Settings(1e-4, work=_WORK, catches_ctrl_c=False)).train(clock).weights)
+
+
+def hold_least_squares(block: Any) -> None:
+    """Give a new block its first values, if any solver can take it."""
+    if block._box.frame is not None:
+        hold(block, good_weights(block, train=False))
+
+
+def _near(block: Any, weights: Array) -> Iterator[Array]:
+    """``weights``, and then others that lie ever further from them."""
+    frame, random, bounds = (
+        block._box.frame,
+        np.random.default_rng(0),
+        _declared_bounds(block).clip(*user_bounds(block)),
+    )
+    yield weights
+    size = abs(frame.coordinates.reduce(weights)).max(initial=0.0)
+    for share in np.repeat(_NUDGES, _TRIES).tolist():
+        step = frame.coordinates.lift(share * size * random.uniform(-1, 1, frame.coordinates.size))
+        yield ((1 - share * (not frame.has_known_terms)) * weights + step).clip(*bounds)
+    yield (0 * weights).clip(*bounds)
+
+
+def leave_start(block: Any, weights: Array) -> None:
+    """Fill the written ``block`` with a solution at ``weights``, or near them. Failing that, it holds them alone."""
+    frame, clock = block._box.frame, Clock(_SECONDS)
+    for own in _near(block, weights):
+        position = frame.position(own, block.radius.value)
+        if abs(position).max() <= 1 + 1e-9 and (values := block._formulation.start_at(block, position)) is not None:
+            assign(values)
+            hold(block, own)
+            return
+        if not clock.left:
+            break
+    hold(block, weights)
