@@ -114,7 +114,7 @@ class Explicit(Formulation):
         """Whether the values in ``block`` meet the chosen disjuncts, the margin aside."""
 
     @abstractmethod
-    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], tuple[float, None]]:
+    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
         """For each row and each other disjunct, the M that it needs there: far quicker than gdp.mbigm's own solves."""
 
     def pin_decisions(self, block: Any) -> None:

@@ -17,7 +17,7 @@ DISJUNCT_COST = 100
 """A Disjunct, with its indicator, takes Pyomo about as long as this many coefficients."""
 
 Row = tuple[Any, Any, float]
-"""A lower side, a body, and the most by which the body can fall short of that side."""
+"""A lower side, a LinearExpression, and the most by which that can fall short of the side."""
 
 
 def check_size(coefficients: int, formulation: str) -> None:
@@ -29,6 +29,11 @@ def check_size(coefficients: int, formulation: str) -> None:
         )
 
 
+def big_m_of(row: Any, shortfall: float) -> tuple[float | None, float | None]:
+    """The M of a disjunct's ``row`` that can miss its one side by ``shortfall``, as Pyomo takes it."""
+    return (None, shortfall) if row.lower is None else (-shortfall, None)
+
+
 def add_disjunction(block: Any, key: tuple[int, ...], sides: Iterable[tuple[Hashable, Iterable[Row]]]) -> list[Any]:
     """Add one disjunction of (label, rows) ``sides``; return their binaries."""
     lower_level, disjuncts = block.lower_level, []
@@ -36,7 +41,10 @@ def add_disjunction(block: Any, key: tuple[int, ...], sides: Iterable[tuple[Hash
         disjuncts.append(disjunct := lower_level.case[(*key, label)])
         disjunct.holds = pyo.ConstraintList()
         for side, body, big_m in rows:
-            lower_level.BigM[disjunct.holds.add((side, body, None))] = (-big_m, None)
+            # gdp.mbigm reads a row of one variable as a bound, and overlooks a negative coefficient.
+            flipped = len(body.args) == 1 and body.linear_coefs[0] < 0
+            row = disjunct.holds.add((None, -body.args[0], -side) if flipped else (side, body, None))
+            lower_level.BigM[row] = big_m_of(row, big_m)
     lower_level.choice[key] = disjuncts
     return [disjunct.binary_indicator_var for disjunct in disjuncts]
 

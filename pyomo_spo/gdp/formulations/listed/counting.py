@@ -7,8 +7,9 @@ likely, and more often otherwise. So draws that hardly repeat show that K is lar
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import pdtr
@@ -17,10 +18,12 @@ from pyomo_spo.casetree import Program
 from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.casetree.derivation import independent_parts
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
+from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.ties import SOLVER_NOISE
 
 # Parts with up to this many variables or costs are left to the derivation, which is quick on them.
 _FEW_VARIABLES, _FEW_COSTS = 10, 3
@@ -28,25 +31,52 @@ _FEW_VARIABLES, _FEW_COSTS = 10, 3
 _CHANCE = 1e-6
 # Drawing ends once this many draws, and a third of all, were repeats.
 _REPEATS = 8
+# A search for integers takes about as long as this many LPs.
+_TRIES_PER_DRAW = 15
 # Decisions that agree to this many binary digits of the largest quantity are one.
 _DIGITS = 16
 
 
-def _has_more_than(most: int, part: Program) -> bool:
-    matrices, random, seen = Matrices.of(part), np.random.default_rng(0), set[tuple[int, bytes]]()
-    solver, sizes = VertexSolver(matrices), np.asarray(matrices.usage_sizes.max(axis=1).todense()).ravel()
+def _random_costs(matrices: Matrices) -> Iterator[Array]:
+    random, sizes = np.random.default_rng(0), np.asarray(matrices.usage_sizes.max(axis=1).todense()).ravel()
     # Large enough that known terms do not settle the decision.
     spread = 10 * (abs(matrices.known).max() or 1.0) / np.where(sizes > 0, sizes, 1.0)
-    draws = 0
-    while (repeats := draws - len(seen)) < max(_REPEATS, draws / 3):
-        expected = draws - most * (1 - (1 - 1 / most) ** draws)
-        if len(seen) > most or pdtr(repeats, max(expected, 0.0)) < _CHANCE:
-            return True
-        usage = matrices.usage @ solver.best(spread * random.normal(size=len(spread)))
+    while True:
+        yield spread * random.normal(size=len(spread))
+
+
+def _easy_draws(matrices: Matrices) -> Iterator[Array]:
+    """The optima of the relaxation that happen to be whole, for as long as they are not rare."""
+    solver, found = VertexSolver(replace(matrices, integer=np.zeros_like(matrices.integer))), 0
+    for tries, costs in enumerate(_random_costs(matrices)):
+        if tries > _TRIES_PER_DRAW * (found + 2):
+            return
+        decision = solver.best(costs)
+        if abs(decision - decision.round())[matrices.integer].max() <= SOLVER_NOISE * abs(decision).max():
+            found += 1
+            yield decision
+
+
+def _hardly_repeat(draws: Iterable[Array], matrices: Matrices, most: int) -> bool:
+    """Whether the ``draws`` show that there are more than ``most`` decisions."""
+    seen = set[tuple[int, bytes]]()
+    for count, decision in enumerate(draws, start=1):
+        usage = matrices.usage @ decision
         exponent = np.frexp(1.01 * abs(usage).max())[1]
         seen.add((exponent, (np.ldexp(usage, _DIGITS - exponent).round() + 0.0).tobytes()))
-        draws += 1
+        repeats, expected = count - len(seen), count - most * (1 - (1 - 1 / most) ** count)
+        if len(seen) > most or pdtr(repeats, max(expected, 0.0)) < _CHANCE:
+            return True
+        if repeats >= max(_REPEATS, count / 3):
+            break
     return False
+
+
+def _has_more_than(most: int, part: Program) -> bool:
+    matrices = Matrices.of(part)
+    if matrices.integer.any() and _hardly_repeat(_easy_draws(matrices), matrices, most):
+        return True
+    return _hardly_repeat(map(VertexSolver(matrices).best, _random_costs(matrices)), matrices, most)
 
 
 def too_many(decider: Decider, fits: Callable[[int], bool]) -> int:

@@ -37,10 +37,12 @@ _ROUNDS, _CUTS_PER_ROUND = 25, 20
 # Nominal seconds for the conflicts, and for the proof of the tilted bound.
 _CONFLICT_WORK, _PROOF_WORK = 0.5, 1.5
 _TILT = 0.01
+# The row counts in small mistakes, but in no less than this share of its side.
+_LEAST_UNIT = 1e-5
 # A bound below this share of the good weights' regret leads nowhere, and only makes the LP degenerate.
 _USEFUL = 0.5
-# The bound gives way by this share, which is more than the rounding in its terms and the tolerance of a solver.
-_GIVE = 1e-6
+# The bound gives way by this share, which is more than the rounding in its terms.
+_GIVE = 1e-11
 
 
 def _conflicts(instance: Instance, near: Array, clock: Clock) -> Iterator[Cut]:
@@ -73,7 +75,7 @@ def _tilted_bound(table: DecisionTable, plain: Instance, task: Task, near: Array
     while work < _PROOF_WORK and clock.left and not run.done:
         work += run.step()
     if (bound := min(run.bound, run.regret)) > _USEFUL * run.regret:
-        unit = max(np.quantile(tilted[tilted > 0], 0.05), _GIVE * bound)
+        unit = max(np.quantile(tilted[tilted > 0], 0.05), _LEAST_UNIT * bound)
         # No single charge needs to count for more than the whole bound, and a penalty would swamp the others.
         terms = np.minimum(tilted, bound) / unit
         yield {(int(k), int(n)): float(terms[k, n]) for k, n in np.argwhere(terms)}, (1 - _GIVE) * bound / unit

@@ -22,6 +22,15 @@ from pyomo_spo.problem import Argmin
 from pyomo_spo.training.task import Task
 
 
+def _without_repeated_bounds(rows: Array) -> Array:
+    """Of the rows that bound one variable on one side, only the tightest. gdp.mbigm cannot compare their margins."""
+    single = np.count_nonzero(rows, axis=1) == 1
+    if single.sum() < 2:
+        return rows
+    bounds = rows[single][np.argsort(abs(rows[single]).sum(axis=1))]
+    return np.vstack([rows[~single], bounds[np.unique(np.sign(bounds), axis=0, return_index=True)[1]]])
+
+
 class Dominance(Listed):
     """A disjunction's key is (sample, part), and the labels of its sides are the decisions."""
 
@@ -49,7 +58,7 @@ class Dominance(Listed):
             rows = cases.rows(sample, usage[worse] - usage[k], known[worse] - known[k])
             constant = ~rows[:, :-1].any(axis=1)
             if (rows[constant, -1] >= self.frame.margin).all():
-                sides.append(Option(k, rows[~constant], strict=True))
+                sides.append(Option(k, _without_repeated_bounds(rows[~constant]), strict=True))
                 if constant.all():
                     break
         return sides

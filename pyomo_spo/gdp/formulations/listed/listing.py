@@ -13,7 +13,7 @@ import pyomo.environ as pyo
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Explicit, Values
-from pyomo_spo.gdp.formulations.disjunctions import MAX_COEFFICIENTS, add_disjunction, check_size, select
+from pyomo_spo.gdp.formulations.disjunctions import MAX_COEFFICIENTS, add_disjunction, big_m_of, check_size, select
 from pyomo_spo.gdp.formulations.listed.cases import Cases
 from pyomo_spo.gdp.formulations.listed.counting import too_many
 from pyomo_spo.gdp.formulations.listed.cuts import Charged, add_cuts
@@ -138,7 +138,7 @@ class Listed(Explicit):
             if binary.value > 0.5
         )
 
-    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], tuple[float, None]]:
+    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
         found, lower = {}, np.r_[np.full(self.frame.coordinates.size, -1.0), 0.0]
         for key, options in self.options.items():
             sides = list(zip(options, block.lower_level.choice[key].disjuncts, strict=True))
@@ -149,5 +149,5 @@ class Listed(Explicit):
                     for row, constraint in zip(side.rows, disjunct.holds.values(), strict=True):
                         region.set_cost(row)
                         least = region.objective if region.solve() == "optimal" else -1.0
-                        found[constraint, there] = (least - self.frame.margin, None)
+                        found[constraint, there] = big_m_of(constraint, self.frame.margin - least)
         return found

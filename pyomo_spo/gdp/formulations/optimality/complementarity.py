@@ -22,7 +22,7 @@ import pyomo.environ as pyo
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Explicit, Values
-from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, Row, add_disjunction, check_size, select
+from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, Row, add_disjunction, big_m_of, check_size, select
 from pyomo_spo.gdp.formulations.implicit import regret_unit_without_a_list
 from pyomo_spo.gdp.formulations.optimality.conditions import Conditions, conditions_of
 from pyomo_spo.gdp.formulations.optimality.duals import Duals, declare_duals, linear_rows
@@ -56,6 +56,10 @@ def _decision_bounds(matrices: Matrices) -> Array:
     own = np.array(matrices.bounds)
     system = System(matrices.rows, np.array(matrices.row_bounds), matrices.integer)
     return np.where(np.isfinite(own), own, system.implied_bounds(own, _PASSES, _FEASIBILITY))
+
+
+def _at_most_zero(variable: Any) -> Row:
+    return 0.0, linear(-np.ones(1), [variable]), 1.0
 
 
 def _labels(polytope: Polytope, item: int) -> list[str]:
@@ -139,9 +143,9 @@ class Complementarity(Explicit):
 
         def rows(item: int, label: str) -> Iterator[Row]:
             if label != "between":
-                yield 0.0, -levels[item] if label == "lower" else levels[item] - 1, 1.0
+                yield _at_most_zero(levels[item]) if label == "lower" else (1.0, linear(np.ones(1), [levels[item]]), 1.0)
             others = [duals.multipliers.get((end, item)) for end, name in enumerate(_ENDS) if name != label]
-            yield from ((0.0, -multiplier, 1.0) for multiplier in others if multiplier is not None)
+            yield from (_at_most_zero(multiplier) for multiplier in others if multiplier is not None)
 
         for item in np.flatnonzero(polytope.walls.any(axis=0)).tolist():
             add_disjunction(block, (sample, item), [(label, rows(item, label)) for label in _labels(polytope, item)])
@@ -266,9 +270,9 @@ class Complementarity(Explicit):
     def is_decided(self, block: Any) -> bool:
         return block.lower_level.component("exact") is not None or self._is_optimal(block, _ON_THE_END)
 
-    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], tuple[float, None]]:
+    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
         return {
-            (row, other): (-1.0, None)
+            (row, other): big_m_of(row, 1.0)
             for choice in block.lower_level.choice.values()
             for disjunct in choice.disjuncts
             for row in disjunct.holds.values()
