@@ -24,7 +24,7 @@ from pyomo_spo.training.proof.certificate import Certifier
 from pyomo_spo.training.proof.literals import Literals
 from pyomo_spo.training.proof.master import Master
 from pyomo_spo.training.proof.separation import Separator
-from pyomo_spo.training.run import Run
+from pyomo_spo.training.run import Prover, Run
 from pyomo_spo.training.task import Task
 
 Charged = dict[tuple[int, int, Any], Any]
@@ -71,7 +71,8 @@ def _tilted_bound(table: DecisionTable, plain: Instance, task: Task, near: Array
         return
     tilted = plain.regrets - _TILT * (abs(plain.regrets - good) - good)
     instance = Instance.of(table, task, regrets=tilted.copy())
-    run, work = Run(instance, [instance.space.point(near)], METHODS, 0.0, 0, clock), 0.0
+    provers = [method for method in METHODS if issubclass(method, Prover)]
+    run, work = Run(instance, [instance.space.point(near)], provers, 0.0, 0, clock), 0.0
     while work < _PROOF_WORK and clock.left and not run.done:
         work += run.step()
     if (bound := min(run.bound, run.regret)) > _USEFUL * run.regret:

@@ -69,6 +69,14 @@ def _labels(polytope: Polytope, item: int) -> list[str]:
     return [*(label for label, wall in zip(_ENDS, polytope.walls[:, item], strict=True) if wall), "between"]
 
 
+def _only_on_walls(lower_level: Any, system: Any) -> None:
+    """Allow each multiplier of ``system`` only where the side of its wall is chosen."""
+    system.on_walls = pyo.ConstraintList()
+    for sample, duals in enumerate(system._duals):
+        for (end, item), multiplier in duals.multipliers.items():
+            system.on_walls.add(multiplier <= lower_level.case[sample, item, _ENDS[end]].binary_indicator_var)
+
+
 class Complementarity(Explicit):
     """Raises NotIntegral or TooLargeError. A disjunction's key is (sample, item)."""
 
@@ -122,6 +130,8 @@ class Complementarity(Explicit):
         for sample, own in enumerate(self.conditions):
             clock.check()
             self._write_sample(block, sample, own)
+        # With three sides, this is tighter than what big-M makes of the disjuncts.
+        _only_on_walls(lower_level, lower_level.leaning)
         shares = self.task.samples.shares * [own.spread for own in self.conditions]
         return linear(shares, list(lower_level.loss.values()))
 
@@ -143,7 +153,9 @@ class Complementarity(Explicit):
 
         def rows(item: int, label: str) -> Iterator[Row]:
             if label != "between":
-                yield _at_most_zero(levels[item]) if label == "lower" else (1.0, linear(np.ones(1), [levels[item]]), 1.0)
+                yield (
+                    _at_most_zero(levels[item]) if label == "lower" else (1.0, linear(np.ones(1), [levels[item]]), 1.0)
+                )
             others = [duals.multipliers.get((end, item)) for end, name in enumerate(_ENDS) if name != label]
             yield from (_at_most_zero(multiplier) for multiplier in others if multiplier is not None)
 
@@ -159,10 +171,7 @@ class Complementarity(Explicit):
         position, tie = [*block.scaled.values(), block.unit], block.tie_margin
         leans = tie, tie * tie / self.frame.margin
         exact._duals = [Duals.add(exact, sample, own, position, leans) for sample, own in enumerate(self.conditions)]
-        exact.on_walls = pyo.ConstraintList()
-        for sample, duals in enumerate(exact._duals):
-            for (end, item), multiplier in duals.multipliers.items():
-                exact.on_walls.add(multiplier <= lower_level.case[sample, item, _ENDS[end]].binary_indicator_var)
+        _only_on_walls(lower_level, exact)
 
     def resting_on_the_box(self, block: Any) -> list[Any]:
         lower_level = block.lower_level

@@ -24,7 +24,7 @@ from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.training.task import Task
 
 # The lean is this many margins, as a share of the predictions at the edge of the box.
-_LEAN = 10.0
+_LEAN = 3.0
 # It takes at most this share of the known terms, which must go on keeping the decisions bounded.
 _MOST_LEAN = 0.1
 # The corners that are probed, for all samples together and at least for each program.
