@@ -61,17 +61,16 @@ def transformed(model, cost, features, observed, given=None, **options):
     return exact.create_using(model, cost=cost, features=features, observed=observed, given=given, **options)
 
 
-def constrained(name, folder, seed, with_row):
+def constrained(name, folder, seed):
     """The first weight is fixed at 0, and the next two are ordered."""
-    data, _ = MODELS[name](spo, folder), spo.solve
+    data, solve = MODELS[name](spo, folder), spo.solve
     begun, model = time.perf_counter(), transformed(*data)
     built, (first, second, third, *_) = time.perf_counter() - begun, model.spo.theta.values()
     first.fix(0)
-    if with_row:
-        model.ordered = pyo.Constraint(expr=second >= third)
-    begun, result = time.perf_counter(), spo.solve(model, time_limit=SECONDS, seed=seed, progress=False)
+    model.ordered = pyo.Constraint(expr=second >= third)
+    begun, result = time.perf_counter(), solve(model, time_limit=SECONDS, seed=seed, progress=False)
     seconds, coef = time.perf_counter() - begun, result.blocks["spo"].predictor.coef.ravel()
-    assert coef[0] == 0 and (not with_row or coef[1] >= coef[2] - 1e-9 * abs(coef[2]))
+    assert coef[0] == 0 and coef[1] >= coef[2] - 1e-9 * abs(coef[2])
     return f"{model.spo.formulation} in {built:.1f} s; {result.regret:.5g} in {seconds:.1f} s"
 
 
@@ -102,8 +101,9 @@ def plain(source, formulation, folder, strengthen):
 def report(part, options):
     for seed in range(options.seeds):
         if part in MODELS:
-            line, memory = in_fresh_process(constrained, part, options.folder, seed, True)
-            yield f"{line}, {memory:.0f} MB; fit without the row: {in_fresh_process(fixed_alone, part, options.folder, seed)[0]}"
+            line, memory = in_fresh_process(constrained, part, options.folder, seed)
+            alone, _ = in_fresh_process(fixed_alone, part, options.folder, seed)
+            yield f"{line}, {memory:.0f} MB; fit without the row: {alone}"
         elif part == "dominance":
             source = partial(prices, spo.library.energy_scheduling, slice(200 * seed, 200 * seed + 200))
             yield in_fresh_process(plain, source, part, options.folder, not options.bare)[0]

@@ -12,11 +12,12 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.errors import SolutionError
 from pyomo_spo.gdp.decisions import add_decisions, is_constrained
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Formulation
-from pyomo_spo.gdp.lower_level import empty_lower_level, left_unwritten
+from pyomo_spo.gdp.lower_level import empty_lower_level
 from pyomo_spo.gdp.placement import assign
-from pyomo_spo.gdp.recomputed import recomputed_regret
+from pyomo_spo.gdp.recomputed import recomputed_regret, refusal
 from pyomo_spo.gdp.warm_start import good_weights, is_unsolved, leave_start
 from pyomo_spo.gdp.weights import add_weights, is_detached, refit_box, solved_weights, weight_vars
+from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.threads import one_thread
 from pyomo_spo.weights.predictor import Predictor
 
@@ -144,7 +145,9 @@ def build_block(formulation: Formulation, note: str = "", *, strengthen: bool = 
     block.regret = pyo.Expression(expr=block.charged)
     block.objective = pyo.Objective(expr=block.regret / formulation.regret_unit)
     block.lower_level = empty_lower_level()
-    if frame is not None:
+    if frame is None:
+        block.lower_level.refuse_solvers(refusal(formulation))
+    else:
         block.margin = pyo.Param(initialize=frame.margin, mutable=True)
         block.tie_margin = pyo.Param(initialize=0.0, mutable=True)
         block.lower_level.defer()

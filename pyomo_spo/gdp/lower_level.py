@@ -8,27 +8,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData, declare_custom_block
 from pyomo.gdp import Disjunct, Disjunction
 
+from pyomo_spo.errors import SPOError
+from pyomo_spo.problem.reading.unwritten import is_left_unwritten, left_unwritten
+
 # Where a Pyomo Block lists its components. Every walk through it begins with one of these.
 _LISTS = {"_ctypes": dict, "_decl": dict, "_decl_order": list}
 
-_left_unwritten: ContextVar[bool] = ContextVar("left unwritten", default=False)
 
+class _Refusing(dict[type, Any]):
+    """A Block's list of component types, which raises when it is asked for SOS constraints.
 
-@contextmanager
-def left_unwritten() -> Iterator[None]:
-    """Within the block, a lower level that is not written yet looks empty."""
-    token = _left_unwritten.set(True)
-    try:
-        yield
-    finally:
-        _left_unwritten.reset(token)
+    Solver interfaces ask that before they read the objective, and hardly anything else does.
+    """
+
+    message = ""
+
+    def __contains__(self, kind: object) -> bool:
+        if kind is pyo.SOSConstraint and not is_left_unwritten():
+            raise SPOError(self.message)
+        return super().__contains__(kind)
 
 
 @declare_custom_block(name="LowerLevel")
@@ -62,6 +66,21 @@ class LowerLevelData(BlockData):
             raise
         self._own = frozenset(self.component_map())
 
+    def refuse_solvers(self, message: str) -> None:
+        """Make plain solvers fail with ``message``."""
+        self.__dict__["_ctypes"] = refusing = _Refusing(self._ctypes)
+        refusing.message = message
+
+    @left_unwritten()
+    def _create_objects_for_deepcopy(self, *arguments: Any) -> Any:
+        return super()._create_objects_for_deepcopy(*arguments)
+
+    def _pprint_blockdata_components(self, *arguments: Any) -> None:
+        # Printing shows the rows, and asks for every type of component.
+        self.component("choice")
+        with left_unwritten():
+            super()._pprint_blockdata_components(*arguments)
+
     def add_own(self, name: str, component: Any) -> Any:
         """Add a ``component`` of the formulation's later on, and return it."""
         self.add_component(name, component)
@@ -70,7 +89,7 @@ class LowerLevelData(BlockData):
 
     def __getattr__(self, name: str) -> Any:
         if not self.is_written and (name in _LISTS or not name.startswith("_")):
-            if not _left_unwritten.get():
+            if not is_left_unwritten():
                 self.parent_block()._write_for_any_solver()
                 return getattr(self, name)
             if name in _LISTS:

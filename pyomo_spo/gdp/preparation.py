@@ -16,7 +16,6 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.formulations.choice import FORMULATIONS, formulate
 from pyomo_spo.gdp.formulations.listed.listing import Listed
-from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.gdp.warm_start import hold_least_squares
 from pyomo_spo.gdp.weights import refit_box, weight_vars
 from pyomo_spo.problem import Problem, check_problem
@@ -24,6 +23,7 @@ from pyomo_spo.problem.reading.components import is_inside, root_of
 from pyomo_spo.problem.reading.extraction import LowerLevel, extract, find_component
 from pyomo_spo.problem.reading.rows import rows_outside
 from pyomo_spo.problem.reading.structure import check_block
+from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.reading import read_history

@@ -13,7 +13,7 @@ from pyomo_spo.gdp.formulations.base import Formulation
 
 
 class _Lock(NumericValue):
-    """An argument that refuses to say whether it is fixed. Every solver interface and file writer asks that."""
+    """An argument that refuses to say whether it is fixed. File writers ask that, or for its ``value``."""
 
     def __init__(self, message: str) -> None:
         self.message = message
@@ -30,6 +30,8 @@ class _Lock(NumericValue):
     def is_fixed(self) -> bool:
         # Pyomo would catch a ValueError, and go on.
         raise SPOError(self.message)
+
+    value = property(is_fixed)
 
 
 class _Regret:
@@ -50,13 +52,16 @@ class _Regret:
     get_arg_units = get_units
 
 
-def recomputed_regret(formulation: Formulation, weights: list[Any]) -> Any:
-    """An expression whose value is the mean regret of the Vars ``weights``."""
+def refusal(formulation: Formulation) -> str:
+    """What a plain solver or a file writer says of a block without rows."""
     cause = (
         "its rows are not written yet. Relax the model first, with gdp.bigm, or solve it"
         if formulation.has_rows
         else "its formulation is 'implicit', which has no rows. Solve the model"
     )
-    remedy = "with spo.solve(model) or SolverFactory('spo')"
-    lock = _Lock(f"No plain solver or file can take the regret of this spo block: {cause} {remedy}.")
-    return ExternalFunctionExpression((lock, *weights), _Regret(formulation))
+    return f"No plain solver or file can take this spo block: {cause} with spo.solve(model) or SolverFactory('spo')."
+
+
+def recomputed_regret(formulation: Formulation, weights: list[Any]) -> Any:
+    """An expression whose value is the mean regret of the Vars ``weights``."""
+    return ExternalFunctionExpression((_Lock(refusal(formulation)), *weights), _Regret(formulation))

@@ -13,6 +13,7 @@ from pyomo_spo.clock import Clock, enforcing
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.placement import assign, point_values
 from pyomo_spo.gdp.weights import user_bounds, weight_vars
+from pyomo_spo.solvers.linear import LinearModel
 from pyomo_spo.training.engine import Engine, Settings
 from pyomo_spo.weights.region import Region
 
@@ -44,18 +45,26 @@ def hold(block: Any, weights: Array) -> None:
 
 
 def _declared_bounds(block: Any) -> Array:
+    """(2, weights) the user's bounds and fixed values, within the block's own."""
     bounds = np.array([weight.bounds for weight in weight_vars(block)], dtype=float).T
-    return np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
+    return np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds).clip(*user_bounds(block))
 
 
 def into_the_box(block: Any, weights: Array) -> Array:
-    """Weights that decide as the allowed ``weights`` do: in the box, and at its edge, as far as bounds allow."""
-    frame, (lower, upper) = block._box.frame, user_bounds(block)
-    bare = frame.coordinates.lift(frame.coordinates.reduce(weights))
-    size = 1.0 if frame.has_known_terms else abs(frame.position(weights, block.radius.value)).max() or 1.0
-    declared = _declared_bounds(block).clip(lower, upper)
-    versions = (bare / size, weights / size, bare, weights)
-    return next((own for own in versions if (own.clip(*declared) == own).all()), weights.clip(*declared))
+    """Weights that decide as the allowed ``weights`` do: in the box, and as near its edge as the bounds allow."""
+    task, frame, bounds = block._formulation.task, block._box.frame, _declared_bounds(block)
+    point = frame.coordinates.reduce(weights)
+    most = 1.0 if frame.has_known_terms or not point.any() else block.radius.value / abs(point).max()
+    bare = frame.coordinates.lift(most * point)
+    if (bare.clip(*bounds) == bare).all():
+        return bare
+    # The last variable multiplies the point.
+    sizes = task.layout.natural_sizes(task.samples.observed)
+    rows = np.column_stack([frame.coordinates.reduction * sizes, -most * point]) / block.radius.value
+    lower, upper = np.column_stack([bounds / sizes, [frame.has_known_terms, 1.0]])
+    model = LinearModel(rows, (0.0, 0.0), (lower, upper), -np.eye(1, len(lower), len(sizes))[0])
+    found = model.solve(_SECONDS) == "optimal" and model.values[-1] > 0
+    return (model.values[:-1] * sizes if found else weights).clip(*bounds)
 
 
 def good_weights(block: Any, train: bool) -> Array:
@@ -87,7 +96,7 @@ def _near(block: Any, weights: Array) -> Iterator[Array]:
     frame, random, bounds = (
         block._box.frame,
         np.random.default_rng(0),
-        _declared_bounds(block).clip(*user_bounds(block)),
+        _declared_bounds(block),
     )
     yield weights
     size = abs(frame.coordinates.reduce(weights)).max(initial=0.0)

@@ -21,8 +21,8 @@ from scipy import linalg
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.frame import Frame
-from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.problem.reading.components import root_of
+from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.weights.layout import Layout
 

@@ -17,6 +17,7 @@ from pyomo_spo.problem.reading.components import Address, entries_in, nodes_of, 
 from pyomo_spo.problem.reading.extraction import LowerLevel
 from pyomo_spo.problem.reading.rows import active_rows, readable
 from pyomo_spo.problem.reading.totals import substitute_totals
+from pyomo_spo.problem.reading.unwritten import left_unwritten
 
 # Decisions that come from a solver miss bounds and whole numbers by about this much.
 _FEASIBILITY = 1e-6
@@ -34,6 +35,7 @@ def _check_accepted(component: Any, address: Address, value: float) -> None:
         )
 
 
+@left_unwritten()
 def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> None:
     """Set the cost and the given Params. Where Vars were named as the cost, rewrite their objective coefficients."""
     params, terms = [], []
@@ -90,6 +92,7 @@ def _without(expression: Any, terms: list[tuple[float, Any]]) -> Any:
     return sum(term for term in rest.args if not (pyo.is_constant(term) and pyo.value(term) == 0))
 
 
+@left_unwritten()
 def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
     """Set the variables' values, and those of the totals that were substituted out."""
     pending = []

@@ -1,4 +1,4 @@
-"""Both formulations reach the optimum of a search through every assignment, however they are solved."""
+"""The formulations reach the optimum of a search through every assignment, however they are solved."""
 
 import numpy as np
 import pyomo.environ as pyo
@@ -8,7 +8,7 @@ from helpers import SOLVERS, choice, exact, history, require, solve_by_hand, swi
 
 import pyomo_spo as spo
 
-pytestmark = pytest.mark.parametrize("formulation", ["dominance", "tree"])
+pytestmark = pytest.mark.parametrize("formulation", ["dominance", "tree", "complementarity"])
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,11 @@ def test_with_spo_solve(formulation, relaxation, solver, optimum):
 @pytest.mark.parametrize("seed", range(18))
 def test_random_programs_with_ties_and_contradictory_samples(formulation, seed):
     rng = np.random.default_rng(seed)
-    kind = {"integers": seed % 3, "known": seed % 4 == 0, "sense": (-1) ** (seed // 2)}
+    kind = {
+        "integers": seed % 3 * (formulation != "complementarity"),
+        "known": seed % 4 == 0,
+        "sense": (-1) ** (seed // 2),
+    }
     program = SmallProgram.random(rng, size=2, costs=2, reach=2, **kind)
     shared, intercept = seed % 2, [True, False, "per_cost"][seed // 3 % 3]
     features, observed = rng.integers(-2, 3, (4, 2, 2) if shared else (4, 1)), rng.integers(-3, 4, (4, 2))

@@ -17,7 +17,7 @@ def solve_with_spo(model):
     assert spo.solve(model).status == "optimal"
 
 
-@pytest.fixture(params=["dominance", "tree"])
+@pytest.fixture(params=["dominance", "tree", "complementarity"])
 def model(request):
     m = switch()
     return exact(m, FEATURES, OBSERVED, cost=m.c, formulation=request.param)

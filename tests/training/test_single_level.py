@@ -27,7 +27,7 @@ def problem_left_open(monkeypatch):
     return spo.Problem(model, cost=model.price)
 
 
-@pytest.mark.parametrize("formulation", ["dominance", "tree"])
+@pytest.mark.parametrize("formulation", ["dominance", "tree", "complementarity"])
 @pytest.mark.parametrize(("solver", "relaxation"), PAIRS)
 def test_solve_under_a_binding_constraint(solver, relaxation, formulation):
     require(solver)
@@ -40,7 +40,7 @@ def test_solve_under_a_binding_constraint(solver, relaxation, formulation):
     assert result.blocks["spo"].regret == pytest.approx(least)
 
 
-@pytest.mark.parametrize("formulation", ["dominance", "tree"])
+@pytest.mark.parametrize("formulation", ["dominance", "tree", "complementarity"])
 @pytest.mark.parametrize("seed", range(4))
 def test_conflict_rows_keep_the_optimum_where_the_user_forces_ties(seed, formulation):
     features, observed = history(6, seed)

@@ -13,10 +13,10 @@ from pyomo_spo.errors import TooLargeError
 from pyomo_spo.gdp import MARGIN
 from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.formulations.listed.dominance import Dominance
-from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
 from pyomo_spo.gdp.weights import linear, solved_weights, weight_vars
+from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.solvers import Solver
 from pyomo_spo.training.engine import Engine
 from pyomo_spo.training.finishing import polished

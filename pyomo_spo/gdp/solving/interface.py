@@ -11,8 +11,8 @@ from pyomo.gdp import Disjunct
 from pyomo.opt import Solution, SolutionStatus, SolverResults, SolverStatus, TerminationCondition
 
 from pyomo_spo.gdp.block import training_blocks
-from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.gdp.weights import weight_vars
+from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.solvers.reading import active_objective
 from pyomo_spo.training.result import SolveResult
 

@@ -14,12 +14,12 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import training_blocks
-from pyomo_spo.gdp.lower_level import left_unwritten
 from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_logic, check_relaxation
 from pyomo_spo.gdp.solving.stages import Stages
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
+from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.solvers.reading import active_objective
 from pyomo_spo.threads import one_thread

@@ -31,6 +31,7 @@ from pyomo_spo.problem.reading.rows import active_rows, rows_outside
 from pyomo_spo.problem.reading.structure import only_objective
 from pyomo_spo.problem.reading.template import Template, substitute
 from pyomo_spo.problem.reading.totals import substitute_totals
+from pyomo_spo.problem.reading.unwritten import left_unwritten
 
 # A row of fixed variables may miss its bound by what a solver that produced those values would allow.
 _CONSTANT_ROW_TOLERANCE = 1e-6
@@ -260,6 +261,7 @@ def _cautions(block: Any, variables: ComponentSet, repeating: list[str]) -> Iter
         )
 
 
+@left_unwritten()
 def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = None) -> LowerLevel:
     """Read ``block``, whose objective is affine in ``cost``."""
     objective = only_objective(block)
