@@ -20,6 +20,8 @@ _STOP_BY_LOG_LINE: dict[str, Stop] = {
     "HAS NO DUAL FEASIBLE SOLUTION": "unbounded",
     "HAS UNBOUNDED": "unbounded",
 }
+# The primal simplex also says this where it has perturbed a feasible LP. The dual simplex is then asked as well.
+_DOUBTFUL = "LP HAS NO PRIMAL FEASIBLE SOLUTION"
 # The log prints the bound with ten digits.
 _LOG_PRECISION = 1e-9
 # glpsol counts milliseconds in a 32-bit integer.
@@ -28,10 +30,18 @@ _MOST_SECONDS = 2_000_000
 
 def solve(executable: str, matrix: Matrix, request: Request) -> Answer:
     """Minimise with GLPK, which takes no start and counts time in whole seconds."""
+    answer = _solve(executable, matrix, request)
+    if answer.message == _DOUBTFUL and request.seconds_left():
+        again = _solve(executable, matrix, request, "--nointopt", "--dual")
+        return answer if again.point is None and again.stop != "interrupted" else again
+    return answer
+
+
+def _solve(executable: str, matrix: Matrix, request: Request, *options: str) -> Answer:
     with lp_folder(matrix) as folder:
         seconds = max(1, round(min(request.seconds_left(), _MOST_SECONDS)))
         command = [executable, "--lp", "model.lp", "--mipgap", str(request.gap), "--tmlim", str(seconds)]
-        ended = run_program([*command, "--write", "values.txt"], folder, request.deadline)
+        ended = run_program([*command, *options, "--write", "values.txt"], folder, request.deadline)
         if ended.code or not (folder / "values.txt").exists():
             return ended.failure()
         records = [line.split() for line in (folder / "values.txt").read_text().splitlines()]
