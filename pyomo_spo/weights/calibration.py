@@ -15,6 +15,8 @@ from pyomo_spo.weights.space import Space
 
 # The scale never falls below this share of the one that would match the costs' spread, so it stays positive.
 _LEAST_SCALE = 0.1
+# With more weights, the projection on a region takes gigabytes. Only their scale is then fitted.
+_MOST_WEIGHTS = 4000
 
 
 def calibrate(space: Space, samples: Samples, layout: Layout, weights: Array) -> Array:
@@ -35,9 +37,11 @@ def calibrate(space: Space, samples: Samples, layout: Layout, weights: Array) ->
     region = space.region
     if region.contains(best):
         return region.repair(best)
-    target = np.r_[least_squares(layout, samples.observed, samples.shares), best[layout.size :]]
-    directions = np.column_stack([np.r_[weights, 1.0], space.idle_directions()])
-    nearest = region.nearest(target, layout.gram(samples.shares), directions, min(least, 1.0))
+    nearest = None
+    if region.size <= _MOST_WEIGHTS:
+        target = np.r_[least_squares(layout, samples.observed, samples.shares), best[layout.size :]]
+        directions = np.column_stack([np.r_[weights, 1.0], space.idle_directions()])
+        nearest = region.nearest(target, layout.gram(samples.shares), directions, min(least, 1.0))
     if nearest is not None:
         return nearest
     return region.repair(scale * weights) if region.contains(scale * weights) else weights

@@ -155,3 +155,8 @@ class Coordinates(ABC):
     @abstractmethod
     def reduction(self) -> Array:
         """``reduce`` as a (q, weights) matrix."""
+
+    @property
+    def sparse_reduction(self) -> sparse.csr_array:
+        """The same, for when the weights are thousands."""
+        return sparse.csr_array(self.reduction)

@@ -90,10 +90,14 @@ class _Coordinates(Coordinates):
 
     @cached_property
     def reduction(self) -> Array:
+        return self.sparse_reduction.toarray()
+
+    @property
+    def sparse_reduction(self) -> sparse.csr_array:
         slopes, levels = np.hsplit(self.basis.forward, [len(self.centre)])
         slopes = slopes + levels.sum(axis=1, keepdims=True) * self.centre
-        basis = sparse.csr_array(self.span.basis).toarray()
-        return np.hstack([np.kron(basis, slopes), np.kron(basis, levels)])
+        basis = sparse.csr_array(self.span.basis)
+        return sparse.csr_array(sparse.hstack([sparse.kron(basis, own, "coo") for own in (slopes, levels)]))
 
     def lift(self, point: Array) -> Array:
         coef = self.span.lift(point.reshape(self.shape) @ self.basis.back.T)

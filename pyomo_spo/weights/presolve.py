@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -84,9 +85,9 @@ class RegionSpace(Space):
         zoom = 1.0 if anchored else float(np.linalg.norm(interior.centre / region.scale) + interior.depth) or 1.0
         super().__init__(coordinates, unit * zoom, anchored)
         self.region = region
-        full = np.zeros((self.size, region.size + 1))
-        full[: coordinates.size, : coordinates.layout.size] = coordinates.reduction / self.unit
-        full[coordinates.size :, -1] = 1.0
+        own = sparse.coo_array(coordinates.sparse_reduction)
+        places = [*own.row, *[coordinates.size] * anchored], [*own.col, *[region.size] * anchored]
+        full = sparse.csr_array((np.r_[own.data / self.unit, [1.0] * anchored], places), (self.size, region.size + 1))
         natural = sparse.diags(1 / np.r_[region.scale * zoom, 1.0]) @ interior.subspace
         self._lengths = np.sqrt(np.asarray(natural.multiply(natural).sum(axis=0))).ravel()
         self._mix = sparse.csr_array(interior.subspace @ sparse.diags(1 / self._lengths))
@@ -95,25 +96,27 @@ class RegionSpace(Space):
         near = np.r_[_FAR * np.linalg.norm(walls[:-1, :-1], axis=1) > walls[:-1, -1], True]
         self._sides, walls = self._sides[np.flatnonzero(near)], walls[near]
         walls /= np.linalg.norm(walls, axis=1, keepdims=True)
-        reduction, magnitude = full @ self._mix, float(np.linalg.norm(abs(full) @ abs(self._mix)))
-        used = reduction.any(axis=0) | walls.any(axis=0)
-        axes, self._embedding = np.eye(len(used))[:, used], None
-        self._idle, self._way, dropped = axes[:, :0], np.zeros(len(used)), np.zeros(len(walls), dtype=bool)
+        reduction, magnitude = full @ self._mix, float(np.linalg.norm((abs(full) @ abs(self._mix)).data))
+        used = (abs(reduction).sum(axis=0) > 0) | walls.any(axis=0)
+        axes: Any = sparse.csc_array(sparse.eye(len(used)))[:, np.flatnonzero(used)]
+        self._embedding, self._idle = None, np.zeros((len(used), 0))
+        self._way, dropped = np.zeros(len(used)), np.zeros(len(walls), dtype=bool)
         if used.sum() <= DENSE_SIZE:
+            reduction, axes = reduction.toarray(), axes.toarray()
             self._split(reduction, magnitude, axes)
             self._way, dropped = _loosening(walls, reduction, self._idle)
         self._dropped, self._kept, self.strict = walls[dropped], np.flatnonzero(~dropped), not dropped[-1]
         walls = walls[~dropped]
         if used.sum() > DENSE_SIZE or len(walls) >= used.sum() > _MANY:
             # The walls use every direction, so nothing would be saved. On the weights' own axes they stay sparse.
-            self._lift, self._forward, self._embedding = axes, axes.T, reduction[:, used]
+            self._lift, self._forward, self._embedding = axes, axes.T, reduction[:, np.flatnonzero(used)]
             self.deciding, self.whitened, self.amplification = axes.shape[1], 0, magnitude
         else:
             self.whitened = min(self.whitened, self.deciding)
             self._keep_idle(walls)
         self.size, self.walls = self._lift.shape[1], walls @ self._lift
         self.walls[:, self.deciding :] *= abs(self.walls[:, self.deciding :]) > _UNUSED / 1000
-        lengths, stretch = np.linalg.norm(self.walls, axis=1), np.linalg.norm(self._lift, axis=0).max(initial=0.0)
+        lengths, stretch = np.linalg.norm(self.walls, axis=1), np.sqrt((self._lift**2).sum(axis=0).max(initial=0.0))
         self.amplification += len(used) * float(stretch / lengths.min(initial=np.inf))
         self.walls /= lengths[:, None]
         inner = self.point(interior.centre)
@@ -174,7 +177,7 @@ class RegionSpace(Space):
 
     def idle_directions(self) -> Array:
         """(size of the region + 1, m) the homogeneous directions that keep the equations and change no decision."""
-        unused = np.flatnonzero(~(self._lift.any(axis=1) | self._idle.any(axis=1)))
+        unused = np.flatnonzero(~((abs(self._lift).sum(axis=1) > 0) | self._idle.any(axis=1)))
         return np.hstack([self._mix @ self._idle, self._mix[:, unused].toarray()])
 
     def exact_rows(self, samples: list[int], directions: list[Array], walls: Array) -> list[list[Fraction]]:
