@@ -9,6 +9,8 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.expr.visitor import identify_variables, replace_expressions
 from pyomo.gdp import Disjunct
+from pyomo.repn import generate_standard_repn
+from scipy import sparse
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions
@@ -105,3 +107,28 @@ def rows_hold(pairs: list[tuple[Any, Array]]) -> bool:
         if (row.lb is not None and after < lower - give) or (row.ub is not None and after > upper + give):
             return False
     return True
+
+
+def linear_rows_on(block: Any) -> tuple[sparse.csr_array, Array]:
+    """The user's limits, and their linear rows on this block's decisions alone: a matrix, and its (2, rows) sides."""
+    place = {id(variable): number for number, variable in enumerate(block.decision.values())}
+    limits, declared = _limits(block).reshape(2, -1), block._formulation.decisions.bounds.reshape(2, -1)
+    rows = [([j], [1.0], limits[:, j]) for j in np.flatnonzero((limits != declared).any(axis=0)).tolist()]
+    for row in _uses(block, (pyo.Constraint,)):
+        terms = generate_standard_repn(row.body, quadratic=False)
+        columns = [place.get(id(variable), -1) for variable in terms.linear_vars]
+        if terms.is_linear() and any(terms.linear_coefs) and -1 not in columns and not _is_switched(row):
+            sides = [-np.inf if row.lb is None else row.lb, np.inf if row.ub is None else row.ub]
+            rows.append((columns, list(terms.linear_coefs), np.array(sides) - terms.constant))
+    columns, values = ([entry for row in rows for entry in row[k]] for k in (0, 1))
+    starts = np.cumsum([0, *(len(row[0]) for row in rows)])
+    matrix = sparse.csr_array(
+        (np.array(values, dtype=float), np.array(columns, dtype=int), starts), (len(rows), len(place))
+    )
+    return matrix, np.reshape([row[2] for row in rows], (-1, 2)).T
+
+
+def _is_switched(component: Any) -> bool:
+    """Whether it stands in a Disjunct."""
+    parent = component.parent_block()
+    return parent is not None and (parent.ctype is Disjunct or _is_switched(parent))

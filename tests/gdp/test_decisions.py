@@ -83,3 +83,15 @@ def test_rows_that_come_after_the_relaxation(formulation):
     model.quota = pyo.Constraint(expr=sum(model.spo.decision[:, "x[a]"]) >= 5)
     assert spo.solve(model).regret == pytest.approx(least_with_quota(features, observed, 5, 7))
     assert decided(model, features)[:, 0].sum() >= 5
+
+
+def test_a_quota_is_met_without_a_milp_solver(formulation):
+    grid, data = spo.library.grid_shortest_path(3), spo.library.grid_data(30, features=2, degree=4, test_samples=0)
+    model = exact(grid, data.features, data.observed, cost=grid.cost, formulation=formulation)
+    model.spo._build = model.spo._build._replace(seconds=100.0)
+    problem = spo.Problem(grid, cost=grid.cost)
+    most = problem.decide(data.observed)[:, 0].sum() // 2
+    model.quota = pyo.Constraint(expr=sum(model.spo.decision[:, "x[0,1]"]) <= most)
+    result = spo.solve(model, time_limit=4)
+    predicted = result.blocks["spo"].predictor.predict(data.features)
+    assert result.solver is None and 0 < problem.decide(predicted)[:, 0].sum() <= most

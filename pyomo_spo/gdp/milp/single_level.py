@@ -32,8 +32,10 @@ _SLACK_MARGIN = -2.0
 _SAME = 1e-9
 # What a solver's tolerances can gain in the objective, as a share of it; a clean solution may give that back.
 _LEAKED = 1e-5
-# Shares of the time that is left: for the bound without the box, and for the search.
-_UNRESTRICTED_SHARE, _SEARCH_SHARE = 0.1, 0.95
+# Shares of the time that is left: for trying starts, for the bound without the box, and for the search.
+_OFFERING_SHARE, _UNRESTRICTED_SHARE, _SEARCH_SHARE = 0.1, 0.1, 0.95
+# Rows on decisions leave more to check after a search.
+_CHECKED_SHARE = 0.8
 # A solution is moved this share of the margin off its ties.
 _OFF_TIES = 0.1
 _BY_A_TIE = "The solver's solution meets the rows on its decisions only through a tie."
@@ -75,6 +77,7 @@ class SingleLevel:
         self.model, self.solver, self.gap, self.clock = model, solver, gap, clock
         self.blocks = training_blocks(model)
         self.constrained = [block for block in self.blocks if is_constrained(block)]
+        self.search_share = _CHECKED_SHARE if self.constrained else _SEARCH_SHARE
         self.objective = active_objective(model)
         self.sense = int(self.objective.sense)
         self.boxed_rows = relax_own(model, self.blocks, relaxation)
@@ -236,7 +239,7 @@ class SingleLevel:
         margins = [block._formulation.frame.margin for block in self.constrained]
         refused = self.blocks[0].lower_level.refused = pyo.ConstraintList()
         with _set([block.tie_margin for block in self.constrained], margins):
-            while (outcome := self.solve(_SEARCH_SHARE)).message == _BY_A_TIE and self.clock.left:
+            while (outcome := self.solve(self.search_share)).message == _BY_A_TIE and self.clock.left:
                 refused.add(sum(self.refused) <= len(self.refused) - 1)
         refused.deactivate()
         return replace(outcome, stop="time_limit") if outcome.message == _BY_A_TIE else outcome
@@ -256,7 +259,8 @@ class SingleLevel:
     def optimise(self, starts: Iterable[Sequence[Array]], bound: float) -> tuple[Outcome, float]:
         """Solve from the first of ``starts`` that is allowed. Also improves ``bound``, for every predictor."""
         try:
-            any(map(self.offer, starts))
+            offering = self.clock.share(_OFFERING_SHARE)
+            any(offering.left and self.offer(weights) for weights in starts)
             free = self.solve_unrestricted(_UNRESTRICTED_SHARE)
             if free.stop == "interrupted" or (free.stop == "infeasible" and self.best is None):
                 return free, bound if free.stop == "interrupted" else math.inf
@@ -264,12 +268,12 @@ class SingleLevel:
                 bound = max(bound, self.sense * free.bound)
             values, outcome = self.values(), replace(free, stop="optimal", bound=self.sense * bound)
             if self.best is None or not closes(self.value, min(bound, self.value), self.gap):
-                outcome = self.solve(_SEARCH_SHARE)
+                outcome = self.solve(self.search_share)
             if outcome.stop == "infeasible" and free.objective is not None and self.best is None:
                 # The user's rows may ask for weights outside the box that the data suggested.
                 self.load(values)
                 if self.widen_boxes():
-                    outcome = self.solve(_SEARCH_SHARE)
+                    outcome = self.solve(self.search_share)
             if outcome.message == _BY_A_TIE and outcome.stop != "interrupted":
                 outcome = self._solve_without_ties()
             if outcome.stop != "interrupted":

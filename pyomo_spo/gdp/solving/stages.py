@@ -8,6 +8,7 @@ from contextlib import suppress
 from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
+from pyomo_spo.gdp.decisions import linear_rows_on
 from pyomo_spo.gdp.milp.handover import BEFORE_RELAXATION, Handover
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
@@ -19,6 +20,7 @@ from pyomo_spo.gdp.weights import solved_weights
 from pyomo_spo.training.penalised import Penalised
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import closes
+from pyomo_spo.training.steering import Steering
 
 # As multiples of the time that building the blocks took: loading a solution, and how far a MILP solver can pass its
 # deadline, since it looks at the clock only between steps.
@@ -71,6 +73,7 @@ class Stages:
             if not state.settled and upper.penalties is not None:
                 self._train_with(upper.penalties, self._turn_before_milp(clock) if milp else clock.share(0.97), whole)
             elif not state.settled:
+                self._steer(self._turn_before_milp(clock) if milp else clock.share(0.9))
                 self._train_in_a_branch(self._turn_before_milp(clock) if milp else clock.share(0.7))
         else:
             milp = (1 - self.engine_share) * clock.left > self.milp_seconds
@@ -110,6 +113,26 @@ class Stages:
                     )
                 vectors[number], state.stop = search.best, "interrupted" if search.ctrl_c.pressed else state.stop
         self._offer(engines.split(vectors)[0], whole)
+
+    def _steer(self, clock: Clock) -> None:
+        """Look for a solution that meets the rows on decisions, in each block that is trained alone."""
+        engines, weights = self.engines, self.engines.split()[0]
+        alone = [
+            (group.blocks[0], engine)
+            for group, engine in zip(engines.groups, engines.engines, strict=True)
+            if len(group.blocks) == 1
+        ]
+        steered = [(n, engine) for n, engine in alone if self.upper.blocks[n] in self.upper.constrained]
+        for turn, (n, engine) in enumerate(steered):
+            rows, sides = linear_rows_on(self.upper.blocks[n])
+            steering, own = (
+                Steering(engine.task, rows, sides, self.state.settings),
+                clock.share(1 / (len(steered) - turn)),
+            )
+            with suppress(InputError, OutOfTime), enforcing(self._grace):
+                for found in steering.candidates(weights[n], own) if rows.shape[0] else ():
+                    weights[n] = found[: len(weights[n])]
+                    self.state.offer(list(weights), clock)
 
     def _train_in_a_branch(self, clock: Clock) -> None:
         """Look for a solution where the user's integer variables are fixed near the engine's weights."""

@@ -1,0 +1,107 @@
+"""Training under linear rows on the decisions, by shadow prices. It proves nothing.
+
+A row that is missed puts a price on its variables. That price is carried over to the costs by a regression over
+decisions, and the weights move along it until the rows hold. The engine then trains on the observed costs plus that
+price, which makes meeting the rows look like a gain.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.least_squares import least_squares
+
+# The lengths of a step, as shares of the predictions; and how often the first one that is enough is halved.
+_STEPS, _HALVINGS = np.geomspace(0.004, 8, 12), 5
+_MOVES, _TRAININGS = 25, 4
+# Where a training meets the rows by itself, the next one gets this share of its prices.
+_RELEASE = 0.7
+# The regression takes about this many decisions, under predictions with this much noise.
+_DECISIONS, _NOISE = 600, 0.5
+_ROUNDING = 1e-9
+
+
+class Steering:
+    """Looks for weights of ``task`` whose decisions x (N, variables) have ``rows @ x.ravel()`` within ``sides``."""
+
+    def __init__(self, task: Task, rows: sparse.csr_array, sides: Array, settings: Settings) -> None:
+        lengths = np.sqrt((rows**2).sum(axis=1))
+        self._task, self._settings = task, replace(settings, catches_ctrl_c=False)
+        self._rows, self._sides = sparse.csr_array(rows * (1 / lengths[:, None])), sides / lengths
+
+    def _excess(self, weights: Array) -> Array:
+        """(rows,) by how much each passes a side."""
+        values = self._rows @ self._task.decider.decide(self._task.layout.predict(weights)).ravel()
+        excess = values - values.clip(*self._sides)
+        return excess * (abs(excess) > _ROUNDING * abs(values))
+
+    def _miss(self, weights: Array) -> float:
+        return float(abs(self._excess(weights)).sum())
+
+    def _size(self, costs: Array) -> float:
+        return float(np.linalg.norm(self._task.span.within(costs)))
+
+    def _to_costs(self, weights: Array) -> Array:
+        """(d, variables): the decisions near ``weights`` are about their usage times this, plus a constant."""
+        decider, predicted, random = self._task.decider, self._task.layout.predict(weights), np.random.default_rng(0)
+        usage, noise = decider.matrices(0).usage.toarray(), _NOISE * self._size(predicted) / np.sqrt(predicted.size)
+        direct, rounds = usage / np.maximum((usage**2).sum(axis=1, keepdims=True), np.finfo(float).tiny), []
+        for _ in range(min(1 + _DECISIONS // len(predicted), _MOVES)):
+            decisions = decider.best(predicted + noise * random.normal(size=predicted.shape))
+            rounds.append(np.hstack([decider.images(decisions)[:, :-1], decisions]))
+        used, decided = np.hsplit(np.vstack(rounds) - np.vstack(rounds).mean(axis=0), [len(usage)])
+        return direct + np.linalg.lstsq(used, decided - used @ direct, rcond=1e-6)[0]
+
+    def _repaired(self, weights: Array, to_costs: Array, clock: Clock) -> tuple[Array, Array]:
+        """Weights that miss the rows by less, and the (N, d) prices that took them there."""
+        task, prices = self._task, np.zeros(self._task.samples.observed.shape)
+        for _ in range(_MOVES):
+            if not clock.left or not (excess := self._excess(weights)).any():
+                break
+            price = (excess @ self._rows).reshape(len(prices), -1) @ to_costs.T
+            way = least_squares(task.layout, price, task.samples.shares)
+            if not (size := self._size(task.layout.predict(way))):
+                break
+            unit = (self._size(task.layout.predict(weights)) or self._size(task.samples.observed)) / size
+            if not (step := unit * self._step(weights, unit * way, abs(excess).sum())):
+                break
+            weights, prices = self._moved(weights, step * way), prices + step * price
+        return weights, prices
+
+    def _moved(self, weights: Array, move: Array) -> Array:
+        return self._task.allowed(weights[: len(move)] + move)
+
+    def _step(self, weights: Array, way: Array, miss: float) -> float:
+        """A short step along ``way`` that meets the rows; or else the one that comes nearest; or 0 if none helps."""
+        best, short = (miss, 0.0), 0.0
+        for step in _STEPS.tolist():
+            best = min(best, (self._miss(self._moved(weights, step * way)), step))
+            if not best[0]:
+                for _ in range(_HALVINGS):
+                    middle = (short + step) / 2
+                    short, step = (middle, step) if self._miss(self._moved(weights, middle * way)) else (short, middle)
+                return step
+            short = step
+        return best[1]
+
+    def candidates(self, weights: Array, clock: Clock) -> Iterator[Array]:
+        """Weights that meet the rows, from the engine's best ``weights`` on."""
+        task, to_costs = self._task, self._to_costs(weights)
+        prices = np.zeros(task.samples.observed.shape)
+        for left in range(_TRAININGS, -1, -1):
+            weights, more = self._repaired(weights, to_costs, clock)
+            if not self._miss(weights):
+                yield weights
+            prices = prices + more if more.any() else _RELEASE * prices
+            if not (left and prices.any() and clock.left):
+                return
+            priced = replace(task, samples=replace(task.samples, observed=task.samples.observed + prices))
+            weights = Engine(priced, self._settings).train(clock.share(1 / (left + 0.5)), [weights]).weights
