@@ -58,7 +58,8 @@ def big_m(instance, formulation, solver, seconds):
     begun = time.perf_counter()
     problem = spo.Problem(model, cost=cost)
     exact = pyo.TransformationFactory("spo.exact")
-    exact.apply_to(model, problem=problem, features=features, observed=observed, formulation=formulation)
+    options = {"formulation": formulation, "strengthen": False}
+    exact.apply_to(model, problem=problem, features=features, observed=observed, **options)
     pyo.TransformationFactory("gdp.bigm").apply_to(model)
     outcome = find_solver(solver).solve(model, time_limit=max(seconds - (time.perf_counter() - begun), 0), gap=1e-4)
     elapsed = time.perf_counter() - begun

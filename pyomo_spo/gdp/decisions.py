@@ -113,14 +113,15 @@ def linear_rows_on(block: Any) -> tuple[sparse.csr_array, Array]:
     """The user's limits, and their linear rows on this block's decisions alone: a matrix, and its (2, rows) sides."""
     place = {id(variable): number for number, variable in enumerate(block.decision.values())}
     limits, declared = _limits(block).reshape(2, -1), block._formulation.decisions.bounds.reshape(2, -1)
-    rows = [([j], [1.0], limits[:, j]) for j in np.flatnonzero((limits != declared).any(axis=0)).tolist()]
+    limited = np.flatnonzero((limits != declared).any(axis=0)).tolist()
+    rows: list[tuple[list[int], list[float], Array]] = [([j], [1.0], limits[:, j]) for j in limited]
     for row in _uses(block, (pyo.Constraint,)):
         terms = generate_standard_repn(row.body, quadratic=False)
         columns = [place.get(id(variable), -1) for variable in terms.linear_vars]
         if terms.is_linear() and any(terms.linear_coefs) and -1 not in columns and not _is_switched(row):
             sides = [-np.inf if row.lb is None else row.lb, np.inf if row.ub is None else row.ub]
             rows.append((columns, list(terms.linear_coefs), np.array(sides) - terms.constant))
-    columns, values = ([entry for row in rows for entry in row[k]] for k in (0, 1))
+    columns, values = [j for row in rows for j in row[0]], [value for row in rows for value in row[1]]
     starts = np.cumsum([0, *(len(row[0]) for row in rows)])
     matrix = sparse.csr_array(
         (np.array(values, dtype=float), np.array(columns, dtype=int), starts), (len(rows), len(place))

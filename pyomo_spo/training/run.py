@@ -84,7 +84,7 @@ class Run:
         self.gap, self.seed, self.clock = gap, seed, clock
         self.search_random, self.proof_random = np.random.default_rng(seed).spawn(2)
         self.incumbent = Incumbent(decisions, starts[0])
-        # A start on the walls may tie everything. But a pool that has seen a point far off misjudges how decisions vary.
+        # A start on the walls may tie everything. But a pool that has seen a far-off point misjudges the decisions.
         inside = isinstance(decisions, Instance) or self.space.is_one_ray or not self.space.expand(starts[0]).any()
         for point in [*starts[1:], *[self.space.inner] * bool(len(self.space.walls) and inside)]:
             self.incumbent.offer(point)

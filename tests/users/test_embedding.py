@@ -296,9 +296,9 @@ def test_a_copy_with_the_users_rows_solves_alone(copy_of, relaxed):
     model.flat = pyo.ConstraintList(rule=[weight == 0 for weight in model.spo.theta.values()])
     if relaxed:
         pyo.TransformationFactory("gdp.bigm").apply_to(model)
-    copy = copy_of(model)
+    copy, before = copy_of(model), model.spo.intercept.get_values()
     check(spo.solve(copy), JUDGE.least_regret(designs(0 * FEATURES, 3, True), OBSERVED))
-    assert model.spo.intercept["a"].value is None
+    assert model.spo.intercept.get_values() == before != copy.spo.intercept.get_values()
 
 
 AWKWARD = ["a b", "a_b", "é/ß [1]"]

@@ -93,7 +93,7 @@ def test_solve_keeps_its_incumbent(status, no_proof):
 
 def test_solve_without_an_incumbent_loads_nothing(status):
     model = exact(choice(), FEATURES, OBSERVED, formulation="tree")
-    model.always = pyo.Constraint(expr=sum(model.spo.decision[:, "x[b]"]) == len(FEATURES))
+    hide_from_the_engine(model, [sum(model.spo.decision[:, "x[b]"]) - len(FEATURES)])
     before = state(model)
     result = spo.solve(model)
     assert result.status == {"time_limit": "no_solution"}.get(status, status)

@@ -51,7 +51,7 @@ def test_many_small_disjunctions_count_towards_the_size_of_the_transformation(fo
 def test_many_weights_count_towards_the_size_of_the_transformation():
     features = np.random.default_rng(0).normal(size=(100, 900))
     with pytest.raises(spo.SPOError, match=r"Use spo\.fit"):
-        exact(choice(range(11)), features, ones(100, 11))
+        exact(choice(range(11)), features, ones(100, 11), formulation="dominance")
 
 
 def test_thousands_of_weights_are_trained():

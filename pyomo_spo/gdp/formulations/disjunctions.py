@@ -25,7 +25,7 @@ def check_size(coefficients: int, formulation: str) -> None:
     if coefficients > MAX_COEFFICIENTS:
         raise TooLargeError(
             f"The {formulation} formulation would be as large as {coefficients:,} coefficients; the limit is "
-            f"{MAX_COEFFICIENTS:,}. Use fewer samples, or formulation='auto' or spo.fit, which need not build it."
+            f"{MAX_COEFFICIENTS:,}. Use spo.fit or formulation='auto', which need not build it, or fewer samples."
         )
 
 
