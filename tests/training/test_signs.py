@@ -254,7 +254,7 @@ def test_solve(monkeypatch, finder):
         model.equal = pyo.Constraint(expr=theta[0, 0] == theta[1, 1])
     if finder != "engine":
         monkeypatch.setattr(Stages, "_train", lambda *_: None)
-        monkeypatch.setattr(Stages, "_train_in_a_branch", lambda *_: None)
+        monkeypatch.setattr(Stages, "_search", lambda *_: None)
     result = spo.solve(model)
     assert (result.solver is None) == (finder == "engine")
     assert model.spo.predictor().predict(features).min() > 0

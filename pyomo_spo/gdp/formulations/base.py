@@ -47,6 +47,7 @@ class Formulation(ABC):
     proves: ClassVar[str] = (
         "A MILP solver proves the least regret among the predictors in the box that separate decisions by the margin."
     )
+    has_rows: ClassVar[bool] = False
     frame: Frame
     size: int
     regret_unit: float
@@ -59,11 +60,6 @@ class Formulation(ABC):
     def __deepcopy__(self, memo: dict[int, Any]) -> Formulation:
         # It belongs to no model, so the clones of a model share it.
         return self
-
-    @property
-    def has_rows(self) -> bool:
-        """Whether there is a single-level model."""
-        return hasattr(self, "frame")
 
     def regret(self, weights: Array) -> float:
         """The mean regret of ``weights``, recomputed from their predictions."""
@@ -78,13 +74,11 @@ class Formulation(ABC):
     def _recompute(self, weights: Array) -> float:
         return self.task.regret(weights)
 
-    def outcome(self, weights: Array) -> tuple[Array, float]:
-        """For a formulation with ``decisions``: their values (N, variables) at ``weights``, and the regret charged."""
-        raise NotImplementedError
-
 
 class Explicit(Formulation):
     """A formulation with rows, which go into ``block.lower_level``."""
+
+    has_rows = True
 
     @abstractmethod
     def write(self, block: Any, clock: Clock) -> Any:
@@ -131,3 +125,13 @@ class Explicit(Formulation):
     def resting_on_the_box(self, block: Any) -> list[Any]:
         """The rows, outside the disjuncts, that some predictor outside the box or within the margin may break."""
         return []
+
+
+class WithDecisions(Explicit):
+    """A formulation whose block has the Var ``decision``."""
+
+    decisions: Decisions
+
+    @abstractmethod
+    def outcome(self, weights: Array) -> tuple[Array, float]:
+        """The (N, variables) worst decisions that ``weights`` make optimal, and the mean regret that is charged."""

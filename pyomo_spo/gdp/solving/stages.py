@@ -8,19 +8,17 @@ from contextlib import suppress
 from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.decisions import linear_rows_on
 from pyomo_spo.gdp.milp.handover import BEFORE_RELAXATION, Handover
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
 from pyomo_spo.gdp.solving.copying import Copy
 from pyomo_spo.gdp.solving.engines import Engines
+from pyomo_spo.gdp.solving.heuristics import steer, trade_against, train_in_a_branch
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import Solution
 from pyomo_spo.gdp.weights import solved_weights
-from pyomo_spo.training.penalised import Penalised
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import closes
-from pyomo_spo.training.steering import Steering
 
 # As multiples of the time that building the blocks took: loading a solution, and how far a MILP solver can pass its
 # deadline, since it looks at the clock only between steps.
@@ -29,9 +27,9 @@ _LOADING, _OVERRUN = 0.1, 1.0
 _LEAST_HANDOVER = 0.75
 # Where writing its rows takes more than this share of the time left, there is too little for the rest.
 _WRITING_SHARE = 0.3
-_PENALTY = "The regret was traded against the penalty by a search, and the bound counts each at its least."
 # Less than this share of the time is what an engine leaves over, and not worth another turn.
 _WORTH_A_TURN = 0.1
+_PENALTY = "The regret was traded against the penalty by a search, and the bound counts each at its least."
 
 
 class Stages:
@@ -70,11 +68,8 @@ class Stages:
         if upper.misfits:
             milp = 0.8 * clock.left > self.milp_seconds
             self._train(self._turn_before_milp(clock) if milp else clock.share(BEFORE_RELAXATION), whole)
-            if not state.settled and upper.penalties is not None:
-                self._train_with(upper.penalties, self._turn_before_milp(clock) if milp else clock.share(0.97), whole)
-            elif not state.settled:
-                self._steer(self._turn_before_milp(clock) if milp else clock.share(0.9))
-                self._train_in_a_branch(self._turn_before_milp(clock) if milp else clock.share(0.7))
+            if not state.settled:
+                self._search(clock, milp)
         else:
             milp = (1 - self.engine_share) * clock.left > self.milp_seconds
             self._train(clock.share(self.engine_share if milp else 1.0), whole)
@@ -97,70 +92,31 @@ class Stages:
                 self.engines.train(clock, self.recorder)
                 self.state.update(whole)
 
-    def _train_with(self, penalties: list[Array], clock: Clock, whole: Clock) -> None:
-        """Trade each group's regret against its part of the objective's ``penalties``."""
-        state, engines, vectors = self.state, self.engines, [own.weights for own in self.engines.trained]
-        for number, (group, penalty) in enumerate(zip(engines.groups, penalties, strict=True)):
-            search = Penalised(engines.engines[number], float(self.upper.factors[group.blocks].sum()), penalty)
-            if search.cheapest is None:
-                raise InputError(
-                    f"The objective {self.upper.objective.name} is unbounded. Bound the variables that it uses."
-                )
-            if not state.interrupted:
-                with enforcing(self._grace):
-                    search.train(
-                        vectors[number], engines.trained[number].regret, clock.share(1 / (len(vectors) - number))
-                    )
-                vectors[number], state.stop = search.best, "interrupted" if search.ctrl_c.pressed else state.stop
-        self._offer(engines.split(vectors)[0], whole)
+    def _search(self, clock: Clock, before_milp: bool) -> None:
+        """Look for a solution that also meets what fits no region."""
 
-    def _steer(self, clock: Clock) -> None:
-        """Look for a solution that meets the rows on decisions, in each block that is trained alone."""
-        engines, weights = self.engines, self.engines.split()[0]
-        alone = [
-            (group.blocks[0], engine)
-            for group, engine in zip(engines.groups, engines.engines, strict=True)
-            if len(group.blocks) == 1
-        ]
-        steered = [(n, engine) for n, engine in alone if self.upper.blocks[n] in self.upper.constrained]
-        for turn, (n, engine) in enumerate(steered):
-            rows, sides = linear_rows_on(self.upper.blocks[n])
-            steering, own = (
-                Steering(engine.task, rows, sides, self.state.settings),
-                clock.share(1 / (len(steered) - turn)),
-            )
-            with suppress(InputError, OutOfTime), enforcing(self._grace):
-                for found in steering.candidates(weights[n], own) if rows.shape[0] else ():
-                    weights[n] = found[: len(weights[n])]
-                    self.state.offer(list(weights), clock)
+        def turn(share: float) -> Clock:
+            return self._turn_before_milp(clock) if before_milp else clock.share(share)
 
-    def _train_in_a_branch(self, clock: Clock) -> None:
-        """Look for a solution where the user's integer variables are fixed near the engine's weights."""
-        state = self.state
-        with suppress(InputError, OutOfTime), enforcing(self._grace):
-            if (branch := self.upper.branch_near(self.engines.split()[0], clock.share(0.3))) is None:
-                return
-            groups, nearest = branch
-            state.offer(nearest, clock)
-            if not groups:
-                return
-            engines = Engines(self.upper.blocks, groups, state.shares, state.settings)
-            engines.train(clock)
-            state.offer(engines.split()[0], clock)
-            state.stop = "interrupted" if engines.interrupted else state.stop
+        with suppress(OutOfTime), enforcing(self._grace):
+            if self.upper.penalties is not None:
+                trade_against(self.upper.penalties, self.state, turn(0.97))
+            else:
+                steer(self.state, turn(0.9))
+                train_in_a_branch(self.state, turn(0.7))
 
     def _hand_over(self, clock: Clock) -> None:
         """Give the single-level model to the MILP solver, or say why not."""
         state, engines, name = self.state, self.engines, self.solver.name
         cause = f"The engine cannot take {listing(self.upper.misfits)}. " * bool(self.upper.misfits)
-        copy = None
-        if clock.left > self.milp_seconds:
-            with suppress(OutOfTime):
-                copy = self._strengthened(clock)
         if self.implicit:
             unused = f"{name} was not used, since the formulation of {listing(self.implicit)} is 'implicit'."
             state.message = _PENALTY if cause else unused * (self.engine_share < 1)
             return
+        copy = None
+        if clock.left > self.milp_seconds:
+            with suppress(OutOfTime):
+                copy = self._strengthened(clock)
         if copy is None:
             if cause or self.engine_share < 1:
                 needed = math.ceil(max(self.milp_seconds, 3 * clock.left))

@@ -23,7 +23,7 @@ from pyomo_spo.casetree import Diagram, Part
 from pyomo_spo.casetree.output.diagram import as_affine
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.formulations.base import Decisions, Values
+from pyomo_spo.gdp.formulations.base import Decisions, Values, WithDecisions
 from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST
 from pyomo_spo.gdp.formulations.listed.cuts import Charged
 from pyomo_spo.gdp.formulations.listed.listing import BARELY, Listed, Option
@@ -51,7 +51,7 @@ def _settled(part: Part) -> dict[tuple[int, bool], list[int]]:
     return found
 
 
-class Tree(Listed):
+class Tree(Listed, WithDecisions):
     """The sides of a disjunction are "holds" and "fails"."""
 
     name = "tree"
@@ -121,7 +121,6 @@ class Tree(Listed):
         lower_level.routing, lower_level.decided = pyo.ConstraintList(), pyo.ConstraintList()
         lower_level.walls, lower_level.alike = pyo.ConstraintList(), pyo.ConstraintList()
         holds = self._tests[1] | {key: sides[0] for key, sides in binaries.items()}
-        assert self.decisions is not None
         for (sample, number), part in self._parts.items():
             clock.check()
             tests = [holds[sample, number, test] for test in range(len(part.diagram.tests))]
@@ -176,7 +175,6 @@ class Tree(Listed):
         return self._sides(position, noise, noise)
 
     def _decided(self, chosen: Sequence[int]) -> tuple[Array, float]:
-        assert self.decisions is not None
         decisions, total = np.zeros(self.decisions.bounds.shape[1:]), 0.0
         for (sample, number), (_, k) in self._paths(chosen).items():
             part = self.cases.parts(sample)[number]

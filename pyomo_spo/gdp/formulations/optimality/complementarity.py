@@ -17,17 +17,15 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import pyomo.environ as pyo
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Explicit, Values
-from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, Row, add_disjunction, big_m_of, check_size, select
+from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Values, WithDecisions
+from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, big_m_of, check_size, select
 from pyomo_spo.gdp.formulations.implicit import regret_unit_without_a_list
 from pyomo_spo.gdp.formulations.optimality.conditions import Conditions, conditions_of
-from pyomo_spo.gdp.formulations.optimality.duals import Duals, declare_duals, linear_rows
 from pyomo_spo.gdp.formulations.optimality.integrality import check_integral
-from pyomo_spo.gdp.formulations.optimality.polytope import Polytope
+from pyomo_spo.gdp.formulations.optimality.rows import ENDS, side_labels, write_conditions, write_exact_duals
 from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.gdp.weights import linear, position_of
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
@@ -41,7 +39,6 @@ _ON_THE_END, _FEASIBILITY = 1e-8, 1e-6
 _LEAST_SHARE = 1e-3
 # Coefficients for an item beside its disjuncts, and the passes of propagation for the bounds of ``decision``.
 _ITEM_COST, _PASSES = 5, 10
-_ENDS = ("lower", "upper")
 
 
 def _size(matrices: Matrices, features: int) -> int:
@@ -58,26 +55,7 @@ def _decision_bounds(matrices: Matrices) -> Array:
     return np.where(np.isfinite(own), own, system.implied_bounds(own, _PASSES, _FEASIBILITY))
 
 
-def _at_most_zero(variable: Any) -> Row:
-    return 0.0, linear(-np.ones(1), [variable]), 1.0
-
-
-def _labels(polytope: Polytope, item: int) -> list[str]:
-    """The sides of an item's disjunction."""
-    if polytope.is_binary[item]:
-        return list(_ENDS)
-    return [*(label for label, wall in zip(_ENDS, polytope.walls[:, item], strict=True) if wall), "between"]
-
-
-def _only_on_walls(lower_level: Any, system: Any) -> None:
-    """Allow each multiplier of ``system`` only where the side of its wall is chosen."""
-    system.on_walls = pyo.ConstraintList()
-    for sample, duals in enumerate(system._duals):
-        for (end, item), multiplier in duals.multipliers.items():
-            system.on_walls.add(multiplier <= lower_level.case[sample, item, _ENDS[end]].binary_indicator_var)
-
-
-class Complementarity(Explicit):
+class Complementarity(WithDecisions):
     """Raises NotIntegral or TooLargeError. A disjunction's key is (sample, item)."""
 
     name = "complementarity"
@@ -119,59 +97,13 @@ class Complementarity(Explicit):
         if not self.conditions:
             found = (zip(g, conditions_of(self.task, self.frame, g, clock), strict=True) for g in self._groups)
             self.conditions = [own for _, own in sorted((pair for each in found for pair in each), key=lambda p: p[0])]
-        lower_level, count = block.lower_level, len(self.conditions)
-        lower_level.level = pyo.Var(pyo.Any, dense=False, bounds=(0, 1))
-        lower_level.loss = pyo.Var(range(count), within=pyo.NonNegativeReals)
-        lower_level.decided, lower_level.lost = pyo.ConstraintList(), pyo.ConstraintList()
-        lower_level.primal, lower_level.leaning = pyo.Block(), pyo.Block()
-        lower_level.primal.rows = pyo.ConstraintList()
-        declare_duals(lower_level.leaning)
-        lower_level.leaning._duals = []
-        for sample, own in enumerate(self.conditions):
-            clock.check()
-            self._write_sample(block, sample, own)
-        # With three sides, this is tighter than what big-M makes of the disjuncts.
-        _only_on_walls(lower_level, lower_level.leaning)
+        write_conditions(block, self.conditions, self.decisions.names, clock)
         shares = self.task.samples.shares * [own.spread for own in self.conditions]
-        return linear(shares, list(lower_level.loss.values()))
-
-    def _write_sample(self, block: Any, sample: int, own: Conditions) -> None:
-        lower_level, polytope = block.lower_level, own.polytope
-        levels = [lower_level.level[sample, j] for j in range(len(own.bounds))]
-        for body, side in zip(linear_rows(polytope.rows, levels), polytope.sides.tolist(), strict=True):
-            lower_level.primal.rows.add(body == side)
-        assert self.decisions is not None
-        amounts = zip(
-            self.decisions.names, polytope.origin.tolist(), linear_rows(polytope.to_decision, levels), strict=True
-        )
-        for name, origin, amount in amounts:
-            lower_level.decided.add(block.decision[sample, name] - amount == origin)
-        paid = linear(own.observed @ polytope.images / own.spread, levels)
-        lower_level.lost.add(paid - lower_level.loss[sample] == float(own.optimum / own.spread))
-        position, leans = [*block.scaled.values(), block.unit], (-block.margin, -block.tie_margin)
-        lower_level.leaning._duals.append(duals := Duals.add(lower_level.leaning, sample, own, position, leans))
-
-        def rows(item: int, label: str) -> Iterator[Row]:
-            if label != "between":
-                yield (
-                    _at_most_zero(levels[item]) if label == "lower" else (1.0, linear(np.ones(1), [levels[item]]), 1.0)
-                )
-            others = [duals.multipliers.get((end, item)) for end, name in enumerate(_ENDS) if name != label]
-            yield from (_at_most_zero(multiplier) for multiplier in others if multiplier is not None)
-
-        for item in np.flatnonzero(polytope.walls.any(axis=0)).tolist():
-            add_disjunction(block, (sample, item), [(label, rows(item, label)) for label in _labels(polytope, item)])
+        return linear(shares, list(block.lower_level.loss.values()))
 
     def pin_decisions(self, block: Any) -> None:
-        lower_level = block.lower_level
-        if lower_level.component("exact") is not None:
-            return
-        exact = lower_level.add_own("exact", pyo.Block())
-        declare_duals(exact)
-        position, tie = [*block.scaled.values(), block.unit], block.tie_margin
-        leans = tie, tie * tie / self.frame.margin
-        exact._duals = [Duals.add(exact, sample, own, position, leans) for sample, own in enumerate(self.conditions)]
-        _only_on_walls(lower_level, exact)
+        if block.lower_level.component("exact") is None:
+            write_exact_duals(block, self.conditions, self.frame.margin)
 
     def resting_on_the_box(self, block: Any) -> list[Any]:
         lower_level = block.lower_level
@@ -189,10 +121,10 @@ class Complementarity(Explicit):
         """An item that is on a wall takes that side, which leaves its multiplier free."""
         polytope, values = self.conditions[sample].polytope, []
         for item in np.flatnonzero(polytope.walls.any(axis=0)).tolist():
-            labels, end = _labels(polytope, item), round(min(max(levels[item], 0.0), 1.0))
-            near = _ENDS[end] in labels and (abs(levels[item] - end) <= tolerance or polytope.is_binary[item])
+            labels, end = side_labels(polytope, item), round(min(max(levels[item], 0.0), 1.0))
+            near = ENDS[end] in labels and (abs(levels[item] - end) <= tolerance or polytope.is_binary[item])
             binaries = [disjunct.binary_indicator_var for disjunct in block.lower_level.choice[sample, item].disjuncts]
-            values += select(binaries, labels.index(_ENDS[end] if near else "between"))
+            values += select(binaries, labels.index(ENDS[end] if near else "between"))
         return values
 
     def sides_at(self, block: Any, position: Array, share: float) -> Values:
@@ -208,7 +140,6 @@ class Complementarity(Explicit):
         """Each sample's variables, with these ``decisions`` or else those at the lean, and if they are feasible."""
         lower_level = block.lower_level
         systems = [(lower_level.leaning, self.frame.margin), (lower_level.component("exact"), 0.0)]
-        assert self.decisions is not None
         for sample, own, solve in self._solvers():
             polytope, values, feasible = own.polytope, [], True
             levels = None if decisions is None else polytope.levels(decisions[sample])
@@ -250,7 +181,6 @@ class Complementarity(Explicit):
         for sample in np.flatnonzero(lost < (1 - _ON_THE_END) * regrets).tolist():
             solver().load(decider.matrices(sample))
             decisions[sample] = solver().worst(predicted[sample], observed[sample])
-        assert self.decisions is not None
         return decisions.clip(*self.decisions.bounds), self.task.samples.mean(regrets)
 
     def claimed_regret(self, block: Any) -> tuple[float, float]:
@@ -263,21 +193,21 @@ class Complementarity(Explicit):
             tolerance[sample] = _FEASIBILITY * own.spread + (leak + _ON_THE_END / 1e4) * abs(costs).sum()
         return self.task.samples.mean(claimed), self.task.samples.mean(tolerance)
 
-    def _is_optimal(self, block: Any, share: float) -> bool:
-        """Whether each loaded decision is optimal at its prices, to within ``share`` of the multipliers' bounds."""
+    def _is_optimal(self, block: Any, margin: float, tolerance: float) -> bool:
+        """Whether each loaded decision is optimal at its prices, but for the lean of ``margin`` and a ``tolerance``."""
         position = position_of(block)
         for sample, own, solve in self._solvers():
             prices = own.price_rows @ position
             excess = prices @ own.polytope.images @ (self._loaded(block, sample) - solve(prices)[0])
-            if excess > share * own.bounds.sum():
+            if excess > margin * abs(own.lean @ own.polytope.images).sum() + tolerance * own.bounds.max(initial=0.0):
                 return False
         return True
 
     def disjuncts_hold(self, block: Any) -> bool:
-        return self._is_optimal(block, SOLVER_TOLERANCE + 10 * self.frame.margin)
+        return self._is_optimal(block, self.frame.margin, SOLVER_TOLERANCE)
 
     def is_decided(self, block: Any) -> bool:
-        return block.lower_level.component("exact") is not None or self._is_optimal(block, _ON_THE_END)
+        return block.lower_level.component("exact") is not None or self._is_optimal(block, 0.0, _FEASIBILITY)
 
     def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
         return {
