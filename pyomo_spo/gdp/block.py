@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData, declare_custom_block
 
 from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import SolutionError
-from pyomo_spo.gdp.decisions import add_decisions, is_constrained
+from pyomo_spo.gdp.decisions import add_decisions, are_met_as_decided, is_constrained
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Formulation
 from pyomo_spo.gdp.lower_level import empty_lower_level
 from pyomo_spo.gdp.placement import assign
@@ -60,11 +62,35 @@ class TrainingBlockData(BlockData):
         """The name of the formulation that was built."""
         return str(self._formulation.name)
 
+    def __getattr__(self, name: str) -> Any:
+        if name == "decision" and "_formulation" in vars(self):
+            raise AttributeError(
+                f"The {self.formulation} formulation has no variables for the decisions. Transform with "
+                "formulation='tree' or, for an LP, 'complementarity'; and with fewer samples if that is too large."
+            )
+        return super().__getattr__(name)
+
+    def _charge_above(self, excess: float) -> None:
+        """As long as there are no rows, let ``regret`` be the recomputed one plus ``excess``."""
+        if not self.lower_level.is_written:
+            self.charged.set_value(recomputed_regret(self._formulation, weight_vars(self)) + excess)
+
     def __str__(self) -> str:
         return f"{self.name}: {self.doc}"
 
     def predictor(self) -> Predictor:
         """The predictor that the solver found, once its regret has been recomputed."""
+        weights = self._checked_weights()
+        if self.lower_level.is_relaxed and is_constrained(self) and not are_met_as_decided([self]):
+            warnings.warn(
+                f"The solution in {self.name} meets your rows on its decisions through a tie, which Problem.decide "
+                "breaks the other way. spo.solve() returns a predictor whose own decisions meet them.",
+                stacklevel=2,
+            )
+        return self._formulation.task.layout.predictor(weights)
+
+    def _checked_weights(self) -> Array:
+        """The solution's weights. Raises SolutionError unless there is one, and it survives recomputation."""
         formulation = self._formulation
         if is_unsolved(self):
             other = ", or relax the model (gdp.bigm) and solve it, and check that the solver found a solution"
@@ -87,7 +113,7 @@ class TrainingBlockData(BlockData):
         if is_detached(self):
             for weight, value in zip(weight_vars(self), weights.tolist(), strict=True):
                 weight.set_value(value, skip_validation=True)
-        return formulation.task.layout.predictor(weights)
+        return weights
 
     def _check_indicators(self) -> None:
         each = (np.array([y.value for y in sides], dtype=float) for sides in self.lower_level.sides())

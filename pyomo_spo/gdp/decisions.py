@@ -15,6 +15,7 @@ from scipy import sparse
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions
 from pyomo_spo.gdp.lower_level import LowerLevelData
+from pyomo_spo.gdp.weights import solved_weights
 from pyomo_spo.problem.reading.components import root_of
 
 # A value may pass a limit by this share of its size.
@@ -101,12 +102,20 @@ def rows_hold(pairs: list[tuple[Any, Array]]) -> bool:
         if value != (variable.value or 0.0)
     }
     for row in (row for block, _ in pairs if other for row in _uses(block, (pyo.Constraint,))):
+        if _is_switched(row):
+            continue
         before, after = pyo.value(row.body), pyo.value(replace_expressions(row.body, other))
         lower, upper = min(before, np.inf if row.lb is None else row.lb), max(before, row.ub or 0.0)
         give = _ROUNDING * (abs(before) + abs(after))
         if (row.lb is not None and after < lower - give) or (row.ub is not None and after > upper + give):
             return False
     return True
+
+
+def are_met_as_decided(blocks: list[Any]) -> bool:
+    """Whether the limits and rows on the decisions of the solved ``blocks`` hold for what ``decide`` gives."""
+    pairs = [(block, as_decided(block, solved_weights(block), loaded_decisions(block))) for block in blocks]
+    return all(within_limits(block, decisions, SOLVER_TOLERANCE) for block, decisions in pairs) and rows_hold(pairs)
 
 
 def linear_rows_on(block: Any) -> tuple[sparse.csr_array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from pyomo.core.expr.numeric_expr import ExternalFunctionExpression
 from pyomo.core.expr.numvalue import NumericValue
 
-from pyomo_spo.errors import SPOError
+from pyomo_spo.errors import SolutionError, SPOError
 from pyomo_spo.gdp.formulations.base import Formulation
 
 
@@ -43,7 +43,9 @@ class _Regret:
     def getname(self, *args: Any, **kwargs: Any) -> str:
         return "recomputed_regret"
 
-    def evaluate(self, arguments: list[float]) -> float:
+    def evaluate(self, arguments: list[float | None]) -> float:
+        if None in arguments:
+            raise SolutionError("The regret has no value while a weight has none. Call spo.solve(model).")
         return self.formulation.regret(np.array(arguments[1:], dtype=float))
 
     def get_units(self) -> None:

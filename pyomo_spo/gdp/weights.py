@@ -68,7 +68,8 @@ class Link(ConstraintList):
         if self.active:
             refit_box(self.parent_block())
             if is_detached(self.parent_block()):
-                return iter(())
+                # The last row, which sets ``unit``, uses no weight.
+                return iter([len(self)] * self.parent_block()._box.frame.has_known_terms)
         return super().keys(*args, **kwargs)
 
 

@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 
 from pyomo_spo.gdp.formulations.base import Formulation
-from pyomo_spo.problem.conditioning.extents import extents
+from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.problem.ties import ROUNDING, TIE
 from pyomo_spo.training.task import Task
 
-# The objective counts in this share of what a decision can cost, judged on this many samples.
-_SMALL_MISTAKE, _SAMPLES = 1e-3, 3
+# The objective counts in this share of what a usual mistake costs, judged on this many samples.
+_SMALL_MISTAKE, _SAMPLES = 1e-3, 4
 
 
 def regret_unit_without_a_list(task: Task) -> float:
-    """The mean regret of one small mistake, from the range of the observed costs over the relaxed decisions."""
-    ranges = []
-    for sample, costs in enumerate(task.samples.observed[:_SAMPLES]):
-        matrices = task.decider.matrices(sample)
-        ranges.append(np.ptp(extents(matrices, (costs @ matrices.usage)[None])))
-    usual = max((own for own in ranges if np.isfinite(own)), default=0.0)
-    return _SMALL_MISTAKE * float(usual or abs(task.samples.observed).max() or 1.0) / len(task.samples)
+    """The mean regret of one small mistake. A usual one is to decide on the costs of another sample."""
+    matrices, observed = task.decider.matrices(0), task.samples.observed[:_SAMPLES]
+    solver = VertexSolver(replace(matrices, integer=np.zeros_like(matrices.integer)))
+    usual = float(abs(observed).max())
+    with suppress(SolverFailure):
+        images = matrices.images(np.array([solver.best(costs) for costs in observed]))
+        values = observed @ images[:, :-1].T + images[:, -1]
+        mistakes, terms = values - values.diagonal()[:, None], abs(observed) @ abs(images[:, :-1].T)
+        real = mistakes[mistakes > TIE * terms + ROUNDING * abs(values)]
+        usual = float(np.median(real)) if len(real) else float(terms.max()) or usual
+    return _SMALL_MISTAKE * (usual or 1.0) / len(task.samples)
 
 
 class Implicit(Formulation):

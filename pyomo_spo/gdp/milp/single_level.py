@@ -17,8 +17,7 @@ from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.block import training_blocks
-from pyomo_spo.gdp.decisions import as_decided, is_constrained, loaded_decisions, rows_hold, within_limits
-from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE
+from pyomo_spo.gdp.decisions import are_met_as_decided, is_constrained
 from pyomo_spo.gdp.milp.relaxation import relax, relax_own
 from pyomo_spo.gdp.milp.units import units_of
 from pyomo_spo.gdp.weights import position_of, refit_box, solved_weights, weight_vars
@@ -120,27 +119,23 @@ class SingleLevel:
         """Whether the loaded solution claims no less regret than its predictors have."""
         try:
             for block in self.blocks:
-                block.predictor()
+                block._checked_weights()
         except SolutionError:
             return False
         return True
-
-    def _meets_rows_as_decided(self) -> bool:
-        pairs = [(b, as_decided(b, solved_weights(b), loaded_decisions(b))) for b in self.constrained]
-        return all(within_limits(block, decisions, SOLVER_TOLERANCE) for block, decisions in pairs) and rows_hold(pairs)
 
     def _keep(self, outcome: Outcome, slack: float = _SAME) -> bool:
         """Whether the loaded solution is real. If it is no worse than the best, it becomes the best."""
         self.refused = []
         if outcome.objective is None or not self._is_true():
             return False
-        if not self._meets_rows_as_decided():
+        if not are_met_as_decided(self.constrained):
             values, binaries = (
                 self.values(),
                 (y for b in self.constrained for sides in b.lower_level.sides() for y in sides),
             )
             chosen, outcome = [y for y in binaries if y.value > 0.5], self._off_ties()
-            if outcome.objective is None or not (self._is_true() and self._meets_rows_as_decided()):
+            if outcome.objective is None or not (self._is_true() and are_met_as_decided(self.constrained)):
                 self.load(values)
                 self.refused = chosen
                 return False

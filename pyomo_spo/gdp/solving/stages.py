@@ -103,7 +103,8 @@ class Stages:
                 trade_against(self.upper.penalties, self.state, turn(0.97))
             else:
                 steer(self.state, turn(0.9))
-                train_in_a_branch(self.state, turn(0.7))
+                if clock.left or self.state.best is None:
+                    train_in_a_branch(self.state, turn(0.7))
 
     def _hand_over(self, clock: Clock) -> None:
         """Give the single-level model to the MILP solver, or say why not."""

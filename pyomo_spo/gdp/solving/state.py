@@ -127,8 +127,12 @@ class State:
         upper, engines, best, status, value = self.upper, self.engines, self.best, self._status(), math.inf
         if best is not None:
             best.copy.write_back()
-            for block, weights in zip(upper.blocks, best.weights, strict=True) if best.copy.regrets else ():
-                place(block, weights)
+            for block, copy, weights in zip(upper.blocks, best.copy.blocks, best.weights, strict=True):
+                if best.copy.regrets:
+                    place(block, weights)
+                # A row or an objective that pushes the regret up may have the single-level model charge more.
+                excess = 0.0 if best.copy.regrets else copy.regret() - block._formulation.regret(weights)
+                block._charge_above(max(excess, 0.0))
             value = upper.sense * float(upper.objective()) if best.without_regret is None else math.inf
         bound, restricted = (upper.sense * min(b, value) + 0.0 for b in (self.bound, max(self.bound, self.restricted)))
         covers = predictors_covered([task.layout for task in engines.tasks], upper.restrictions)

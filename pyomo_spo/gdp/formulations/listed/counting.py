@@ -29,8 +29,8 @@ from pyomo_spo.problem.ties import SOLVER_NOISE
 _FEW_VARIABLES, _FEW_COSTS = 10, 3
 # The chance that a part which could be listed is taken for one that cannot.
 _CHANCE = 1e-6
-# Drawing ends once this many draws, and a third of all, were repeats.
-_REPEATS = 8
+# Drawing ends after this many repeats, once they are this share of the draws: for an LP, and for a MILP.
+_REPEATS, _PATIENCE = 8, (0.8, 0.5)
 # A search for integers takes about as long as this many LPs.
 _TRIES_PER_DRAW = 15
 # Decisions that agree to this many binary digits of the largest quantity are one.
@@ -39,10 +39,11 @@ _DIGITS = 16
 
 def _random_costs(matrices: Matrices) -> Iterator[Array]:
     random, sizes = np.random.default_rng(0), np.asarray(matrices.usage_sizes.max(axis=1).todense()).ravel()
-    # Large enough that known terms do not settle the decision.
-    spread = 10 * (abs(matrices.known).max() or 1.0) / np.where(sizes > 0, sizes, 1.0)
+    spread = (abs(matrices.known).max() or 1.0) / np.where(sizes > 0, sizes, 1.0)
     while True:
-        yield spread * random.normal(size=len(spread))
+        # Some decisions need costs about as large as the known terms, and some need costs that are nearly alike.
+        size, common = 10 ** random.uniform(-1.5, 1), random.choice([0, 0, 3]) * random.normal()
+        yield size * spread * (common + random.normal(size=len(spread)))
 
 
 def _easy_draws(matrices: Matrices) -> Iterator[Array]:
@@ -57,7 +58,7 @@ def _easy_draws(matrices: Matrices) -> Iterator[Array]:
             yield decision
 
 
-def _hardly_repeat(draws: Iterable[Array], matrices: Matrices, most: int) -> bool:
+def _hardly_repeat(draws: Iterable[Array], matrices: Matrices, most: int, patience: float) -> bool:
     """Whether the ``draws`` show that there are more than ``most`` decisions."""
     seen = set[tuple[int, bytes]]()
     for count, decision in enumerate(draws, start=1):
@@ -67,16 +68,17 @@ def _hardly_repeat(draws: Iterable[Array], matrices: Matrices, most: int) -> boo
         repeats, expected = count - len(seen), count - most * (1 - (1 - 1 / most) ** count)
         if len(seen) > most or pdtr(repeats, max(expected, 0.0)) < _CHANCE:
             return True
-        if repeats >= max(_REPEATS, count / 3):
+        if repeats >= max(_REPEATS, patience * count):
             break
     return False
 
 
 def _has_more_than(most: int, part: Program) -> bool:
     matrices = Matrices.of(part)
-    if matrices.integer.any() and _hardly_repeat(_easy_draws(matrices), matrices, most):
+    if matrices.integer.any() and _hardly_repeat(_easy_draws(matrices), matrices, most, _PATIENCE[1]):
         return True
-    return _hardly_repeat(map(VertexSolver(matrices).best, _random_costs(matrices)), matrices, most)
+    draws = map(VertexSolver(matrices).best, _random_costs(matrices))
+    return _hardly_repeat(draws, matrices, most, _PATIENCE[bool(matrices.integer.any())])
 
 
 def too_many(decider: Decider, fits: Callable[[int], bool]) -> int:

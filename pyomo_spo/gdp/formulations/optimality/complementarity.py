@@ -30,11 +30,14 @@ from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.gdp.weights import linear, position_of
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.ties import TIE
 from pyomo_spo.solvers.propagation import System
 from pyomo_spo.training.task import Task
 
 # A level this near an end is on it, and a solver may leave rows off by the second share of their terms.
 _ON_THE_END, _FEASIBILITY = 1e-8, 1e-6
+# However that adds up, a regret is not understated by more than this share.
+_MOST_LEAKED = 1e-3
 # The least share of the lean that an LP resolves.
 _LEAST_SHARE = 1e-3
 # Coefficients for an item beside its disjuncts, and the passes of propagation for the bounds of ``decision``.
@@ -109,7 +112,10 @@ class Complementarity(WithDecisions):
         lower_level = block.lower_level
         duals = [own for own in (lower_level.leaning, lower_level.component("exact")) if own is not None]
         guessed = any(own.polytope.is_guessed for own in self.conditions)
-        return duals + [lower_level.decided, lower_level.lost, lower_level.primal] * guessed
+        ranges = [abs(own.observed @ own.polytope.images).sum() for own in self.conditions]
+        # Where a solver's tolerance on the levels is worth more than a small mistake, they bound nothing safely.
+        coarse = _FEASIBILITY * self.task.samples.mean(np.array(ranges)) > self.regret_unit * len(ranges)
+        return duals + [lower_level.decided, lower_level.lost, lower_level.primal] * (guessed or coarse)
 
     def _levels(self, block: Any, sample: int) -> list[Any]:
         return [block.lower_level.level[sample, j] for j in range(len(self.conditions[sample].bounds))]
@@ -184,14 +190,18 @@ class Complementarity(WithDecisions):
         return decisions.clip(*self.decisions.bounds), self.task.samples.mean(regrets)
 
     def claimed_regret(self, block: Any) -> tuple[float, float]:
-        claimed, tolerance = np.zeros((2, len(self.conditions)))
+        claimed, leaked, rounding = np.zeros((3, len(self.conditions)))
         for sample, own in enumerate(self.conditions):
             levels, costs = self._loaded(block, sample), own.observed @ own.polytope.images
             distances = np.minimum(abs(levels), abs(1 - levels))
             leak = distances[distances <= SOLVER_TOLERANCE].max(initial=0.0)
-            claimed[sample] = own.spread * (block.lower_level.loss[sample].value or 0.0)
-            tolerance[sample] = _FEASIBILITY * own.spread + (leak + _ON_THE_END / 1e4) * abs(costs).sum()
-        return self.task.samples.mean(claimed), self.task.samples.mean(tolerance)
+            claimed[sample] = own.spread * max(block.lower_level.loss[sample].value or 0.0, 0.0)
+            leaked[sample], rounding[sample] = (
+                _FEASIBILITY * own.spread + leak * abs(costs).sum(),
+                TIE * abs(costs).sum(),
+            )
+        mean = self.task.samples.mean
+        return mean(claimed), min(mean(leaked), _MOST_LEAKED * mean(claimed)) + mean(rounding)
 
     def _is_optimal(self, block: Any, margin: float, tolerance: float) -> bool:
         """Whether each loaded decision is optimal at its prices, but for the lean of ``margin`` and a ``tolerance``."""

@@ -86,8 +86,8 @@ def conditions_of(task: Task, frame: Frame, samples: Sequence[int], clock: Clock
         return sparse.csr_array(sparse.vstack([usage, sparse.csr_array(matrices.known[None] * known)]))
 
     truths = observed[:_PROBES]
-    extremes = np.vstack([probes, truths, truths * np.r_[-np.ones(len(span.pivots)), 1.0]])
-    polytope = Polytope.of(task.decider.program(samples[0]), images_of, extremes, clock)
+    extremes = np.vstack([probes, truths * np.r_[-np.ones(len(span.pivots)), 1.0]])
+    polytope = Polytope.of(task.decider.program(samples[0]), images_of, truths, extremes, clock)
     widths, solve = abs(polytope.images).sum(axis=1), polytope.solver()
     reach = np.array([abs(own).sum(axis=1) for own in rows])
     sizes, spreads = reach[:, :-1] @ widths[:-1], abs(observed[:, :-1]) @ widths[:-1]

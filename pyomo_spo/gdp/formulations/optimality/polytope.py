@@ -29,6 +29,8 @@ _SAME = 1e-9
 _MOST_ITEMS, _PASSES = 2000, 50
 # An end this many times further out than the probed decisions are large is not believed. It is guessed at the second.
 _TOO_FAR, _GUESS = 100.0, 3.0
+# A decision this many times larger than every true optimum comes from a loose bound. No good predictor takes it.
+_RUINOUS = 1e3
 _OUTWARD = np.array([[-1.0], [1.0]])
 
 
@@ -107,9 +109,14 @@ class Polytope:
 
     @classmethod
     def of(
-        cls, program: Program, images_of: Callable[[Matrices], sparse.csr_array], probes: Array, clock: Clock
+        cls,
+        program: Program,
+        images_of: Callable[[Matrices], sparse.csr_array],
+        truths: Array,
+        probes: Array,
+        clock: Clock,
     ) -> Polytope:
-        """The relaxation of ``program``. Its optima at the prices ``probes`` (m, r + 1) show how far it is used."""
+        """The relaxation of ``program``. Its optima at true prices and at ``probes`` show how far it is used."""
         program = relaxation(program)
         matrices = Matrices.of(program)
         units = Units.of(matrices)
@@ -124,7 +131,9 @@ class Polytope:
             ends = system.implied_bounds(bounds, _PASSES, _SAME)
             walls = _same(ends, bounds)
         model = _linear_model(rows, 0.0, bounds)
-        seen = np.array([_optimum(model, prices @ images)[0] for prices in probes])
+        seen = np.array([_optimum(model, prices @ images)[0] for prices in (*truths, *probes)])
+        sizes = abs(seen[:, :width]).max(axis=1)
+        seen = seen[sizes <= _RUINOUS * (sizes[: len(truths)].max() or np.inf)]
         size, seen = abs(seen[:, :width]).max() or 1.0, np.array([seen.min(axis=0), seen.max(axis=0)])
         size = size * np.r_[np.ones(width), scaled.row_sizes.sum(axis=1)]
         guessed = abs(ends - seen) > _TOO_FAR * size
