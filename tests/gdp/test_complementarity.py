@@ -6,8 +6,8 @@ import pickle
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from brute_force import Judge, SmallProgram, designs
-from helpers import SOLVERS, choice, exact, history, require, solve_by_hand, switch
+from brute_force import Judge, SmallProgram, choice_of, designs
+from helpers import SOLVERS, choice, exact, hide_from_the_engine, history, require, solve_by_hand, switch
 from scipy import sparse
 
 import pyomo_spo as spo
@@ -88,6 +88,23 @@ def test_unbounded_decisions_penalties_and_units(penalty, most, unit):
     model.spo.predictor()
 
 
+@pytest.mark.parametrize("most", [1e3, 1e6, 1e9])
+def test_a_bound_far_beyond_every_good_decision(most):
+    m = pyo.ConcreteModel()
+    m.price, m.buy = pyo.Param([0, 1], mutable=True), pyo.Var([0, 1], bounds=(0, most))
+    m.enough = pyo.Constraint(expr=m.buy[0] + m.buy[1] >= 1)
+    m.total = pyo.Objective(expr=pyo.sum_product(m.price, m.buy))
+    features, observed = np.arange(5.0), [[1, 5], [6, 2], [2, 7], [8, 3], [9, 4]]
+    # A threshold on the feature errs once, at best on the second day, by 6 − 2.
+    model = solve_by_hand(conditions(m, features, observed))
+    predicted = model.spo.predictor().predict(features[:, None])
+    assert spo.Problem(m, cost=m.price).regret(predicted, observed).mean() == pytest.approx(4 / 5)
+    # With the first offer taken once at most, the third day is lost instead, by 7 − 2.
+    model = conditions(m, features, observed)
+    model.quota = pyo.Constraint(expr=sum(model.spo.decision[:, "buy[0]"]) <= 1)
+    assert spo.solve(model, time_limit=10).regret == pytest.approx(5 / 5)
+
+
 def test_a_guessed_bound_does_not_enter_the_lower_bound():
     features, observed = np.arange(3.0)[:, None], np.array([[1, 5], [6, 2], [2, 7]])
     model = conditions(with_shortfall(50), features, observed)
@@ -95,6 +112,20 @@ def test_a_guessed_bound_does_not_enter_the_lower_bound():
     model.hoard = pyo.Constraint(expr=model.spo.decision[0, "stock[1]"] >= 1000)
     result = spo.solve(model, time_limit=5)
     assert result.objective is None and result.lower_bound < np.inf and "in the box" in result.message
+
+
+@pytest.mark.parametrize("relaxation", ["bigm", "hull", "indicator"])
+def test_two_blocks_that_a_solver_has_to_tie(relaxation):
+    require("scip")
+    (features, first), (_, second) = history(4, 1), history(4, 2)
+    host = pyo.ConcreteModel()
+    host.north, host.south = (conditions(choice(), features, own, objective=False) for own in (first, second))
+    north, south = ([*own.spo.theta.values(), *own.spo.intercept.values()] for own in (host.north, host.south))
+    hide_from_the_engine(host, [a - b for a, b in zip(north, south, strict=True)])
+    host.goal = pyo.Objective(expr=host.north.spo.regret + host.south.spo.regret)
+    least = choice_of(3).least_regret(designs(np.vstack([features] * 2), 3, True), np.vstack([first, second]))
+    assert least > 0
+    assert spo.solve(host, solver="scip", relaxation=relaxation, time_limit=20).objective == pytest.approx(2 * least)
 
 
 def test_given_data():

@@ -50,6 +50,21 @@ def test_a_tie_cannot_split_equal_samples(formulation, observed):
     assert (result.status, result.objective) == ("infeasible", None) and "once" in result.message
 
 
+def test_a_plain_solver_that_splits_a_tie_gets_a_warning(formulation):
+    model = exact(choice(), [1.0, 1.0], [[5, 1, 9], [1, 5, 9]], formulation=formulation)
+    model.once = pyo.Constraint(expr=sum(model.spo.decision[:, "x[a]"]) == 1)
+    with pytest.warns(UserWarning, match="through a tie"):
+        solve_by_hand(model).spo.predictor()
+
+
+def test_a_floor_on_the_regret_holds_after_solving(formulation):
+    model = exact(choice(), *history(), formulation=formulation)
+    model.floor = pyo.Constraint(expr=model.spo.regret >= 3)
+    result = spo.solve(model, time_limit=20)
+    assert pyo.value(model.spo.regret) == pytest.approx(3) and result.regret <= 3 + 1e-6
+    assert result.objective == pytest.approx(pyo.value(model.spo.objective))
+
+
 def test_a_fixed_decision(formulation):
     features, observed = history()
     model = exact(choice(), features, observed, formulation=formulation)

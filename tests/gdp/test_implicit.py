@@ -48,6 +48,18 @@ def test_rows_and_bounds_are_met_and_the_regret_follows_the_weights():
     assert pyo.value(model.spo.regret) == pytest.approx((OBSERVED[:, 0] - OBSERVED.min(axis=1)).mean())
 
 
+def test_an_unsolved_regret_has_no_value():
+    model = implicit()
+    model.spo.theta["a", 0].value = None
+    assert pyo.value(model.spo.regret, exception=False) is None
+
+
+@pytest.mark.parametrize("formulation", ["implicit", "dominance"])
+def test_asking_for_decisions_names_the_formulations_that_have_them(formulation):
+    with pytest.raises(AttributeError, match=f"{formulation} formulation has no variables.*'tree'.*'complementarity'"):
+        _ = exact(choice(), FEATURES, OBSERVED, formulation=formulation).spo.decision
+
+
 def test_it_prints():
     model = implicit()
     assert model.spo.formulation == "implicit" and "only spo.solve" in str(model.spo)

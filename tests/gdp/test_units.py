@@ -1,7 +1,9 @@
 """Units change no decision, on any solver."""
 
+import numpy as np
 import pyomo.environ as pyo
 import pytest
+from brute_force import Judge, designs
 from helpers import SOLVERS, choice, exact, history, require, solve_by_hand
 
 import pyomo_spo as spo
@@ -50,6 +52,19 @@ def test_huge_weights_are_loaded_and_obey_a_row_added_later():
     model.flat = pyo.Constraint(["b", "c"], rule=lambda _, cost: theta[cost, 0] == theta["a", 0])
     constant = observed.mean(axis=0).min() - observed.min(axis=1).mean()
     assert spo.solve(model).blocks["spo"].regret == pytest.approx(1e7 * constant)
+
+
+@pytest.mark.parametrize("formulation", ["dominance", "tree", "complementarity"])
+@pytest.mark.parametrize("unit", [1e5, 1e7, 1e9])
+def test_known_terms_still_count_beside_huge_weights(formulation, unit):
+    lower, (features, observed) = choice(), history()
+    lower.total.expr += unit * (2 * lower.x["a"] - lower.x["b"])
+    judge = Judge(np.eye(3, dtype=int).astype(object), np.array([2, -1, 0], dtype=object))
+    model = solve_by_hand(exact(lower, features, observed * unit, formulation=formulation, intercept=False))
+    least = judge.least_regret(designs(features, 3, False), observed)
+    predicted = model.spo.predictor().predict(features) / unit
+    assert np.mean(list(map(judge.regret, predicted, observed))) == pytest.approx(least)
+    assert pyo.value(model.spo.regret) / unit == pytest.approx(least, rel=1e-5)
 
 
 def test_glpk_finds_tiny_weights_on_many_features(grid):
