@@ -1,6 +1,6 @@
 """The transformation: on ordinary models through ``spo.solve``, and on small ones through plain HiGHS.
 
-    python examples/benchmarks/transformation.py DATA_FOLDER [--only plain storage ...] [--seeds 3] [--bare]
+    python examples/benchmarks/transformation.py DATA_FOLDER [--only tree storage ...] [--seeds 3] [--bare]
 
 DATA_FOLDER is as for ordinary.py. --bare leaves out the cuts and the trained start. Every run has a fresh process.
 """
@@ -61,16 +61,16 @@ def transformed(model, cost, features, observed, given=None, **options):
     return exact.create_using(model, cost=cost, features=features, observed=observed, given=given, **options)
 
 
-def constrained(name, folder, seed):
-    """The first weight is fixed at 0, and the next two are ordered."""
+def constrained(name, folder, seed, sign):
+    """The first weight is fixed at 0, and the next two are ordered. Every predictor is in order for one ``sign``."""
     data, solve = MODELS[name](spo, folder), spo.solve
     begun, model = time.perf_counter(), transformed(*data)
     built, (first, second, third, *_) = time.perf_counter() - begun, model.spo.theta.values()
     first.fix(0)
-    model.ordered = pyo.Constraint(expr=second >= third)
+    model.ordered = pyo.Constraint(expr=sign * (second - third) >= 0)
     begun, result = time.perf_counter(), solve(model, time_limit=SECONDS, seed=seed, progress=False)
     seconds, coef = time.perf_counter() - begun, result.blocks["spo"].predictor.coef.ravel()
-    assert coef[0] == 0 and coef[1] >= coef[2] - 1e-9 * abs(coef[2])
+    assert coef[0] == 0 and sign * (coef[1] - coef[2]) >= -1e-9 * abs(coef[2])
     return f"{model.spo.formulation} in {built:.1f} s; {result.regret:.5g} in {seconds:.1f} s"
 
 
@@ -101,9 +101,10 @@ def plain(source, formulation, folder, strengthen):
 def report(part, options):
     for seed in range(options.seeds):
         if part in MODELS:
-            line, memory = in_fresh_process(constrained, part, options.folder, seed)
+            line, memory = in_fresh_process(constrained, part, options.folder, seed, 1)
+            reversed_row, _ = in_fresh_process(constrained, part, options.folder, seed, -1)
             alone, _ = in_fresh_process(fixed_alone, part, options.folder, seed)
-            yield f"{line}, {memory:.0f} MB; fit without the row: {alone}"
+            yield f"{line}, {memory:.0f} MB; reversed: {reversed_row}; fit without the row: {alone}"
         elif part == "dominance":
             source = partial(prices, spo.library.energy_scheduling, slice(200 * seed, 200 * seed + 200))
             yield in_fresh_process(plain, source, part, options.folder, not options.bare)[0]

@@ -30,19 +30,21 @@ _FEW_VARIABLES, _FEW_COSTS = 10, 3
 # The chance that a part which could be listed is taken for one that cannot.
 _CHANCE = 1e-6
 # Drawing ends after this many repeats, once they are this share of the draws: for an LP, and for a MILP.
-_REPEATS, _PATIENCE = 8, (0.8, 0.5)
+_REPEATS, _PATIENCE, _SHORT_PATIENCE = 8, (0.8, 0.5), 1 / 3
+# The size of random costs beside the known terms, as a range of powers of ten.
+_ANY_SIZE, _LARGE = (-1.5, 1.0), (1.0, 1.0)
 # A search for integers takes about as long as this many LPs.
 _TRIES_PER_DRAW = 15
 # Decisions that agree to this many binary digits of the largest quantity are one.
 _DIGITS = 16
 
 
-def _random_costs(matrices: Matrices) -> Iterator[Array]:
+def _random_costs(matrices: Matrices, powers: tuple[float, float] = _ANY_SIZE) -> Iterator[Array]:
     random, sizes = np.random.default_rng(0), np.asarray(matrices.usage_sizes.max(axis=1).todense()).ravel()
     spread = (abs(matrices.known).max() or 1.0) / np.where(sizes > 0, sizes, 1.0)
     while True:
         # Some decisions need costs about as large as the known terms, and some need costs that are nearly alike.
-        size, common = 10 ** random.uniform(-1.5, 1), random.choice([0, 0, 3]) * random.normal()
+        size, common = 10 ** random.uniform(*powers), random.choice([0, 0, 3]) * random.normal()
         yield size * spread * (common + random.normal(size=len(spread)))
 
 
@@ -77,8 +79,10 @@ def _has_more_than(most: int, part: Program) -> bool:
     matrices = Matrices.of(part)
     if matrices.integer.any() and _hardly_repeat(_easy_draws(matrices), matrices, most, _PATIENCE[1]):
         return True
-    draws = map(VertexSolver(matrices).best, _random_costs(matrices))
-    return _hardly_repeat(draws, matrices, most, _PATIENCE[bool(matrices.integer.any())])
+    best, patience = VertexSolver(matrices).best, _PATIENCE[bool(matrices.integer.any())]
+    # Small costs often leave the decision to the known terms, and so repeat. Large ones get a short turn first.
+    turns = [(_LARGE, _SHORT_PATIENCE)] * bool(matrices.known.any()) + [(_ANY_SIZE, patience)]
+    return any(_hardly_repeat(map(best, _random_costs(matrices, own)), matrices, most, share) for own, share in turns)
 
 
 def too_many(decider: Decider, fits: Callable[[int], bool]) -> int:
