@@ -17,7 +17,7 @@ from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Formulation
 from pyomo_spo.gdp.lower_level import empty_lower_level
 from pyomo_spo.gdp.placement import assign
 from pyomo_spo.gdp.recomputed import recomputed_regret, refusal
-from pyomo_spo.gdp.warm_start import good_weights, is_unsolved, leave_start
+from pyomo_spo.gdp.warm_start import Starts, good_weights, is_unsolved, leave_start
 from pyomo_spo.gdp.weights import add_weights, is_detached, refit_box, solved_weights, weight_vars
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.threads import one_thread
@@ -146,13 +146,13 @@ class TrainingBlockData(BlockData):
             charged = formulation.write(self, Clock())
             if is_constrained(self):
                 formulation.pin_decisions(self)
-            weights = good_weights(self, self._build.strengthen) if unsolved else solved_weights(self)
+            starts = good_weights(self, self._build.strengthen) if unsolved else Starts(solved_weights(self))
             if self._build.strengthen:
-                formulation.strengthen(self, formulation.task, weights, Clock(_CUT_SECONDS))
+                formulation.strengthen(self, formulation.task, starts.best, Clock(_CUT_SECONDS))
             if unsolved:
-                leave_start(self, weights)
+                leave_start(self, starts, charged)
             else:
-                assign(formulation.values_at(self, weights))
+                assign(formulation.values_at(self, starts.best))
         self.charged.set_value(charged)
 
 

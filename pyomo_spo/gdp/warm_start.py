@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyomo.environ as pyo
 from pyomo.common.numeric_types import RegisterNumericType
 
 from pyomo_spo.clock import Clock, enforcing
 from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Values
 from pyomo_spo.gdp.placement import assign, point_values
 from pyomo_spo.gdp.weights import user_bounds, weight_vars
 from pyomo_spo.solvers.linear import LinearModel
@@ -19,6 +22,8 @@ from pyomo_spo.weights.region import Region
 
 # The engine's nominal seconds, and the most that they may take on the clock.
 _WORK, _SECONDS = 1.0, 3.0
+# The most mistakes that are accepted for the sake of the margin.
+_WIDENINGS = 30
 # Where a point misses the margin, it is moved at random by these shares of its size, each a few times.
 _NUDGES, _TRIES = (1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3), 30
 
@@ -28,6 +33,15 @@ class Unsolved(float):
 
 
 RegisterNumericType(Unsolved)
+
+
+class Starts(NamedTuple):
+    """Good weights, and others to try if those miss the margin."""
+
+    best: Array
+    wider: Callable[[Clock], Iterable[Array]] = lambda clock: ()
+    """Weights that separate the decisions by ever more, for ever more regret."""
+    others: Sequence[Array] = ()
 
 
 def is_unsolved(block: Any) -> bool:
@@ -67,37 +81,36 @@ def into_the_box(block: Any, weights: Array) -> Array:
     return (model.values[:-1] * sizes if found else weights).clip(*bounds)
 
 
-def good_weights(block: Any, train: bool) -> Array:
+def good_weights(block: Any, train: bool) -> Starts:
     """The weights that the user has set. Else, within their bounds, least squares or the end of a short training."""
     task, values = block._formulation.task, [weight.value for weight in weight_vars(block)]
     if (
         all(weight.fixed or not isinstance(weight.value, Unsolved) for weight in weight_vars(block))
         and None not in values
     ):
-        return np.array(values, dtype=float)
+        return Starts(np.array(values, dtype=float))
     lower, upper = user_bounds(block)
     # Bounds that cross are for the solver to report.
     region = Region.box(np.array([np.minimum(lower, upper), upper]), task.layout.natural_sizes(task.samples.observed))
     task, clock = replace(task, region=region), Clock(_SECONDS)
+    plain = into_the_box(block, task.least_squares())
     if not train:
-        return into_the_box(block, task.least_squares())
+        return Starts(plain)
+    engine = Engine(task, Settings(1e-4, work=_WORK, catches_ctrl_c=False))
     with enforcing(clock.with_grace()):
-        return into_the_box(block, Engine(task, Settings(1e-4, work=_WORK, catches_ctrl_c=False)).train(clock).weights)
+        trained = into_the_box(block, engine.train(clock).weights)
+    return Starts(trained, lambda clock: (into_the_box(block, own) for own in engine.ever_wider(clock)), [plain])
 
 
 def hold_least_squares(block: Any) -> None:
     """Give a new block its first values, if any solver can take it."""
     if block._box.frame is not None:
-        hold(block, good_weights(block, train=False))
+        hold(block, good_weights(block, train=False).best)
 
 
 def _near(block: Any, weights: Array) -> Iterator[Array]:
     """``weights``, and then others that lie ever further from them."""
-    frame, random, bounds = (
-        block._box.frame,
-        np.random.default_rng(0),
-        _declared_bounds(block),
-    )
+    frame, random, bounds = block._box.frame, np.random.default_rng(0), _declared_bounds(block)
     yield weights
     size = abs(frame.coordinates.reduce(weights)).max(initial=0.0)
     for share in np.repeat(_NUDGES, _TRIES).tolist():
@@ -106,15 +119,26 @@ def _near(block: Any, weights: Array) -> Iterator[Array]:
     yield (0 * weights).clip(*bounds)
 
 
-def leave_start(block: Any, weights: Array) -> None:
-    """Fill the written ``block`` with a solution at ``weights``, or near them. Failing that, it holds them alone."""
-    frame, clock = block._box.frame, Clock(_SECONDS)
+def _solution_near(block: Any, weights: Array, clock: Clock) -> tuple[Array, Values] | None:
     for own in _near(block, weights):
-        position = frame.position(own, block.radius.value)
+        position = block._box.frame.position(own, block.radius.value)
         if abs(position).max() <= 1 + 1e-9 and (values := block._formulation.start_at(block, position)) is not None:
-            assign(values)
-            hold(block, own)
-            return
+            return own, values
         if not clock.left:
             break
+    return None
+
+
+def leave_start(block: Any, starts: Starts, charged: Any) -> None:
+    """Fill the written ``block`` with the least ``charged`` solution near the ``starts``, or with weights alone."""
+    clock, least, (weights, values) = Clock(_SECONDS), np.inf, (starts.best, Values())
+    for series in (chain([starts.best], islice(starts.wider(clock), _WIDENINGS)), starts.others):
+        for own in series:
+            if (found := _solution_near(block, own, clock)) is not None:
+                assign(found[1])
+                if (charge := pyo.value(charged)) < least:
+                    least, (weights, values) = charge, found
+            if not clock.left or least <= block._formulation.regret(own) * (1 + SOLVER_TOLERANCE):
+                break
+    assign(values)
     hold(block, weights)

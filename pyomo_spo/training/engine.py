@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +17,7 @@ from pyomo_spo.clock import PROMPTLY, Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.threads import thread_count
-from pyomo_spo.training.decisions.cells import centre_of
+from pyomo_spo.training.decisions.cells import centre_of, ever_wider
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.penalties import without_penalties
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
@@ -152,6 +153,18 @@ class Engine:
             self._runs = []
             trained = self.train(clock)
         return trained.at_least(*bounds)
+
+    def ever_wider(self, clock: Clock) -> Iterator[Array]:
+        """After training, weights that separate the decisions by ever more, for ever more regret."""
+
+        def of(run: Run, own: Array) -> Iterator[tuple[float, Array, Array]]:
+            for margin, point in ever_wider(run.decisions, run.incumbent.point, clock):
+                yield margin, own, run.space.weights(point)
+
+        weights = self._candidates[-1][1] if self._runs else np.zeros(0)
+        with suppress(OutOfTime):
+            for _, own, found in heapq.merge(*map(of, self._runs, self._weights_of_runs), key=lambda each: each[0]):
+                yield (weights := np.where(own, found, weights))
 
     def _least_squares(self, clock: Clock) -> tuple[Array, Measurement | None]:
         """Its weights, which become the first candidate unless their measurement shows that passes are slow."""

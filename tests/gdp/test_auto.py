@@ -4,7 +4,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import SmallProgram, choice_of, designs
-from helpers import choice, exact, history, solve_by_hand
+from helpers import choice, exact, history, solve_by_hand, switch
 
 import pyomo_spo as spo
 from pyomo_spo import library
@@ -101,6 +101,17 @@ def test_the_warm_start_is_feasible_and_good_but_no_solution(formulation, bounde
             unsolved.spo.predictor()
     pyo.SolverFactory("appsi_highs").solve(model, warmstart=True, timelimit=20)
     assert model.spo.predictor().coef.shape == (12, 5)
+
+
+@pytest.mark.parametrize("formulation", WITH_ROWS)
+def test_a_warm_start_from_a_cell_thinner_than_the_margin(formulation):
+    # The best threshold lies between 2 and 2.000001. The next best errs on the first of those, by 1.
+    lower, features, observed = switch(), [0, 1, 2, 2.000001, 3, 4], [40.0, 2.0, 1.0, -5.0, -3.0, -2.0]
+    model = exact(lower, features, observed, cost=lower.c, formulation=formulation)
+    pyo.TransformationFactory("gdp.bigm").apply_to(model)
+    for row in model.component_data_objects(pyo.Constraint, active=True):
+        assert min(row.lslack(), row.uslack()) >= -1e-8, row.name
+    assert pyo.value(model.spo.regret) == pytest.approx(1 / 6)
 
 
 def test_the_users_own_values_are_the_warm_start():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class Cell:
     point: Array
     margin: float
     rows: Array
+    prices: Array
+    """(m,) how quickly the margin grows as each of the rows gives way."""
     walls: Array
     work: float
 
@@ -79,9 +82,8 @@ def centre(instance: Instance, chosen: Array, near: Array, clock: Clock, *, all_
         point = np.array(coordinates)
         work += 5e-4 + 2e-8 * scores.size + 2e-6 * space.size * lp.pivots
     duals = lp.duals
-    binding = duals > 0
-    walls = len(space.walls)
-    return Cell(point, float(margin), rows[:, binding[walls:]], np.flatnonzero(binding[:walls]), work)
+    walls, prices = duals[: len(space.walls)], duals[len(space.walls) :]
+    return Cell(point, float(margin), rows[:, prices > 0], prices[prices > 0], np.flatnonzero(walls > 0), work)
 
 
 def centre_of(decisions: Instance | Pool, point: Array, regret: float, clock: Clock) -> Array:
@@ -93,6 +95,18 @@ def centre_of(decisions: Instance | Pool, point: Array, regret: float, clock: Cl
             if middle is not None and decisions.regret(middle) <= regret * (1 + SAME_REGRET):
                 return middle
     return point
+
+
+def ever_wider(decisions: Instance | Pool, point: Array, clock: Clock) -> Iterator[tuple[float, Array]]:
+    """The margins and centres of cells near ``point``. Each gives up the row of the last that costs least to lose."""
+    for instance, chosen, _ in islice(_cells_at(decisions, point, clock), 1):
+        while (cell := centre(instance, chosen, point, clock)) is not None and cell.rows.size:
+            if cell.margin > 0 and (middle := decisions.space.admit(cell.point)) is not None:
+                point = middle
+                yield cell.margin, middle
+            samples, own, rivals = cell.rows
+            k = np.argmin((instance.regrets[rivals, samples] - instance.regrets[own, samples]) / cell.prices)
+            chosen[instance.part_of[rivals[k]], samples[k]] = rivals[k]
 
 
 def _cells_at(decisions: Instance | Pool, point: Array, clock: Clock) -> Iterator[tuple[Instance, Array, bool]]:
