@@ -92,9 +92,14 @@ def enforcing(clock: Clock) -> Iterator[None]:
         _enforced.reset(token)
 
 
-def route_deadline_now(deadline: float) -> float:
-    """A ``route_deadline``, brought forward if Ctrl-C has been pressed since. If none was set, the enforced clock's."""
+def route_deadline_now(deadline: float, *, named: bool = False) -> float:
+    """A ``route_deadline``, brought forward if Ctrl-C has been pressed since. If none was set, the enforced clock's.
+
+    A route that is ``named``, and so needs no choosing, may take all the time that is left.
+    """
     own = enforced()
+    if named:
+        return time.monotonic() + own.left
     deadline = own.route_deadline() if deadline == float("inf") else deadline
     return min(deadline, time.monotonic() + _ROUTE_SHARE * own.left) if own.after_ctrl_c else deadline
 

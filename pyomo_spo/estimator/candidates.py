@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.estimator.power_law import invented_task
 from pyomo_spo.training.baselines import train_baseline
@@ -46,13 +47,21 @@ class Candidates:
             LEAST_SQUARES: lambda: self._least_squares,
             SPO_PLUS: lambda: self._spo_plus,
             BLEND: lambda: self._blend,
-            **({POWER_LAW: self._power_law} if self._invented else {}),
+            POWER_LAW: self._power_law,
             **{
                 f"smoothed from {anchor}, temperature {heat}, pull {pull}": partial(self._smooth, anchor, heat, pull)
                 for anchor, heat, pull in _SMOOTHED
             },
             f"exact from SPO+, trust region {_RADIUS}": self._exact,
         }
+
+    @cached_property
+    def offered(self) -> list[str]:
+        """The candidates that suit the task. The power-law fit is left out if there is no time to tell."""
+        with suppress(OutOfTime):
+            if self._invented:
+                return list(self.recipes)
+        return [name for name in self.recipes if name != POWER_LAW]
 
     def finished(self, name: str) -> Array:
         """The candidate's weights, calibrated to look like costs unless that changes its regret."""

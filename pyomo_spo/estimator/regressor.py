@@ -51,10 +51,10 @@ def _held_out_regrets(
             break
         with suppress(OutOfTime), enforcing(Clock(_OVERRUN * turn.limit)):
             candidates, held = Candidates(task.take(train), settings, turn), task.take(test)
-            for name, recipe in candidates.recipes.items():
+            for name in candidates.offered:
                 if name in offered and len(regrets.setdefault(name, [])) == number:
                     turn.check()
-                    own = held.decider.regret(held.layout.predict(recipe()), held.samples.observed)
+                    own = held.decider.regret(held.layout.predict(candidates.recipes[name]()), held.samples.observed)
                     regrets[name].append(own * task.samples.shares[test] * len(task.samples))
     return {name: np.concatenate(parts) for name, parts in regrets.items() if len(parts) == len(folds)}
 
@@ -189,7 +189,7 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         with enforcing(clock.with_grace()), one_thread():
             with explaining_folds(problem, given, len(samples)):
                 task = Task(problem._bind(values, samples, clock.route_deadline()), samples, layout, region)
-            offered = Candidates(task, settings, clock).recipes
+            offered = Candidates(task, settings, clock).offered
             if self.warm_start and getattr(self, "method_", None) in offered:
                 starts, method, scores = [read_start(layout, self.predictor_)], self.method_, self.cv_regret_
             else:

@@ -177,7 +177,7 @@ class Problem:
             return self._chosen
         self._refuse_if_given("Pass their values as given=.")
         name = self._route_name or (None if self._argmin is None else "table")
-        deadline = time.monotonic() + enforced().left if name else route_deadline_now(deadline)
+        deadline = route_deadline_now(deadline, named=name is not None)
         program, matrices, seconds = self._level.program, self._matrices, deadline - time.monotonic()
         if name is None and seconds <= self._too_few_seconds:
             deadline = -math.inf

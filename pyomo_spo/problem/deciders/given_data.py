@@ -169,7 +169,12 @@ class GivenDataDecider(Decider):
         group = int(self._groups[sample])
         if group not in self._argmins:
             enforced().check()
-            self._argmins[group] = Argmin(derive(self.program(sample), max_cases=self.max_cases), self._level.costs)
+        return self._derive(group)
+
+    def _derive(self, group: int, deadline: float | None = None) -> Argmin:
+        if group not in self._argmins:
+            solution = derive(self._template.program(self._numbers[group]), max_cases=self.max_cases, deadline=deadline)
+            self._argmins[group] = Argmin(solution, self._level.costs)
         return self._argmins[group]
 
     def tables(self, max_cases: int) -> list[DecisionTable] | None:
@@ -199,14 +204,15 @@ class GivenDataDecider(Decider):
 
     def _route_of(self, group: int) -> Route:
         if group not in self._routes:
-            program, sample = self._template.program(self._numbers[group]), int(self._first_samples[group])
+            program, name = self._template.program(self._numbers[group]), self._route_name
+            deadline = route_deadline_now(self._deadline, named=name is not None)
             self._routes[group] = choose_route(
                 program,
                 Matrices.of(program),
-                lambda: self.argmin(sample)._table,
-                self._route_name,
+                lambda: self._derive(group, deadline)._table,
+                name,
                 self.max_cases,
-                route_deadline_now(self._deadline),
+                deadline,
             )
         return self._routes[group]
 
