@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pyomo.environ as pyo
-from scipy.optimize import linprog
+from scipy.optimize import milp
 
 # Far above the LP's tolerance, and far below any separation that small whole numbers allow.
 STRICT = 1e-6
@@ -123,7 +123,7 @@ def least_regret(samples, rows, unit=1.0):
     def possible(rows):
         # The variables are the weights, a positive multiplier on the known terms, and the separation.
         rows = np.vstack([*rows, np.r_[np.zeros(width), -1, 1]])
-        best = linprog(np.r_[np.zeros(width + 1), -1], A_ub=rows, b_ub=np.zeros(len(rows)), bounds=(-1, 1))
+        best = milp(np.r_[np.zeros(width + 1), -1], constraints=(rows, -np.inf, 0), bounds=(-1, 1))
         return -best.fun > STRICT
 
     def search(n, rows, so_far, best):

@@ -1,5 +1,7 @@
 """The user's own rows, variables and objective mean the same in any units."""
 
+from functools import cache
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -96,10 +98,15 @@ def sparse(unit, big_m=100):
     return t
 
 
+@cache
+def in_plain_units(build):
+    return spo.solve(build(1.0))
+
+
 @pytest.mark.parametrize("unit", COST_UNITS)
 @pytest.mark.parametrize("build", [penalised, sparse])
 def test_a_penalty_has_the_same_optimum(build, unit):
-    expected, result = spo.solve(build(1.0)), spo.solve(build(unit))
+    expected, result = in_plain_units(build), spo.solve(build(unit))
     assert result.status == expected.status
     assert result.objective / unit == pytest.approx(expected.objective, rel=1e-3)
     assert result.lower_bound / unit == pytest.approx(expected.lower_bound, rel=1e-3)
@@ -108,7 +115,7 @@ def test_a_penalty_has_the_same_optimum(build, unit):
 @pytest.mark.parametrize("big_m", [1e7, 1e12, 1e18])
 def test_a_large_m_lets_no_weight_through(big_m):
     model = sparse(1.0, big_m)
-    assert spo.solve(model).objective == pytest.approx(spo.solve(sparse(1.0)).objective)
+    assert spo.solve(model).objective == pytest.approx(in_plain_units(sparse).objective)
     assert all(model.used[key].value == 1 for key, weight in model.spo.theta.items() if abs(weight.value) > 1e-9)
 
 

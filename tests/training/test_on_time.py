@@ -26,10 +26,10 @@ class Machine:
 
     def __init__(self, per_solve):
         self.per_solve, self.seconds, self.solves, self.ctrl_c_at = per_solve, 0.0, 0, np.inf
-        self._begun = time.monotonic()
+        self.per_reading, self._begun = 1e-4, time.monotonic()
 
     def monotonic(self):
-        self.seconds += 1e-4
+        self.seconds += self.per_reading
         return self._begun + self.seconds
 
     def solve(self, integer):
@@ -100,7 +100,7 @@ def test_a_regret_that_does_not_fit_in_the_limit_is_computed_when_it_is_first_re
 
 
 def test_a_slow_check_of_the_given_data_leaves_time_to_train(machine, monkeypatch):
-    m, feasible, checked = choice(), VertexSolver.feasible, []
+    m, feasible, checked, machine.per_reading = choice(), VertexSolver.feasible, [], 5e-3
     m.fee, m.paid = pyo.Param(mutable=True), pyo.Var(bounds=(0, 1))
     m.due = pyo.Constraint(expr=m.paid >= m.fee)
     problem, rng = spo.Problem(m, cost=m.price, given=m.fee), np.random.default_rng(0)

@@ -14,6 +14,7 @@ from pyomo_spo.training import engine
 
 FEATURES, OBSERVED = history()
 LEAST = choice_of(3).least_regret(designs(FEATURES, 3, True), OBSERVED)
+LEAST_CONSTANT = choice_of(3).least_regret(designs(0 * FEATURES, 3, True), OBSERVED)
 PAIRS = [(solver, relaxation) for solver in SOLVERS for relaxation in ("bigm", "hull", "mbigm")]
 PAIRS += [("scip", "indicator"), ("gurobi", "indicator")]
 PAIRS += [(solver, relaxation) for solver in ("cplex", "xpress") for relaxation in ("bigm", "mbigm", "indicator")]
@@ -35,9 +36,8 @@ def test_solve_under_a_binding_constraint(solver, relaxation, formulation):
     theta = model.spo.theta
     hide_from_the_engine(model, [theta[cost, 0] - theta["a", 0] for cost in "bc"])
     result = spo.solve(model, solver=solver, relaxation=relaxation)
-    least = choice_of(3).least_regret(designs(0 * FEATURES, 3, True), OBSERVED)
-    assert least > LEAST and (result.solver, result.status) == (solver, "optimal_within_margin")
-    assert result.blocks["spo"].regret == pytest.approx(least)
+    assert LEAST_CONSTANT > LEAST and (result.solver, result.status) == (solver, "optimal_within_margin")
+    assert result.blocks["spo"].regret == pytest.approx(LEAST_CONSTANT)
 
 
 @pytest.mark.parametrize("formulation", ["dominance", "tree", "complementarity"])

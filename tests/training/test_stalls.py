@@ -17,14 +17,14 @@ FEATURES, OBSERVED = history(8)
 
 
 class Stalling:
-    """A clock that gains 5 ms with each reading, and an hour with reading number `moment`."""
+    """A clock that gains 20 ms with each reading, and an hour with reading number `moment`."""
 
     def __init__(self):
         self.seconds, self.readings, self.moment, self.first_readings = time.monotonic(), 0, 0, {}
 
     def __call__(self):
         self.readings += 1
-        self.seconds += 3600 if self.readings == self.moment else 5e-3
+        self.seconds += 3600 if self.readings == self.moment else 0.02
         callers = islice(traceback.walk_stack(sys._getframe()), 6)
         self.first_readings.setdefault(tuple((frame.f_code, line) for frame, line in callers), self.readings)
         return self.seconds
