@@ -1,5 +1,7 @@
+import itertools
 import math
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,13 @@ def data_dir():
     if not (folder / "semo_prices.csv").exists():
         pytest.skip("the public data sets are absent: set PYOMO_SPO_DATA to their folder")
     return folder
+
+
+@pytest.fixture
+def steady_clock(monkeypatch):
+    """Time passes by 2 ms with each reading of the clock, so a time limit allows the same work on every machine."""
+    monkeypatch.setattr(time, "monotonic", itertools.count(time.monotonic(), 2e-3).__next__)
+    monkeypatch.setattr("pyomo_spo.clock.forgive", lambda seconds: None)
 
 
 @pytest.fixture

@@ -51,6 +51,7 @@ def test_decisions_and_regret(build, form, route):
 
 @pytest.mark.parametrize(("build", "form"), MODELS[:4])
 @pytest.mark.parametrize(("formulation", "relaxation"), [("dominance", "bigm"), ("tree", "hull")])
+@pytest.mark.usefixtures("steady_clock")
 def test_the_transformation(build, form, formulation, relaxation):
     m, judge = build(form)
     features, observed = np.arange(4.0)[:, None], np.array([[-3, 1], [2, 1], [-2, -3], [3, -1]])

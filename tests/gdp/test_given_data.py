@@ -46,6 +46,7 @@ def test_the_optimum_is_that_of_a_sweep(formulation, seed):
 
 
 @pytest.mark.parametrize("formulation", ["dominance", "tree"])
+@pytest.mark.usefixtures("steady_clock")
 def test_solve_takes_given_data(formulation):
     m = library.knapsack(WEIGHTS, 5)
     features, observed, given = history(0)

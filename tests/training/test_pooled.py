@@ -93,6 +93,7 @@ def test_a_bound_from_few_listed_decisions_stays_below_the_optimum(seed, monkeyp
     assert 0 < prover.bound <= optimum.regret * (1 + 1e-9)
 
 
+@pytest.mark.usefixtures("steady_clock")
 def test_a_large_model_beats_least_squares_within_its_bounds():
     m = spo.library.grid_shortest_path(9)
     problem, data = spo.Problem(m, cost=m.cost), spo.library.grid_data(40, size=9, degree=6, noise=0.25, test_samples=0)
