@@ -76,7 +76,7 @@ def test_with_a_capacity_for_each_sample(seed):
     assert result.regret == pytest.approx(least_regret(weights, given["capacity"], bonus, features, observed))
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 8])
+@pytest.mark.parametrize("seed", range(4))
 def test_a_bound_from_few_listed_decisions_stays_below_the_optimum(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     m = knapsack(rng.integers(1, 6, 7), 9)

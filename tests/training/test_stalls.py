@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from brute_force import choice_of
 from helpers import choice, exact, history
 
 import pyomo_spo as spo
@@ -75,8 +76,7 @@ def stalled_runs(monkeypatch, train, fees):
 
 
 def regret_of(predicted):
-    tied = predicted <= predicted.min(axis=1, keepdims=True) + 1e-12 * abs(predicted).max(axis=1, keepdims=True)
-    return (np.where(tied, OBSERVED, -np.inf).max(axis=1) - OBSERVED.min(axis=1)).mean()
+    return np.mean(list(map(choice_of(3).regret, predicted, OBSERVED)))
 
 
 FEES = [None, [0.5]]
