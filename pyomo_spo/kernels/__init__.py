@@ -11,20 +11,50 @@ if TYPE_CHECKING:
     from pyomo_spo.kernels.gibbs import mean_lengths
     from pyomo_spo.kernels.lines import walk_lines
     from pyomo_spo.kernels.paths import shortest_paths
+    from pyomo_spo.kernels.proof.boxes import bound_boxes
+    from pyomo_spo.kernels.proof.certificate import check_signs
+    from pyomo_spo.kernels.proof.cuts import recall, write_cuts
+    from pyomo_spo.kernels.proof.master import solve_master
+    from pyomo_spo.kernels.proof.separation import find_conflicts
+    from pyomo_spo.kernels.proof.simplices import bound_simplices
     from pyomo_spo.kernels.selection import choose, soft_choice
     from pyomo_spo.kernels.simplex.batch import solve_samples
-    from pyomo_spo.kernels.simplex.tableau import walk_to_optima
+    from pyomo_spo.kernels.simplex.tableau import sweep_optima, walk_to_optima
 
-__all__ = ["choose", "mean_lengths", "shortest_paths", "soft_choice", "solve_samples", "walk_lines", "walk_to_optima"]
+__all__ = [
+    "bound_boxes",
+    "bound_simplices",
+    "check_signs",
+    "choose",
+    "find_conflicts",
+    "mean_lengths",
+    "recall",
+    "shortest_paths",
+    "soft_choice",
+    "solve_master",
+    "solve_samples",
+    "sweep_optima",
+    "walk_lines",
+    "walk_to_optima",
+    "write_cuts",
+]
 
 _MODULES = {
+    "bound_boxes": "proof.boxes",
+    "bound_simplices": "proof.simplices",
+    "check_signs": "proof.certificate",
     "choose": "selection",
+    "find_conflicts": "proof.separation",
     "mean_lengths": "gibbs",
+    "recall": "proof.cuts",
     "shortest_paths": "paths",
     "soft_choice": "selection",
+    "solve_master": "proof.master",
     "solve_samples": "simplex.batch",
+    "sweep_optima": "simplex.tableau",
     "walk_lines": "lines",
     "walk_to_optima": "simplex.tableau",
+    "write_cuts": "proof.cuts",
 }
 
 

@@ -52,6 +52,12 @@ def inlined(function: Function) -> Function:
     return _compiler(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
 
 
+def vectorised(function: Function) -> Function:
+    """A short routine whose sums may be taken in any order."""
+    options = {"forceinline": True, "fastmath": {"reassoc", "contract"}}
+    return _compiler(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
+
+
 def pasted(function: Function) -> Function:
     """A long routine with one caller. Compiled apart, it and all that it calls would be compiled once more."""
     return _compiler(inline="always")(function)

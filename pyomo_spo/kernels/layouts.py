@@ -6,6 +6,7 @@ A kernel is compiled again for each new type of argument, so its callers keep to
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 Array = np.ndarray
@@ -24,12 +25,17 @@ WEIGHT = np.dtype(
 """What the softmin keeps for a node or a label."""
 
 
+def record(**fields: str) -> np.dtype:
+    """A type of record, from the names of its fields for each type of number."""
+    return np.dtype([(name, kind) for kind, names in fields.items() for name in names.split()], align=True)
+
+
 def floats(values: Array) -> Array:
     """``values`` as a plain, contiguous and writable array of floats; a copy only if need be."""
     return np.require(values, float, ("C", "W", "A", "E"))
 
 
-def indices(values: Array) -> Array:
+def indices(values: ArrayLike) -> Array:
     """``values`` without a sign, which spares a kernel the test for a negative index."""
     return np.array(values, dtype=np.uint32, order="C")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import math
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,23 +22,30 @@ from pyomo_spo.training.decisions.penalties import without_penalties
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.finishing import ALWAYS_SPARE, bolder_versions, in_time, with_signs
+from pyomo_spo.training.helpers import helped
 from pyomo_spo.training.hurried import Hurried
 from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.measuring import Measurement
+from pyomo_spo.training.messages import obstacle
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.k_best import KBest
+from pyomo_spo.training.proof.simplices import SimplexSearch
+from pyomo_spo.training.proof.subsets import Blocks, ConflictSubsets
 from pyomo_spo.training.result import Trained
 from pyomo_spo.training.run import Method, Run
-from pyomo_spo.training.search.annealing import Annealing, LateAnnealing
+from pyomo_spo.training.search.annealing import Annealing
 from pyomo_spo.training.search.no_regret import NoRegret
 from pyomo_spo.training.search.pool_descent import PoolDescent
 from pyomo_spo.training.search.walk import Walking
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.calibration import calibrate
 
-METHODS: tuple[type[Method], ...] = (NoRegret, Annealing, Walking, PoolDescent, BranchAndCut, BoxSearch, KBest)
+METHODS: tuple[type[Method], ...] = (
+    *(NoRegret, Annealing, Walking, PoolDescent),
+    *(BranchAndCut, BoxSearch, Blocks, ConflictSubsets, KBest, SimplexSearch),
+)
 """The trainers and the provers. Each says which runs it accepts."""
 
 # With other processes, the nominal seconds that are run alone first, and those of each round after that.
@@ -100,13 +106,6 @@ def _decisions(task: Task, tables: list[DecisionTable] | None, clock: Clock) -> 
     return [(decisions, np.ones(task.region.size, dtype=bool))]
 
 
-def _search_elsewhere(instance: Instance, point: Array, seed: int, work: float, seconds: float) -> Array:
-    run = Run(instance, [point], (LateAnnealing, Walking), 0.0, seed, Clock(seconds))
-    while work > 0 and run.clock.left and not run.done:
-        work -= run.step()
-    return run.incumbent.point
-
-
 class Engine:
     """Trains on one ``task``. Each call of ``train`` goes on from where the last one stopped."""
 
@@ -152,7 +151,8 @@ class Engine:
             # The best weights without the penalties run into one, so the search needs them after all.
             self._runs = []
             trained = self.train(clock)
-        return trained.at_least(*bounds)
+        widest = max(self._runs, key=lambda run: run.regret - run.bound, default=None)
+        return replace(trained, obstacle=obstacle(widest)).at_least(*bounds)
 
     def ever_wider(self, clock: Clock) -> Iterator[Array]:
         """After training, weights that separate the decisions by ever more, for ever more regret."""
@@ -241,26 +241,9 @@ class Engine:
         listed = all(isinstance(run.decisions, Instance) for run in self._runs)
         helpers = (thread_count(self.settings.n_jobs) - 1) * listed
         self._work_for(_ALONE if helpers else self.settings.work, clock)
-        # Rounds are synchronous and counted in work, so the result does not depend on which process is quicker.
         while helpers and clock.left > _ROUND and (waiting := self._waiting()):
-            import joblib
-
-            helped = [self._runs[waiting[i % len(waiting)]] for i in range(helpers)]
-            errands = []
-            for run in helped:
-                run.searched_elsewhere, seed = run.bound > 0.3 * run.regret, int(run.search_random.integers(2**32))
-                errands.append(
-                    joblib.delayed(_search_elsewhere)(run.instance, run.incumbent.point, seed, _ROUND, clock.left)
-                )
-            points = joblib.Parallel(helpers + 1, return_as="generator")(errands)
-            try:
+            with helped([self._runs[n] for n in waiting], helpers, _ROUND, clock.left):
                 self._work_for(_ROUND, clock)
-                for run, point in zip(helped, points, strict=True):
-                    run.incumbent.offer(point)
-            finally:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    points.close()
         self._work_for(math.inf if helpers else 0.0, clock)
 
     def _versions(self, run: Run, clock: Clock) -> Array:

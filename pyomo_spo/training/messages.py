@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import math
 
+from pyomo_spo.training.decisions.pool import Pool
+from pyomo_spo.training.proof import branch_and_cut, simplices
 from pyomo_spo.training.result import Trained
+from pyomo_spo.training.run import Run
 
 UNMEASURED = (
     "There was no time for an exact pass over the samples, so the regret is computed when result.regret is first read."
 )
+# A bound below this share of the regret tells nothing.
+_USEFUL = 0.05
 _MORE_TIME = "Raise time_limit or n_jobs, use fewer samples, or pass a better predictor as start=."
 _BETTER_FEATURES = "Only more telling features, or looser limits on the weights, would help."
 _REMEDIES = {
@@ -24,9 +29,35 @@ def no_gain(status: str) -> str:
     return f"The predictor is no better than least squares. {_REMEDIES.get(status, _MORE_TIME)}"
 
 
+def obstacle(run: Run | None) -> str:
+    """Why the bound of ``run`` is weak, in case it is."""
+    if run is None:
+        return Trained.obstacle
+    listed, weights = not isinstance(run.decisions, Pool), run.space.deciding
+    most = branch_and_cut.MOST_COORDINATES if listed else simplices.MOST_COORDINATES
+    if weights > most:
+        where = "" if listed else " where the decisions are too many to list"
+        return (
+            f"there are too many weights. {weights:,} independent ones change the decisions, and a proof can cover "
+            f"about {most:,}{where}. Use fewer features, or weights that all costs share."
+        )
+    samples = run.instance.count if listed else len(run.pool.samples)
+    return (
+        f"the time was too short for a proof over {weights:,} independent weights and {samples:,} samples. Raise "
+        "time_limit, or use fewer features."
+    )
+
+
+def no_bound(trained: Trained, status: str) -> str:
+    """For a result with this ``status``: why its bound tells nothing, if that is so."""
+    useless = status == "time_limit" and trained.bound < _USEFUL * trained.regret
+    return f"No useful bound was within reach: {trained.obstacle}" * useless
+
+
 def message(trained: Trained, status: str) -> str:
     """The message of the result of ``trained``."""
     sentences = [trained.failure or trained.note]
     sentences += [no_gain(status)] * (trained.plain and trained.regret > 0)
+    sentences += [no_bound(trained, status)]
     sentences += [UNMEASURED] * (trained.regret == math.inf)
     return " ".join(filter(None, sentences))

@@ -79,6 +79,8 @@ class Trained:
     """The MILP solver that ran."""
     plain: bool = False
     """Whether least squares is known to be as good."""
+    obstacle: str = "there was no time for a proof. Raise time_limit, or use fewer samples."
+    """Why the bound is weak, in case it is."""
 
     def beside(self, regret: float, same: bool = False) -> Trained:
         """Knowing the ``regret`` of least squares, or that these are the ``same`` weights."""

@@ -7,7 +7,8 @@ only on the seed.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +17,27 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.incumbent import SAME_REGRET, Incumbent
+from pyomo_spo.training.pace import Pace
 
-# Search goes first for this many nominal seconds, since a good incumbent shrinks the proof.
-_HEAD_START = 0.15
+# Search goes first for this many nominal seconds, since a good incumbent shrinks the proof. Where decisions are listed,
+# it is no more than this much for each decision of each sample.
+_HEAD_START, _HEAD_START_EACH = 0.15, 3e-5
 # Once only cells too thin to judge are left, the provers get this many nominal seconds on top of as many as the proof
 # has taken. They rarely decide those cells, and would otherwise try until the time limit.
 _LAST_CHANCE = 0.3
+# The search gains while the last three quarters of its work took this share off the regret. A prover gains while the
+# last half of its work took this share off the gap.
+_SEARCH_GAIN, _PROOF_GAIN = 1e-3, 0.01
+# The search's share of the work: at first, where others search, where only the proof gains, and at most.
+_FIRST_SHARE, _ELSEWHERE_SHARE, _STALLED_SHARE, _MOST_SHARE = 0.35, 0.05, 0.15, 0.97
+
+
+class Errand(NamedTuple):
+    """Work for another process. ``settle`` is given the result of the call, or None if that never came."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    settle: Callable[[Any], None]
 
 
 class Method(ABC):
@@ -40,11 +56,6 @@ class Method(ABC):
         """Do a little. Returns the work, in nominal seconds."""
 
     @property
-    def due(self) -> float:
-        """Among the methods of one kind, that with the least goes next."""
-        return self.spent
-
-    @property
     def done(self) -> bool:
         """Whether it has nothing left to try."""
         return False
@@ -53,9 +64,25 @@ class Method(ABC):
 class Trainer(Method):
     """Offers points to the run's incumbent."""
 
+    @property
+    def due(self) -> float:
+        """Among the trainers, that with the least goes next."""
+        return self.spent
+
 
 class Prover(Method):
-    """Raises a bound on the regret of every point."""
+    """Raises a bound on the regret of every point. The prover with the best forecast *leads*."""
+
+    head_start = 0.0
+    """The nominal seconds for which it goes before the other provers."""
+    trial = 0.1
+    """The nominal seconds for which it counts as gaining and as leading, whatever it proves."""
+    patience = 8.0
+    """While another prover leads, it gets one turn for this many."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.pace = Pace(0.0)
 
     @property
     @abstractmethod
@@ -66,6 +93,20 @@ class Prover(Method):
     def restricted_bound(self) -> float:
         """The same, but for cells so thin that they could be neither entered nor proved empty."""
         return self.bound
+
+    @property
+    def level(self) -> float:
+        """The figure by whose growth it is judged."""
+        return self.bound
+
+    @property
+    def waits(self) -> bool:
+        """Whether it is not done, but has no use for a turn now."""
+        return False
+
+    def lend(self, work: float, seconds: float) -> Errand | None:
+        """About so much of its ``work`` for another process, if it can part with any."""
+        return None
 
 
 class Run:
@@ -94,7 +135,9 @@ class Run:
         """A good point other than the incumbent, which one trainer leaves for another to start from."""
         self.searched_elsewhere = False
         """Whether others search, which leaves this run's time to the proof."""
-        self._proof_budget = np.inf
+        self._proof_budget, self._search = np.inf, Pace(-self.regret)
+        listed = decisions.regrets.size if isinstance(decisions, Instance) else np.inf
+        self._head_start = min(_HEAD_START, _HEAD_START_EACH * listed)
 
     @property
     def instance(self) -> Instance:
@@ -136,13 +179,33 @@ class Run:
         idle = self.provers is not None and all(trainer.done for trainer in self.trainers or ())
         return self.bound >= self.cutoff or (spent and (idle or self.restricted_bound >= self.cutoff))
 
-    def _search_share(self) -> float:
-        """Where the bound is far off, time is better spent on the predictor; where it is near, on the proof."""
-        if self.searched_elsewhere:
-            return 0.05
+    def is_search_young(self, work: float) -> bool:
+        """Whether there is a search, and it has had less than ``work`` or still gains."""
+        searching = any(not trainer.done for trainer in self.trainers or ())
+        return searching and (self._search.work < work or self._search_gains())
+
+    def _search_gains(self) -> bool:
+        return self._search.gain(0.75) > _SEARCH_GAIN * self.regret
+
+    def _ready(self) -> list[Prover]:
+        return [prover for prover in self.provers or () if not (prover.done or prover.waits)]
+
+    def leader(self) -> Prover | None:
+        """The prover whose bound would be highest if it got as much work again as all have had."""
+        return max(self._ready(), key=lambda prover: prover.pace.forecast(_spent(self.provers)), default=None)
+
+    def search_share(self) -> float:
+        """Where the bound is far off, time is better spent on the predictor; where it is near, on the proof.
+
+        Whichever of the two has stopped gaining gives way.
+        """
         if _spent(self.provers) < 0.5:
-            return 0.35
-        return float(np.interp(self.bound / self.regret, [0.1, 0.3, 0.55, 0.8], [0.92, 0.6, 0.25, 0.12]))
+            return _FIRST_SHARE
+        least = _PROOF_GAIN * (self.regret - self.bound)
+        usual = float(np.interp(self.bound / self.regret, [0.1, 0.3, 0.55, 0.8], [0.92, 0.6, 0.25, 0.12]))
+        if not any(prover.spent < prover.trial or prover.pace.gain() > least for prover in self._ready()):
+            return min(1.5 * usual, _MOST_SHARE)
+        return usual if self._search_gains() else min(usual, _STALLED_SHARE)
 
     def step(self) -> float:
         """Give one method a turn. Returns its work."""
@@ -150,17 +213,34 @@ class Run:
         if self.trainers is None:
             self.trainers = [method(self) for method in accepted if issubclass(method, Trainer)]
             return 1e-3
-        share, trainers = self._search_share(), [trainer for trainer in self.trainers if not trainer.done]
-        behind = trainers and (_spent(self.trainers) - _HEAD_START) * (1 - share) <= _spent(self.provers) * share
+        trainers = [trainer for trainer in self.trainers if not trainer.done]
+        share = _ELSEWHERE_SHARE if self.searched_elsewhere or not trainers else self.search_share()
+        behind = trainers and (self._search.work - self._head_start) * (1 - share) <= _spent(self.provers) * share
         if self.provers is None and not behind:
             self.provers = [method(self) for method in accepted if issubclass(method, Prover)]
             return 1e-3
-        provers = [] if behind else [prover for prover in self.provers or () if not prover.done]
-        waiting: Sequence[Method] = provers or trainers
-        method = min(waiting, key=lambda method: method.due)
-        work = method.step()
-        method.spent += work
-        if provers and self.restricted_bound >= self.cutoff:
+        if not behind and (provers := self._ready()):
+            return self._prove(provers)
+        if not trainers:
+            return 1e-3
+        trainer = min(trainers, key=lambda trainer: trainer.due)
+        work = trainer.step()
+        trainer.spent += work
+        self._search.note(work, -self.regret)
+        return work
+
+    def _prove(self, provers: list[Prover]) -> float:
+        leader = self.leader() if len(provers) > 1 else provers[0]
+
+        def due(prover: Prover) -> float:
+            leads = prover is leader or prover.spent < prover.trial
+            return (prover.spent - prover.head_start) * (1 if leads else prover.patience)
+
+        prover = min(provers, key=due)
+        work = prover.step()
+        prover.spent += work
+        prover.pace.note(work, prover.level)
+        if self.restricted_bound >= self.cutoff:
             self._proof_budget = min(self._proof_budget, 2 * _spent(self.provers) + _LAST_CHANCE)
         return work
 

@@ -20,6 +20,7 @@ from pyomo_spo.weights.region import Region
 
 # Up to this many sets of features are all tried, which a proof needs. Past it, a beam of this width picks a few.
 _ALL_SUBSETS, _BEAM = 130, 4
+_TOO_MANY_SETS = "it would need a proof for every set of features. Use fewer features."
 
 
 class _Subset:
@@ -101,6 +102,7 @@ def train_sparse(
     trained = Trained(weights, regret, 0.0, 0.0, ctrl_c.pressed, winner.trained.failure, winner.trained.note, solver)
     if not complete:
         trained = trained.noting(f"There were too many sets of features; the best {len(subsets)} were tried.")
-    trained = trained.beside(plain)
+    weakest = min(subsets, key=lambda subset: subset.trained.bound).trained.obstacle
+    trained = replace(trained, obstacle=weakest if complete else _TOO_MANY_SETS).beside(plain)
     bounds = np.array([(subset.trained.bound, subset.trained.restricted_bound) for subset in subsets])
     return trained.at_least(*(bounds.min(axis=0) * complete).tolist())

@@ -115,6 +115,8 @@ class Coordinates(ABC):
     size: int
     error: Array
     """(N,) bound on the rounding error in the norm of ``rows``, per unit of a direction's 1-norm."""
+    has_levels = False
+    """Whether a point can add any one vector to the reduced costs of all samples."""
 
     def __init__(self, layout: Layout, span: Span) -> None:
         self.layout, self.span = layout, span
@@ -122,6 +124,12 @@ class Coordinates(ABC):
     @abstractmethod
     def take(self, samples: Array) -> Coordinates:
         """The same coordinates, whose ``costs`` and ``pullback`` are those of ``samples`` alone."""
+
+    def subset(self, samples: Array) -> Coordinates:
+        """As ``take``, but in every respect, which takes longer."""
+        taken = self.take(samples)
+        taken.layout, taken.error = self.layout.take(samples), self.error[samples]
+        return taken
 
     @abstractmethod
     def costs(self, point: Array) -> Array:

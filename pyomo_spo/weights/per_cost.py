@@ -64,7 +64,7 @@ class _Coordinates(Coordinates):
         self.basis = whiten(centred, np.hstack([abs(raw), ones]))
         self.features = centred @ self.basis.back
         self.shape = (len(span.pivots), self.features.shape[1])
-        self.size = self.shape[0] * self.shape[1]
+        self.size, self.has_levels = self.shape[0] * self.shape[1], bool(layout.intercepts)
         self.error = ROUNDING * np.linalg.norm(abs(centred) @ abs(self.basis.back), axis=1)
 
     def take(self, samples: Array) -> Coordinates:

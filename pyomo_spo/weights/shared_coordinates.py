@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -106,6 +107,8 @@ class Levelled(Coordinates):
     sample, so features, and mixes of them, that are alike in all samples drop out.
     """
 
+    has_levels = True
+
     def __init__(self, layout: Layout, span: Span) -> None:
         super().__init__(layout, span)
         self.slopes = Slopes(replace(layout, intercepts=0), span, _typical(layout.features))
@@ -116,6 +119,11 @@ class Levelled(Coordinates):
     def take(self, samples: Array) -> Coordinates:
         taken = copy.copy(self)
         taken.slopes = self.slopes.take(samples)
+        return taken
+
+    def subset(self, samples: Array) -> Coordinates:
+        taken = cast(Levelled, super().subset(samples))
+        taken.slopes = cast(Slopes, self.slopes.subset(samples))
         return taken
 
     def costs(self, point: Array) -> Array:

@@ -78,6 +78,12 @@ class Space:
         taken.coordinates = self.coordinates.take(samples)
         return taken
 
+    def subset(self, samples: Array) -> Space:
+        """As ``take``, but in every respect, which takes longer."""
+        taken = copy.copy(self)
+        taken.coordinates, taken.error = self.coordinates.subset(samples), self.error[samples]
+        return taken
+
     def expand(self, point: Array) -> Array:
         """The full point that decides as ``point`` does."""
         return point

@@ -10,8 +10,9 @@ import pyomo_spo as spo
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, BASIC, SOLVED, TOO_LONG
 from pyomo_spo.problem.deciders.oracle import worker
-from pyomo_spo.problem.deciders.oracle.compiled import CompiledSolver, Requests, guess_bases
+from pyomo_spo.problem.deciders.oracle.compiled import CompiledSolver, Requests
 from pyomo_spo.problem.deciders.oracle.stack import Stack
+from pyomo_spo.problem.deciders.oracle.tableau import guess_bases
 
 
 def by_kernel(matrices, costs, second, tie, bases=None, budget=1e9):

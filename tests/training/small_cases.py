@@ -47,6 +47,21 @@ def _with_quirk(quirk, features, observed):
     return (features[:1], observed[:1]) if quirk == "one_sample" else (features, observed)
 
 
+def random_rows(rng, size):
+    """(coefficients, lower, upper): bounds, fixed values, orderings, budgets, ranges and equations."""
+    rows, homogeneous = [], rng.random() < 0.3
+    for _ in range(rng.integers(1, 6)):
+        coefficients, used = np.zeros(size), rng.choice(size, min(size, rng.integers(1, 4)), replace=False)
+        coefficients[used] = 1 if len(used) == 1 else rng.choice([-2, -1, -1, 1, 1, 3], len(used))
+        side = 0 if homogeneous else int(rng.integers(-3, 4))
+        ends = [(side, np.inf), (-np.inf, side), (side, side), (side, side + 2 * (not homogeneous))]
+        rows.append((coefficients, *ends[rng.choice(4, p=[0.35, 0.35, 0.15, 0.15])]))
+    if rng.random() < 0.2:
+        # Two inequalities that together are an equation.
+        rows += [(rows[0][0], 1, np.inf), (-2 * rows[0][0], -2, np.inf)]
+    return rows
+
+
 @dataclass
 class Case:
     program: SmallProgram

@@ -16,8 +16,8 @@ from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.incumbent import Incumbent
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
-from pyomo_spo.training.proof.master import Master
-from pyomo_spo.training.proof.separation import Separator
+from pyomo_spo.training.proof.conflicts.master import Master
+from pyomo_spo.training.proof.conflicts.separation import Separator
 from pyomo_spo.training.search import no_regret
 from pyomo_spo.training.search.annealing import Annealing
 from pyomo_spo.training.search.walk import Walking
@@ -84,7 +84,7 @@ def test_other_processes_reach_the_same_optimum(problem, best, monkeypatch):
         (Master, "add", 1),
         (Separator, "separate", 2),
         (BoxSearch, "__init__", 0),
-        (BoxSearch, "_beaten", 1),
+        (BoxSearch, "_bound", 1),
         (engine, "centre_of", 0),
         (engine, "calibrate", 0),
     ],

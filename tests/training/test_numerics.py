@@ -1,18 +1,16 @@
-"""The certificate, the tableau and the smoothed gradient, each against an independent computation."""
+"""The certificate and the smoothed gradient, each against an independent computation."""
 
 from fractions import Fraction
 
 import numpy as np
 import pytest
 from helpers import switch, task_of
-from scipy.optimize import linprog
 from training.small_cases import Case
 
 import pyomo_spo as spo
 from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.training.proof.certificate import Certifier, exact_multipliers
-from pyomo_spo.training.proof.literals import Literals
-from pyomo_spo.training.proof.tableau import Tableau
+from pyomo_spo.training.proof.conflicts.certificate import Certifier, exact_multipliers
+from pyomo_spo.training.proof.conflicts.literals import Literals
 
 
 def conflicts(features, choices):
@@ -42,25 +40,6 @@ def test_exact_multipliers_sum_the_rows_to_zero():
         multipliers = exact_multipliers([*rows, last])
         assert min(multipliers) > 0 and not (np.array(multipliers) @ np.vstack([rows, last])).any()
         assert exact_multipliers([*rows, -last]) is None
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_the_tableau_agrees_with_linprog_as_prices_and_columns_change(seed):
-    rng = np.random.default_rng(seed)
-    size = int(rng.integers(1, 9))
-    tableau, vectors = Tableau(size, rng), np.zeros((0, size))
-    for _ in range(4):
-        fresh = rng.integers(-2, 3, (size + 1, size)) if seed % 2 else rng.normal(size=(size + 1, size))
-        vectors = np.vstack([vectors, fresh])
-        tableau.add(fresh, 1.0)
-        tableau.refresh()
-        for prices in rng.random((3, len(vectors))):
-            multipliers, _ = tableau.solve(prices)
-            best = linprog(prices, A_eq=np.vstack([vectors.T, np.ones(len(vectors))]), b_eq=np.eye(size + 1)[-1])
-            assert multipliers.any() == best.success
-            if best.success:
-                assert prices @ multipliers == pytest.approx(best.fun, abs=1e-6)
-                assert multipliers @ vectors == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("bounded", [False, True])

@@ -56,13 +56,15 @@ def test_every_route_reaches_the_optimum_of_exhaustive_search(route, seed, monke
     monkeypatch.setattr(k_best, "_FIRST_LISTED", 2)
     m = knapsack(weights, 4, bonus)
     task = task_of(spo.Problem(m, cost=m.value, route=route), features, observed, False)
-    # An oracle proves nothing, so it would search for as long as it may.
+    # Whole numbers make the ties of several samples meet, where a bound from solver calls alone may stay short.
     engine = Engine(task, Settings(1e-4, work=0.2 if route == "oracle" else np.inf))
     trained = next(t for t in (engine.train(Clock()) for _ in range(200)) if t.regret <= expected + 1e-9)
     assert task.decider.name == route
     assert trained.regret == pytest.approx(expected)
-    assert trained.status(1e-4) == ("time_limit" if route == "oracle" and expected else "optimal")
-    assert trained.bound == pytest.approx(0 if route == "oracle" else expected, rel=1e-4)
+    if route == "oracle":
+        assert trained.bound <= expected + 1e-9
+    else:
+        assert trained.status(1e-4) == "optimal" and trained.bound == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(10))

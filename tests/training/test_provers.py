@@ -3,37 +3,11 @@
 import numpy as np
 import pytest
 from training.small_cases import Case
+from true_bounds import PROVERS, Unimproved, bounds, check, poor
 
-from pyomo_spo.clock import Clock
 from pyomo_spo.training.incumbent import Incumbent
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
-from pyomo_spo.training.run import Run
-
-
-class Unimproved(Incumbent):
-    """Reports what it is offered, but keeps its poor point, so that no bound is capped by the optimum."""
-
-    def offer(self, point):
-        return Incumbent(self.decisions, self.point).offer(point)
-
-
-def poor(instance, kind):
-    """A run without methods, whose incumbent is the worst of some random points."""
-    space, rng = instance.space, np.random.default_rng(0)
-    point = max((space.admit(space.random_point(rng)) for _ in range(20)), key=instance.regret)
-    run = Run(instance, [point], (), 0.0, 0, Clock())
-    run.incumbent = kind(instance, point)
-    return run
-
-
-def bounds(prover, steps):
-    found = [prover.bound]
-    while not prover.done and len(found) < steps:
-        prover.step()
-        found.append(prover.bound)
-    return found
-
 
 CASES = [Case.random(seed, bounded=bounded) for seed in range(12) for bounded in (False, True)]
 
@@ -60,3 +34,11 @@ def test_a_prover_alone_reaches_the_optimum(make, most):
 def test_the_bound_holds_when_the_incumbent_stays_poor(make, most):
     for case, instance in cases(most):
         assert max(bounds(make(poor(instance, Unimproved)), 40)) <= case.least_regret + 1e-9, case
+
+
+@pytest.mark.parametrize("name", PROVERS)
+def test_no_bound_passes_the_optimum_with_ties_known_terms_given_data_and_rows(name):
+    found = [pair for seed in range(1000, 1032) if (pair := check(seed, [name]).get(name))]
+    assert [pair for pair in found if pair[0] > pair[1] + 1e-9] == []
+    # A prover that proved nothing would pass too.
+    assert sum(bound > 0.5 * least > 0 for bound, least in found) >= 2

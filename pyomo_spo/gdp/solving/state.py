@@ -19,7 +19,7 @@ from pyomo_spo.gdp.solving.engines import Engines
 from pyomo_spo.gdp.solving.upper_level import Solution, UpperLevel
 from pyomo_spo.training.engine import Settings
 from pyomo_spo.training.later import Later, changed
-from pyomo_spo.training.messages import UNMEASURED, no_gain
+from pyomo_spo.training.messages import UNMEASURED, no_bound, no_gain
 from pyomo_spo.training.result import BlockResult, SolveResult, closes, predictors_covered
 
 # One solve of the upper level may take this share of the time that is left.
@@ -148,8 +148,9 @@ class State:
         regret, message = float(self.shares @ regrets), self.message * (status != "optimal")
         if upper.only_regret and not upper.misfits and regret > 0 and engines.no_gain(regret):
             message = f"{message} {no_gain(status)}".strip()
-        if not upper.misfits:
-            message = " ".join(filter(None, dict.fromkeys([*(own.note for own in engines.trained), message])))
+        notes = [own.note for own in engines.trained] * (not upper.misfits)
+        weak = [no_bound(replace(own, bound=proved, regret=regret), status) for own in engines.trained]
+        message = " ".join(filter(None, dict.fromkeys([*notes, message, *weak[:1]])))
         solved = replace(result, objective=upper.sense * value + 0.0, blocks=blocks, message=message)
         return replace(solved, regret=regret, regret_bound=min(proved, regret), seconds=clock.elapsed)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pyomo_spo.kernels.layouts import Array
+from pyomo_spo.kernels.layouts import Array, record
 
 UNKNOWN, BASIC, AT_LOWER, AT_UPPER = range(4)
 """Where a quantity stands. A basis is saved as one of these for each. A nonbasic one without bounds is at 0."""
@@ -19,28 +19,23 @@ UNKNOWN, BASIC, AT_LOWER, AT_UPPER = range(4)
 SOLVED, DOUBTFUL, TOO_LONG, INFEASIBLE, CUT_OFF = range(5)
 """How a solve ends. It is doubtful where a check fails, or where rounding could decide between a tie and none."""
 
-
-def _record(**fields: str) -> np.dtype:
-    return np.dtype([(name, kind) for kind, names in fields.items() for name in names.split()], align=True)
-
-
 # ``rate`` is the reduced cost, and ``alpha`` the entry in the pivot row. ``rise`` and ``fall`` are 1 where a nonbasic
 # quantity may move that way. Its column is ``matrix[start:stop]``.
-QUANTITY = _record(f8="value rate rise fall alpha lower upper", u4="start stop", i1="side waiting integer")
+QUANTITY = record(f8="value rate rise fall alpha lower upper", u4="start stop", i1="side waiting integer")
 # ``basic`` is the quantity that the row holds, and ``count`` how many of its columns a factorisation has yet to take.
-ROW = _record(u4="basic start stop", i4="count")
-ENTRY = _record(f8="value", u4="place source")
+ROW = record(u4="basic start stop", i4="count")
+ENTRY = record(f8="value", u4="place source")
 # One factor of the basis's inverse: a pivot on ``row`` with the column ``fill[start:stop]``.
-ETA = _record(f8="inverse", u4="row start stop")
+ETA = record(f8="inverse", u4="row start stop")
 # ``size`` sums the absolute terms in a quantity's cost, and ``least`` is the smallest that is not 0.
-PRICE = _record(f8="cost size least")
+PRICE = record(f8="cost size least")
 # ``scale`` is the largest size among the basic quantities. ``fresh`` is the fill of the last factorisation, and
 # ``waste`` the work that later etas have added since. A unit of work is about a nanosecond.
-STATE = _record(f8="objective scale work budget waste", i8="etas filled fresh pivots aim")
+STATE = record(f8="objective scale work budget waste", i8="etas filled fresh pivots aim")
 # A change of bounds that can be undone. If ``open``, the other side of that branch is still to be searched.
-CHANGE = _record(f8="lower upper value bound", u4="place", i1="open up")
+CHANGE = record(f8="lower upper value bound", u4="place", i1="open up")
 # Per integer variable and direction: the summed gains in the bound for a unit of rounding, and their number.
-PSEUDOCOST = _record(f8="gain count")
+PSEUDOCOST = record(f8="gain count")
 
 # The etas may hold this many times the matrix, and a search may be this many times as deep as it has integers.
 _FILL, _DEPTH = 12, 4

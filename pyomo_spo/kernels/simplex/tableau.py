@@ -1,13 +1,28 @@
-"""A good basis for each sample of a small program, from a dense tableau.
+"""One optimum after another of a small program, on a dense tableau.
 
-A pivot is several times quicker here than on the factors. Nothing is checked: the bases are only where a solve starts.
+A pivot is several times quicker here than on the factors, but its rounding adds up. So a basis is only where a solve
+starts, and a decision is kept only if the program's own numbers bear it out.
+
+The ``state`` of a walk is:
+
+tableau : (m + 2, k)
+    By how much each basic quantity rises with each of k nonbasic ones. The last two rows are their rates, and the way
+    in which each can move: 1, -1 or 0.
+members : (m + k,)
+    The basic quantities, and then the nonbasic ones. Any others stay where they are.
+values : (quantities,)
+    A feasible vertex.
+bounds : (2, quantities)
+touched : (m,)
+    Room for a list of rows.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.kernels.compiling import kernel, signed
+from pyomo_spo.kernels.compiling import kernel, routine, signed
+from pyomo_spo.kernels.layouts import Table
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, AT_UPPER, BASIC, Array
 
 _PIVOT, _GAIN = 1e-7, 1e-9
@@ -15,80 +30,127 @@ _PIVOT, _GAIN = 1e-7, 1e-9
 _DROPPED = 1e-11
 # Positive floats sort as their bits do. With its place in the lowest bits, the best rate is found without a branch.
 _PLACE = (1 << 20) - 1
+# A decision may miss its rows and the optimum by this share of their terms. A smaller rate is a rounded zero.
+_ACCURACY, _NO_RATE = 1e-10, 1e-13
 
 
-@kernel
-def walk_to_optima(
-    tableau: Array, members: Array, values: Array, bounds: Array, objectives: Array, bases: Array, touched: Array
-) -> None:
-    """Go from one sample's optimum to the next by the primal method, and write each basis into ``bases``.
-
-    Parameters
-    ----------
-    tableau : (m + 2, k)
-        By how much each basic quantity rises with each of k nonbasic ones. The last two rows are room for their rates,
-        and for the way in which each can move.
-    members : (m + k,)
-        The basic quantities, and then the nonbasic ones. Any others stay where ``bases`` has them.
-    values : (quantities,)
-        A feasible vertex.
-    bounds : (2, quantities)
-    objectives : (M, n)
-        None larger than 1.
-    touched : (m,)
-        Room for a list of rows.
-    """
+@routine
+def _walk(state: tuple[Array, ...], costs: Array) -> None:
+    """Go to the optimum of ``costs`` (n,), of which none is larger than 1, by the primal method."""
+    tableau, members, values, bounds, touched = state
     count, width = len(tableau) - 2, tableau.shape[1]
     rates, ways, lower, upper = tableau[count], tableau[count + 1], bounds[0], bounds[1]
     for k in range(width):
-        ways[k] = 1.0 if values[members[count + k]] == lower[members[count + k]] else -1.0
-    for n in range(len(objectives) if width else 0):
-        costs = objectives[n]
+        rates[k] = costs[members[count + k]] if members[count + k] < len(costs) else 0.0
+    for i in range(count):
+        cost = costs[members[i]] if members[i] < len(costs) else 0.0
+        for k in range(width if cost else 0):
+            rates[k] += cost * tableau[i, k]
+    for _ in range(4 * len(members) * (width > 0)):
+        key = 0
         for k in range(width):
-            rates[k] = costs[members[count + k]] if members[count + k] < len(costs) else 0.0
+            key = max(key, (signed(np.float64(-rates[k] * ways[k]).view(np.int64)) & ~_PLACE) | k)
+        j = key & _PLACE
+        if -rates[j] * ways[j] <= _GAIN:
+            break
+        entering, listed, row, way = members[count + j], 0, -1, ways[j]
         for i in range(count):
-            cost = costs[members[i]] if members[i] < len(costs) else 0.0
-            for k in range(width if cost else 0):
-                rates[k] += cost * tableau[i, k]
-        for _ in range(4 * len(members)):
-            key = 0
+            touched[listed] = i
+            listed += tableau[i, j] != 0.0
+        step = upper[entering] - lower[entering]
+        for t in range(listed):
+            i = touched[t]
+            slope, basic = way * tableau[i, j], members[i]
+            room = (bounds[np.uint8(slope > 0), basic] - values[basic]) / slope
+            nearer = (room < step) & (abs(slope) > _PIVOT)
+            row, step = signed(i) if nearer else row, room if nearer else step
+        if step == np.inf:
+            break
+        for t in range(listed):
+            values[members[touched[t]]] += step * way * tableau[touched[t], j]
+        values[entering] += step * way
+        if row < 0:
+            ways[j] = -way
+            continue
+        pivots, inverse = tableau[row], 1 / tableau[row, j]
+        ways[j] = -np.sign(way * inverse) * (lower[members[row]] < upper[members[row]])
+        members[row], members[count + j] = entering, members[row]
+        pivots[j] = -1.0
+        for k in range(width):
+            pivots[k] *= -inverse
+        for t in range(listed):
+            # The pivot row's turn goes to the rates.
+            other = tableau[count if touched[t] == row else signed(touched[t])]
+            factor, other[j] = other[j], 0.0
             for k in range(width):
-                key = max(key, (signed(np.float64(-rates[k] * ways[k]).view(np.int64)) & ~_PLACE) | k)
-            j = key & _PLACE
-            if -rates[j] * ways[j] <= _GAIN:
-                break
-            entering, listed, row, way = members[count + j], 0, -1, ways[j]
-            for i in range(count):
-                touched[listed] = i
-                listed += tableau[i, j] != 0.0
-            step = upper[entering] - lower[entering]
-            for t in range(listed):
-                i = touched[t]
-                slope, basic = way * tableau[i, j], members[i]
-                room = (bounds[np.uint8(slope > 0), basic] - values[basic]) / slope
-                nearer = (room < step) & (abs(slope) > _PIVOT)
-                row, step = signed(i) if nearer else row, room if nearer else step
-            if step == np.inf:
-                break
-            for t in range(listed):
-                values[members[touched[t]]] += step * way * tableau[touched[t], j]
-            values[entering] += step * way
-            if row < 0:
-                ways[j] = -way
-                continue
-            pivots, inverse = tableau[row], 1 / tableau[row, j]
-            ways[j], members[row], members[count + j] = -np.sign(way * inverse), entering, members[row]
-            pivots[j] = -1.0
-            for k in range(width):
-                pivots[k] *= -inverse
-            for t in range(listed):
-                # The pivot row's turn goes to the rates.
-                other = tableau[count if touched[t] == row else signed(touched[t])]
-                factor, other[j] = other[j], 0.0
-                for k in range(width):
-                    value = other[k] + factor * pivots[k]
-                    other[k] = value if abs(value) > _DROPPED else 0.0
+                value = other[k] + factor * pivots[k]
+                other[k] = value if abs(value) > _DROPPED else 0.0
+
+
+@kernel
+def walk_to_optima(state: tuple[Array, ...], objectives: Array, bases: Array) -> None:
+    """Write the basis for each of the ``objectives`` (M, n) into ``bases``. Only the members are written."""
+    tableau, members = state[0], state[1]
+    count, ways = len(tableau) - 2, tableau[-1]
+    for n in range(len(objectives)):
+        _walk(state, objectives[n])
         for i in range(count):
             bases[n, members[i]] = BASIC
-        for k in range(width):
-            bases[n, members[count + k]] = AT_LOWER if ways[k] > 0 else AT_UPPER
+        for k in range(len(ways)):
+            if ways[k]:
+                bases[n, members[count + k]] = AT_LOWER if ways[k] > 0 else AT_UPPER
+
+
+@routine
+def _is_optimal(state: tuple[Array, ...], rows: Table, costs: Array, rates: Array) -> bool:
+    """Whether the vertex meets the ``rows``, and the bound from the slacks' rates comes up to its value.
+
+    That bound holds for any multipliers, by weak duality. ``rates`` (quantities,) is room.
+    """
+    (tableau, members, values, bounds, _), (starts, places, entries) = state, rows
+    count, width, gap, size, feasible = len(tableau) - 2, len(costs), 0.0, 0.0, True
+    for k in range(len(members)):
+        rates[members[k]] = tableau[count, k - count] if k >= count else 0.0
+    for j in range(width):
+        rates[j], size = costs[j], size + abs(costs[j] * values[j])
+    for i in range(count):
+        total = terms = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            term = entries[k] * values[places[k]]
+            total, terms = total + term, terms + abs(term)
+            rates[places[k]] += rates[width + i] * entries[k]
+        feasible &= abs(total + values[width + i]) <= _ACCURACY * (1 + terms)
+        gap += abs(rates[width + i] * (total + values[width + i]))
+    for j in range(len(values)):
+        below, above, give = values[j] - bounds[0, j], bounds[1, j] - values[j], _ACCURACY * (1 + abs(values[j]))
+        feasible &= min(below, above) >= -give
+        gap += abs(rates[j] * (below if rates[j] > 0 else above)) if abs(rates[j]) > _NO_RATE else 0.0
+    return feasible and gap <= _ACCURACY * size + _NO_RATE
+
+
+@kernel
+def sweep_optima(
+    state: tuple[Array, ...], program: tuple[Table, Table, Array, Array], costs: Array, room: Array, decisions: Array
+) -> None:
+    """Write an optimum for each of the ``costs`` (M, d) into ``decisions``, or NaN where the check fails.
+
+    ``program`` has the rows, the usage, the known costs, and what takes decisions to the user's units. Every quantity
+    must be a member, and ``room`` is (2, quantities).
+    """
+    rows, (starts, places, usage), known, units = program
+    objective, values = room[0, : len(known)], state[2]
+    for n in range(len(costs)):
+        largest = 1e-300
+        for j in range(len(known)):
+            objective[j] = known[j]
+        for i in range(costs.shape[1]):
+            for k in range(starts[i], starts[i + 1]):
+                objective[places[k]] += costs[n, i] * usage[k]
+        for j in range(len(known)):
+            largest = max(largest, abs(objective[j]))
+        for j in range(len(known)):
+            objective[j] *= 1 / largest
+        _walk(state, objective)
+        mark = 0.0 if _is_optimal(state, rows, objective, room[1]) else np.nan
+        for j in range(len(known)):
+            decisions[n, j] = values[j] * units[j] + mark

@@ -66,6 +66,10 @@ class Decider(ABC):
         """As ``best``, for the costs that a regret will be measured under. A solver remembers them."""
         return self.best(observed, samples)
 
+    def sweep(self, costs: Array, samples: Array) -> Array:
+        """As ``best``, for long runs of costs that change little from row to row, and to ten digits of their terms."""
+        return self.best(costs, samples)
+
     @abstractmethod
     def regret(self, predicted: Array, observed: Array, samples: Array | None = None) -> Array:
         """(M,) regret of the worst decision that ``predicted`` makes optimal."""
@@ -188,6 +192,9 @@ class UniformDecider(Decider):
 
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         return self.route.best(costs) if self._oracle is None else self._oracle.best(costs, samples)
+
+    def sweep(self, costs: Array, samples: Array) -> Array:
+        return self.route.best(costs) if self._oracle is None else self._oracle.sweep(costs, samples)
 
     def optima(self, observed: Array, samples: Array | None = None) -> Array:
         return self.route.best(observed) if self._oracle is None else self._oracle.optima(observed, samples)

@@ -7,7 +7,7 @@ and arrays are (decisions, samples), so that a minimum over decisions runs over 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,6 +79,10 @@ class Instance:
             return instance
         merged = np.array([np.bincount(copies.ravel(), row) for row in regrets])
         return build(task.layout.take(first), samples.observed[first], merged)
+
+    def subset(self, samples: Array) -> Instance:
+        """The problem of ``samples`` alone, with the same points. Their regrets keep their shares."""
+        return replace(self, space=self.space.subset(samples), regrets=self.regrets.take(samples, axis=1))
 
     @property
     def count(self) -> int:

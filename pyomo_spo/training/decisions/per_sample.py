@@ -54,6 +54,10 @@ class PerSampleInstance(Instance):
         charge_inseparable(instance)
         return instance
 
+    def subset(self, samples: Array) -> Instance:
+        exact, usage, known = [self.exact[0][samples]], self.usage[samples], self.known[:, samples]
+        return replace(super().subset(samples), exact=exact, usage=usage, known=known)
+
     @cached_property
     def usable(self) -> Array:
         # Of a sample's worst decisions, which ask for nothing, one is enough; and so is one of equal decisions.

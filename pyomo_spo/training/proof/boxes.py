@@ -15,20 +15,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pyomo_spo import kernels
 from pyomo_spo.data.tables import Array
+from pyomo_spo.kernels.layouts import floats
 from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.shadow import Shadow
 from pyomo_spo.training.run import Prover, Run
 
+MOST_ENTRIES = 150_000
+"""With up to this many decisions of samples, one split of the whole cube stays within a fraction of a second."""
+
 # Past this many coordinates the boxes multiply faster than they resolve.
 _MAX_SIZE = 7
-# One split of the whole cube must stay within a fraction of a second.
-_MAX_ENTRIES = 150_000
-# A box is split into about this many, which are all tested by one matrix product.
+# A box is split into about this many, which are all tested at once.
 _CHILDREN = 70
-# Each decision is tested against this many of its group's best.
-_RIVALS = 6
 # Splits in a row that settle nothing, before a box is handed over.
 _STALLS = 2
 # A stalled box with more undecided entries than this is split on, since branch and cut would be slow on it. Around
@@ -58,17 +59,21 @@ class _Box:
 class BoxSearch(Prover):
     """Best-first branch and bound over boxes of the deciding coordinates. Each step splits one."""
 
+    # Its bound stays low for long, and then closes quickly.
+    patience = 1.0
+
     @classmethod
     def accepts(cls, run: Run) -> bool:
-        return super().accepts(run) and run.space.deciding <= _MAX_SIZE and run.instance.regrets.size <= _MAX_ENTRIES
+        return super().accepts(run) and run.space.deciding <= _MAX_SIZE and run.instance.regrets.size <= MOST_ENTRIES
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.incumbent, instance = run.incumbent, run.instance
         self.instance, self.shadow = instance, Shadow(run.space)
         size, everything = run.space.deciding, np.arange(instance.regrets.size)
-        self.vectors = np.column_stack([instance.scores(axis).T.ravel() for axis in np.eye(size, run.space.size)])
-        self.regrets = instance.regrets.T.ravel()
+        scores = [instance.scores(axis).T.ravel() for axis in np.eye(size, run.space.size)]
+        self.vectors, self.regrets = floats(np.column_stack(scores)), floats(instance.regrets.T.ravel())
+        self.widest = max(part.stop - part.start for part in instance.parts)
         samples, decisions = np.divmod(everything, len(instance.regrets))
         self.groups = samples * len(instance.parts) + instance.part_of[decisions]
         error = instance.space.error[samples] * instance.reach
@@ -105,22 +110,12 @@ class BoxSearch(Prover):
         starts = np.flatnonzero(np.r_[True, groups[1:] != groups[:-1]])
         return starts, np.diff(starts, append=len(entries))
 
-    def _beaten(self, entries: Array, middles: Array, half: Array) -> Array:
-        """(entries, boxes) whether a rival scores lower everywhere in the box."""
-        vectors, noise = self.vectors[entries], self.noise[entries]
-        starts, counts = self._runs(entries)
-        first, sizes = np.repeat(starts, counts), np.repeat(counts, counts)
-        own = np.arange(len(entries)) - first
-        ranked = np.lexsort((vectors @ middles.mean(axis=0), first)) if counts.max() > _RIVALS + 1 else None
-        beaten = np.zeros((len(entries), len(middles)), dtype=bool)
-        for turn in range(min(counts.max() - 1, _RIVALS)):
-            some = np.flatnonzero(sizes > turn + 1)
-            rivals = first[some] + (own[some] + turn + 1) % sizes[some]
-            if ranked is not None:
-                rivals = np.where(sizes[some] > _RIVALS + 1, ranked[first[some] + turn], rivals)
-            rows = vectors[some] - vectors[rivals]
-            beaten[some] |= rows @ middles.T > (abs(rows) @ half + noise[some] + noise[rivals])[:, None]
-        return beaten
+    def _bound(self, entries: Array, middles: Array, half: Array) -> tuple[Array, Array]:
+        """Flags (entries, boxes) on what may win, and (2, boxes) their least regret and that at the middle."""
+        live, totals = np.empty((len(entries), len(middles)), dtype=bool), np.empty((2, len(middles)))
+        table, room = (self.vectors, self.noise, self.regrets, self.groups), np.empty((self.widest + 2, len(middles)))
+        kernels.bound_boxes(table, entries, floats(middles.T), half, room, live, totals)
+        return live, totals
 
     def step(self) -> float:
         finisher = self.finisher
@@ -167,33 +162,24 @@ class BoxSearch(Prover):
         middles = middles[self.shadow.meets(middles, half)]
         if not len(middles):
             return 1e-4
-        beaten, starts = self._beaten(entries, middles, half), self._runs(entries)[0]
-        bounds = settled + np.minimum.reduceat(np.where(beaten, np.inf, self.regrets[entries, None]), starts).sum(
-            axis=0
-        )
+        live, totals = self._bound(entries, middles, half)
+        bounds, regrets = settled + totals
         promising = bounds < self.run.cutoff
         self.pruned = min(self.pruned, bounds[~promising].min(initial=math.inf))
-        if (inside := promising & self.shadow.meets(middles, 0 * half)).any():
-            self._try_middles(entries, middles[inside], settled)
-        for child in np.flatnonzero(promising).tolist():
-            bound, live = max(box.bound, float(bounds[child])), np.packbits(~beaten[:, child])
-            heapq.heappush(
-                self.open, _Box(bound, next(self.numbers), middles[child], half, entries, live, settled, stalls)
-            )
-        return 3e-4 + 2e-8 * beaten.size + 1e-5 * promising.sum()
-
-    def _try_middles(self, entries: Array, middles: Array, settled: float) -> None:
-        starts, counts = self._runs(entries)
-        scores = self.vectors[entries] @ middles.T
-        wins = scores <= np.repeat(np.minimum.reduceat(scores, starts), counts, axis=0)
-        regrets = settled + self.regrets[entries] @ wins
+        regrets[~self.shadow.meets(middles, 0 * half)] = math.inf
         if regrets.min() < self.incumbent.regret * (1 - 1e-12):
             self._offer(middles[regrets.argmin()])
+        for child, own in zip(np.flatnonzero(promising).tolist(), np.packbits(live.T[promising], axis=1), strict=True):
+            bound = max(box.bound, float(bounds[child]))
+            heapq.heappush(
+                self.open, _Box(bound, next(self.numbers), middles[child], half, entries, own, settled, stalls)
+            )
+        return 2e-4 + 6e-9 * live.size + 3e-6 * promising.sum()
 
     def _hand_over(self, box: _Box) -> float:
         """Give branch and cut the decisions that may win in ``box``, in every group."""
         entries = np.arange(len(self.regrets))
-        while not (live := ~self._beaten(entries, box.middle[None], box.half)[:, 0]).all():
+        while not (live := self._bound(entries, box.middle[None], box.half)[0][:, 0]).all():
             entries = entries[live]
         allowed = np.zeros(self.instance.regrets.T.shape, dtype=bool)
         allowed.flat[entries] = True

@@ -3,92 +3,105 @@
 from __future__ import annotations
 
 import heapq
-import itertools
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
+from pyomo_spo.kernels.proof.arrays import CUT_OFF, FAILED, FULL, UNFINISHED
 from pyomo_spo.training.decisions.cells import centre
 from pyomo_spo.training.incumbent import SAME_REGRET
-from pyomo_spo.training.proof.certificate import Certifier
-from pyomo_spo.training.proof.literals import literals_of
-from pyomo_spo.training.proof.master import Master, Relaxation
-from pyomo_spo.training.proof.separation import Conflict, Separator, conflict_of
+from pyomo_spo.training.proof.conflicts.certificate import Certifier
+from pyomo_spo.training.proof.conflicts.columns import Columns, within_reach
+from pyomo_spo.training.proof.conflicts.literals import literals_of
+from pyomo_spo.training.proof.conflicts.master import Master, Start
+from pyomo_spo.training.proof.conflicts.separation import Separator
 from pyomo_spo.training.run import Prover, Run
 
-# A choice this near 0 or 1 is whole.
+MOST_COLUMNS = 200_000
+"""Past this many decisions of samples, a pivot is too slow for a tree."""
+MOST_COORDINATES = 1000
+"""Past this many, the LP that finds conflicts is."""
+
+# A share this near 0 or 1 is whole.
 _WHOLE = 1e-6
-# Beside another prover it gets one turn for this many, unless it is ahead and has proved this share of the regret.
-_PATIENCE, _LEAD = 8.0, 0.5
-# The most cuts that one round takes back from the pool.
-_RECALLED = 30
+# With this many cuts back from the pool, a round seeks no new ones.
+_RECALLED = 25
 # The weight, in a split's score, of the side that makes a group err. It mostly gains anyway.
 _DEARER_SIDE = 0.6
+# The nominal seconds of a step.
+_STEP = 3e-3
+# Once the open nodes take this many bytes, the search goes depth first.
+_MEMORY = 4e8
+# A node is given up after this many solves that failed, or that together ran for some seconds without a gain.
+_FAILURES = 30
 
 
 class _Effort(NamedTuple):
-    """At least ``rounds`` of up to ``cuts`` each, and more while the bound grows by the share ``progress``."""
+    """At least ``rounds`` of cuts, and more while the bound grows by this share of the incumbent's regret."""
 
     rounds: int
-    cuts: int
     progress: float
 
 
-_ROOT, _BELOW_ROOT = _Effort(5, 40, 0.002), _Effort(2, 12, 0.01)
+_ROOT, _BELOW_ROOT = _Effort(5, 1e-4), _Effort(2, 0.01)
 
 
-@dataclass(order=True)
+class _Split(NamedTuple):
+    """The ``side`` of the split after a ``column``, the share that it ``moved``, and the LP's ``value`` before."""
+
+    side: int
+    column: int
+    moved: float
+    value: float
+
+
+@dataclass(order=True, slots=True)
 class _Node:
     bound: float
     number: int
     allowed: Array = field(compare=False)
-    """(K, N) flags, packed into bits."""
-    origin: tuple[int, int, int, float, float] | None = field(default=None, compare=False)
-    """The split that made it: side, level and sample, the share that it moved, and the parent's LP bound."""
+    """Flags on the columns, packed into bits."""
+    start: Start = field(compare=False)
+    origin: _Split | None = field(compare=False)
     rounds: int = field(default=0, compare=False)
+    failures: int = field(default=0, compare=False)
     value: float = field(default=0.0, compare=False)
 
 
 class BranchAndCut(Prover):
-    """Bounds all choices if ``whole``, and else those given to ``push``. Each step solves one LP and acts on it."""
+    """Bounds all choices if ``whole``, and else those given to ``push``. It takes the node of least bound first."""
 
     head_start = 0.1
-    """The nominal seconds for which it goes before the other provers."""
 
     def __init__(self, run: Run, *, whole: bool = True) -> None:
         super().__init__(run)
-        incumbent, instance = self.incumbent, self.instance = run.incumbent, run.instance
-        self.certifier = Certifier(literals_of(instance))
-        self.separator = Separator(self.certifier, run.proof_random)
-        losses = instance.regrets - instance.least(instance.regrets)[instance.part_of]
-        self.master = Master(
-            instance, instance.usable & (instance.floor + losses <= incumbent.regret), incumbent.regret
-        )
-        self.order = np.vstack([p.start + np.argsort(losses[p], axis=0, kind="stable") for p in instance.parts])
-        self.samples = np.arange(instance.count)
+        self.incumbent, self.instance = run.incumbent, run.instance
+        columns = self.columns = Columns(self.instance, within_reach(self.instance, run.regret))
+        self.master = Master(columns)
+        self.separator = Separator(Certifier(literals_of(self.instance)), self.master, run.proof_random)
         self.open: list[_Node] = []
-        self.current: _Node | None = None
-        self.numbers = itertools.count()
+        self.diving: list[_Node] = []
+        """Open nodes that go first. The last is under way."""
         self.pruned = self.undecided = math.inf
-        self.gains, self.trials = np.zeros((2, 2, *losses.shape))
-        self.nodes, self.work = 0, 0.0
+        self.gains, self.trials = np.zeros((2, 2, len(columns)))
+        self.made, self.nodes, self.work = 0, 0, 0.0
+        self.root_conflicts: list[tuple[Array, float]] | None = None
+        """Once the root is solved: the samples of each cut that its bound rests on, and that cut's multiplier."""
+        self._solving: _Node | None = None
         if whole:
-            self.push(np.ones(losses.shape, dtype=bool), instance.floor)
+            self.push(np.ones(self.instance.regrets.shape, dtype=bool), self.instance.floor)
 
-    @property
-    def due(self) -> float:
-        others = [prover.bound for prover in self.run.provers or () if prover is not self]
-        leads = self.bound > max([_LEAD * self.incumbent.regret, *others])
-        return (self.spent - self.head_start) * (1 if leads else _PATIENCE)
+    @classmethod
+    def accepts(cls, run: Run) -> bool:
+        small = super().accepts(run) and run.space.size <= MOST_COORDINATES
+        return small and int(within_reach(run.instance, run.regret).sum()) <= MOST_COLUMNS
 
     @property
     def restricted_bound(self) -> float:
-        waiting = [node.bound for node in (self.current, *self.open[:1]) if node is not None]
-        return min(self.incumbent.regret, self.pruned, *waiting)
+        return min(self.incumbent.regret, self.pruned, *(node.bound for node in self.diving + self.open[:1]))
 
     @property
     def bound(self) -> float:
@@ -96,139 +109,155 @@ class BranchAndCut(Prover):
 
     @property
     def done(self) -> bool:
-        return self.current is None and not self.open
+        return not (self.diving or self.open)
 
-    def push(self, allowed: Array, bound: float, origin: tuple[int, int, int, float, float] | None = None) -> None:
+    def push(self, allowed: Array, bound: float) -> None:
         """Add the region in which only the decisions ``allowed`` (K, N) are chosen."""
-        packed = np.packbits(self.instance.stand_ins(allowed))
-        heapq.heappush(self.open, _Node(bound, next(self.numbers), packed, origin))
+        flags = self.instance.stand_ins(allowed)[self.columns.decisions, self.columns.samples]
+        heapq.heappush(self.open, self._node(flags, bound, Start()))
+
+    def _node(self, allowed: Array, bound: float, start: Start, origin: _Split | None = None) -> _Node:
+        # Among equal bounds the latest goes first, since its basis is nearest.
+        self.made += 1
+        return _Node(bound, -self.made, np.packbits(allowed), start, origin)
 
     def step(self) -> float:
         before = self._work()
-        self._advance(self.run.clock)
+        self._advance()
+        while self._work() - before < _STEP and not self.done and self.run.clock.left:
+            self._advance()
         return self._work() - before
 
     def _work(self) -> float:
-        return self.work + self.master.work + self.separator.work + self.certifier.work
+        return self.work + self.master.work + self.separator.work
 
-    def _advance(self, clock: Clock) -> None:
-        instance, master = self.instance, self.master
-        if self.current is None:
-            self.current = self.open[0]
+    def _advance(self) -> None:
+        """Solve one LP and act on it."""
+        master, floor, cutoff = self.master, self.instance.floor, self.run.cutoff
+        if not self.diving:
+            self.diving.append(self.open[0])
             heapq.heappop(self.open)
-        node = self.current
-        shape = instance.regrets.shape
-        allowed = np.unpackbits(node.allowed, count=instance.regrets.size).reshape(shape).astype(bool)
-        allowed &= (master.column >= 0) | master.is_default | ~master.included
-        self.work += 2e-4
-        if node.bound >= self.run.cutoff or not np.logical_or.reduceat(allowed, instance.starts).all():
-            return self._close(node.bound if node.bound >= self.run.cutoff else math.inf)
-        master.rescale(self.incumbent.regret)
-        master.retire()
-        master.restrict(allowed)
-        relaxed = master.solve(self.incumbent.regret, clock)
-        if relaxed is None:
-            node.rounds += 1
-            return self._give_up(node, thin=False) if clock.left and node.rounds > 3 else None
-        progress, node.value = relaxed.bound - node.value, relaxed.bound
-        node.bound = max(node.bound, relaxed.bound)
-        if node.bound >= self.run.cutoff:
+        node = self.diving[-1]
+        allowed = np.unpackbits(node.allowed, count=len(self.columns)).view(bool)
+        self.work += 8e-5 + 1e-8 * len(allowed)
+        if node.bound >= cutoff:
+            return self._close(node.bound)
+        if not np.logical_or.reduceat(allowed, self.columns.starts).all():
+            return self._close(math.inf)
+        if self._solving is not node:
+            master.restore(node.start)
+            self._solving = node
+        outcome = master.solve(allowed, cutoff - floor)
+        value = floor + master.bound
+        node.failures += outcome == FAILED or (outcome == UNFINISHED and not value > node.bound)
+        node.bound = max(node.bound, value if outcome != FAILED else 0.0, cutoff if outcome == CUT_OFF else 0.0)
+        if outcome in (FAILED, UNFINISHED):
+            return self._give_up(node, thin=False) if node.failures > _FAILURES else None
+        progress, node.value, node.rounds = value - node.value, value, node.rounds + 1
+        if outcome == CUT_OFF:
             self._learn(node)
             return self._close(node.bound)
-        allowed &= relaxed.bound + relaxed.penalty < self.incumbent.regret
+        allowed &= value + master.penalties < self.incumbent.regret
         node.allowed = np.packbits(allowed)
-        node.rounds += 1
-        if (abs(relaxed.choice - np.round(relaxed.choice)) < _WHOLE).all():
-            return self._settle(node, relaxed, allowed, clock)
-        if not self._cut(node, relaxed, progress, clock):
+        if outcome != FULL and (abs(master.shares - 0.5) > 0.5 - _WHOLE).all():
+            return self._settle(node, allowed)
+        if outcome == FULL or not self._cut(node, progress):
             self._learn(node)
-            self._branch(node, relaxed, allowed)
+            self._branch(node, allowed)
         return None
 
-    def _close(self, bound: float) -> None:
-        self.pruned = min(self.pruned, bound)
-        self.current = None
-        self.nodes += 1
+    def _close(self, bound: float, *children: _Node) -> None:
+        """End the node under way. It stays open until its children are, so Ctrl-C leaves the bound true."""
+        self.pruned, self.nodes = min(self.pruned, bound), self.nodes + 1
+        size = 500 + len(self.columns) / 8 + sum(child.start.basis.nbytes for child in children)
+        if len(self.open) * size > _MEMORY:
+            self.diving[-1:] = children
+            return
+        for child in children:
+            heapq.heappush(self.open, child)
+        self.diving.pop()
 
     def _give_up(self, node: _Node, *, thin: bool) -> None:
         self.undecided = min(self.undecided, node.bound)
         self._close(math.inf if thin else node.bound)
 
-    def _separate(self, relaxed: Relaxation, most: int, clock: Clock) -> bool:
-        scale = self.incumbent.regret / self.instance.count
-        conflicts = self.separator.separate(relaxed.choice, self.incumbent.point, scale, most, clock)
+    def _separate(self) -> bool:
+        found = self.separator.separate(self.incumbent.point, self.incumbent.regret)
         if self.separator.point is not None:
             self.incumbent.offer(self.separator.point)
-        self._add(conflicts)
-        return bool(conflicts)
+            self.work += 5e-5 + 2e-8 * self.instance.regrets.size
+        return found > 0
 
-    def _add(self, conflicts: list[Conflict]) -> None:
-        if conflicts:
-            self.master.add(conflicts)
-
-    def _cut(self, node: _Node, relaxed: Relaxation, progress: float, clock: Clock) -> bool:
+    def _cut(self, node: _Node, progress: float) -> bool:
         """Tighten the node, if that still pays."""
-        effort = _ROOT if not self.nodes else _BELOW_ROOT
-        if node.rounds > effort.rounds and progress < effort.progress * node.value:
+        effort = _BELOW_ROOT if self.nodes else _ROOT
+        if node.rounds > effort.rounds and progress < effort.progress * self.incumbent.regret:
             return False
-        recalled = self.master.recall(relaxed.choice, _RECALLED)
-        return recalled >= _RECALLED // 3 or self._separate(relaxed, effort.cuts, clock) or recalled > 0
+        recalled = self.master.recall()
+        return recalled >= _RECALLED or self._separate() or recalled > 0
 
-    def _settle(self, node: _Node, relaxed: Relaxation, allowed: Array, clock: Clock) -> None:
+    def _settle(self, node: _Node, allowed: Array) -> None:
         """A whole choice is realised by a point, or cut off, or split off as undecidable."""
-        instance = self.instance
-        if self.master.recall(relaxed.choice, _RECALLED) or self._separate(relaxed, _BELOW_ROOT.cuts, clock):
+        instance, columns, clock = self.instance, self.columns, self.run.clock
+        if self.master.recall() or self._separate():
             return None
-        if not self.master.included.all():
-            return self._give_up(node, thin=False)
-        chosen = instance.winners(-relaxed.choice)
+        taken = np.flatnonzero(self.master.shares > 0.5)
+        chosen = columns.decisions[taken].reshape(instance.count, -1).T
         cell = centre(instance, chosen, self.incumbent.point, clock, all_rivals=instance.generic)
         if cell is not None:
             self.work += cell.work
-            cost = float(instance.regrets[chosen, self.samples].sum())
+            cost = instance.floor + float(columns.losses[taken].sum())
             if self.incumbent.offer(cell.point) <= cost * (1 + SAME_REGRET) and node.bound >= self.run.cutoff:
                 return self._close(node.bound)
-            conflict = conflict_of(self.certifier, cell.rows, cell.walls)
-            if conflict is not None:
-                return self._add([conflict])
+            if self.separator.add(cell.rows, cell.walls):
+                return None
         if not clock.left:
             return None
-        groups = [] if cell is None else cell.rows[:2].T.tolist()
-        for sample, decision in groups:
-            part = instance.parts[instance.part_of[decision]]
-            if allowed[decision, sample] and allowed[part, sample].sum() > 1:
-                alone = allowed.copy()
-                alone[part, sample], alone[decision, sample], allowed[decision, sample] = False, True, False
-                self.push(alone, node.bound)
-                self.push(allowed, node.bound)
-                return self._close(math.inf)
+        for column in [] if cell is None else columns.numbers[cell.rows[1], cell.rows[0]].tolist():
+            if allowed[column] and allowed[columns.beside(column)].sum() > 1:
+                alone, start = allowed.copy(), self.master.save()
+                alone[columns.beside(column)], alone[column], allowed[column] = False, True, False
+                return self._close(math.inf, *(self._node(own, node.bound, start) for own in (alone, allowed)))
         return self._give_up(node, thin=cell is not None)
 
     def _learn(self, node: _Node) -> None:
         if node.origin is not None:
-            side, level, sample, moved, before = node.origin
-            self.gains[side, level, sample] += max(min(node.value, self.incumbent.regret) - before, 0.0) / moved
-            self.trials[side, level, sample] += 1
+            side, column, moved, before = node.origin
+            self.gains[side, column] += max(min(node.value, self.incumbent.regret) - before, 0.0) / moved
+            self.trials[side, column] += 1
+        elif self.root_conflicts is None:
+            samples, cuts = self.columns.samples, self.master.tight_cuts()
+            self.root_conflicts = [(np.unique(samples[own]), multiplier) for own, _, multiplier in cuts]
 
-    def _branch(self, node: _Node, relaxed: Relaxation, allowed: Array) -> None:
+    def _branch(self, node: _Node, allowed: Array) -> None:
         """Split one group's decisions into those up to some regret and those above, by pseudo-costs."""
-        instance = self.instance
-        shares = relaxed.choice[self.order, self.samples]
-        below = np.cumsum(shares, axis=0) - instance.part_of[:, None]
-        levels, samples = np.nonzero((below > _WHOLE) & (below < 1 - _WHOLE) & (shares > 0))
-        if not len(levels):
-            return self._give_up(node, thin=False)
-        moved = np.array([1 - below[levels, samples], below[levels, samples]])
-        ranked = np.where(allowed, self.master.losses, np.inf)[self.order, self.samples]
-        prior = np.minimum(ranked[levels + 1, samples], self.incumbent.regret)
-        gains = (self.gains[:, levels, samples] + prior) / (self.trials[:, levels, samples] + 1)
-        gains = gains * moved + 1e-6 * self.incumbent.regret
+        columns, regret = self.columns, self.incumbent.regret
+        shares = np.maximum(self.master.shares, 0.0) * allowed
+        taken = np.flatnonzero(shares > _WHOLE)
+        pairs = np.flatnonzero(columns.groups[taken[:-1]] == columns.groups[taken[1:]])
+        if not len(pairs):
+            return self._split_any(node, allowed)
+        after, sums = taken[pairs], np.concatenate([[0.0], np.cumsum(shares)])
+        below = np.clip(sums[after + 1] - sums[columns.starts[columns.groups[after]]], _WHOLE, 1 - _WHOLE)
+        moved, prior = np.array([1 - below, below]), np.minimum(columns.losses[after + 1], regret)
+        gains = (self.gains[:, after] + prior) / (self.trials[:, after] + 1) * moved + 1e-6 * regret
         best = int(np.argmax(gains[0] * gains[1] ** _DEARER_SIDE))
-        level, sample = int(levels[best]), int(samples[best])
-        part = instance.parts[instance.part_of[level]]
-        for side, dropped in enumerate((slice(level + 1, part.stop), slice(part.start, level + 1))):
-            child = allowed.copy()
-            child[self.order[dropped, sample], sample] = False
-            self.push(child, node.bound, (side, level, sample, float(moved[side, best]), node.value))
-        self.work += 3e-4 + 3e-8 * allowed.size
-        return self._close(math.inf)
+        return self._split(node, allowed, int(after[best]), moved[:, best].tolist())
+
+    def _split_any(self, node: _Node, allowed: Array) -> None:
+        """Where the shares point to no split, as when the incumbent has just ruled some of them out."""
+        left = np.flatnonzero(allowed)
+        pairs = np.flatnonzero(self.columns.groups[left[:-1]] == self.columns.groups[left[1:]])
+        if len(pairs):
+            return self._split(node, allowed, int(left[pairs[0]]), [1.0, 1.0])
+        node.failures += 1
+        return self._give_up(node, thin=False) if node.failures > _FAILURES else None
+
+    def _split(self, node: _Node, allowed: Array, column: int, moved: list[float]) -> None:
+        group, start, children = self.columns.beside(column), self.master.save(), []
+        for side, dropped in enumerate((slice(column + 1, group.stop), slice(group.start, column + 1))):
+            own = allowed.copy()
+            own[dropped] = False
+            children.append(self._node(own, node.bound, start, _Split(side, column, moved[side], node.value)))
+        self.work += 1.5e-4 + 2e-8 * len(allowed)
+        self._close(math.inf, *children)

@@ -29,6 +29,11 @@ class Shadow:
         meets: Array = np.asarray((middles @ self.walls.T + abs(self.walls) @ half >= -self.rounding).all(axis=1))
         return meets if self.strict is None else meets & (middles @ self.strict + abs(self.strict) @ half > 0)
 
+    def meets_hulls(self, corners: Array) -> Array:
+        """Flags on the convex hulls of ``corners`` (m, k, deciding) that no known wall cuts off."""
+        meets: Array = np.asarray(((corners @ self.walls.T).max(axis=1) >= -self.rounding).all(axis=1))
+        return meets
+
     def point_above(self, middle: Array) -> Array | None:
         """A point with the deciding coordinates ``middle``. Where none is allowed, None, and the wall is learnt."""
         count, width = self.idle.shape

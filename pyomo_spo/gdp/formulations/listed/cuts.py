@@ -17,13 +17,16 @@ import pyomo.environ as pyo
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.listed.cases import Cases
+from pyomo_spo.kernels.proof.arrays import SOLVED
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.engine import METHODS
-from pyomo_spo.training.proof.certificate import Certifier
-from pyomo_spo.training.proof.literals import Literals
-from pyomo_spo.training.proof.master import Master
-from pyomo_spo.training.proof.separation import Separator
+from pyomo_spo.training.proof.branch_and_cut import MOST_COLUMNS, MOST_COORDINATES
+from pyomo_spo.training.proof.conflicts.certificate import Certifier
+from pyomo_spo.training.proof.conflicts.columns import Columns
+from pyomo_spo.training.proof.conflicts.literals import Literals
+from pyomo_spo.training.proof.conflicts.master import Master
+from pyomo_spo.training.proof.conflicts.separation import Separator
 from pyomo_spo.training.run import Prover, Run
 from pyomo_spo.training.task import Task
 
@@ -33,7 +36,7 @@ Charged = dict[tuple[int, int, Any], Any]
 Cut = tuple[dict[tuple[int, int], float], float]
 """Coefficients by (decision, sample) of an Instance, and a lower side."""
 
-_ROUNDS, _CUTS_PER_ROUND = 25, 20
+_ROUNDS = 40
 # Nominal seconds for the conflicts, and for the proof of the tilted bound.
 _CONFLICT_WORK, _PROOF_WORK = 0.5, 1.5
 _TILT = 0.01
@@ -46,22 +49,27 @@ _GIVE = 1e-11
 
 
 def _conflicts(instance: Instance, near: Array, clock: Clock) -> Iterator[Cut]:
-    everything, worst = np.ones(instance.regrets.shape, dtype=bool), -float(instance.least(-instance.regrets).sum())
-    point = instance.space.point(near)
-    regret = instance.regret(point) or worst
+    if instance.regrets.size > MOST_COLUMNS or instance.space.size > MOST_COORDINATES:
+        return
+    worst, point = -float(instance.least(-instance.regrets).sum()), instance.space.point(near)
     # Nothing is ruled out by an incumbent here, since the user's rows may rule that out in turn.
-    master = Master(instance, everything, regret)
-    master.restrict(everything)
-    separator = Separator(Certifier(Literals(instance)), np.random.default_rng(0))
+    columns = Columns(instance, np.ones(instance.regrets.shape, dtype=bool))
+    master, everything, regret = Master(columns), np.ones(len(columns), dtype=bool), instance.regret(point) or worst
+    separator = Separator(Certifier(Literals(instance)), master, np.random.default_rng(0))
     for _ in range(_ROUNDS):
-        if master.work + separator.work > _CONFLICT_WORK or (relaxed := master.solve(np.inf, clock)) is None:
+        solved = master.solve(everything, 2 * worst) == SOLVED
+        if not (solved and clock.left and master.work + separator.work < _CONFLICT_WORK):
             break
-        master.retire()
-        conflicts = separator.separate(relaxed.choice, point, regret / instance.count, _CUTS_PER_ROUND, clock)
-        if not conflicts:
+        if not (master.recall() or separator.separate(point, regret)):
             break
-        master.add(conflicts)
-    return master.active_cuts()
+    for members, side, _ in master.tight_cuts():
+        # Each group's cheapest decision is written as 1 less the others, since it may be charged nothing.
+        terms, cheapest = np.zeros(len(columns)), np.intersect1d(members, columns.starts)
+        terms[np.isin(columns.groups, columns.groups[cheapest])] = 1.0
+        terms[members] -= 1.0
+        used = np.flatnonzero(terms)
+        places = zip(columns.decisions[used].tolist(), columns.samples[used].tolist(), strict=True)
+        yield dict(zip(places, terms[used].tolist(), strict=True)), len(cheapest) - side
 
 
 def _tilted_bound(table: DecisionTable, plain: Instance, task: Task, near: Array, clock: Clock) -> Iterator[Cut]:

@@ -12,8 +12,10 @@ import numpy as np
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE, floats
+from pyomo_spo.kernels.simplex.arrays import UNKNOWN
 from pyomo_spo.problem.deciders.batches import batches
 from pyomo_spo.problem.deciders.oracle.programs import Programs
+from pyomo_spo.problem.deciders.oracle.tableau import sweep, wants_tableau
 from pyomo_spo.problem.deciders.oracle.worker import Batch, Worker
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.ties import SOLVER_NOISE, compare
@@ -56,6 +58,19 @@ class Oracle:
     def decide(self, costs: Array, samples: Array | None = None) -> Array:
         """(M, variables) decisions, each of which depends on its own sample alone."""
         return self._solve(LARGEST_USAGE, samples, costs, costs)
+
+    def sweep(self, costs: Array, samples: Array) -> Array:
+        """As ``best``. An LP goes from one optimum to the next on a tableau, where that suits it."""
+        found = np.full((len(costs), self._shape[1]), np.nan)
+        if len(self.programs) == 1 and len(self._bases) and not self.programs.outline.integer.any():
+            stack = next(iter(self.programs.stacks(np.zeros(1, dtype=int))))[1]
+            if stack is not None and wants_tableau(stack, len(costs)):
+                self.best(costs[:1], samples[:1])
+                if (start := self._bases[samples[0]])[0] != UNKNOWN:
+                    found = sweep(stack, costs, start)
+        if len(rest := np.flatnonzero(np.isnan(found[:, 0]))):
+            found[rest] = self.best(costs[rest], samples[rest])
+        return found
 
     def optima(self, observed: Array, samples: Array | None = None) -> Array:
         """As ``best``, for costs that will come again: those that were asked for lately are not solved."""

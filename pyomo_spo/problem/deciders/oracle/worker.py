@@ -13,10 +13,11 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import SPOError
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
 from pyomo_spo.kernels.simplex.arrays import DOUBTFUL, SOLVED, TOO_LONG, UNKNOWN
-from pyomo_spo.problem.deciders.oracle.compiled import CompiledSolver, Requests, guess_bases, wants_tableau
+from pyomo_spo.problem.deciders.oracle.compiled import CompiledSolver, Requests
 from pyomo_spo.problem.deciders.oracle.programs import Programs
 from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.problem.deciders.oracle.stack import Stack
+from pyomo_spo.problem.deciders.oracle.tableau import guess_bases, wants_tableau
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.reading.given import sample_name
 
@@ -93,7 +94,8 @@ class Worker:
         requests = Requests(places, batch.costs[rows], batch.second[rows], *starts, outcomes)
         # What ``decide`` returns depends on its sample alone, so the race has no say in it.
         alone, (count, width) = batch.tie == LARGEST_USAGE, stack.outline.rows.shape
-        guessing, cold_work = not alone and wants_tableau(stack, requests.bases), _COLD_WORK * count * (count + width)
+        guessing = not alone and wants_tableau(stack, int(np.count_nonzero(requests.bases[:, 0] == UNKNOWN)))
+        cold_work = _COLD_WORK * count * (count + width)
         while len(waiting):
             _check(stop)
             tried, budget, watch = 1, _LEAST_BUDGET if alone else race.budget, Clock()

@@ -12,9 +12,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from pyomo_spo import kernels
 from pyomo_spo.data.tables import Array
+from pyomo_spo.kernels.layouts import floats, indices
 from pyomo_spo.problem.ties import ROUNDING
-from pyomo_spo.training.proof.literals import Literals, PerSampleLiterals, whole_numbers
+from pyomo_spo.training.proof.conflicts.literals import Literals, PerSampleLiterals, whole_numbers
 
 # Elimination in whole numbers takes about the cube of the row count; past this a conflict is left unused.
 _EXACT_ROWS = 64
@@ -56,19 +58,23 @@ class Certifier:
 
     def __init__(self, literals: Literals | PerSampleLiterals) -> None:
         self.literals, self.instance = literals, literals.instance
-        self._ranks: dict[frozenset[int], int] = {}
+        self._ranks: dict[frozenset[int], tuple[int, bool]] = {}
         self.work = 0.0
 
     def certify(self, rows: Array, walls: Array) -> Array | None:
         """Those of the literals ``rows`` (3, m) that provably conflict, given the ``walls`` (by number)."""
+        count = rows.shape[1] + len(walls)
         if not rows.shape[1]:
             return None
-        if self._robust(rows, walls):
+        vectors, errors = self.unit_rows(rows)
+        vectors, errors = np.vstack([vectors, self.instance.space.walls[walls]]), np.r_[errors, np.zeros(len(walls))]
+        self.work += 2e-4
+        sure = self.have_sure_signs(floats(vectors), errors, indices([0, count]), indices(np.arange(count)))[0]
+        if sure and self.are_dependent(rows, walls):
             return rows
-        count = rows.shape[1] + len(walls)
         if count > _EXACT_ROWS:
             return None
-        self.work += 5e-4 * count + 5e-7 * count**3
+        self.work += 1e-4 * count + 5e-7 * count**3
         directions = [self.literals.exact(*literal) for literal in rows.T.tolist()]
         multipliers = exact_multipliers(self.instance.space.exact_rows(rows[0].tolist(), directions, walls))
         if multipliers is None:
@@ -76,41 +82,51 @@ class Certifier:
         used = np.array(multipliers[: rows.shape[1]]) > 0
         return rows[:, used] if used.any() else None
 
-    def _rank_bound(self, rows: Array, walls: Array) -> int:
-        space = self.instance.space
-        pairs = {self.literals.direction(*literal): literal for literal in rows.T.tolist()}
-        key = frozenset(pairs)
-        if key not in self._ranks:
-            pivots = space.coordinates.span.pivots
-            directions = np.array([self.literals.exact(*pair)[pivots] for pair in pairs.values()])
-            self._ranks[key] = len(_eliminate(directions)[1])
-            self.work += 2e-7 * directions.size * len(pivots)
-        own, other = (self.instance.images(rows[0], decisions)[1] for decisions in rows[1:])
-        # The strict wall is the multiplier itself, so with known terms it adds no rank beyond theirs.
-        strict = space.strict and len(space.walls) - 1 in walls
-        multiplier = strict or (space.anchored and bool((own != other).any()))
-        deciding = space.coordinates.rank_bound(len(set(rows[0].tolist())), self._ranks[key])
-        return deciding + multiplier + len(walls) - strict
-
-    def _robust(self, rows: Array, walls: Array) -> bool:
-        """Whether the exact rows must be dependent, and rounding cannot change the signs of that dependence."""
+    def unit_rows(self, rows: Array) -> tuple[Array, Array]:
+        """The literals' (m, size) vectors at unit length, and bounds on their errors. A zero's error is infinite."""
         instance, space = self.instance, self.instance.space
         vectors = instance.rows(*rows)
         lengths = np.linalg.norm(vectors, axis=1)
-        count = len(vectors) + len(walls)
-        if count < 2 or count > space.size + 1 or not lengths.all():
-            return False
-        if count <= space.size and count <= self._rank_bound(rows, walls):
-            return False
-        rounding = ROUNDING * space.amplification
         errors = sum(
-            abs(usage).sum(axis=1) * space.error[rows[0]] + rounding * abs(known)
+            abs(usage).sum(axis=1) * space.error[rows[0]] + ROUNDING * space.amplification * abs(known)
             for usage, known in (instance.images(rows[0], decisions) for decisions in rows[1:])
         )
-        matrix = np.vstack([vectors / lengths[:, None], space.walls[walls]])
-        error = 2 * np.linalg.norm(errors / lengths) + rounding * count * space.size
-        left, singular, _ = np.linalg.svd(matrix)
-        multipliers = left[:, -1] * np.sign(left[:, -1].sum())
-        separation = singular[count - 2] - error
-        residual = np.linalg.norm(multipliers @ matrix) + error
-        return bool(separation > 0 and multipliers.min() * separation > 2 * residual)
+        divisors = np.where(lengths > 0, lengths, 1.0)
+        return vectors / divisors[:, None], np.where(lengths > 0, errors / divisors, np.inf)
+
+    def have_sure_signs(self, vectors: Array, errors: Array, starts: Array, sets: Array) -> Array:
+        """Flags on the sets of ``vectors`` that conflict if their exact values are dependent."""
+        size, sure = vectors.shape[1], np.zeros(len(starts) - 1, dtype=bool)
+        rounding, room = ROUNDING * self.instance.space.amplification, np.empty((2, size + 2, size + 1))
+        kernels.check_signs(vectors, errors, starts, sets, rounding, room, sure)
+        self.work += 1e-5 + 2e-8 * len(sets) * size
+        return sure
+
+    def are_dependent(self, rows: Array, walls: Array) -> bool:
+        """Whether the structure of these literals and walls makes their exact vectors dependent."""
+        space, count = self.instance.space, rows.shape[1] + len(walls)
+        if count > space.size:
+            return True
+        self.work += 3e-6 * count
+        strict = space.strict and len(space.walls) - 1 in walls
+        return count > self.rank_bound(rows, len(set(rows[0].tolist())), strict=strict) + len(walls) - strict
+
+    def rank_bound(self, rows: Array, samples: int, *, strict: bool = False) -> int:
+        """The largest rank of literals along the lines of ``rows``, on so many ``samples``.
+
+        With ``strict``, the strict wall is among them. That is the multiplier itself, as known terms use it.
+        """
+        space = self.instance.space
+        lines = {self.literals.line(*literal): literal for literal in rows.T.tolist()}
+        key = frozenset(lines)
+        if key not in self._ranks:
+            pivots = space.coordinates.span.pivots
+            directions = np.array([self.literals.exact(*literal)[[*pivots, -1]] for literal in lines.values()])
+            columns = _eliminate(directions)[1]
+            own_rank = len(pivots) in columns
+            # Known terms that follow from the usage are as good as a shift of all samples' costs.
+            known = own_rank if space.coordinates.has_levels else bool(directions[:, -1].any())
+            self._ranks[key] = len(columns) - own_rank, known and space.anchored
+            self.work += 5e-5 + 2e-7 * directions.size * len(pivots)
+        rank, known = self._ranks[key]
+        return space.coordinates.rank_bound(samples, rank) + (strict or known)

@@ -2,6 +2,7 @@
 
 Choosing k says that k scores below each rival j. Many pairs differ by the same direction, up to a positive
 factor, and so say the same. A *literal* is that statement for one sample, written as (sample, chosen, rival).
+A direction and its opposite are one *line*.
 """
 
 from __future__ import annotations
@@ -47,6 +48,8 @@ class PerSampleLiterals:
         slots = len(self.instance.regrets)
         return (sample * slots + chosen) * slots + rival
 
+    line = direction
+
     def rivals(self, sample: int, chosen: int) -> Array:
         """The rivals that ``chosen`` must beat."""
         return np.flatnonzero(self.instance.regrets[:, sample] > self.instance.regrets[chosen, sample])
@@ -64,6 +67,7 @@ class Literals:
         self._whole = [whole_numbers(images) for images in instance.exact]
         self._numbers: dict[tuple[int, ...], int] = {}
         self._pairs: list[list[tuple[int, int]]] = []
+        self._lines: list[int] = []
         self._directions: dict[int, Array] = {}
         self._rivals: dict[int, Array] = {}
         for part in instance.parts:
@@ -81,6 +85,10 @@ class Literals:
         """A number that only literals with the same direction share."""
         return int(self.directions(chosen)[rival])
 
+    def line(self, sample: int, chosen: int, rival: int) -> int:
+        """A number that only literals with the same or the opposite direction share."""
+        return self._lines[self.directions(chosen)[rival]]
+
     def directions(self, chosen: int) -> Array:
         """(K,) the number of the direction to each rival, and -1 for what is no rival."""
         if chosen not in self._directions:
@@ -94,6 +102,7 @@ class Literals:
                     numbers[rival] = number = self._numbers.setdefault(key, len(self._numbers))
                     if number == len(self._pairs):
                         self._pairs.append([])
+                        self._lines.append(self._numbers.get((part, *(-value for value in key[1:])), number))
                     self._pairs[number].append((chosen, rival))
         return self._directions[chosen]
 

@@ -1,0 +1,63 @@
+"""Ways to split the samples into subsets that keep many conflicts whole."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyomo_spo.data.tables import Array
+from pyomo_spo.training.decisions.instance import Instance
+
+# Random starts of the exchanges, for up to this many samples in all.
+_TRIED_SAMPLES = 2000
+
+
+def by_nearest_wall(instance: Instance, point: Array, random: np.random.Generator) -> Array:
+    """An order of the samples in which those stand together whose best decision is at stake along the same line.
+
+    That is the line to its least-scoring rival at ``point``. Short conflicts hold samples of one line.
+    """
+    samples, scores = np.arange(instance.count), instance.scores(point)
+    best = instance.winners(instance.regrets)[instance.part_of]
+    margins = scores - scores[best, samples]
+    rivals = np.where(instance.regrets > instance.regrets[best, samples], margins, np.inf).argmin(axis=0)
+    directions = instance.images(samples, rivals)[0] - instance.images(samples, best[rivals, samples])[0]
+    lengths = np.linalg.norm(directions, axis=1)
+    lines = abs(directions @ random.normal(size=directions.shape[1])) / np.where(lengths > 0, lengths, 1.0)
+    return np.lexsort((random.random(len(samples)), lines.round(9)))
+
+
+def by_conflicts(
+    count: int, conflicts: list[tuple[Array, float]], parts: int, random: np.random.Generator
+) -> list[Array]:
+    """So many equal ``parts`` of ``count`` samples, which separate little of the weight of the ``conflicts``.
+
+    Each conflict is its samples and its weight. Samples that are in none are dealt out at random.
+    """
+    used = np.unique(np.concatenate([samples for samples, _ in conflicts]))
+    ties = np.zeros((len(used), len(used)))
+    for samples, weight in conflicts:
+        places = np.searchsorted(used, samples)
+        ties[np.ix_(places, places)] += weight / len(samples)
+    np.fill_diagonal(ties, 0.0)
+    tried = [_exchanged(ties, random.permutation(len(used)) % parts) for _ in range(1 + _TRIED_SAMPLES // len(used))]
+    labels = random.permutation(count) % parts
+    labels[used] = max(tried, key=lambda own: ties[own[:, None] == own].sum())
+    return [np.flatnonzero(labels == part) for part in np.unique(labels)]
+
+
+def _exchanged(ties: Array, labels: Array) -> Array:
+    """Let one sample after another change places with the best partner in another part, until none gains."""
+    everyone, least = np.arange(len(labels)), 1e-9 * ties.max()
+    pulls = ties @ np.eye(labels.max() + 1)[labels]
+    for _ in range(10):
+        before = labels.copy()
+        for one, row in enumerate(ties):
+            own = labels[one]
+            gains = pulls[one, labels] - pulls[one, own] + pulls[:, own] - pulls[everyone, labels] - 2 * row
+            other = gains.argmax()
+            if gains[other] > least:
+                pulls[:, [own, labels[other]]] += np.outer(ties[other] - row, [1, -1])
+                labels[one], labels[other] = labels[other], own
+        if (labels == before).all():
+            break
+    return labels
