@@ -3,10 +3,11 @@
 import itertools
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 
+import highspy
 import numpy as np
 import pyomo.environ as pyo
-from scipy.optimize import milp
 
 # Far above the LP's tolerance, and far below any separation that small whole numbers allow.
 STRICT = 1e-6
@@ -112,19 +113,46 @@ class Judge:
         return least_regret(samples, rows, unit)
 
 
+@cache
+def _solver():
+    solver = highspy.Highs()
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("presolve", "off")
+    return solver
+
+
+def _largest_last(rows):
+    """The point in [-1, 1] with ``rows @ point ≤ 0`` whose last entry is largest."""
+    solver, (count, width), (owners, places) = _solver(), rows.shape, np.nonzero(rows)
+    solver.clearModel()
+    solver.addVars(width, -np.ones(width), np.ones(width))
+    solver.changeColCost(width - 1, -1.0)
+    entries = np.searchsorted(owners, range(count)), places, rows[owners, places].astype(float)
+    solver.addRows(count, np.full(count, -np.inf), np.zeros(count), len(places), *entries)
+    # A run fixes the number of threads for all that follow, unless the scheduler is made anew.
+    highspy.Highs.resetGlobalScheduler(True)
+    solver.run()
+    highspy.Highs.resetGlobalScheduler(True)
+    assert solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
+    return np.array(solver.getSolution().col_value)
+
+
 def least_regret(samples, rows, unit=1.0):
     """The least regret over the weights that meet ``rows`` (coefficients, lower, upper); infinite if none do.
 
     Each sample is (judge, design, observed costs, share). It searches every assignment of one decision per sample. An
     assignment is met by weights under which its decision is optimal, and every worse one strictly not.
     """
-    width = samples[0][1].shape[1]
+    width, witnesses = samples[0][1].shape[1], []
 
     def possible(rows):
         # The variables are the weights, a positive multiplier on the known terms, and the separation.
         rows = np.vstack([*rows, np.r_[np.zeros(width), -1, 1]])
-        best = milp(np.r_[np.zeros(width + 1), -1], constraints=(rows, -np.inf, 0), bounds=(-1, 1))
-        return -best.fun > STRICT
+        if any((rows @ point <= 0).all() for point in witnesses[-3:]):
+            return True
+        point = _largest_last(rows)
+        witnesses.extend([np.r_[point[:-1], 1.001 * STRICT]] * bool(point[-1] > STRICT))
+        return point[-1] > STRICT
 
     def search(n, rows, so_far, best):
         if n == len(samples):

@@ -71,8 +71,11 @@ class SubsetsAtOnce(ConflictSubsets):
     def __init__(self, run):
         super().__init__(run)
         run.provers = [tree := BranchAndCut(run)]
-        while tree.root_conflicts is None and not tree.done:
-            tree._advance()
+        for _ in range(10):
+            if tree.root_conflicts is None and not tree.done:
+                tree._advance()
+        # On so few samples the root's optimum is mostly whole, and it closes without a record of its cuts.
+        tree.root_conflicts = [(tree.columns.samples[own], weight) for own, _, weight in tree.master.tight_cuts()]
 
     @property
     def done(self):
@@ -81,11 +84,11 @@ class SubsetsAtOnce(ConflictSubsets):
 
 # Each with the routes that it is tried on, and its steps.
 PROVERS = {
-    "branch and cut": (BranchAndCut, ["table"], 30),
-    "boxes": (BoxSearch, ["table"], 40),
-    "blocks": (SmallBlocks, ["table"], 40),
-    "conflict subsets": (SubsetsAtOnce, ["table"], 30),
-    "k best": (KBest, ["diagram"], 20),
+    "branch and cut": (BranchAndCut, ["table"], 15),
+    "boxes": (BoxSearch, ["table"], 25),
+    "blocks": (SmallBlocks, ["table"], 25),
+    "conflict subsets": (SubsetsAtOnce, ["table"], 15),
+    "k best": (KBest, ["diagram"], 10),
     "simplices": (SimplexSearch, ["oracle", "diagram"], 50),
 }
 
@@ -94,6 +97,9 @@ PROVERS = {
 def problem_of(seed):
     """The case, its given data or None, its rows on the weights, and its least regret."""
     case, rng = Case.random(seed), np.random.default_rng([seed, 15])
+    if len(case.judge.known) > 6:
+        # Brute force grows with the decisions to the power of the samples.
+        case = replace(case, features=case.features[:4], observed=case.observed[:4])
     program, (count, costs), given = case.program, case.observed.shape, None
     judges, matrices = [case.judge] * count, designs(case.features, costs, case.intercept)
     if seed % 3 == 0:

@@ -54,13 +54,17 @@ class _Simplices(NamedTuple):
 
 
 class _Cover:
-    """Simplices that hold every allowed point. Their first axis points along the incumbent."""
+    """Simplices that hold every allowed point. The axes go along the known terms' multiplier, and the incumbent."""
 
     def __init__(self, run: Run) -> None:
         self.run, self.shadow, size = run, Shadow(run.space), run.space.deciding
-        self.axes = np.linalg.qr(np.column_stack([run.incumbent.point[:size], np.eye(size)]))[0].T
+        # The lower level cannot be asked at a negative multiplier, so no corner may have one.
+        multiplier = np.array([run.space.costs(axis)[0, -1] for axis in np.eye(size, run.space.size)])
+        first = [multiplier] * bool(multiplier.any()) + [run.incumbent.point[:size]]
+        self.axes = np.linalg.qr(np.column_stack([*first, np.eye(size)]))[0].T
         self.values = OptimalValues(run.pool, self.axes @ np.eye(size, run.space.size))
         faces = np.array([np.diag(signs) for signs in itertools.product((1.0, -1.0), repeat=size)])
+        faces = faces[faces[:, 0, 0] * (self.axes[0] @ multiplier) >= 0]
         corners = self.values.numbers(faces.reshape(-1, size), adding=True).reshape(-1, size)
         self.open = _Simplices(corners, *np.zeros((2, len(faces))))
         self.closed, self.bound, self.done = math.inf, 0.0, False
