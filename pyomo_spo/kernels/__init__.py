@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pyomo_spo.clock import holding_ctrl_c
 
 if TYPE_CHECKING:
+    from pyomo_spo.kernels.elastic import solve_elastic
     from pyomo_spo.kernels.gibbs import mean_lengths
     from pyomo_spo.kernels.lines import walk_lines
     from pyomo_spo.kernels.paths import shortest_paths
@@ -31,6 +32,7 @@ __all__ = [
     "recall",
     "shortest_paths",
     "soft_choice",
+    "solve_elastic",
     "solve_master",
     "solve_samples",
     "sweep_optima",
@@ -49,6 +51,7 @@ _MODULES = {
     "recall": "proof.cuts",
     "shortest_paths": "paths",
     "soft_choice": "selection",
+    "solve_elastic": "elastic",
     "solve_master": "proof.master",
     "solve_samples": "simplex.batch",
     "sweep_optima": "simplex.tableau",

@@ -109,16 +109,6 @@ class LinearModel:
         count = rows.shape[0]
         self._check(self.highs.addRows(count, _floats(lower, count), _floats(upper, count), *_compressed(rows)))
 
-    def add_columns(self, columns: Array, lower: ArrayLike, upper: ArrayLike, cost: ArrayLike) -> None:
-        """Append ``columns``, (count, rows)."""
-        count = len(columns)
-        cost, lower, upper = _floats(cost, count), _floats(lower, count), _floats(upper, count)
-        self._check(self.highs.addCols(count, cost, lower, upper, *_compressed(columns)))
-
-    def delete_rows(self, rows: Array) -> None:
-        """Remove ``rows``, given in ascending order."""
-        self._check(self.highs.deleteRows(len(rows), rows.astype(np.int32)))
-
     def forget(self) -> None:
         """Drop the basis and the solution, so that the next solve starts cold."""
         self._check(self.highs.clearSolver())

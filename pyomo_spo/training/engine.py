@@ -128,7 +128,8 @@ class Engine:
         if not self._candidates:
             plain, first = self._least_squares(clock)
             if first is not None and not self._candidates:
-                return Hurried(task, [plain, *starts], first, self.settings.seed, self._ctrl_c).train(clock)
+                hurried = Hurried(task, [plain, *starts], first, self.settings.seed, self._ctrl_c).train(clock)
+                return replace(hurried, obstacle=self._obstacle())
         self._candidates += [self._recomputed(weights) for weights in starts]
         least = min(regret for regret, _ in self._candidates)
         self.report(least, 0.0)
@@ -151,8 +152,13 @@ class Engine:
             # The best weights without the penalties run into one, so the search needs them after all.
             self._runs = []
             trained = self.train(clock)
+        return replace(trained, obstacle=self._obstacle()).at_least(*bounds)
+
+    def _obstacle(self) -> str:
         widest = max(self._runs, key=lambda run: run.regret - run.bound, default=None)
-        return replace(trained, obstacle=obstacle(widest)).at_least(*bounds)
+        space = vars(self.task).get("space") if widest is None else widest.space
+        listed = widest is not None and isinstance(widest.decisions, Instance)
+        return obstacle(space, len(self.task.samples), listed=listed)
 
     def ever_wider(self, clock: Clock) -> Iterator[Array]:
         """After training, weights that separate the decisions by ever more, for ever more regret."""

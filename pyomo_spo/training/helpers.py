@@ -34,7 +34,7 @@ def _errands(run: Run, count: int, work: float, seconds: float) -> Iterator[Erra
     searchers, leader = round(run.search_share() * (count + 1)), run.leader()
     run.searched_elsewhere = False
     for number in range(count):
-        errand = None if number < searchers or leader is None else leader.lend(work, seconds)
+        errand = None if number < searchers or leader is None else leader.lend(work, seconds, count - number)
         if errand is None:
             run.searched_elsewhere, seed = run.bound > 0.3 * run.regret, int(run.search_random.integers(2**32))
             errand = Errand(_search, (run.instance, run.incumbent.point, seed, work, seconds), settle)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.proof import branch_and_cut, simplices
 from pyomo_spo.training.result import Trained
-from pyomo_spo.training.run import Run
+from pyomo_spo.weights.space import Space
 
 UNMEASURED = (
     "There was no time for an exact pass over the samples, so the regret is computed when result.regret is first read."
@@ -29,11 +28,11 @@ def no_gain(status: str) -> str:
     return f"The predictor is no better than least squares. {_REMEDIES.get(status, _MORE_TIME)}"
 
 
-def obstacle(run: Run | None) -> str:
-    """Why the bound of ``run`` is weak, in case it is."""
-    if run is None:
+def obstacle(space: Space | None, samples: int, *, listed: bool) -> str:
+    """Why the bound over ``space`` is weak, in case it is. There is no space if time ran out before the presolve."""
+    if space is None:
         return Trained.obstacle
-    listed, weights = not isinstance(run.decisions, Pool), run.space.deciding
+    weights = space.deciding
     most = branch_and_cut.MOST_COORDINATES if listed else simplices.MOST_COORDINATES
     if weights > most:
         where = "" if listed else " where the decisions are too many to list"
@@ -41,7 +40,6 @@ def obstacle(run: Run | None) -> str:
             f"there are too many weights. {weights:,} independent ones change the decisions, and a proof can cover "
             f"about {most:,}{where}. Use fewer features, or weights that all costs share."
         )
-    samples = run.instance.count if listed else len(run.pool.samples)
     return (
         f"the time was too short for a proof over {weights:,} independent weights and {samples:,} samples. Raise "
         "time_limit, or use fewer features."

@@ -104,8 +104,8 @@ class Prover(Method):
         """Whether it is not done, but has no use for a turn now."""
         return False
 
-    def lend(self, work: float, seconds: float) -> Errand | None:
-        """About so much of its ``work`` for another process, if it can part with any."""
+    def lend(self, work: float, seconds: float, helpers: int) -> Errand | None:
+        """About so much ``work`` for one of the ``helpers`` that are still to be served, if it can part with any."""
         return None
 
 

@@ -12,7 +12,7 @@ from pyomo_spo.kernels.simplex.arrays import AT_LOWER, BASIC, SOLVED, TOO_LONG
 from pyomo_spo.problem.deciders.oracle import worker
 from pyomo_spo.problem.deciders.oracle.compiled import CompiledSolver, Requests
 from pyomo_spo.problem.deciders.oracle.stack import Stack
-from pyomo_spo.problem.deciders.oracle.tableau import guess_bases
+from pyomo_spo.problem.deciders.oracle.tableau import guess_bases, sweep
 
 
 def by_kernel(matrices, costs, second, tie, bases=None, budget=1e9):
@@ -146,3 +146,13 @@ def test_given_data_in_every_place_agrees_with_highs(domain, monkeypatch):
     problem = spo.Problem(m, cost=m.c, given=m.g, route="oracle")
     monkeypatch.setattr(worker.Worker, "_by_highs", lambda *_: pytest.fail("the kernel gave up"))
     assert problem.regret(predicted, observed, given={"g": given}) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_sweep_of_the_tableau_gives_checked_optima(rounded):
+    m = battery(12)
+    matrices, costs = spo.Problem(m, cost=m.c)._matrices, np.random.default_rng(0).normal(5, 2, (300, 12))
+    costs = costs.round() if rounded else costs
+    found = sweep(Stack.of(matrices), costs, by_kernel(matrices, costs[:1], costs[:1], ANY_TIE).bases[0])
+    assert not np.isnan(found).any()
+    assert matrices.value(found, costs)[::10] == pytest.approx([by_highs(matrices, c, c)[0] for c in costs[::10]])

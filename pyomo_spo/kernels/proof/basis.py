@@ -9,8 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.kernels.compiling import inlined, routine, signed
+from pyomo_spo.kernels.dense import add, clear, dot, scale
 from pyomo_spo.kernels.proof.arrays import Array, Basis, Program
-from pyomo_spo.kernels.proof.dense import add, clear, dot, scale
 
 # A smaller pivot makes the matrix singular.
 _SINGULAR = 1e-8

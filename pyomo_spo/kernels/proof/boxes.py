@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from pyomo_spo.kernels.compiling import kernel, vectorised
+from pyomo_spo.kernels.dense import add, clear
 from pyomo_spo.kernels.layouts import Array
-from pyomo_spo.kernels.proof.dense import add, clear
 
 # A decision is tested against the winners at the boxes' middles, up to this many for a group.
 _RIVALS = 12

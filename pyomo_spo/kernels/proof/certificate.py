@@ -10,8 +10,8 @@ from __future__ import annotations
 import math
 
 from pyomo_spo.kernels.compiling import kernel
+from pyomo_spo.kernels.dense import add, clear, dot, scale
 from pyomo_spo.kernels.layouts import Array
-from pyomo_spo.kernels.proof.dense import add, clear, dot, scale
 
 
 @kernel

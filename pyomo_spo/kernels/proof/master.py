@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 from pyomo_spo.kernels.compiling import kernel, pasted, routine, signed
+from pyomo_spo.kernels.dense import add, clear, dot, scale
 from pyomo_spo.kernels.proof.arrays import CUT_OFF, FAILED, FULL, SOLVED, UNFINISHED, Array, Basis, Program
 from pyomo_spo.kernels.proof.basis import (
     coefficients,
@@ -22,7 +23,6 @@ from pyomo_spo.kernels.proof.basis import (
     toggle,
     total,
 )
-from pyomo_spo.kernels.proof.dense import add, clear, dot, scale
 
 # A smaller violation is none, and a smaller entry of the pivot row is 0.
 _FEASIBLE, _PIVOT = 1e-8, 1e-7

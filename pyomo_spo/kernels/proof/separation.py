@@ -11,9 +11,9 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.kernels.compiling import kernel, routine, signed
+from pyomo_spo.kernels.dense import clear
 from pyomo_spo.kernels.proof.arrays import MOST_DOUBT, Array, Flats, LiteralArrays, Tableau
 from pyomo_spo.kernels.proof.cuts import common_columns
-from pyomo_spo.kernels.proof.dense import clear
 from pyomo_spo.kernels.proof.tableau import NOISE, optimise, pivot, relieve
 
 # The price of missing zero, beside prices of about 1. It keeps the LP feasible, and bounds its multipliers.

@@ -8,8 +8,8 @@ certified separately. Every routine works on the first ``height`` rows and ``wid
 from __future__ import annotations
 
 from pyomo_spo.kernels.compiling import routine, signed, vectorised
+from pyomo_spo.kernels.dense import add, clear, scale
 from pyomo_spo.kernels.proof.arrays import Array, Tableau
-from pyomo_spo.kernels.proof.dense import add, clear, scale
 
 NOISE = 1e-9
 """Smaller pivots, gains and multipliers are rounding noise."""

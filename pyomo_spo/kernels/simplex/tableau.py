@@ -30,8 +30,10 @@ _PIVOT, _GAIN = 1e-7, 1e-9
 _DROPPED = 1e-11
 # Positive floats sort as their bits do. With its place in the lowest bits, the best rate is found without a branch.
 _PLACE = (1 << 20) - 1
-# A decision may miss its rows and the optimum by this share of their terms. A smaller rate is a rounded zero.
-_ACCURACY, _NO_RATE = 1e-10, 1e-13
+# A decision may miss its rows by this share of their terms, and the optimum by this share of the unknown costs' terms.
+_FEASIBLE, _ACCURACY = 1e-10, 1e-9
+# A rate within so many roundings of its terms may be a zero.
+_ROUNDING, _LOST = 1e-15, 100.0
 
 
 @routine
@@ -102,30 +104,33 @@ def walk_to_optima(state: tuple[Array, ...], objectives: Array, bases: Array) ->
 
 
 @routine
-def _is_optimal(state: tuple[Array, ...], rows: Table, costs: Array, rates: Array) -> bool:
-    """Whether the vertex meets the ``rows``, and the bound from the slacks' rates comes up to its value.
+def _shortfall(state: tuple[Array, ...], rows: Table, costs: Array, rates: Array, errors: Array) -> float:
+    """By how much the vertex may miss the optimum; infinite if it misses the ``rows``. The last two are room.
 
-    That bound holds for any multipliers, by weak duality. ``rates`` (quantities,) is room.
+    That is its distance from the bound that the slacks' rates give, which holds for any multipliers by weak duality.
     """
     (tableau, members, values, bounds, _), (starts, places, entries) = state, rows
-    count, width, gap, size, feasible = len(tableau) - 2, len(costs), 0.0, 0.0, True
+    count, width, gap, feasible = len(tableau) - 2, len(costs), 0.0, True
     for k in range(len(members)):
-        rates[members[k]] = tableau[count, k - count] if k >= count else 0.0
+        rates[members[k]], errors[k] = tableau[count, k - count] if k >= count else 0.0, 0.0
     for j in range(width):
-        rates[j], size = costs[j], size + abs(costs[j] * values[j])
+        rates[j], errors[j] = costs[j], _ROUNDING * abs(costs[j])
     for i in range(count):
         total = terms = 0.0
         for k in range(starts[i], starts[i + 1]):
-            term = entries[k] * values[places[k]]
+            term, price = entries[k] * values[places[k]], entries[k] * rates[width + i]
             total, terms = total + term, terms + abs(term)
-            rates[places[k]] += rates[width + i] * entries[k]
-        feasible &= abs(total + values[width + i]) <= _ACCURACY * (1 + terms)
+            rates[places[k]] += price
+            errors[places[k]] += _ROUNDING * abs(price)
+        feasible &= abs(total + values[width + i]) <= _FEASIBLE * (1 + terms)
         gap += abs(rates[width + i] * (total + values[width + i]))
     for j in range(len(values)):
-        below, above, give = values[j] - bounds[0, j], bounds[1, j] - values[j], _ACCURACY * (1 + abs(values[j]))
-        feasible &= min(below, above) >= -give
-        gap += abs(rates[j] * (below if rates[j] > 0 else above)) if abs(rates[j]) > _NO_RATE else 0.0
-    return feasible and gap <= _ACCURACY * size + _NO_RATE
+        below, above, size = values[j] - bounds[0, j], bounds[1, j] - values[j], 1 + abs(values[j])
+        feasible &= min(below, above) >= -_FEASIBLE * size
+        # A rate that is lost in rounding may have either sign. Like any solver, this trusts it not to lead far.
+        lost = abs(rates[j]) <= _LOST * errors[j]
+        gap += _LOST * errors[j] * size if lost else abs(rates[j] * (below if rates[j] > 0 else above))
+    return gap if feasible else np.inf
 
 
 @kernel
@@ -135,7 +140,7 @@ def sweep_optima(
     """Write an optimum for each of the ``costs`` (M, d) into ``decisions``, or NaN where the check fails.
 
     ``program`` has the rows, the usage, the known costs, and what takes decisions to the user's units. Every quantity
-    must be a member, and ``room`` is (2, quantities).
+    must be a member, and ``room`` is (3, quantities).
     """
     rows, (starts, places, usage), known, units = program
     objective, values = room[0, : len(known)], state[2]
@@ -151,6 +156,10 @@ def sweep_optima(
         for j in range(len(known)):
             objective[j] *= 1 / largest
         _walk(state, objective)
-        mark = 0.0 if _is_optimal(state, rows, objective, room[1]) else np.nan
+        size = 0.0
+        for i in range(costs.shape[1]):
+            for k in range(starts[i], starts[i + 1]):
+                size += abs(costs[n, i] * usage[k]) * (1e-3 + abs(values[places[k]]))
+        mark = 0.0 if _shortfall(state, rows, objective, room[1], room[2]) * largest <= _ACCURACY * size else np.nan
         for j in range(len(known)):
             decisions[n, j] = values[j] * units[j] + mark

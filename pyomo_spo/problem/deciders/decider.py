@@ -67,7 +67,7 @@ class Decider(ABC):
         return self.best(observed, samples)
 
     def sweep(self, costs: Array, samples: Array) -> Array:
-        """As ``best``, for long runs of costs that change little from row to row, and to ten digits of their terms."""
+        """As ``best``, for long runs of costs that change little from row to row, and to nine digits of their terms."""
         return self.best(costs, samples)
 
     @abstractmethod

@@ -81,11 +81,11 @@ class BoxSearch(Prover):
         self.pieces = 2 ** max(1, int(math.log2(_CHILDREN) / max(size - 1, 1)))
         steps = (2 * np.arange(self.pieces) + 1) / self.pieces - 1
         self.offsets = np.array(list(itertools.product(steps, repeat=size - 1)))
-        self.numbers = itertools.count()
+        self.made = 2 * size
         self.open: list[_Box] = []
-        for axis, sign in itertools.product(np.eye(size), (1, -1)):
+        for number, (axis, sign) in enumerate(itertools.product(np.eye(size), (1, -1))):
             live = np.packbits(everything >= 0)
-            self.open.append(_Box(instance.floor, next(self.numbers), sign * axis, 1 - axis, everything, live, 0.0, 0))
+            self.open.append(_Box(instance.floor, number, sign * axis, 1 - axis, everything, live, 0.0, 0))
         self.pruned = self.splitting = math.inf
         self.finisher: BranchAndCut | None = None
         self.stalled: Counter[tuple[int, float]] = Counter()
@@ -170,10 +170,8 @@ class BoxSearch(Prover):
         if regrets.min() < self.incumbent.regret * (1 - 1e-12):
             self._offer(middles[regrets.argmin()])
         for child, own in zip(np.flatnonzero(promising).tolist(), np.packbits(live.T[promising], axis=1), strict=True):
-            bound = max(box.bound, float(bounds[child]))
-            heapq.heappush(
-                self.open, _Box(bound, next(self.numbers), middles[child], half, entries, own, settled, stalls)
-            )
+            bound, self.made = max(box.bound, float(bounds[child])), self.made + 1
+            heapq.heappush(self.open, _Box(bound, self.made, middles[child], half, entries, own, settled, stalls))
         return 2e-4 + 6e-9 * live.size + 3e-6 * promising.sum()
 
     def _hand_over(self, box: _Box) -> float:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import heapq
 import math
+import pickle
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.proof.arrays import CUT_OFF, FAILED, FULL, UNFINISHED
 from pyomo_spo.training.decisions.cells import centre
@@ -18,7 +21,7 @@ from pyomo_spo.training.proof.conflicts.columns import Columns, within_reach
 from pyomo_spo.training.proof.conflicts.literals import literals_of
 from pyomo_spo.training.proof.conflicts.master import Master, Start
 from pyomo_spo.training.proof.conflicts.separation import Separator
-from pyomo_spo.training.run import Prover, Run
+from pyomo_spo.training.run import Errand, Prover, Run
 
 MOST_COLUMNS = 200_000
 """Past this many decisions of samples, a pivot is too slow for a tree."""
@@ -37,6 +40,8 @@ _STEP = 3e-3
 _MEMORY = 4e8
 # A node is given up after this many solves that failed, or that together ran for some seconds without a gain.
 _FAILURES = 30
+# With fewer open nodes, none are lent to another process.
+_FEW_NODES = 30
 
 
 class _Effort(NamedTuple):
@@ -71,6 +76,25 @@ class _Node:
     value: float = field(default=0.0, compare=False)
 
 
+class _Outcome(NamedTuple):
+    """What another process made of some nodes."""
+
+    nodes: list[_Node]
+    pruned: float
+    undecided: float
+    point: Array
+    cuts: tuple[Array, Array] | None
+
+
+def _search_elsewhere(pickled: bytes, work: float, seconds: float) -> _Outcome:
+    tree: BranchAndCut = pickle.loads(pickled)
+    tree.run.clock, mark = Clock(seconds), tree.master.mark()
+    while work > 0 and tree.run.clock.left and not tree.done:
+        work -= tree.step()
+    cuts = tree.master.cuts_since(mark)
+    return _Outcome(tree.diving + tree.open, tree.pruned, tree.undecided, tree.incumbent.point, cuts)
+
+
 class BranchAndCut(Prover):
     """Bounds all choices if ``whole``, and else those given to ``push``. It takes the node of least bound first."""
 
@@ -85,6 +109,8 @@ class BranchAndCut(Prover):
         self.open: list[_Node] = []
         self.diving: list[_Node] = []
         """Open nodes that go first. The last is under way."""
+        self.lent: list[_Node] = []
+        """The first of the nodes that each other process has."""
         self.pruned = self.undecided = math.inf
         self.gains, self.trials = np.zeros((2, 2, len(columns)))
         self.made, self.nodes, self.work = 0, 0, 0.0
@@ -101,7 +127,9 @@ class BranchAndCut(Prover):
 
     @property
     def restricted_bound(self) -> float:
-        return min(self.incumbent.regret, self.pruned, *(node.bound for node in self.diving + self.open[:1]))
+        return min(
+            self.incumbent.regret, self.pruned, *(node.bound for node in self.diving + self.open[:1] + self.lent)
+        )
 
     @property
     def bound(self) -> float:
@@ -109,6 +137,10 @@ class BranchAndCut(Prover):
 
     @property
     def done(self) -> bool:
+        return not (self.diving or self.open or self.lent)
+
+    @property
+    def waits(self) -> bool:
         return not (self.diving or self.open)
 
     def push(self, allowed: Array, bound: float) -> None:
@@ -124,9 +156,35 @@ class BranchAndCut(Prover):
     def step(self) -> float:
         before = self._work()
         self._advance()
-        while self._work() - before < _STEP and not self.done and self.run.clock.left:
+        while self._work() - before < _STEP and not self.waits and self.run.clock.left:
             self._advance()
         return self._work() - before
+
+    def lend(self, work: float, seconds: float, helpers: int) -> Errand | None:
+        """A copy of the tree with its share of the open nodes. It brings back what is left of them, and its cuts."""
+        if len(self.open) < _FEW_NODES:
+            return None
+        run, twin, mark, nodes = self.run, copy.copy(self), self.master.mark(), sorted(self.open)
+        twin.run = Run(self.instance, [self.incumbent.point], (), run.gap, run.seed, run.clock)
+        twin.incumbent, twin.open, twin.diving, twin.lent = twin.run.incumbent, nodes[1 :: helpers + 1], [], []
+        own, first = twin.open, twin.open[0]
+
+        def settle(result: _Outcome | None) -> None:
+            if result is not None:
+                self.pruned, self.undecided = min(self.pruned, result.pruned), min(self.undecided, result.undecided)
+                self.incumbent.offer(result.point)
+                translate = self.master.adopt(mark, result.cuts)
+                for node in result.nodes:
+                    node.start = translate(node.start)
+                self._solving = None
+            self.open = sorted(self.open + (own if result is None else result.nodes))
+            self.lent = [node for node in self.lent if node is not first]
+
+        # It is copied at once, since this tree goes on while joblib waits for a process.
+        errand = Errand(_search_elsewhere, (pickle.dumps(twin), work, seconds), settle)
+        del nodes[1 :: helpers + 1]
+        self.lent, self.open = [*self.lent, first], nodes
+        return errand
 
     def _work(self) -> float:
         return self.work + self.master.work + self.separator.work

@@ -9,6 +9,8 @@ from pyomo_spo.training.decisions.instance import Instance
 
 # Random starts of the exchanges, for up to this many samples in all.
 _TRIED_SAMPLES = 2000
+# The exchanges take quadratic time, so only the heaviest conflicts count, with up to about this many samples.
+_MOST_SAMPLES = 1500
 
 
 def by_nearest_wall(instance: Instance, point: Array, random: np.random.Generator) -> Array:
@@ -33,13 +35,20 @@ def by_conflicts(
 
     Each conflict is its samples and its weight. Samples that are in none are dealt out at random.
     """
-    used = np.unique(np.concatenate([samples for samples, _ in conflicts]))
+    flags, kept = np.zeros(count, dtype=bool), []
+    for conflict in sorted(conflicts, key=lambda conflict: -conflict[1]):
+        if np.count_nonzero(flags) < _MOST_SAMPLES:
+            flags[conflict[0]] = True
+            kept.append(conflict)
+    used = np.flatnonzero(flags)
     ties = np.zeros((len(used), len(used)))
-    for samples, weight in conflicts:
+    for samples, weight in kept:
         places = np.searchsorted(used, samples)
         ties[np.ix_(places, places)] += weight / len(samples)
     np.fill_diagonal(ties, 0.0)
-    tried = [_exchanged(ties, random.permutation(len(used)) % parts) for _ in range(1 + _TRIED_SAMPLES // len(used))]
+    tried = [
+        _exchanged(ties, random.permutation(len(used)) % parts) for _ in range(1 + min(_TRIED_SAMPLES // len(used), 10))
+    ]
     labels = random.permutation(count) % parts
     labels[used] = max(tried, key=lambda own: ties[own[:, None] == own].sum())
     return [np.flatnonzero(labels == part) for part in np.unique(labels)]

@@ -127,10 +127,12 @@ class _Subsets(Prover):
         self._level = math.fsum(subset.bound for subset in self.subsets)
         self._bound = max(self._bound, self._level)
 
-    def lend(self, work: float, seconds: float) -> Errand | None:
+    def lend(self, work: float, seconds: float, helpers: int) -> Errand | None:
         here, spent = list(self._in_turn()), [subset.spent for subset in self.subsets if subset.ended]
         endless = not spent or any(subset.allowance == math.inf for subset in here)
-        lent = here[1:][: 1 if endless else int(min(work / (np.mean(spent) + 1e-2), len(here) // 2 - 1)) + 1]
+        lent = here[1:][
+            : 1 if endless else int(min(work / (np.mean(spent) + 1e-2), len(here) // (helpers + 1) - 1)) + 1
+        ]
         if not lent:
             return None
 

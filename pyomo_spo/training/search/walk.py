@@ -1,18 +1,20 @@
 """The LP walk: force a few wrong groups to a better decision, and let an elastic LP say who gives way.
 
 It works on cells, not on points, so it reaches the narrow cones that a smoothed objective steps over. The LP is
-solved in its dual, with one row per coordinate, and is kept from step to step: only bounds change.
+kept from step to step: only its prices change, and rows are added.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
+from pyomo_spo import kernels
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
-from pyomo_spo.solvers.linear import LinearModel
+from pyomo_spo.kernels.layouts import floats
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.run import Run, Trainer
+from pyomo_spo.weights.space import Space
 
 # How much dearer it is to give way for a forced group than its regret alone would make it. Little force lets the
 # LP refuse a hopeless move cheaply.
@@ -29,6 +31,40 @@ _ROUNDS = 2
 _RIVALS, _ROWS_PER_COORDINATE = 2, 10
 # The walk starts afresh after this many steps without a gain, for each coordinate.
 _PATIENCE = 12
+# The price of passing a wall of the cone, beside prices of about 1.
+_WALL_PRICE = 1e7
+# A solve is given up after this many pivots for each coordinate, and looks at the clock after so many nominal seconds.
+_PIVOTS, _SLICE = 50, 0.05
+
+
+class ElasticLP:
+    """The point within the walls of ``space`` that pays least for the rows on which it falls short of 1."""
+
+    def __init__(self, space: Space) -> None:
+        self._rows, self._walls = floats(space.walls.T), len(space.walls)
+        self._targets = 1.0 * (np.arange(self._walls) >= self._walls - space.strict)
+        self._basis = np.full(space.size, -1, dtype=np.int64), np.eye(space.size)
+        self.work = 0.0
+
+    def add(self, rows: Array) -> None:
+        """Append ``rows`` (m, size)."""
+        self._rows, self._targets = (
+            floats(np.hstack([self._rows, rows.T])),
+            np.append(self._targets, np.ones(len(rows))),
+        )
+
+    def solve(self, prices: Array, clock: Clock) -> Array | None:
+        """The point for the ``prices`` of the rows, or None if the solve fails or time runs out."""
+        (size, count), prices = self._rows.shape, np.concatenate([np.full(self._walls, _WALL_PRICE), prices])
+        room = np.empty((3, size)), np.empty((3, count)), np.empty(count + 1, np.uint32)
+        each = 1e-6 + 5e-10 * (size + 20) * (count + 2 * size)
+        most = min(int(_SLICE / each), _PIVOTS * size) + 2
+        for _ in range(_PIVOTS * size // most + 1):
+            pivots = kernels.solve_elastic(self._rows, self._targets, prices, self._basis, room, most)
+            self.work += each * (most if pivots < 0 else pivots + 2)
+            if pivots >= 0 or not clock.left:
+                break
+        return room[0][0] if pivots >= 0 else None
 
 
 class Walk:
@@ -43,7 +79,7 @@ class Walk:
         """Continue from ``point``."""
         self.point, self.regret = point, self.instance.regret(point)
         self.chosen = self.instance.winners(self.instance.scores(point))
-        self.lp: LinearModel | None = None
+        self.lp: ElasticLP | None = None
         self.rows, self.present = np.zeros((3, 0), dtype=int), set[tuple[int, ...]]()
         self.capacity, self.jitter = 0, np.ones(self.chosen.shape)
 
@@ -56,7 +92,7 @@ class Walk:
         found, slacks = [], []
         for _ in range(rivals):
             nearest = instance.winners(slack)
-            found.append(np.array([np.broadcast_to(self.samples, target.shape), target, nearest]).reshape(3, -1))
+            found.append(np.array([self.samples + 0 * target, target, nearest]).reshape(3, -1))
             slacks.append(slack[nearest, self.samples].ravel())
             slack[nearest, self.samples] = np.inf
         rows, values = np.hstack(found), np.concatenate(slacks)
@@ -64,7 +100,7 @@ class Walk:
         most = _ROWS_PER_COORDINATE * instance.space.size
         return rows[:, keep if len(keep) <= most else keep[np.argpartition(values[keep], most)[:most]]]
 
-    def _add(self, lp: LinearModel, rows: Array) -> int:
+    def _add(self, lp: ElasticLP, rows: Array) -> int:
         fresh = [i for i, key in enumerate(zip(*rows.tolist(), strict=True)) if key not in self.present]
         if not fresh:
             return 0
@@ -73,14 +109,13 @@ class Walk:
         vectors = self.instance.rows(*rows)
         lengths = np.linalg.norm(vectors, axis=1)
         rows, vectors = rows[:, lengths > 0], vectors[lengths > 0] / lengths[lengths > 0, None]
-        lp.add_columns(vectors, 0.0, 0.0, -1.0)
+        lp.add(vectors)
         self.rows = np.hstack([self.rows, rows])
         return len(vectors)
 
-    def _rebuild(self) -> LinearModel:
+    def _rebuild(self) -> ElasticLP:
         space = self.instance.space
-        cost = np.r_[np.zeros(len(space.walls) - space.strict), [-1.0] * space.strict]
-        lp = LinearModel(space.walls.T, (0.0, 0.0), (0.0, np.inf), cost, presolve="off", simplex_scale_strategy=0)
+        lp = ElasticLP(space)
         self.rows, self.present = self.rows[:, :0], set()
         self._add(lp, self._near(self.point, self.chosen, _RIVALS, np.inf))
         self.capacity = 2 * self.rows.shape[1] + 4 * space.size
@@ -97,7 +132,7 @@ class Walk:
         wrong = int(np.count_nonzero(loss))
         if not wrong:
             return 1e-3
-        scale = float(np.median(loss[loss > 0]))
+        scale = float(np.sort(loss, axis=None)[-(wrong + 1) // 2])
         odds = loss.ravel() ** _GREED
         target, weight, scores = self.chosen.copy(), self.jitter.copy(), instance.scores(self.point)
         for group in random.choice(loss.size, min(wrong, int(random.integers(1, _FORCED + 1))), p=odds / odds.sum()):
@@ -107,20 +142,17 @@ class Walk:
             options = options[np.argsort(scores[options, sample])]
             target[part, sample] = options[min(random.geometric(0.6), len(options)) - 1]
             weight[part, sample] = _FORCE
-        point, pivots = self.point, 0
+        point, before = self.point, lp.work
         self._add(lp, self._near(point, target, _RIVALS, 0.0))
         for attempt in range(_ROUNDS + 1):
             sample, chosen, rival = self.rows
             group = instance.part_of[chosen], sample
             price = weight[group] * (regrets[rival, sample] - regrets[chosen, sample]) / scale
             price = np.clip(price, 1e-3, 1e6) * (target[group] == chosen)
-            lp.set_bounds(0.0, price, len(instance.space.walls) + np.arange(len(price)))
-            solved = lp.solve(clock.left) == "optimal"
-            pivots += lp.pivots
-            if not solved:
+            if (solved := lp.solve(price, clock)) is None:
                 self.lp = None
-                return 1e-3
-            point = -lp.duals
+                return 1e-3 + lp.work - before
+            point = solved
             if attempt == _ROUNDS or not self._add(lp, self._near(point, target, 1, 1e-9)):
                 break
         admitted = instance.space.admit(point)
@@ -129,7 +161,7 @@ class Walk:
             if regret <= self.regret + _TEMPERATURE * scale * random.exponential():
                 self.point, self.regret = admitted, regret
                 self.chosen = instance.winners(instance.scores(admitted))
-        return (attempt + 1) * (3e-4 + 3e-8 * regrets.size) + pivots * instance.space.size * (1e-6 + 3e-9 * len(price))
+        return (attempt + 2) * (3e-4 + 2e-8 * regrets.size) + lp.work - before
 
 
 class Walking(Trainer):

@@ -61,7 +61,7 @@ def sweep(stack: Stack, costs: Array, start: Array) -> Array:
     """(M, variables) optima of an LP for ``costs`` (M, d), in the user's units; NaN where one could not be checked."""
     width, costs = stack.outline.rows.shape[1], floats(costs)
     program = table(stack.first.rows), table(_usage(stack)), stack.known[0], floats(np.ones(width) * stack.units)
-    decisions, room = np.empty((len(costs), width)), np.empty((2, len(start)))
+    decisions, room = np.empty((len(costs), width)), np.empty((3, len(start)))
     for run, state in _runs(stack, start, len(costs), fixed=True):
         kernels.sweep_optima(state, program, costs[run], room, decisions[run])
     return decisions

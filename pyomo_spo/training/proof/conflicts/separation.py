@@ -27,7 +27,7 @@ class _Effort(NamedTuple):
 _EFFORTS, _ENOUGH = (_Effort(6, 4), _Effort(3, 1), _Effort(8, 2)), 3
 # The most conflicts of one round.
 _MOST_CONFLICTS = 150
-# The LP holds at most this many coefficients, which is the literals that the store has first.
+# Beside the walls, the LP holds about this many coefficients at most: those of the literals that the store has first.
 _MOST_COEFFICIENTS = 150_000
 
 
@@ -42,7 +42,8 @@ class Separator:
         self._finder, self._work = FlatFinder(self.store), 0.0
         self._levels: tuple[Array, Levels] | None = None
         size, columns = certifier.instance.space.size, master.columns
-        self._tableau = empty_tableau(size, _MOST_COEFFICIENTS // size + size, int(random.integers(2**63)))
+        width = len(self.store) + _MOST_COEFFICIENTS // size + size
+        self._tableau = empty_tableau(size, width, int(random.integers(2**63)))
         self._entries = np.empty(len(columns) + int((columns.stops - columns.starts).max()), np.uint32)
 
     @property

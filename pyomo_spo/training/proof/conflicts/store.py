@@ -14,6 +14,8 @@ from pyomo_spo.training.proof.conflicts.columns import Columns
 _ALL_AT_ONCE = 12_000
 # The most literals, and coefficients, that are added at a time: those nearest to the walls of the incumbent's cell.
 _MOST_LITERALS, _MOST_COEFFICIENTS = 20_000, 1_000_000
+# The most pairs of decisions whose directions are worked out at a time.
+_MOST_PAIRS = 40_000
 # The store starts afresh when it holds this many times as much.
 _BATCHES = 3
 
@@ -32,6 +34,7 @@ class LiteralStore:
     def __init__(self, certifier: Certifier, columns: Columns) -> None:
         self.certifier, self.instance, self.columns = certifier, certifier.instance, columns
         self._batch = min(_MOST_LITERALS, _MOST_COEFFICIENTS // self.instance.space.size + 1)
+        self._met = np.zeros(len(self.instance.regrets), dtype=bool)
         self.work = 0.0
         self._clear()
 
@@ -54,6 +57,11 @@ class LiteralStore:
         if len(self) > _BATCHES * self._batch:
             self._clear()
         new = np.flatnonzero((leaning | (len(columns) * len(instance.regrets) <= _ALL_AT_ONCE)) & ~self._seen)
+        unmet = np.unique(columns.decisions[new][~self._met[columns.decisions[new]]])[
+            : _MOST_PAIRS // len(self._met) + 1
+        ]
+        self._met[unmet] = True
+        new = new[self._met[columns.decisions[new]]]
         decisions, samples = columns.decisions[new], columns.samples[new]
         rivals = list(map(self.certifier.literals.rivals, samples.tolist(), decisions.tolist()))
         counts = [len(some) for some in rivals]
@@ -64,7 +72,7 @@ class LiteralStore:
         margins = scores[rows[2], rows[0]] - scores[rows[1], rows[0]]
         self.numbers(rows[:, np.argsort(margins, kind="stable")[: self._batch]])
         self._seen[new] = True
-        self.work += 2e-4 + 2e-8 * scores.size + 1e-7 * rows.shape[1]
+        self.work += 2e-4 + 2e-8 * scores.size + 1e-7 * rows.shape[1] + 3e-6 * len(unmet) * len(self._met)
 
     def numbers(self, rows: Array) -> Array:
         """The numbers of the literals ``rows`` (3, m), which are added if need be. A zero has none, and is left out."""
