@@ -187,6 +187,12 @@ class Run:
     def _search_gains(self) -> bool:
         return self._search.gain(0.75) > _SEARCH_GAIN * self.regret
 
+    def _proof_gains(self, prover: Prover) -> bool:
+        """A bound that still grows in step with its work is judged by what the search's work would make of it."""
+        gain, steady = prover.pace.gain(), prover.spent and prover.pace.gain() > 0.4 * prover.pace.level
+        gain *= max(1.0, self._search.work / prover.spent) if steady else 1.0
+        return prover.spent < prover.trial or gain > _PROOF_GAIN * (self.regret - self.bound)
+
     def _ready(self) -> list[Prover]:
         return [prover for prover in self.provers or () if not (prover.done or prover.waits)]
 
@@ -201,9 +207,8 @@ class Run:
         """
         if _spent(self.provers) < 0.5:
             return _FIRST_SHARE
-        least = _PROOF_GAIN * (self.regret - self.bound)
         usual = float(np.interp(self.bound / self.regret, [0.1, 0.3, 0.55, 0.8], [0.92, 0.6, 0.25, 0.12]))
-        if not any(prover.spent < prover.trial or prover.pace.gain() > least for prover in self._ready()):
+        if not any(map(self._proof_gains, self._ready())):
             return min(1.5 * usual, _MOST_SHARE)
         return usual if self._search_gains() else min(usual, _STALLED_SHARE)
 
