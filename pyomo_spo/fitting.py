@@ -74,7 +74,7 @@ def fit(
     seed : int
         A run that finishes gives the same result for the same seed and ``n_jobs``.
     n_jobs : int
-        Cores, counted as in joblib. They share the samples that a solver takes, or search while the first proves.
+        Cores, counted as in joblib. They share the samples that a solver takes, or the search and the proof.
     start : Predictor, optional
         Resume from it. The result is never worse, if the start meets the other options.
     relaxation : str, optional

@@ -98,7 +98,9 @@ def test_ctrl_c_returns_true_figures(problem, best, monkeypatch, owner, name, ca
         return original(*args, **options)
 
     monkeypatch.setattr(owner, name, interrupting)
+    # Otherwise a problem this small is proved before the walk and the boxes have had a turn.
     monkeypatch.setattr(BranchAndCut, "head_start", 0.0)
+    monkeypatch.setattr("pyomo_spo.training.run._HEAD_START_EACH", 1.0)
     try:
         result = spo.fit(problem, FEATURES, OBSERVED)
     except KeyboardInterrupt:
