@@ -19,7 +19,7 @@ from pyomo_spo.training.incumbent import Incumbent
 from pyomo_spo.training.run import Run, Trainer
 from pyomo_spo.training.search.leaning import Leaning
 from pyomo_spo.training.search.lines import walk_lines
-from pyomo_spo.training.search.walk import Walk
+from pyomo_spo.training.search.walk import Walk, heat
 
 # Temperatures of the diagram's softmin, which spreads over far more decisions than a list does.
 _HOT, _COOL, _COLD = 0.1, 0.01, 0.004
@@ -159,7 +159,8 @@ class PoolDescent(Trainer):
         """Cool down along random lines. The lower level checks the best point of each stretch, and looks around."""
         pool, point, size = self.pool, self.run.incumbent.point, self.space.size
         rounds = int(_STRETCHES * _LEAN_GROWTH ** min(number, 40))
-        for temperature in np.geomspace(_LINE_HOT, _LINE_COLD, rounds) * min(1.0, 3 / np.sqrt(size)):
+        hot = _LINE_HOT * heat(len(pool.samples), size)
+        for temperature in np.geomspace(hot, _LINE_COLD, rounds) * min(1.0, 3 / np.sqrt(size)):
             best, point, work = walk_lines(
                 pool.instance(), pool.geometry, point, _LINES, _LINE_RADIUS, temperature, self.random
             )

@@ -17,7 +17,7 @@ from pyomo_spo.training.run import Run, Trainer
 from pyomo_spo.weights.space import Space
 
 # How much dearer it is to give way for a forced group than its regret alone would make it. Little force lets the
-# LP refuse a hopeless move cheaply.
+# LP refuse a hopeless move cheaply, and a hot walk needs less.
 _FORCE = 4.0
 # A step forces up to this many groups, drawn with odds that grow with their loss to this power.
 _FORCED, _GREED = 2, 0.8
@@ -25,6 +25,10 @@ _FORCED, _GREED = 2, 0.8
 _SCATTER = 0.4
 # A worse cell is accepted at this temperature, in median losses of a wrong group.
 _TEMPERATURE = 2.0
+# Past so many samples to a coordinate the ridges between basins grow higher, and a walk is up to this much hotter.
+_FEW_SAMPLES, _MOST_HEAT = 10, 2.5
+# The walk's share of the search: with up to so many samples to a coordinate, and from so many on.
+_SHARES = {7: 0.9, 100: 0.75, 400: 0.25}
 # Rounds of adding the rows that a step's point violates.
 _ROUNDS = 2
 # The LP starts from each group's nearest rivals, and takes at most this many rows per coordinate at a time.
@@ -35,6 +39,11 @@ _PATIENCE = 12
 _WALL_PRICE = 1e7
 # A solve is given up after this many pivots for each coordinate, and looks at the clock after so many nominal seconds.
 _PIVOTS, _SLICE = 50, 0.05
+
+
+def heat(samples: int, size: int) -> float:
+    """The factor on the temperature of a walk. A ridge sums the losses of many samples, so it grows as their root."""
+    return float(np.clip(np.sqrt(samples / (_FEW_SAMPLES * size)), 1.0, _MOST_HEAT))
 
 
 class ElasticLP:
@@ -73,6 +82,7 @@ class Walk:
     def __init__(self, instance: Instance, point: Array, random: np.random.Generator) -> None:
         self.instance, self.random = instance, random
         self.samples = np.arange(instance.count)
+        self.heat = heat(instance.count, instance.space.size)
         self.restart(point)
 
     def restart(self, point: Array) -> None:
@@ -141,7 +151,7 @@ class Walk:
             options = options[regrets[options, sample] < regrets[self.chosen[part, sample], sample]]
             options = options[np.argsort(scores[options, sample])]
             target[part, sample] = options[min(random.geometric(0.6), len(options)) - 1]
-            weight[part, sample] = _FORCE
+            weight[part, sample] = _FORCE / self.heat
         point, before = self.point, lp.work
         self._add(lp, self._near(point, target, _RIVALS, 0.0))
         for attempt in range(_ROUNDS + 1):
@@ -158,7 +168,7 @@ class Walk:
         admitted = instance.space.admit(point)
         if admitted is not None:
             regret = instance.regret(admitted)
-            if regret <= self.regret + _TEMPERATURE * scale * random.exponential():
+            if regret <= self.regret + self.heat * _TEMPERATURE * scale * random.exponential():
                 self.point, self.regret = admitted, regret
                 self.chosen = instance.winners(instance.scores(admitted))
         return (attempt + 2) * (3e-4 + 2e-8 * regrets.size) + lp.work - before
@@ -171,7 +181,7 @@ class Walking(Trainer):
         super().__init__(run)
         self.walk = Walk(run.instance, run.incumbent.point, run.search_random)
         # With many samples to a coordinate, single samples matter little and the smoothed regret is the better guide.
-        self.share = float(np.clip(6 * run.space.size / run.instance.count, 0.25, 0.9))
+        self.share = float(np.interp(run.instance.count / run.space.size, [*_SHARES], [*_SHARES.values()]))
         self.stalled, self.known_regret, self.least = 0, np.inf, np.inf
 
     @property
