@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pyomo_spo.bounds.generalization import generalization_bound
     from pyomo_spo.data.long_tables import from_long
     from pyomo_spo.estimator import SPORegressor, regret_scorer
+    from pyomo_spo.evaluation.backtest import backtest
     from pyomo_spo.evaluation.compare import compare
     from pyomo_spo.fitting import fit
     from pyomo_spo.gdp.solving.solve import solve
@@ -33,6 +34,7 @@ __all__ = [
     "SPOError",
     "SPORegressor",
     "SolveResult",
+    "backtest",
     "bounds",
     "compare",
     "fit",
@@ -51,6 +53,7 @@ _MODULES = {
     "Result": "training.result",
     "SPORegressor": "estimator",
     "SolveResult": "training.result",
+    "backtest": "evaluation.backtest",
     "compare": "evaluation.compare",
     "fit": "fitting",
     "from_long": "data.long_tables",

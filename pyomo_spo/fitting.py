@@ -22,7 +22,9 @@ from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import Result, predictors_covered
 from pyomo_spo.training.sparse import train_sparse
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.reading import read_history, read_region, read_start, within_trust_region
+from pyomo_spo.weights.families import Families
+from pyomo_spo.weights.reading import read_history, read_start
+from pyomo_spo.weights.restrictions import Restrictions, within_trust_region
 
 
 def fit(
@@ -42,6 +44,8 @@ def fit(
     given: Any = None,
     sample_weight: Any = None,
     coef_bounds: Any = None,
+    intercept_bounds: Any = None,
+    prediction_bounds: Any = None,
     min_separation: float | None = None,
     trust_region: float | None = None,
     max_features: int | None = None,
@@ -55,8 +59,9 @@ def fit(
     Parameters
     ----------
     problem : Problem
-    features : array or DataFrame
-        (N, p), where each cost gets its own weights, or (N, d, p), where all share them.
+    features : array, DataFrame or mapping
+        (N, p), where each cost gets its own weights, or (N, d, p), where all share them. For families of costs, such
+        a table for each cost component, by its Pyomo name.
     observed : array or DataFrame
         (N, d) costs.
     method : str
@@ -86,6 +91,9 @@ def fit(
     coef_bounds : mapping, optional
         ``{feature: (lower, upper)}``, by label or position, with None for an open side. A key ``(cost, feature)``
         bounds one weight, and a bare pair bounds all.
+    intercept_bounds, prediction_bounds : (lower, upper), optional
+        On the intercepts, and on the predicted costs of the training samples. A mapping gives such a pair for a cost,
+        or for a whole component by its name.
     min_separation : float, optional
         Between 0 and 1. A sample counts as right only where the worse decisions are predicted to be worse by this
         share of the most that weights of the same size could give. It needs decisions that can be listed.
@@ -117,16 +125,19 @@ def fit(
     if trust_region is not None and max_features is not None:
         raise InputError("trust_region and max_features do not combine. Select the features first, in one fit.")
     milp, settings = find_solver(solver), Settings.read(gap, seed, n_jobs)
-    layout, samples = read_history(problem._level.costs, features, observed, intercept, sample_weight)
-    region = read_region(layout, samples, coef_bounds)
+    level, allowed = problem._level, Restrictions(coef_bounds, intercept_bounds, prediction_bounds)
+    layout, samples = read_history(level.costs, features, observed, intercept, sample_weight, level.families)
+    region = allowed.region(layout, samples)
     separation = None if min_separation in (None, 0) else options.number("min_separation", min_separation, high=1.0)
     handover = Handover(milp, None if relaxation is None else check_relaxation(relaxation, milp), separation)
     penalty = 0.0 if ridge is None else options.number("ridge", ridge, high=1e300, closed=True)
     starts, most = [] if start is None else [read_start(layout, start)], layout.coef_shape[-1]
     if max_features is not None:
+        if isinstance(layout, Families):
+            raise InputError("max_features does not apply to families. Choose each family's features yourself.")
         least = 0 if layout.intercepts else 1
         most = min(most, options.whole("max_features", max_features, f"of at least {least}", lambda n: n >= least))
-    restrictions = ["coef_bounds"] * (not region.is_free) + [f"max_features={most}"] * (most < layout.coef_shape[-1])
+    restrictions = allowed.binding(layout) + [f"max_features={most}"] * (most < layout.coef_shape[-1])
     with enforcing(clock.with_grace()), Recorder(clock, progress if exact else False) as recorder, one_thread():
         task = Task(problem._bind(given, samples, clock.route_deadline()), samples, layout, region)
         task.decider.n_jobs = settings.n_jobs

@@ -6,9 +6,9 @@ from typing import Any
 
 from pyomo_spo.data import files
 from pyomo_spo.problem.argmin import read_argmin
-from pyomo_spo.weights.predictor import read_predictor
+from pyomo_spo.weights.family_predictor import read_any_predictor
 
 
 def load(path: files.PathLike) -> Any:
     """Return the predictor or the argmin that ``save`` wrote to ``path``."""
-    return files.read(path, {"predictor": read_predictor, "argmin": read_argmin})
+    return files.read(path, {"predictor": read_any_predictor, "argmin": read_argmin})

@@ -1,10 +1,11 @@
-"""Pictures of losses, decisions, training runs and comparisons. They need matplotlib: ``pyomo_spo[plot]``.
+"""Pictures of losses, decisions, training runs, comparisons and backtests. They need matplotlib: ``pyomo_spo[plot]``.
 
 Each function draws on ``ax``, or on a new figure, and returns its axes.
 """
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -14,20 +15,23 @@ import numpy as np
 from pyomo_spo import options
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import match_table
-from pyomo_spo.data.tables import Array, Columns, Table
+from pyomo_spo.data.tables import Array, Columns, Table, is_pandas
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.evaluation.comparison import Comparison
+from pyomo_spo.evaluation.outcomes import Backtest
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.problem.losses import spo_plus
 from pyomo_spo.training.result import Result
 from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.reading import find_weights, read_history, read_start
+from pyomo_spo.weights.reading import read_history, read_start
+from pyomo_spo.weights.restrictions import find_weights
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["comparison", "history", "loss_surface", "regions"]
+__all__ = ["backtest", "comparison", "history", "loss_surface", "regions"]
 
 # Users' names may hold $ and _, which mathtext and TeX would read as markup.
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -92,7 +96,7 @@ def _positions(layout: Layout, weights: Any) -> list[int]:
     if weights is None:
         return [0, 1]
     try:
-        first, second = (int(np.ravel_multi_index(_place(layout, at), layout.coef_shape)) for at in weights)
+        first, second = (np.ravel_multi_index(_place(layout, at), layout.coef_shape).item() for at in weights)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"weights is {weights!r}. Pass two positions in coef, which has the shape {layout.coef_shape}, or labels."
@@ -110,12 +114,11 @@ def _weight_name(layout: Layout, position: int) -> str:
 
 def _losses(layout: Layout, observed: Array, decider: Decider, points: Array) -> Array:
     """(M, 2): the mean SPO and SPO+ loss at each of M vectors of weights."""
-    optimal = decider.optima(observed)
+    optimal = decider.images(decider.optima(observed))
     losses = []
     for point in points:
         predicted = layout.predict(point)
-        mirrored = 2 * predicted - observed
-        surrogate = decider.value(optimal, mirrored) - decider.value(decider.best(mirrored), mirrored)
+        surrogate = spo_plus(decider, predicted, observed, optimal)[0]
         losses.append((decider.regret(predicted, observed).mean(), surrogate.mean()))
     return np.array(losses)
 
@@ -154,7 +157,8 @@ def loss_surface(
     _pyplot()
     _check("problem", problem, Problem, "spo.Problem")
     steps = options.whole("resolution", resolution, "of at least 2", lambda value: value >= 2)
-    layout, samples = read_history(problem._level.costs, features, observed, True if around is None else "per_cost")
+    level, intercept = problem._level, True if around is None else "per_cost"
+    layout, samples = read_history(level.costs, features, observed, intercept, families=level.families)
     try:
         centre = (
             least_squares(layout, samples.observed, samples.shares) if around is None else read_start(layout, around)
@@ -278,4 +282,24 @@ def comparison(table: Comparison, *, ax: Any = None) -> Axes:
     axes.margins(x=0.15)
     axes.set(xlabel="mean regret", xlim=(0, None), ylim=(len(table) - 0.5, -0.5))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
+    return axes
+
+
+def backtest(table: Backtest, *, ax: Any = None) -> Axes:
+    """Draw each model's cumulative gain over the reference of ``spo.backtest``. A bar at its end is the interval."""
+    _check("table", table, Backtest, "spo.backtest")
+    (axes,) = _axes(ax, 1, (7.5, 4))
+    dated = is_pandas(table.index, "DatetimeIndex") or isinstance(np.ravel(table.index)[0], datetime.date)
+    across, (reference, *others) = np.asarray(table.index) if dated else table.samples, table
+    lines = [axes.axhline(0, color=_BOUND, linewidth=1)]
+    for name in others:
+        row = table[name]
+        lines += axes.plot(across, row.gains.cumsum())
+        ends = np.multiply(row.interval, len(across))
+        axes.plot([across[-1]] * 2, ends, "_-", color=lines[-1].get_color(), alpha=0.6, markersize=9)
+    # Labels that are passed here are kept even if they begin with an underscore.
+    for text in axes.legend(lines, [str(name) for name in table]).get_texts():
+        text.set(**_PLAIN)
+    axes.set_xlabel("" if dated else "sample")
+    axes.set_ylabel(f"cumulative gain over {reference}", **_PLAIN)
     return axes

@@ -9,7 +9,8 @@ import pytest
 import pyomo_spo as spo
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.reading import read_history, read_region
+from pyomo_spo.weights.reading import read_history
+from pyomo_spo.weights.restrictions import Restrictions
 
 SOLVERS = {"highs": "highs", "scip": "scip_direct", "cbc": "cbc", "glpk": "glpk", "gurobi": "gurobi_direct"}
 """The package's name for each solver, and Pyomo's."""
@@ -74,7 +75,7 @@ def exact(model, features, observed, **options):
 
 def task_of(problem, features, observed, intercept=True, *, coef_bounds=None, given=None):
     layout, samples = read_history(problem._level.costs, features, observed, intercept)
-    return Task(problem._bind(given, samples), samples, layout, read_region(layout, samples, coef_bounds))
+    return Task(problem._bind(given, samples), samples, layout, Restrictions(coef_bounds).region(layout, samples))
 
 
 def hide_from_the_engine(model, terms):

@@ -1,9 +1,11 @@
 """SPORegressor and regret_scorer, as scikit-learn uses them."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
+import pyomo.environ as pyo
 import pytest
 from brute_force import choice_of
 from helpers import choice, task_of
@@ -16,13 +18,13 @@ from sklearn.preprocessing import StandardScaler
 
 import pyomo_spo as spo
 from pyomo_spo.estimator import candidates
-from pyomo_spo.estimator import regressor as estimator
 from pyomo_spo.estimator.power_law import invented_task
+from pyomo_spo.estimator.shares import shares_of
 
 
 @pytest.fixture(autouse=True)
 def short_exact_fits(monkeypatch):
-    monkeypatch.setattr(candidates, "_EXACT_WORK", 0.02)
+    monkeypatch.setattr(candidates, "_LISTED_WORK", 0.02)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +49,10 @@ def test_it_says_what_it_picked_and_scores_by_regret(problem, data):
     # Only a fit that the clock never presses is repeatable, and a busy machine can pause for a second.
     fitted = spo.SPORegressor(problem, cv=TimeSeriesSplit(2), time_limit=3600).fit(features, observed)
     assert fitted.method_ in fitted.cv_regret_
-    assert {name.split()[0] for name in fitted.cv_regret_} == {"least", "SPO+", "blend", "smoothed", "exact"}
+    assert {"least squares", "SPO+", "blend", candidates.POWER_LAW, candidates.SEARCH} < set(fitted.cv_regret_)
+    assert sum(fitted.shares_.values()) == pytest.approx(1) and fitted.notes_ == ()
+    assert all(f"{share:.0%} {name}" in fitted.method_ for name, share in fitted.shares_.items())
+    assert f"chosen: {fitted.method_}" in str(fitted) and "chosen" not in str(clone(fitted))
     held_out = [
         mean_regret(LinearRegression().fit(features[a], observed[a]).predict(features[b]), observed[b])
         for a, b in TimeSeriesSplit(2).split(features)
@@ -59,12 +64,39 @@ def test_it_says_what_it_picked_and_scores_by_regret(problem, data):
     assert (clone(fitted).fit(features, observed).coef_ == fitted.coef_).all()
 
 
-def test_a_flexible_candidate_must_win_by_more_than_the_noise():
-    noise = np.tile([1.0, -1.0], 50)
-    steady = {"least squares": np.full(100, 5.0), "SPO+": np.full(100, 6.0), candidates.BLEND: np.full(100, 5.5)}
-    assert estimator._choose({**steady, "flexible": 4.9 + noise}) == "least squares"
-    assert estimator._choose({**steady, "flexible": 4.7 + noise}) == "flexible"
-    assert estimator._choose({**steady, "least squares": 5.45 + noise}) == candidates.BLEND
+def test_a_share_falls_with_the_standard_errors_that_a_candidate_is_behind():
+    # The differences have a standard error of 0.1.
+    best, noise = np.full(100, 5.0), np.tile([1.0, -1.0], 50)
+    shares = shares_of({"near": 5.075 + noise, "best": best, "far": 6 + noise, "surely worse": best + 0.01})
+    assert shares == pytest.approx({"best": np.e / (np.e + 1), "near": 1 / (np.e + 1)})
+    assert shares_of({"best": best, candidates.POWER_LAW: 5.15 + noise})["best"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("route", ["table", "diagram", "selection", "oracle"])
+def test_it_leaves_least_squares_where_that_decides_badly(route):
+    """The first feature foretells rare, huge losses, which dominate the squared error. The second ranks the rest."""
+    rng, model = np.random.default_rng(0), spo.library.knapsack([1] * 6, 2)
+    features = rng.normal(size=(400, 6, 2))
+    observed = 2 + features[..., 1] + 0.1 * rng.normal(size=(400, 6)) - 30 * (features[..., 0] > 1.8)
+    problem = spo.Problem(model, cost=model.value, route=route)
+    fitted = spo.SPORegressor(problem, cv=2, time_limit=3600).fit(features[:200], observed[:200])
+    plain = spo.fit(problem, features[:200], observed[:200], method="two-stage").predictor
+    ours, theirs = (problem.regret(own.predict(features[200:]), observed[200:]).mean() for own in (fitted, plain))
+    assert ours < 0.9 * theirs
+
+
+def test_a_milp_with_given_data_is_trained_on_decisions():
+    model = spo.library.knapsack(range(3, 11), 20)
+    model.room = pyo.Param(mutable=True, initialize=3)
+    model.few = pyo.Constraint(expr=sum(next(model.component_objects(pyo.Var)).values()) <= model.room)
+    problem, rng = spo.Problem(model, cost=model.value, given=[model.room], route="oracle"), np.random.default_rng(0)
+    features, room = rng.normal(size=(260, 1)), rng.uniform(2, 5, 260)
+    observed = np.exp(features * rng.normal(0, 1.5, 8)) * rng.uniform(0.9, 1.1, (260, 8))
+    train, test = ((features[a], observed[a], {"room": room[a]}) for a in (slice(60), slice(60, None)))
+    fitted = spo.SPORegressor(problem, cv=2, time_limit=3600).fit(*train[:2], given=train[2])
+    plain = problem.regret(LinearRegression().fit(*train[:2]).predict(test[0]), test[1], given=test[2]).mean()
+    assert "least squares" not in fitted.shares_
+    assert -fitted.score(*test[:2], given=test[2]) < 0.5 * plain
 
 
 def test_invented_samples_follow_an_exact_power_law(problem, data):
@@ -98,7 +130,7 @@ def test_every_candidate_keeps_the_bounds_and_a_warm_start_keeps_the_choice(prob
         features[:20], observed[:20]
     )
     scores = rolling.cv_regret_
-    for name in scores:
+    for name in [rolling.method_, *(name for name in scores if name != rolling.method_)]:
         rolling.method_ = name
         assert rolling.fit(features, observed).coef_[:, 0].min() >= 0
         assert (rolling.method_, rolling.cv_regret_) == (name, scores)
@@ -156,5 +188,9 @@ def test_the_weights_of_a_score_are_checked_against_its_rows(problem):
 def test_the_time_limit_may_be_zero_or_infinite_as_in_fit(problem, time_limit):
     rng = np.random.default_rng(0)
     features, observed = rng.normal(size=(6, 2)), rng.normal(size=(6, 3))
-    fitted = spo.SPORegressor(problem, cv=2, time_limit=time_limit).fit(features, observed)
+    with nullcontext() if time_limit else pytest.warns(UserWarning, match="left only least squares"):
+        fitted = spo.SPORegressor(problem, cv=2, time_limit=time_limit).fit(features, observed)
     assert bool(fitted.cv_regret_) == bool(time_limit)
+    if not time_limit:
+        assert fitted.method_ == "least squares" and "nothing was trained on decisions" in str(fitted)
+        assert fitted.predict(features) == pytest.approx(LinearRegression().fit(features, observed).predict(features))

@@ -69,7 +69,7 @@ def test_the_argmin_of_another_model_is_refused(change):
         (lambda text: "[]", "format mark.*Restore"),
         (lambda text: text.replace('"b"', '"z"'), "checksum.*Restore"),
         (lambda text: text.replace('"content"', '"other"'), "'content' is missing. Restore"),
-        (lambda text: text.replace('"version": 1', '"version": 2', 1), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3', 1), "version 3.*Upgrade"),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, kind, damage, message):

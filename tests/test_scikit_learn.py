@@ -30,7 +30,7 @@ from pyomo_spo.training.task import Task
 
 @pytest.fixture(autouse=True)
 def short_exact_fits(monkeypatch):
-    monkeypatch.setattr(candidates, "_EXACT_WORK", 0.005)
+    monkeypatch.setattr(candidates, "_LISTED_WORK", 0.005)
 
 
 @pytest.fixture

@@ -17,7 +17,6 @@ from pyepo.func import SPOPlus
 from pyepo.model.grb import shortestPathModel
 
 import pyomo_spo as spo
-from pyomo_spo.training.baselines import spo_plus_loss
 
 EPOCHS, BATCH, RATES = 100, 32, (0.01, 0.1)
 
@@ -62,10 +61,10 @@ def main():
     torch.optim.Adam([torch.zeros(1, requires_grad=True)])
     model = spo.library.grid_shortest_path(options.size)
     data = spo.library.grid_data(options.samples, size=options.size, degree=5, noise=0.25)
-    bound = spo.Problem(model, cost=model.cost)._bind_values(None, options.samples)
+    problem = spo.Problem(model, cost=model.cost)
 
     def loss_of(predicted):
-        return spo_plus_loss(bound, predicted, data.observed).mean()
+        return problem.loss(predicted, data.observed)[0].mean()
 
     result, our_seconds = timed(
         lambda: spo.fit(spo.Problem(model, cost=model.cost), data.features, data.observed, method="spo+")

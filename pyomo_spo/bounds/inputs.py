@@ -17,6 +17,7 @@ from pyomo_spo.data.tables import Array, Columns, Table, align, is_count
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.reading.given import refuse_given
+from pyomo_spo.weights.family_predictor import FamilyPredictor
 from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
 from pyomo_spo.weights.reading import read_history
@@ -115,6 +116,8 @@ def read_linear(
     problem: Problem | ConvexSet, predictor: Predictor, features: Any, observed: Array, intercept: Any
 ) -> Linear:
     """The class that ``intercept`` names; if that is None, the one with the intercepts that ``predictor`` holds."""
+    if isinstance(predictor, FamilyPredictor):
+        raise InputError("This kind of bound takes no families of features. Use kind='holdout'.")
     costs = _columns(problem, predictor)
     predictor = _arranged(costs, predictor)
     values = predictor._read(features)[0].values

@@ -77,8 +77,9 @@ def training_features(data: Any, costs: Columns, observed: Table) -> tuple[Table
         found = as_column(found)
     elif len(shape) > 2 and isinstance(data, Mapping) and not found.source:
         raise InputError(
-            "features maps names to whole tables. Pass one table: for shared weights an array of shape (samples, "
-            "costs, features), an xarray Dataset, or what spo.from_long returns."
+            "features maps names to whole tables. For families, key them by the Pyomo names of the cost components. "
+            "Otherwise pass one table: for shared weights an array of shape (samples, costs, features), an xarray "
+            "Dataset, or what spo.from_long returns."
         )
     elif len(shape) != 2:
         matched = _by_cost(found, costs, None)

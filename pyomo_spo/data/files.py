@@ -15,7 +15,8 @@ from pyomo_spo.data.tables import Columns
 from pyomo_spo.errors import InputError
 
 FORMAT = "pyomo_spo"
-VERSION = 1
+VERSION = 2
+"""The newest that can be read. A file is written in the oldest version that holds it."""
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
@@ -31,9 +32,9 @@ def _name(path: object) -> str:
     return os.fsdecode(path)
 
 
-def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
+def write(path: PathLike, kind: str, content: Mapping[str, Any], version: int = 1) -> None:
     """Save ``content``. A failure leaves an earlier file at ``path`` as it was."""
-    document = {"format": FORMAT, "version": VERSION, "kind": kind, "sha256": _checksum(content)}
+    document = {"format": FORMAT, "version": version, "kind": kind, "sha256": _checksum(content)}
     text = json.dumps({**document, "content": content}, indent=1)
     name = _name(path)
     target = Path(os.path.realpath(name))

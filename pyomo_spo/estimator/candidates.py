@@ -1,9 +1,8 @@
-"""The predictors among which the estimator chooses, from the steadiest to the most flexible."""
+"""The predictors among which the estimator chooses, in the order in which they are tried."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -11,131 +10,126 @@ import numpy as np
 
 from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
-from pyomo_spo.estimator.power_law import invented_task
+from pyomo_spo.estimator.power_law import invented_count, invented_task
+from pyomo_spo.estimator.smoothed import BATCH, SmoothedFit
 from pyomo_spo.training.baselines import train_baseline
-from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.engine import Engine, Settings
-from pyomo_spo.training.finishing import polished
 from pyomo_spo.training.interruption import CtrlC
-from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.reading import within_trust_region
 
-LEAST_SQUARES, SPO_PLUS, BLEND = "least squares", "SPO+", "blend"
-POWER_LAW = "smoothed on samples from a power-law fit"
+BASE, LEAST_SQUARES, SPO_PLUS, BLEND = "base alone", "least squares", "SPO+", "blend"
+POWER_LAW, SEARCH = "smoothed on samples from a power-law fit", "search on the exact regret"
 
-# (anchor, temperature, pull)
-_SMOOTHED = [(BLEND, 0.25, 2), (BLEND, 0.1, 2), (BLEND, 0.1, 0.3), (SPO_PLUS, 0.05, 0.3), (LEAST_SQUARES, 0.15, 0.3)]
-_POWER_LAW_TEMPERATURE, _POWER_LAW_PULL = 0.1, 0.1
-# The most samples that are invented, and the most (sample, decision) pairs among them.
-_INVENTED, _INVENTED_PAIRS = 2000, 300_000
-_STEPS = 40
-# The exact fit's trust region, and its nominal seconds: counted in work, so that the choice is repeatable.
-_RADIUS, _EXACT_WORK = 0.15, 0.3
-# Where only a solver knows the decisions, predictions leaning by these shares bring out the rivals.
-_LEANS = (0.1, -0.1, 0.3, -0.3, 0.6, -0.6)
+# (temperature, pull)
+_SMOOTHED = [(0.1, 2), (0.04, 0.3), (0.1, 0.3), (0.2, 0.3), (0.02, 0.03)]
+_POWER_LAW_TEMPERATURE, _POWER_LAW_PULL = 0.07, 0.05
+# The search's nominal seconds, where decisions are listed and where they are not. Counted work is repeatable.
+_LISTED_WORK, _UNLISTED_WORK = 0.15, 0.8
+
+
+def _check_unpressed(clock: Clock) -> None:
+    """A method that returns its start may have found nothing better. If it used up its time, it has not run."""
+    if clock.elapsed >= clock.limit / 2:
+        raise OutOfTime
 
 
 class Candidates:
-    """Fits each candidate on one ``task``, sharing what they have in common."""
+    """Fits each candidate on one ``task``. One that builds on others uses those that have been ``fitted``.
 
-    def __init__(self, task: Task, settings: Settings, clock: Clock, starts: Sequence[Array] = ()) -> None:
-        self.task, self.settings, self.clock, self.starts = task, settings, clock, starts
-        self.recipes: dict[str, Callable[[], Array]] = {
-            LEAST_SQUARES: lambda: self._least_squares,
-            SPO_PLUS: lambda: self._spo_plus,
-            BLEND: lambda: self._blend,
+    ``base`` are the weights that pass on the forecast of the user's own regressor, if there is one.
+    """
+
+    def __init__(self, task: Task, settings: Settings, base: Array | None, starts: Sequence[Array] = ()) -> None:
+        self.task, self._settings, self._starts = task, settings, starts
+        self.fitted: dict[str, Array] = {}
+        self.anchor = {LEAST_SQUARES: 1.0}
+        """The shares of the average from which the later candidates start."""
+        self.batch = BATCH
+        smoothed = [
+            (f"smoothed, temperature {own[0]}, pull {own[1]}", partial(self._smooth, *own)) for own in _SMOOTHED
+        ]
+        self._recipes: dict[str, Callable[[Clock], Array]] = {
+            **({} if base is None else {BASE: lambda clock: base}),
+            LEAST_SQUARES: lambda clock: task.least_squares(),
+            SPO_PLUS: self._spo_plus,
+            BLEND: self._blend,
+            **dict(smoothed[:2]),
             POWER_LAW: self._power_law,
-            **{
-                f"smoothed from {anchor}, temperature {heat}, pull {pull}": partial(self._smooth, anchor, heat, pull)
-                for anchor, heat, pull in _SMOOTHED
-            },
-            f"exact from SPO+, trust region {_RADIUS}": self._exact,
+            **dict(smoothed[2:]),
+            SEARCH: self._search,
         }
 
-    @cached_property
     def offered(self) -> list[str]:
-        """The candidates that suit the task. The power-law fit is left out if there is no time to tell."""
-        with suppress(OutOfTime):
-            if self._invented:
-                return list(self.recipes)
-        return [name for name in self.recipes if name != POWER_LAW]
+        """The candidates that suit the task."""
+        return [
+            name for name in self._recipes if name != POWER_LAW or invented_count(self.task) > len(self.task.samples)
+        ]
 
-    def finished(self, name: str) -> Array:
-        """The candidate's weights, calibrated to look like costs unless that changes its regret."""
-        weights, fitted = self.recipes[name](), name == LEAST_SQUARES
-        if fitted and not self.clock.left and self.task.table is None:
-            # This is what is left when time has run out, and recomputing a regret can take long.
-            return weights
-        return polished(self.task, weights, self.clock, fitted=fitted)
+    def fit(self, name: str, clock: Clock) -> None:
+        """Add the candidate to ``fitted``. Raises OutOfTime if ``clock`` leaves it no time to get anywhere."""
+        self.fitted[name] = self._recipes[name](clock)
+
+    def average(self, shares: Mapping[str, float]) -> Array:
+        """The weighted mean of fitted candidates."""
+        return self._mean([self.fitted[name] for name in shares], np.array([*shares.values()]))
+
+    def _mean(self, members: list[Array], shares: Array) -> Array:
+        """Only a prediction's direction decides, so each member is weighed by the inverse of its size too.
+
+        The factors sum to 1, which keeps the mean within the region.
+        """
+        task = self.task
+        if len(members) == 1:
+            return members[0]
+        sizes = np.array([np.linalg.norm(task.layout.predict(own) @ task.span.basis.T) for own in members])
+        free = sizes.all() and not task.decider.has_known_terms
+        return task.region.repair(np.average(members, axis=0, weights=shares / sizes if free else shares))
 
     @cached_property
-    def _least_squares(self) -> Array:
-        return self.task.least_squares()
+    def relaxed(self) -> Task:
+        """The task for the methods that solve each sample many times: without integrality, if that needs a search."""
+        relaxed = self.task.decider.relaxed()
+        return self.task if relaxed is None else replace(self.task, decider=relaxed)
 
-    @cached_property
-    def _spo_plus(self) -> Array:
-        turn, ctrl_c = self.clock.share(0.4), CtrlC(caught=False)
-        return train_baseline("spo+", self.task, clock=turn, seed=self.settings.seed, starts=self.starts, ctrl_c=ctrl_c)
+    @property
+    def _anchor(self) -> Array:
+        return self.average(self.anchor)
 
-    @cached_property
-    def _blend(self) -> Array:
-        task, fitted = self.task, self._least_squares
+    def _spo_plus(self, clock: Clock) -> Array:
+        seed, ctrl_c = self._settings.seed, CtrlC(caught=False)
+        weights = train_baseline("spo+", self.relaxed, clock=clock, seed=seed, starts=self._starts, ctrl_c=ctrl_c)
+        if np.array_equal(weights, self.fitted[LEAST_SQUARES]):
+            _check_unpressed(clock)
+        return weights
+
+    def _blend(self, clock: Clock) -> Array:
+        task, fitted = self.task, self.fitted[LEAST_SQUARES]
+        if SPO_PLUS not in self.fitted:
+            raise OutOfTime
         sizes = np.linalg.norm(task.samples.observed, axis=1, keepdims=True)
         if sizes.all() and not task.decider.has_known_terms:
             # Only a cost vector's direction decides, so a few huge ones should not dominate the fit.
-            fitted = least_squares(
-                task.layout, task.samples.observed * (sizes.mean() / sizes), task.samples.shares, task.region
-            )
-        # SPO+ shrinks its predictions, so each is weighed by the inverse of its spread. The shares sum to 1, which
-        # keeps the blend within the region.
-        ends = np.array([fitted, self._spo_plus])
-        spreads = np.array([np.linalg.norm(task.layout.predict(end) @ task.span.basis.T) for end in ends])
-        return task.region.repair(np.average(ends, axis=0, weights=spreads[::-1] if spreads.all() else None))
+            targets = task.samples.observed * (sizes.mean() / sizes)
+            fitted = least_squares(task.layout, targets, task.samples.shares, task.region)
+        return self._mean([fitted, self.fitted[SPO_PLUS]], np.ones(2))
 
     @cached_property
-    def _smoothed(self) -> Smoothed | None:
-        """None where the weights cannot change a decision."""
-        task, table = self.task, self.task.table
-        if table is not None:
-            if all(len(part) == 1 for part in table.parts):
-                return None
-            instance = Instance.of(table, task)
-            return None if instance.space.is_one_ray else instance.smoothed()
-        if (space := task.space).is_one_ray:
-            return None
-        pool = Pool(task, self.clock)
-        for number, lean in enumerate(_LEANS):
-            pool.ask(space.point(self._spo_plus if number % 4 < 2 else self._least_squares), lean)
-        return pool.smoothed()
+    def _smoothed(self) -> SmoothedFit:
+        return SmoothedFit(self.relaxed, self._anchor, self._settings.seed, self.batch)
 
-    def _smooth(self, anchor: str, temperature: float, pull: float) -> Array:
-        weights, smoothed = self.recipes[anchor](), self._smoothed
-        if smoothed is None:
-            return weights
-        point = smoothed.descend(smoothed.space.point(weights), temperature, _STEPS, self.clock, pull)[0]
-        return smoothed.space.weights(point)
+    def _smooth(self, temperature: float, pull: float, clock: Clock) -> Array:
+        return self._smoothed.weights(temperature, pull, clock)
 
-    @cached_property
-    def _invented(self) -> int:
-        """How many samples to invent: none unless costs are positive, and the decisions few enough to list for them."""
-        table, samples = self.task.table, self.task.samples
-        if table is None or samples.observed.min() <= 0:
-            return 0
-        count = min(_INVENTED, _INVENTED_PAIRS // max(1, sum(map(len, table.parts))))
-        return count if count > len(samples) and self._smoothed is not None else 0
+    def _power_law(self, clock: Clock) -> Array:
+        invented = invented_task(self.relaxed, invented_count(self.task), self._settings.seed)
+        fit = SmoothedFit(invented, self._anchor, self._settings.seed, self.batch)
+        return fit.weights(_POWER_LAW_TEMPERATURE, _POWER_LAW_PULL, clock)
 
-    def _power_law(self) -> Array:
-        assert self.task.table is not None
-        instance = Instance.of(self.task.table, invented_task(self.task, self._invented, self.settings.seed))
-        start = instance.space.point(self._blend)
-        point = instance.smoothed().descend(start, _POWER_LAW_TEMPERATURE, _STEPS, self.clock, _POWER_LAW_PULL)[0]
-        return instance.space.weights(point)
-
-    def _exact(self) -> Array:
-        task, start = self.task, self._spo_plus
-        near = replace(task, region=within_trust_region(task.layout, task.samples, task.region, start, _RADIUS))
-        settings = replace(self.settings, work=_EXACT_WORK, catches_ctrl_c=False)
-        return Engine(near, settings).train(self.clock, [start]).weights
+    def _search(self, clock: Clock) -> Array:
+        work = _UNLISTED_WORK if self.task.table is None else _LISTED_WORK
+        settings, starts = replace(self._settings, work=work, catches_ctrl_c=False), list(self.fitted.values())
+        weights = Engine(self.task, settings).train(clock, [self._anchor]).weights
+        if any(np.array_equal(weights, own) for own in starts):
+            _check_unpressed(clock)
+        return weights

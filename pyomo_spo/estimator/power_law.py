@@ -19,6 +19,20 @@ from pyomo_spo.weights.least_squares import least_squares
 _POWERS = (1.0, 0.5, 0.25, 0.1, 0.0)
 # No invented cost exceeds the largest observed one by more than this factor.
 _EXTRAPOLATION = 10.0
+# The most samples that are invented, and the most numbers in their features or (sample, decision) pairs among them.
+_INVENTED, _NUMBERS, _PAIRS = 6000, 2_000_000, 300_000
+# With given data each has a program of its own, so they are fewer.
+_WITH_GIVEN_DATA = 2000
+
+
+def invented_count(task: Task) -> int:
+    """How many samples to invent: none unless the costs are positive."""
+    samples, table = task.samples, task.table
+    most = _INVENTED if task.decider.given is None else _WITH_GIVEN_DATA
+    count = min(most, _NUMBERS // (task.layout.features[0].size + len(task.layout.costs)))
+    if table is not None:
+        count = min(count, _PAIRS // max(1, sum(map(len, table.parts))))
+    return count if samples.observed.min() > 0 else 0
 
 
 def invented_task(task: Task, count: int, seed: int) -> Task:
@@ -26,7 +40,7 @@ def invented_task(task: Task, count: int, seed: int) -> Task:
     samples, layout = task.samples, task.layout
     # With costs divided by their geometric mean, the power of least squared error is that of greatest likelihood.
     unit = np.exp(samples.mean(np.log(samples.observed).mean(axis=1)))
-    teacher = replace(layout, intercepts=layout.intercepts or (1 if layout.shared else len(layout.costs)))
+    teacher = layout.with_intercepts()
     fits = []
     for power in _POWERS:
         targets = boxcox(samples.observed / unit, power)
@@ -37,6 +51,7 @@ def invented_task(task: Task, count: int, seed: int) -> Task:
     first, second = np.random.default_rng(seed).choice(len(samples), (2, count), p=samples.shares)
     features = middle + (layout.features[first] + layout.features[second] - 2 * middle) / np.sqrt(2)
     highest = boxcox(_EXTRAPOLATION * samples.observed.max() / unit, power)
+    invented = replace(teacher, features=features)
     # Below the transform's range its inverse is undefined, and the cost is as good as zero.
-    costs = unit * np.nan_to_num(inv_boxcox(np.minimum(teacher.predictor(weights).predict(features), highest), power))
+    costs = unit * np.nan_to_num(inv_boxcox(np.minimum(invented.predict(weights), highest), power))
     return Task(task.decider.take(first), Samples(costs), replace(layout, features=features), task.region)

@@ -2,112 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from contextlib import suppress
+import warnings
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import KFold
 from sklearn.utils import Tags
 
 from pyomo_spo import options
-from pyomo_spo.clock import Clock, OutOfTime, enforcing
+from pyomo_spo.clock import Clock, enforcing
+from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, SPOError
-from pyomo_spo.estimator.candidates import BLEND, LEAST_SQUARES, POWER_LAW, SPO_PLUS, Candidates
+from pyomo_spo.estimator.folds import Folds, read_folds
+from pyomo_spo.estimator.forecaster import as_features, check_regressor
 from pyomo_spo.estimator.given import by_param, explaining_folds
 from pyomo_spo.estimator.scorer import regret_scorer
+from pyomo_spo.estimator.selection import Choice, Selection
+from pyomo_spo.estimator.stacking import Stack, base_alone, stacked
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.engine import Settings
 from pyomo_spo.training.task import Task
+from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
-from pyomo_spo.weights.reading import read_history, read_region, read_start
+from pyomo_spo.weights.reading import read_history, read_start
+from pyomo_spo.weights.restrictions import Restrictions
 
 _FOLDS = 5
-# Standard errors by which a candidate must win. The flexible ones are many, so one of them often wins by chance.
-_BASELINE_ERRORS, _FLEXIBLE_ERRORS = 1.0, 2.0
-# The gap at which the exact candidate stops.
+# The gap at which the search on the exact regret stops.
 _GAP = 1e-4
-# A candidate that is under way when its fold's time is up is given up at this multiple of that time.
-_OVERRUN = 1.5
 
 
 class UnfittedError(SPOError, NotFittedError):
     """The estimator was used before ``fit``."""
 
 
-def _held_out_regrets(
-    task: Task, settings: Settings, folds: list[tuple[Array, Array]], offered: Collection[str], clock: Clock
-) -> dict[str, Array]:
-    """Each held-out sample's weighted regret, for the candidates that finished on every fold."""
-    regrets: dict[str, list[Array]] = {}
-    for number, (train, test) in enumerate(folds):
-        # The final fit takes as long as a fold.
-        turn = clock.share(1 / (len(folds) - number + 1))
-        if number and all(len(parts) < number for parts in regrets.values()):
-            break
-        with suppress(OutOfTime), enforcing(Clock(_OVERRUN * turn.limit)):
-            candidates, held = Candidates(task.take(train), settings, turn), task.take(test)
-            for name in candidates.offered:
-                if name in offered and len(regrets.setdefault(name, [])) == number:
-                    turn.check()
-                    own = held.decider.regret(held.layout.predict(candidates.recipes[name]()), held.samples.observed)
-                    regrets[name].append(own * task.samples.shares[test] * len(task.samples))
-    return {name: np.concatenate(parts) for name, parts in regrets.items() if len(parts) == len(folds)}
-
-
-def _choose(regrets: dict[str, Array]) -> str:
-    """The better of the blend and the power-law fit, unless another beats it by more than the noise."""
-
-    def mean(name: str) -> float:
-        return float(regrets[name].mean())
-
-    steady = [name for name in (BLEND, POWER_LAW) if name in regrets]
-    if not steady:
-        return min(regrets, key=mean, default=LEAST_SQUARES)
-    default = min(steady, key=mean)
-
-    def at_worst(name: str) -> float:
-        errors = _BASELINE_ERRORS if name in (LEAST_SQUARES, SPO_PLUS) else _FLEXIBLE_ERRORS
-        return mean(name) + errors * _standard_error(regrets[name] - regrets[default])
-
-    return min([default, *regrets], key=at_worst)
-
-
-def _standard_error(values: Array) -> float:
-    return float(values.std() / np.sqrt(len(values)))
-
-
 class SPORegressor(RegressorMixin, BaseEstimator):
-    """A linear predictor of costs, chosen by cross-validated regret.
+    """A predictor of costs for data that it has not seen: the average of candidates, by their cross-validated regret.
 
-    The candidates are least squares, SPO+, their blend, fits of a smoothed regret that are pulled towards those or
-    trained on samples from a power-law fit, and an exact fit within a trust region.
+    The candidates are least squares, SPO+, their blend, regularised fits of a smoothed regret, and a short search on
+    the exact regret.
 
     Parameters
     ----------
     problem : Problem
+    base : regressor, optional
+        Any of scikit-learn's, unfitted. Its out-of-fold forecasts become features of a linear layer, and the base
+        alone is a candidate. Without one, the predictor is linear.
     cv : int or splitter, optional
         Any of scikit-learn's, such as ``TimeSeriesSplit``. By default five folds, not shuffled.
     time_limit : float
-        Seconds for one ``fit``. Candidates that do not finish on every fold are left out.
-    intercept, coef_bounds, seed
-        As in ``spo.fit``.
+        Seconds for one ``fit``. The effort shrinks to fit them, and candidates for which no time is left drop out.
+    intercept, coef_bounds, intercept_bounds, prediction_bounds, seed
+        As in ``spo.fit``. With a base they are about the layer.
     warm_start : bool
-        For rolling retraining: a later ``fit`` keeps the choice, skips the cross-validation, and starts from the
+        For rolling retraining: a later ``fit`` keeps the choice, skips the comparison, and starts from the
         last predictor.
 
     Attributes
     ----------
     predictor_ : Predictor
+        With a base, the layer alone: it takes ``layer_features(X)``, and its ``save`` does not store the base.
+        Pickle the estimator to keep both.
     coef_, intercept_ : ndarray
+    base_ : regressor
+        The base, fitted on all samples; for families, a dict of one for each. Only where there is a base.
     method_ : str
-        What was picked.
+        What was chosen.
+    shares_ : dict
+        The share of each candidate in it.
     cv_regret_ : dict
-        The mean held-out regret of each candidate.
+        The mean held-out regret of each candidate, and of what was chosen.
+    notes_ : tuple of str
+        What was left out or simplified for lack of time.
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only where the features had labels, all of them text.
@@ -127,6 +98,11 @@ class SPORegressor(RegressorMixin, BaseEstimator):
     cv_regret_: dict[str, float]
     n_features_in_: int
 
+    # What the pickles of the first release lack.
+    base = intercept_bounds = prediction_bounds = None
+    _stack: Stack | None = None
+    _choice: Choice | None = None
+
     # Nothing can be decided without the given values, so scikit-learn routes them here unasked.
     __metadata_request__fit: ClassVar = {"given": True}
     __metadata_request__score: ClassVar = {"given": True}
@@ -135,15 +111,23 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         self,
         problem: Problem,
         *,
+        base: Any = None,
         cv: Any = None,
-        time_limit: float = 18,
+        time_limit: float = 50,
         intercept: bool | str = True,
         coef_bounds: Any = None,
+        intercept_bounds: Any = None,
+        prediction_bounds: Any = None,
         warm_start: bool = False,
         seed: int = 0,
     ) -> None:
         self.problem, self.cv, self.time_limit, self.intercept = problem, cv, time_limit, intercept
         self.coef_bounds, self.warm_start, self.seed = coef_bounds, warm_start, seed
+        self.base, self.intercept_bounds, self.prediction_bounds = base, intercept_bounds, prediction_bounds
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        chosen = [f"chosen: {self.method_}", *self.notes_] if hasattr(self, "method_") else []
+        return "\n".join([super().__repr__(N_CHAR_MAX), *chosen])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -156,25 +140,44 @@ class SPORegressor(RegressorMixin, BaseEstimator):
     @property
     def feature_names_in_(self) -> Array:
         """The labels of the features in training."""
-        labels = self.predictor_.features
-        if not labels or not all(isinstance(label, str) for label in labels):
+        labels = (self.predictor_ if self._stack is None else self._stack.reader).features
+        if not (labels and isinstance(labels, list)) or not all(isinstance(label, str) for label in labels):
             raise AttributeError("feature_names_in_ exists only after a fit on features that are labelled with text.")
         return np.array(labels, dtype=object)
 
-    def _folds(self, task: Task, groups: Any) -> list[tuple[Array, Array]]:
-        count = len(task.samples)
-        if self.cv is None and count < 2:
+    @property
+    def shares_(self) -> dict[str, float]:
+        """The share of each candidate in ``method_``."""
+        return dict(self._earlier().shares)
+
+    @property
+    def notes_(self) -> tuple[str, ...]:
+        """What was left out or simplified for lack of time."""
+        return self._earlier().notes
+
+    @property
+    def base_(self) -> Any:
+        """The fitted base, or a dict with one for each family."""
+        if self._stack is None:
+            raise AttributeError("base_ exists only after a fit with base=.")
+        models = self._stack.forecasters[0].models
+        return models.get("", models)
+
+    def _earlier(self) -> Choice:
+        """The choice of the last fit."""
+        if self._choice is not None and self._choice.name == self.method_:
+            return self._choice
+        return replace(self._choice or Choice({}), shares={self.method_: 1.0}, regrets=self.cv_regret_)
+
+    def _folds(self, layout: Layout, samples: Samples, groups: Any) -> Folds:
+        if self.cv is None and len(samples) < 2:
             return []
-        try:
-            splitter = KFold(min(_FOLDS, count)) if self.cv is None else check_cv(self.cv)
-            splits = list(splitter.split(task.layout.features, task.samples.observed, groups))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"cv={self.cv!r} cannot split {count} samples: {error} Choose another cv.") from error
-        rows, shares = np.arange(count), task.samples.shares
-        return [(rows[train], rows[test]) for train, test in splits if shares[train].any() and shares[test].any()]
+        cv, shares = KFold(min(_FOLDS, len(samples))) if self.cv is None else self.cv, samples.shares
+        folds = read_folds(cv, layout.features, samples.observed, groups)
+        return [(train, test) for train, test in folds if shares[train].any() and shares[test].any()]
 
     def fit(self, X: Any, y: Any, *, given: Any = None, sample_weight: Any = None, groups: Any = None) -> SPORegressor:
-        """Train on features ``X``, (N, p) or (N, d, p), and observed costs ``y`` (N, d).
+        """Train on features ``X``, as in ``spo.fit``, and observed costs ``y`` (N, d).
 
         ``given`` is a mapping as in ``spo.fit``, or one of the forms that an outer cross-validation can slice: a list
         with a mapping for each sample, the table of the only given Param, or one DataFrame for all of them.
@@ -183,45 +186,74 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         if y is None:
             raise InputError("SPORegressor requires y to be passed, but the target y is None. Pass the observed costs.")
         clock, problem = Clock(options.number("time_limit", self.time_limit, closed=True)), check_problem(self.problem)
-        layout, samples = read_history(problem._level.costs, X, y, self.intercept, sample_weight)
-        settings, region = Settings.read(_GAP, self.seed), read_region(layout, samples, self.coef_bounds)
-        values = by_param(problem, given)
-        with enforcing(clock.with_grace()), one_thread():
-            with explaining_folds(problem, given, len(samples)):
-                task = Task(problem._bind(values, samples, clock.route_deadline()), samples, layout, region)
-            offered = Candidates(task, settings, clock).offered
-            if self.warm_start and getattr(self, "method_", None) in offered:
-                starts, method, scores = [read_start(layout, self.predictor_)], self.method_, self.cv_regret_
-            else:
-                regrets = _held_out_regrets(task, settings, self._folds(task, groups), offered, clock)
-                starts, method, scores = [], _choose(regrets), {name: float(r.mean()) for name, r in regrets.items()}
-            try:
-                weights = Candidates(task, settings, clock.share(0.8), starts).finished(method)
-            except OutOfTime:
-                method = LEAST_SQUARES
-                weights = Candidates(task, settings, clock).finished(method)
+        level, settings = problem._level, Settings.read(_GAP, self.seed)
+        raw, samples = read_history(level.costs, X, y, self.intercept, sample_weight, level.families)
+        folds, layout, stack = self._folds(raw, samples, groups), raw, None
+        restrictions = Restrictions(self.coef_bounds, self.intercept_bounds, self.prediction_bounds)
+        with enforcing(grace := clock.with_grace()), explaining_folds(problem, given, len(samples)):
+            decider = problem._bind(by_param(problem, given), samples, clock.route_deadline())
+        if self.base is None:
+            region, base = restrictions.region(raw, samples), None
+        else:
+            check_regressor("base", self.base)
+            stack, deployed, held_out = stacked(self.base, raw, samples, folds, settings.seed, clock)
+            # Forecasts of samples that the base has seen would flatter it, so without others nothing is compared.
+            layout, clock = (deployed, Clock(0.0)) if held_out is None else (held_out, clock)
+            region, base = restrictions.region(layout, samples, [deployed]), base_alone(layout)
+            base = base if region.contains(base) else None
+        with enforcing(grace), one_thread():
+            choice, weights = self._chosen(Task(decider, samples, layout, region), settings, base, folds, clock)
+        if choice.cut_short:
+            note = (
+                f"time_limit={self.time_limit:g} left only {choice.name}: nothing was trained on decisions. Raise it."
+            )
+            choice = replace(choice, notes=(*choice.notes, note))
+            warnings.warn(note, stacklevel=2)
         predictor = layout.predictor(weights)
         # In one step, which Ctrl-C cannot split.
         self.__dict__.update(
             predictor_=predictor,
-            method_=method,
-            cv_regret_=scores,
+            method_=choice.name,
+            cv_regret_=choice.regrets,
             coef_=predictor.coef,
             intercept_=predictor.intercept,
-            n_features_in_=layout.features.shape[-1],
+            n_features_in_=sum(own.features.shape[-1] for own, _ in raw.parts().values()),
+            _stack=stack,
+            _choice=choice,
         )
         return self
 
-    def predict(self, X: Any) -> Any:
-        """The (N, d) predicted costs."""
+    def _chosen(
+        self, task: Task, settings: Settings, base: Array | None, folds: Folds, clock: Clock
+    ) -> tuple[Choice, Array]:
+        warm = self.warm_start and hasattr(self, "method_")
+        starts = [read_start(task.layout, self.predictor_)] if warm else []
+        selection = Selection(task, settings, base, clock, starts)
+        choice = (warm and selection.repeated(self._earlier())) or selection.cross_validated(folds)
+        return choice, selection.finished(choice)
+
+    def _check(self, X: Any) -> None:
         if not hasattr(self, "predictor_"):
             raise UnfittedError("This SPORegressor is not fitted yet. Call fit(features, observed) first.")
-        if type(X) is np.ndarray and X.ndim == 2 and not X.dtype.names and X.shape[1] != self.n_features_in_:
+        table = type(X) is np.ndarray and X.ndim == 2 and not X.dtype.names and not isinstance(self.coef_, dict)
+        if table and X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but SPORegressor is expecting {self.n_features_in_} features as input. "
                 "Pass the same columns as in training."
             )
-        return self.predictor_.predict(X)
+
+    def layer_features(self, X: Any) -> Any:
+        """What ``predictor_`` takes for the raw features ``X``. With a base, the last feature is its forecast."""
+        self._check(X)
+        return X if self._stack is None else as_features(self._stack.read(X)[1])
+
+    def predict(self, X: Any) -> Any:
+        """The (N, d) predicted costs."""
+        self._check(X)
+        if self._stack is None:
+            return self.predictor_.predict(X)
+        form, inputs, trust = self._stack.read(X)
+        return self.predictor_._answer(form, {name: own.values for name, own in inputs.items()}, trust)
 
     def decide(self, X: Any, *, given: Any = None) -> Any:
         """The (N, variables) decisions that the predictions lead to."""

@@ -80,7 +80,7 @@ def _read_test(problem: Problem, blank: Predictor, test: Any, given: Any, deadli
         raise InputError("test must be a pair. Pass test=(features, observed).")
     features, observed = map(collected, test)
     try:
-        inputs = blank._read(features)[0]
+        inputs = blank._read_each(features)[0]
         form = align({"features": inputs, "observed": problem._read_costs(observed, "observed")})
         if not len(form):
             raise InputError("it has no rows. Leave test= out, or pass at least one sample.")
@@ -228,7 +228,7 @@ def compare(
     models = _read_others({} if others is None else others, names)
     features, observed = collected(features), collected(observed)
     given = {name: collected(values) for name, values in given.items()} if isinstance(given, Mapping) else given
-    layout, samples = read_history(problem._level.costs, features, observed, intercept)
+    layout, samples = read_history(problem._level.costs, features, observed, intercept, None, problem._level.families)
     if test is None and test_given is not None:
         raise InputError("test_given= has no samples to go with. Pass test=(features, observed) too.")
     with enforcing(clock.with_grace()):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.core.base.block import BlockData
@@ -17,7 +19,7 @@ from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.formulations.choice import FORMULATIONS, formulate
 from pyomo_spo.gdp.formulations.listed.listing import Listed
 from pyomo_spo.gdp.warm_start import hold_least_squares
-from pyomo_spo.gdp.weights import refit_box, weight_vars
+from pyomo_spo.gdp.weights import refit_box, restrict
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.problem.reading.components import is_inside, root_of
 from pyomo_spo.problem.reading.extraction import LowerLevel, extract, find_component
@@ -28,6 +30,7 @@ from pyomo_spo.threads import one_thread
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.reading import read_history
 from pyomo_spo.weights.region import Region
+from pyomo_spo.weights.restrictions import Restrictions
 
 
 def _target(model: Any, targets: Any) -> Any:
@@ -122,7 +125,15 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
     box = None if config["box"] is None else options.number("box", config["box"])
     takes_objective = options.flag("objective", config["objective"])
     problem, given = _problem(block, config["cost"], config["given"], config["problem"])
-    layout, samples = read_history(problem._level.costs, config["features"], config["observed"], config["intercept"])
+    level, features, observed = problem._level, config["features"], config["observed"]
+    layout, samples = read_history(level.costs, features, observed, config["intercept"], families=level.families)
+    region = Restrictions(None, config["intercept_bounds"], config["prediction_bounds"]).region(layout, samples)
+    if box is not None:
+        bounds = np.array([np.maximum(region.bounds[0], -box), np.minimum(region.bounds[1], box)])
+        names = ["box"] * layout.size + ["prediction_bounds"] * region.rows.shape[0]
+        region = replace(region, bounds=bounds, names=names)
+        if (bounds[0] > bounds[1]).any():
+            raise InputError(f"intercept_bounds lie outside box={box:g}. Widen either.")
     _check_host(block, problem, takes_objective)
     task = Task(problem._bind(given, samples), samples, layout, Region.free(layout.size))
     with one_thread():
@@ -132,9 +143,11 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
         task.decider.use_tables()
     if not takes_objective:
         training.objective.deactivate()
-    if box is not None:
-        for weight in weight_vars(training):
-            weight.bounds = -box, box
+    if not region.is_free:
+        restrict(training, region, "prediction_bounds")
+        if region.rows.nnz:
+            # The rows may need weights that change no decision, and that the box would otherwise leave no room for.
+            training._box.holding = replace(task, region=region).least_squares()
         refit_box(training)
     hold_least_squares(training)
     return block, training

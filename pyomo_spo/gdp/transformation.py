@@ -11,13 +11,15 @@ from pyomo_spo.gdp import MARGIN
 
 _OPTIONS = {
     "cost": (None, "The mutable Params to predict, or the Vars whose objective coefficients are predicted."),
-    "features": (None, "(N, p), or (N, d, p) for shared weights."),
+    "features": (None, "(N, p), or (N, d, p) for shared weights; or such a table for each cost component, by name."),
     "observed": (None, "(N, d) observed costs."),
     "given": (None, "The values of the Params that change from sample to sample, by the Param's name."),
     "formulation": ("auto", "'auto', 'dominance', 'tree', 'complementarity' or 'implicit'."),
     "strengthen": (True, "Whether a plain solver gets cuts and a trained warm start."),
     "objective": (True, "Whether spo.objective becomes the active objective."),
     "intercept": (True, "True, False, or 'per_cost' for one intercept per cost under shared weights."),
+    "intercept_bounds": (None, "(lower, upper) on the intercepts, as in spo.fit."),
+    "prediction_bounds": (None, "(lower, upper) on the predicted costs of the samples, as in spo.fit."),
     "margin": (MARGIN, "By how much decisions must be separated, as a share of what the box allows."),
     "box": (
         None,

@@ -25,6 +25,7 @@ from pyomo_spo.problem.reading.components import root_of
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.region import Region
 
 # How far the box reaches beyond the user's bounds and fixed values, to leave the other weights room.
 _HEADROOM = 4.0
@@ -150,9 +151,10 @@ def add_weights(block: Any, layout: Layout, frame: Frame | None) -> None:
     """Declare the weights, ``scaled``, ``unit``, and the rows that link them. Without a ``frame`` there are no rows."""
     block.costs = pyo.Set(initialize=layout.costs.labels, dimen=None)
     block.features = pyo.Set(initialize=layout.feature_columns.labels, dimen=None)
-    pairs = [(cost, feature) for cost in block.costs for feature in block.features]
+    pairs = [] if layout.shared else [(cost, feature) for cost in block.costs for feature in block.features]
+    levels = layout.intercept_labels
     block.theta = Theta(block.features if layout.shared else pyo.Set(initialize=pairs, dimen=None))
-    block.intercept = pyo.Var() if layout.shared and layout.intercepts <= 1 else pyo.Var(block.costs)
+    block.intercept = pyo.Var() if levels is None else pyo.Var(pyo.Set(initialize=levels, dimen=None))
     if not layout.intercepts:
         block.intercept.fix(0.0)
     radius, size = (1.0, 0) if frame is None else (frame.radius, frame.coordinates.size)
@@ -192,6 +194,19 @@ def _add_box(block: Any, weights: list[Any], layout: Layout, frame: Frame) -> Bo
     for weight, bounds in zip(weights, defaults, strict=True):
         weight.bounds = bounds
     return Box(frame, weights, defaults, roomy, bool((natural > _BOUNDED_RANGE).any()))
+
+
+def restrict(block: Any, region: Region, name: str) -> None:
+    """Write the bounds of ``region`` on the weights, and its rows as the constraint ``name``."""
+    weights, rows = weight_vars(block), region.rows
+    for weight, (low, high) in zip(weights, region.bounds.T.tolist(), strict=True):
+        if np.isfinite([low, high]).any():
+            weight.bounds = low, high
+    if rows.nnz:
+        block.add_component(name, constraints := ConstraintList())
+        for span, (low, high) in zip(map(slice, rows.indptr, rows.indptr[1:]), region.sides.T.tolist(), strict=True):
+            if rows.data[span].any():
+                constraints.add((low, linear(rows.data[span], [weights[j] for j in rows.indices[span]]), high))
 
 
 def user_bounds(block: Any) -> tuple[Array, Array]:

@@ -19,12 +19,13 @@ from pyomo_spo.data import files
 from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing
 from pyomo_spo.errors import InputError
-from pyomo_spo.options import one_of
+from pyomo_spo.options import number, one_of
 from pyomo_spo.problem.argmin import Argmin, read_argmin
 from pyomo_spo.problem.deciders.decider import Decider, UniformDecider
 from pyomo_spo.problem.deciders.given_data import GivenDataDecider
 from pyomo_spo.problem.deciders.routes import ROUTES, Route, choose_route
 from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.problem.losses import smoothed_regret, spo_plus
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.extraction import LowerLevel, extract
 from pyomo_spo.problem.reading.formula import Formula, Number
@@ -274,6 +275,24 @@ class Problem:
         scale = float(abs(decider.value(decider.optima(observed), observed)).sum())
         return total / scale if scale else (np.inf if total else 0.0)
 
+    def loss(
+        self, predicted: Any, observed: Any, *, kind: str = "spo+", given: Any = None, smoothing: float = 0.25
+    ) -> tuple[Any, Any]:
+        """The (N,) losses, in the objective's units, and their (N, d) gradients in ``predicted``, to train any model.
+
+        ``kind="spo+"`` is convex and never below the regret. ``kind="smooth"`` is the mean regret of
+        ``(predicted + t × observed) / (1 + t)`` for t within ±``smoothing``, which is between 0 and 1.
+        """
+        smooth = one_of("kind", kind, ("spo+", "smooth")) == "smooth"
+        width = number("smoothing", smoothing, high=1.0)
+        form, predicted, observed = self._read_pair(predicted, observed)
+        with one_thread():
+            decider = self._bind(given, form)
+            losses, gradients = (partial(smoothed_regret, width=width) if smooth else spo_plus)(
+                decider, predicted, observed
+            )
+        return form.answer(losses), form.answer(gradients + 0.0, self._level.costs)
+
     def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:
         """Write one sample into ``model``: its costs (Params, or the named Vars' coefficients) and given values."""
         level = self._level
@@ -291,8 +310,8 @@ class Problem:
         level = self._level
         program = level.program if level.template is None else level.template.symbolic
 
-        def text(number: Number) -> str:
-            return "(given)" if isinstance(number, Formula) else f"{float(level.sense * number):g}"
+        def text(value: Number) -> str:
+            return "(given)" if isinstance(value, Formula) else f"{float(level.sense * value):g}"
 
         known = [f"{text(value)}*{program.variables[j].name}" for j, value in program.known.terms]
         known += [text(program.known.constant)] * bool(program.known.constant)

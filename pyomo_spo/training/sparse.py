@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from pyomo_spo.training.engine import Engine, Report, Settings
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.result import Trained, closes
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.region import Region
+from pyomo_spo.weights.interior import EmptyRegion
 
 # Up to this many sets of features are all tried, which a proof needs. Past it, a beam of this width picks a few.
 _ALL_SUBSETS, _BEAM = 130, 4
@@ -31,8 +32,7 @@ class _Subset:
         kept[..., list(features)] = True
         self.features, self.kept = features, np.r_[kept.ravel(), np.ones(layout.intercepts, dtype=bool)]
         narrow = replace(layout, features=layout.features[..., list(features)], feature_labels=None)
-        region = Region.box(task.region.bounds[:, self.kept], task.region.scale[self.kept])
-        self.task = replace(task, layout=narrow, region=region)
+        self.task = replace(task, layout=narrow, region=task.region.only(self.kept))
         self.trained = Trained(self.task.least_squares(), math.inf)
         with ctrl_c, enforcing(clock.with_grace()), enforcing(ctrl_c.clock):
             self.trained = replace(self.trained, regret=self.task.regret_in_time(self.trained.weights))
@@ -48,15 +48,20 @@ def _subsets(task: Task, most: int, clock: Clock, ctrl_c: CtrlC) -> tuple[list[_
         raise InputError(f"coef_bounds keep {names} away from 0, which is more than max_features={most}. Relax either.")
 
     def tried(sets: list[tuple[int, ...]]) -> list[_Subset]:
+        """Take from ``sets`` while there is time. Those on which the bounds cannot hold are passed over."""
         found: list[_Subset] = []
-        while len(found) < len(sets) and (not found or (clock.left and not ctrl_c.pressed)):
+        while sets and (not found or (clock.left and not ctrl_c.pressed)):
             with ctrl_c:
-                found.append(_Subset(task, sets[len(found)], clock, ctrl_c))
+                with suppress(EmptyRegion):
+                    found.append(_Subset(task, sets[0], clock, ctrl_c))
+                sets.pop(0)
+        if not found:
+            raise InputError(f"No set of {most} features that was tried meets the bounds. Relax them, or max_features.")
         return sorted(found, key=lambda subset: subset.trained.regret)
 
-    if (total := math.comb(len(free), most - len(forced))) <= _ALL_SUBSETS:
-        subsets = tried([tuple(sorted(forced + more)) for more in itertools.combinations(free, most - len(forced))])
-        return subsets, len(subsets) == total
+    if math.comb(len(free), most - len(forced)) <= _ALL_SUBSETS:
+        waiting = [tuple(sorted(forced + more)) for more in itertools.combinations(free, most - len(forced))]
+        return tried(waiting), not waiting
     beam = [forced]
     for _ in range(most - len(forced)):
         subsets = tried(sorted({tuple(sorted({*own, j})) for own in beam for j in free if j not in own}))[:_BEAM]

@@ -53,9 +53,8 @@ class Freedom:
         mean = layout.level(layout.features, shares)
         spread, axes = layout.features - mean, tuple(range(layout.features.ndim - 1))
         centred = replace(layout, features=spread * (abs(spread).max(axes) > RANK * abs(layout.features).max(axes)))
-        at_mean = replace(layout, features=np.broadcast_to(mean, (layout.intercepts, *layout.features.shape[1:])))
         shift = np.zeros((size, size))
-        shift[layout.coef_size :] = at_mean.gradients(np.eye(layout.intercepts, len(layout.costs)))
+        shift[layout.coef_size :] = layout.level_rows(mean)
         shift[:, layout.coef_size :] = 0.0
         sizes = centred.natural_sizes(self.samples.observed)
         reduction = centred.coordinates(self.span).reduction * sizes

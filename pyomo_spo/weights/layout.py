@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -32,7 +33,7 @@ class Layout(ABC):
     costs: Columns
     feature_labels: Columns | None
     intercepts: int
-    """How many intercepts are trained: 0, 1 or d."""
+    """How many intercepts are trained: 0, 1 or d; or, for families, the sum of theirs."""
 
     @property
     @abstractmethod
@@ -69,6 +70,21 @@ class Layout(ABC):
         return None
 
     @property
+    def level_of(self) -> Array:
+        """(d,) the number of each cost's intercept, or of the one that it would have."""
+        return np.arange(len(self.costs)) * (self.intercepts > 1 or not self.shared)
+
+    @property
+    def leaders(self) -> Array:
+        """(intercepts,) the first cost of each."""
+        return np.unique(self.level_of, return_index=True)[1][: self.intercepts]
+
+    @property
+    def intercept_labels(self) -> list[Hashable] | None:
+        """The label of each intercept, trained or not. None where all costs have the same."""
+        return None if self.shared and self.intercepts <= 1 else list(self.costs.labels)
+
+    @property
     def coef_size(self) -> int:
         """How many of the weights are ``coef``."""
         return int(np.prod(self.coef_shape))
@@ -86,6 +102,14 @@ class Layout(ABC):
     def take(self, rows: Array | list[int]) -> Layout:
         """The layout of the samples at ``rows``."""
         return replace(self, features=self.features[rows])
+
+    def with_intercepts(self) -> Layout:
+        """The same, with the usual intercepts if it has none."""
+        return replace(self, intercepts=int(self.level_of.max()) + 1)
+
+    def parts(self) -> dict[str, tuple[Layout, Array]]:
+        """The layout of each family alone, and the positions of its costs. Without families, the name is empty."""
+        return {"": (self, np.arange(len(self.costs)))}
 
     def split(self, weights: Array) -> tuple[Array, Array]:
         """``coef`` and the trained intercepts."""
@@ -109,14 +133,21 @@ class Layout(ABC):
         columns = first[:, None] + np.arange(values.shape[1])
         if self.intercepts:
             values = np.column_stack([values, np.ones(len(costs))])
-            columns = np.column_stack([columns, self.coef_size + costs % self.intercepts])
+            columns = np.column_stack([columns, self.coef_size + self.level_of[costs]])
         starts = np.arange(len(costs) + 1) * values.shape[1]
         return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(costs), self.size))
 
     def level(self, values: Array, shares: Array) -> Array:
         """The mean of ``values``, the features or the costs, as far as the intercepts can absorb it."""
         mean = np.tensordot(shares, values, axes=1)
-        return (mean.mean(axis=0) if self.shared and self.intercepts == 1 else mean) * bool(self.intercepts)
+        if self.shared and 0 < self.intercepts < len(self.costs):
+            members = self.level_of == np.arange(self.intercepts)[:, None]
+            return (members / members.sum(axis=1, keepdims=True) @ mean)[self.level_of]
+        return mean * bool(self.intercepts)
+
+    def level_rows(self, features: Array) -> Array:
+        """(intercepts, size) rows that give the prediction for each one's first cost, at one sample's ``features``."""
+        return replace(self, features=features[None]).entries(0 * self.leaders, self.leaders).toarray()
 
     def natural_sizes(self, observed: Array) -> Array:
         """(size,) the value at which each weight alone would predict costs about as large as ``observed``."""
@@ -124,4 +155,8 @@ class Layout(ABC):
         return (np.sqrt(np.mean(observed**2)) or 1.0) / np.sqrt(np.where(squares > 0, squares, 1.0))
 
     def _intercept_slopes(self, slopes: Array) -> Array:
-        return slopes.sum(axis=1, keepdims=True) if self.intercepts == 1 else slopes[:, : self.intercepts]
+        if self.intercepts in (0, len(self.costs)):
+            return slopes[:, : self.intercepts]
+        if self.intercepts == 1:
+            return slopes.sum(axis=1, keepdims=True)
+        return np.column_stack([slopes[:, self.level_of == level].sum(axis=1) for level in range(self.intercepts)])

@@ -59,5 +59,5 @@ def least_squares(
     else:
         coef = _regress(centred, residual, magnitude)
     coef = coef.T.reshape(layout.coef_shape)
-    weights = np.r_[coef.ravel(), np.atleast_1d(target_mean - input_mean @ coef.T)[: layout.intercepts]]
+    weights = np.r_[coef.ravel(), (target_mean - input_mean @ coef.T)[layout.leaders]]
     return weights if region is None or separable else region.project(weights, lambda: layout.gram(shares))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,7 +27,9 @@ class Predictor:
         (d,), or one number that all costs share.
     """
 
-    coef: Array
+    _FORMAT_VERSION: ClassVar[int] = 1
+
+    coef: Any
     intercept: Any
     _costs: Columns
     _features: Columns | None = None
@@ -48,10 +50,21 @@ class Predictor:
         if self.coef.ndim == 2:
             return plain_features(features, self._features, self.coef.shape[-1]), Trust.SOFT
         table, trust = shared_features(features, self._costs, self._features, len(self.coef))
-        if trust is None:
-            # Each cost is predicted in the place where its features stood, whichever cost that is.
-            return table, Trust.ASSUMED if np.ptp(self.intercept) else None
+        # Without labels, each cost is predicted in the place where its features stood, whichever cost that is.
         return table, Trust.SOFT if trust is Trust.FIRM else trust
+
+    def _read_each(self, features: Any) -> tuple[Table, dict[str, Array], Trust | None]:
+        """The form of an answer, the features of each of ``_parts``, and that trust."""
+        table, trust = self._read(features)
+        return table, {"": table.values}, trust
+
+    def _parts(self) -> dict[str, tuple[Predictor, Array]]:
+        """The predictor of each family alone, and the positions of its costs. Without families, the name is empty."""
+        return {"": (self, np.arange(len(self._costs)))}
+
+    def _joined(self, inputs: Mapping[str, Array]) -> Array:
+        """The (N, d) costs for the features of each of ``_parts``."""
+        return self._apply(inputs[""])
 
     def _arranged(self, costs: Columns, order: list[int]) -> Predictor:
         """The same predictor for ``costs``, each of which stands at its entry of ``order`` here."""
@@ -61,8 +74,8 @@ class Predictor:
 
     def _table(self, features: Any) -> Table:
         """The predicted costs in this predictor's order, with the rows of ``features``."""
-        table = self._read(features)[0]
-        return replace(table, values=self._apply(table.values))
+        form, inputs, _ = self._read_each(features)
+        return replace(form, values=self._joined(inputs))
 
     def _apply(self, features: Array) -> Array:
         return features @ self.coef.T + self.intercept
@@ -72,25 +85,34 @@ class Predictor:
 
         The array remembers the labels of its columns, so a Problem that orders its costs otherwise reads it rightly.
         """
-        table, trust = self._read(features)
-        costs = self._apply(table.values)
-        if table.is_pandas:
-            return table.answer(costs, self._costs)
-        return table.as_array(costs, None if trust is None else Marks(self._costs.labels, trust))
+        return self._answer(*self._read_each(features))
 
-    def save(self, path: files.PathLike) -> None:
-        """Write versioned JSON, atomically, for ``spo.load``."""
-        content = {
+    def _answer(self, form: Table, inputs: Mapping[str, Array], trust: Trust | None) -> Any:
+        costs = self._joined(inputs)
+        if form.is_pandas:
+            return form.answer(costs, self._costs)
+        if trust is None and np.ptp(self.intercept):
+            trust = Trust.ASSUMED
+        return form.as_array(costs, None if trust is None else Marks(self._costs.labels, trust))
+
+    def _content(self) -> dict[str, Any]:
+        return {
             "coef": self.coef.tolist(),
             "intercept": np.asarray(self.intercept).tolist(),
             "costs": files.encode_columns(self._costs),
             "features": None if self._features is None else files.encode_columns(self._features),
         }
-        files.write(path, "predictor", content)
+
+    def save(self, path: files.PathLike) -> None:
+        """Write versioned JSON, atomically, for ``spo.load``."""
+        files.write(path, "predictor", self._content(), self._FORMAT_VERSION)
+
+    def _summary(self) -> str:
+        weights = "shared weights" if self.coef.ndim == 1 else "weights per cost"
+        return f"{len(self._costs)} costs from {self.coef.shape[-1]} features, {weights}"
 
     def __repr__(self) -> str:
-        weights = "shared weights" if self.coef.ndim == 1 else "weights per cost"
-        return f"Predictor({len(self._costs)} costs from {self.coef.shape[-1]} features, {weights})"
+        return f"Predictor({self._summary()})"
 
 
 def read_predictor(content: Mapping[str, Any]) -> Predictor:

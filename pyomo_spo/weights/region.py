@@ -81,6 +81,10 @@ class Region:
         rows = self.rows[np.flatnonzero(own)][:, :count]
         return Region(self.bounds[:, :count], rows, self.sides[:, own], self.scale[:count]), own
 
+    def only(self, kept: Array) -> Region:
+        """The region of the entries flagged ``kept``, with all others at 0."""
+        return Region(self.bounds[:, kept], self.rows[:, np.flatnonzero(kept)], self.sides, self.scale[kept])
+
     def around(self, own: Array) -> Region:
         """The bounds and rows on the entries flagged ``own``, with all other entries free."""
         kept = np.flatnonzero(abs(self.rows) @ own.astype(float))

@@ -42,21 +42,26 @@ class Shared(Layout):
         levels = self._intercept_slopes(np.full((1, len(self.costs)), shares.sum()))
         return np.block([[slopes, mixed], [mixed.T, np.diag(levels[0])]])
 
+    @property
+    def _levelled(self) -> bool:
+        """Whether each of several costs has an intercept of its own."""
+        return self.intercepts == len(self.costs) > 1
+
     def coordinates(self, span: Span) -> Coordinates:
-        coordinates = Levelled(self, span) if self.intercepts > 1 else Slopes(self, span)
+        coordinates = Levelled(self, span) if self._levelled else Slopes(self, span)
         slopes = coordinates.slopes if isinstance(coordinates, Levelled) else coordinates
         self._reductions[id(span)] = span, slopes.reduction
         return coordinates
 
     @cached_property
     def _reductions(self) -> dict[int, tuple[Span, Array]]:
-        """For each span so far, how ``coef`` and a common intercept move the decisions. That takes many passes."""
+        """For each span so far, how ``coef`` and common intercepts move the decisions. That takes many passes."""
         return {}
 
     def fit_idle(self, samples: Samples, span: Span) -> Array:
         if self._reductions.get(id(span), [None])[0] is not span:
             self.coordinates(span)
-        reduction, levelled = self._reductions[id(span)][1], self.intercepts > 1
+        reduction, levelled = self._reductions[id(span)][1], self._levelled
         sizes, width = np.linalg.norm(reduction, axis=0), reduction.shape[1]
         sizes[sizes == 0] = 1.0
         # Older versions of SciPy take no empty matrix.

@@ -23,20 +23,21 @@ _CANDIDATES = 64
 
 
 class Slopes(Coordinates):
-    """For at most one intercept. Each sample has an (r, q) matrix of its own.
+    """For intercepts that costs have in common, or none. Each sample has an (r, q) matrix of its own.
 
-    The features count from ``origin`` (d, p) if there is one. The intercept lets them count from their median.
+    The features count from ``origin`` (d, p) if there is one. An intercept lets them count from their median.
     """
 
     def __init__(self, layout: Layout, span: Span, origin: Array | None = None) -> None:
         super().__init__(layout, span)
         raw = layout.features
         count, costs, width = raw.shape
+        self.members = (layout.level_of[:, None] == np.arange(layout.intercepts)).astype(int)
         self.centre = np.zeros((layout.intercepts, width))
-        if layout.intercepts:
-            self.centre[0] = np.median(raw.reshape(count * costs, width), axis=0)
-        self.origin = np.broadcast_to(self.centre.sum(axis=0) if origin is None else origin, (costs, width))
-        ones = np.ones((count, costs, layout.intercepts))
+        for level, own in enumerate(self.members.T > 0):
+            self.centre[level] = np.median(raw[:, own].reshape(count * own.sum(), width), axis=0)
+        self.origin = self.members @ self.centre if origin is None else origin
+        ones = np.broadcast_to(self.members, (count, costs, layout.intercepts))
         centred = np.concatenate([raw - self.origin, ones], axis=2)
         reduced, terms = span.reduce(centred), abs(raw) if origin is None else np.maximum(abs(raw), abs(origin))
         magnitude = span.reduce(np.concatenate([terms, ones], axis=2), absolute=True)
@@ -87,7 +88,7 @@ class Slopes(Coordinates):
     def exact_row(self, sample: int, usage: Array) -> Array:
         used = np.flatnonzero(usage)
         centred = as_fractions(self.layout.features[sample, used]) - as_fractions(self.origin[used])
-        return np.r_[usage[used] @ centred, [usage.sum()] * self.layout.intercepts][self.basis.kept]
+        return np.r_[usage[used] @ centred, usage[used] @ self.members[used].astype(object)][self.basis.kept]
 
     def rank_bound(self, samples: int, directions: int) -> int:
         return min(samples * directions, self.size)

@@ -14,6 +14,7 @@ from scipy.optimize import nnls
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.weights.freedom import Freedom, Steps
+from pyomo_spo.weights.per_cost import PerCost
 from pyomo_spo.weights.region import Region
 
 # Predictions are put this share of their cost's size on the right side of 0, so that rounding leaves them there.
@@ -65,7 +66,7 @@ def _lift(freedom: Freedom, signs: Array) -> Array:
     if layout.intercepts != len(signs) or len(signs) > _MOST_WEIGHTS:
         return layout.fit_idle(replace(samples, observed=np.broadcast_to(wanted, samples.observed.shape)), freedom.span)
     # It is the step that corrects intercepts which all have the wrong sign.
-    levels = replace(layout, features=layout.features[:1, ..., :0])
+    levels = PerCost(np.zeros((1, 0)), layout.costs, None, len(signs))
     alone = Freedom(levels, Samples(wanted[None]), Region.free(levels.size), freedom.span, anchored=True)
     steps = alone.all_steps(-wanted)
     return np.r_[np.zeros(layout.coef_size), steps.directions @ _least_move(alone, -wanted, steps, signs, np.inf)[0]]

@@ -9,7 +9,8 @@ from helpers import task_of
 
 import pyomo_spo as spo
 from pyomo_spo.clock import Clock
-from pyomo_spo.training.baselines import spo_plus_loss, train_baseline
+from pyomo_spo.problem.losses import spo_plus
+from pyomo_spo.training.baselines import train_baseline
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.region import Region
 
@@ -28,7 +29,7 @@ class Case(Task):
         return replace(self, region=region)
 
     def loss(self, weights):
-        return self.samples.shares @ spo_plus_loss(self.decider, self.layout.predict(weights), self.samples.observed)
+        return self.samples.shares @ spo_plus(self.decider, self.layout.predict(weights), self.samples.observed)[0]
 
     def changed(self, features=None, **fields):
         layout = self.layout if features is None else replace(self.layout, features=features)

@@ -5,11 +5,7 @@ from helpers import choice
 from scipy.optimize import linprog
 
 import pyomo_spo as spo
-from pyomo_spo.training.baselines import spo_plus_loss
-
-
-def bind(model, cost, count):
-    return spo.Problem(model, cost=cost)._bind_values(None, count)
+from pyomo_spo.problem.losses import spo_plus
 
 
 def test_the_loss_of_a_choice():
@@ -17,7 +13,7 @@ def test_the_loss_of_a_choice():
     observed = np.tile([1.0, 2.0, 4.0], (4, 1))
     predicted = np.array([[1.0, 2.0, 4.0], [0.0, 0.0, 0.0], [3.0, 1.0, 5.0], [1.0, 1.25, 4.0]])
     # 2 × predicted − observed is (1, 2, 4), (−1, −2, −4), (5, 0, 6) and (1, 0.5, 4), and the first option is best.
-    assert spo_plus_loss(bind(m, m.price, 4), predicted, observed) == pytest.approx([0, 3, 5, 0.5])
+    assert spo.Problem(m, cost=m.price).loss(predicted, observed)[0] == pytest.approx([0, 3, 5, 0.5])
 
 
 def test_the_loss_of_a_maximisation_with_a_known_term():
@@ -27,7 +23,7 @@ def test_the_loss_of_a_maximisation_with_a_known_term():
     m.profit = pyo.Objective(expr=(m.price - 3) * m.sell, sense=pyo.maximize)
     # The margins under 2 × predicted − observed are −4, 2 and 4; selling is right only in the first two.
     predicted, observed = np.array([[2.0], [5.0], [4.0]]), np.array([[5.0], [5.0], [1.0]])
-    assert spo_plus_loss(bind(m, m.price, 3), predicted, observed) == pytest.approx([4, 0, 4])
+    assert spo.Problem(m, cost=m.price).loss(predicted, observed)[0] == pytest.approx([4, 0, 4])
 
 
 def test_the_loss_agrees_with_pyepo(make):
@@ -44,7 +40,7 @@ def test_the_loss_agrees_with_pyepo(make):
     paths, values = (np.array(column) for column in zip(*solved, strict=True))
     tensors = (torch.tensor(array).float() for array in (predicted, observed, paths, values[:, None]))
     theirs = pyepo.func.SPOPlus(model, processes=1, reduction="none")(*tensors).numpy().ravel()
-    assert spo_plus_loss(case.decider, predicted, observed) == pytest.approx(theirs, rel=1e-4, abs=1e-4)
+    assert spo_plus(case.decider, predicted, observed)[0] == pytest.approx(theirs, rel=1e-4, abs=1e-4)
 
 
 def least_loss(case, limits=None):

@@ -192,7 +192,7 @@ def with_a_shortfall(penalty, *, at_least=False, fees=(0, 0, 0)):
 @pytest.mark.parametrize("kind", ["table", "oracle", "at least", "fees", "forced", "estimator", "solve"])
 @pytest.mark.parametrize(("penalty", "shared"), [(100, False), (1e4, True)])
 def test_a_penalty_that_no_prediction_incurs_takes_no_freedom_away(monkeypatch, penalty, shared, kind):
-    monkeypatch.setattr(candidates, "_EXACT_WORK", 0.02)
+    monkeypatch.setattr(candidates, "_LISTED_WORK", 0.02)
     model = with_a_shortfall(penalty, at_least=kind == "at least", fees=(1, 0, 3) if kind == "fees" else (0, 0, 0))
     features, observed = skewed(3, 3, samples=10, shared=shared)
     observed = np.minimum(observed, 90)
@@ -235,7 +235,7 @@ def test_on_the_oracle_route():
 
 
 def test_every_candidate_of_the_estimator(monkeypatch):
-    monkeypatch.setattr(candidates, "_EXACT_WORK", 0.02)
+    monkeypatch.setattr(candidates, "_LISTED_WORK", 0.02)
     features, observed = skewed(3, 3)
     estimator = spo.SPORegressor(problem_of(suppliers()), cv=2, warm_start=True).fit(features, observed)
     for name in estimator.cv_regret_:

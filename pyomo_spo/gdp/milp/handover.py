@@ -15,7 +15,7 @@ from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.formulations.listed.dominance import Dominance
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
-from pyomo_spo.gdp.weights import linear, solved_weights, weight_vars
+from pyomo_spo.gdp.weights import restrict, solved_weights
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.solvers import Solver
 from pyomo_spo.training.engine import Engine
@@ -110,14 +110,8 @@ class Handover:
 @left_unwritten()
 def _model(task: Task, margin: float, clock: Clock) -> pyo.ConcreteModel:
     """A model with the block ``spo`` for ``task``, and its region as bounds and rows."""
-    model, region = pyo.ConcreteModel(), task.region
+    model = pyo.ConcreteModel()
     model.spo = build_block(Dominance(task, margin))
     model.spo._write(clock)
-    weights = weight_vars(model.spo)
-    for weight, (low, high) in zip(weights, region.bounds.T.tolist(), strict=True):
-        if np.isfinite([low, high]).any():
-            weight.bounds = low, high
-    model.region = pyo.ConstraintList()
-    for row, (low, high) in zip(region.rows.toarray(), region.sides.T.tolist(), strict=True):
-        model.region.add((low, linear(row, weights), high))
+    restrict(model.spo, task.region, "region")
     return model

@@ -75,6 +75,11 @@ class Address:
         component = data.parent_component()
         return cls.of(component, data.index() if component.is_indexed() else None)
 
+    @property
+    def component_name(self) -> str:
+        """The name without the index."""
+        return self.name if self.index is None else self.name.removesuffix(index_repr(self.index))
+
     def component_in(self, model: Any, ctype: type) -> Any:
         """The component of ``model`` that holds this entry."""
         if getattr(model, "ctype", None) is not pyo.Block:

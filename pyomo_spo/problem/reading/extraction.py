@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
 from pyomo.core.expr import RangedExpression
@@ -17,6 +18,7 @@ from pyomo.core.expr.visitor import (
 )
 
 from pyomo_spo.casetree import Affine, Program, Row, Variable
+from pyomo_spo.data.families import CostFamily
 from pyomo_spo.data.tables import Columns, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.problem.reading.components import Address, Entry, columns_of, leaves_of, named_entries, root_of
@@ -71,6 +73,18 @@ class LowerLevel:
     """The totals that were substituted out, each before those that it is made of."""
     cautions: tuple[str, ...] = ()
     """Warnings, on what the user may expect of the model and will not get."""
+
+    @property
+    def families(self) -> dict[str, CostFamily]:
+        """The costs of each component, by its name."""
+        places: dict[str, list[int]] = {}
+        for position, address in enumerate(self.cost_addresses):
+            places.setdefault(address.component_name, []).append(position)
+        families = {}
+        for name, own in places.items():
+            labels, names = (tuple(getattr(self.cost_addresses[i], part) for i in own) for part in ("index", "name"))
+            families[name] = CostFamily(Columns(labels, names, sets=self.costs.sets), np.array(own))
+        return families
 
 
 def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:

@@ -12,13 +12,13 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.training.baselines.intopt import train_intopt
 from pyomo_spo.training.baselines.qptl import train_qptl
 from pyomo_spo.training.baselines.scaling import Scaling
-from pyomo_spo.training.baselines.spo_plus import spo_plus_loss, train_spo_plus
+from pyomo_spo.training.baselines.spo_plus import train_spo_plus
 from pyomo_spo.training.baselines.surrogate import Best, Surrogate
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.result import Trained
 from pyomo_spo.training.task import Task
 
-__all__ = ["BASELINES", "measured_baseline", "spo_plus_loss", "train_baseline"]
+__all__ = ["BASELINES", "measured_baseline", "train_baseline"]
 
 _TRAINERS = {"spo+": train_spo_plus, "qptl": train_qptl, "intopt": train_intopt}
 BASELINES = ("two-stage", *_TRAINERS)

@@ -22,7 +22,7 @@ def _effective(surrogate: Surrogate) -> tuple[Array, Array]:
     """Entries of a point that suffice to reach any losses, and orthonormal rows that span the moves that matter."""
     scaling, rng = surrogate.scaling, np.random.default_rng(0)
     count, rows = len(scaling.sizes), np.arange(len(surrogate.decider))
-    if surrogate.penalties.any() or np.isfinite(scaling.bounds).any():
+    if surrogate.penalties.any() or not scaling.region.is_free:
         return np.arange(count), np.eye(count)
     directions = sparse.csr_array(surrogate.decider.directions()).toarray()
     directions = directions / np.linalg.norm(directions * scaling.unit, axis=1, keepdims=True)
@@ -54,6 +54,10 @@ class Planes:
             primal_feasibility_tolerance=_FEASIBILITY,
             presolve="off",
         )
+        if not surrogate.scaling.is_box:
+            rows, sides = surrogate.scaling.rows()
+            padding = sparse.csr_array((rows.shape[0], self._width - len(self._free)))
+            self._model.add_rows(sparse.hstack([rows, padding]), *(sides - rows @ origin))
 
     def add(self, point: Array, losses: Array, slopes: Array) -> int:
         """Add the pieces that touch at ``point``, given ``losses`` (N,) and their ``slopes`` (N, d); count the new."""

@@ -41,7 +41,8 @@ class Descent:
             )
             self.point = np.clip(self.point - rate * self._direction(gradient), *box)
             if not clock.left:
-                return
+                break
+        self.point = scaling.allowed(self.point)
 
     def _direction(self, gradient: Array) -> Array:
         self._steps += 1

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.least_squares import RANK
+from pyomo_spo.weights.region import Region
 
 
 def spread(values: Array, middle: Array, shares: Array, *, pooled: bool) -> Array:
@@ -37,20 +40,37 @@ class Scaling:
     sizes: Array
     """The weight that goes with 1 in each entry of a point."""
     bounds: Array
-    """(2, size) on the weights, in the user's units."""
+    """(2, size) on ``coef``, in the user's units. The intercepts are open, since a point holds them shifted."""
+    region: Region
 
     @classmethod
     def of(cls, task: Task) -> Scaling:
-        """Standardise ``task``, whose region may only bound ``coef``."""
+        """Standardise ``task``, whose region has no auxiliary variables."""
         samples, layout, shares = task.samples, task.layout, task.samples.shares
-        assert task.region.bounds_only(layout.coef_size)
         middle = layout.level(layout.features, shares)
         widths = spread(layout.features, middle, shares, pooled=layout.shared)
         unit = spread(samples.observed, shares @ samples.observed, shares, pooled=layout.shared)
         units = np.broadcast_to(unit, len(layout.costs))
-        sizes = np.r_[(unit[..., None] / widths).ravel(), units[: layout.intercepts]]
+        sizes = np.r_[(unit[..., None] / widths).ravel(), units[layout.leaders]]
         standard = replace(layout, features=(layout.features - middle) / widths)
-        return cls(samples, layout, standard, middle, units, sizes, task.region.bounds)
+        bounds = np.hstack([task.region.bounds[:, : layout.coef_size], Region.free(layout.intercepts).bounds])
+        return cls(samples, layout, standard, middle, units, sizes, bounds, task.region)
+
+    @cached_property
+    def is_box(self) -> bool:
+        """Whether ``box`` is all that limits a point."""
+        return self.region.bounds_only(self.layout.coef_size)
+
+    def rows(self) -> tuple[sparse.csr_array, Array]:
+        """What else does: rows on a point, each of unit length, and their (2, rows) sides."""
+        layout, region, size = self.layout, self.region, self.layout.size
+        own = sparse.csr_array(sparse.vstack([sparse.eye(layout.intercepts, size, layout.coef_size), region.rows]))
+        shift = layout.level_rows(self.middle) * (np.arange(size) < layout.coef_size)
+        rows = (own - own[:, layout.coef_size :] @ sparse.csr_array(shift)) @ sparse.diags(self.sizes)
+        lengths = np.sqrt((rows**2).sum(axis=1))
+        lengths[lengths == 0] = 1.0
+        sides = np.hstack([region.bounds[:, layout.coef_size :], region.sides])
+        return sparse.csr_array(sparse.diags(1 / lengths) @ rows), sides / lengths
 
     @property
     def box(self) -> Array:
@@ -60,8 +80,7 @@ class Scaling:
     def _shift(self, weights: Array) -> Array:
         """What centring the features moves from ``coef`` into the intercepts."""
         coef = self.layout.split(weights)[0]
-        shift = np.atleast_1d((coef * self.middle).sum(axis=-1))
-        return np.r_[np.zeros(coef.size), shift[: self.layout.intercepts]]
+        return np.r_[np.zeros(coef.size), (coef * self.middle).sum(axis=-1)[self.layout.leaders]]
 
     def point(self, weights: Array) -> Array:
         """The point of ``weights``, once they are brought within the bounds."""
@@ -69,9 +88,14 @@ class Scaling:
         return (weights + self._shift(weights)) / self.sizes
 
     def weights(self, point: Array) -> Array:
-        """The weights of ``point``, exactly within the bounds."""
+        """The weights of ``point``, or the allowed ones nearest to them."""
         weights = np.clip(point * self.sizes, *self.bounds)
-        return weights - self._shift(weights)
+        weights -= self._shift(weights)
+        return weights if self.is_box else self.region.project(weights, lambda: self.original.gram(self.samples.shares))
+
+    def allowed(self, point: Array) -> Array:
+        """The allowed point nearest to one within ``box``."""
+        return point if self.is_box else self.point(self.weights(point))
 
     def predict(self, point: Array, rows: Array) -> Array:
         """(M, d) costs, in the user's units, of the samples ``rows`` (M,)."""

@@ -1,7 +1,4 @@
-"""SPO+ (Elmachtoub and Grigas): the convex upper bound on regret.
-
-A sample's loss is the regret of its truly best decision under the costs ``2 × predicted − observed``.
-"""
+"""Training on SPO+, the convex upper bound on regret: by subgradients, and then by cutting planes."""
 
 from __future__ import annotations
 
@@ -9,7 +6,7 @@ import numpy as np
 
 from pyomo_spo.clock import Clock, enforcing
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.problem.losses import spo_plus
 from pyomo_spo.training.baselines.cutting_planes import Planes
 from pyomo_spo.training.baselines.descent import Descent
 from pyomo_spo.training.baselines.surrogate import Best, Surrogate
@@ -27,23 +24,10 @@ _RADIUS = 0.05
 _GAP = 1e-9
 
 
-def _pieces(decider: Decider, images: Array, mirrored: Array, rows: Array, clock: Clock) -> tuple[Array, Array]:
-    """The losses (M,) and their subgradients (M, d), where the truly best decisions have ``images``."""
-    with enforcing(clock):
-        excess = images - decider.images(decider.best(mirrored, rows), rows)
-    return np.maximum((excess[:, :-1] * mirrored).sum(axis=1) + excess[:, -1], 0.0), 2 * excess[:, :-1]
-
-
-def spo_plus_loss(decider: Decider, predicted: Array, observed: Array) -> Array:
-    """(N,) SPO+ loss of ``predicted`` costs (N, d), in the objective's units."""
-    images = decider.images(decider.optima(observed))
-    return _pieces(decider, images, 2 * predicted - observed, np.arange(len(observed)), Clock())[0]
-
-
 def _at(surrogate: Surrogate, predicted: Array, rows: Array, clock: Clock) -> tuple[Array, Array]:
-    return _pieces(
-        surrogate.decider, surrogate.images[rows], 2 * predicted - surrogate.scaling.samples.observed[rows], rows, clock
-    )
+    observed = surrogate.scaling.samples.observed
+    with enforcing(clock):
+        return spo_plus(surrogate.decider, predicted, observed[rows], surrogate.images[rows], rows)
 
 
 def _evaluate(surrogate: Surrogate, point: Array, clock: Clock) -> tuple[float, Array, Array]:
@@ -66,7 +50,8 @@ def _descend(surrogate: Surrogate, best: Best, epochs: int, budget: Clock, clock
             descent.epoch(_RATE * (remaining / (done + remaining)) ** 2, budget)
             done, pace = done + 1, watch.elapsed
     finally:
-        best.offer(scaling.weights(descent.point), _evaluate(surrogate, descent.point, clock)[0])
+        point = scaling.allowed(descent.point)
+        best.offer(scaling.weights(point), _evaluate(surrogate, point, clock)[0])
 
 
 def _cut(surrogate: Surrogate, best: Best, anchor: Array, clock: Clock) -> None:

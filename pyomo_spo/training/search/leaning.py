@@ -55,14 +55,24 @@ def probed_spread(space: Space, decider: Decider, samples: Samples, point: Array
 
 
 class Leaning:
-    """One descent from ``point``, in the metric of ``smoothed``. The ``decider`` may be that of a relaxation."""
+    """One descent from ``point``, in the metric of ``smoothed``. The ``decider`` may be that of a relaxation.
+
+    Moving a unit of length away from ``point`` costs ``pull``, in the unit of the space.
+    """
 
     def __init__(
-        self, smoothed: Smoothed, decider: Decider, samples: Samples, point: Array, random: np.random.Generator
+        self,
+        smoothed: Smoothed,
+        decider: Decider,
+        samples: Samples,
+        point: Array,
+        random: np.random.Generator,
+        pull: float = 0.0,
     ) -> None:
         self._smoothed, self._decider, self._samples, self._random = smoothed, decider, samples, random
         self._shares, self._waiting = samples.shares, np.zeros(0, dtype=int)
-        self._position = self._mean = smoothed.position(point)
+        self._position = self._mean = self._start = smoothed.position(point)
+        self._pull = pull
         # With few samples to a weight, it pays to give up on those that are far off and get the others just right.
         self._bias = _BIAS * min(1.0, _SAMPLES_PER_WEIGHT * len(point) / len(samples))
         self._direction, self._power, self._steps = np.zeros(len(point)), 0.0, 0
@@ -79,6 +89,7 @@ class Leaning:
         rows, self._waiting = np.sort(self._waiting[:batch]), self._waiting[batch:]
         smoothed = replace(self._smoothed.take(rows), kernel=partial(self._slopes, rows))
         gradient = smoothed.evaluate(self._position, temperature)[1] / self._shares[rows].sum()
+        gradient += 2 * self._pull * (self._position - self._start)
         self._steps += 1
         self._direction = _MOMENTUM * self._direction + (1 - _MOMENTUM) * gradient
         self._power += max(0.05, 1 / self._steps) * (gradient @ gradient - self._power)

@@ -1,0 +1,53 @@
+"""Features that come as a table for each family of costs. A *family* is the costs of one Pyomo component."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from pyomo_spo.data.containers import labelled
+from pyomo_spo.data.tables import Array, Columns, is_instance, listing
+from pyomo_spo.errors import InputError
+
+
+class CostFamily(NamedTuple):
+    """The ``columns`` of a family, labelled by their index, and their ``positions`` among all costs."""
+
+    columns: Columns
+    positions: Array
+
+
+def _is_mapping(features: Any) -> bool:
+    """A Dataset of xarray and a sparse matrix of SciPy can be mappings too, but each is one table."""
+    whole = is_instance(features, "xarray", "Dataset") or hasattr(features, "toarray")
+    return isinstance(features, Mapping) and not whole
+
+
+def are_families(features: Any, names: Collection[str]) -> bool:
+    """Whether ``features`` maps ``names`` to whole tables, or tries to. Other mappings hold columns of one shape."""
+    if not (_is_mapping(features) and (set(features) <= set(names) or len(features) == len(names))):
+        return False
+    shapes = {labelled(table, "features").cells.shape for table in features.values()}
+    return any(len(shape) > 1 for shape in shapes) and (set(features) <= set(names) or len(shapes) > 1)
+
+
+def by_family(features: Any, names: Collection[str]) -> dict[str, Any]:
+    """The table of each of ``names``, in their order."""
+    form = f"Pass features={{{', '.join(f'{name!r}: table' for name in names)}}}, a table for each family of costs."
+    if not _is_mapping(features):
+        raise InputError(f"features is a {type(features).__name__}. {form}")
+    faults = [f"lacks {listing(map(repr, own))}" for own in [[n for n in names if n not in features]] if own]
+    faults += [f"has the unknown {listing(map(repr, own))}" for own in [[n for n in features if n not in names]] if own]
+    if faults:
+        raise InputError(f"features {' and '.join(faults)}. {form}")
+    return {name: features[name] for name in names}
+
+
+@contextmanager
+def naming(family: str) -> Iterator[None]:
+    """Add to a refusal which family it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"In the family {family!r}: {error}") from error

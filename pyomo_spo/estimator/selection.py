@@ -1,0 +1,210 @@
+"""Cross-validation of the candidates within a time limit, and the average of those that do best.
+
+A candidate is fitted on every fold and on all samples before the next one begins. So whenever time runs out, what has
+been compared is ready to use.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pyomo_spo.clock import Clock, OutOfTime, enforcing
+from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.estimator.candidates import BASE, BLEND, LEAST_SQUARES, SEARCH, SPO_PLUS, Candidates
+from pyomo_spo.estimator.folds import Folds
+from pyomo_spo.estimator.shares import shares_of
+from pyomo_spo.estimator.smoothed import BATCH
+from pyomo_spo.training.engine import Settings
+from pyomo_spo.training.finishing import polished
+from pyomo_spo.training.task import Task
+
+# Shares of the time: for the candidates, at least for one of them out of what is left, and for scoring one.
+_WORKING, _TURN, _SCORING = 0.9, 0.25, 0.04
+# A candidate that is under way when its turn is up is given up at this multiple of the turn.
+_OVERRUN = 1.5
+# Fewer held-out samples than this tell less than all of them do on the LP relaxation.
+_FEW_SCORED = 100
+# In what one regret for each sample takes: the least that SPO+ needs, and what a descent should get for its batch.
+_SPO_PLUS_PASSES, _BATCH_PASSES, _LEAST_BATCH = 3, 40, 8
+# All folds are held at once, so each keeps about this many numbers at most, but at least so many samples.
+_FOLD_NUMBERS, _FOLD_SAMPLES = 2_000_000, 200
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The ``shares`` of the candidates in the average, and those in the ``anchor`` from which they start."""
+
+    shares: dict[str, float]
+    anchor: dict[str, float] = field(default_factory=lambda: {LEAST_SQUARES: 1.0})
+    regrets: dict[str, float] = field(default_factory=dict)
+    """The mean held-out regret of each candidate, and of the average."""
+    notes: tuple[str, ...] = ()
+    cut_short: bool = False
+    """Whether time left nothing that is trained on decisions."""
+
+    @property
+    def name(self) -> str:
+        """In words, what was chosen."""
+        parts = "; ".join(f"{share:.0%} {name}" for name, share in self.shares.items())
+        return next(iter(self.shares)) if len(self.shares) == 1 else f"average of {parts}"
+
+
+def _pace(task: Task, weights: Array, seconds: float) -> float:
+    """The seconds for one sample's regret, from a trial of about ``seconds``. Infinite if one takes longer."""
+    trial = task.measurement(weights)
+    trial.within(seconds, seconds)
+    return (trial.seconds + trial.seconds_left) / len(task.samples)
+
+
+class Selection:
+    """Fits the candidates on ``task`` within ``clock``. ``base`` is as in ``Candidates``."""
+
+    def __init__(
+        self, task: Task, settings: Settings, base: Array | None, clock: Clock, starts: Sequence[Array] = ()
+    ) -> None:
+        self._task, self._settings, self._base, self._clock = task, settings, base, clock
+        self._working = Clock(max(_WORKING * clock.left - 2 * task.finishing_seconds, 0.0))
+        self._final = Candidates(task, settings, base, starts)
+        self._plain = [BASE] * (base is not None) + [LEAST_SQUARES]
+        for name in self._plain:
+            self._final.fit(name, clock)
+        self._folds: list[tuple[Candidates, Task]] = []
+        self._notes: list[str] = []
+        self._too_slow: list[str] = []
+        self._scoring = 0.0
+
+    def _fallback(self) -> Choice:
+        return Choice({self._plain[0]: 1.0}, cut_short=True)
+
+    def cross_validated(self, folds: Folds) -> Choice:
+        """Try the candidates in turn, and weigh them by their held-out regret."""
+        if not folds:
+            return Choice({self._plain[0]: 1.0}, notes=("There are too few samples to compare candidates.",))
+        regrets: dict[str, Array] = {}
+        names: list[str] = []
+        with suppress(OutOfTime), enforcing(self._working):
+            self._working.check()
+            names = self._final.offered()
+            self._prepare(folds)
+            for name, turn in self._turns([name for name in names if name not in self._too_slow]):
+                with suppress(OutOfTime), enforcing(turn if name in self._plain else Clock(_OVERRUN * turn.limit)):
+                    regrets[name] = self._tried(name, turn)
+                if name not in regrets and name in self._plain:
+                    break
+                if name not in regrets:
+                    self._forget(name)
+                if name in (*self._plain, SPO_PLUS, BLEND):
+                    for candidates in self._all():
+                        candidates.anchor = shares_of(regrets)
+        if not regrets:
+            return self._fallback()
+        if late := [name for name in names if name not in regrets]:
+            self._notes.append(f"There was no time for {len(late)} of {len(names)} candidates.")
+        return self._weighed(regrets)
+
+    def _all(self) -> list[Candidates]:
+        return [candidates for candidates, _ in self._folds] + [self._final]
+
+    def _forget(self, name: str) -> None:
+        for candidates in self._all():
+            candidates.fitted.pop(name, None)
+
+    def _turns(self, names: list[str]) -> Iterator[tuple[str, Clock]]:
+        """Where time is short, the first candidates get enough of it and the last get none."""
+        for number, name in enumerate(names):
+            share = 1.0 if name in self._plain else max(1 / (len(names) - number), _TURN)
+            yield name, Clock(share * max(self._working.left - self._scoring, 0.0))
+
+    def _prepare(self, folds: Folds) -> None:
+        """Make the folds, with an effort that fits the time."""
+        task, relaxed, weights = self._task, self._final.relaxed, self._final.fitted[LEAST_SQUARES]
+        count, seconds, random = len(task.samples), _SCORING * self._working.left, np.random.default_rng(0)
+        judge, pace = task, _pace(task, weights, seconds)
+        if pace * count > seconds:
+            self._too_slow.append(SEARCH)
+        relaxed_pace = pace if relaxed is task else _pace(relaxed, weights, seconds)
+        if relaxed is not task and pace * min(count, _FEW_SCORED) > seconds:
+            judge, pace = relaxed, relaxed_pace
+            self._notes.append("The MILP is slow, so the held-out regrets are those of its LP relaxation.")
+        each_fit = _TURN * self._working.left / (len(folds) + 1)
+        if _SPO_PLUS_PASSES * relaxed_pace * count > each_fit:
+            self._too_slow += [SPO_PLUS, BLEND]
+        most = max(_FOLD_SAMPLES, _FOLD_NUMBERS // (task.layout.features[0].size + len(task.layout.costs)))
+        tested = sum(len(test) for _, test in folds)
+        scored = seconds / (pace * tested) if pace * tested > seconds else 1.0
+
+        def some(rows: Array, size: float) -> Array:
+            if len(rows) <= size:
+                return rows
+            return np.sort(random.permutation(rows[task.samples.shares[rows] > 0])[: math.ceil(size) or 1])
+
+        for train, test in folds:
+            candidates = Candidates(task.take(some(train, most)), self._settings, self._base)
+            self._folds.append((candidates, judge.take(some(test, min(most, scored * len(test))))))
+        if (kept := sum(len(held.samples) for _, held in self._folds)) < tested:
+            self._notes.append(f"The candidates were compared on {kept:,} of {tested:,} held-out samples.")
+        if _BATCH_PASSES * relaxed_pace * BATCH > each_fit:
+            for candidates in self._all():
+                candidates.batch = max(int(each_fit / (_BATCH_PASSES * relaxed_pace)), _LEAST_BATCH)
+
+    def _tried(self, name: str, turn: Clock) -> Array:
+        everyone = [own for own in self._all() if name not in own.fitted]
+        fitting = Clock(max(turn.left - self._scoring, turn.left / 2))
+        for number, candidates in enumerate(everyone):
+            fitting.check()
+            candidates.fit(name, fitting.share(1 / (len(everyone) - number)))
+        return self._held_out(lambda candidates: candidates.fitted[name])
+
+    def _held_out(self, weights: Callable[[Candidates], Array]) -> Array:
+        """The regret of each held-out sample, times how much it counts."""
+        watch, regrets, importance = Clock(), [], self._task.samples.importance
+        for candidates, held in self._folds:
+            own = held.decider.regret(held.layout.predict(weights(candidates)), held.samples.observed)
+            regrets.append(own if importance is None else own * held.samples.importance / importance.mean())
+        self._scoring = watch.elapsed
+        return np.concatenate(regrets)
+
+    def _weighed(self, regrets: dict[str, Array]) -> Choice:
+        means, shares = {name: float(own.mean()) for name, own in regrets.items()}, shares_of(regrets)
+        choice = Choice(shares, self._final.anchor, means, tuple(self._notes), set(regrets) <= set(self._plain))
+        try:
+            if len(shares) > 1:
+                with enforcing(self._clock.share(0.7)):
+                    means[choice.name] = float(self._held_out(lambda candidates: candidates.average(shares)).mean())
+        except OutOfTime:
+            return replace(choice, shares={next(iter(shares)): 1.0})
+        return choice
+
+    def repeated(self, earlier: Choice) -> Choice | None:
+        """Fit what was chosen before, as far as there is time. None if that is no longer on offer."""
+        final, needed = self._final, {*earlier.shares, *earlier.anchor}
+        needed |= {SPO_PLUS} if BLEND in needed else set()
+        with suppress(OutOfTime), enforcing(self._working):
+            if earlier.cut_short or not needed <= set(names := final.offered()):
+                return None
+            for name, turn in self._turns([name for name in names if name in needed - set(self._plain)]):
+                if set(earlier.anchor) <= set(final.fitted):
+                    final.anchor = earlier.anchor
+                with suppress(OutOfTime):
+                    final.fit(name, turn)
+        if not (late := [name for name in earlier.shares if name not in final.fitted]):
+            return earlier
+        if not (kept := {name: share for name, share in earlier.shares.items() if name not in late}):
+            return self._fallback()
+        shares = {name: share / sum(kept.values()) for name, share in kept.items()}
+        notes = (f"There was no time for {listing(late)}.",)
+        return replace(earlier, shares=shares, notes=notes, cut_short=set(kept) <= set(self._plain))
+
+    def finished(self, choice: Choice) -> Array:
+        """The weights of ``choice``, calibrated to look like costs unless that changes their regret."""
+        task, clock, fitted = self._task, self._clock, choice.name == LEAST_SQUARES
+        weights = self._final.average(choice.shares)
+        # Least squares is what is left when time has run out, and recomputing a regret can take long.
+        if choice.name == BASE or (fitted and not clock.left and task.table is None):
+            return weights
+        return polished(task, weights, clock, fitted=fitted)

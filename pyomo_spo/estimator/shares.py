@@ -1,0 +1,29 @@
+"""How much each candidate counts in the average, from its held-out regrets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pyomo_spo.data.tables import Array
+from pyomo_spo.estimator.candidates import POWER_LAW
+
+# A candidate's share falls by the factor e for each so many standard errors that it is behind the best.
+_ERRORS = 0.75
+# The power-law fit has no noise to follow, so it starts this many standard errors ahead.
+_HEAD_START = 1.5
+# A share below this is left out, which keeps the average readable.
+_LEAST_SHARE = 0.05
+
+
+def shares_of(regrets: Mapping[str, Array]) -> dict[str, float]:
+    """Shares that sum to 1, the largest first. Each candidate has the regrets of the same samples."""
+    names, table = list(regrets), np.array([*regrets.values()])
+    behind = table - table[table.mean(axis=1).argmin()]
+    errors = behind.std(axis=1) / np.sqrt(table.shape[1])
+    lag = np.maximum(behind.mean(axis=1), 0.0) / (errors + np.finfo(float).tiny ** 0.5)
+    lag -= _HEAD_START * (np.array(names) == POWER_LAW)
+    odds = np.exp(-lag / _ERRORS)
+    odds[odds < _LEAST_SHARE * odds.sum()] = 0.0
+    return {names[i]: float(odds[i] / odds.sum()) for i in np.argsort(-odds, kind="stable") if odds[i]}

@@ -1,0 +1,182 @@
+"""``spo.backtest``: what each model's decisions would have earned, on samples that came after its training."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import numpy as np
+import sklearn
+from sklearn.base import clone
+from sklearn.model_selection import TimeSeriesSplit
+
+from pyomo_spo import options
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.containers import collected
+from pyomo_spo.data.features import CUBE_LEVELS
+from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array, Table, align, is_pandas
+from pyomo_spo.errors import InputError
+from pyomo_spo.estimator.folds import read_folds
+from pyomo_spo.estimator.forecaster import Families, Forecaster, Inputs, as_features, check_regressor, take
+from pyomo_spo.estimator.given import by_param
+from pyomo_spo.estimator.regressor import SPORegressor
+from pyomo_spo.evaluation.outcomes import Backtest, Outcome
+from pyomo_spo.problem import Problem, check_problem
+from pyomo_spo.threads import one_thread
+from pyomo_spo.weights.reading import read_history
+
+_FOLDS = 5
+
+
+def _decision_focused(estimator: Any) -> SPORegressor | None:
+    """The SPORegressor that ``estimator`` is, or that ends its pipeline or its search."""
+    inner = estimator.steps[-1][1] if hasattr(estimator, "steps") else getattr(estimator, "estimator", None)
+    return estimator if isinstance(estimator, SPORegressor) else None if inner is None else _decision_focused(inner)
+
+
+@dataclass(frozen=True)
+class _Data:
+    """Checked samples, with the (N, entries) values of the problem's given Params if it has any."""
+
+    problem: Problem
+    inputs: Families
+    observed: Array
+    given: Array | None
+
+    def take(self, rows: Array) -> _Data:
+        given = None if self.given is None else self.given[rows]
+        return _Data(self.problem, take(self.inputs, rows), self.observed[rows], given)
+
+    def _records(self) -> list[dict[str, Array]]:
+        """``given`` in a form that a search can slice."""
+        params = self.problem._level.given
+        ends, names = np.cumsum([len(param.columns) for param in params])[:-1], [param.name for param in params]
+        return [
+            dict(zip(names, np.split(row, ends), strict=True)) for row in (() if self.given is None else self.given)
+        ]
+
+    def forecast(self, estimator: Any, later: Families) -> Array:
+        """The (M, d) costs for ``later``, by a copy of ``estimator`` that is fitted on these samples."""
+        if (inner := _decision_focused(estimator)) is None:
+            return Forecaster.fitted(estimator, self.inputs, self.observed).predict(later)
+        order = inner.problem._level.costs.order(self.problem.costs, "the backtest's problem")
+        routed = {"given": self._records()} if inner.problem._level.given and self.given is not None else {}
+        with sklearn.config_context(enable_metadata_routing=bool(routed) or None):
+            fitted = clone(estimator).fit(as_features(self.inputs), self.observed[:, order], **routed)
+        return np.asarray(fitted.predict(as_features(later)))[:, np.argsort(order)]
+
+    def outcome(self, predicted: Array) -> Array:
+        """(2, N) the objective, as a cost, of deciding on ``predicted``; and the regret."""
+        decider = self.problem._bind_values(None if self.given is None else Table(self.given), len(predicted))
+        with one_thread():
+            paid = decider.value(decider.decide(predicted), self.observed)
+            return np.array([paid, decider.regret(predicted, self.observed)])
+
+
+def _run(title: str, estimator: Any, train: _Data, test: _Data) -> tuple[Array, float, list[Warning]]:
+    """One model on one fold: its outcome, its seconds, and its warnings, which another process would swallow."""
+    watch = Clock()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            predicted = train.forecast(estimator, test.inputs)
+        except Exception as error:  # The user's model may raise anything.
+            raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
+    seconds = watch.elapsed
+    return test.outcome(predicted), seconds, [own.category(f"{title}: {own.message}") for own in caught]
+
+
+def _read_samples(problem: Problem, features: Any, observed: Any) -> tuple[Families, Samples]:
+    level, features = problem._level, collected(features)
+    if not is_pandas(features, "DataFrame") or list(features.columns.names) == CUBE_LEVELS:
+        layout, samples = read_history(level.costs, features, observed, True, families=level.families)
+        return Inputs.of(layout), samples
+    # The models get this table as it is, since theirs may take text or gaps.
+    targets = problem._read_costs(observed, "observed")
+    form = align({"features": Table(np.empty((len(features), 0)), index=features.index), "observed": targets})
+    return {"": Inputs(features, None, level.costs, np.arange(len(level.costs)))}, Samples(targets.values, form.index)
+
+
+def _read_splitter(cv: Any, index: Any) -> Any:
+    if cv is not None and not isinstance(cv, numbers.Integral):
+        return cv
+    if is_pandas(index, "DatetimeIndex") and not index.is_monotonic_increasing:
+        raise InputError(
+            "The samples' dates are not in order, so a model would train on its future. Sort them, oldest first."
+        )
+    return TimeSeriesSplit(options.whole("cv", _FOLDS if cv is None else cv, "of at least 2", lambda count: count >= 2))
+
+
+def backtest(
+    problem: Problem,
+    estimators: Mapping[Any, Any],
+    features: Any,
+    observed: Any,
+    *,
+    cv: Any = None,
+    given: Any = None,
+    groups: Any = None,
+    n_jobs: int | None = None,
+) -> Backtest:
+    """Fit each model on the past, decide on its forecasts for what follows, and value those plans at the true costs.
+
+    Parameters
+    ----------
+    problem, features, observed, given
+        As in ``spo.fit``, with the oldest sample first.
+    estimators : mapping
+        Unfitted regressors by name, which are copied. The first is the reference. A scikit-learn regressor gets a row
+        per sample for (N, p) features, and a row per cost for (N, d, p).
+    cv : int, splitter or list of (train, test), optional
+        By default five folds with a rolling origin: each trains on all that came before it. A number is that many.
+    groups : array, optional
+        For a splitter that needs them.
+    n_jobs : int, optional
+        The fits that run at a time, through joblib.
+
+    Examples
+    --------
+    >>> import pyomo_spo as spo
+    >>> from sklearn.dummy import DummyRegressor
+    >>> from sklearn.linear_model import LinearRegression
+    >>> m = spo.library.grid_shortest_path()
+    >>> data = spo.library.grid_data(120, degree=2)
+    >>> models = {"mean": DummyRegressor(), "linear": LinearRegression()}
+    >>> table = spo.backtest(spo.Problem(m, cost=m.cost), models, data.features, data.observed)
+    >>> table["linear"].interval[0] > 0
+    True
+    """
+    check_problem(problem)
+    if not (isinstance(estimators, Mapping) and estimators):
+        raise InputError("estimators must map names to regressors. Pass {'mine': regressor, ...}, the reference first.")
+    for name, estimator in estimators.items():
+        check_regressor(f"estimators[{name!r}]", estimator)
+    jobs = None if n_jobs is None else options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool)
+    inputs, samples = _read_samples(problem, features, observed)
+    values = problem._bind(by_param(problem, given), samples).given
+    data = _Data(problem, inputs, samples.observed, None if values is None else values.values)
+    folds = read_folds(_read_splitter(cv, samples.index), next(iter(inputs.values())).values, data.observed, groups)
+    if not folds or not all(len(train) and len(test) for train, test in folds):
+        raise InputError("cv makes no folds, or one without training or test samples. Choose another cv.")
+    if any(np.isin(test, train).any() for train, test in folds):
+        raise InputError("cv has a fold that trains on its own test samples, which would flatter. Choose another cv.")
+    runs = joblib.Parallel(jobs)(
+        joblib.delayed(_run)(f"estimators[{name!r}], in fold {number}", estimator, data.take(train), data.take(test))
+        for name, estimator in estimators.items()
+        for number, (train, test) in enumerate(folds, 1)
+    )
+    for caution in (own for _, _, cautions in runs for own in cautions):
+        warnings.warn(caution, stacklevel=2)
+    tested = np.concatenate([test for _, test in folds])
+    order, rows, reference = np.argsort(tested, kind="stable"), {}, None
+    for number, name in enumerate(estimators):
+        figures, seconds, _ = zip(*runs[number * len(folds) : (number + 1) * len(folds)], strict=True)
+        paid, regrets = np.hstack(figures)[:, order]
+        reference = paid if reference is None else reference
+        rows[name] = Outcome.of(tested[order], problem._level.sense * paid, regrets, reference - paid, sum(seconds))
+    return Backtest(rows, tested[order], samples.take(tested[order]).index, len(folds))

@@ -1,0 +1,107 @@
+"""The table that ``spo.backtest`` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.evaluation.interval import LEVEL, half_width
+
+_COLUMNS = ("value", "regret", "gain", "interval", "seconds")
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One model's figures, as attributes or by name. They are means over the test samples, in the objective's units.
+
+    Attributes
+    ----------
+    value : float
+        The objective that the plans of ``Problem.decide`` reached under the observed costs.
+    regret : float
+        As ``Problem.regret``: among tied plans, the worst counts.
+    gain : float
+        By how much ``value`` is better than the reference's, whether the objective is minimised or maximised.
+    interval : (float, float)
+        A 95% interval on ``gain``, which allows for correlation between samples that are near in time.
+    seconds : float
+        Of fitting and predicting, over all folds.
+    values, regrets, gains : ndarray
+        The same for each of the backtest's ``samples``.
+    """
+
+    value: float
+    regret: float
+    gain: float
+    interval: tuple[float, float]
+    seconds: float
+    values: Array = field(repr=False)
+    regrets: Array = field(repr=False)
+    gains: Array = field(repr=False)
+
+    @classmethod
+    def of(cls, samples: Array, values: Array, regrets: Array, gains: Array, seconds: float) -> Outcome:
+        """From the figures of ``samples``, in order. One that several folds test tells no more than once."""
+        gain, (_, copies) = float(gains.mean()), np.unique(samples, return_inverse=True)
+        deviations = np.bincount(copies, gains - gain)
+        reach = half_width(deviations) * len(deviations) / len(gains)
+        means = float(values.mean()), float(regrets.mean()), gain
+        return cls(*means, (gain - reach, gain + reach), seconds, values, regrets, gains)
+
+    def __getitem__(self, column: str) -> Any:
+        if column not in _COLUMNS:
+            raise KeyError(f"There is no column {column!r}. Choose one of {listing(_COLUMNS)}.")
+        return getattr(self, column)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Backtest(Mapping[Any, Outcome]):
+    """The outcome of ``spo.backtest``: a mapping from each model's name to its Outcome. The first is the reference.
+
+    Attributes
+    ----------
+    samples : ndarray
+        The positions of the test samples, in order.
+    index : pandas Index, ndarray or None
+        Their labels, if the data had any.
+    folds : int
+    """
+
+    _rows: dict[Any, Outcome]
+    samples: Array
+    index: Any
+    folds: int
+
+    def __getitem__(self, name: Any) -> Outcome:
+        if name not in self._rows:
+            raise KeyError(f"There is no model {name!r}. Choose one of {', '.join(map(repr, self))}.")
+        return self._rows[name]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row per model. The interval is in the columns ``gain_low`` and ``gain_high``."""
+        import pandas
+
+        rows = [(row.value, row.regret, row.gain, *row.interval, row.seconds) for row in self.values()]
+        columns = ["value", "regret", "gain", "gain_low", "gain_high", "seconds"]
+        return pandas.DataFrame(rows, pandas.Index(list(self), name="model", tupleize_cols=False), columns)
+
+    def __repr__(self) -> str:
+        cells = [["model", "value", "regret", "gain", f"{LEVEL:.0%} interval", "seconds"]]
+        for number, (name, row) in enumerate(self.items()):
+            gain = [f"{row.gain:+.4g}", "{:+.4g} to {:+.4g}".format(*row.interval)] if number else ["-", "-"]
+            cells.append([str(name), f"{row.value:.6g}", f"{row.regret:.6g}", *gain, f"{row.seconds:.1f}"])
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = ["  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]) for name, *figures in cells]
+        folds = f"{self.folds} fold{'s' * (self.folds > 1)}"
+        note = f"Means over {len(self.samples):,} test samples in {folds}. A positive gain beats {next(iter(self))}."
+        return "\n".join([*lines, "", note])

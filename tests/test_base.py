@@ -1,0 +1,169 @@
+"""``SPORegressor(base=...)``: out-of-fold forecasts, the layer on them, and what is kept."""
+
+import pickle
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import pyomo.environ as pyo
+import pytest
+from helpers import choice
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.svm import SVR
+
+import pyomo_spo as spo
+from pyomo_spo.estimator import candidates
+
+
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    monkeypatch.setattr(candidates, "_LISTED_WORK", 0.005)
+
+
+@pytest.fixture(scope="module")
+def problem():
+    model = choice()
+    return spo.Problem(model, cost=model.price)
+
+
+def curved(shape, seed=0):
+    """Costs that are squares of the features, which no linear predictor ranks."""
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=shape)
+    return features, (features**2).reshape(shape[0], 3, -1).sum(axis=2) + 0.05 * rng.normal(size=(shape[0], 3))
+
+
+def quadratic():
+    return make_pipeline(PolynomialFeatures(2), LinearRegression())
+
+
+class Spy(RegressorMixin, BaseEstimator):
+    """Notes the first feature of the rows that each copy is fitted on and asked about."""
+
+    calls: ClassVar = []
+
+    def fit(self, X, y):
+        self.seen_, self.mean_ = set(X[:, 0]), y.mean()
+        return self
+
+    def predict(self, X):
+        self.calls.append((self.seen_, set(X[:, 0])))
+        return np.full(len(X), self.mean_)
+
+
+@pytest.mark.parametrize("shape", [(60, 3), (60, 3, 2)])
+def test_the_base_brings_what_a_linear_predictor_lacks(problem, shape):
+    (features, observed), later, base = curved(shape), curved(shape, seed=1), quadratic()
+    fitted = spo.SPORegressor(problem, base=base, cv=3).fit(features, observed)
+    assert fitted.score(*later) > 0.05 * spo.SPORegressor(problem, cv=3).fit(features, observed).score(*later)
+    assert not hasattr(base[-1], "coef_") and fitted.n_features_in_ == shape[-1]
+
+    def forecast(train, test):
+        rows = (features[train].reshape(-1, shape[-1]), observed[train].reshape(-1, 3 if len(shape) == 2 else 1))
+        return quadratic().fit(*rows).predict(test.reshape(-1, shape[-1])).reshape(-1, 3)
+
+    by_hand = [problem.regret(forecast(a, features[b]), observed[b]) for a, b in KFold(3).split(features)]
+    assert fitted.cv_regret_["base alone"] == pytest.approx(np.mean(by_hand))
+    layer = fitted.layer_features(later[0])
+    assert layer.xs("base forecast", axis=1, level="feature").to_numpy() == pytest.approx(forecast(..., later[0]))
+    assert (fitted.decide(later[0]).argmax(axis=1) == fitted.predict(later[0]).argmin(axis=1)).all()
+    assert fitted.predict(later[0][0]) == pytest.approx(np.asarray(fitted.predict(later[0]))[0])
+
+
+@pytest.mark.parametrize("cv", [KFold(3), TimeSeriesSplit(3)])
+def test_the_layer_sees_only_forecasts_of_samples_that_the_base_has_not(problem, cv, monkeypatch):
+    monkeypatch.setattr(Spy, "calls", [])
+    features, observed = curved((12, 3, 2))
+    features[..., 0] = np.arange(12)[:, None]
+    spo.SPORegressor(problem, base=Spy(), cv=cv).fit(features, observed)
+    deployed, *folds = Spy.calls
+    assert deployed[0] == set(range(12))
+    assert folds[:3] == [(set(train), set(test)) for train, test in cv.split(features)]
+    assert sorted(row for _, asked in folds for row in asked) == list(range(12))
+    assert not any(seen & asked for seen, asked in folds)
+
+
+def test_a_base_that_memorises_is_not_believed(problem):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(80, 3, 4))
+    observed = features[..., 0] + rng.normal(size=(80, 3))
+    fitted = spo.SPORegressor(problem, base=KNeighborsRegressor(1), cv=2).fit(features, observed)
+    assert fitted.cv_regret_["base alone"] > fitted.cv_regret_["least squares"] > 0
+    assert abs(fitted.coef_[-1]) < 0.5 * fitted.coef_[0]
+
+
+def test_save_holds_the_layer_and_a_pickle_holds_all(problem, tmp_path):
+    features, observed = curved((30, 3, 2))
+    fitted = spo.SPORegressor(problem, base=ExtraTreesRegressor(3), cv=2).fit(features, observed)
+    predicted = fitted.predict(features)
+    assert np.array_equal(pickle.loads(pickle.dumps(fitted)).predict(features), predicted)
+    assert np.array_equal(clone(fitted).fit(features, observed).predict(features), predicted)
+    fitted.predictor_.save(tmp_path / "layer.json")
+    layer = spo.load(tmp_path / "layer.json")
+    assert layer.features == [0, 1, "base forecast"] and isinstance(fitted.base_, ExtraTreesRegressor)
+    assert layer.predict(fitted.layer_features(features)).to_numpy() == pytest.approx(np.asarray(predicted))
+    with pytest.raises(spo.SPOError, match="3 features"):
+        layer.predict(features)
+
+
+def test_the_base_gets_the_labels_and_may_have_one_output(problem):
+    features, observed = curved((30, 3))
+    table = pd.DataFrame(features, columns=["wind", "sun", "load"], index=range(100, 130))
+    base = make_pipeline(make_column_transformer(("passthrough", ["sun", "wind"])), SVR())
+    fitted = spo.SPORegressor(problem, base=base, cv=2).fit(table, observed)
+    predicted = fitted.predict(table[["load", "wind", "sun"]])
+    assert predicted.equals(fitted.predict(table)) and predicted.index.equals(table.index)
+    assert fitted.feature_names_in_.tolist() == ["wind", "sun", "load"]
+
+
+@pytest.mark.parametrize("base", [None, quadratic()])
+def test_families_and_bounds(base):
+    model = choice()
+    model.fee = pyo.Param(mutable=True)
+    model.total.expr += model.fee * model.x["a"]
+    problem, (prices, observed), rng = (
+        spo.Problem(model, cost=[model.price, model.fee]),
+        curved((40, 3, 1)),
+        np.random.default_rng(0),
+    )
+    features = {"price": prices, "fee": rng.normal(size=(40, 2))}
+    observed = np.column_stack([observed, features["fee"][:, 0]])
+    options = {"prediction_bounds": {"price": (0.5, 2)}, "intercept_bounds": {"fee": (1, None)}}
+    fitted = spo.SPORegressor(problem, base=base, cv=2, **options).fit(features, observed)
+    predicted = fitted.predict(features)
+    assert predicted[:, :3].min() >= 0.5 - 1e-9 and predicted[:, :3].max() <= 2 + 1e-9
+    assert fitted.intercept_["fee"] >= 1 and "base alone" not in fitted.cv_regret_
+    assert np.asarray(fitted.predictor_.predict(fitted.layer_features(features))) == pytest.approx(
+        np.asarray(predicted)
+    )
+    assert fitted.score(features, observed) == pytest.approx(-problem.regret(predicted, observed).mean())
+
+
+def test_without_time_it_is_the_base_and_says_so(problem):
+    features, observed = curved((20, 3))
+    with pytest.warns(UserWarning, match="left only base alone"):
+        fitted = spo.SPORegressor(problem, base=quadratic(), time_limit=0).fit(features, observed)
+    assert fitted.method_ == "base alone"
+    assert fitted.predict(features) == pytest.approx(quadratic().fit(features, observed).predict(features))
+
+
+def test_weights_reach_the_base_or_a_warning_says_that_they_do_not(problem):
+    (features, observed), weights = curved((20, 3, 1)), np.arange(20.0)
+    fitted = spo.SPORegressor(problem, base=LinearRegression(), cv=2).fit(features, observed, sample_weight=weights)
+    by_hand = LinearRegression().fit(features.reshape(-1, 1), observed.ravel(), weights.repeat(3))
+    assert fitted.base_.coef_ == pytest.approx(by_hand.coef_)
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        spo.SPORegressor(problem, base=KNeighborsRegressor(2), cv=2).fit(features, observed, sample_weight=weights)
+
+
+@pytest.mark.parametrize(("base", "words"), [(LinearRegression, "Pass an instance"), ("boosting", "fit and predict")])
+def test_misuse_is_named(problem, base, words):
+    with pytest.raises(spo.SPOError, match=words):
+        spo.SPORegressor(problem, base=base).fit(*curved((6, 3)))
