@@ -204,8 +204,9 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         with enforcing(grace), one_thread():
             choice, weights = self._chosen(Task(decider, samples, layout, region), settings, base, folds, clock)
         if choice.cut_short:
+            remedy = "Raise it" + ", or pass a quicker base or fewer folds" * (self.base is not None)
             note = (
-                f"time_limit={self.time_limit:g} left only {choice.name}: nothing was trained on decisions. Raise it."
+                f"time_limit={self.time_limit:g} left only {choice.name}: nothing was trained on decisions. {remedy}."
             )
             choice = replace(choice, notes=(*choice.notes, note))
             warnings.warn(note, stacklevel=2)

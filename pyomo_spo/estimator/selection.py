@@ -25,6 +25,8 @@ from pyomo_spo.training.task import Task
 
 # Shares of the time: for the candidates, at least for one of them out of what is left, and for scoring one.
 _WORKING, _TURN, _SCORING = 0.9, 0.25, 0.04
+# Where passes are too slow for SPO+, the first fit that follows must not miss its turn.
+_LONG_TURN = 0.6
 # A candidate that is under way when its turn is up is given up at this multiple of the turn.
 _OVERRUN = 1.5
 # Fewer held-out samples than this tell less than all of them do on the LP relaxation.
@@ -117,7 +119,8 @@ class Selection:
     def _turns(self, names: list[str]) -> Iterator[tuple[str, Clock]]:
         """Where time is short, the first candidates get enough of it and the last get none."""
         for number, name in enumerate(names):
-            share = 1.0 if name in self._plain else max(1 / (len(names) - number), _TURN)
+            least = _LONG_TURN if SPO_PLUS in self._too_slow else _TURN
+            share = 1.0 if name in self._plain else max(1 / (len(names) - number), least)
             yield name, Clock(share * max(self._working.left - self._scoring, 0.0))
 
     def _prepare(self, folds: Folds) -> None:
@@ -155,9 +158,10 @@ class Selection:
     def _tried(self, name: str, turn: Clock) -> Array:
         everyone = [own for own in self._all() if name not in own.fitted]
         fitting = Clock(max(turn.left - self._scoring, turn.left / 2))
+        sizes = [len(own.task.samples) for own in everyone]
         for number, candidates in enumerate(everyone):
             fitting.check()
-            candidates.fit(name, fitting.share(1 / (len(everyone) - number)))
+            candidates.fit(name, fitting.share(sizes[number] / sum(sizes[number:])))
         return self._held_out(lambda candidates: candidates.fitted[name])
 
     def _held_out(self, weights: Callable[[Candidates], Array]) -> Array:

@@ -10,8 +10,8 @@ from pyomo_spo.errors import TooLargeError
 from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.least_squares import RANK
 
-MAX_BOUNDED = 20_000_000
-"""Rows times weights. Training holds several dense copies of the rows."""
+MAX_BOUNDED = 25_000_000
+"""Rows times weights. Training holds several dense copies of the rows: a gigabyte at this size."""
 
 # In more dimensions, a hull has so many facets that finding it takes longer than it saves.
 _HULL_DIMENSIONS = 5

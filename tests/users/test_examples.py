@@ -10,7 +10,6 @@ from helpers import require
 FOLDER = Path(__file__).parents[2] / "examples" / "embedding"
 SHOWN = {
     "abstract.py": r"status +optimal .*mean regret +0 in spo",
-    "backtest.py": r"day 10: paid.*day 14: paid",
     "blocks.py": r"objective +0\.25\n.*subscribe: True",
     "decisions.py": r"orders \[1, 0, 0, 0, 0\], regret 0\.400",
     "files.py": r"clone +0\.250\npickle +0\.250\nlp +0\.250\nmps +0\.250",

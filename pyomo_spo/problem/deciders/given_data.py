@@ -50,6 +50,8 @@ class GivenDataDecider(Decider):
     Once ``time.monotonic()`` passes the ``deadline``, no more routes are tried.
     """
 
+    _is_relaxed = False
+
     def __init__(
         self, level: LowerLevel, template: Template, given: Table, route: str | None, max_cases: int, deadline: float
     ) -> None:
@@ -118,13 +120,17 @@ class GivenDataDecider(Decider):
     def take(self, samples: Array) -> Decider:
         assert self.given is not None
         given = Table(self.given.values[samples])
-        return GivenDataDecider(self._level, self._template, given, self._route_name, self.max_cases, self._deadline)
+        taken = GivenDataDecider(self._level, self._template, given, self._route_name, self.max_cases, self._deadline)
+        if self._is_relaxed:
+            taken._programs, taken._is_relaxed = taken._programs.relaxed(), True
+        return taken
 
     def relaxed(self) -> Decider | None:
         if self.name != OracleRoute.name or not self._programs.outline.integer.any():
             return None
         relaxed = copy.copy(self)
         relaxed._programs, relaxed._route_name, relaxed._routes = self._programs.relaxed(), OracleRoute.name, {}
+        relaxed._is_relaxed = True
         return relaxed
 
     def decide(self, costs: Array) -> Array:
