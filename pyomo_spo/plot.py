@@ -286,17 +286,21 @@ def comparison(table: Comparison, *, ax: Any = None) -> Axes:
 
 
 def backtest(table: Backtest, *, ax: Any = None) -> Axes:
-    """Draw each model's cumulative gain over the reference of ``spo.backtest``. A bar at its end is the interval."""
+    """Draw each model's cumulative gain over the reference of ``spo.backtest``. A bar beside its end is the interval."""
     _check("table", table, Backtest, "spo.backtest")
     (axes,) = _axes(ax, 1, (7.5, 4))
+    from matplotlib.transforms import offset_copy
+
     dated = is_pandas(table.index, "DatetimeIndex") or isinstance(np.ravel(table.index)[0], datetime.date)
     across, (reference, *others) = np.asarray(table.index) if dated else table.samples, table
     lines = [axes.axhline(0, color=_BOUND, linewidth=1)]
-    for name in others:
+    for place, name in enumerate(others, 1):
         row = table[name]
         lines += axes.plot(across, row.gains.cumsum())
         ends = np.multiply(row.interval, len(across))
-        axes.plot([across[-1]] * 2, ends, "_-", color=lines[-1].get_color(), alpha=0.6, markersize=9)
+        (bar,) = axes.plot([across[-1]] * 2, ends, "_-", color=lines[-1].get_color(), clip_on=False)
+        bar.set_transform(offset_copy(axes.transData, axes.get_figure(), x=7 * place, units="points"))
+    axes.margins(x=0.02 * len(table))
     # Labels that are passed here are kept even if they begin with an underscore.
     for text in axes.legend(lines, [str(name) for name in table]).get_texts():
         text.set(**_PLAIN)

@@ -16,6 +16,7 @@ import pyomo_spo as spo
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PRICES = "semo_prices.csv"
 # The snippets that users may have copied from the first release, one file for each page. They are never edited.
 RELEASED = sorted((ROOT / "tests" / "fixtures" / "snippets_v1").glob("*.txt"))
 
@@ -45,11 +46,15 @@ def leads_somewhere(page, link):
 
 
 @pytest.fixture
-def run_snippets(tmp_path, monkeypatch, capsys):
+def run_snippets(tmp_path, monkeypatch, capsys, request):
     def run(page):
         monkeypatch.chdir(tmp_path)
         names = {}
         for snippet in snippets(page):
+            if PRICES in snippet:
+                # On this much data the estimator would take minutes.
+                (tmp_path / PRICES).symlink_to(request.getfixturevalue("data_dir") / PRICES)
+                monkeypatch.setitem(spo.SPORegressor.__init__.__kwdefaults__, "time_limit", 0.5)
             exec(compile(snippet, page.name, "exec"), names)
         return capsys.readouterr().out
 
@@ -108,6 +113,17 @@ def test_the_quickstart(run_example):
     output = run_example("quickstart.py")
     assert re.search(r"status +optimal", output)
     assert re.search(r"least squares +3\.286%.*\nexact +0\.00", output)
+
+
+def test_the_backtest_example(run_example):
+    assert re.search(
+        r"least squares .* \+[\d.]+ to \+.*\ndecision-focused", run_example("backtest.py", "--seconds", 0.5)
+    )
+
+
+def test_a_network_decides_better_after_training_through_either_loss(run_example):
+    plain, *trained = map(float, re.findall(r"([\d.]+)%\n", run_example("network.py")))
+    assert len(trained) == 2 and max(trained) < 0.7 * plain
 
 
 def test_energy_scheduling_on_generated_prices(run_example):

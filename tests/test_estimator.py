@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import pyomo_spo as spo
 from pyomo_spo.estimator import candidates
-from pyomo_spo.estimator.power_law import invented_task
+from pyomo_spo.estimator.power_law import head_start, invented_task
 from pyomo_spo.estimator.shares import shares_of
 
 
@@ -69,7 +69,19 @@ def test_a_share_falls_with_the_standard_errors_that_a_candidate_is_behind():
     best, noise = np.full(100, 5.0), np.tile([1.0, -1.0], 50)
     shares = shares_of({"near": 5.075 + noise, "best": best, "far": 6 + noise, "surely worse": best + 0.01})
     assert shares == pytest.approx({"best": np.e / (np.e + 1), "near": 1 / (np.e + 1)})
-    assert shares_of({"best": best, candidates.POWER_LAW: 5.15 + noise})["best"] == pytest.approx(0.5)
+    assert shares_of({"best": best, "trusted": 5.15 + noise}, {"trusted": 1.5})["best"] == pytest.approx(0.5)
+
+
+def test_the_power_law_is_trusted_as_far_as_it_explains_how_the_costs_differ(problem):
+    rng = np.random.default_rng(0)
+    features, noise = rng.normal(size=(2000, 3)), rng.normal(size=(2000, 3))
+
+    def trust(hidden):
+        return head_start(task_of(problem, features, np.exp(hidden)))
+
+    assert trust(features + noise / 2) == pytest.approx(1 + np.log(5), abs=0.1)
+    assert trust(features) == 4
+    assert trust(9 * features[:, :1] + noise) == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize("route", ["table", "diagram", "selection", "oracle"])

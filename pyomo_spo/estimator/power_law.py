@@ -7,12 +7,15 @@ that with few parameters, and can then label as many samples as training can use
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
 from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array
 from pyomo_spo.training.task import Task
+from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.least_squares import least_squares
 
 # From a linear fit to a logarithmic one.
@@ -21,8 +24,11 @@ _POWERS = (1.0, 0.5, 0.25, 0.1, 0.0)
 _EXTRAPOLATION = 10.0
 # The most samples that are invented, and the most numbers in their features or (sample, decision) pairs among them.
 _INVENTED, _NUMBERS, _PAIRS = 6000, 2_000_000, 300_000
+# The least and the most standard errors of a head start.
+_HEAD_STARTS = 1.0, 4.0
 # With given data each has a program of its own, so they are fewer.
 _WITH_GIVEN_DATA = 2000
+_TINY = 1e-30
 
 
 def invented_count(task: Task) -> int:
@@ -35,18 +41,47 @@ def invented_count(task: Task) -> int:
     return count if samples.observed.min() > 0 else 0
 
 
+class _Fit(NamedTuple):
+    """``teacher.predict(weights)`` fits ``targets``, the transform by ``power`` of the costs over ``unit``."""
+
+    teacher: Layout
+    weights: Array
+    power: float
+    unit: float
+    targets: Array
+
+    @property
+    def residuals(self) -> Array:
+        return self.teacher.predict(self.weights) - self.targets
+
+
+def _fit(task: Task) -> _Fit:
+    samples, teacher = task.samples, task.layout.with_intercepts()
+    # With costs divided by their geometric mean, the power of least squared error is that of greatest likelihood.
+    unit = float(np.exp(samples.mean(np.log(samples.observed).mean(axis=1))))
+    transformed = ((power, boxcox(samples.observed / unit, power)) for power in _POWERS)
+    fits = (_Fit(teacher, least_squares(teacher, own, samples.shares), power, unit, own) for power, own in transformed)
+    return min(fits, key=lambda fit: samples.mean((fit.residuals**2).sum(axis=1)))
+
+
+def head_start(task: Task) -> float:
+    """The standard errors by which the fit starts ahead of other candidates: the more, the less it leaves unexplained.
+
+    It has no noise to follow, whereas a few huge regrets can make any other look better on held-out samples. What all
+    costs of a sample have in common seldom decides, and is left out.
+    """
+    fit, samples = _fit(task), task.samples
+    parts = fit.residuals, fit.targets - samples.shares @ fit.targets
+    left, whole = (samples.mean(own.var(axis=1) if own.shape[1] > 1 else own[:, 0] ** 2) for own in parts)
+    # As in an adjusted R², each weight explains some of the variance by chance.
+    free = max(1 - fit.teacher.size / samples.observed.size, 0.0)
+    explained = np.log(max(whole * free, _TINY) / max(left, _TINY))
+    return float(np.clip(_HEAD_STARTS[0] + explained, *_HEAD_STARTS))
+
+
 def invented_task(task: Task, count: int, seed: int) -> Task:
     """``task`` on ``count`` samples with the features' mean and covariance. The observed costs must be positive."""
-    samples, layout = task.samples, task.layout
-    # With costs divided by their geometric mean, the power of least squared error is that of greatest likelihood.
-    unit = np.exp(samples.mean(np.log(samples.observed).mean(axis=1)))
-    teacher = layout.with_intercepts()
-    fits = []
-    for power in _POWERS:
-        targets = boxcox(samples.observed / unit, power)
-        weights = least_squares(teacher, targets, samples.shares)
-        fits.append((samples.mean(((teacher.predict(weights) - targets) ** 2).sum(axis=1)), power, weights))
-    _, power, weights = min(fits, key=lambda fit: fit[0])
+    samples, layout, (teacher, weights, power, unit, _) = task.samples, task.layout, _fit(task)
     middle = np.average(layout.features, axis=0, weights=samples.importance)
     first, second = np.random.default_rng(seed).choice(len(samples), (2, count), p=samples.shares)
     features = middle + (layout.features[first] + layout.features[second] - 2 * middle) / np.sqrt(2)

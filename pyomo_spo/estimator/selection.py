@@ -15,8 +15,9 @@ import numpy as np
 
 from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.estimator.candidates import BASE, BLEND, LEAST_SQUARES, SEARCH, SPO_PLUS, Candidates
+from pyomo_spo.estimator.candidates import BASE, BLEND, LEAST_SQUARES, POWER_LAW, SEARCH, SPO_PLUS, Candidates
 from pyomo_spo.estimator.folds import Folds
+from pyomo_spo.estimator.power_law import head_start
 from pyomo_spo.estimator.shares import shares_of
 from pyomo_spo.estimator.smoothed import BATCH
 from pyomo_spo.training.engine import Settings
@@ -174,7 +175,8 @@ class Selection:
         return np.concatenate(regrets)
 
     def _weighed(self, regrets: dict[str, Array]) -> Choice:
-        means, shares = {name: float(own.mean()) for name, own in regrets.items()}, shares_of(regrets)
+        means = {name: float(own.mean()) for name, own in regrets.items()}
+        shares = shares_of(regrets, {POWER_LAW: head_start(self._task)} if POWER_LAW in regrets else None)
         choice = Choice(shares, self._final.anchor, means, tuple(self._notes), set(regrets) <= set(self._plain))
         try:
             if len(shares) > 1:

@@ -7,23 +7,23 @@ from collections.abc import Mapping
 import numpy as np
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.estimator.candidates import POWER_LAW
 
 # A candidate's share falls by the factor e for each so many standard errors that it is behind the best.
 _ERRORS = 0.75
-# The power-law fit has no noise to follow, so it starts this many standard errors ahead.
-_HEAD_START = 1.5
 # A share below this is left out, which keeps the average readable.
 _LEAST_SHARE = 0.05
 
 
-def shares_of(regrets: Mapping[str, Array]) -> dict[str, float]:
-    """Shares that sum to 1, the largest first. Each candidate has the regrets of the same samples."""
+def shares_of(regrets: Mapping[str, Array], head_starts: Mapping[str, float] | None = None) -> dict[str, float]:
+    """Shares that sum to 1, the largest first. Each candidate has the regrets of the same samples.
+
+    Some may have ``head_starts``, in standard errors.
+    """
     names, table = list(regrets), np.array([*regrets.values()])
     behind = table - table[table.mean(axis=1).argmin()]
     errors = behind.std(axis=1) / np.sqrt(table.shape[1])
     lag = np.maximum(behind.mean(axis=1), 0.0) / (errors + np.finfo(float).tiny ** 0.5)
-    lag -= _HEAD_START * (np.array(names) == POWER_LAW)
+    lag -= [(head_starts or {}).get(name, 0.0) for name in names]
     odds = np.exp(-lag / _ERRORS)
     odds[odds < _LEAST_SHARE * odds.sum()] = 0.0
     return {names[i]: float(odds[i] / odds.sum()) for i in np.argsort(-odds, kind="stable") if odds[i]}
