@@ -286,10 +286,10 @@ def comparison(table: Comparison, *, ax: Any = None) -> Axes:
 
 
 def backtest(table: Backtest, *, ax: Any = None) -> Axes:
-    """Draw each model's cumulative gain over the reference of ``spo.backtest``. A bar beside its end is the interval."""
+    """Draw each model's cumulative gain over the reference of ``spo.backtest``. A bar beside it is the interval."""
     _check("table", table, Backtest, "spo.backtest")
     (axes,) = _axes(ax, 1, (7.5, 4))
-    from matplotlib.transforms import offset_copy
+    from matplotlib.transforms import ScaledTranslation
 
     dated = is_pandas(table.index, "DatetimeIndex") or isinstance(np.ravel(table.index)[0], datetime.date)
     across, (reference, *others) = np.asarray(table.index) if dated else table.samples, table
@@ -299,7 +299,7 @@ def backtest(table: Backtest, *, ax: Any = None) -> Axes:
         lines += axes.plot(across, row.gains.cumsum())
         ends = np.multiply(row.interval, len(across))
         (bar,) = axes.plot([across[-1]] * 2, ends, "_-", color=lines[-1].get_color(), clip_on=False)
-        bar.set_transform(offset_copy(axes.transData, axes.get_figure(), x=7 * place, units="points"))
+        bar.set_transform(axes.transData + ScaledTranslation(place / 10, 0, axes.figure.dpi_scale_trans))
     axes.margins(x=0.02 * len(table))
     # Labels that are passed here are kept even if they begin with an underscore.
     for text in axes.legend(lines, [str(name) for name in table]).get_texts():

@@ -91,6 +91,26 @@ def test_the_estimator_gets_its_given_data_also_within_a_pipeline_or_a_search():
     assert [row.gain for row in table.values()] == pytest.approx([0] * 4)
 
 
+def test_a_search_is_tuned_on_whole_rows_and_its_scorer_gets_the_given_data():
+    model, (features, observed), stock = seller(), history(), np.linspace(1, 5, 36)
+    problem, grid = spo.Problem(model, cost=model.price, given=[model.stock]), {"alpha": [1e9, 1e-9]}
+    models = {"linear": LinearRegression(), "by error": GridSearchCV(Ridge(), grid, cv=2)}
+    models["by regret"] = GridSearchCV(Ridge(), grid, cv=2, scoring=spo.regret_scorer(problem), error_score="raise")
+    table = spo.backtest(problem, models, features, observed, cv=[(range(24), range(24, 36))], given=stock)
+    assert [row.gain for row in table.values()] == pytest.approx([0] * 3)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [lambda days: days, lambda days: days.date, lambda days: days.to_period(), lambda days: days.astype(str)],
+)
+def test_dates_that_run_backwards_are_refused(problem, spelling):
+    (features, observed), days = history(), spelling(pd.date_range("2024-01-01", periods=36))
+    assert spo.backtest(problem, MODELS, pd.DataFrame(features, days), observed).folds == 5
+    with pytest.raises(spo.SPOError, match="oldest first"):
+        spo.backtest(problem, MODELS, pd.DataFrame(features, days[::-1]), observed, cv=TimeSeriesSplit(3))
+
+
 def test_features_for_each_cost_reach_a_regressor_in_a_row_for_each(problem):
     features, observed = history((30, 3, 2))
     days = pd.date_range("2024-01-01", periods=30)
@@ -132,7 +152,8 @@ def test_a_sample_that_is_tested_again_does_not_narrow_the_interval(problem):
     once, thrice = (spo.backtest(problem, MODELS, *history(), cv=folds * n)["linear"] for n in (1, 3))
     assert thrice.interval == pytest.approx(once.interval)
     assert len(spo.backtest(problem, MODELS, *history(), cv=RepeatedKFold(n_splits=2, n_repeats=2)).samples) == 72
-    assert spo.backtest(problem, MODELS, *history(), cv=GroupKFold(2), groups=np.arange(36) // 9).folds == 2
+    models = {"ours": spo.SPORegressor(problem, cv=GroupKFold(2))}
+    assert spo.backtest(problem, models, *history(), cv=GroupKFold(2), groups=np.arange(36) // 9).folds == 2
 
 
 @pytest.mark.parametrize(("count", "correlation"), [(20, 0), (200, 0), (200, 0.5), (200, 0.9), (1000, 0.95)])

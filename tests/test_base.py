@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.svm import SVR
 
 import pyomo_spo as spo
@@ -144,6 +144,38 @@ def test_families_and_bounds(base):
         np.asarray(predicted)
     )
     assert fitted.score(features, observed) == pytest.approx(-problem.regret(predicted, observed).mean())
+
+
+def test_text_and_gaps_go_to_the_base_alone(problem):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"kind": list("abc") * 10, "gaps": [np.nan, 1.0] * 15, "wind": rng.normal(size=30)})
+    observed = 5 - 3 * np.tile(np.eye(3), (10, 1)) + rng.normal(0, 0.1, (30, 3))
+    base = make_pipeline(make_column_transformer((OneHotEncoder(sparse_output=False), ["kind"])), LinearRegression())
+    for own in (table, table[["kind"]]):
+        fitted = spo.SPORegressor(problem, base=base, cv=2).fit(own, observed)
+        assert fitted.predict(own.iloc[:3, ::-1]).idxmin(axis=1).tolist() == list("abc")
+        assert fitted.feature_names_in_.tolist() == list(own) and fitted.n_features_in_ == own.shape[1]
+        assert fitted.layer_features(own[5:]).index.equals(own.index[5:])
+    with pytest.raises(spo.SPOError, match="DataFrame of kind"):
+        fitted.predict(table[["wind"]])
+
+
+@pytest.mark.parametrize("shape", [(40, 3), (40, 3, 2)])
+@pytest.mark.parametrize("base", [None, quadratic()])
+def test_what_counts_for_nothing_does_not_move_the_predictions(problem, base, shape):
+    (features, observed), weights = curved(shape), np.repeat([1e-12, 1.0], 20)
+    observed[:20] += 999
+    fitted = spo.SPORegressor(problem, base=base, cv=KFold(2, shuffle=True, random_state=0))
+    predicted = fitted.fit(features, observed, sample_weight=weights).predict(features[20:])
+    assert predicted.mean() == pytest.approx(observed[20:].mean(), rel=0.5)
+
+
+def test_a_warm_start_begins_anew_where_there_is_nothing_to_keep(problem):
+    features, observed = curved((20, 3))
+    with pytest.warns(UserWarning, match="only least squares is left"):
+        rolling = spo.SPORegressor(problem, warm_start=True).fit(features[:1], observed[:1])
+    assert "blend" in rolling.set_params(cv=2).fit(features, observed).cv_regret_
+    assert "base alone" in rolling.set_params(base=quadratic()).fit(features, observed).cv_regret_
 
 
 def test_without_time_it_is_the_base_and_says_so(problem):

@@ -51,7 +51,6 @@ def test_it_says_what_it_picked_and_scores_by_regret(problem, data):
     assert fitted.method_ in fitted.cv_regret_
     assert {"least squares", "SPO+", "blend", candidates.POWER_LAW, candidates.SEARCH} < set(fitted.cv_regret_)
     assert sum(fitted.shares_.values()) == pytest.approx(1) and fitted.notes_ == ()
-    assert all(f"{share:.0%} {name}" in fitted.method_ for name, share in fitted.shares_.items())
     assert f"chosen: {fitted.method_}" in str(fitted) and "chosen" not in str(clone(fitted))
     held_out = [
         mean_regret(LinearRegression().fit(features[a], observed[a]).predict(features[b]), observed[b])
@@ -62,6 +61,14 @@ def test_it_says_what_it_picked_and_scores_by_regret(problem, data):
     assert (fitted.decide(features).argmax(axis=1) == fitted.predict(features).argmin(axis=1)).all()
     assert (pickle.loads(pickle.dumps(fitted)).predict(features) == fitted.predict(features)).all()
     assert (clone(fitted).fit(features, observed).coef_ == fitted.coef_).all()
+
+
+def test_where_no_candidate_clearly_wins_it_is_their_average(problem, data):
+    features, observed = data[0], data[1] + 2 * np.random.default_rng(1).normal(size=(30, 3))
+    fitted = spo.SPORegressor(problem, cv=2, warm_start=True, time_limit=3600).fit(features, observed)
+    shares, method = fitted.shares_, fitted.method_
+    assert len(shares) > 1 and all(f"{share:.0%} {name}" in method for name, share in shares.items())
+    assert method in fitted.cv_regret_ and fitted.fit(features[1:], observed[1:]).shares_ == shares
 
 
 def test_a_share_falls_with_the_standard_errors_that_a_candidate_is_behind():
@@ -146,6 +153,24 @@ def test_every_candidate_keeps_the_bounds_and_a_warm_start_keeps_the_choice(prob
         rolling.method_ = name
         assert rolling.fit(features, observed).coef_[:, 0].min() >= 0
         assert (rolling.method_, rolling.cv_regret_) == (name, scores)
+
+
+def test_held_out_regret_is_the_weighted_mean_of_the_samples_that_are_held_out(problem, data):
+    (features, observed), weights = data, 0.9 ** np.arange(30)[::-1]
+    fitted = spo.SPORegressor(problem, cv=TimeSeriesSplit(2)).fit(features, observed, sample_weight=weights)
+    fits = [
+        LinearRegression().fit(features[:n], observed[:n], weights[:n]).predict(features[n : n + 10]) for n in (10, 20)
+    ]
+    by_hand = np.average(problem.regret(np.vstack(fits), observed[10:]), weights=weights[10:])
+    assert fitted.cv_regret_["least squares"] == pytest.approx(by_hand) and by_hand > 0
+
+
+def test_samples_of_no_weight_take_no_fold_and_no_candidate_away(problem, data):
+    (features, observed), weights = data, np.repeat([0.0, 1.0], 15)
+    fitted = spo.SPORegressor(problem, cv=2).fit(features, observed * weights[:, None], sample_weight=weights)
+    alone = spo.SPORegressor(problem, cv=2).fit(features[15:], observed[15:])
+    assert fitted.cv_regret_["least squares"] == pytest.approx(alone.cv_regret_["least squares"])
+    assert candidates.POWER_LAW in fitted.cv_regret_
 
 
 def test_given_data_is_sliced_with_the_folds():

@@ -1,6 +1,6 @@
 """Test regret of the default SPORegressor on real data, beside least squares and boosting.
 
-    python examples/benchmarks/real_data.py DATA_FOLDER [--only battery top-k ...] [--seeds 1]
+    python examples/benchmarks/real_data.py DATA_FOLDER [--only battery top-k ...] [--seeds 1] [--boosting plain]
 
 DATA_FOLDER holds semo_prices.csv, knapsack_energy.npz and top_k_cook_county.npz. A seed is the estimator's and the
 boosting's. The data stay the same.
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import ordinary_models
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 
 import pyomo_spo as spo
@@ -50,11 +50,12 @@ def grid(folder):
 
 
 CASES = {"battery": battery, "knapsack": knapsack, "top-k": top_k, "grid": grid}
+BOOSTING = {"histogram": HistGradientBoostingRegressor, "plain": GradientBoostingRegressor}
 
 
-def report(name, folder, seed):
+def report(name, folder, seed, kind):
     problem, features, observed, count, intercept = CASES[name](folder)
-    boosting = HistGradientBoostingRegressor(random_state=seed)
+    boosting = BOOSTING[kind](random_state=seed)
     models = {
         "least squares": LinearRegression(),
         "boosting": boosting,
@@ -73,7 +74,8 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--boosting", choices=BOOSTING, default="histogram")
     options = parser.parse_args()
     for case in options.only:
         for number in range(options.seeds):
-            report(case, options.folder, number)
+            report(case, options.folder, number, options.boosting)

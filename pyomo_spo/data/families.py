@@ -28,6 +28,8 @@ def are_families(features: Any, names: Collection[str]) -> bool:
     """Whether ``features`` maps ``names`` to whole tables, or tries to. Other mappings hold columns of one shape."""
     if not (_is_mapping(features) and (set(features) <= set(names) or len(features) == len(names))):
         return False
+    if len(names) > 1 and set(features) == set(names):
+        return True
     shapes = {labelled(table, "features").cells.shape for table in features.values()}
     return any(len(shape) > 1 for shape in shapes) and (set(features) <= set(names) or len(shapes) > 1)
 

@@ -23,7 +23,8 @@ POWER_LAW, SEARCH = "smoothed on samples from a power-law fit", "search on the e
 
 # (temperature, pull)
 _SMOOTHED = [(0.1, 2), (0.04, 0.3), (0.1, 0.3), (0.2, 0.3), (0.02, 0.03)]
-_POWER_LAW_TEMPERATURE, _POWER_LAW_PULL = 0.07, 0.05
+# The same for invented samples. A softmin is quick, and cools down in two stages.
+_INVENTED, _INVENTED_LISTED = [(0.07, 0.05)], [(0.15, 0.01), (0.05, 0.1)]
 # The search's nominal seconds, where decisions are listed and where they are not. Counted work is repeatable.
 _LISTED_WORK, _UNLISTED_WORK = 0.15, 0.8
 
@@ -124,7 +125,9 @@ class Candidates:
     def _power_law(self, clock: Clock) -> Array:
         invented = invented_task(self.relaxed, invented_count(self.task), self._settings.seed)
         fit = SmoothedFit(invented, self._anchor, self._settings.seed, self.batch)
-        return fit.weights(_POWER_LAW_TEMPERATURE, _POWER_LAW_PULL, clock)
+        for temperature, pull in _INVENTED if invented.table is None else _INVENTED_LISTED:
+            fit.anchor = fit.weights(temperature, pull, clock)
+        return fit.anchor
 
     def _search(self, clock: Clock) -> Array:
         work = _UNLISTED_WORK if self.task.table is None else _LISTED_WORK

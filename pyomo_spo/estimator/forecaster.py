@@ -8,12 +8,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.base import clone
 from sklearn.multioutput import MultiOutputRegressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from pyomo_spo.data.features import CUBE_LEVELS
-from pyomo_spo.data.tables import Array, Columns
+from pyomo_spo.data.tables import Array, Columns, is_pandas
 from pyomo_spo.errors import InputError
 from pyomo_spo.weights.layout import Layout
 
@@ -53,7 +56,7 @@ class Inputs:
         """Those of the samples at ``rows``."""
         return replace(self, values=getattr(self.values, "iloc", self.values)[rows])
 
-    def table(self, *, flat: bool = False) -> Any:
+    def table(self, index: Any = None, *, flat: bool = False) -> Any:
         """An array, or a DataFrame if there are labels. If ``flat``, each cost's own features are a row."""
         values = self.values.reshape(-1, self.values.shape[2]) if flat and self.by_cost else self.values
         if self.labels is None or importlib.util.find_spec("pandas") is None:
@@ -63,14 +66,24 @@ class Inputs:
         if values.ndim == 2:
             # scikit-learn refuses labels of which only some are text.
             texts = all(isinstance(label, str) for label in self.labels.labels)
-            return pandas.DataFrame(values, columns=list(self.labels.labels)) if texts or not flat else values
+            return pandas.DataFrame(values, index, list(self.labels.labels)) if texts or not flat else values
         pairs = [(cost, label) for cost in self.costs.names for label in self.labels.labels]
         columns = pandas.MultiIndex.from_tuples(pairs, names=CUBE_LEVELS)
-        return pandas.DataFrame(values.reshape(len(values), len(pairs)), columns=columns)
+        return pandas.DataFrame(values.reshape(len(values), len(pairs)), index, columns)
 
 
 Families = Mapping[str, Inputs]
 """By family. Features without families have one entry."""
+
+
+def is_plain_frame(features: Any) -> bool:
+    """Whether ``features`` is a pandas DataFrame with one set of features for each sample."""
+    return is_pandas(features, "DataFrame") and list(features.columns.names) != CUBE_LEVELS
+
+
+def as_it_is(frame: Any, costs: Columns) -> dict[str, Inputs]:
+    """Such a frame for a regressor that may take text or gaps."""
+    return {"": Inputs(frame, None, costs, np.arange(len(costs)))}
 
 
 def take(inputs: Families, rows: Array) -> dict[str, Inputs]:
@@ -78,18 +91,37 @@ def take(inputs: Families, rows: Array) -> dict[str, Inputs]:
     return {name: own.take(rows) for name, own in inputs.items()}
 
 
-def as_features(inputs: Families) -> Any:
-    """``inputs`` in a form that ``features=`` takes."""
-    return inputs[""].table() if "" in inputs else {name: own.table() for name, own in inputs.items()}
+def as_features(inputs: Families, index: Any = None) -> Any:
+    """``inputs`` in a form that ``features=`` takes. DataFrames get the row labels ``index``."""
+    return inputs[""].table(index) if "" in inputs else {name: own.table(index) for name, own in inputs.items()}
+
+
+def inner_regressor(regressor: Any) -> Any:
+    """What ends a pipeline or is tuned by a search, however they are nested; else ``regressor`` itself."""
+    if isinstance(regressor, Pipeline):
+        return inner_regressor(regressor[-1])
+    searches = hasattr(regressor, "estimator") and hasattr(regressor, "refit")
+    return inner_regressor(regressor.estimator) if searches else regressor
+
+
+def weight_keyword(regressor: Any) -> str | None:
+    """The argument of ``fit`` by which the samples' weights reach the regressor, if there is one."""
+    if isinstance(regressor, Pipeline):
+        return (keyword := weight_keyword(regressor[-1])) and f"{regressor.steps[-1][0]}__{keyword}"
+    if inner_regressor(regressor) is not regressor:
+        return weight_keyword(regressor.estimator)
+    return "sample_weight" if has_fit_parameter(regressor, "sample_weight") else None
 
 
 def _fitted(regressor: Any, inputs: Inputs, observed: Array, importance: Array | None) -> Any:
-    model, targets = clone(regressor, safe=False), observed[:, inputs.positions]
+    model, targets, inner = clone(regressor, safe=False), observed[:, inputs.positions], inner_regressor(regressor)
     if inputs.by_cost or targets.shape[1] == 1:
         importance, targets = None if importance is None else importance.repeat(targets.shape[1]), targets.ravel()
-    elif hasattr(model, "__sklearn_tags__") and not get_tags(model).target_tags.multi_output:
+    elif hasattr(inner, "__sklearn_tags__") and not get_tags(inner).target_tags.multi_output:
         model = MultiOutputRegressor(model)
-    model.fit(inputs.table(flat=True), targets, **{} if importance is None else {"sample_weight": importance})
+    weights = {keyword: importance} if importance is not None and (keyword := weight_keyword(regressor)) else {}
+    with sklearn.config_context(enable_metadata_routing=False):
+        model.fit(inputs.table(flat=True), targets, **weights)
     return model
 
 

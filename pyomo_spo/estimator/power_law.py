@@ -22,23 +22,23 @@ from pyomo_spo.weights.least_squares import least_squares
 _POWERS = (1.0, 0.5, 0.25, 0.1, 0.0)
 # No invented cost exceeds the largest observed one by more than this factor.
 _EXTRAPOLATION = 10.0
-# The most samples that are invented, and the most numbers in their features or (sample, decision) pairs among them.
-_INVENTED, _NUMBERS, _PAIRS = 6000, 2_000_000, 300_000
+# The most samples that are invented: where decisions are listed, where they are not, and with given data.
+_LISTED, _UNLISTED, _WITH_GIVEN_DATA = 20_000, 6000, 2000
+# Nor are they more than this many for each real one. Their features, and their (sample, decision) pairs, are limited.
+_PER_SAMPLE, _NUMBERS, _PAIRS = 100, 2_000_000, 300_000
 # The least and the most standard errors of a head start.
 _HEAD_STARTS = 1.0, 4.0
-# With given data each has a program of its own, so they are fewer.
-_WITH_GIVEN_DATA = 2000
 _TINY = 1e-30
 
 
 def invented_count(task: Task) -> int:
     """How many samples to invent: none unless the costs are positive."""
     samples, table = task.samples, task.table
-    most = _INVENTED if task.decider.given is None else _WITH_GIVEN_DATA
-    count = min(most, _NUMBERS // (task.layout.features[0].size + len(task.layout.costs)))
+    most = _WITH_GIVEN_DATA if task.decider.given is not None else _UNLISTED if table is None else _LISTED
+    count = min(most, _PER_SAMPLE * len(samples), _NUMBERS // (task.layout.features[0].size + len(task.layout.costs)))
     if table is not None:
         count = min(count, _PAIRS // max(1, sum(map(len, table.parts))))
-    return count if samples.observed.min() > 0 else 0
+    return count if samples.observed[samples.shares > 0].min() > 0 else 0
 
 
 class _Fit(NamedTuple):
@@ -58,8 +58,9 @@ class _Fit(NamedTuple):
 def _fit(task: Task) -> _Fit:
     samples, teacher = task.samples, task.layout.with_intercepts()
     # With costs divided by their geometric mean, the power of least squared error is that of greatest likelihood.
-    unit = float(np.exp(samples.mean(np.log(samples.observed).mean(axis=1))))
-    transformed = ((power, boxcox(samples.observed / unit, power)) for power in _POWERS)
+    costs = np.where(samples.shares[:, None] > 0, samples.observed, 1.0)
+    unit = float(np.exp(samples.mean(np.log(costs).mean(axis=1))))
+    transformed = ((power, boxcox(costs / unit, power)) for power in _POWERS)
     fits = (_Fit(teacher, least_squares(teacher, own, samples.shares), power, unit, own) for power, own in transformed)
     return min(fits, key=lambda fit: samples.mean((fit.residuals**2).sum(axis=1)))
 
@@ -85,7 +86,7 @@ def invented_task(task: Task, count: int, seed: int) -> Task:
     middle = np.average(layout.features, axis=0, weights=samples.importance)
     first, second = np.random.default_rng(seed).choice(len(samples), (2, count), p=samples.shares)
     features = middle + (layout.features[first] + layout.features[second] - 2 * middle) / np.sqrt(2)
-    highest = boxcox(_EXTRAPOLATION * samples.observed.max() / unit, power)
+    highest = boxcox(_EXTRAPOLATION * samples.observed[samples.shares > 0].max() / unit, power)
     invented = replace(teacher, features=features)
     # Below the transform's range its inverse is undefined, and the cost is as good as zero.
     costs = unit * np.nan_to_num(inv_boxcox(np.minimum(invented.predict(weights), highest), power))

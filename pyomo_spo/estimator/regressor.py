@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import KFold
 from sklearn.utils import Tags
 
 from pyomo_spo import options
@@ -18,11 +19,11 @@ from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.estimator.folds import Folds, read_folds
-from pyomo_spo.estimator.forecaster import as_features, check_regressor
+from pyomo_spo.estimator.forecaster import as_features
 from pyomo_spo.estimator.given import by_param, explaining_folds
 from pyomo_spo.estimator.scorer import regret_scorer
 from pyomo_spo.estimator.selection import Choice, Selection
-from pyomo_spo.estimator.stacking import Stack, base_alone, stacked
+from pyomo_spo.estimator.stacking import Stack, base_alone, complete_columns, stacked
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.engine import Settings
@@ -140,7 +141,8 @@ class SPORegressor(RegressorMixin, BaseEstimator):
     @property
     def feature_names_in_(self) -> Array:
         """The labels of the features in training."""
-        labels = (self.predictor_ if self._stack is None else self._stack.reader).features
+        stack = self._stack
+        labels = self.predictor_.features if stack is None else stack.columns or stack.reader.features
         if not (labels and isinstance(labels, list)) or not all(isinstance(label, str) for label in labels):
             raise AttributeError("feature_names_in_ exists only after a fit on features that are labelled with text.")
         return np.array(labels, dtype=object)
@@ -170,10 +172,13 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         return replace(self._choice or Choice({}), shares={self.method_: 1.0}, regrets=self.cv_regret_)
 
     def _folds(self, layout: Layout, samples: Samples, groups: Any) -> Folds:
-        if self.cv is None and len(samples) < 2:
+        counting = np.flatnonzero(samples.shares)
+        if self.cv is None and len(counting) < 2:
             return []
-        cv, shares = KFold(min(_FOLDS, len(samples))) if self.cv is None else self.cv, samples.shares
-        folds = read_folds(cv, layout.features, samples.observed, groups)
+        if self.cv is None or isinstance(self.cv, Integral):
+            cv, observed = min(_FOLDS, len(counting)) if self.cv is None else self.cv, samples.observed[counting]
+            return [(counting[train], counting[test]) for train, test in read_folds(cv, observed, observed, None)]
+        shares, folds = samples.shares, read_folds(self.cv, layout.features, samples.observed, groups)
         return [(train, test) for train, test in folds if shares[train].any() and shares[test].any()]
 
     def fit(self, X: Any, y: Any, *, given: Any = None, sample_weight: Any = None, groups: Any = None) -> SPORegressor:
@@ -187,7 +192,8 @@ class SPORegressor(RegressorMixin, BaseEstimator):
             raise InputError("SPORegressor requires y to be passed, but the target y is None. Pass the observed costs.")
         clock, problem = Clock(options.number("time_limit", self.time_limit, closed=True)), check_problem(self.problem)
         level, settings = problem._level, Settings.read(_GAP, self.seed)
-        raw, samples = read_history(level.costs, X, y, self.intercept, sample_weight, level.families)
+        numbers = X if self.base is None else complete_columns(X)
+        raw, samples = read_history(level.costs, numbers, y, self.intercept, sample_weight, level.families)
         folds, layout, stack = self._folds(raw, samples, groups), raw, None
         restrictions = Restrictions(self.coef_bounds, self.intercept_bounds, self.prediction_bounds)
         with enforcing(grace := clock.with_grace()), explaining_folds(problem, given, len(samples)):
@@ -195,8 +201,8 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         if self.base is None:
             region, base = restrictions.region(raw, samples), None
         else:
-            check_regressor("base", self.base)
-            stack, deployed, held_out = stacked(self.base, raw, samples, folds, settings.seed, clock)
+            frame = None if numbers is X else X
+            stack, deployed, held_out = stacked(self.base, raw, frame, samples, folds, settings.seed, clock)
             # Forecasts of samples that the base has seen would flatter it, so without others nothing is compared.
             layout, clock = (deployed, Clock(0.0)) if held_out is None else (held_out, clock)
             region, base = restrictions.region(layout, samples, [deployed]), base_alone(layout)
@@ -209,8 +215,9 @@ class SPORegressor(RegressorMixin, BaseEstimator):
                 f"time_limit={self.time_limit:g} left only {choice.name}: nothing was trained on decisions. {remedy}."
             )
             choice = replace(choice, notes=(*choice.notes, note))
-            warnings.warn(note, stacklevel=2)
-        predictor = layout.predictor(weights)
+        if choice.cut_short or not choice.regrets:
+            warnings.warn(choice.notes[-1], stacklevel=2)
+        predictor, widths = layout.predictor(weights), sum(own.features.shape[-1] for own, _ in raw.parts().values())
         # In one step, which Ctrl-C cannot split.
         self.__dict__.update(
             predictor_=predictor,
@@ -218,7 +225,7 @@ class SPORegressor(RegressorMixin, BaseEstimator):
             cv_regret_=choice.regrets,
             coef_=predictor.coef,
             intercept_=predictor.intercept,
-            n_features_in_=sum(own.features.shape[-1] for own, _ in raw.parts().values()),
+            n_features_in_=widths if numbers is X else X.shape[1],
             _stack=stack,
             _choice=choice,
         )
@@ -227,10 +234,13 @@ class SPORegressor(RegressorMixin, BaseEstimator):
     def _chosen(
         self, task: Task, settings: Settings, base: Array | None, folds: Folds, clock: Clock
     ) -> tuple[Choice, Array]:
-        warm = self.warm_start and hasattr(self, "method_")
-        starts = [read_start(task.layout, self.predictor_)] if warm else []
+        starts = []
+        if self.warm_start and hasattr(self, "predictor_"):
+            # With other features, or another base, there is nothing to start from.
+            with suppress(InputError):
+                starts = [read_start(task.layout, self.predictor_)]
         selection = Selection(task, settings, base, clock, starts)
-        choice = (warm and selection.repeated(self._earlier())) or selection.cross_validated(folds)
+        choice = (selection.repeated(self._earlier()) if starts else None) or selection.cross_validated(folds)
         return choice, selection.finished(choice)
 
     def _check(self, X: Any) -> None:
@@ -246,7 +256,10 @@ class SPORegressor(RegressorMixin, BaseEstimator):
     def layer_features(self, X: Any) -> Any:
         """What ``predictor_`` takes for the raw features ``X``. With a base, the last feature is its forecast."""
         self._check(X)
-        return X if self._stack is None else as_features(self._stack.read(X)[1])
+        if self._stack is None:
+            return X
+        form, inputs, _ = self._stack.read(X)
+        return as_features(inputs, form.index if form.is_pandas else None)
 
     def predict(self, X: Any) -> Any:
         """The (N, d) predicted costs."""

@@ -34,6 +34,8 @@ _OVERRUN = 1.5
 _FEW_SCORED = 100
 # In what one regret for each sample takes: the least that SPO+ needs, and what a descent should get for its batch.
 _SPO_PLUS_PASSES, _BATCH_PASSES, _LEAST_BATCH = 3, 40, 8
+# The standard errors by which the user's own forecast starts ahead.
+_BASE_AHEAD = 1.0
 # All folds are held at once, so each keeps about this many numbers at most, but at least so many samples.
 _FOLD_NUMBERS, _FOLD_SAMPLES = 2_000_000, 200
 
@@ -87,7 +89,8 @@ class Selection:
     def cross_validated(self, folds: Folds) -> Choice:
         """Try the candidates in turn, and weigh them by their held-out regret."""
         if not folds:
-            return Choice({self._plain[0]: 1.0}, notes=("There are too few samples to compare candidates.",))
+            note = f"No fold has samples that count on both sides, so only {self._plain[0]} is left. Add samples."
+            return Choice({self._plain[0]: 1.0}, notes=(note,))
         regrets: dict[str, Array] = {}
         names: list[str] = []
         with suppress(OutOfTime), enforcing(self._working):
@@ -167,16 +170,18 @@ class Selection:
 
     def _held_out(self, weights: Callable[[Candidates], Array]) -> Array:
         """The regret of each held-out sample, times how much it counts."""
-        watch, regrets, importance = Clock(), [], self._task.samples.importance
+        watch, regrets, importance = Clock(), [], []
         for candidates, held in self._folds:
-            own = held.decider.regret(held.layout.predict(weights(candidates)), held.samples.observed)
-            regrets.append(own if importance is None else own * held.samples.importance / importance.mean())
-        self._scoring = watch.elapsed
-        return np.concatenate(regrets)
+            regrets.append(held.decider.regret(held.layout.predict(weights(candidates)), held.samples.observed))
+            importance.append(
+                np.ones(len(held.samples)) if held.samples.importance is None else held.samples.importance
+            )
+        self._scoring, counts = watch.elapsed, np.concatenate(importance)
+        return np.concatenate(regrets) * (counts / counts.mean())
 
     def _weighed(self, regrets: dict[str, Array]) -> Choice:
         means = {name: float(own.mean()) for name, own in regrets.items()}
-        shares = shares_of(regrets, {POWER_LAW: head_start(self._task)} if POWER_LAW in regrets else None)
+        shares = shares_of(regrets, {BASE: _BASE_AHEAD, POWER_LAW: POWER_LAW in regrets and head_start(self._task)})
         choice = Choice(shares, self._final.anchor, means, tuple(self._notes), set(regrets) <= set(self._plain))
         try:
             if len(shares) > 1:
@@ -191,7 +196,7 @@ class Selection:
         final, needed = self._final, {*earlier.shares, *earlier.anchor}
         needed |= {SPO_PLUS} if BLEND in needed else set()
         with suppress(OutOfTime), enforcing(self._working):
-            if earlier.cut_short or not needed <= set(names := final.offered()):
+            if earlier.cut_short or not earlier.regrets or not needed <= set(names := final.offered()):
                 return None
             for name, turn in self._turns([name for name in names if name in needed - set(self._plain)]):
                 if set(earlier.anchor) <= set(final.fitted):

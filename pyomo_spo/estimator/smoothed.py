@@ -28,7 +28,7 @@ class SmoothedFit:
     """Fits on one ``task`` from one ``anchor``: by a softmin if the decisions are listed, else by solver calls."""
 
     def __init__(self, task: Task, anchor: Array, seed: int, batch: int) -> None:
-        self._task, self._anchor, self._seed = task, anchor, seed
+        self._task, self.anchor, self._seed = task, anchor, seed
         self._rows = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(task.samples.shares))[:batch])
 
     @cached_property
@@ -42,20 +42,20 @@ class SmoothedFit:
             return None if instance.space.is_one_ray else instance.smoothed()
         if (space := task.space).is_one_ray:
             return None
-        spread = probed_spread(space, task.decider, task.samples, space.point(self._anchor), self._rows)
+        spread = probed_spread(space, task.decider, task.samples, space.point(self.anchor), self._rows)
         return Smoothed.of(space, None, spread, 0.0, by_solver=True)
 
     @cached_property
     def _typical(self) -> float:
         """The regret of the anchor on a batch, in the unit of the space."""
         some = self._task.take(self._rows)
-        return some.regret(self._anchor) / self._task.space.unit
+        return some.regret(self.anchor) / self._task.space.unit
 
     def weights(self, temperature: float, pull: float, clock: Clock) -> Array:
         """Moving a unit of length costs ``pull`` times the anchor's regret. Raises OutOfTime if it can hardly move."""
         if (smoothed := self._smoothed) is None:
-            return self._anchor
-        space, point = smoothed.space, smoothed.space.point(self._anchor)
+            return self.anchor
+        space, point = smoothed.space, smoothed.space.point(self.anchor)
         clock.check()
         if self._task.table is not None:
             return space.weights(smoothed.descend(point, temperature, _SOFT_STEPS, clock, pull)[0])
@@ -70,4 +70,4 @@ class SmoothedFit:
         if len(points) < _FEWEST_STEPS:
             raise OutOfTime
         mean = space.admit(np.mean(points[len(points) // 2 :], axis=0))
-        return self._anchor if mean is None else space.weights(mean)
+        return self.anchor if mean is None else space.weights(mean)

@@ -5,22 +5,31 @@ from __future__ import annotations
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.validation import has_fit_parameter
 
 from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.arrays import Trust
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array, Columns, Table
+from pyomo_spo.data.tables import Array, Columns, Table, listing
+from pyomo_spo.errors import InputError
 from pyomo_spo.estimator.folds import Folds
-from pyomo_spo.estimator.forecaster import Families, Forecaster, Inputs, take
+from pyomo_spo.estimator.forecaster import (
+    Families,
+    Forecaster,
+    Inputs,
+    as_it_is,
+    check_regressor,
+    is_plain_frame,
+    take,
+    weight_keyword,
+)
 from pyomo_spo.weights.families import Families as FamilyLayout
 from pyomo_spo.weights.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
@@ -30,6 +39,8 @@ from pyomo_spo.weights.shared import Shared
 _FORECASTING = 0.85
 # The penalties among which the linear forecast chooses, on standardised features.
 _RIDGES = np.geomspace(1e-2, 1e4, 13)
+# With fewer samples it cannot choose, and is their mean.
+_RIDGE_SAMPLES = 3
 
 
 def _seeded(base: Any, seed: int) -> Any:
@@ -58,37 +69,67 @@ def _layer_inputs(inputs: Families, forecasts: list[Array]) -> dict[str, Inputs]
     return layer
 
 
+def complete_columns(features: Any) -> Any:
+    """Of a DataFrame with text or gaps, which only the base can take, the other columns. Else ``features`` itself."""
+    if not is_plain_frame(features):
+        return features
+    numbers = features.select_dtypes(["number", "bool"]).dropna(axis=1)
+    return features if numbers.shape == features.shape else numbers
+
+
+@dataclass(frozen=True)
+class _Raw:
+    """The user's features: those that are ``numbers``, and ``all`` that the base gets."""
+
+    numbers: Families
+    all: Families
+
+    @classmethod
+    def of(cls, numbers: Families, frame: Any) -> _Raw:
+        return cls(numbers, numbers if frame is None else as_it_is(frame, numbers[""].costs))
+
+    def take(self, rows: Array) -> _Raw:
+        return _Raw(take(self.numbers, rows), take(self.all, rows))
+
+
+def _forecasters(base: Any, raw: _Raw, samples: Samples, rows: Array) -> list[Forecaster]:
+    """The base and, where costs have no features of their own, a ridge regression: on the ``rows`` that count."""
+    rows = rows[samples.shares[rows] > 0]
+    raw, samples = raw.take(rows), samples.take(rows)
+    forecasters = [Forecaster.fitted(base, raw.all, samples.observed, samples.importance)]
+    if not all(own.by_cost for own in raw.numbers.values()):
+        enough = len(rows) >= _RIDGE_SAMPLES and all(own.values.shape[-1] for own in raw.numbers.values())
+        linear = make_pipeline(StandardScaler(), RidgeCV(_RIDGES)) if enough else DummyRegressor()
+        importance = None if samples.importance is None else samples.shares * len(rows)
+        forecasters.append(Forecaster.fitted(linear, raw.numbers, samples.observed, importance))
+    return forecasters
+
+
+def _forecasts(forecasters: list[Forecaster], raw: _Raw) -> list[Array]:
+    return [own.predict(inputs) for own, inputs in zip(forecasters, (raw.all, raw.numbers), strict=False)]
+
+
 @dataclass(frozen=True)
 class Stack:
-    """The fitted base and, where costs have no features of their own, a ridge regression beside it."""
+    """What turns raw features into the layer's."""
 
     forecasters: list[Forecaster]
     reader: Predictor
-    """It takes the raw features, and serves only to check them."""
-
-    @classmethod
-    def fitted(cls, base: Any, layout: Layout, samples: Samples, seed: int, rows: Array | None = None) -> Stack:
-        """Fit on the samples at ``rows``, by default all. Those that count for nothing are left out."""
-        rows = np.arange(len(samples)) if rows is None else rows
-        rows = rows[samples.shares[rows] > 0]
-        inputs, samples = take(Inputs.of(layout), rows), samples.take(rows)
-        importance = samples.importance if has_fit_parameter(base, "sample_weight") else None
-        fit = partial(Forecaster.fitted, inputs=inputs, observed=samples.observed)
-        forecasters = [fit(_seeded(base, seed), importance=importance)]
-        if not all(own.by_cost for own in inputs.values()):
-            forecasters.append(fit(make_pipeline(StandardScaler(), RidgeCV(_RIDGES))))
-        return cls(forecasters, layout.predictor(np.zeros(layout.size)))
-
-    def forecasts(self, inputs: Families) -> list[Array]:
-        """The (N, d) costs by each forecaster."""
-        return [own.predict(inputs) for own in self.forecasters]
+    """It takes the raw features that are numbers, and serves only to check them."""
+    columns: list[Any] | None
+    """All that the base takes, where those are more."""
 
     def read(self, features: Any) -> tuple[Table, dict[str, Inputs], Trust | None]:
         """For the user's raw ``features``: the form of an answer, the layer's features, and the labels' trust."""
+        frame = None
+        if self.columns is not None:
+            if not (is_plain_frame(features) and set(self.columns) <= set(features.columns)):
+                raise InputError(f"The base was fitted on a DataFrame of {listing(self.columns)}. Pass one with those.")
+            frame, features = features[self.columns], features[self.reader.features or []]
         form, values, trust = self.reader._read_each(features)
         parts = self.reader._parts().items()
         inputs = {name: Inputs(values[name], own._features, own._costs, at) for name, (own, at) in parts}
-        return form, _layer_inputs(inputs, self.forecasts(inputs)), trust
+        return form, _layer_inputs(inputs, _forecasts(self.forecasters, _Raw.of(inputs, frame))), trust
 
 
 def _layer(layout: Layout, forecasts: list[Array]) -> Layout:
@@ -108,35 +149,39 @@ def base_alone(layer: Layout) -> Array:
     return weights
 
 
-def _out_of_fold(base: Any, layout: Layout, samples: Samples, folds: Folds, seed: int, clock: Clock) -> list[Array]:
+def _out_of_fold(base: Any, raw: _Raw, samples: Samples, folds: Folds, clock: Clock) -> list[Array]:
     """Each sample's forecasts by the first fold that holds it out. Raises OutOfTime before a fit that would be late.
 
     The samples that no fold holds out, such as the first in a series, are forecast from all the others.
     """
-    inputs, waiting, everything = Inputs.of(layout), np.ones(len(samples), dtype=bool), np.arange(len(samples))
+    waiting, everything = np.ones(len(samples), dtype=bool), np.arange(len(samples))
     never = np.setdiff1d(everything, np.concatenate([test for _, test in folds]))
     forecasts, seconds = np.zeros((2, *samples.observed.shape)), 0.0
     for train, test in [*folds, (np.setdiff1d(everything, never), never)]:
         if len(rows := test[waiting[test]]):
             clock.check(seconds)
             watch = Clock()
-            found = Stack.fitted(base, layout, samples, seed, train).forecasts(take(inputs, rows))
+            found = _forecasts(_forecasters(base, raw, samples, train), raw.take(rows))
             forecasts[: len(found), rows], waiting[rows], seconds = found, False, watch.elapsed
     return list(forecasts)
 
 
 def stacked(
-    base: Any, layout: Layout, samples: Samples, folds: Folds, seed: int, clock: Clock
+    base: Any, layout: Layout, frame: Any, samples: Samples, folds: Folds, seed: int, clock: Clock
 ) -> tuple[Stack, Layout, Layout | None]:
-    """The fitted stack, the layer on its forecasts, and the layer on out-of-fold ones if there is time for those."""
-    if samples.importance is not None and np.ptp(samples.importance) and not has_fit_parameter(base, "sample_weight"):
-        warnings.warn(
-            f"The base, a {type(base).__name__}, takes no sample_weight. Only the layer uses it.", stacklevel=3
-        )
-    turn, stack, held_out = clock.share(_FORECASTING), Stack.fitted(base, layout, samples, seed), None
+    """The fitted stack, the layer on its forecasts, and the layer on out-of-fold ones if there is time for those.
+
+    ``frame`` is the user's DataFrame if ``layout`` holds only its ``complete_columns``, and else None.
+    """
+    check_regressor("base", base)
+    if samples.importance is not None and np.ptp(samples.importance) and not weight_keyword(base):
+        warnings.warn(f"The base, a {type(base).__name__}, takes no sample_weight. Only the layer does.", stacklevel=3)
+    base, raw, turn = _seeded(base, seed), _Raw.of(Inputs.of(layout), frame), clock.share(_FORECASTING)
+    forecasters, held_out = _forecasters(base, raw, samples, np.arange(len(samples))), None
     needed = turn.elapsed * sum(len(train) for train, _ in folds) / len(samples)
-    deployed = _layer(layout, stack.forecasts(Inputs.of(layout)))
+    deployed = _layer(layout, _forecasts(forecasters, raw))
     if folds and needed < turn.left:
         with suppress(OutOfTime):
-            held_out = _layer(layout, _out_of_fold(base, layout, samples, folds, seed, turn))
-    return stack, deployed, held_out
+            held_out = _layer(layout, _out_of_fold(base, raw, samples, folds, turn))
+    reader = layout.predictor(np.zeros(layout.size))
+    return Stack(forecasters, reader, None if frame is None else list(frame.columns)), deployed, held_out

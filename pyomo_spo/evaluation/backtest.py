@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,26 +18,38 @@ from sklearn.model_selection import TimeSeriesSplit
 from pyomo_spo import options
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.containers import collected
-from pyomo_spo.data.features import CUBE_LEVELS
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array, Table, align, is_pandas
+from pyomo_spo.data.tables import Array, Table, align
 from pyomo_spo.errors import InputError
 from pyomo_spo.estimator.folds import read_folds
-from pyomo_spo.estimator.forecaster import Families, Forecaster, Inputs, as_features, check_regressor, take
+from pyomo_spo.estimator.forecaster import (
+    Families,
+    Forecaster,
+    Inputs,
+    as_features,
+    as_it_is,
+    check_regressor,
+    inner_regressor,
+    is_plain_frame,
+    take,
+)
 from pyomo_spo.estimator.given import by_param
 from pyomo_spo.estimator.regressor import SPORegressor
+from pyomo_spo.estimator.scorer import RegretScorer
 from pyomo_spo.evaluation.outcomes import Backtest, Outcome
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.threads import one_thread
 from pyomo_spo.weights.reading import read_history
 
 _FOLDS = 5
+# How dates, times and periods of every library begin as text.
+_DATE = re.compile(r"\d{4}(-\d\d|Q\d)")
 
 
-def _decision_focused(estimator: Any) -> SPORegressor | None:
-    """The SPORegressor that ``estimator`` is, or that ends its pipeline or its search."""
-    inner = estimator.steps[-1][1] if hasattr(estimator, "steps") else getattr(estimator, "estimator", None)
-    return estimator if isinstance(estimator, SPORegressor) else None if inner is None else _decision_focused(inner)
+def _problem_of(estimator: Any) -> Problem | None:
+    """The problem of an SPORegressor, also within a pipeline or a search; or of a search that scores by regret."""
+    own = inner_regressor(estimator), getattr(estimator, "scoring", None)
+    return next((each.problem for each in own if isinstance(each, SPORegressor | RegretScorer)), None)
 
 
 @dataclass(frozen=True)
@@ -47,10 +60,11 @@ class _Data:
     inputs: Families
     observed: Array
     given: Array | None
+    groups: Array | None
 
     def take(self, rows: Array) -> _Data:
-        given = None if self.given is None else self.given[rows]
-        return _Data(self.problem, take(self.inputs, rows), self.observed[rows], given)
+        given, groups = (None if own is None else own[rows] for own in (self.given, self.groups))
+        return _Data(self.problem, take(self.inputs, rows), self.observed[rows], given, groups)
 
     def _records(self) -> list[dict[str, Array]]:
         """``given`` in a form that a search can slice."""
@@ -62,11 +76,13 @@ class _Data:
 
     def forecast(self, estimator: Any, later: Families) -> Array:
         """The (M, d) costs for ``later``, by a copy of ``estimator`` that is fitted on these samples."""
-        if (inner := _decision_focused(estimator)) is None:
+        if (problem := _problem_of(estimator)) is None:
             return Forecaster.fitted(estimator, self.inputs, self.observed).predict(later)
-        order = inner.problem._level.costs.order(self.problem.costs, "the backtest's problem")
-        routed = {"given": self._records()} if inner.problem._level.given and self.given is not None else {}
-        with sklearn.config_context(enable_metadata_routing=bool(routed) or None):
+        order = problem._level.costs.order(self.problem.costs, "the backtest's problem")
+        routed: dict[str, Any] = {"given": self._records()} if problem._level.given and self.given is not None else {}
+        if isinstance(estimator, SPORegressor):
+            routed["groups"] = self.groups
+        with sklearn.config_context(enable_metadata_routing="given" in routed or None):
             fitted = clone(estimator).fit(as_features(self.inputs), self.observed[:, order], **routed)
         return np.asarray(fitted.predict(as_features(later)))[:, np.argsort(order)]
 
@@ -78,7 +94,7 @@ class _Data:
             return np.array([paid, decider.regret(predicted, self.observed)])
 
 
-def _run(title: str, estimator: Any, train: _Data, test: _Data) -> tuple[Array, float, list[Warning]]:
+def _run(title: str, estimator: Any, train: _Data, test: _Data) -> tuple[Array, float, list[str]]:
     """One model on one fold: its outcome, its seconds, and its warnings, which another process would swallow."""
     watch = Clock()
     with warnings.catch_warnings(record=True) as caught:
@@ -88,28 +104,28 @@ def _run(title: str, estimator: Any, train: _Data, test: _Data) -> tuple[Array, 
         except Exception as error:  # The user's model may raise anything.
             raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
     seconds = watch.elapsed
-    return test.outcome(predicted), seconds, [own.category(f"{title}: {own.message}") for own in caught]
+    return test.outcome(predicted), seconds, [f"{title}: {own.message}" for own in caught]
 
 
 def _read_samples(problem: Problem, features: Any, observed: Any) -> tuple[Families, Samples]:
     level, features = problem._level, collected(features)
-    if not is_pandas(features, "DataFrame") or list(features.columns.names) == CUBE_LEVELS:
+    if not is_plain_frame(features):
         layout, samples = read_history(level.costs, features, observed, True, families=level.families)
         return Inputs.of(layout), samples
     # The models get this table as it is, since theirs may take text or gaps.
     targets = problem._read_costs(observed, "observed")
     form = align({"features": Table(np.empty((len(features), 0)), index=features.index), "observed": targets})
-    return {"": Inputs(features, None, level.costs, np.arange(len(level.costs)))}, Samples(targets.values, form.index)
+    return as_it_is(features, level.costs), Samples(targets.values, form.index)
 
 
 def _read_splitter(cv: Any, index: Any) -> Any:
-    if cv is not None and not isinstance(cv, numbers.Integral):
-        return cv
-    if is_pandas(index, "DatetimeIndex") and not index.is_monotonic_increasing:
-        raise InputError(
-            "The samples' dates are not in order, so a model would train on its future. Sort them, oldest first."
-        )
-    return TimeSeriesSplit(options.whole("cv", _FOLDS if cv is None else cv, "of at least 2", lambda count: count >= 2))
+    if cv is None or isinstance(cv, numbers.Integral):
+        cv = TimeSeriesSplit(options.whole("cv", _FOLDS if cv is None else cv, "of at least 2", lambda n: n >= 2))
+    labels = [] if index is None else list(index)
+    dated = all(_DATE.match(str(label)) for label in labels) and len(set(map(type, labels))) == 1
+    if isinstance(cv, TimeSeriesSplit) and dated and labels != sorted(labels):
+        raise InputError("The dates are not in order, so a model would train on its future. Sort them, oldest first.")
+    return cv
 
 
 def backtest(
@@ -135,7 +151,7 @@ def backtest(
     cv : int, splitter or list of (train, test), optional
         By default five folds with a rolling origin: each trains on all that came before it. A number is that many.
     groups : array, optional
-        For a splitter that needs them.
+        For a splitter that needs them, here or in an SPORegressor.
     n_jobs : int, optional
         The fits that run at a time, through joblib.
 
@@ -159,7 +175,8 @@ def backtest(
     jobs = None if n_jobs is None else options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool)
     inputs, samples = _read_samples(problem, features, observed)
     values = problem._bind(by_param(problem, given), samples).given
-    data = _Data(problem, inputs, samples.observed, None if values is None else values.values)
+    groups = None if groups is None else np.asarray(groups)
+    data = _Data(problem, inputs, samples.observed, None if values is None else values.values, groups)
     folds = read_folds(_read_splitter(cv, samples.index), next(iter(inputs.values())).values, data.observed, groups)
     if not folds or not all(len(train) and len(test) for train, test in folds):
         raise InputError("cv makes no folds, or one without training or test samples. Choose another cv.")

@@ -84,6 +84,10 @@ def _find_costs(layout: Layout, key: Hashable, option: str) -> Any:
     """The position of a cost, or the positions of a component's costs."""
     if (cost := layout.costs.find(key)) is not None:
         return [cost]
+    if isinstance(key, tuple) and key[1:] and key[0] in (parts := layout.parts()):
+        own, positions = parts[key[0]]
+        if (cost := own.costs.find(key[1:] if key[2:] else key[1])) is not None:
+            return positions[[cost]]
     if found := [i for i, name in enumerate(layout.costs.names) if name.startswith(f"{key}[")]:
         return found
     known = listing(layout.costs.labels)

@@ -75,13 +75,14 @@ class Shared(Layout):
         # would change decisions, so each is judged beside the size of its terms.
         sizes = np.array([np.linalg.norm(predict(unit)) or 1.0 for unit in np.eye(width)])
         directions = np.linalg.qr((idle * sizes).T)[0].T / sizes
-        effects = np.zeros((samples.observed.size, len(directions)))
+        effects, shares = np.zeros((samples.observed.size, len(directions))), samples.shares
+        roots = np.sqrt(shares * len(shares))[:, None]
         for number, direction in enumerate(directions):
             effect = predict(direction)
-            effects[:, number] = (effect - levelled * effect.mean(axis=0)).ravel()
+            effects[:, number] = (roots * (effect - levelled * shares @ effect)).ravel()
         left, singular, right = np.linalg.svd(effects, full_matrices=False)
-        real, mean = singular > _IDLE, levelled * samples.observed.mean(axis=0)
-        fitted = ((samples.observed - mean).ravel() @ left)[real] / singular[real] @ right[real] @ directions
+        real, mean = singular > _IDLE, levelled * shares @ samples.observed
+        fitted = ((roots * (samples.observed - mean)).ravel() @ left)[real] / singular[real] @ right[real] @ directions
         if not levelled:
             return fitted
-        return np.r_[fitted, mean - span.within(mean[None])[0] - predict(fitted).mean(axis=0)]
+        return np.r_[fitted, mean - span.within(mean[None])[0] - shares @ predict(fitted)]

@@ -77,6 +77,15 @@ def test_least_squares_is_a_regression_for_each_family(problem, shapes):
         assert predictor.families[name].predict(table).ravel() == pytest.approx(regression.predict(rows[0]).ravel())
 
 
+def test_one_column_for_each_family_is_that_familys_feature(problem):
+    features, observed = data(1, ((), ()))
+    predictor = spo.fit(problem, features, observed, method="two-stage").predictor
+    assert predictor.coef["wage"] == pytest.approx(
+        LinearRegression().fit(features["wage"][:, None], observed[:, 3:]).coef_
+    )
+    assert predictor.predict(features).shape == (7, 5)
+
+
 def test_the_costs_of_the_families_may_stand_in_any_order(problem):
     model, (features, observed), order = workshop(), data(2, count=12), [3, 0, 1, 4, 2]
     model.price.store_values(0)
@@ -116,7 +125,7 @@ def test_bounds_name_a_family_or_a_feature_within_it(problem):
     features, observed = data(4, ((3, 2), (2,)), count=30)
     features["wage"] = pd.DataFrame(features["wage"], columns=["season", "strike"])
     options = {"coef_bounds": {("price", 1): (2, 2), "strike": (3, 3), ("wage", "day", "season"): (4, 4)}}
-    options |= {"intercept_bounds": {"price": (9, 9), "wage[night]": (-5, -5)}, "method": "two-stage"}
+    options |= {"intercept_bounds": {"price": (9, 9), ("wage", "night"): (-5, -5)}, "method": "two-stage"}
     predictor = spo.fit(problem, features, observed, **options).predictor
     price, wage = predictor.coef["price"], predictor.coef["wage"]
     assert (price[1], wage[:, 1].tolist(), wage[0, 0]) == (2, [3, 3], 4)
