@@ -26,6 +26,8 @@ _EXTRAPOLATION = 10.0
 _LISTED, _UNLISTED, _WITH_GIVEN_DATA = 20_000, 6000, 2000
 # Nor are they more than this many for each real one. Their features, and their (sample, decision) pairs, are limited.
 _PER_SAMPLE, _NUMBERS, _PAIRS = 100, 2_000_000, 300_000
+# Each mixes the features of this many real ones, and so reaches into the tails that a small sample lacks.
+_MIXED = 12
 # The least and the most standard errors of a head start.
 _HEAD_STARTS = 1.0, 4.0
 _TINY = 1e-30
@@ -84,10 +86,10 @@ def invented_task(task: Task, count: int, seed: int) -> Task:
     """``task`` on ``count`` samples with the features' mean and covariance. The observed costs must be positive."""
     samples, layout, (teacher, weights, power, unit, _) = task.samples, task.layout, _fit(task)
     middle = np.average(layout.features, axis=0, weights=samples.importance)
-    first, second = np.random.default_rng(seed).choice(len(samples), (2, count), p=samples.shares)
-    features = middle + (layout.features[first] + layout.features[second] - 2 * middle) / np.sqrt(2)
+    drawn = np.random.default_rng(seed).choice(len(samples), (_MIXED, count), p=samples.shares)
+    features = middle + sum(layout.features[rows] - middle for rows in drawn) / np.sqrt(_MIXED)
     highest = boxcox(_EXTRAPOLATION * samples.observed[samples.shares > 0].max() / unit, power)
     invented = replace(teacher, features=features)
     # Below the transform's range its inverse is undefined, and the cost is as good as zero.
     costs = unit * np.nan_to_num(inv_boxcox(np.minimum(invented.predict(weights), highest), power))
-    return Task(task.decider.take(first), Samples(costs), replace(layout, features=features), task.region)
+    return Task(task.decider.take(drawn[0]), Samples(costs), replace(layout, features=features), task.region)
