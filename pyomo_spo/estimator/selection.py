@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, OutOfTime, enforcing
+from pyomo_spo.clock import Clock, OutOfTime, enforced, enforcing
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.estimator.candidates import BASE, BLEND, LEAST_SQUARES, POWER_LAW, SEARCH, SPO_PLUS, Candidates
 from pyomo_spo.estimator.folds import Folds
@@ -26,7 +26,7 @@ from pyomo_spo.training.task import Task
 
 # Shares of the time: for the candidates, at least for one of them out of what is left, and for scoring one.
 _WORKING, _TURN, _SCORING = 0.9, 0.25, 0.04
-# Where passes are too slow for SPO+, the first fit that follows must not miss its turn.
+# Once a candidate has proved too slow, those that follow must not miss their turn too.
 _LONG_TURN = 0.6
 # A candidate that is under way when its turn is up is given up at this multiple of the turn.
 _OVERRUN = 1.5
@@ -73,7 +73,7 @@ class Selection:
         self, task: Task, settings: Settings, base: Array | None, clock: Clock, starts: Sequence[Array] = ()
     ) -> None:
         self._task, self._settings, self._base, self._clock = task, settings, base, clock
-        self._working = Clock(max(_WORKING * clock.left - 2 * task.finishing_seconds, 0.0))
+        self._working = Clock(max(_WORKING * clock.left - task.finishing_seconds, 0.0))
         self._final = Candidates(task, settings, base, starts)
         self._plain = [BASE] * (base is not None) + [LEAST_SQUARES]
         for name in self._plain:
@@ -104,6 +104,7 @@ class Selection:
                     break
                 if name not in regrets:
                     self._forget(name)
+                    self._too_slow.append(name)
                 if name in (*self._plain, SPO_PLUS, BLEND):
                     for candidates in self._all():
                         candidates.anchor = shares_of(regrets)
@@ -123,7 +124,7 @@ class Selection:
     def _turns(self, names: list[str]) -> Iterator[tuple[str, Clock]]:
         """Where time is short, the first candidates get enough of it and the last get none."""
         for number, name in enumerate(names):
-            least = _LONG_TURN if SPO_PLUS in self._too_slow else _TURN
+            least = _LONG_TURN if set(self._too_slow) - {SEARCH} else _TURN
             share = 1.0 if name in self._plain else max(1 / (len(names) - number), least)
             yield name, Clock(share * max(self._working.left - self._scoring, 0.0))
 
@@ -164,8 +165,10 @@ class Selection:
         fitting = Clock(max(turn.left - self._scoring, turn.left / 2))
         sizes = [len(own.task.samples) for own in everyone]
         for number, candidates in enumerate(everyone):
-            fitting.check()
-            candidates.fit(name, fitting.share(sizes[number] / sum(sizes[number:])))
+            # A candidate that is behind goes on in its overrun, rather than lose the fits that it has made.
+            enforced().check()
+            seconds = max(fitting.left, (enforced().left - self._scoring) / 3)
+            candidates.fit(name, Clock(seconds * sizes[number] / sum(sizes[number:])))
         return self._held_out(lambda candidates: candidates.fitted[name])
 
     def _held_out(self, weights: Callable[[Candidates], Array]) -> Array:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.search.leaning import Leaning, probed_spread
@@ -18,7 +18,7 @@ BATCH = 128
 
 # Steps of L-BFGS on the softmin of listed decisions.
 _SOFT_STEPS = 40
-# By solver calls: the steps, the fewest worth keeping, and the first one's length in temperatures, and at most.
+# By solver calls: the most and the fewest steps, and the first one's length in temperatures, and at most.
 _STEPS, _FEWEST_STEPS, _RATE, _LONGEST = 120, 12, 0.5, 0.15
 # Leaning smooths about as much as a softmin that is this many times colder.
 _LEANING_HEAT = 3.0
@@ -52,22 +52,22 @@ class SmoothedFit:
         return some.regret(self.anchor) / self._task.space.unit
 
     def weights(self, temperature: float, pull: float, clock: Clock) -> Array:
-        """Moving a unit of length costs ``pull`` times the anchor's regret. Raises OutOfTime if it can hardly move."""
+        """Moving a unit of length costs ``pull`` times the anchor's regret."""
         if (smoothed := self._smoothed) is None:
             return self.anchor
         space, point = smoothed.space, smoothed.space.point(self.anchor)
-        clock.check()
+        # The first fit also sets up, which must not leave it without time to move.
+        clock = Clock(max(clock.left, clock.limit / 2))
         if self._task.table is not None:
             return space.weights(smoothed.descend(point, temperature, _SOFT_STEPS, clock, pull)[0])
         task, random, heat = self._task, np.random.default_rng(self._seed), _LEANING_HEAT * temperature
         descent = Leaning(smoothed, task.decider, task.samples, point, random, pull * self._typical)
-        turn, points, progress = clock.share(1.0), [], 0.0
+        points, progress = [], 0.0
         while progress < 1:
             descent.step(heat, len(self._rows), min(_RATE, _LONGEST / heat) * (1 - progress))
             points.append(descent.point)
             # Only where time would run out does the clock shorten the descent.
-            progress = max(len(points) / _STEPS, turn.elapsed / turn.limit if turn.left else 1.0)
-        if len(points) < _FEWEST_STEPS:
-            raise OutOfTime
+            spent = clock.elapsed / clock.limit if clock.left else 1.0
+            progress = float(np.clip(spent, len(points) / _STEPS, len(points) / _FEWEST_STEPS))
         mean = space.admit(np.mean(points[len(points) // 2 :], axis=0))
         return self.anchor if mean is None else space.weights(mean)
