@@ -22,7 +22,7 @@ from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import Result, predictors_covered
 from pyomo_spo.training.sparse import train_sparse
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.families import Families
+from pyomo_spo.weights.layouts.families import Families
 from pyomo_spo.weights.reading import read_history, read_start
 from pyomo_spo.weights.restrictions import Restrictions, within_trust_region
 

@@ -23,7 +23,7 @@ from pyomo_spo.problem import Problem
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.problem.losses import spo_plus
 from pyomo_spo.training.result import Result
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.least_squares import least_squares
 from pyomo_spo.weights.reading import read_history, read_start
 from pyomo_spo.weights.restrictions import find_weights

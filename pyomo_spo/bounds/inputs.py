@@ -18,7 +18,7 @@ from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.reading.given import refuse_given
 from pyomo_spo.weights.family_predictor import FamilyPredictor
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
 from pyomo_spo.weights.reading import read_history
 

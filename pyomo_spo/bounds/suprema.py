@@ -14,8 +14,8 @@ from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.run import Run
 from pyomo_spo.training.search.no_regret import NoRegret
-from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.coordinates import Span
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.presolve import presolve
 from pyomo_spo.weights.region import Region
 

@@ -18,7 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 from pyomo_spo.data.features import CUBE_LEVELS
 from pyomo_spo.data.tables import Array, Columns, is_pandas
 from pyomo_spo.errors import InputError
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 
 
 def check_regressor(name: str, regressor: Any) -> None:

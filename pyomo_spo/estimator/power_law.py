@@ -15,7 +15,7 @@ from scipy.special import boxcox, inv_boxcox
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.least_squares import least_squares
 
 # From a linear fit to a logarithmic one.

@@ -28,7 +28,7 @@ from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.engine import Settings
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
 from pyomo_spo.weights.reading import read_history, read_start
 from pyomo_spo.weights.restrictions import Restrictions

@@ -30,10 +30,10 @@ from pyomo_spo.estimator.forecaster import (
     take,
     weight_keyword,
 )
-from pyomo_spo.weights.families import Families as FamilyLayout
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.families import Families as FamilyLayout
+from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.layouts.shared import Shared
 from pyomo_spo.weights.predictor import Predictor
-from pyomo_spo.weights.shared import Shared
 
 # The share of the time that the forecasts may take.
 _FORECASTING = 0.85

@@ -24,7 +24,7 @@ from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.problem.reading.components import root_of
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.problem.ties import ROUNDING
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.region import Region
 
 # How far the box reaches beyond the user's bounds and fixed values, to leave the other weights room.

@@ -14,8 +14,8 @@ from pyomo_spo.training.face import face_of
 from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.calibration import calibrate
-from pyomo_spo.weights.coordinates import Span
 from pyomo_spo.weights.freedom import Freedom
+from pyomo_spo.weights.layouts.coordinates import Span
 from pyomo_spo.weights.presolve import presolve
 from pyomo_spo.weights.signs import count_wrong_signs, keep_signs
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.training.later import is_pending, maybe_later
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
 
 # Sums of the same regrets in another order differ by less than this share.

@@ -17,12 +17,12 @@ from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.problem.deciders.stacked import stack_deciders
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.training.measuring import Measurement
-from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.coordinates import Span
+from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.layouts.shared import Shared
 from pyomo_spo.weights.least_squares import least_squares
 from pyomo_spo.weights.presolve import presolve
 from pyomo_spo.weights.region import Region
-from pyomo_spo.weights.shared import Shared
 from pyomo_spo.weights.space import Space
 
 # The most (sample, decision) pairs that are listed; the arrays over them then take about a gigabyte.

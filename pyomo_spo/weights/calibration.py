@@ -8,7 +8,7 @@ import numpy as np
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.least_squares import least_squares
 from pyomo_spo.weights.presolve import RegionSpace
 from pyomo_spo.weights.space import Space

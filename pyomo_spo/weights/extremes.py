@@ -7,7 +7,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import TooLargeError
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.least_squares import RANK
 
 MAX_BOUNDED = 25_000_000

@@ -9,8 +9,8 @@ from scipy import linalg
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.coordinates import Span
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.least_squares import RANK
 from pyomo_spo.weights.region import Region
 

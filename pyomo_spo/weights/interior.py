@@ -13,7 +13,7 @@ from pyomo_spo.casetree.vectors import dependencies, integral
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.solvers.linear import LinearModel
-from pyomo_spo.weights.coordinates import as_fractions
+from pyomo_spo.weights.layouts.coordinates import as_fractions
 
 TOLERANCE = 1e-9
 """Rows that contradict each other, or leave room between them, by less than this share of their terms just touch."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.region import Region
 
 # A spread or a direction that is this small beside the numbers it comes from is rounding noise.

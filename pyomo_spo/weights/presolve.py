@@ -17,8 +17,8 @@ from scipy import sparse
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.ties import ROUNDING
 from pyomo_spo.solvers.linear import LinearModel
-from pyomo_spo.weights.coordinates import Coordinates, Span, as_fractions
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.coordinates import Coordinates, Span, as_fractions
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.region import DENSE_SIZE, Region
 from pyomo_spo.weights.space import Space
 

@@ -14,12 +14,12 @@ from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.samples import Samples, read_importance
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing
 from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.weights.families import Families
 from pyomo_spo.weights.family_predictor import FamilyPredictor
-from pyomo_spo.weights.layout import Layout
-from pyomo_spo.weights.per_cost import PerCost
+from pyomo_spo.weights.layouts.families import Families
+from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.layouts.per_cost import PerCost
+from pyomo_spo.weights.layouts.shared import Shared
 from pyomo_spo.weights.predictor import Predictor
-from pyomo_spo.weights.shared import Shared
 
 MAX_SAMPLES = 1_000_000
 """One pass of training over this many takes seconds, and cannot be interrupted."""

@@ -15,8 +15,8 @@ from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, is_pandas, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.weights.extremes import extreme_predictions
-from pyomo_spo.weights.families import Families
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.families import Families
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.region import Region
 
 _SIDES = ("lower", "upper")

@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.weights.freedom import Freedom, Steps
-from pyomo_spo.weights.per_cost import PerCost
+from pyomo_spo.weights.layouts.per_cost import PerCost
 from pyomo_spo.weights.region import Region
 
 # Predictions are put this share of their cost's size on the right side of 0, so that rounding leaves them there.

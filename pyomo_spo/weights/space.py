@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.weights.coordinates import Coordinates
+from pyomo_spo.weights.layouts.coordinates import Coordinates
 
 # A point of unit length that is moved into the cone ends at least this far from the multiplier's wall.
 _LEAST_MULTIPLIER = 1e-7

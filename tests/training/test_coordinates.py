@@ -8,9 +8,9 @@ from scipy import linalg, sparse
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Columns
-from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.per_cost import PerCost
-from pyomo_spo.weights.shared import Shared
+from pyomo_spo.weights.layouts.coordinates import Span
+from pyomo_spo.weights.layouts.per_cost import PerCost
+from pyomo_spo.weights.layouts.shared import Shared
 
 COUNT, COSTS = 9, 5
 

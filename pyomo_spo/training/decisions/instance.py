@@ -17,8 +17,8 @@ from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
 from pyomo_spo.training.search.smoothing import Smoothed, softmin_slopes
 from pyomo_spo.training.search.spread import FullSpread
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.coordinates import Span
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.coordinates import Span
+from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.presolve import presolve
 from pyomo_spo.weights.space import Space
 

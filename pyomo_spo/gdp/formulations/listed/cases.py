@@ -13,7 +13,7 @@ from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.problem import Argmin
 from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.coordinates import Span
+from pyomo_spo.weights.layouts.coordinates import Span
 
 # The least gap between two decisions that a row asks for, as a share of the range of their predicted terms.
 _CLEARANCE = 1e-8

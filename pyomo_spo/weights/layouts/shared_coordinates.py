@@ -12,9 +12,9 @@ from scipy import sparse
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.ties import ROUNDING
-from pyomo_spo.weights.coordinates import Coordinates, Span, as_fractions
-from pyomo_spo.weights.layout import Layout
-from pyomo_spo.weights.whitening import whiten
+from pyomo_spo.weights.layouts.coordinates import Coordinates, Span, as_fractions
+from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.layouts.whitening import whiten
 
 # Rows are made from about this many of the samples' numbers at a time.
 _GATHERED = 1 << 17

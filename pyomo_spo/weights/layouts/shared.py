@@ -9,9 +9,9 @@ from scipy import linalg
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.weights.coordinates import Coordinates, Span
-from pyomo_spo.weights.layout import Layout
-from pyomo_spo.weights.shared_coordinates import Levelled, Slopes
+from pyomo_spo.weights.layouts.coordinates import Coordinates, Span
+from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.layouts.shared_coordinates import Levelled, Slopes
 
 # Directions of unit-scaled weights that move the decisions, or the predictions, by less than this move nothing.
 _IDLE = 1e-11

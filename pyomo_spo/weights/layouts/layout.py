@@ -15,7 +15,7 @@ from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.weights.predictor import Predictor
 
 if TYPE_CHECKING:
-    from pyomo_spo.weights.coordinates import Coordinates, Span
+    from pyomo_spo.weights.layouts.coordinates import Coordinates, Span
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import numpy as np
 
 from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.weights.family_predictor import FamilyPredictor
-from pyomo_spo.weights.layout import Layout
-from pyomo_spo.weights.shared import Shared
+from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.layouts.shared import Shared
 
 
 def _label(family: str, *parts: Hashable) -> Hashable:

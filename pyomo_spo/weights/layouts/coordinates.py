@@ -19,8 +19,8 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
 from pyomo_spo.problem.reading.rational import rational
 from pyomo_spo.problem.ties import ROUNDING
-from pyomo_spo.weights.layout import Layout
-from pyomo_spo.weights.whitening import independent_columns
+from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.layouts.whitening import independent_columns
 
 as_fractions: Callable[[Array], Array] = np.frompyfunc(lru_cache(maxsize=1 << 16)(rational), 1, 1)
 """An array of floats as the Fractions that they stand for."""

@@ -11,10 +11,10 @@ from scipy import sparse
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.ties import ROUNDING
-from pyomo_spo.weights.coordinates import Coordinates, Span, as_fractions
-from pyomo_spo.weights.layout import Layout
+from pyomo_spo.weights.layouts.coordinates import Coordinates, Span, as_fractions
+from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.layouts.whitening import whiten
 from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.whitening import whiten
 
 
 class PerCost(Layout):

@@ -1,0 +1,1 @@
+"""How weights give costs, for each shape of features, and the coordinates in which training sees them."""
