@@ -76,6 +76,7 @@ def test_a_share_falls_with_the_standard_errors_that_a_candidate_is_behind():
     best, noise = np.full(100, 5.0), np.tile([1.0, -1.0], 50)
     shares = shares_of({"near": 5.075 + noise, "best": best, "far": 6 + noise, "surely worse": best + 0.01})
     assert shares == pytest.approx({"best": np.e / (np.e + 1), "near": 1 / (np.e + 1)})
+    assert shares_of({"best": best, "one disaster": best + 1e4 * (np.arange(100) == 0)}) == {"best": 1}
     assert shares_of({"best": best, "trusted": 5.15 + noise}, {"trusted": 1.5})["best"] == pytest.approx(0.5)
 
 
@@ -108,14 +109,16 @@ def test_a_milp_with_given_data_is_trained_on_decisions():
     model = spo.library.knapsack(range(3, 11), 20)
     model.room = pyo.Param(mutable=True, initialize=3)
     model.few = pyo.Constraint(expr=sum(next(model.component_objects(pyo.Var)).values()) <= model.room)
-    problem, rng = spo.Problem(model, cost=model.value, given=[model.room], route="oracle"), np.random.default_rng(0)
-    features, room = rng.normal(size=(260, 1)), rng.uniform(2, 5, 260)
-    observed = np.exp(features * rng.normal(0, 1.5, 8)) * rng.uniform(0.9, 1.1, (260, 8))
-    train, test = ((features[a], observed[a], {"room": room[a]}) for a in (slice(60), slice(60, None)))
-    fitted = spo.SPORegressor(problem, cv=2, time_limit=3600).fit(*train[:2], given=train[2])
-    plain = problem.regret(LinearRegression().fit(*train[:2]).predict(test[0]), test[1], given=test[2]).mean()
-    assert "least squares" not in fitted.shares_
-    assert -fitted.score(*test[:2], given=test[2]) < 0.5 * plain
+    problem, ours, plain = spo.Problem(model, cost=model.value, given=[model.room], route="oracle"), 0, 0
+    for rng in map(np.random.default_rng, range(3)):
+        features, room = rng.normal(size=(260, 1)), rng.uniform(2, 5, 260)
+        observed = np.exp(features * rng.normal(0, 1.5, 8)) * rng.uniform(0.9, 1.1, (260, 8))
+        train, test = ((features[a], observed[a], {"room": room[a]}) for a in (slice(60), slice(60, None)))
+        fitted = spo.SPORegressor(problem, cv=2, time_limit=3600).fit(*train[:2], given=train[2])
+        assert "least squares" not in fitted.shares_
+        ours -= fitted.score(*test[:2], given=test[2])
+        plain += problem.regret(LinearRegression().fit(*train[:2]).predict(test[0]), test[1], given=test[2]).mean()
+    assert ours < 0.5 * plain
 
 
 def test_invented_samples_follow_an_exact_power_law(problem, data):

@@ -27,6 +27,9 @@ from pyomo_spo.training.run import Run
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
 
+# Many of these tests need no more than least squares.
+pytestmark = pytest.mark.filterwarnings("ignore:time_limit=0 left only")
+
 
 @pytest.fixture(autouse=True)
 def short_exact_fits(monkeypatch):

@@ -21,7 +21,7 @@ from pyomo_spo.weights.least_squares import least_squares
 # From a linear fit to a logarithmic one.
 _POWERS = (1.0, 0.5, 0.25, 0.1, 0.0)
 # No invented cost exceeds the largest observed one by more than this factor.
-_EXTRAPOLATION = 10.0
+_EXTRAPOLATION = 1e4
 # The most samples that are invented: where decisions are listed, where they are not, and with given data.
 _LISTED, _UNLISTED, _WITH_GIVEN_DATA = 20_000, 6000, 2000
 # Nor are they more than this many for each real one. Their features, and their (sample, decision) pairs, are limited.
@@ -88,8 +88,13 @@ def invented_task(task: Task, count: int, seed: int) -> Task:
     middle = np.average(layout.features, axis=0, weights=samples.importance)
     drawn = np.random.default_rng(seed).choice(len(samples), (_MIXED, count), p=samples.shares)
     features = middle + sum(layout.features[rows] - middle for rows in drawn) / np.sqrt(_MIXED)
-    highest = boxcox(_EXTRAPOLATION * samples.observed[samples.shares > 0].max() / unit, power)
+    largest = samples.observed[samples.shares > 0].max()
+    highest = boxcox(_EXTRAPOLATION * largest / unit, power)
     invented = replace(teacher, features=features)
     # Below the transform's range its inverse is undefined, and the cost is as good as zero.
     costs = unit * np.nan_to_num(inv_boxcox(np.minimum(invented.predict(weights), highest), power))
-    return Task(task.decider.take(drawn[0]), Samples(costs), replace(layout, features=features), task.region)
+    # No invented sample counts for more than the largest real one.
+    importance = largest / np.maximum(costs.max(axis=1), largest)
+    return Task(
+        task.decider.take(drawn[0]), Samples(costs, None, importance), replace(layout, features=features), task.region
+    )

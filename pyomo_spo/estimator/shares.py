@@ -10,6 +10,8 @@ from pyomo_spo.data.tables import Array
 
 # A candidate's share falls by the factor e for each so many standard errors that it is behind the best.
 _ERRORS = 0.75
+# One disaster, however large, is a single standard error. So an error is at most this share of the best regret.
+_LARGEST_ERROR = 0.25
 # A share below this is left out, which keeps the average readable.
 _LEAST_SHARE = 0.05
 
@@ -21,7 +23,7 @@ def shares_of(regrets: Mapping[str, Array], head_starts: Mapping[str, float] | N
     """
     names, table = list(regrets), np.array([*regrets.values()])
     behind = table - table[table.mean(axis=1).argmin()]
-    errors = behind.std(axis=1) / np.sqrt(table.shape[1])
+    errors = np.minimum(behind.std(axis=1) / np.sqrt(table.shape[1]), _LARGEST_ERROR * table.mean(axis=1).min())
     lag = np.maximum(behind.mean(axis=1), 0.0) / (errors + np.finfo(float).tiny ** 0.5)
     lag -= [(head_starts or {}).get(name, 0.0) for name in names]
     odds = np.exp(-lag / _ERRORS)
