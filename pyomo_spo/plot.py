@@ -301,9 +301,9 @@ def backtest(table: Backtest, *, ax: Any = None) -> Axes:
         (bar,) = axes.plot([across[-1]] * 2, ends, "_-", color=lines[-1].get_color(), clip_on=False)
         bar.set_transform(axes.transData + ScaledTranslation(place / 10, 0, axes.figure.dpi_scale_trans))
     axes.margins(x=0.02 * len(table))
-    # Labels that are passed here are kept even if they begin with an underscore.
-    for text in axes.legend(lines, [str(name) for name in table]).get_texts():
-        text.set(**_PLAIN)
+    # Older versions of matplotlib drop a label that begins with an underscore, so the names are set afterwards.
+    for text, name in zip(axes.legend(lines, ["model"] * len(lines)).get_texts(), table, strict=True):
+        text.set(text=str(name), **_PLAIN)
     axes.set_xlabel("" if dated else "sample")
     axes.set_ylabel(f"cumulative gain over {reference}", **_PLAIN)
     return axes
