@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from pyomo_spo.data.tables import listing
+from pyomo_spo.evaluation.rows import NamedRows, aligned, figure
 from pyomo_spo.training.later import Later, is_pending, maybe_later, then
 from pyomo_spo.training.result import Result, closes
 
@@ -43,10 +42,7 @@ class Row:
     status: str
 
     def __getitem__(self, column: str) -> Any:
-        columns = [field.name for field in fields(self)]
-        if column not in columns:
-            raise KeyError(f"There is no column {column!r}. Choose one of {listing(columns)}.")
-        return getattr(self, column)
+        return figure(self, column, [field.name for field in fields(self)])
 
     @classmethod
     def of(cls, regrets: list[float | Later], lower_bound: float, result: Result | None) -> Row:
@@ -71,7 +67,7 @@ class Row:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Mapping[str, Row]):
+class Comparison(NamedRows[Row]):
     """The outcome of ``spo.compare``: a mapping from each method's name to its Row.
 
     Attributes
@@ -84,21 +80,11 @@ class Comparison(Mapping[str, Row]):
         For each baseline that the model is too large for, the reason.
     """
 
-    _rows: dict[str, Row]
+    _NOUN = "method"
+
     lower_bound: float
     results: dict[str, Result]
     skipped: dict[str, str]
-
-    def __getitem__(self, name: str) -> Row:
-        if name not in self._rows:
-            raise KeyError(f"There is no method {name!r}. Choose one of {', '.join(map(repr, self))}.")
-        return self._rows[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row per method, and NaN for figures that do not exist."""
@@ -122,11 +108,8 @@ class Comparison(Mapping[str, Row]):
     def __repr__(self) -> str:
         cells = [["method", "train regret", "test regret", "above bound", "gap", "seconds", "status"]]
         cells += [[name, *row._cells()] for name, row in self.items()]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), status])
-            for name, *figures, status in cells
-        ]
+        left = aligned([own[:-1] for own in cells])
+        lines = [f"{line}  {status}" for line, (*_, status) in zip(left, cells, strict=True)]
         reasons = [f"{name} was skipped. {reason}" for name, reason in self.skipped.items()]
         if any(_UNREAD in figures for _, *figures in cells):
             reasons.append(f"There was no time to compute {_UNREAD}. It is computed when read, as by to_pandas().")

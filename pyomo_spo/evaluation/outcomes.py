@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.data.tables import Array
 from pyomo_spo.evaluation.interval import LEVEL, half_width
+from pyomo_spo.evaluation.rows import NamedRows, aligned, figure
 
 _COLUMNS = ("value", "regret", "gain", "interval", "seconds")
 
@@ -53,13 +53,11 @@ class Outcome:
         return cls(*means, (gain - reach, gain + reach), seconds, values, regrets, gains)
 
     def __getitem__(self, column: str) -> Any:
-        if column not in _COLUMNS:
-            raise KeyError(f"There is no column {column!r}. Choose one of {listing(_COLUMNS)}.")
-        return getattr(self, column)
+        return figure(self, column, _COLUMNS)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Backtest(Mapping[Any, Outcome]):
+class Backtest(NamedRows[Outcome]):
     """The outcome of ``spo.backtest``: a mapping from each model's name to its Outcome. The first is the reference.
 
     Attributes
@@ -71,21 +69,11 @@ class Backtest(Mapping[Any, Outcome]):
     folds : int
     """
 
-    _rows: dict[Any, Outcome]
+    _NOUN = "model"
+
     samples: Array
     index: Any
     folds: int
-
-    def __getitem__(self, name: Any) -> Outcome:
-        if name not in self._rows:
-            raise KeyError(f"There is no model {name!r}. Choose one of {', '.join(map(repr, self))}.")
-        return self._rows[name]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row per model. The interval is in the columns ``gain_low`` and ``gain_high``."""
@@ -100,8 +88,6 @@ class Backtest(Mapping[Any, Outcome]):
         for number, (name, row) in enumerate(self.items()):
             gain = [f"{row.gain:+.4g}", "{:+.4g} to {:+.4g}".format(*row.interval)] if number else ["-", "-"]
             cells.append([str(name), f"{row.value:.6g}", f"{row.regret:.6g}", *gain, f"{row.seconds:.1f}"])
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]) for name, *figures in cells]
         folds = f"{self.folds} fold{'s' * (self.folds > 1)}"
         note = f"Means over {len(self.samples):,} test samples in {folds}. A positive gain beats {next(iter(self))}."
-        return "\n".join([*lines, "", note])
+        return "\n".join([*aligned(cells), "", note])
