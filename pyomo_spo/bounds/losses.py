@@ -7,7 +7,7 @@ import numpy as np
 from pyomo_spo.bounds.sets import ConvexSet
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError
-from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.problem.deciders.decider import Decider, value_of
 from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.deciders.table import DecisionTable
@@ -17,7 +17,7 @@ Lower = Decider | ConvexSet
 
 def _shortfall(lower: Decider, decisions: Array, observed: Array) -> Array:
     change = lower.images(decisions) - lower.images(lower.optima(observed))
-    return np.maximum((change[:, :-1] * observed).sum(axis=1) + change[:, -1], 0.0)
+    return np.maximum(value_of(change, observed), 0.0)
 
 
 def decision_regrets(lower: Lower, predicted: Array, observed: Array) -> Array:

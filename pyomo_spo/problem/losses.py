@@ -8,11 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.decider import Decider
-
-
-def _value(images: Array, costs: Array) -> Array:
-    return (images[:, :-1] * costs).sum(axis=1) + images[:, -1]
+from pyomo_spo.problem.deciders.decider import Decider, value_of
 
 
 def spo_plus(
@@ -27,7 +23,7 @@ def spo_plus(
         optimal = decider.images(decider.optima(observed, samples), samples)
     mirrored = 2 * predicted - observed
     excess = optimal - decider.images(decider.best(mirrored, samples), samples)
-    return np.maximum(_value(excess, mirrored), 0.0), 2 * excess[:, :-1]
+    return np.maximum(value_of(excess, mirrored), 0.0), 2 * excess[:, :-1]
 
 
 def smoothed_regret(decider: Decider, predicted: Array, observed: Array, width: float) -> tuple[Array, Array]:
@@ -39,5 +35,5 @@ def smoothed_regret(decider: Decider, predicted: Array, observed: Array, width: 
     optimal = decider.images(decider.optima(observed))
     towards, away = (decider.images(decider.best((predicted + t * observed) / (1 + t))) for t in (width, -width))
     slopes = (towards - away) / (2 * width)
-    losses = _value(slopes, predicted) + _value((towards + away) / 2 - optimal, observed)
+    losses = value_of(slopes, predicted) + value_of((towards + away) / 2 - optimal, observed)
     return np.maximum(losses, 0.0), slopes[:, :-1]

@@ -286,11 +286,9 @@ class Problem:
         smooth = one_of("kind", kind, ("spo+", "smooth")) == "smooth"
         width = number("smoothing", smoothing, high=1.0)
         form, predicted, observed = self._read_pair(predicted, observed)
+        loss = partial(smoothed_regret, width=width) if smooth else spo_plus
         with one_thread():
-            decider = self._bind(given, form)
-            losses, gradients = (partial(smoothed_regret, width=width) if smooth else spo_plus)(
-                decider, predicted, observed
-            )
+            losses, gradients = loss(self._bind(given, form), predicted, observed)
         return form.answer(losses), form.answer(gradients + 0.0, self._level.costs)
 
     def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:

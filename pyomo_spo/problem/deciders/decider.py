@@ -22,6 +22,11 @@ from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
 
 
+def value_of(images: Array, costs: Array) -> Array:
+    """(N,) objective under ``costs`` of the decisions that have these ``images``."""
+    return (images[:, :-1] * costs).sum(axis=1) + images[:, -1]
+
+
 class Decider(ABC):
     """Solves the lower level, as a minimisation, for N samples: their decisions, values and regret.
 
@@ -123,7 +128,7 @@ class Decider(ABC):
     def value(self, decisions: Array, costs: Array) -> Array:
         """(N,) objective of ``decisions``. One row of either argument stands for every sample."""
         images = self.images(np.broadcast_to(decisions, (len(self), decisions.shape[1])))
-        return (images[:, :-1] * costs).sum(axis=1) + images[:, -1]
+        return value_of(images, costs)
 
     def first_fault(self, plans: Array) -> tuple[int, list[str]] | None:
         """The first sample whose plan is infeasible, and what it misses. One plan stands for every sample."""
