@@ -39,8 +39,11 @@ def by_family(features: Any, names: Collection[str]) -> dict[str, Any]:
     form = f"Pass features={{{', '.join(f'{name!r}: table' for name in names)}}}, a table for each family of costs."
     if not _is_mapping(features):
         raise InputError(f"features is a {type(features).__name__}. {form}")
-    faults = [f"lacks {listing(map(repr, own))}" for own in [[n for n in names if n not in features]] if own]
-    faults += [f"has the unknown {listing(map(repr, own))}" for own in [[n for n in features if n not in names]] if own]
+    faults = []
+    if missing := [repr(name) for name in names if name not in features]:
+        faults.append(f"lacks {listing(missing)}")
+    if unknown := [repr(name) for name in features if name not in names]:
+        faults.append(f"has the unknown {listing(unknown)}")
     if faults:
         raise InputError(f"features {' and '.join(faults)}. {form}")
     return {name: features[name] for name in names}

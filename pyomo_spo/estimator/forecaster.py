@@ -72,8 +72,8 @@ class Inputs:
         return pandas.DataFrame(values.reshape(len(values), len(pairs)), index, columns)
 
 
-Families = Mapping[str, Inputs]
-"""By family. Features without families have one entry."""
+InputsByFamily = Mapping[str, Inputs]
+"""Features without families have one entry."""
 
 
 def is_plain_frame(features: Any) -> bool:
@@ -86,12 +86,12 @@ def as_it_is(frame: Any, costs: Columns) -> dict[str, Inputs]:
     return {"": Inputs(frame, None, costs, np.arange(len(costs)))}
 
 
-def take(inputs: Families, rows: Array) -> dict[str, Inputs]:
+def take(inputs: InputsByFamily, rows: Array) -> dict[str, Inputs]:
     """``inputs`` for the samples at ``rows``."""
     return {name: own.take(rows) for name, own in inputs.items()}
 
 
-def as_features(inputs: Families, index: Any = None) -> Any:
+def as_features(inputs: InputsByFamily, index: Any = None) -> Any:
     """``inputs`` in a form that ``features=`` takes. DataFrames get the row labels ``index``."""
     return inputs[""].table(index) if "" in inputs else {name: own.table(index) for name, own in inputs.items()}
 
@@ -132,11 +132,13 @@ class Forecaster:
     models: dict[str, Any]
 
     @classmethod
-    def fitted(cls, regressor: Any, inputs: Families, observed: Array, importance: Array | None = None) -> Forecaster:
+    def fitted(
+        cls, regressor: Any, inputs: InputsByFamily, observed: Array, importance: Array | None = None
+    ) -> Forecaster:
         """Fit copies of ``regressor`` to the ``observed`` costs (N, d)."""
         return cls({name: _fitted(regressor, own, observed, importance) for name, own in inputs.items()})
 
-    def predict(self, inputs: Families) -> Array:
+    def predict(self, inputs: InputsByFamily) -> Array:
         """The (N, d) costs."""
         count, width = len(next(iter(inputs.values())).values), sum(len(own.costs) for own in inputs.values())
         costs = np.empty((count, width))

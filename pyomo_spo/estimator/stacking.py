@@ -21,16 +21,16 @@ from pyomo_spo.data.tables import Array, Columns, Table, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.estimator.folds import Folds
 from pyomo_spo.estimator.forecaster import (
-    Families,
     Forecaster,
     Inputs,
+    InputsByFamily,
     as_it_is,
     check_regressor,
     is_plain_frame,
     take,
     weight_keyword,
 )
-from pyomo_spo.weights.layouts.families import Families as FamilyLayout
+from pyomo_spo.weights.layouts.families import Families
 from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.layouts.shared import Shared
 from pyomo_spo.weights.predictor import Predictor
@@ -53,7 +53,7 @@ def _seeded(base: Any, seed: int) -> Any:
     return base
 
 
-def _layer_inputs(inputs: Families, forecasts: list[Array]) -> dict[str, Inputs]:
+def _layer_inputs(inputs: InputsByFamily, forecasts: list[Array]) -> dict[str, Inputs]:
     """Each cost's own features, or else its linear forecast; and last its forecast by the base."""
     layer = {}
     for name, own in inputs.items():
@@ -81,11 +81,11 @@ def complete_columns(features: Any) -> Any:
 class _Raw:
     """The user's features: those that are ``numbers``, and ``all`` that the base gets."""
 
-    numbers: Families
-    all: Families
+    numbers: InputsByFamily
+    all: InputsByFamily
 
     @classmethod
-    def of(cls, numbers: Families, frame: Any) -> _Raw:
+    def of(cls, numbers: InputsByFamily, frame: Any) -> _Raw:
         return cls(numbers, numbers if frame is None else as_it_is(frame, numbers[""].costs))
 
     def take(self, rows: Array) -> _Raw:
@@ -139,7 +139,7 @@ def _layer(layout: Layout, forecasts: list[Array]) -> Layout:
         name: (Shared(inputs[name].values, own.costs, inputs[name].labels, own.intercepts), at)
         for name, (own, at) in layout.parts().items()
     }
-    return FamilyLayout.of(layout.costs, parts) if isinstance(layout, FamilyLayout) else parts[""][0]
+    return Families.of(layout.costs, parts) if isinstance(layout, Families) else parts[""][0]
 
 
 def base_alone(layer: Layout) -> Array:

@@ -23,9 +23,9 @@ from pyomo_spo.data.tables import Array, Table, align
 from pyomo_spo.errors import InputError
 from pyomo_spo.estimator.folds import read_folds
 from pyomo_spo.estimator.forecaster import (
-    Families,
     Forecaster,
     Inputs,
+    InputsByFamily,
     as_features,
     as_it_is,
     check_regressor,
@@ -57,7 +57,7 @@ class _Data:
     """Checked samples, with the (N, entries) values of the problem's given Params if it has any."""
 
     problem: Problem
-    inputs: Families
+    inputs: InputsByFamily
     observed: Array
     given: Array | None
     groups: Array | None
@@ -74,7 +74,7 @@ class _Data:
             dict(zip(names, np.split(row, ends), strict=True)) for row in (() if self.given is None else self.given)
         ]
 
-    def forecast(self, estimator: Any, later: Families) -> Array:
+    def forecast(self, estimator: Any, later: InputsByFamily) -> Array:
         """The (M, d) costs for ``later``, by a copy of ``estimator`` that is fitted on these samples."""
         if (problem := _problem_of(estimator)) is None:
             return Forecaster.fitted(estimator, self.inputs, self.observed).predict(later)
@@ -107,7 +107,7 @@ def _run(title: str, estimator: Any, train: _Data, test: _Data) -> tuple[Array, 
     return test.outcome(predicted), seconds, [f"{title}: {own.message}" for own in caught]
 
 
-def _read_samples(problem: Problem, features: Any, observed: Any) -> tuple[Families, Samples]:
+def _read_samples(problem: Problem, features: Any, observed: Any) -> tuple[InputsByFamily, Samples]:
     level, features = problem._level, collected(features)
     if not is_plain_frame(features):
         layout, samples = read_history(level.costs, features, observed, True, families=level.families)
