@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pyomo_spo.kernels.proof.separation import find_conflicts
     from pyomo_spo.kernels.proof.simplices import bound_simplices
     from pyomo_spo.kernels.selection import choose, soft_choice
-    from pyomo_spo.kernels.simplex.batch import solve_samples
+    from pyomo_spo.kernels.simplex.batch import price_bases, solve_samples
     from pyomo_spo.kernels.simplex.tableau import sweep_optima, walk_to_optima
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "choose",
     "find_conflicts",
     "mean_lengths",
+    "price_bases",
     "recall",
     "shortest_paths",
     "soft_choice",
@@ -48,6 +49,7 @@ _MODULES = {
     "choose": "selection",
     "find_conflicts": "proof.separation",
     "mean_lengths": "gibbs",
+    "price_bases": "simplex.batch",
     "recall": "proof.cuts",
     "shortest_paths": "paths",
     "soft_choice": "selection",

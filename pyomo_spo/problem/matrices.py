@@ -88,6 +88,13 @@ class Matrices:
             "known_constant": np.array([self.known_constant]),
         }
 
+    def of_variables(self, kept: Array) -> Matrices:
+        """The bounds and integers of the variables ``kept``, with no rows and no objective."""
+        empty, none, (lower, upper) = sparse.csr_array((0, len(kept))), np.zeros(0), self.bounds
+        return Matrices(
+            empty, (none, none), (lower[kept], upper[kept]), self.integer[kept], empty, none, 0.0 * kept, 0.0
+        )
+
     def name_rows(self, rows: Array) -> str:
         """The ``rows`` in words. A pickle of the first release holds no names."""
         return listing(self.row_names[i] if self.row_names else f"row {i}" for i in rows.tolist())

@@ -1,4 +1,4 @@
-"""The public ``Problem``: a Pyomo model whose costs are to be predicted."""
+"""The public ``Problem``: a Pyomo model whose costs or right-hand sides are to be predicted."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numbers
 import time
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Protocol
 
@@ -23,9 +24,12 @@ from pyomo_spo.options import number, one_of
 from pyomo_spo.problem.argmin import Argmin, read_argmin
 from pyomo_spo.problem.deciders.decider import Decider, UniformDecider
 from pyomo_spo.problem.deciders.given_data import GivenDataDecider
+from pyomo_spo.problem.deciders.oracle.route import OracleRoute
+from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider, refuse_uncertain
+from pyomo_spo.problem.deciders.recourse.infeasibility import check_given
 from pyomo_spo.problem.deciders.routes import ROUTES, Route, choose_route
 from pyomo_spo.problem.deciders.table import DecisionTable
-from pyomo_spo.problem.losses import smoothed_regret, spo_plus
+from pyomo_spo.problem.losses import interpolated_regret, smoothed_regret, spo_plus
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.extraction import LowerLevel, extract
 from pyomo_spo.problem.reading.formula import Formula, Number
@@ -60,10 +64,11 @@ def _one_vector(data: Any, columns: Columns, what: str) -> Array:
 
 
 class Problem:
-    """A snapshot of an LP or MILP whose costs are unknown at the time of deciding.
+    """A snapshot of an LP or MILP whose costs, or right-hand sides, are unknown at the time of deciding.
 
     It never changes the model that it reads. Every method that takes costs accepts one vector (d,) or a
-    table (N, d), and answers in the same form; pandas columns are matched by label.
+    table (N, d), and answers in the same form; pandas columns are matched by label. With ``uncertain``, its
+    values stand wherever a method speaks of costs.
 
     Parameters
     ----------
@@ -71,6 +76,12 @@ class Problem:
         Linear, with one active objective. Params that are neither cost nor given are frozen at their values.
     cost : Param, Var, or a list of them or of their entries
         The mutable Params to predict, or the Vars whose objective coefficients are to be predicted.
+    uncertain : Param, or a list of Params or of their entries
+        In place of ``cost``: the mutable Params to predict, which enter right-hand sides, variable bounds and the
+        objective's constant affinely. A forecast is moved into their declared domains before it is used.
+    commit : Var, or a list of Vars or of their entries
+        With ``uncertain``: the Vars that are decided on the forecast. The others are decided again once the truth is
+        known.
     given : Param, or a list of Params or of their entries, optional
         Mutable Params that are known when deciding, but change from sample to sample. Every method that takes
         costs then takes their values too, as ``given={"demand": table}`` with a row per sample.
@@ -106,6 +117,8 @@ class Problem:
         block: Any,
         *,
         cost: Any = None,
+        uncertain: Any = None,
+        commit: Any = None,
         given: Any = None,
         variable_bounds: Any = None,
         argmin: Argmin | files.PathLike | None = None,
@@ -115,7 +128,9 @@ class Problem:
         if not isinstance(max_cases, numbers.Integral) or max_cases < 1:
             raise InputError(f"max_cases is {max_cases!r}. Pass a whole number of at least 1.")
         self._route_name: str | None = None if route is None else one_of("route", route, ROUTES)
-        self._level: LowerLevel = extract(block, cost, variable_bounds, given)
+        self._level: LowerLevel = extract(block, cost, variable_bounds, given, uncertain, commit)
+        if route not in (None, OracleRoute.name):
+            self._need_costs(f"route={route!r}", "Leave route= out.")
         self._max_cases: int = int(max_cases)
         self._matrices: Matrices = Matrices.of(self._level.program)
         self._chosen: Route | None = None
@@ -129,14 +144,22 @@ class Problem:
         for caution in self._level.cautions:
             warnings.warn(caution, stacklevel=2)
         if not self._level.given:
-            check_feasible(self._level.program, self._matrices)
+            # With uncertain Params, each sample is checked at its own values. Boundedness does not depend on them.
+            if self._level.two_stage is None:
+                check_feasible(self._level.program, self._matrices)
             check_bounded(self._level.program, self._matrices)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Problem:
         # A snapshot never changes, so copies, such as scikit-learn's clones, share it and its argmin.
         return self
 
+    def _need_costs(self, what: str, remedy: str) -> None:
+        """Refuse ``what`` if right-hand sides are predicted."""
+        if self._level.two_stage is not None:
+            refuse_uncertain(what, remedy)
+
     def _refuse_if_given(self, remedy: str) -> None:
+        self._need_costs("The symbolic argmin", "Use decide().")
         if self._level.given:
             names = listing(param.name for param in self._level.given)
             raise InputError(f"The argmin changes with the given {names}, so each sample has its own. {remedy}")
@@ -161,8 +184,13 @@ class Problem:
 
     @property
     def costs(self) -> list[Any]:
-        """The labels of the cost columns, in order."""
+        """The labels of the predicted columns, in order."""
         return list(self._level.costs.labels)
+
+    @property
+    def committed(self) -> list[str]:
+        """The names of the variables that are decided on the forecast: with ``cost=``, all of them."""
+        return self.variables if self._level.two_stage is None else list(self._level.two_stage.joint.costs)
 
     @cached_property
     def _variable_columns(self) -> Columns:
@@ -194,15 +222,17 @@ class Problem:
 
     def _bind(self, given: Any, table: Rows, deadline: float = math.inf) -> Decider:
         """The Decider for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
-        if self._level.given:
-            return self._bind_values(
-                read_given(self._level.given, given, len(table), table.index), len(table), deadline
-            )
-        refuse_given(given)
-        return self._bind_values(None, len(table), deadline)
+        if not self._level.given:
+            refuse_given(given)
+        values = read_given(self._level.given, given, len(table), table.index) if self._level.given else None
+        return self._bind_values(values, len(table), deadline, None if isinstance(table.index, list) else table.index)
 
-    def _bind_values(self, values: Table | None, count: int, deadline: float = math.inf) -> Decider:
+    def _bind_values(self, values: Table | None, count: int, deadline: float = math.inf, index: Any = None) -> Decider:
         level = self._level
+        if level.two_stage is not None:
+            if values is not None:
+                check_given(level, values)
+            return RecourseDecider(level.program, level.two_stage, count, values, index)
         if level.template is None or values is None:
             route = partial(self._choose_route, deadline)
             uniform = UniformDecider(count, level.program, self._matrices, route, self.argmin)
@@ -240,9 +270,13 @@ class Problem:
     def value(self, decisions: Any, costs: Any, *, given: Any = None) -> Any:
         """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row.
 
-        It warns of a decision that is infeasible.
+        It warns of a decision that is infeasible. With ``uncertain``, only the committed variables are read, and a
+        labelled table needs no others: the rest are solved for at ``costs``, the observed values.
         """
-        decisions, costs = read_table(decisions, self._variable_columns, "decisions"), self._read_costs(costs)
+        columns = self._variable_columns
+        if self._level.two_stage is not None:
+            columns = replace(columns, optional=frozenset(range(len(columns))) - {*self._level.two_stage.committed})
+        decisions, costs = read_table(decisions, columns, "decisions"), self._read_costs(costs)
         tables = {"decisions": decisions, "costs": costs}
         form = align({name: table for name, table in tables.items() if not table.single} or tables)
         decider = self._bind(given, form)
@@ -254,8 +288,7 @@ class Problem:
     def optimal_value(self, costs: Any, *, given: Any = None) -> Any:
         """The (N,) best objective under ``costs``."""
         table = self._read_costs(costs)
-        decider = self._bind(given, table)
-        return table.answer(self._level.sense * decider.value(decider.optima(table.values), table.values) + 0.0)
+        return table.answer(self._level.sense * self._bind(given, table).optimal_value(table.values) + 0.0)
 
     def _read_pair(self, predicted: Any, observed: Any) -> tuple[Table, Array, Array]:
         predicted, observed = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
@@ -272,7 +305,7 @@ class Problem:
         form, predicted, observed = self._read_pair(predicted, observed)
         decider = self._bind(given, form)
         total = float(decider.regret(predicted, observed).sum())
-        scale = float(abs(decider.value(decider.optima(observed), observed)).sum())
+        scale = float(abs(decider.optimal_value(observed)).sum())
         return total / scale if scale else (np.inf if total else 0.0)
 
     def loss(
@@ -282,17 +315,28 @@ class Problem:
 
         ``kind="spo+"`` is convex and never below the regret. ``kind="smooth"`` is the mean regret of
         ``(predicted + t × observed) / (1 + t)`` for t within ±``smoothing``, which is between 0 and 1.
+        With ``uncertain`` there is only "smooth": the regret, interpolated on a grid through ``observed`` whose steps
+        are ``smoothing`` times its values.
         """
         smooth = one_of("kind", kind, ("spo+", "smooth")) == "smooth"
         width = number("smoothing", smoothing, high=1.0)
+        if not smooth:
+            self._need_costs("kind='spo+'", "Pass kind='smooth'.")
         form, predicted, observed = self._read_pair(predicted, observed)
-        loss = partial(smoothed_regret, width=width) if smooth else spo_plus
         with one_thread():
-            losses, gradients = loss(self._bind(given, form), predicted, observed)
+            decider = self._bind(given, form)
+            if isinstance(decider, RecourseDecider):
+                losses, gradients = interpolated_regret(decider, predicted, observed, width)
+            else:
+                loss = partial(smoothed_regret, width=width) if smooth else spo_plus
+                losses, gradients = loss(decider, predicted, observed)
         return form.answer(losses), form.answer(gradients + 0.0, self._level.costs)
 
     def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:
-        """Write one sample into ``model``: its costs (Params, or the named Vars' coefficients) and given values."""
+        """Write one sample into ``model``: its costs (Params, or the named Vars' coefficients) and given values.
+
+        A forecast of uncertain Params is moved into their domains first, as ``decide`` moves it.
+        """
         level = self._level
         if not level.given:
             refuse_given(given)
@@ -305,21 +349,26 @@ class Problem:
         write_decision(self._level, model, _one_vector(decision, self._variable_columns, "decision"))
 
     def __repr__(self) -> str:
-        level = self._level
+        level, model = self._level, self._level.two_stage
         program = level.program if level.template is None else level.template.symbolic
 
         def text(value: Number) -> str:
-            return "(given)" if isinstance(value, Formula) else f"{float(level.sense * value):g}"
+            if isinstance(value, Formula):
+                return "(uncertain)" if model is not None and max(value.entries()) >= model.given else "(given)"
+            return f"{float(level.sense * value):g}"
 
         known = [f"{text(value)}*{program.variables[j].name}" for j, value in program.known.terms]
         known += [text(program.known.constant)] * bool(program.known.constant)
         unused = [name for name, g in zip(program.costs, program.usage, strict=True) if not (g.terms or g.constant)]
+        unused += [] if model is None else [level.costs.names[i] for i in sorted(model.unused)]
+        predicted = "costs" if model is None else "uncertain"
         lines = {
             "Problem": f"{'minimise' if level.sense > 0 else 'maximise'} {level.objective_address.name}",
             "  variables": f"{len(program.variables)}, of which {self._matrices.integer.sum()} integer",
             "  constraints": str(len(program.rows)),
-            "  costs": f"{len(program.costs)} ({listing(program.costs)})",
-            "  unused costs": listing(unused),
+            f"  {predicted}": f"{len(level.costs)} ({listing(level.costs.names)})",
+            f"  unused {predicted}": listing(unused),
+            "  committed": "" if model is None else f"{len(self.committed)} ({listing(self.committed)})",
             "  totals substituted": listing(total.variable.name for total in level.totals),
             "  known terms": listing(known) or "none",
             "  given Params": listing((param.name for param in level.given), 20),

@@ -1,7 +1,9 @@
-"""Write costs or a decision into the user's model: all or nothing, and never clipped."""
+"""Write a prediction or a decision into the user's model: all or nothing. Costs and decisions are never clipped."""
 
 from __future__ import annotations
 
+import math
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -21,6 +23,8 @@ from pyomo_spo.problem.reading.unwritten import left_unwritten
 
 # Decisions that come from a solver miss bounds and whole numbers by about this much.
 _FEASIBILITY = 1e-6
+# Every solver reads this as 0, and no file format fails on it.
+_LEAST_POSITIVE = 1e-30
 
 
 def _check_accepted(component: Any, address: Address, value: float) -> None:
@@ -35,10 +39,18 @@ def _check_accepted(component: Any, address: Address, value: float) -> None:
         )
 
 
+def _off_an_open_end(domain: Any, value: float) -> float:
+    """``value``, or its neighbour if it is an end that ``domain`` leaves out, as PositiveReals does 0."""
+    step = max(math.ulp(value), _LEAST_POSITIVE)
+    return next((own for own in (value, value + step, value - step) if own in domain), value)
+
+
 @left_unwritten()
 def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> None:
-    """Set the cost and the given Params. Where Vars were named as the cost, rewrite their objective coefficients."""
+    """Set the predicted and the given Params. Where Vars were named as the cost, rewrite their coefficients."""
     params, terms = [], []
+    if level.two_stage is not None:
+        costs = level.two_stage.domains.nearest(costs[None])[0]
     for i, (address, is_variable) in enumerate(zip(level.cost_addresses, level.costs_are_variables, strict=True)):
         component, value = address.component_in(model, pyo.Var if is_variable else pyo.Param), float(costs[i])
         if i in level.costs.optional:
@@ -46,6 +58,7 @@ def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> No
         if is_variable:
             terms.append((value, component[address.index]))
         else:
+            value = value if level.two_stage is None else _off_an_open_end(component.domain, value)
             _check_accepted(component, address, value)
             params.append((component, address.index, value))
     for address, value in zip((a for param in level.given for a in param.addresses), given.tolist(), strict=True):
@@ -92,14 +105,28 @@ def _without(expression: Any, terms: list[tuple[float, Any]]) -> Any:
     return sum(term for term in rest.args if not (pyo.is_constant(term) and pyo.value(term) == 0))
 
 
+def _bounded_by_forecasts(level: LowerLevel) -> dict[str, tuple[float | None, ...]]:
+    """The constant bounds of each variable that has an uncertain one too, by its name."""
+    if level.two_stage is None or level.template is None:
+        return {}
+    pairs = zip(level.template.symbolic.variables, level.two_stage.joint.variables, strict=False)
+    return {
+        own.name: tuple(float(end) if isinstance(end, Fraction) else None for end in (own.lower, own.upper))
+        for declared, own in pairs
+        if declared != own
+    }
+
+
 @left_unwritten()
 def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
     """Set the variables' values, and those of the totals that were substituted out."""
-    pending = []
+    pending, forecast_bound = [], _bounded_by_forecasts(level)
     for address, value in zip(level.variable_addresses, decision.tolist(), strict=True):
         variable = address.component_in(model, pyo.Var)[address.index]
         slack = _FEASIBILITY * max(1.0, abs(value))
-        low, high = (variable.value, variable.value) if variable.fixed else variable.bounds
+        # The model's uncertain Params may hold another sample's values, or none.
+        low, high = forecast_bound.get(address.name) or variable.bounds
+        low, high = (variable.value, variable.value) if variable.fixed else (low, high)
         outside = (low is not None and value < low - slack) or (high is not None and value > high + slack)
         if outside or (variable.is_integer() and not variable.fixed and abs(value - round(value)) > _FEASIBILITY):
             allowed = f"is fixed at {low}" if variable.fixed else f"lies in {variable.domain}, within {low, high}"

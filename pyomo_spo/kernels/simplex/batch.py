@@ -1,4 +1,4 @@
-"""The kernel that solves one sample after another, each from a basis of its own or from the one before."""
+"""The kernels that solve one sample after another, each from its own basis or the last, and that price such bases."""
 
 from __future__ import annotations
 
@@ -29,6 +29,13 @@ _SLICE = 3e7
 def _row(table: Array, program: int) -> int:
     """A program's row of ``table``, which has a single row if all programs agree."""
     return min(program, len(table) - 1)
+
+
+@inlined
+def _load(lp: Simplex, entries: Array) -> None:
+    for k in range(len(lp.matrix)):
+        source = lp.matrix[k].source
+        lp.matrix[k].value = entries[source] if source < len(entries) else 1.0
 
 
 @routine
@@ -123,9 +130,8 @@ def solve_samples(
     for done in range(len(waiting)):
         n = waiting[done]
         program, changed = owners[n], loaded < 0 or (len(entries) > 1 and owners[n] != loaded)
-        for k in range(len(lp.matrix) if changed else 0):
-            source = lp.matrix[k].source
-            lp.matrix[k].value = entries[_row(entries, program), source] if source < entries.shape[1] else 1.0
+        if changed:
+            _load(lp, entries[_row(entries, program)])
         for j in range(len(quantities) if program != loaded else 0):
             sides = bounds[_row(bounds, program)]
             quantities[j].lower, quantities[j].upper = sides[0, j], sides[1, j]
@@ -148,3 +154,25 @@ def solve_samples(
         if spent > _SLICE or state.work >= budget:
             return done + 1
     return len(waiting)
+
+
+@kernel
+def price_bases(solver: tuple[Array, ...], entries: Array, bases: Array, costs: Array, rates: Array) -> None:
+    """Write the ``rates`` (M, n) of the variables under ``costs`` (M, n) at ``bases``; or 0 for an unusable basis.
+
+    ``entries`` has those of the rows for each sample, or once for all.
+    """
+    lp = Simplex(*solver)
+    quantities, state = lp.quantities, lp.state[0]
+    for n in range(len(bases)):
+        if n < len(entries):
+            _load(lp, entries[n])
+        basic, state.work, state.budget, state.aim = 0, 0.0, _SLICE, 0
+        for j in range(len(quantities)):
+            quantities[j].side, lp.prices[0, j].cost = bases[n, j], costs[n, j] if j < costs.shape[1] else 0.0
+            basic += bases[n, j] == BASIC
+        usable = bases[n, 0] != UNKNOWN and basic == len(lp.rows) and factorise(lp)
+        if usable:
+            compute_rates(lp)
+        for j in range(rates.shape[1]):
+            rates[n, j] = quantities[j].rate if usable else 0.0

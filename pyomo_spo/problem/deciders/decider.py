@@ -130,6 +130,10 @@ class Decider(ABC):
         images = self.images(np.broadcast_to(decisions, (len(self), decisions.shape[1])))
         return value_of(images, costs)
 
+    def optimal_value(self, costs: Array) -> Array:
+        """(N,) the least objective."""
+        return self.value(self.optima(costs), costs)
+
     def first_fault(self, plans: Array) -> tuple[int, list[str]] | None:
         """The first sample whose plan is infeasible, and what it misses. One plan stands for every sample."""
         if self.given is None:

@@ -15,7 +15,7 @@ import numpy as np
 from pyomo_spo.casetree import Program, derive
 from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.clock import enforced, route_deadline_now
-from pyomo_spo.data.tables import Array, Table, listing
+from pyomo_spo.data.tables import Array, Table
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.argmin import Argmin
 from pyomo_spo.problem.deciders.decider import Decider, is_small_table
@@ -28,7 +28,7 @@ from pyomo_spo.problem.deciders.routes import Route, can_enumerate, choose_route
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.extraction import LowerLevel
-from pyomo_spo.problem.reading.given import sample_name
+from pyomo_spo.problem.reading.given import check_defined, sample_name
 from pyomo_spo.problem.reading.solvability import check_bounded, check_bounds, check_feasible
 from pyomo_spo.problem.reading.template import Template
 
@@ -59,7 +59,7 @@ class GivenDataDecider(Decider):
         self._deadline, self._routes_chosen = deadline, False
         self._index, self._width = given.index, len(template.outline.known)
         numbers = template.numbers(given.values)
-        self._check_defined(numbers)
+        check_defined(level.given, template, numbers, given.index)
         # Groups are numbered in order of appearance, so that the first faulty sample is the one that is named.
         found: dict[bytes, int] = {}
         self._groups = np.array([found.setdefault(row.tobytes(), len(found)) for row in numbers], dtype=int)
@@ -70,15 +70,6 @@ class GivenDataDecider(Decider):
         self._argmins: dict[int, Argmin] = {}
         self._routes: dict[int, Route] = {}
         self._programs = Programs(template.outline, template, self._numbers)
-
-    def _check_defined(self, numbers: Array) -> None:
-        for sample, k in np.argwhere(~np.isfinite(numbers)):
-            names = [name for param in self._level.given for name in param.columns.names]
-            used = listing(names[entry] for entry in sorted(list(self._template.formulas)[k].entries()))
-            raise InputError(
-                f"The given values of {sample_name(sample, self._index)} make an expression of {used} undefined: it "
-                f"comes to {numbers[sample, k]}. Correct them, or drop that sample."
-            )
 
     def check_solvable(self) -> None:
         """Refuse the first sample that is infeasible, or unbounded for some cost."""

@@ -17,6 +17,9 @@ from pyomo.core.kernel.base import ICategorizedObject
 from pyomo_spo.data.tables import Columns
 from pyomo_spo.errors import InputError
 
+# What an argument may name, where that is not just a mutable Param.
+_NAMEABLE = {"cost": ((pyo.Param, pyo.Var), "mutable Param or a Var"), "commit": ((pyo.Var,), "Var")}
+
 
 def root_of(component: Any) -> Any:
     """The outermost block above ``component``."""
@@ -114,20 +117,20 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
     immutable = "Pyomo has already folded it into plain numbers. Make it mutable (mutable=True)"
     if keyword == "cost":
         immutable += ", or name the Vars whose objective coefficients are uncertain, as in cost=m.x"
-    kinds, wanted = ((pyo.Param, pyo.Var), "Param or a Var") if keyword == "cost" else ((pyo.Param,), "Param")
+    kinds, wanted = _NAMEABLE.get(keyword, ((pyo.Param,), "mutable Param"))
     if isinstance(item, ICategorizedObject):
-        raise InputError(f"{keyword}= names a pyomo.kernel object. Declare it as a mutable {wanted} of pyomo.environ.")
+        raise InputError(f"{keyword}= names a pyomo.kernel object. Declare it as a {wanted} of pyomo.environ.")
     if not isinstance(item, Component | ComponentData):
         if isinstance(item, Iterable) and not isinstance(item, str | dict):
             return [entry for part in item for entry in _entries_of(part, keyword)]
-        if isinstance(item, int | float):
+        if isinstance(item, int | float) and pyo.Param in kinds:
             raise InputError(f"{keyword}= holds the number {item}, as an immutable Param's entries are: {immutable}.")
         raise InputError(
-            f"{keyword}= is a {type(item).__name__}. Name a component of the model: a mutable {wanted}, "
+            f"{keyword}= is a {type(item).__name__}. Name a component of the model: a {wanted}, "
             "or a list of them or of their entries."
         )
     if item.ctype not in kinds:
-        raise InputError(f"{keyword}= names the {item.ctype.__name__} {item.name}. Name a mutable {wanted}.")
+        raise InputError(f"{keyword}= names the {item.ctype.__name__} {item.name}. Name a {wanted}.")
     if item.is_reference():
         return _entries_of(list(item.values()), keyword)
     component = item.parent_component()

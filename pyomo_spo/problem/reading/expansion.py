@@ -92,8 +92,8 @@ class _Walker:
         name = "==" if isinstance(node, expr.EqualityExpression) else node.getname()
         if name not in OPERATIONS or isinstance(node, expr.ExternalFunctionExpression):
             raise InputError(
-                f"{self.where} applies {name} to a given Param, which cannot be evaluated without the model. "
-                "Compute that value yourself, and give it as a Param of its own."
+                f"{self.where} applies {name} to a given or uncertain Param, which cannot be evaluated without the "
+                "model. Compute that value yourself, and give it as a Param of its own."
             )
         return apply(name, *arguments)
 

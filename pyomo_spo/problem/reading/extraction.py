@@ -33,6 +33,7 @@ from pyomo_spo.problem.reading.rows import active_rows, rows_outside
 from pyomo_spo.problem.reading.structure import only_objective
 from pyomo_spo.problem.reading.template import Template, substitute
 from pyomo_spo.problem.reading.totals import substitute_totals
+from pyomo_spo.problem.reading.two_stage import TwoStage, committed_positions, read_two_stage
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 
 # A row of fixed variables may miss its bound by what a solver that produced those values would allow.
@@ -58,6 +59,7 @@ class LowerLevel:
     sense: int
     """1 where the user minimises and -1 where they maximise: their objective is sense × the program's."""
     costs: Columns
+    """What is predicted: the costs, or the uncertain entries."""
     cost_addresses: tuple[Address, ...]
     costs_are_variables: tuple[bool, ...]
     variable_addresses: tuple[Address, ...]
@@ -73,6 +75,8 @@ class LowerLevel:
     """The totals that were substituted out, each before those that it is made of."""
     cautions: tuple[str, ...] = ()
     """Warnings, on what the user may expect of the model and will not get."""
+    two_stage: TwoStage | None = None
+    """Where right-hand sides are predicted. The template's formulas then have those entries after the given ones."""
 
     @property
     def families(self) -> dict[str, CostFamily]:
@@ -250,16 +254,44 @@ def _check_used(objective: Any, costs: list[Entry], used: ComponentSet) -> None:
         )
 
 
-def _given_by_param(given: Any, costs: list[Entry]) -> list[list[Entry]]:
-    predicted = {(id(entry.component), entry.address.index) for entry in costs}
+def _predicted(cost: Any, uncertain: Any, commit: Any) -> tuple[list[Entry], list[Entry]]:
+    """The entries that are costs, and those that are uncertain. One of the two is empty."""
+    if cost is not None and uncertain is not None:
+        raise InputError(
+            "cost= and uncertain= cannot be predicted together yet. Predict one of them, and pass the other's "
+            "forecast or value as given=."
+        )
+    if commit is not None and uncertain is None:
+        raise InputError("commit= goes with uncertain=, the Params in right-hand sides. With cost=, leave it out.")
+    costs, forecasts = named_entries(cost, "cost"), named_entries(uncertain, "uncertain")
+    if uncertain is not None and not forecasts:
+        raise InputError("uncertain= names nothing. Name the mutable Param that holds the right-hand sides.")
+    if not (costs or forecasts):
+        raise InputError(
+            "cost= names nothing. Name the mutable Param that holds the costs, or their Vars; or, to predict "
+            "right-hand sides, pass uncertain= and commit=."
+        )
+    return costs, forecasts
+
+
+def _given_by_param(given: Any, entries: list[Entry], keyword: str) -> list[list[Entry]]:
+    predicted = {(id(entry.component), entry.address.index) for entry in entries}
     params = defaultdict(list)
     for entry in named_entries(given, "given"):
         if (id(entry.component), entry.address.index) in predicted:
             raise InputError(
-                f"{entry.address.name} is in both cost= and given=. It is predicted or known: name it once."
+                f"{entry.address.name} is in both {keyword}= and given=. It is predicted or known: name it once."
             )
         params[id(entry.component)].append(entry)
     return list(params.values())
+
+
+def _check_varying(block: Any, keyword: str, entries: list[Entry], reader: Reader) -> None:
+    if idle := dict.fromkeys(entry.component.name for entry in entries if entry.component not in reader.varying):
+        raise InputError(
+            f"{keyword}= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param "
+            "or a bound that was set from its value is a frozen copy: use the Param itself there."
+        )
 
 
 def _cautions(block: Any, variables: ComponentSet, repeating: list[str]) -> Iterator[str]:
@@ -276,14 +308,15 @@ def _cautions(block: Any, variables: ComponentSet, repeating: list[str]) -> Iter
 
 
 @left_unwritten()
-def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = None) -> LowerLevel:
-    """Read ``block``, whose objective is affine in ``cost``."""
+def extract(
+    block: Any, cost: Any, variable_bounds: Any = None, given: Any = None, uncertain: Any = None, commit: Any = None
+) -> LowerLevel:
+    """Read ``block``, whose objective is affine in ``cost``, or whose right-hand sides are affine in ``uncertain``."""
     objective = only_objective(block)
-    costs = named_entries(cost, "cost")
-    if not costs:
-        raise InputError("cost= names nothing. Name the mutable Param that holds the costs, or their Vars.")
-    params = _given_by_param(given, costs)
-    reader = Reader(costs, [entry for entries in params for entry in entries])
+    costs, forecasts = _predicted(cost, uncertain, commit)
+    params = _given_by_param(given, costs or forecasts, "cost" if costs else "uncertain")
+    known_entries = [entry for entries in params for entry in entries]
+    reader = Reader(costs, known_entries + forecasts)
     active = active_rows(block)
     for kind, own in [*(("constraint", row) for row in active), ("objective", objective)]:
         check_expression(own.expr, f"The {kind} {own.name}", block)
@@ -300,26 +333,27 @@ def extract(block: Any, cost: Any, variable_bounds: Any = None, given: Any = Non
     position = ComponentMap((variable, j) for j, variable in enumerate(variables))
     usage, known, prices = _objective(objective, plain.expression, costs, used, position, reader)
     rows = [(own, row) for own in constraints if (row := _row(own, position, reader)) is not None]
+    _check_varying(block, "given", known_entries, reader)
+    _check_varying(block, "uncertain", forecasts, reader)
+    names = tuple(entry.address.name for entry in costs)
+    program = in_proportion(Program(declared, tuple(row for _, row in rows), names, usage, known))
     unused = frozenset(i for i, entry in enumerate(costs) if entry.data is None or entry.data not in used)
-    columns = replace(columns_of(costs), optional=unused)
-    if idle := [entries[0].component.name for entries in params if entries[0].component not in reader.varying]:
-        raise InputError(
-            f"given= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param or "
-            "a bound that was set from its value is a frozen copy: use the Param itself there."
-        )
-    program = in_proportion(Program(declared, tuple(row for _, row in rows), columns.names, usage, known))
+    two_stage, predicted, varies = None, costs or forecasts, bool(params or forecasts)
+    if forecasts:
+        two_stage = read_two_stage(program, len(known_entries), forecasts, committed_positions(commit, position))
     return LowerLevel(
-        substitute(program, lambda _: Fraction(1)) if params else program,
+        substitute(program, lambda _: Fraction(1)) if varies else program,
         int(objective.sense),
-        columns,
-        tuple(entry.address for entry in costs),
-        tuple(entry.component.ctype is pyo.Var for entry in costs),
+        replace(columns_of(predicted), optional=unused if two_stage is None else two_stage.unused),
+        tuple(entry.address for entry in predicted),
+        tuple(entry.component.ctype is pyo.Var for entry in predicted),
         tuple(map(Address.of_entry, variables)),
         Address.of_entry(objective),
         tuple(param.name for param in reader.frozen),
         {variable.name: extra for variable, extra in extra_bounds.items()},
         tuple(map(GivenParam.of, params)),
-        Template.of(program) if params else None,
+        Template.of(program) if varies else None,
         tuple(Total(Address.of_entry(v), Address.of_entry(row), v.bounds != (None, None)) for v, row in plain.totals),
         tuple(_cautions(block, reader.variables, repeating_rows(objective, prices, variables, rows))),
+        two_stage,
     )

@@ -12,6 +12,7 @@ from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing, plain_label
 from pyomo_spo.errors import InputError
 from pyomo_spo.problem.reading.components import Address, Entry, columns_of
+from pyomo_spo.problem.reading.template import Template
 
 
 @dataclass(frozen=True)
@@ -62,3 +63,14 @@ def read_given(params: Sequence[GivenParam], given: Any, count: int, index: Any)
     first = align({"the cost table": own, **tables})
     values: Array = np.hstack([table.values for table in tables.values()])
     return Table(values, index=None if first.single else first.index)
+
+
+def check_defined(params: Sequence[GivenParam], template: Template, numbers: Array, index: Any) -> None:
+    """Refuse the first sample whose ``numbers`` (N, formulas), which follow from its given values, are not finite."""
+    for sample, k in np.argwhere(~np.isfinite(numbers)):
+        names = [name for param in params for name in param.columns.names]
+        used = listing(names[entry] for entry in sorted(list(template.formulas)[k].entries()))
+        raise InputError(
+            f"The given values of {sample_name(sample, index)} make an expression of {used} undefined: it "
+            f"comes to {numbers[sample, k]}. Correct them, or drop that sample."
+        )

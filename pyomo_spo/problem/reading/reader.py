@@ -75,7 +75,7 @@ class Reader:
                 self.varying.add(param.parent_component())
             elif not _has_value(param):
                 raise InputError(
-                    f"The Param {param.name} in {where} has no value. Set it, or list it as a cost or in given=."
+                    f"The Param {param.name} in {where} has no value. Set it, or list it as predicted or in given=."
                 )
             elif not isinstance(param(), SupportsFloat):
                 raise InputError(f"The Param {param.name} in {where} holds {param()!r}. Give it a real number.")

@@ -14,7 +14,7 @@ from pyomo_spo.problem.conditioning.tightening import conditioned
 from pyomo_spo.problem.conditioning.units import Units
 from pyomo_spo.problem.deciders.oracle.branching import Node
 from pyomo_spo.problem.deciders.oracle.objective import Objective
-from pyomo_spo.problem.deciders.oracle.relaxation import Infeasible, Relaxation, SolverFailure, sides_of
+from pyomo_spo.problem.deciders.oracle.relaxation import TOLERANCE, Infeasible, Relaxation, SolverFailure, sides_of
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.ties import ROUNDING
@@ -49,11 +49,9 @@ def _is_infeasible(matrices: Matrices, units: Units) -> bool:
     return model.solve(_SECONDS) in ("infeasible", "unbounded")
 
 
-def check_feasible(program: Program, matrices: Matrices) -> None:
-    """Refuse an infeasible program, naming the fewest rows that would have to give way."""
+def least_violation(matrices: Matrices) -> tuple[Array, Array]:
+    """(rows,) by how much each passes its sides where they are missed least; and flags on the rows at fault."""
     units = Units.of(matrices)
-    if not _is_infeasible(matrices, units):
-        return
     matrices = units.scale(matrices)
     count, width = matrices.rows.shape
     slack = sparse.hstack([sparse.eye(count), -sparse.eye(count)])
@@ -64,13 +62,22 @@ def check_feasible(program: Program, matrices: Matrices) -> None:
         (np.r_[matrices.bounds[0], zeros], np.r_[matrices.bounds[1], zeros + np.inf]),
         np.r_[np.zeros(width), zeros + 1],
         np.r_[matrices.integer, zeros > 0],
+        primal_feasibility_tolerance=TOLERANCE,
     )
-    blamed = np.ones(count, dtype=bool)
-    if elastic.solve(_SECONDS) != "error":
-        violation = elastic.values[width:].reshape(2, count).sum(axis=0)
-        blamed = violation >= _NOTICEABLE * violation.max()
-        if not matrices.integer.any():
-            blamed |= abs(elastic.duals) > _NOTICEABLE
+    if (stop := elastic.solve(_SECONDS)) in ("error", "infeasible"):
+        return np.full(count, np.inf), np.full(count, stop == "error")
+    below, above = elastic.values[width:].reshape(2, count)
+    blamed = below + above >= _NOTICEABLE * (below + above).max(initial=0.0)
+    if not matrices.integer.any():
+        blamed |= abs(elastic.duals) > _NOTICEABLE
+    return (above - below) * units.rows, blamed
+
+
+def check_feasible(program: Program, matrices: Matrices) -> None:
+    """Refuse an infeasible program, naming the fewest rows that would have to give way."""
+    if not _is_infeasible(matrices, Units.of(matrices)):
+        return
+    blamed = least_violation(matrices)[1]
     raise InputError(
         "The lower level is infeasible, whatever the costs: no decision within the variables' bounds "
         f"satisfies {listing(program.rows[i].name for i in np.flatnonzero(blamed))} along with the other "

@@ -87,10 +87,12 @@ class Template:
         program = substitute(self.symbolic, lambda formula: exact[self.formulas[formula]])
         return in_proportion(replace(program, rows=tuple(row for row in program.rows if row.terms)))
 
-    def varying(self, numbers: Array) -> dict[str, Array]:
-        """The fields of Matrices that vary, with a first axis for the rows of ``numbers`` (M, F)."""
+    def varying(self, numbers: Array, only: str | None = None) -> dict[str, Array]:
+        """The fields of Matrices that vary, or ``only`` one, with a first axis for the rows of ``numbers`` (M, F)."""
         fields = {}
         for name, (constant, varies, formulas) in self.slots.items():
+            if only not in (None, name):
+                continue
             fields[name] = np.repeat(constant[None], len(numbers), axis=0)
             fields[name][:, varies] = numbers[:, formulas]
         return fields

@@ -182,7 +182,7 @@ class Complementarity(WithDecisions):
     def outcome(self, weights: Array) -> tuple[Array, float]:
         decider, observed, predicted = self.task.decider, self.task.samples.observed, self.task.layout.predict(weights)
         decisions, regrets = decider.decide(predicted), decider.regret(predicted, observed)
-        lost = decider.value(decisions, observed) - decider.value(decider.optima(observed), observed)
+        lost = decider.value(decisions, observed) - decider.optimal_value(observed)
         solver = cache(lambda: VertexSolver(decider.matrices(0)))
         for sample in np.flatnonzero(lost < (1 - _ON_THE_END) * regrets).tolist():
             solver().load(decider.matrices(sample))

@@ -122,13 +122,13 @@ class Oracle:
             for now, memory in remembered:
                 now[:] = memory[own]
             both = floats(costs[part]), floats(second[part])
-            self._spread(Batch(own, self._programs_of(own), *both, bases, found[part], tie))
+            self.spread(Batch(own, self._programs_of(own), *both, bases, found[part], tie))
             for now, memory in remembered:
                 memory[own] = now
         return found
 
-    def _spread(self, batch: Batch) -> None:
-        """Each thread takes a fixed share, so that the result does not depend on which is quicker."""
+    def spread(self, batch: Batch) -> None:
+        """Solve ``batch``. Each thread takes a fixed share, so that the result does not depend on which is quicker."""
         jobs, stop = min(thread_count(self.n_jobs), len(batch.samples)), threading.Event()
         self._workers += [Worker(self.programs, self._index) for _ in range(jobs - len(self._workers))]
         own, *shares = np.array_split(np.arange(len(batch.samples)), jobs)

@@ -74,6 +74,11 @@ class VertexSolver:
 
         return self._checked(solve)
 
+    @property
+    def basis(self) -> Array | None:
+        """The basic quantities of the last solve, if it was that of an LP in its first units."""
+        return None if self._matrices.integer.any() or self._units.coarser else self._node.relaxation.model.basis
+
     def _levels(self) -> Iterator[tuple[Units, Node]]:
         """The program in ever coarser units, which suit it where its largest numbers are not loose after all."""
         units, level = self._units, 0

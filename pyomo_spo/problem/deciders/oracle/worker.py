@@ -12,10 +12,10 @@ from pyomo_spo.clock import Clock, OutOfTime, enforced
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import SPOError
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
-from pyomo_spo.kernels.simplex.arrays import DOUBTFUL, SOLVED, TOO_LONG, UNKNOWN
+from pyomo_spo.kernels.simplex.arrays import AT_LOWER, BASIC, DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, UNKNOWN
 from pyomo_spo.problem.deciders.oracle.compiled import CompiledSolver, Requests
 from pyomo_spo.problem.deciders.oracle.programs import Programs
-from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.problem.deciders.oracle.relaxation import Infeasible, SolverFailure
 from pyomo_spo.problem.deciders.oracle.stack import Stack
 from pyomo_spo.problem.deciders.oracle.tableau import guess_bases, wants_tableau
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
@@ -69,6 +69,8 @@ class Batch:
     bases: Array
     decisions: Array
     tie: int
+    lenient: bool = False
+    """Whether a program may be infeasible. Its decision then stays NaN. An LP's basis is returned by HiGHS too."""
 
 
 class Worker:
@@ -111,7 +113,8 @@ class Worker:
             found = requests.decisions[solved] * units
             outcomes[solved[stack.missed(places[solved], found)]] = DOUBTFUL
             batch.decisions[rows[solved]], batch.bases[rows[done]] = found, requests.bases[done]
-            for place in done[outcomes[done] != SOLVED].tolist():
+            settled = (outcomes[done] == SOLVED) | ((outcomes[done] == INFEASIBLE) & batch.lenient)
+            for place in done[~settled].tolist():
                 watch = Clock()
                 self._by_highs(batch, int(rows[place]), stop)
                 if outcomes[place] == TOO_LONG:
@@ -130,11 +133,16 @@ class Worker:
             else:
                 batch.decisions[row] = (solver.best if batch.tie == ANY_TIE else solver.decide)(batch.costs[row])
         except SolverFailure as failure:
+            if batch.lenient and isinstance(failure, Infeasible):
+                batch.decisions[row], self._highs = np.nan, (program, solver)
+                return
             raise SPOError(
                 f"HiGHS found no optimal decision for {sample_name(int(batch.samples[row]), self._index)}: {failure}. "
                 "Check that the model is feasible. If it holds a huge M or penalty, lower that, or bound the variables "
                 "beside it."
             ) from None
+        if batch.lenient and (basic := solver.basis) is not None:
+            batch.bases[row], batch.bases[row, basic] = AT_LOWER, BASIC
         self._highs = program, solver
 
 

@@ -1,0 +1,291 @@
+"""The Decider whose "costs" are right-hand sides: it plans on a forecast, and values the plan after recourse."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from functools import cached_property, partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pyomo_spo.casetree import Program
+from pyomo_spo.data.tables import Array, Table, listing
+from pyomo_spo.errors import InputError
+from pyomo_spo.kernels.layouts import LARGEST_USAGE, WORST_TIE
+from pyomo_spo.problem.conditioning.violations import first_fault
+from pyomo_spo.problem.deciders.batches import batches
+from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.problem.deciders.oracle.route import OracleRoute
+from pyomo_spo.problem.deciders.recourse import infeasibility
+from pyomo_spo.problem.deciders.recourse.stage import Solved, Stage
+from pyomo_spo.problem.deciders.recourse.tied_plans import COST, FARTHEST, SLOPE, Parts, answered, differ, worst_plan
+from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.reading.given import sample_name
+from pyomo_spo.problem.reading.two_stage import TwoStage
+from pyomo_spo.problem.ties import SOLVER_NOISE
+
+UNPROVED_TIES = (
+    "Some forecasts leave so many tied plans that the worst was searched for, and not proved: their regret may be "
+    "higher. Give the committed Vars distinct costs, however slightly, which leaves one plan."
+)
+# Where plans tie, the quick passes lean towards the worse ones by this share of the recourse's slopes.
+_LEAN = 1e-6
+
+
+class UnprovedTies(UserWarning):
+    """A regret may be understated."""
+
+
+def refuse_uncertain(what: str, remedy: str) -> NoReturn:
+    """Refuse ``what`` for a problem whose right-hand sides are predicted."""
+    raise InputError(f"{what} exists only for predicted costs, and this problem has uncertain=. {remedy}")
+
+
+def _excess(solved: Solved, values: Array, sizes: Array) -> Array:
+    """By how much ``solved`` costs more than ``values``, where that is more than rounding."""
+    gaps = solved.values - values
+    return np.where(gaps > SOLVER_NOISE * (solved.sizes + sizes + abs(values)), gaps, 0.0)
+
+
+class RecourseDecider(Decider):
+    """Forecasts are moved into their domains, and observed values are taken as they are.
+
+    ``regret``, ``decide`` and ``value`` raise Unsolvable for a sample without a plan or a recourse. The methods for
+    training give it an infinite figure.
+
+    Attributes
+    ----------
+    has_ties, has_unproved_ties : bool
+        Whether a regret so far has met tied plans, and some whose worst was not proved.
+    """
+
+    has_known_terms = True
+    """The scale of a forecast matters."""
+    has_ties = has_unproved_ties = False
+
+    def __init__(self, program: Program, model: TwoStage, count: int, given: Table | None, index: Any) -> None:
+        super().__init__(count, program, given)
+        self.model, self._index, self._positions, self._is_relaxed = model, index, np.arange(count), False
+        self._known = np.empty((count, 0)) if given is None else given.values
+        self._observed, self._optimal = np.full((count, len(model.uncertain)), np.nan), np.zeros((2, count))
+        self._slopes = np.zeros((count, len(model.committed)))
+
+    @cached_property
+    def _remembering(self) -> tuple[Stage, Stage]:
+        own = partial(Stage, positions=self._positions, index=self._index, relaxed=self._is_relaxed)
+        return own(self.model.planning), own(self.model.recourse)
+
+    def _stage(self, number: int) -> Stage:
+        self._remembering[number].n_jobs = self.n_jobs
+        return self._remembering[number]
+
+    @property
+    def route(self) -> None:
+        return None
+
+    @property
+    def name(self) -> str:
+        return OracleRoute.name
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it has no integers, so that the cost after recourse has slopes in the forecast."""
+        return self._is_relaxed or not self.model.planning.outline.integer.any()
+
+    def take(self, samples: Array) -> RecourseDecider:
+        taken = copy.copy(self)
+        taken._count, taken._optimal = len(samples), self._optimal[:, samples]
+        taken.given = None if self.given is None else Table(self.given.values[samples])
+        for name in ("_positions", "_known", "_observed", "_slopes"):
+            setattr(taken, name, getattr(self, name)[samples])
+        return taken
+
+    def relaxed(self) -> RecourseDecider | None:
+        if self.is_linear:
+            return None
+        relaxed = self.take(np.arange(len(self)))
+        relaxed._is_relaxed, relaxed._observed = True, np.full_like(self._observed, np.nan)
+        return relaxed
+
+    def directions(self) -> Array:
+        return np.eye(len(self.model.uncertain))
+
+    def matrices(self, sample: int, values: Array | None = None) -> Matrices:
+        """The joint program of one sample, with its uncertain entries fixed at ``values`` (d,), or at 0."""
+        values = np.zeros(len(self.model.uncertain)) if values is None else values
+        return self._stage(0).matrices(np.r_[self._known[sample], values])
+
+    def images(self, decisions: Array, samples: Array | None = None) -> NoReturn:
+        refuse_uncertain("A loss or bound that is linear in the costs", "Use the regret itself.")
+
+    def argmin(self, sample: int) -> NoReturn:
+        refuse_uncertain("The symbolic argmin", "Use decide().")
+
+    def tables(self, max_cases: int) -> None:
+        return None
+
+    def use_tables(self) -> NoReturn:
+        self.argmin(0)
+
+    def _name(self, sample: int) -> str:
+        return sample_name(int(self._positions[sample]), self._index)
+
+    def _rows(self, count: int, samples: Array | None) -> list[tuple[slice, Array]]:
+        """Batches of ``count`` rows, each with its samples."""
+        samples = np.arange(count) if samples is None else np.asarray(samples, dtype=int)
+        return [(part, samples[part]) for part in batches(count, len(self.model.joint.variables) // 2)]
+
+    def planned(self, values: Array, samples: Array, **tie: Any) -> Solved:
+        """The optima at the uncertain ``values`` (M, d), as they are."""
+        return self._stage(0).solve(np.hstack([self._known[samples], values]), samples, **tie)
+
+    def _recourse(self, plans: Array, values: Array, samples: Array) -> Solved:
+        """The optima at the uncertain ``values`` after committing to ``plans`` (M, committed)."""
+        return self._stage(1).solve(np.hstack([self._known[samples], values, plans]), samples)
+
+    def _solutions(self, forecasts: Array, samples: Array | None, **tie: Any) -> Array:
+        decisions, moved = (
+            np.empty((len(forecasts), len(self._program.variables))),
+            self.model.domains.nearest(forecasts),
+        )
+        for part, own in self._rows(len(forecasts), samples):
+            solved = self.planned(moved[part], own, **tie)
+            for row in np.flatnonzero(np.isinf(solved.values)):
+                raise infeasibility.no_plan(self.matrices(own[row], moved[part][row]), self._name(own[row]))
+            decisions[part] = solved.points[:, : decisions.shape[1]]
+        return decisions
+
+    def decide(self, costs: Array) -> Array:
+        return self._solutions(costs, None, tie=LARGEST_USAGE)
+
+    def best(self, costs: Array, samples: Array | None = None) -> Array:
+        return self._solutions(costs, samples)
+
+    def _optima(self, observed: Array, samples: Array) -> Array:
+        """(2, M) the values with perfect information, and the sizes of their terms. They are remembered."""
+        optimal, new = self._optimal[:, samples], (self._observed[samples] != observed).any(axis=1)
+        if new.any():
+            own, first, copies = np.unique(samples[new], return_index=True, return_inverse=True)
+            solved = self.planned(observed[new][first], own)
+            for row in np.flatnonzero(np.isinf(solved.values)):
+                raise infeasibility.no_optimum(self.matrices(own[row], observed[new][first[row]]), self._name(own[row]))
+            self._optimal[:, own], self._observed[own] = (solved.values, solved.sizes), observed[new][first]
+            optimal[:, new] = self._optimal[:, own[copies]]
+        return optimal
+
+    def optimal_value(self, costs: Array) -> Array:
+        return np.concatenate([[], *(self._optima(costs[part], own)[0] for part, own in self._rows(len(costs), None))])
+
+    def first_fault(self, plans: Array) -> None:
+        """A plan that is infeasible has no value, so ``value`` refuses it."""
+
+    def value(self, decisions: Array, costs: Array) -> Array:
+        """(N,) objective after recourse at the observed ``costs``. Only the committed columns of a decision count."""
+        committed, values = self.model.committed, np.empty(len(self))
+        plans = np.broadcast_to(decisions[:, committed], (len(self), len(committed)))
+        observed = np.broadcast_to(costs, (len(self), costs.shape[1]))
+        self._check_plans(plans)
+        plans = np.where(self._stage(0).outline.integer[committed], plans.round(), plans)
+        for part, own in self._rows(len(self), None):
+            values[part] = self._recourse(plans[part], observed[part], own).values
+        for sample in np.flatnonzero(np.isinf(values)).tolist():
+            matrices = self._stage(1).matrices(np.r_[self._known[sample], observed[sample], plans[sample]])
+            values[sample] = infeasibility.value_within_tolerance(matrices)
+            if values[sample] == np.inf:
+                self._optima(observed[[sample]], np.array([sample]))
+                raise infeasibility.no_recourse(matrices, self._name(sample), tied=False)
+        return values
+
+    def _check_plans(self, plans: Array) -> None:
+        """The recourse fixes the committed variables, and so does not see their own bounds and domains."""
+        committed, variables = self.model.committed, self._program.variables
+        program = Program(tuple(variables[j] for j in committed), (), (), (), self._program.known)
+        for sample in range(min(len(self), 1) if self.given is None else len(self)):
+            own = plans if self.given is None else plans[[sample]]
+            if (fault := first_fault(program, self.matrices(sample).of_variables(committed), own)) is not None:
+                name, missed = self._name(sample + fault[0]), listing(fault[1])
+                raise InputError(f"The plan of {name} misses {missed}, so it has no value. Pass one from decide().")
+
+    def worst_plans(self, forecasts: Array, observed: Array, samples: Array) -> tuple[Array, Array]:
+        """The (M, committed) tied plans that end worst, with NaN where there is none; and flags on those that tie."""
+        committed, moved = self.model.committed, self.model.domains.nearest(forecasts)
+        generic = np.tile(np.random.default_rng(0).uniform(1, 2, len(committed)), (len(samples), 1))
+        first = self.planned(moved, samples, tie=WORST_TIE, second=generic)
+        other = self.planned(moved, samples, tie=WORST_TIE, second=-generic).points[:, committed]
+        plans = first.points[:, committed]
+        if not (tied := np.asarray(differ(plans, other).any(axis=1))).any():
+            return plans, tied
+
+        def answer(kind: int, rows: Array, vectors: Array) -> Array:
+            return np.concatenate([ask(kind, rows[part], vectors[part]) for part, _ in self._rows(len(rows), rows)])
+
+        def ask(kind: int, rows: Array, vectors: Array) -> Array:
+            if kind == FARTHEST:
+                return self.planned(moved[rows], samples[rows], tie=WORST_TIE, second=vectors).points[:, committed]
+            if kind in (COST, SLOPE):
+                solved = self._recourse(vectors, observed[rows], samples[rows])
+                return solved.values if kind == COST else self._stage(1).rates(solved)[:, committed]
+            return _excess(self._recourse(vectors, moved[rows], samples[rows]), first.values[rows], first.sizes[rows])
+
+        pairs = np.stack([plans, other], axis=1)
+        searches = [worst_plan(row, pairs[row], self._parts) for row in np.flatnonzero(tied).tolist()]
+        plans[tied], proved = zip(*answered(searches, answer), strict=True)
+        self.has_ties = True
+        if not all(proved):
+            self.has_unproved_ties = True
+            warnings.warn(UNPROVED_TIES, UnprovedTies, stacklevel=1)
+        return plans, tied
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return Parts(self.model.planning.outline, self.model.committed, self.model.uncertain)
+
+    def regret(self, predicted: Array, observed: Array, samples: Array | None = None, *, strict: bool = True) -> Array:
+        """Unless ``strict``, it is infinite where there is no plan or no recourse."""
+        regrets = np.full(len(predicted), np.inf)
+        for part, own in self._rows(len(predicted), samples):
+            truth, optimal = observed[part], self._optima(observed[part], own)
+            plans, tied = self.worst_plans(predicted[part], truth, own)
+            exist = ~np.isnan(plans[:, 0])
+            regrets[part][exist] = _excess(self._recourse(plans[exist], truth[exist], own[exist]), *optimal[:, exist])
+            for row in np.flatnonzero(np.isinf(regrets[part]) & strict):
+                if not exist[row]:
+                    forecast = self.model.domains.nearest(predicted[part][[row]])[0]
+                    raise infeasibility.no_plan(self.matrices(own[row], forecast), self._name(own[row]))
+                matrices = self._stage(1).matrices(np.r_[self._known[own[row]], truth[row], plans[row]])
+                raise infeasibility.no_recourse(matrices, self._name(own[row]), tied=tied[row])
+        return regrets
+
+    def realised(
+        self, forecasts: Array, observed: Array, samples: Array, *, slopes: bool = False
+    ) -> tuple[Array, Array]:
+        """For a search: the (M,) cost after recourse of some bad plan among the tied, and if asked its (M, d) slopes.
+
+        The slopes are the recourse's rates on the committed variables, carried back through the plan's basis.
+        """
+        committed, uncertain, moved = self.model.committed, self.model.uncertain, self.model.domains.nearest(forecasts)
+        costs, gradients = np.full(len(moved), np.inf), np.zeros(moved.shape)
+        for part, own in self._rows(len(moved), samples):
+            plan = self.planned(moved[part], own, costs=-_LEAN * self._slopes[own] if self.has_ties else None)
+            exist, rates = np.isfinite(plan.values), np.zeros(plan.points.shape)
+            recourse = self._recourse(plan.points[exist][:, committed], observed[part][exist], own[exist])
+            costs[part][exist] = recourse.values
+            if slopes or self.has_ties:
+                self._slopes[own[exist]] = rates[np.ix_(exist, committed)] = self._stage(1).rates(recourse)[
+                    :, committed
+                ]
+            if slopes:
+                gradients[part] = self._stage(0).rates(plan, rates)[:, uncertain]
+        return costs, gradients * (forecasts == np.clip(forecasts, *self.model.domains.bounds))
+
+    def walls(self, forecasts: Array, samples: Array, scale: Array) -> dict[int, tuple[Array, float] | None]:
+        """For each row of ``forecasts`` that leaves no plan, a ``separating_wall`` from its move into the domains."""
+        moved, found = self.model.domains.nearest(forecasts), dict[int, Any]()
+        for part, own in self._rows(len(moved), samples):
+            for row in (part.start + np.flatnonzero(np.isinf(self.planned(moved[part], own).values))).tolist():
+                known = (wall for wall in found.values() if wall and self.given is None)
+                found[row] = next((wall for wall in known if wall[0] @ moved[row] > wall[1]), None) or (
+                    infeasibility.separating_wall(self.matrices(samples[row], moved[row]), self.model.uncertain, scale)
+                )
+        return found
