@@ -5,19 +5,25 @@ from pyomo_spo.library.dataset import Dataset
 from pyomo_spo.library.energy import Run, Task, energy_data, energy_schedule, energy_scheduling
 from pyomo_spo.library.grid import grid_data, grid_shortest_path
 from pyomo_spo.library.icon import read_scheduling
+from pyomo_spo.library.kitchen import Demand, read_restaurant, restaurant
+from pyomo_spo.library.load import Load, read_load
 from pyomo_spo.library.packing import knapsack, knapsack_data, read_knapsack
+from pyomo_spo.library.power import dispatch
 from pyomo_spo.library.prices import Prices, read_prices
 from pyomo_spo.library.shipping import transport, transport_data
 from pyomo_spo.library.storage import battery
 
 __all__ = [
     "Dataset",
+    "Demand",
+    "Load",
     "Prices",
     "Run",
     "Task",
     "battery",
     "classification",
     "classification_data",
+    "dispatch",
     "energy_data",
     "energy_schedule",
     "energy_scheduling",
@@ -26,8 +32,11 @@ __all__ = [
     "knapsack",
     "knapsack_data",
     "read_knapsack",
+    "read_load",
     "read_prices",
+    "read_restaurant",
     "read_scheduling",
+    "restaurant",
     "transport",
     "transport_data",
 ]

@@ -1,4 +1,4 @@
-"""Reading named columns of numbers from a CSV file."""
+"""Reading named columns from a CSV file."""
 
 import csv
 import functools
@@ -23,6 +23,12 @@ _NUMBER_BY_DECIMAL_MARK = {
 
 def read_columns(path: Path, names: Sequence[str]) -> tuple[np.ndarray, list[int]]:
     """Return the named columns, of shape (rows, names) with NaN for missing values, and each row's line number."""
+    cells, lines = read_cells(path, names)
+    return parse_numbers(path, cells, lines, names), lines
+
+
+def read_cells(path: Path, names: Sequence[str]) -> tuple[list[list[str]], list[int]]:
+    """Return the text of the named columns, row by row, and each row's line number."""
     try:
         # Only ASCII names and numbers are used, so other text need not survive decoding.
         with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -37,7 +43,18 @@ def read_columns(path: Path, names: Sequence[str]) -> tuple[np.ndarray, list[int
         raise InputError(f"{path} has no rows below its header. Export it again.")
     positions = [header.index(_key(name)) for name in names]
     cells = [[row[position].strip() for position in positions] for row in rows.values()]
-    return _parse_numbers(path, cells, list(rows), names), list(rows)
+    return cells, list(rows)
+
+
+def refuse_values(
+    path: Path, values: np.ndarray, lines: list[int], names: Sequence[str], *, where: np.ndarray, fault: str
+) -> None:
+    """Raise an error that names the first of the values, of shape (rows, names), at which `where` is true."""
+    for row, column in np.argwhere(where):
+        raise InputError(
+            f"{path}, line {lines[row]}, column {names[column]}: {values[row, column]:g} is {fault}. "
+            "Correct it, or write ? if it is missing."
+        )
 
 
 @functools.lru_cache
@@ -100,7 +117,7 @@ def _number(cell: str, mark: str) -> float:
     return math.nan if cell.casefold() in _MISSING else math.inf
 
 
-def _parse_numbers(path: Path, cells: list[list[str]], lines: list[int], names: Sequence[str]) -> np.ndarray:
+def parse_numbers(path: Path, cells: list[list[str]], lines: list[int], names: Sequence[str]) -> np.ndarray:
     """Convert the cells with whichever of the decimal point and the decimal comma suits all of them."""
 
     def first(mask: np.ndarray) -> str:
