@@ -12,9 +12,10 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_relaxation
 from pyomo_spo.problem import Problem, check_problem
+from pyomo_spo.problem.deciders.recourse.decider import UNPROVED_TIES
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.threads import one_thread
-from pyomo_spo.training.baselines import BASELINES, measured_baseline
+from pyomo_spo.training.baselines import FOR_COSTS, FOR_FORECASTS, measured_baseline
 from pyomo_spo.training.engine import Engine, Settings
 from pyomo_spo.training.later import then
 from pyomo_spo.training.messages import message
@@ -25,6 +26,19 @@ from pyomo_spo.training.task import Task
 from pyomo_spo.weights.layouts.families import Families
 from pyomo_spo.weights.reading import read_history, read_start
 from pyomo_spo.weights.restrictions import Restrictions, within_trust_region
+
+
+def methods_for(problem: Problem) -> tuple[str, ...]:
+    """The methods that can train ``problem``, with exact training last."""
+    return (*(FOR_COSTS if problem._level.two_stage is None else FOR_FORECASTS), "exact")
+
+
+def check_method(problem: Problem, option: str, method: Any) -> str:
+    """``method``, which must be one that can train ``problem``."""
+    *baselines, exact = methods_for(problem)
+    if isinstance(method, str) and method in FOR_COSTS and method not in baselines:
+        problem._need_costs(f"The method {method!r}", f"Choose one of {', '.join(map(repr, (exact, *baselines)))}.")
+    return options.one_of(option, method, (exact, *baselines))
 
 
 def fit(
@@ -63,9 +77,10 @@ def fit(
         (N, p), where each cost gets its own weights, or (N, d, p), where all share them. For families of costs, such
         a table for each cost component, by its Pyomo name.
     observed : array or DataFrame
-        (N, d) costs.
+        (N, d) costs, or values of the problem's ``uncertain`` Params.
     method : str
-        "exact", or a baseline: "two-stage" (least squares), "spo+", "qptl" or "intopt".
+        "exact", or a baseline: "two-stage" (least squares), "spo+", "qptl" or "intopt". With ``uncertain`` the
+        baselines are "two-stage" and "quantile".
     solver : str
         The built-in search and proof run on HiGHS. Any other MILP solver named here takes over the single-level
         model, with the cuts and the incumbent, if the gap is still open after 70% of the time.
@@ -117,11 +132,15 @@ def fit(
     """
     clock = Clock(options.number("time_limit", time_limit, closed=True))
     check_problem(problem)
-    exact = options.one_of("method", method, ("exact", *BASELINES)) == "exact"
+    exact = check_method(problem, "method", method) == "exact"
+    if min_separation not in (None, 0):
+        problem._need_costs("min_separation", "Leave it out.")
     only_exact = {"min_separation": min_separation, "trust_region": trust_region, "max_features": max_features}
     for name, value in ({"ridge": ridge} if exact else only_exact).items():
         if value is not None:
             raise InputError(f"{name} does not apply to method={method!r}. Leave it out, or choose another method.")
+    if method == "quantile" and ridge is not None:
+        raise InputError("ridge does not apply to method='quantile'. Leave it out, or choose another method.")
     if trust_region is not None and max_features is not None:
         raise InputError("trust_region and max_features do not combine. Select the features first, in one fit.")
     milp, settings = find_solver(solver), Settings.read(gap, seed, n_jobs)
@@ -154,6 +173,8 @@ def fit(
         route = task.decider.name
     regret: Any = trained.regret if trained.regret < math.inf else task.measurement(trained.weights).later()
     status = trained.status(settings.gap) if exact else "interrupted" if trained.interrupted else "approximate"
+    if task.forecasts is not None and task.forecasts.decider.has_unproved_ties:
+        trained, status = trained.noting(UNPROVED_TIES), "approximate" if status.startswith("optimal") else status
     seconds = clock.elapsed
     return Result(
         layout.predictor(trained.weights),

@@ -156,6 +156,7 @@ def loss_surface(
     """
     _pyplot()
     _check("problem", problem, Problem, "spo.Problem")
+    problem._need_costs("loss_surface, with its SPO+ loss,", "Draw problem.regret yourself.")
     steps = options.whole("resolution", resolution, "of at least 2", lambda value: value >= 2)
     level, intercept = problem._level, True if around is None else "per_cost"
     layout, samples = read_history(level.costs, features, observed, intercept, families=level.families)
@@ -220,6 +221,7 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
     """
     colours = _pyplot().get_cmap("Set3")
     _check("problem", problem, Problem, "spo.Problem")
+    problem._need_costs("The picture of the argmin", "Draw problem.decide yourself.")
     names = problem._level.costs.names
     if len(names) != 2:
         raise InputError(

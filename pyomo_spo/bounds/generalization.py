@@ -56,6 +56,8 @@ def _check_subject(kind: str, problem: Any, model: Any) -> None:
             f"kind={kind!r} is about linear predictors, and predictor is a {type(model).__name__}. Pass a Predictor, "
             "from spo.fit or spo.bounds.linear_predictor, or use kind='holdout', which takes any model."
         )
+    if kind != "holdout" and isinstance(problem, Problem):
+        problem._need_costs(f"kind={kind!r}", "Use kind='holdout', with omega=.")
     if kind != "holdout" and isinstance(problem, Problem) and problem._level.given:
         raise InputError(f"kind={kind!r} needs one feasible set for all samples. With given data use kind='holdout'.")
 
@@ -101,6 +103,7 @@ def generalization_bound(
         The chance that the bound fails.
     omega : float, optional
         The largest regret on any possible sample. By default the largest possible on these, which is an estimate.
+        With ``uncertain`` it must be passed.
     intercept : bool or "per_cost", optional
         The class of predictors, as in ``fit``. By default it has intercepts of the form that ``predictor`` holds.
     vertices : int, optional
@@ -140,6 +143,8 @@ def generalization_bound(
         raise InputError("intercept= names a class of predictors, and kind='holdout' is about one. Leave it out.")
     model = predictor.predictor if isinstance(predictor, Result) else predictor
     _check_subject(kind, problem, model)
+    if omega is None and isinstance(problem, Problem):
+        problem._need_costs("The estimate of omega", "Pass omega=, the largest regret that a forecast can lead to.")
     features, observed = collected(features), collected(observed)
     with one_thread():
         lower, predicted, truth = read_costs(problem, model, features, observed, given)

@@ -10,12 +10,15 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.problem.deciders.decider import Decider, value_of
 from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
 from pyomo_spo.problem.deciders.table import DecisionTable
 
 Lower = Decider | ConvexSet
 
 
 def _shortfall(lower: Decider, decisions: Array, observed: Array) -> Array:
+    if isinstance(lower, RecourseDecider):
+        return np.maximum(lower.value(decisions, observed) - lower.optimal_value(observed), 0.0)
     change = lower.images(decisions) - lower.images(lower.optima(observed))
     return np.maximum(value_of(change, observed), 0.0)
 

@@ -20,6 +20,7 @@ from pyomo_spo.weights.least_squares import least_squares
 
 BASE, LEAST_SQUARES, SPO_PLUS, BLEND = "base alone", "least squares", "SPO+", "blend"
 POWER_LAW, SEARCH = "smoothed on samples from a power-law fit", "search on the exact regret"
+QUANTILE = "quantile regression"
 
 # (temperature, pull)
 _SMOOTHED = [(0.1, 2), (0.04, 0.3), (0.1, 0.3), (0.2, 0.3), (0.02, 0.03)]
@@ -47,12 +48,18 @@ class Candidates:
         self.anchor = {LEAST_SQUARES: 1.0}
         """The shares of the average from which the later candidates start."""
         self.batch = BATCH
-        smoothed = [
-            (f"smoothed, temperature {own[0]}, pull {own[1]}", partial(self._smooth, *own)) for own in _SMOOTHED
-        ]
         self._recipes: dict[str, Callable[[Clock], Array]] = {
             **({} if base is None else {BASE: lambda clock: base}),
             LEAST_SQUARES: lambda clock: task.least_squares(),
+            **self._trained_recipes(),
+        }
+
+    def _trained_recipes(self) -> dict[str, Callable[[Clock], Array]]:
+        """The candidates that are trained on decisions."""
+        smoothed = [
+            (f"smoothed, temperature {own[0]}, pull {own[1]}", partial(self._smooth, *own)) for own in _SMOOTHED
+        ]
+        return {
             SPO_PLUS: self._spo_plus,
             BLEND: self._blend,
             **dict(smoothed[:2]),

@@ -46,7 +46,7 @@ class SPORegressor(RegressorMixin, BaseEstimator):
     """A predictor of costs for data that it has not seen: the average of candidates, by their cross-validated regret.
 
     The candidates are least squares, SPO+, their blend, regularised fits of a smoothed regret, and a short search on
-    the exact regret.
+    the exact regret. With ``uncertain`` they are least squares, quantile regression, and regularised descents.
 
     Parameters
     ----------

@@ -10,13 +10,15 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from pyomo_spo.clock import Clock, OutOfTime, enforced, enforcing
 from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.estimator.candidates import BASE, BLEND, LEAST_SQUARES, POWER_LAW, SEARCH, SPO_PLUS, Candidates
+from pyomo_spo.estimator.candidates import BASE, BLEND, LEAST_SQUARES, POWER_LAW, QUANTILE, SEARCH, SPO_PLUS, Candidates
 from pyomo_spo.estimator.folds import Folds
+from pyomo_spo.estimator.forecast_candidates import ForecastCandidates
 from pyomo_spo.estimator.power_law import head_start
 from pyomo_spo.estimator.shares import shares_of
 from pyomo_spo.estimator.smoothed import BATCH
@@ -38,6 +40,12 @@ _SPO_PLUS_PASSES, _BATCH_PASSES, _LEAST_BATCH = 3, 40, 8
 _BASE_AHEAD = 1.0
 # All folds are held at once, so each keeps about this many numbers at most, but at least so many samples.
 _FOLD_NUMBERS, _FOLD_SAMPLES = 2_000_000, 200
+# A disaster is this many times the largest held-out regret of the first candidate.
+_DISASTER = 3.0
+_INFEASIBLE = (
+    f"Some held-out forecasts left no plan or no recourse, and counted as {_DISASTER:g} times the largest regret. New "
+    "samples may fail too: add a penalised slack to the model."
+)
 
 
 @dataclass(frozen=True)
@@ -74,14 +82,15 @@ class Selection:
     ) -> None:
         self._task, self._settings, self._base, self._clock = task, settings, base, clock
         self._working = Clock(max(_WORKING * clock.left - task.finishing_seconds, 0.0))
-        self._final = Candidates(task, settings, base, starts)
+        self._kind = Candidates if task.forecasts is None else ForecastCandidates
+        self._final = self._kind(task, settings, base, starts)
         self._plain = [BASE] * (base is not None) + [LEAST_SQUARES]
         for name in self._plain:
             self._final.fit(name, clock)
         self._folds: list[tuple[Candidates, Task]] = []
         self._notes: list[str] = []
         self._too_slow: list[str] = []
-        self._scoring = 0.0
+        self._scoring = self._disaster = 0.0
 
     def _fallback(self) -> Choice:
         return Choice({self._plain[0]: 1.0}, cut_short=True)
@@ -105,7 +114,7 @@ class Selection:
                 if name not in regrets:
                     self._forget(name)
                     self._too_slow.append(name)
-                if name in (*self._plain, SPO_PLUS, BLEND):
+                if name in (*self._plain, SPO_PLUS, BLEND, QUANTILE):
                     for candidates in self._all():
                         candidates.anchor = shares_of(regrets)
         if not regrets:
@@ -140,7 +149,7 @@ class Selection:
             judge, pace = relaxed, relaxed_pace
             self._notes.append("The MILP is slow, so the held-out regrets are those of its LP relaxation.")
         each_fit = _TURN * self._working.left / (len(folds) + 1)
-        if _SPO_PLUS_PASSES * relaxed_pace * count > each_fit:
+        if task.forecasts is None and _SPO_PLUS_PASSES * relaxed_pace * count > each_fit:
             self._too_slow += [SPO_PLUS, BLEND]
         most = max(_FOLD_SAMPLES, _FOLD_NUMBERS // (task.layout.features[0].size + len(task.layout.costs)))
         tested = sum(len(test) for _, test in folds)
@@ -152,7 +161,7 @@ class Selection:
             return np.sort(random.permutation(rows[task.samples.shares[rows] > 0])[: math.ceil(size) or 1])
 
         for train, test in folds:
-            candidates = Candidates(task.take(some(train, most)), self._settings, self._base)
+            candidates = self._kind(task.take(some(train, most)), self._settings, self._base)
             self._folds.append((candidates, judge.take(some(test, min(most, scored * len(test))))))
         if (kept := sum(len(held.samples) for _, held in self._folds)) < tested:
             self._notes.append(f"The candidates were compared on {kept:,} of {tested:,} held-out samples.")
@@ -175,12 +184,23 @@ class Selection:
         """The regret of each held-out sample, times how much it counts."""
         watch, regrets, importance = Clock(), [], []
         for candidates, held in self._folds:
-            regrets.append(held.decider.regret(held.layout.predict(weights(candidates)), held.samples.observed))
+            regret = (
+                held.decider.regret if held.forecasts is None else partial(held.forecasts.decider.regret, strict=False)
+            )
+            regrets.append(regret(held.layout.predict(weights(candidates)), held.samples.observed))
             importance.append(
                 np.ones(len(held.samples)) if held.samples.importance is None else held.samples.importance
             )
         self._scoring, counts = watch.elapsed, np.concatenate(importance)
-        return np.concatenate(regrets) * (counts / counts.mean())
+        return self._finite(np.concatenate(regrets)) * (counts / counts.mean())
+
+    def _finite(self, regrets: Array) -> Array:
+        """A held-out sample without a plan or a recourse has no regret. It counts as a disaster, and is never dropped."""
+        failed = np.isinf(regrets)
+        self._disaster = self._disaster or _DISASTER * float(regrets.max(where=~failed, initial=0.0))
+        if failed.any() and _INFEASIBLE not in self._notes:
+            self._notes.append(_INFEASIBLE)
+        return np.where(failed, self._disaster or 1.0, regrets)
 
     def _weighed(self, regrets: dict[str, Array]) -> Choice:
         means = {name: float(own.mean()) for name, own in regrets.items()}

@@ -38,6 +38,8 @@ from pyomo_spo.estimator.regressor import SPORegressor
 from pyomo_spo.estimator.scorer import RegretScorer
 from pyomo_spo.evaluation.outcomes import Backtest, Outcome
 from pyomo_spo.problem import Problem, check_problem
+from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
+from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.threads import one_thread
 from pyomo_spo.weights.reading import read_history
 
@@ -61,10 +63,13 @@ class _Data:
     observed: Array
     given: Array | None
     groups: Array | None
+    positions: Array
+    index: Any
+    """For messages: the samples' places among all, and the labels of all."""
 
     def take(self, rows: Array) -> _Data:
         given, groups = (None if own is None else own[rows] for own in (self.given, self.groups))
-        return _Data(self.problem, take(self.inputs, rows), self.observed[rows], given, groups)
+        return _Data(self.problem, take(self.inputs, rows), self.observed[rows], given, groups, rows, self.index)
 
     def _records(self) -> list[dict[str, Array]]:
         """``given`` in a form that a search can slice."""
@@ -89,6 +94,8 @@ class _Data:
     def outcome(self, predicted: Array) -> Array:
         """(2, N) the objective, as a cost, of deciding on ``predicted``; and the regret."""
         decider = self.problem._bind_values(None if self.given is None else Table(self.given), len(predicted))
+        if isinstance(decider, RecourseDecider):
+            decider.call_them(self.positions, self.index)
         with one_thread():
             paid = decider.value(decider.decide(predicted), self.observed)
             return np.array([paid, decider.regret(predicted, self.observed)])
@@ -104,7 +111,10 @@ def _run(title: str, estimator: Any, train: _Data, test: _Data) -> tuple[Array, 
         except Exception as error:  # The user's model may raise anything.
             raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
     seconds = watch.elapsed
-    return test.outcome(predicted), seconds, [f"{title}: {own.message}" for own in caught]
+    try:
+        return test.outcome(predicted), seconds, [f"{title}: {own.message}" for own in caught]
+    except Unsolvable as error:
+        raise Unsolvable(f"{title}: {error}") from None
 
 
 def _read_samples(problem: Problem, features: Any, observed: Any) -> tuple[InputsByFamily, Samples]:
@@ -176,7 +186,8 @@ def backtest(
     inputs, samples = _read_samples(problem, features, observed)
     values = problem._bind(by_param(problem, given), samples).given
     groups = None if groups is None else np.asarray(groups)
-    data = _Data(problem, inputs, samples.observed, None if values is None else values.values, groups)
+    known, everyone = None if values is None else values.values, np.arange(len(samples))
+    data = _Data(problem, inputs, samples.observed, known, groups, everyone, samples.index)
     folds = read_folds(_read_splitter(cv, samples.index), next(iter(inputs.values())).values, data.observed, groups)
     if not folds or not all(len(train) and len(test) for train, test in folds):
         raise InputError("cv makes no folds, or one without training or test samples. Choose another cv.")

@@ -19,7 +19,7 @@ from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, align, listing
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.evaluation.comparison import Comparison, Row
-from pyomo_spo.fitting import fit
+from pyomo_spo.fitting import check_method, fit, methods_for
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.training.engine import Settings
@@ -31,6 +31,8 @@ from pyomo_spo.weights.predictor import Predictor
 from pyomo_spo.weights.reading import read_history
 
 METHODS = ("two-stage", "spo+", "qptl", "intopt", "exact")
+"""The default, which stands for every method that suits the problem."""
+
 # Exact training gets as much time as this many baselines, and whatever they leave.
 _EXACT_SHARES = 3
 # Scoring gets this share of the time at first: of all of it for the user's models, and of its own for a method.
@@ -89,11 +91,12 @@ def _read_test(problem: Problem, blank: Predictor, test: Any, given: Any, deadli
         raise InputError(f"In the test data (test= and test_given=): {error}") from error
 
 
-def _read_methods(methods: Any) -> list[str]:
+def _read_methods(problem: Problem, methods: Any) -> list[str]:
+    methods = methods_for(problem) if methods is METHODS else methods
     listed = [methods] if isinstance(methods, str) or not isinstance(methods, Iterable) else list(methods)
-    names = [options.one_of("A method", name, METHODS) for name in listed]
+    names = [check_method(problem, "A method", name) for name in listed]
     if not names:
-        raise InputError(f"methods is empty. Name some of {listing(METHODS)}.")
+        raise InputError(f"methods is empty. Name some of {listing(methods_for(problem))}.")
     return sorted(dict.fromkeys(names), key=lambda name: name == "exact")
 
 
@@ -209,7 +212,8 @@ def compare(
     test_given : mapping, optional
         As ``given``, for the test samples.
     methods : list of str
-        Which of "two-stage", "spo+", "qptl", "intopt" and "exact" to train.
+        Which of "two-stage", "spo+", "qptl", "intopt" and "exact" to train. With ``uncertain`` they are
+        "two-stage", "quantile" and "exact". By default, all.
     time_limit : float
         Seconds, for all methods together. A regret that does not fit is computed when it is first read.
 
@@ -224,7 +228,7 @@ def compare(
     """
     clock = Clock(options.number("time_limit", time_limit, closed=True))
     check_problem(problem)
-    names = _read_methods(methods)
+    names = _read_methods(problem, methods)
     models = _read_others({} if others is None else others, names)
     features, observed = collected(features), collected(observed)
     given = {name: collected(values) for name, values in given.items()} if isinstance(given, Mapping) else given

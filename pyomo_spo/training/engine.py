@@ -14,9 +14,11 @@ import numpy as np
 from pyomo_spo import options
 from pyomo_spo.clock import PROMPTLY, Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.threads import thread_count
 from pyomo_spo.training.decisions.cells import centre_of, ever_wider
+from pyomo_spo.training.decisions.forecasts import Forecasts
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.penalties import without_penalties
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
@@ -27,15 +29,17 @@ from pyomo_spo.training.hurried import Hurried
 from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.measuring import Measurement
-from pyomo_spo.training.messages import obstacle
+from pyomo_spo.training.messages import STALLED, obstacle, obstacle_for_forecasts
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
+from pyomo_spo.training.proof.common_plans import CommonPlans
 from pyomo_spo.training.proof.k_best import KBest
 from pyomo_spo.training.proof.simplices import SimplexSearch
 from pyomo_spo.training.proof.subsets import Blocks, ConflictSubsets
 from pyomo_spo.training.result import Trained
 from pyomo_spo.training.run import Method, Run
 from pyomo_spo.training.search.annealing import Annealing
+from pyomo_spo.training.search.forecast_rounds import ForecastRounds
 from pyomo_spo.training.search.no_regret import NoRegret
 from pyomo_spo.training.search.pool_descent import PoolDescent
 from pyomo_spo.training.search.walk import Walking
@@ -43,8 +47,8 @@ from pyomo_spo.training.task import Task
 from pyomo_spo.weights.calibration import calibrate
 
 METHODS: tuple[type[Method], ...] = (
-    *(NoRegret, Annealing, Walking, PoolDescent),
-    *(BranchAndCut, BoxSearch, Blocks, ConflictSubsets, KBest, SimplexSearch),
+    *(NoRegret, Annealing, Walking, PoolDescent, ForecastRounds),
+    *(BranchAndCut, BoxSearch, Blocks, ConflictSubsets, KBest, SimplexSearch, CommonPlans),
 )
 """The trainers and the provers. Each says which runs it accepts."""
 
@@ -93,8 +97,12 @@ def _listed(task: Task) -> list[tuple[DecisionTable, Array | slice]] | None:
     return None if tables is None else [(own, slice(n, n + 1)) for n, own in enumerate(tables)]
 
 
-def _decisions(task: Task, tables: list[DecisionTable] | None, clock: Clock) -> list[tuple[Instance | Pool, Array]]:
+def _decisions(
+    task: Task, tables: list[DecisionTable] | None, clock: Clock
+) -> list[tuple[Instance | Pool | Forecasts, Array]]:
     """The independent problems in ``task``, each with flags on its weights."""
+    if task.forecasts is not None:
+        return [(task.forecasts, np.ones(task.region.size, dtype=bool))]
     if tables is not None and task.table is not None:
         return [
             (Instance.of(part, task if own.all() else replace(task, region=task.region.around(own))), own)
@@ -141,6 +149,8 @@ class Engine:
                 if self._runs or (self._candidates[0][0] > 0 and working.left and not self._ctrl_c.pressed):
                     self._start_runs(starts, working)
                     self._take_turns(working)
+                    stalled = task.forecasts is not None and self._runs[0].done
+                    note = STALLED * (stalled and self._runs[0].bound < self._runs[0].cutoff)
         except OutOfTime:
             note = "It stopped early, since one more pass over the samples would not have ended in time."
         regret, weights = self._finish(clock)
@@ -155,6 +165,8 @@ class Engine:
         return replace(trained, obstacle=self._obstacle()).at_least(*bounds)
 
     def _obstacle(self) -> str:
+        if self.task.forecasts is not None:
+            return obstacle_for_forecasts(linear=self.task.forecasts.decider.is_linear)
         widest = max(self._runs, key=lambda run: run.regret - run.bound, default=None)
         space = vars(self.task).get("space") if widest is None else widest.space
         listed = widest is not None and isinstance(widest.decisions, Instance)
@@ -164,9 +176,12 @@ class Engine:
         """After training, weights that separate the decisions by ever more, for ever more regret."""
 
         def of(run: Run, own: Array) -> Iterator[tuple[float, Array, Array]]:
+            assert not isinstance(run.decisions, Forecasts)
             for margin, point in ever_wider(run.decisions, run.incumbent.point, clock):
                 yield margin, own, run.space.weights(point)
 
+        if self.task.forecasts is not None:
+            return
         weights = self._candidates[-1][1] if self._runs else np.zeros(0)
         with suppress(OutOfTime):
             for _, own, found in heapq.merge(*map(of, self._runs, self._weights_of_runs), key=lambda each: each[0]):
@@ -197,9 +212,9 @@ class Engine:
             return step(*arguments)
 
     def _recomputed(self, weights: Array) -> tuple[float, Array]:
-        """The regret, which is infinite if there is no time to measure it, and the weights that have it."""
+        """The regret, which is infinite if it has none or there is no time to measure it; and the weights."""
         watch, regret = Clock(), math.inf
-        with suppress(OutOfTime):
+        with suppress(OutOfTime, Unsolvable):
             weights = self._despite_ctrl_c(self.task.without_lucky_ties, weights)
             regret = self._despite_ctrl_c(self.task.regret, weights)
         self._recomputing = watch.elapsed
@@ -255,6 +270,8 @@ class Engine:
     def _versions(self, run: Run, clock: Clock) -> Array:
         """(3, size) the run's weights: centred in their cell and calibrated, only centred, and as they were found."""
         regret, point = run.incumbent.best
+        if isinstance(run.decisions, Forecasts):
+            return np.array([run.space.weights(point)] * 3)
         # A start can be as short as rounding noise, and its decisions would then tie beside those of the other runs.
         point = point / (np.linalg.norm(point) or 1.0)
         centred = run.space.weights(centre_of(run.decisions, point, regret, clock))

@@ -1,4 +1,7 @@
-"""The last steps of a training, which make its predictions look like costs."""
+"""The last steps of a training, which make its predictions look like costs.
+
+A forecast of right-hand sides has no such freedom: every change of it is a change of plan.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,7 @@ _NEARER = 0.99
 
 def with_signs(task: Task, weights: Array) -> Array:
     """Weights that decide alike and keep the signs of the observed costs; the same object if there is nothing to do."""
-    if not count_wrong_signs(task.samples, task.layout.predict(weights)):
+    if task.forecasts is not None or not count_wrong_signs(task.samples, task.layout.predict(weights)):
         return weights
     # Later samples have other given values, and with them decisions that no table of these samples lists.
     if task.decider.given is not None or (table := task.table) is None:
@@ -48,6 +51,8 @@ def with_signs(task: Task, weights: Array) -> Array:
 def bolder_versions(task: Task, weights: Array) -> Iterator[Array]:
     """Weights that look more like costs, the best first. Each may change a decision, so its regret must be checked."""
     layout, samples = task.layout, task.samples
+    if task.forecasts is not None:
+        return
 
     def faults(own: Array) -> tuple[int, float]:
         predicted = layout.predict(own)
@@ -98,6 +103,8 @@ def polished(task: Task, weights: Array, clock: Clock | None = None, *, fitted: 
     With a ``clock`` the bolder versions are tried too, which keep the regret but not the margins between decisions.
     If the enforced clock runs out before any regret is known, they are only calibrated.
     """
+    if task.forecasts is not None:
+        return task.with_plans(weights)
     if fitted and not count_wrong_signs(task.samples, task.layout.predict(weights)):
         return weights
 

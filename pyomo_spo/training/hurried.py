@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from pyomo_spo.clock import Clock, OutOfTime, enforced, enforcing
 from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.training.finishing import with_signs
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.training.result import Trained
+from pyomo_spo.training.search.forecast_descent import ForecastDescent, descent_on, quantile_point
 from pyomo_spo.training.search.leaning import Leaning, probed_spread
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
@@ -42,7 +46,7 @@ class Hurried:
         self._first = first
         # Until they are compared, the later ones count as the better.
         self._candidates = [*starts]
-        self._descents: list[Leaning] = []
+        self._descents: list[Leaning | ForecastDescent] = []
 
     def train(self, clock: Clock) -> Trained:
         """The best weights, with their regret if there was time to measure it."""
@@ -60,7 +64,12 @@ class Hurried:
                 self._candidates.append(self._finished(self._descents[-1].point))
         measured = [first, *(task.measurement(weights) for weights in self._candidates[1:])]
         with self._ctrl_c, suppress(OutOfTime), enforcing(self._ctrl_c.clock):
-            _compare(measured, clock)
+            try:
+                _compare(measured, clock)
+            except Unsolvable:
+                # Least squares is left, or raises this again if the fault is its own.
+                del measured[1:]
+                _compare(measured, clock)
         best, compared = _best(measured), min(own.count for own in measured)
         note = "A pass over the samples is slow, so the search used small batches. " * searched
         if len(measured) > 1 and compared < len(task.samples):
@@ -73,16 +82,10 @@ class Hurried:
         task, space, relaxed = self._task, self._task.space, self._task.decider.relaxed()
         if space.is_one_ray:
             return
-        point, rows = space.point(self._candidates[-1]), np.sort(self._random.permutation(len(task.samples))[:16])
-        spread = probed_spread(space, relaxed or task.decider, task.samples, point, rows)
-        smoothed, hot = Smoothed.of(space, None, spread, 0.0, by_solver=True), _HOT
+        (point, descent), hot = self._beginning(relaxed or task.decider), _HOT
         if relaxed is not None:
             affordable = _LEAST_SOLVES * pass_seconds / (2 * len(task.samples)) < clock.left
-            self._descend(
-                Leaning(smoothed, relaxed, task.samples, point, self._random),
-                hot,
-                clock.share(0.3 if affordable else 0.85),
-            )
+            self._descend(descent(relaxed, point), hot, clock.share(0.3 if affordable else 0.85))
             loose = replace(task, decider=relaxed)
             rivals = [loose.measurement(own) for own in (self._candidates[-1], self._weights(self._descents[-1].point))]
             with suppress(OutOfTime):
@@ -92,9 +95,20 @@ class Hurried:
                 self._descents.clear()
             if not affordable:
                 return
-        self._descend(Leaning(smoothed, task.decider, task.samples, point, self._random), hot, clock.share(1.0))
+        self._descend(descent(task.decider, point), hot, clock.share(1.0))
 
-    def _descend(self, descent: Leaning, hot: float, clock: Clock) -> None:
+    def _beginning(self, quick: Any) -> tuple[Array, Callable[[Any, Array], Leaning | ForecastDescent]]:
+        """The first point, and what makes a descent for a decider and a point. The ``quick`` decider probes for them."""
+        task, space, random = self._task, self._task.space, self._random
+        point = space.point(self._candidates[-1])
+        if task.forecasts is not None:
+            point = point if self._candidates[1:] else quantile_point(task.forecasts, quick, point, random)
+            return point, partial(descent_on, task.forecasts, random=random)
+        spread = probed_spread(space, quick, task.samples, point, np.sort(random.permutation(len(task.samples))[:16]))
+        smoothed = Smoothed.of(space, None, spread, 0.0, by_solver=True)
+        return point, lambda decider, start: Leaning(smoothed, decider, task.samples, start, random)
+
+    def _descend(self, descent: Leaning | ForecastDescent, hot: float, clock: Clock) -> None:
         """Cool down by the clock."""
         self._descents.append(descent)
         batch, count = _LEAST_BATCH, len(self._task.samples)
@@ -107,10 +121,12 @@ class Hurried:
     def _weights(self, point: Array) -> Array:
         space = self._task.space
         admitted = space.admit(point)
-        return self._candidates[-1] if admitted is None else space.weights(admitted)
+        return self._candidates[-1] if admitted is None else self._task.with_plans(space.weights(admitted))
 
     def _finished(self, point: Array) -> Array:
         task = self._task
+        if task.forecasts is not None:
+            return self._weights(point)
         calibrated = calibrate(task.space, task.samples, task.layout, self._weights(point))
         return task.without_lucky_ties(with_signs(task, calibrated))
 

@@ -11,6 +11,7 @@ from pyomo_spo.weights.space import Space
 UNMEASURED = (
     "There was no time for an exact pass over the samples, so the regret is computed when result.regret is first read."
 )
+STALLED = "The search ended early, since several rounds in a row gained nothing."
 # A bound below this share of the regret tells nothing.
 _USEFUL = 0.05
 _MORE_TIME = "Raise time_limit or n_jobs, use fewer samples, or pass a better predictor as start=."
@@ -44,6 +45,12 @@ def obstacle(space: Space | None, samples: int, *, listed: bool) -> str:
         f"the time was too short for a proof over {weights:,} independent weights and {samples:,} samples. Raise "
         "time_limit, or use fewer features."
     )
+
+
+def obstacle_for_forecasts(*, linear: bool) -> str:
+    """Why the bound is weak where right-hand sides are predicted, in a model that may be ``linear``."""
+    remedy = " On a few samples, relaxation='bigm' has a MILP solver prove a restricted bound."
+    return f"for predicted right-hand sides, only samples with equal features give one.{remedy * linear}"
 
 
 def no_bound(trained: Trained, status: str) -> str:

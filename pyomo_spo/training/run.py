@@ -14,6 +14,7 @@ import numpy as np
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
+from pyomo_spo.training.decisions.forecasts import Forecasts
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.incumbent import SAME_REGRET, Incumbent
@@ -110,11 +111,11 @@ class Prover(Method):
 
 
 class Run:
-    """What the ``methods`` share while they work on the listed or pooled ``decisions``, from the points ``starts``."""
+    """What the ``methods`` share while they work on the ``decisions``, from the points ``starts``."""
 
     def __init__(
         self,
-        decisions: Instance | Pool,
+        decisions: Instance | Pool | Forecasts,
         starts: Sequence[Array],
         methods: Sequence[type[Method]],
         gap: float,
@@ -149,6 +150,12 @@ class Run:
     def pool(self) -> Pool:
         """The decisions, for a method that accepts only pooled ones."""
         assert isinstance(self.decisions, Pool)
+        return self.decisions
+
+    @property
+    def forecasts(self) -> Forecasts:
+        """What stands for the decisions, for a method that accepts only predicted right-hand sides."""
+        assert isinstance(self.decisions, Forecasts)
         return self.decisions
 
     @property

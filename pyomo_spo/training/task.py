@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,12 +11,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pyomo_spo.clock import OutOfTime
+from pyomo_spo.clock import OutOfTime, enforced, enforcing
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
 from pyomo_spo.problem.deciders.stacked import stack_deciders
 from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.training.decisions.forecasts import Forecasts
 from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.weights.layouts.coordinates import Span
 from pyomo_spo.weights.layouts.layout import Layout
@@ -31,6 +34,8 @@ _MAX_LISTED = 12_000_000
 _CANCELLED = 1e-13
 # Seconds that calibration takes for each observed cost, and for each number among the features.
 _FINISHING_PER_COST, _FINISHING_PER_FEATURE = 5e-7, 2e-7
+# Making sure that every forecast leaves a plan may take this share of the time that is left.
+_PLANNING_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +98,29 @@ class Task:
 
     def least_squares(self, ridge: float = 0.0) -> Array:
         """The allowed weights that predict the observed costs best."""
-        return least_squares(self.layout, self.samples.observed, self.samples.shares, self.region, ridge=ridge)
+        samples = self.samples
+        return self.with_plans(least_squares(self.layout, samples.observed, samples.shares, self.region, ridge=ridge))
 
     def allowed(self, weights: Array) -> Array:
         """``weights`` if they are allowed, and else allowed ones near them."""
         if self.region.bounds_only(self.layout.size):
-            return self.region.repair(weights)
-        return self.region.project(weights, lambda: self.layout.gram(self.samples.shares))
+            return self.with_plans(self.region.repair(weights))
+        return self.with_plans(self.region.project(weights, lambda: self.layout.gram(self.samples.shares)))
+
+    @cached_property
+    def forecasts(self) -> Forecasts | None:
+        """What training works on where right-hand sides are predicted. None where costs are."""
+        decider = self.decider
+        return (
+            Forecasts(decider, self.samples, self.layout, self.region) if isinstance(decider, RecourseDecider) else None
+        )
+
+    def with_plans(self, weights: Array) -> Array:
+        """``weights``, moved as far as there is time so that no sample's forecast leaves it without a plan."""
+        if self.forecasts is not None:
+            with suppress(OutOfTime), enforcing(enforced().share(_PLANNING_SHARE)):
+                return self.forecasts.with_plans(weights)
+        return weights
 
     def without_lucky_ties(self, weights: Array) -> Array:
         """``weights``, changed in their last digits where rounding would break a tie that the region forces.
@@ -108,7 +129,7 @@ class Task:
         favour a good decision. It is replaced by a lean towards the worst one, which is what a tie costs.
         """
         region, layout, observed = self.region, self.layout, self.samples.observed
-        if region.is_free or len(region.interior.free) > region.size:
+        if self.forecasts is not None or region.is_free or len(region.interior.free) > region.size:
             return weights
         predicted, basis = layout.predict(weights), self.span.basis
         terms = replace(layout, features=abs(layout.features)).predict(abs(weights))
@@ -133,6 +154,8 @@ class Task:
     @cached_property
     def space(self) -> Space:
         """The presolved weights, where the decisions are not listed."""
+        if self.forecasts is not None:
+            return self.forecasts.space
         return presolve(self.layout, self.region, self.span, self.samples.observed, float(self.decider.has_known_terms))
 
     @property

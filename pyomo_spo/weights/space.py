@@ -26,7 +26,8 @@ def push(walls: Array, point: Array) -> Array:
     return point + way * (shortfall @ shortfall / (way @ way)) if way.any() else point
 
 
-def _project(walls: Array, point: Array) -> Array:
+def project(walls: Array, point: Array) -> Array:
+    """The point of the cone ``walls @ point ≥ 0`` that is nearest to ``point``, or nearly so among many walls."""
     met, moved = np.zeros(len(walls), dtype=bool), point
     for _ in range(_ROUNDS):
         violated = walls @ moved < -1e-12
@@ -147,7 +148,7 @@ class Space:
         point = point / (np.linalg.norm(point) or 1.0)
         slack = self.walls @ point
         if (slack < 0).any() or (self.strict and not slack[-1]):
-            point = _project(self.walls, point)
+            point = project(self.walls, point)
             slack = self.walls @ point
             slack[-1] -= _LEAST_MULTIPLIER * (self.strict and slack[-1] < 1e-12) * (self.walls[-1] @ self.inner)
             point = point + max((-slack / (self.walls @ self.inner)).max(), 0.0) * self.inner

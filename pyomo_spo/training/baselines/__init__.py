@@ -16,12 +16,13 @@ from pyomo_spo.training.baselines.spo_plus import train_spo_plus
 from pyomo_spo.training.baselines.surrogate import Best, Surrogate
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.result import Trained
+from pyomo_spo.training.search.forecast_descent import quantile_point
 from pyomo_spo.training.task import Task
 
-__all__ = ["BASELINES", "measured_baseline", "train_baseline"]
+__all__ = ["FOR_COSTS", "FOR_FORECASTS", "measured_baseline", "train_baseline"]
 
 _TRAINERS = {"spo+": train_spo_plus, "qptl": train_qptl, "intopt": train_intopt}
-BASELINES = ("two-stage", *_TRAINERS)
+FOR_COSTS, FOR_FORECASTS = ("two-stage", *_TRAINERS), ("two-stage", "quantile")
 
 
 def train_baseline(
@@ -45,6 +46,10 @@ def train_baseline(
     starts = [*map(task.allowed, starts), fitted]
     best, ctrl_c = Best(starts[0]), ctrl_c or CtrlC()
     with ctrl_c, suppress(OutOfTime), enforcing(clock.with_grace()), enforcing(ctrl_c.clock):
+        if (forecasts := task.forecasts) is not None:
+            decider, random = forecasts.decider.relaxed() or forecasts.decider, np.random.default_rng(seed)
+            point = task.space.admit(quantile_point(forecasts, decider, task.space.point(fitted), random))
+            return fitted if point is None else task.with_plans(task.space.weights(point))
         _TRAINERS[method](Surrogate.of(task.decider, Scaling.of(task), ridge, clock), starts, best, clock, seed)
     return best.weights
 

@@ -70,6 +70,7 @@ class RecourseDecider(Decider):
         self._known = np.empty((count, 0)) if given is None else given.values
         self._observed, self._optimal = np.full((count, len(model.uncertain)), np.nan), np.zeros((2, count))
         self._slopes = np.zeros((count, len(model.committed)))
+        self._walls: list[tuple[Array, float]] = []
 
     @cached_property
     def _remembering(self) -> tuple[Stage, Stage]:
@@ -127,6 +128,10 @@ class RecourseDecider(Decider):
 
     def use_tables(self) -> NoReturn:
         self.argmin(0)
+
+    def call_them(self, positions: Array, index: Any) -> None:
+        """Before any solve: have messages name the samples as those at ``positions`` of a table with this ``index``."""
+        self._positions, self._index = positions, index
 
     def _name(self, sample: int) -> str:
         return sample_name(int(self._positions[sample]), self._index)
@@ -279,13 +284,15 @@ class RecourseDecider(Decider):
                 gradients[part] = self._stage(0).rates(plan, rates)[:, uncertain]
         return costs, gradients * (forecasts == np.clip(forecasts, *self.model.domains.bounds))
 
-    def walls(self, forecasts: Array, samples: Array, scale: Array) -> dict[int, tuple[Array, float] | None]:
-        """For each row of ``forecasts`` that leaves no plan, a ``separating_wall`` from its move into the domains."""
-        moved, found = self.model.domains.nearest(forecasts), dict[int, Any]()
-        for part, own in self._rows(len(moved), samples):
-            for row in (part.start + np.flatnonzero(np.isinf(self.planned(moved[part], own).values))).tolist():
-                known = (wall for wall in found.values() if wall and self.given is None)
-                found[row] = next((wall for wall in known if wall[0] @ moved[row] > wall[1]), None) or (
-                    infeasibility.separating_wall(self.matrices(samples[row], moved[row]), self.model.uncertain, scale)
-                )
-        return found
+    def has_plan(self, values: Array, samples: Array) -> Array:
+        """(M,) flags on the uncertain ``values`` at which the model is feasible."""
+        each = (self.planned(values[part], own).values for part, own in self._rows(len(values), samples))
+        return np.isfinite(np.concatenate([[], *each]))
+
+    def wall(self, sample: int, values: Array, scale: Array) -> tuple[Array, float] | None:
+        """A ``separating_wall`` for ``values`` that leave no plan. Without given data, one serves every sample."""
+        wall = next((own for own in self._walls if own[0] @ values > own[1]), None)
+        if wall is None:
+            wall = infeasibility.separating_wall(self.matrices(sample, values), self.model.uncertain, scale)
+            self._walls += [wall] if wall is not None and self.given is None else []
+        return wall

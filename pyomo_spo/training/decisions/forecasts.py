@@ -1,0 +1,112 @@
+"""Where right-hand sides are predicted: the forecasts that a point gives, and the walls within which they leave a plan."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
+from pyomo_spo.weights.layouts.coordinates import Span
+from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.least_squares import least_squares
+from pyomo_spo.weights.presolve import presolve
+from pyomo_spo.weights.region import Region
+from pyomo_spo.weights.space import Space, project
+
+# An entry that least squares fits almost exactly has this share of its size as its spread.
+_LEAST_SPREAD = 1e-4
+# Forecasts stay this many spreads inside a wall. Each round adds the walls that they pass, up to so many.
+_INSIDE, _ROUNDS, _WALLS_PER_ROUND = 1e-7, 40, 200
+# Nominal seconds for a call of the lower level, for each row and variable of a sample, and the factor for integers.
+_CALL_WORK, _SOLVE_WORK, _INTEGER_FACTOR = 1e-3, 2e-7, 8
+# The shares of the way to the observed values at which a plan is looked for, where only integrality leaves none.
+_TOWARDS = np.r_[np.geomspace(1e-3, 0.5, 10), 0.75, 1.0]
+
+
+class Forecasts:
+    """The points of ``space`` are counted in *spreads*: the root mean square errors of least squares.
+
+    Attributes
+    ----------
+    walls : (walls, size)
+        Unit rows that are at least 0 where every sample has a plan, as far as they have been met.
+    """
+
+    floor = 0.0
+    """The regret that no point avoids, as far as this can tell."""
+
+    def __init__(self, decider: RecourseDecider, samples: Samples, layout: Layout, region: Region) -> None:
+        self.decider, self.samples, self.layout, self._region = decider, samples, layout, region
+        self._walls: list[Array] = []
+        self.work = 0.0
+        """The nominal seconds of all solves so far."""
+
+    @cached_property
+    def spreads(self) -> Array:
+        """(d,)"""
+        observed, shares = self.samples.observed, self.samples.shares
+        errors = self.layout.predict(least_squares(self.layout, observed, shares)) - observed
+        sizes = np.sqrt(shares @ observed**2)
+        return np.maximum(np.sqrt(shares @ errors**2), _LEAST_SPREAD * np.where(sizes > 0, sizes, sizes.max() or 1.0))
+
+    @cached_property
+    def space(self) -> Space:
+        """A forecast's scale matters, so a point ends in a multiplier."""
+        span = Span(np.arange(len(self.spreads)), 1 / self.spreads, np.diag(1 / self.spreads))
+        return presolve(self.layout, self._region, span, self.samples.observed, 1.0)
+
+    @property
+    def walls(self) -> Array:
+        return np.vstack([self.space.walls, *self._walls])
+
+    def charge(self, decider: RecourseDecider, solves: int) -> None:
+        """Count the work of so many ``solves``."""
+        joint = decider.model.joint
+        size = (len(joint.rows) + len(joint.variables)) * (1 if decider.is_linear else _INTEGER_FACTOR)
+        self.work += _CALL_WORK + _SOLVE_WORK * size * solves
+
+    def regret(self, point: Array) -> float:
+        """The mean regret of ``point``, with pessimistic ties. It is infinite if a sample has no plan or no recourse."""
+        self.charge(self.decider, 3 * len(self.samples))
+        forecasts = self.layout.predict(self.space.weights(point))
+        regrets = self.decider.regret(forecasts, self.samples.observed, strict=False)
+        return self.samples.mean(regrets) if np.isfinite(regrets).all() else np.inf
+
+    def with_plans(self, weights: Array) -> Array:
+        """``weights`` themselves if every sample has a plan; else allowed ones near them that do, if any are found."""
+        moved = weights
+        for _ in range(_ROUNDS):
+            if not self._add_walls(self.layout.predict(moved)):
+                return moved
+            point = project(self.walls, self.space.point(weights))
+            if not self.space.expand(point)[-1] > 0:
+                break
+            moved = self.space.weights(point)
+        return weights
+
+    def _add_walls(self, forecasts: Array) -> bool:
+        """Whether any of ``forecasts`` leaves no plan."""
+        decider, domains = self.decider, self.decider.model.domains
+        moved, everyone = domains.nearest(forecasts), np.arange(len(forecasts))
+        self.charge(decider, len(everyone))
+        lacking = np.flatnonzero(~decider.has_plan(moved, everyone))
+        for sample in lacking[:: 1 + len(lacking) // _WALLS_PER_ROUND].tolist():
+            normal, side = decider.wall(sample, moved[sample], self.spreads) or self._towards(sample, moved[sample])
+            # An entry that is clipped stays put when it goes on the way that would help.
+            held = (forecasts[sample] - forecasts[sample].clip(*domains.bounds)) * normal < 0
+            side -= (normal * moved[sample])[held].sum() + abs(normal) @ (domains.steps / 2 + _INSIDE * self.spreads)
+            way = np.where(held, 0.0, -normal * self.spreads)
+            row = self.space.rows(np.array([sample]), way[None], np.array([side / self.space.unit]))
+            self._walls.append(row / (np.linalg.norm(row) or 1.0))
+        return bool(len(lacking))
+
+    def _towards(self, sample: int, forecast: Array) -> tuple[Array, float]:
+        """A wall across the way to the observed values, at the first point on it that has a plan."""
+        error = forecast - self.samples.observed[sample]
+        tried = forecast - _TOWARDS[:, None] * error
+        found = self.decider.has_plan(self.decider.model.domains.nearest(tried), np.full(len(tried), sample))
+        normal = error / self.spreads**2
+        return normal, float(normal @ tried[found.argmax() if found.any() else -1])

@@ -1,0 +1,85 @@
+"""A bound for predicted right-hand sides: samples with the same features and given data get the same plan.
+
+No plan does better on them than that of the two-stage stochastic program which has them as its scenarios.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from contextlib import suppress
+
+import numpy as np
+from scipy import sparse
+
+from pyomo_spo.clock import OutOfTime, enforcing
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.training.decisions.forecasts import Forecasts
+from pyomo_spo.training.run import Prover, Run
+
+# A larger group is split, which only weakens the bound. With more integers, its linear relaxation is solved.
+_MOST_VARIABLES, _MOST_INTEGERS = 30_000, 60
+# The share of the time left that one group may take, and its nominal seconds for each variable.
+_SHARE, _WORK = 0.2, 2e-5
+# The bound gives up this share of the terms in the optimal value, for the solver's tolerances.
+_SAFETY = 1e-11
+
+
+def _scenarios(programs: list[Matrices], shares: Array, committed: Array) -> Matrices:
+    """The ``programs`` side by side, with one value for each ``committed`` variable, and no constant."""
+    count, width = len(programs), len(programs[0].known)
+    copies = (committed + width * np.arange(1, count)[:, None]).ravel()
+    picks = sparse.csr_array(sparse.eye(count * width))
+    integer = np.tile(programs[0].integer, count)
+    integer[copies] = False
+    rows = sparse.vstack([sparse.block_diag([own.rows for own in programs]), picks[copies] - picks[copies % width]])
+    lower, upper = np.hstack([*(own.row_bounds for own in programs), np.zeros((2, len(copies)))])
+    return Matrices(
+        sparse.csr_array(rows),
+        (lower, upper),
+        tuple(np.hstack([own.bounds for own in programs])),
+        integer & (integer.sum() <= _MOST_INTEGERS),
+        sparse.csr_array((0, count * width)),
+        np.zeros(0),
+        np.concatenate([share * own.known for share, own in zip(shares, programs, strict=True)]),
+        0.0,
+    )
+
+
+class CommonPlans(Prover):
+    """Takes one group of equal samples in each step, the largest first."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        forecasts, self._bound, groups = run.forecasts, 0.0, defaultdict(list)
+        features, given = forecasts.layout.features, forecasts.decider.given
+        for n in np.flatnonzero(forecasts.samples.shares).tolist():
+            groups[features[n].tobytes(), b"" if given is None else given.values[n].tobytes()].append(n)
+        most = max(2, _MOST_VARIABLES // len(forecasts.decider.model.joint.variables))
+        pieces = (own[first : first + most] for own in groups.values() for first in range(0, len(own), most))
+        self._groups = sorted((np.array(own) for own in pieces if len(own) > 1), key=len)
+
+    @classmethod
+    def accepts(cls, run: Run) -> bool:
+        return isinstance(run.decisions, Forecasts)
+
+    @property
+    def bound(self) -> float:
+        return self._bound
+
+    @property
+    def done(self) -> bool:
+        return not self._groups
+
+    def step(self) -> float:
+        rows, decider, samples = self._groups.pop(), self.run.forecasts.decider, self.run.forecasts.samples
+        observed, shares = samples.observed[rows], samples.shares[rows]
+        programs = [decider.matrices(sample, values) for sample, values in zip(rows, observed, strict=True)]
+        whole = _scenarios(programs, shares, decider.model.committed)
+        with suppress(OutOfTime, SolverFailure), enforcing(self.run.clock.share(_SHARE)):
+            terms = whole.known * VertexSolver(whole).best(np.zeros(0))
+            optimal = decider.take(rows).optimal_value(observed) - [own.known_constant for own in programs]
+            self._bound += max(float(terms.sum() - shares @ optimal - _SAFETY * abs(terms).sum()), 0.0)
+        return _WORK * len(whole.known)
