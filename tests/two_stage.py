@@ -104,7 +104,7 @@ class Random:
         m.limit = pyo.Constraint(expr=z[self.orders] <= m.demand[demands[-1]])
         m.room = pyo.Constraint(expr=sum(m.order.values()) <= self.room * unit)
         cost = sum(c * v for c, v in zip(self.costs.tolist(), z, strict=True)) + self.penalty * sum(m.short.values())
-        m.objective = pyo.Objective(expr=sense * (cost + 3 * m.demand[0] + 1), sense=sense)
+        m.objective = pyo.Objective(expr=int(sense) * (cost + 3 * m.demand[0] + 1), sense=sense)
         return m
 
     def _system(self, demand):

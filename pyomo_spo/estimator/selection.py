@@ -195,7 +195,7 @@ class Selection:
         return self._finite(np.concatenate(regrets)) * (counts / counts.mean())
 
     def _finite(self, regrets: Array) -> Array:
-        """A held-out sample without a plan or a recourse has no regret. It counts as a disaster, and is never dropped."""
+        """A held-out sample without a plan or a recourse has no regret. It is not dropped, but a disaster."""
         failed = np.isinf(regrets)
         self._disaster = self._disaster or _DISASTER * float(regrets.max(where=~failed, initial=0.0))
         if failed.any() and _INFEASIBLE not in self._notes:

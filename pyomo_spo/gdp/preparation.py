@@ -64,24 +64,37 @@ def _given_params(block: Any, given: Any) -> list[Any]:
 
 
 def _formulas(level: LowerLevel) -> Program | None:
+    if level.two_stage is not None:
+        return level.two_stage.joint
     return None if level.template is None else level.template.symbolic
 
 
-def _problem(block: Any, cost: Any, given: Any, problem: Any) -> tuple[Problem, Any]:
+def _named_by(level: LowerLevel, block: Any) -> dict[str, Any]:
+    """The entries of ``block`` that ``level`` predicts and commits, by the options that name them."""
+    kinds = (pyo.Var if is_variable else pyo.Param for is_variable in level.costs_are_variables)
+    predicted = [address.entry_in(block, kind) for address, kind in zip(level.cost_addresses, kinds, strict=True)]
+    if level.two_stage is None:
+        return {"cost": predicted}
+    committed = [level.variable_addresses[j].entry_in(block, pyo.Var) for j in level.two_stage.committed]
+    return {"uncertain": predicted, "commit": committed}
+
+
+def _problem(block: Any, config: Mapping[str, Any]) -> tuple[Problem, Any]:
     """The lower level, and ``given`` keyed as that expects."""
+    given, problem = config["given"], config["problem"]
+    roles = {name: config[name] for name in ("cost", "uncertain", "commit") if config[name] is not None}
     if problem is None and given is None:
-        return Problem(block, cost=cost), None
+        return Problem(block, **roles), None
     if problem is None:
         params = _given_params(block, given)
         # Inside a Block, a Param may be named without the Block's prefix.
         named = {param.parent_component().name: values for param, values in zip(params, given.values(), strict=True)}
-        return Problem(block, cost=cost, given=params), named
+        return Problem(block, given=params, **roles), named
     level = check_problem(problem)._level
-    if cost is None:
-        kinds = (pyo.Var if is_variable else pyo.Param for is_variable in level.costs_are_variables)
-        cost = [address.entry_in(block, kind) for address, kind in zip(level.cost_addresses, kinds, strict=True)]
+    if "cost" not in roles:
+        roles = _named_by(level, block) | roles
     entries = [address.entry_in(block, pyo.Param) for param in level.given for address in param.addresses]
-    own = extract(block, cost, level.variable_bounds, entries)
+    own = extract(block, roles.pop("cost", None), level.variable_bounds, entries, **roles)
     if fingerprint(own.program) != fingerprint(level.program) or _formulas(own) != _formulas(level):
         raise InputError(
             f"problem= belongs to another model: its variables, constraints, objective or costs differ from those "
@@ -124,7 +137,7 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
     margin = options.number("margin", config["margin"], high=1.0)
     box = None if config["box"] is None else options.number("box", config["box"])
     takes_objective = options.flag("objective", config["objective"])
-    problem, given = _problem(block, config["cost"], config["given"], config["problem"])
+    problem, given = _problem(block, config)
     level, features, observed = problem._level, config["features"], config["observed"]
     layout, samples = read_history(level.costs, features, observed, config["intercept"], families=level.families)
     region = Restrictions(None, config["intercept_bounds"], config["prediction_bounds"]).region(layout, samples)

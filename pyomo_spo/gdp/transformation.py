@@ -11,8 +11,10 @@ from pyomo_spo.gdp import MARGIN
 
 _OPTIONS = {
     "cost": (None, "The mutable Params to predict, or the Vars whose objective coefficients are predicted."),
+    "uncertain": (None, "In place of cost: the mutable Params to predict, in right-hand sides and bounds."),
+    "commit": (None, "With uncertain: the Vars that are decided on the forecast."),
     "features": (None, "(N, p), or (N, d, p) for shared weights; or such a table for each cost component, by name."),
-    "observed": (None, "(N, d) observed costs."),
+    "observed": (None, "(N, d) observed costs, or values of the uncertain Params."),
     "given": (None, "The values of the Params that change from sample to sample, by the Param's name."),
     "formulation": ("auto", "'auto', 'dominance', 'tree', 'complementarity' or 'implicit'."),
     "strengthen": (True, "Whether a plain solver gets cuts and a trained warm start."),

@@ -16,6 +16,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Values
 from pyomo_spo.gdp.placement import assign, point_values
 from pyomo_spo.gdp.weights import user_bounds, weight_vars
+from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.solvers.linear import LinearModel
 from pyomo_spo.training.engine import Engine, Settings
 from pyomo_spo.weights.region import Region
@@ -97,8 +98,12 @@ def good_weights(block: Any, train: bool) -> Starts:
     if not train:
         return Starts(plain)
     engine = Engine(task, Settings(1e-4, work=_WORK, catches_ctrl_c=False))
-    with enforcing(clock.with_grace()):
-        trained = into_the_box(block, engine.train(clock).weights)
+    try:
+        with enforcing(clock.with_grace()):
+            trained = into_the_box(block, engine.train(clock).weights)
+    except Unsolvable:
+        # The rows rule out a forecast without a plan or a recourse, so a solver can still find a predictor.
+        return Starts(plain)
     return Starts(trained, lambda clock: (into_the_box(block, own) for own in engine.ever_wider(clock)), [plain])
 
 

@@ -6,7 +6,7 @@ constant, and only ``radius`` must grow when the user bounds or fixes a weight, 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -279,4 +279,9 @@ def solved_weights(block: Any) -> Array:
         step = np.linalg.lstsq(reduction[:, free] / sizes[free], point - reduction @ weights, rcond=None)[0]
         noticeable = abs(step).max() > _NEGLIGIBLE * frame.margin * pyo.value(block.radius)
         weights[free] += noticeable * step / sizes[free]
-    return np.clip(weights, lower, upper)
+    weights, task = np.clip(weights, lower, upper), block._formulation.task
+    if task.forecasts is None:
+        return weights
+    # The best forecast often lies on the edge of those that leave a plan, and a solver may pass that by its tolerance.
+    region = Region.box(np.array([lower, upper]), task.layout.natural_sizes(task.samples.observed))
+    return replace(task, region=region).with_plans(weights)

@@ -35,7 +35,7 @@ from pyomo_spo.problem.reading.extraction import LowerLevel, extract
 from pyomo_spo.problem.reading.formula import Formula, Number
 from pyomo_spo.problem.reading.given import read_given, refuse_given, sample_name
 from pyomo_spo.problem.reading.proportions import in_proportion
-from pyomo_spo.problem.reading.solvability import check_bounded, check_feasible
+from pyomo_spo.problem.reading.solvability import check_bounded, check_feasible, check_plans_bounded
 from pyomo_spo.problem.writing import write_costs, write_decision
 from pyomo_spo.threads import one_thread
 
@@ -143,11 +143,14 @@ class Problem:
             )
         for caution in self._level.cautions:
             warnings.warn(caution, stacklevel=2)
-        if not self._level.given:
-            # With uncertain Params, each sample is checked at its own values. Boundedness does not depend on them.
-            if self._level.two_stage is None:
-                check_feasible(self._level.program, self._matrices)
+        if self._level.given:
+            return
+        if (model := self._level.two_stage) is None:
+            check_feasible(self._level.program, self._matrices)
             check_bounded(self._level.program, self._matrices)
+        else:
+            # Feasibility depends on the uncertain values, and is checked for each sample.
+            check_plans_bounded(model.joint, model.planning.outline)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Problem:
         # A snapshot never changes, so copies, such as scikit-learn's clones, share it and its argmin.

@@ -166,7 +166,7 @@ class Engine:
 
     def _obstacle(self) -> str:
         if self.task.forecasts is not None:
-            return obstacle_for_forecasts(linear=self.task.forecasts.decider.is_linear)
+            return obstacle_for_forecasts(linear=self.task.forecasts.decider.has_conditions)
         widest = max(self._runs, key=lambda run: run.regret - run.bound, default=None)
         space = vars(self.task).get("space") if widest is None else widest.space
         listed = widest is not None and isinstance(widest.decisions, Instance)

@@ -98,7 +98,7 @@ class Hurried:
         self._descend(descent(task.decider, point), hot, clock.share(1.0))
 
     def _beginning(self, quick: Any) -> tuple[Array, Callable[[Any, Array], Leaning | ForecastDescent]]:
-        """The first point, and what makes a descent for a decider and a point. The ``quick`` decider probes for them."""
+        """The first point, and what makes a descent for a decider and a point. The ``quick`` one probes for them."""
         task, space, random = self._task, self._task.space, self._random
         point = space.point(self._candidates[-1])
         if task.forecasts is not None:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.solvers.linear import LinearModel
 from pyomo_spo.training.engine import Engine
 from pyomo_spo.training.interruption import CtrlC
@@ -54,7 +55,10 @@ class Penalised:
     def _offer(self, vector: Array, regret: float | None = None) -> float:
         """Keep ``vector`` if it is the best so far. Returns its regret."""
         task = self._engine.task
-        regret = task.regret(vector) if regret is None else regret
+        try:
+            regret = task.regret(vector) if regret is None else regret
+        except Unsolvable:
+            return math.inf
         tight = self._cheapest(vector[: task.layout.size])
         vector = vector if tight is None else tight
         if (total := self._factor * regret + self._penalty @ vector) < self._total:
@@ -80,7 +84,7 @@ class Penalised:
         sides = np.column_stack([region.sides, [-np.inf, least + budget]])
         narrow = Region(region.bounds, rows, sides, region.scale, [*region.names, "the penalty"])
         start = self._towards_the_cheapest(self.best, min(0.999 * budget / spent, 1.0) if spent > 0 else 1.0)
-        with suppress(EmptyRegion):
+        with suppress(EmptyRegion, Unsolvable):
             trained = Engine(replace(task, region=narrow), self._engine.settings).train(clock, [start])
             self.ctrl_c.follow(trained.interrupted)
             self._offer(trained.weights, trained.regret)

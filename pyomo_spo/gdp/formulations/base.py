@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.frame import Frame
+from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.training.task import Task
 
 Values = list[tuple[Any, float]]
@@ -62,7 +64,7 @@ class Formulation(ABC):
         return self
 
     def regret(self, weights: Array) -> float:
-        """The mean regret of ``weights``, recomputed from their predictions."""
+        """The mean regret of ``weights``, recomputed from their predictions. Infinite without a plan or a recourse."""
         if (known := self._regrets.get(weights.tobytes())) is None:
             self.remember(weights, known := self._recompute(weights))
         return known
@@ -72,7 +74,10 @@ class Formulation(ABC):
         self._regrets = dict([*self._regrets.items(), (weights.tobytes(), regret)][-_REMEMBERED:])
 
     def _recompute(self, weights: Array) -> float:
-        return self.task.regret(weights)
+        try:
+            return self.task.regret(weights)
+        except Unsolvable:
+            return math.inf
 
 
 class Explicit(Formulation):

@@ -11,6 +11,8 @@ from pyomo_spo.gdp.formulations.listed.dominance import Dominance
 from pyomo_spo.gdp.formulations.listed.tree import Tree
 from pyomo_spo.gdp.formulations.optimality.complementarity import Complementarity
 from pyomo_spo.gdp.formulations.optimality.integrality import NotIntegral
+from pyomo_spo.gdp.formulations.recourse.formulation import RecourseComplementarity
+from pyomo_spo.problem.deciders.recourse.decider import refuse_uncertain
 from pyomo_spo.training.task import Task
 
 FORMULATIONS: dict[str, Callable[[Task, float], Formulation]] = {
@@ -18,8 +20,23 @@ FORMULATIONS: dict[str, Callable[[Task, float], Formulation]] = {
 }
 
 
+def _for_forecasts(name: str, task: Task, margin: float) -> tuple[Formulation, str]:
+    if name in (Dominance.name, Tree.name):
+        refuse_uncertain(f"formulation={name!r}", "Choose 'auto', 'complementarity' or 'implicit'.")
+    if name != "auto":
+        return (Implicit if name == Implicit.name else RecourseComplementarity)(task, margin), ""
+    try:
+        return RecourseComplementarity(task, margin), ""
+    except TooLargeError:
+        return Implicit(task, margin), "The optimality conditions of these samples are too large to write."
+    except NotIntegral:
+        return Implicit(task, margin), "A model with integers has no optimality conditions to write."
+
+
 def formulate(name: str, task: Task, margin: float) -> tuple[Formulation, str]:
     """The formulation called ``name``, and why "auto" took no other."""
+    if task.forecasts is not None:
+        return _for_forecasts(name, task, margin)
     if name != "auto":
         return FORMULATIONS[name](task, margin), ""
     try:

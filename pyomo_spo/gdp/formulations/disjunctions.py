@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 
 from pyomo_spo.errors import TooLargeError
 from pyomo_spo.gdp.formulations.base import Values
+from pyomo_spo.gdp.weights import linear
 
 MAX_COEFFICIENTS = 5_000_000
 """Pyomo takes about a minute and a gigabyte to build, relax and hand over this many."""
@@ -32,6 +34,23 @@ def check_size(coefficients: int, formulation: str) -> None:
 def big_m_of(row: Any, shortfall: float) -> tuple[float | None, float | None]:
     """The M of a disjunct's ``row`` that can miss its one side by ``shortfall``, as Pyomo takes it."""
     return (None, shortfall) if row.lower is None else (-shortfall, None)
+
+
+def at_most_zero(variable: Any) -> Row:
+    """The row that sets a ``variable`` in [0, 1] to 0."""
+    return 0.0, linear(-np.ones(1), [variable]), 1.0
+
+
+def unit_big_ms(block: Any) -> dict[tuple[Any, Any], Any]:
+    """The Ms for gdp.mbigm, where no row can miss its side by more than 1."""
+    return {
+        (row, other): big_m_of(row, 1.0)
+        for choice in block.lower_level.choice.values()
+        for disjunct in choice.disjuncts
+        for row in disjunct.holds.values()
+        for other in choice.disjuncts
+        if other is not disjunct
+    }
 
 
 def add_disjunction(block: Any, key: tuple[int, ...], sides: Iterable[tuple[Hashable, Iterable[Row]]]) -> list[Any]:

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import Formulation
 from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
 from pyomo_spo.problem.ties import ROUNDING, TIE
 from pyomo_spo.training.task import Task
 
@@ -17,8 +19,20 @@ from pyomo_spo.training.task import Task
 _SMALL_MISTAKE, _SAMPLES = 1e-3, 4
 
 
+def _usual_miss(decider: RecourseDecider, observed: Array) -> float:
+    """The usual regret of planning for another sample's right-hand sides, or else the size of an optimal value."""
+    own, other = np.indices((len(observed),) * 2).reshape(2, -1)
+    regrets = decider.regret(observed[other], observed[own], own, strict=False)
+    real = regrets[np.isfinite(regrets) & (regrets > 0)]
+    return float(np.median(real) if len(real) else abs(decider.optimal_value(observed)).max()) or 1.0
+
+
 def regret_unit_without_a_list(task: Task) -> float:
     """The mean regret of one small mistake. A usual one is to decide on the costs of another sample."""
+    if task.forecasts is not None:
+        return (
+            _SMALL_MISTAKE * _usual_miss(task.forecasts.decider, task.samples.observed[:_SAMPLES]) / len(task.samples)
+        )
     matrices, observed = task.decider.matrices(0), task.samples.observed[:_SAMPLES]
     solver = VertexSolver(replace(matrices, integer=np.zeros_like(matrices.integer)))
     usual = float(abs(observed).max())

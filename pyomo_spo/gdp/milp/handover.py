@@ -13,6 +13,7 @@ from pyomo_spo.errors import TooLargeError
 from pyomo_spo.gdp import MARGIN
 from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.formulations.listed.dominance import Dominance
+from pyomo_spo.gdp.formulations.recourse.formulation import RecourseComplementarity
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
 from pyomo_spo.gdp.weights import restrict, solved_weights
@@ -53,6 +54,8 @@ class Handover:
         unused = f"The single-level model is too large for the time or the memory, so {self.solver.name} was not used."
         if decider.route is not None and decider.name != "table":
             return engine.train(clock, starts).noting(unused)
+        if (forecasts := engine.task.forecasts) is not None and not forecasts.decider.has_conditions:
+            return engine.train(clock, starts).noting(f"The model has integers, so {self.solver.name} was not used.")
         first = engine.train(clock.share(self.engine_share), starts)
         if first.interrupted or closes(first.regret, first.restricted_bound, engine.settings.gap):
             return first
@@ -83,7 +86,7 @@ class Handover:
             return plain.noting("The time was too short to build the model that min_separation needs.")
 
     def _single_level(self, engine: Engine, earlier: Trained, starts: list[Array], clock: Clock) -> Trained:
-        """Solve the dominance GDP with conflict cuts. Without a solution, the weights are the first start's."""
+        """Solve the GDP, with conflict cuts where it has any. Without a solution, the weights are the first start's."""
         task, relaxation = engine.task, self.relaxation or "bigm"
         model = _model(task, self.separation or MARGIN, clock.share(1 / RELAXATIONS[relaxation]))
         model.spo._formulation.strengthen(model.spo, task, earlier.weights, clock.share(0.1))
@@ -111,7 +114,7 @@ class Handover:
 def _model(task: Task, margin: float, clock: Clock) -> pyo.ConcreteModel:
     """A model with the block ``spo`` for ``task``, and its region as bounds and rows."""
     model = pyo.ConcreteModel()
-    model.spo = build_block(Dominance(task, margin))
+    model.spo = build_block((Dominance if task.forecasts is None else RecourseComplementarity)(task, margin))
     model.spo._write(clock)
     restrict(model.spo, task.region, "region")
     return model

@@ -72,6 +72,13 @@ def _linear_rows(model: Any, fits: Callable[[Any], bool]) -> tuple[list[Any], li
     return rows, terms, others
 
 
+def _components(members: sparse.csr_array, rows: sparse.csr_array) -> list[Array]:
+    """Labels on the blocks, whose variables are their ``members``, on the ``rows`` and on the variables."""
+    links = sparse.vstack([members, abs(rows)])
+    labels = connected_components(sparse.bmat([[None, links], [links.T, None]]))[1]
+    return np.split(labels, [members.shape[0], links.shape[0]])
+
+
 def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tuple[list[Group], list[str]]:
     """The groups of ``blocks``, and the names of what bears on their weights or on ``decided`` and fits no region.
 
@@ -102,9 +109,16 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
     limits = np.hstack([*bounds, _open_ended([variable.bounds for variable in variables[count:]])])
 
     members = sparse.csr_array((np.ones(count), (owners, range(count))), shape=(len(own), len(variables)))
-    links = sparse.vstack([members, abs(matrix)])
-    labels = connected_components(sparse.bmat([[None, links], [links.T, None]]))[1]
-    of_blocks, of_rows, of_variables = np.split(labels, [len(own), links.shape[0]])
+    of_blocks, of_rows, of_variables = _components(members, matrix)
+    # One engine takes several blocks only if they predict costs. Otherwise the rows between them fit no region.
+    alone = np.array([block._formulation.task.forecasts is not None for block in blocks])
+    crowded = [label for label in of_blocks[alone] if (of_blocks == label).sum() > 1]
+    within_one = (abs(matrix).sign() @ members.T).toarray().max(axis=1, initial=0) == np.diff(matrix.indptr)
+    if (between := np.isin(of_rows, crowded) & ~within_one).any():
+        kept = np.flatnonzero(~between)
+        others, rows = others + [rows[i] for i in np.flatnonzero(between)], [rows[i] for i in kept]
+        matrix, sides = matrix[kept], sides[:, kept]
+        of_blocks, of_rows, of_variables = _components(members, matrix)
     groups = []
     for label in dict.fromkeys(of_blocks.tolist()):
         numbers, entries, kept = (np.flatnonzero(each == label) for each in (of_blocks, of_variables, of_rows))

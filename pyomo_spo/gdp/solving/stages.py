@@ -29,6 +29,8 @@ _LEAST_HANDOVER = 0.75
 _WRITING_SHARE = 0.3
 # Less than this share of the time is what an engine leaves over, and not worth another turn.
 _WORTH_A_TURN = 0.1
+# Where the engine only finds a start, it gets at most this many times what handing over the single-level model takes.
+_STARTING = 3.0
 _PENALTY = "The regret was traded against the penalty by a search, and the bound counts each at its least."
 
 
@@ -46,6 +48,10 @@ class Stages:
         self.implicit = [block.name for block in blocks if not block._formulation.has_rows]
         if self.implicit:
             self.milp_seconds = math.inf
+        self.engine_seconds = math.inf
+        if not self.implicit and any(task.forecasts is not None for task in self.engines.tasks):
+            # The engine proves next to nothing of predicted right-hand sides, so the MILP solver always gets a turn.
+            self.engine_share, self.engine_seconds = BEFORE_RELAXATION, max(_STARTING * self.milp_seconds, 0.5)
 
     def run(self, starts: list[Array | None], whole: Clock) -> None:
         """Go through the stages, from least squares and from each block's weights in ``starts``."""
@@ -72,7 +78,7 @@ class Stages:
                 self._search(clock, milp)
         else:
             milp = (1 - self.engine_share) * clock.left > self.milp_seconds
-            self._train(clock.share(self.engine_share if milp else 1.0), whole)
+            self._train(clock.share(self.engine_share, self.engine_seconds) if milp else clock.share(1.0), whole)
         if not state.settled:
             self._hand_over(clock)
         if not state.settled and engines.open() and clock.left > _WORTH_A_TURN * clock.limit:
@@ -80,7 +86,8 @@ class Stages:
 
     def _turn_before_milp(self, clock: Clock) -> Clock:
         """The engine's share of the time, short of what the MILP solver needs."""
-        return clock.share(BEFORE_RELAXATION, at_most=max((clock.left - self.milp_seconds) / 2, 0.09 * clock.left))
+        seconds = max((clock.left - self.milp_seconds) / 2, 0.09 * clock.left)
+        return clock.share(BEFORE_RELAXATION, at_most=min(seconds, self.engine_seconds))
 
     def _offer(self, weights: list[Array], clock: Clock) -> None:
         with suppress(OutOfTime), enforcing(self._grace):

@@ -130,6 +130,8 @@ class UpperLevel:
                 if self.misfits and self.penalties is None:
                     return None
                 charged, measured = 0.0, False
+            if charged == math.inf:
+                return None
             if block in self.constrained:
                 decisions, charged = formulation.outcome(own)
                 decided.append((copy[block], as_decided(block, own, decisions)))

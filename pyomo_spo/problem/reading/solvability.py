@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,7 @@ from pyomo_spo.solvers.linear import LinearModel
 _NOTICEABLE = 1e-6
 # A hard MILP is given the benefit of the doubt: whatever solves it later finds out.
 _SECONDS = 10.0
+_BOUND_THEM = "Bound them in the model, or cap them with variable_bounds={'name': (lower, upper)}."
 
 
 def check_bounds(program: Program, matrices: Matrices) -> None:
@@ -85,15 +87,14 @@ def check_feasible(program: Program, matrices: Matrices) -> None:
     )
 
 
-def check_bounded(program: Program, matrices: Matrices) -> None:
-    """Refuse a feasible program that is unbounded for some cost.
+def _endless(matrices: Matrices) -> tuple[Array, Array] | None:
+    """Flags on the variables that move, and on the usages that do, in an unbounded direction that matters.
 
-    It is bounded for every cost exactly when no unbounded direction changes what a cost multiplies,
-    or lowers the known terms.
+    It changes some usage, or else lowers the known terms.
     """
     lower, upper = (np.where(np.isfinite(side), 0.0, side) for side in matrices.bounds)
     if not (lower.any() or upper.any()):
-        return
+        return None
     moving = sparse.diags(1.0 * (lower < upper))
     cone = replace(
         matrices,
@@ -113,25 +114,40 @@ def check_bounded(program: Program, matrices: Matrices) -> None:
             return None
         return ray if abs(ray).max() > 0.5 and objective.compare(0 * ray, ray).excess else None
 
-    def names(moving: Array) -> str:
-        return listing(program.variables[j].name for j in np.flatnonzero(abs(moving) > _NOTICEABLE))
-
-    remedy = "Bound them in the model, or cap them with variable_bounds={'name': (lower, upper)}."
     sizes = cone.usage_sizes.sum(axis=1)
     sizes[sizes == 0] = 1.0
     # A cone that moves any cost's usage also moves a generic mix of them, one way or the other.
     mix = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
     for cost in (mix, -mix):
         if (ray := descent(Objective(without_known, cost))) is not None:
-            costs = listing(
-                program.costs[i]
-                for i in np.flatnonzero(abs(cone.usage @ ray) > _NOTICEABLE * (cone.usage_sizes @ abs(ray)))
-            )
-            raise InputError(
-                f"The lower level is unbounded for some predictions of {costs}: {names(ray)} can grow without "
-                f"limit, and a linear predictor can give a cost either sign. {remedy}"
-            )
-    if (ray := descent(Objective(cone, 0 * mix))) is not None:
+            return abs(ray) > _NOTICEABLE, abs(cone.usage @ ray) > _NOTICEABLE * (cone.usage_sizes @ abs(ray))
+    ray = descent(Objective(cone, 0 * mix))
+    return None if ray is None else (abs(ray) > _NOTICEABLE, np.zeros(len(mix), dtype=bool))
+
+
+def check_bounded(program: Program, matrices: Matrices) -> None:
+    """Refuse a feasible program that is unbounded for some cost."""
+    if (found := _endless(matrices)) is None:
+        return
+    names = listing(program.variables[j].name for j in np.flatnonzero(found[0]))
+    if found[1].any():
         raise InputError(
-            f"The lower level is unbounded: the known cost terms improve without limit with {names(ray)}. {remedy}"
+            f"The lower level is unbounded for some predictions of {listing(compress(program.costs, found[1]))}: "
+            f"{names} can grow without limit, and a linear predictor can give a cost either sign. {_BOUND_THEM}"
+        )
+    raise InputError(
+        f"The lower level is unbounded: the known cost terms improve without limit with {names}. {_BOUND_THEM}"
+    )
+
+
+def check_plans_bounded(joint: Program, matrices: Matrices) -> None:
+    """Refuse the ``joint`` program of a two-stage model if it is unbounded, or if its tied plans are."""
+    check_bounded(joint, replace(matrices, usage=0 * matrices.usage))
+    rows = sparse.csr_array(sparse.vstack([matrices.rows, sparse.csr_array(matrices.known[None])]))
+    if (
+        found := _endless(replace(matrices, rows=rows, row_bounds=tuple(np.c_[matrices.row_bounds, [0, 0]])))
+    ) is not None:
+        raise InputError(
+            f"The committed {listing(compress(joint.costs, found[1]))} can grow without limit at no cost, so the tied "
+            f"plans have no end. {_BOUND_THEM}"
         )

@@ -1,4 +1,4 @@
-"""Where right-hand sides are predicted: the forecasts that a point gives, and the walls within which they leave a plan."""
+"""For predicted right-hand sides: the forecasts that a point gives, and the walls within which they leave a plan."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Forecasts:
         self.work += _CALL_WORK + _SOLVE_WORK * size * solves
 
     def regret(self, point: Array) -> float:
-        """The mean regret of ``point``, with pessimistic ties. It is infinite if a sample has no plan or no recourse."""
+        """The mean regret of ``point``, with pessimistic ties. Infinite if a sample has no plan or no recourse."""
         self.charge(self.decider, 3 * len(self.samples))
         forecasts = self.layout.predict(self.space.weights(point))
         regrets = self.decider.regret(forecasts, self.samples.observed, strict=False)

@@ -102,7 +102,7 @@ def _by_differences(
 ) -> Array:
     observed, draws = forecasts.samples.observed[rows], random.choice([-1.0, 1.0], values.shape)
     if forecasts.layout.shared and forecasts.space.size < values.shape[1]:
-        # The weights can move a forecast in few directions, and noise in the others would only hide the slopes in those.
+        # The weights can move a forecast in few directions, and noise in the others would hide the slopes.
         space, mixes = forecasts.space.take(rows), random.choice([-1.0, 1.0], (forecasts.space.size, len(rows), 1))
         ways = np.stack([space.costs(axis)[:, :-1] for axis in np.eye(space.size)], axis=2)
         draws = (np.linalg.qr(ways)[0] @ mixes.transpose(1, 0, 2))[..., 0] * np.sqrt(values.shape[1] / space.size)

@@ -21,7 +21,7 @@ import numpy as np
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Values, WithDecisions
-from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, big_m_of, check_size, select
+from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, check_size, select, unit_big_ms
 from pyomo_spo.gdp.formulations.implicit import regret_unit_without_a_list
 from pyomo_spo.gdp.formulations.optimality.conditions import Conditions, conditions_of
 from pyomo_spo.gdp.formulations.optimality.integrality import check_integral
@@ -220,11 +220,4 @@ class Complementarity(WithDecisions):
         return block.lower_level.component("exact") is not None or self._is_optimal(block, 0.0, _FEASIBILITY)
 
     def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
-        return {
-            (row, other): big_m_of(row, 1.0)
-            for choice in block.lower_level.choice.values()
-            for disjunct in choice.disjuncts
-            for row in disjunct.holds.values()
-            for other in choice.disjuncts
-            if other is not disjunct
-        }
+        return unit_big_ms(block)

@@ -9,17 +9,13 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pyomo_spo.clock import Clock
-from pyomo_spo.gdp.formulations.disjunctions import Row, add_disjunction
+from pyomo_spo.gdp.formulations.disjunctions import Row, add_disjunction, at_most_zero
 from pyomo_spo.gdp.formulations.optimality.conditions import Conditions
 from pyomo_spo.gdp.formulations.optimality.duals import Duals, declare_duals, linear_rows
 from pyomo_spo.gdp.formulations.optimality.polytope import Polytope
 from pyomo_spo.gdp.weights import linear
 
 ENDS = ("lower", "upper")
-
-
-def _at_most_zero(variable: Any) -> Row:
-    return 0.0, linear(-np.ones(1), [variable]), 1.0
 
 
 def side_labels(polytope: Polytope, item: int) -> list[str]:
@@ -40,10 +36,10 @@ def _only_on_walls(lower_level: Any, system: Any) -> None:
 def _side(label: str, level: Any, multipliers: list[Any]) -> Iterator[Row]:
     """The rows of one disjunct. ``multipliers`` has one for each end, or None where that is no wall."""
     if label != "between":
-        yield _at_most_zero(level) if label == "lower" else (1.0, linear(np.ones(1), [level]), 1.0)
+        yield at_most_zero(level) if label == "lower" else (1.0, linear(np.ones(1), [level]), 1.0)
     for end, multiplier in zip(ENDS, multipliers, strict=True):
         if end != label and multiplier is not None:
-            yield _at_most_zero(multiplier)
+            yield at_most_zero(multiplier)
 
 
 def _write_sample(block: Any, sample: int, own: Conditions, names: list[str]) -> Duals:

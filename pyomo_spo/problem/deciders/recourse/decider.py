@@ -94,6 +94,11 @@ class RecourseDecider(Decider):
         """Whether it has no integers, so that the cost after recourse has slopes in the forecast."""
         return self._is_relaxed or not self.model.planning.outline.integer.any()
 
+    @property
+    def has_conditions(self) -> bool:
+        """Whether linear optimality conditions lead from a forecast to its plan."""
+        return self.is_linear and self.model.domains.are_intervals
+
     def take(self, samples: Array) -> RecourseDecider:
         taken = copy.copy(self)
         taken._count, taken._optimal = len(samples), self._optimal[:, samples]
@@ -145,9 +150,13 @@ class RecourseDecider(Decider):
         """The optima at the uncertain ``values`` (M, d), as they are."""
         return self._stage(0).solve(np.hstack([self._known[samples], values]), samples, **tie)
 
-    def _recourse(self, plans: Array, values: Array, samples: Array) -> Solved:
+    def after(self, plans: Array, values: Array, samples: Array) -> Solved:
         """The optima at the uncertain ``values`` after committing to ``plans`` (M, committed)."""
         return self._stage(1).solve(np.hstack([self._known[samples], values, plans]), samples)
+
+    def rates(self, recourse: Solved) -> Array:
+        """(M, committed) the slopes of the value of ``recourse``, or of its relaxation, in what was committed."""
+        return self._stage(1).rates(recourse)[:, self.model.committed]
 
     def _solutions(self, forecasts: Array, samples: Array | None, **tie: Any) -> Array:
         decisions, moved = (
@@ -193,7 +202,7 @@ class RecourseDecider(Decider):
         self._check_plans(plans)
         plans = np.where(self._stage(0).outline.integer[committed], plans.round(), plans)
         for part, own in self._rows(len(self), None):
-            values[part] = self._recourse(plans[part], observed[part], own).values
+            values[part] = self.after(plans[part], observed[part], own).values
         for sample in np.flatnonzero(np.isinf(values)).tolist():
             matrices = self._stage(1).matrices(np.r_[self._known[sample], observed[sample], plans[sample]])
             values[sample] = infeasibility.value_within_tolerance(matrices)
@@ -229,9 +238,9 @@ class RecourseDecider(Decider):
             if kind == FARTHEST:
                 return self.planned(moved[rows], samples[rows], tie=WORST_TIE, second=vectors).points[:, committed]
             if kind in (COST, SLOPE):
-                solved = self._recourse(vectors, observed[rows], samples[rows])
-                return solved.values if kind == COST else self._stage(1).rates(solved)[:, committed]
-            return _excess(self._recourse(vectors, moved[rows], samples[rows]), first.values[rows], first.sizes[rows])
+                solved = self.after(vectors, observed[rows], samples[rows])
+                return solved.values if kind == COST else self.rates(solved)
+            return _excess(self.after(vectors, moved[rows], samples[rows]), first.values[rows], first.sizes[rows])
 
         pairs = np.stack([plans, other], axis=1)
         searches = [worst_plan(row, pairs[row], self._parts) for row in np.flatnonzero(tied).tolist()]
@@ -253,7 +262,7 @@ class RecourseDecider(Decider):
             truth, optimal = observed[part], self._optima(observed[part], own)
             plans, tied = self.worst_plans(predicted[part], truth, own)
             exist = ~np.isnan(plans[:, 0])
-            regrets[part][exist] = _excess(self._recourse(plans[exist], truth[exist], own[exist]), *optimal[:, exist])
+            regrets[part][exist] = _excess(self.after(plans[exist], truth[exist], own[exist]), *optimal[:, exist])
             for row in np.flatnonzero(np.isinf(regrets[part]) & strict):
                 if not exist[row]:
                     forecast = self.model.domains.nearest(predicted[part][[row]])[0]
@@ -274,12 +283,10 @@ class RecourseDecider(Decider):
         for part, own in self._rows(len(moved), samples):
             plan = self.planned(moved[part], own, costs=-_LEAN * self._slopes[own] if self.has_ties else None)
             exist, rates = np.isfinite(plan.values), np.zeros(plan.points.shape)
-            recourse = self._recourse(plan.points[exist][:, committed], observed[part][exist], own[exist])
+            recourse = self.after(plan.points[exist][:, committed], observed[part][exist], own[exist])
             costs[part][exist] = recourse.values
             if slopes or self.has_ties:
-                self._slopes[own[exist]] = rates[np.ix_(exist, committed)] = self._stage(1).rates(recourse)[
-                    :, committed
-                ]
+                self._slopes[own[exist]] = rates[np.ix_(exist, committed)] = self.rates(recourse)
             if slopes:
                 gradients[part] = self._stage(0).rates(plan, rates)[:, uncertain]
         return costs, gradients * (forecasts == np.clip(forecasts, *self.model.domains.bounds))

@@ -16,7 +16,7 @@ from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.extraction import LowerLevel
 from pyomo_spo.problem.reading.given import check_defined, sample_name
-from pyomo_spo.problem.reading.solvability import check_bounded, check_bounds, least_violation
+from pyomo_spo.problem.reading.solvability import check_bounds, check_plans_bounded, least_violation
 from pyomo_spo.solvers.linear import LinearModel
 
 SLACK = "add a penalised slack there: a Var for the shortfall, with a price in the objective"
@@ -54,7 +54,7 @@ def check_given(level: LowerLevel, given: Table) -> None:
         matrices = template.matrices(numbers[sample])
         try:
             check_bounds(model.joint, matrices)
-            check_bounded(model.joint, replace(matrices, usage=0 * matrices.usage))
+            check_plans_bounded(model.joint, matrices)
         except InputError as error:
             raise InputError(
                 f"The given values of {sample_name(sample, given.index)} cannot be used. {error}"

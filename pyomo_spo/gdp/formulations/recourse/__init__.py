@@ -1,0 +1,1 @@
+"""The complementarity formulation for an LP whose right-hand sides are predicted."""

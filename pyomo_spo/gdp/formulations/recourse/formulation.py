@@ -1,0 +1,203 @@
+"""The formulation: each sample's ``System`` as Pyomo rows, with a disjunction for each of its pairs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Values, WithDecisions
+from pyomo_spo.gdp.formulations.disjunctions import (
+    DISJUNCT_COST,
+    add_disjunction,
+    at_most_zero,
+    check_size,
+    select,
+    unit_big_ms,
+)
+from pyomo_spo.gdp.formulations.implicit import regret_unit_without_a_list
+from pyomo_spo.gdp.formulations.optimality.duals import linear_rows
+from pyomo_spo.gdp.formulations.optimality.integrality import NotIntegral
+from pyomo_spo.gdp.formulations.recourse.leans import deciding_lean, leans_for
+from pyomo_spo.gdp.formulations.recourse.system import Plan, System
+from pyomo_spo.gdp.formulations.recourse.walls import Walls
+from pyomo_spo.gdp.frame import Frame
+from pyomo_spo.gdp.weights import linear
+from pyomo_spo.training.task import Task
+from pyomo_spo.weights.layouts.coordinates import Span
+
+# Where plans tie, costs lean by this many margins, and at most by the second share.
+_LEAN, _MOST_LEAN = 30.0, 0.1
+# The forecasts at which a sample is probed: for ties, and of those for the bounds.
+_PROBES, _BOUND_PROBES = 96, 24
+# A solver's tolerances may take this share off a regret, and the second share of the costs' usual size.
+_LEAKED = 1e-3, 1e-5
+_SIDES = ("tight", "loose")
+
+
+class RecourseComplementarity(WithDecisions):
+    """Raises NotIntegral or TooLargeError. A disjunction's key is (sample, pair)."""
+
+    name = "complementarity"
+    proves = (
+        "A MILP solver proves the least regret among the predictors in the box whose slacks and multipliers stay "
+        "within their bounds."
+    )
+
+    def __init__(self, task: Task, margin: float) -> None:
+        super().__init__(task)
+        assert task.forecasts is not None
+        self._decider, observed, layout = task.forecasts.decider, task.samples.observed, task.layout
+        count, width = len(observed), len(self._decider.variables)
+        if not self._decider.has_conditions:
+            raise NotIntegral(
+                "With uncertain=, the complementarity formulation needs an LP, and Params whose domains are intervals. "
+                "This model has integers. Use formulation='auto' with spo.solve, or spo.fit."
+            )
+        first = self._decider.matrices(0)
+        walls = int(np.isfinite(np.hstack([first.row_bounds, first.bounds])).sum())
+        self.size = count * (2 * DISJUNCT_COST * walls + 3 * first.rows.nnz + observed.shape[1] * layout.coef_shape[-1])
+        check_size(max(self.size, layout.size * min(layout.size, observed.size)), self.name)
+        sizes = abs(observed).mean(axis=0)
+        self._sizes = np.where(sizes > 0, sizes, sizes.max() or 1.0)
+        span = Span(np.arange(len(sizes)), 1 / self._sizes, np.diag(1 / self._sizes))
+        self.frame, self.regret_unit = Frame.of(task, span, 1.0, margin), regret_unit_without_a_list(task)
+        bounds = [np.array(self._decider.matrices(n).bounds)[:, :width] for n in range(count)]
+        self.decisions = Decisions(self._decider.variables, np.stack(bounds, axis=1), first.integer[:width])
+        self._systems: list[System] = []
+
+    def _probes(self, truth: Array, raw: Array, random: np.random.Generator) -> Array:
+        """Forecasts from near ``truth`` to the edge of the box. The first few are corners of it."""
+        corners = random.choice([-1.0, 1.0], (_BOUND_PROBES // 2, raw.shape[1])) @ raw.T
+        scales = np.geomspace(3.0, 0.02, _PROBES - len(corners))[:, None]
+        return np.vstack([corners, truth + scales * self._sizes * random.normal(size=(len(scales), len(truth)))])
+
+    def _plan_costs(self, walls: Walls, leans: list[Array] | None) -> list[Array]:
+        """The costs of each plan, of size 1."""
+        committed, costs = self._decider.model.committed, walls.costs[: walls.width]
+        found, share = [], min(_LEAN * self.frame.margin, _MOST_LEAN)
+        # A penalty must not make the lean larger than the differences among the other costs.
+        usual = float(np.median(abs(costs[costs != 0]))) if costs.any() else 1.0
+        for lean in [] if leans is None else [deciding_lean(len(committed)), *leans]:
+            own, lean = costs.copy(), lean * walls.units[committed]
+            own[committed] -= share * usual * lean / (abs(lean).max() or 1.0)
+            found.append(own)
+        return [own / usual for own in found or [costs]]
+
+    def _build(self, clock: Clock) -> list[System]:
+        decider, model, observed, systems = self._decider, self._decider.model, self.task.samples.observed, []
+        eye, random, optimal = np.diag(self._sizes), np.random.default_rng(0), decider.optimal_value(observed)
+        raws = [self.frame.radius * self.frame.coordinates.rows(n, eye) for n in range(len(observed))]
+        reach = np.max([abs(raw).sum(axis=1) for raw in raws], axis=0)
+        box, known = np.array([-reach, reach]).clip(*model.domains.bounds), dict[bytes, Plan]()
+        for n, (truth, raw) in enumerate(zip(observed, raws, strict=True)):
+            clock.check()
+            matrices, probes = decider.matrices(n, self._sizes), model.domains.nearest(self._probes(truth, raw, random))
+            walls, plans = Walls.of(matrices, len(truth)), []
+            for costs in self._plan_costs(walls, leans_for(decider, n, probes, truth)):
+                key = costs.tobytes() + (b"" if decider.given is None else decider.given.values[n].tobytes())
+                if key not in known:
+                    seen = np.vstack([observed[:_BOUND_PROBES], probes[:_BOUND_PROBES]])
+                    known[key] = Plan(costs, *walls.limits(costs, box, seen, clock))
+                plans.append(known[key])
+            least = optimal[n] - matrices.known_constant - matrices.known[walls.width :] @ truth
+            systems.append(System(walls, plans, raw, model.domains.bounds, model.committed, truth, least))
+        check_size(sum(2 * DISJUNCT_COST * len(own.pairs) + own.steady.nnz for own in systems), self.name)
+        return systems
+
+    def _variables(self, block: Any, sample: int) -> list[Any]:
+        """Those of a sample's system."""
+        first, lower_level = len(block.scaled) + 1, block.lower_level
+        levels = (lower_level.level[sample, j] for j in range(self._systems[sample].bounds.shape[1] - first))
+        return [*block.scaled.values(), lower_level.loss[sample], *levels]
+
+    def write(self, block: Any, clock: Clock) -> Any:
+        self._systems, lower_level = self._systems or self._build(clock), block.lower_level
+        lower_level.level = pyo.Var(pyo.Any, dense=False)
+        lower_level.loss = pyo.Var(range(len(self._systems)), within=pyo.NonNegativeReals)
+        lower_level.planning, lower_level.recourse, lower_level.decided = (pyo.ConstraintList() for _ in range(3))
+        for sample, system in enumerate(self._systems):
+            clock.check()
+            self._write_sample(block, sample, system)
+        return linear(self.task.samples.shares * [own.spread for own in self._systems], list(lower_level.loss.values()))
+
+    def _write_sample(self, block: Any, sample: int, system: System) -> None:
+        lower_level, variables, first = block.lower_level, self._variables(block, sample), len(block.scaled) + 1
+        for variable, bounds in zip(variables[first:], system.bounds.T[first:].tolist(), strict=True):
+            variable.bounds = bounds
+        growth = block.radius / self.frame.radius
+        bodies = zip(linear_rows(system.steady, variables), linear_rows(system.growing, variables), strict=True)
+        for (steady, growing), (low, high), boxed in zip(bodies, system.sides.T.tolist(), system.boxed, strict=True):
+            # A row without variables holds, since the observed values are feasible and the plans bounded.
+            if not isinstance(body := steady if isinstance(growing, float) else steady + growth * growing, float):
+                rows = lower_level.planning if boxed else lower_level.recourse
+                rows.add(body == low if low == high else (low, body, high))
+        for name, j, unit in zip(self.decisions.names, system.decided, system.walls.units.tolist(), strict=False):
+            lower_level.decided.add(block.decision[sample, name] - unit * variables[j] == 0)
+        for number, pair in enumerate(system.pairs.tolist()):
+            sides = [(label, [at_most_zero(variables[j])]) for label, j in zip(_SIDES, pair, strict=True)]
+            add_disjunction(block, (sample, number), sides)
+
+    def resting_on_the_box(self, block: Any) -> list[Any]:
+        return [block.lower_level.planning]
+
+    def _sides(self, block: Any, sample: int, zeros: Array) -> Values:
+        choices = (block.lower_level.choice[sample, number] for number in range(len(zeros)))
+        each = ([disjunct.binary_indicator_var for disjunct in choice.disjuncts] for choice in choices)
+        return [pair for binaries, zero in zip(each, zeros.tolist(), strict=True) for pair in select(binaries, zero)]
+
+    def sides_at(self, block: Any, position: Array, share: float) -> Values:
+        each = (system.zeros_at(position[:-1] / position[-1]) for system in self._systems)
+        return [pair for sample, zeros in enumerate(each) for pair in self._sides(block, sample, zeros)]
+
+    def _values(self, block: Any, sample: int, position: Array, decision: Array | None) -> Values | None:
+        """One sample's variables. With a ``decision``, they take that if they can, and need not keep their bounds."""
+        system, scaled, growth = self._systems[sample], position[:-1], 1 / position[-1]
+        zeros = system.zeros_at(scaled * growth)
+        found = None if decision is None else system.values_at(scaled, growth, zeros, decision, boxed=False)
+        found = system.values_at(scaled, growth, zeros, None, boxed=decision is None) if found is None else found
+        if found is None:
+            return None
+        decided = found[system.decided] * system.walls.units[: len(system.decided)] if decision is None else decision
+        variables = [*self._variables(block, sample), *(block.decision[sample, name] for name in self.decisions.names)]
+        values = np.r_[found, decided.clip(*self.decisions.bounds[:, sample])].tolist()
+        return [*list(zip(variables, values, strict=True))[len(scaled) :], *self._sides(block, sample, zeros)]
+
+    def values_at(self, block: Any, weights: Array) -> Values:
+        position, values = self.frame.position(weights, block.radius.value), Values()
+        regrets = self._decider.regret(self.task.layout.predict(weights), self.task.samples.observed)
+        for sample, decision in enumerate(self.outcome(weights)[0]):
+            values += self._values(block, sample, position, decision) or []
+            values.append((block.lower_level.loss[sample], regrets[sample] / self._systems[sample].spread))
+        return values
+
+    def start_at(self, block: Any, position: Array) -> Values | None:
+        values = Values()
+        for sample in range(len(self._systems)):
+            if (own := self._values(block, sample, position, None)) is None:
+                return None
+            values += own
+        return values
+
+    def outcome(self, weights: Array) -> tuple[Array, float]:
+        return self._decider.decide(self.task.layout.predict(weights)).clip(*self.decisions.bounds), self.regret(
+            weights
+        )
+
+    def claimed_regret(self, block: Any) -> tuple[float, float]:
+        spreads, mean = np.array([own.spread for own in self._systems]), self.task.samples.mean
+        claimed = mean(spreads * [max(loss.value or 0.0, 0.0) for loss in block.lower_level.loss.values()])
+        return claimed, _LEAKED[0] * claimed + min(_LEAKED[1] * mean(spreads), self.regret_unit * len(spreads))
+
+    def disjuncts_hold(self, block: Any) -> bool:
+        for sample, system in enumerate(self._systems):
+            values = np.array([variable.value or 0.0 for variable in self._variables(block, sample)], dtype=float)
+            if values[system.pairs].min(axis=1, initial=np.inf).max(initial=0.0) > SOLVER_TOLERANCE:
+                return False
+        return True
+
+    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
+        return unit_big_ms(block)

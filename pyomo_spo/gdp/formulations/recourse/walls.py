@@ -1,0 +1,88 @@
+"""One sample's two-stage LP in a scaled standard form, with the bounds on its slacks and its multipliers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from pyomo_spo.clock import Clock
+from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.conditioning.units import Units
+from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.solvers.linear import LinearModel
+
+# Where no bound can be derived, it is this many times the largest value that was seen.
+_GUESS = 3.0
+# Among multipliers of size 1, a smaller one is 0.
+_ZERO = 1e-9
+
+
+@dataclass(frozen=True)
+class Walls:
+    """``rows @ v ≥ sides``, where v holds the model's variables and then the d uncertain entries, each over its unit.
+
+    The rows flagged ``equal`` hold with equality. Bounds are among the rows.
+    """
+
+    rows: sparse.csr_array
+    sides: Array
+    equal: Array
+    units: Array
+    costs: Array
+    """Of a unit of each entry of v, in the user's objective."""
+    width: int
+    """How many of v are the model's variables."""
+
+    @classmethod
+    def of(cls, matrices: Matrices, size: int) -> Walls:
+        """For a joint program whose last ``size`` variables are fixed at typical values."""
+        units, width = Units.of(matrices), len(matrices.known) - size
+        scaled = units.scale(matrices)
+        typical = float(abs(scaled.bounds[0][width:]).max()) or 1.0
+        every = sparse.csr_array(sparse.vstack([scaled.rows, sparse.eye(width, width + size)]))
+        lower, upper = np.hstack([scaled.row_bounds, np.array(scaled.bounds)[:, :width]]) / typical
+        low, high = np.flatnonzero(np.isfinite(lower)), np.flatnonzero(np.isfinite(upper) & (lower != upper))
+        rows = sparse.csr_array(sparse.vstack([every[low], -every[high]]))
+        equal = np.r_[lower[low] == upper[low], np.zeros(len(high), dtype=bool)]
+        sizes = units.variables * typical
+        return cls(rows, np.r_[lower[low], -upper[high]], equal, sizes, matrices.known * sizes, width)
+
+    def primal(self, costs: Array | float = 0.0) -> LinearModel:
+        """The LP over v, with ``costs`` (width,). The caller bounds the uncertain entries."""
+        model = LinearModel(self.rows, (self.sides, np.where(self.equal, self.sides, np.inf)), (-np.inf, np.inf))
+        model.set_options(presolve="off")
+        model.set_cost(costs, np.arange(self.width))
+        return model
+
+    def optimum(self, model: LinearModel, values: Array) -> bool:
+        """Whether a ``primal`` model has an optimum at the uncertain ``values``, in the user's units."""
+        values = values / self.units[self.width :]
+        model.set_bounds(values, values, np.arange(self.width, len(self.units)))
+        return model.solve() == "optimal"
+
+    def limits(self, costs: Array, box: Array, probes: Array, clock: Clock) -> tuple[Array, Array, Array]:
+        """For ``costs`` of size 1 and forecasts in ``box`` (2, d): the most slack of each row, and its least and most
+        multiplier. An LP gives each where it can, and else it is guessed from the optima at the ``probes`` (K, d).
+        """
+        box, model = box / self.units[self.width :], self.primal(costs)
+        largest, multiplier = abs(box).max(), abs(costs).sum() or 1.0
+        for probe in probes:
+            if self.optimum(model, probe):
+                largest, multiplier = max(largest, abs(model.values).max()), max(multiplier, abs(model.duals).max())
+        slacks = _GUESS * largest * (abs(self.rows) @ np.ones(len(self.units))) + abs(self.sides)
+        least, most = np.where(self.equal, -np.inf, 0.0), np.where(self.equal, np.inf, _GUESS * multiplier)
+        model.set_bounds(box[0], box[1], np.arange(self.width, len(self.units)))
+        dual = LinearModel(self.rows[:, : self.width].T, (costs, costs), (least, most), presolve="off")
+
+        def greatest(lp: LinearModel, form: Array, otherwise: float) -> float:
+            lp.set_cost(-form)
+            return -lp.objective if lp.solve() == "optimal" else otherwise
+
+        for j in np.flatnonzero(~self.equal).tolist():
+            clock.check()
+            own = np.eye(1, len(least), j)[0]
+            slacks[j] = min(slacks[j], greatest(model, self.rows[[j]].toarray()[0], np.inf) - self.sides[j])
+            least[j], most[j] = -greatest(dual, -own, 0.0), greatest(dual, own, most[j])
+        return np.where(slacks > _ZERO, slacks, 1.0), least * (abs(least) > _ZERO), most * (abs(most) > _ZERO)
