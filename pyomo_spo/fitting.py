@@ -18,7 +18,7 @@ from pyomo_spo.threads import one_thread
 from pyomo_spo.training.baselines import FOR_COSTS, FOR_FORECASTS, measured_baseline
 from pyomo_spo.training.engine import Engine, Settings
 from pyomo_spo.training.later import then
-from pyomo_spo.training.messages import message
+from pyomo_spo.training.messages import KEPT_FEASIBLE, message
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import Result, predictors_covered
 from pyomo_spo.training.sparse import train_sparse
@@ -173,8 +173,10 @@ def fit(
         route = task.decider.name
     regret: Any = trained.regret if trained.regret < math.inf else task.measurement(trained.weights).later()
     status = trained.status(settings.gap) if exact else "interrupted" if trained.interrupted else "approximate"
-    if task.forecasts is not None and task.forecasts.decider.has_unproved_ties:
-        trained, status = trained.noting(UNPROVED_TIES), "approximate" if status.startswith("optimal") else status
+    if task.has_unproved_ties:
+        trained, status = trained.noting(UNPROVED_TIES), "time_limit" if status.startswith("optimal") else status
+    if task.forecasts is not None and task.forecasts.has_met_walls:
+        trained = trained.noting(KEPT_FEASIBLE)
     seconds = clock.elapsed
     return Result(
         layout.predictor(trained.weights),

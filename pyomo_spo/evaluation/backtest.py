@@ -198,7 +198,7 @@ def backtest(
         for name, estimator in estimators.items()
         for number, (train, test) in enumerate(folds, 1)
     )
-    for caution in (own for _, _, cautions in runs for own in cautions):
+    for caution in dict.fromkeys(own for _, _, cautions in runs for own in cautions):
         warnings.warn(caution, stacklevel=2)
     tested = np.concatenate([test for _, test in folds])
     order, rows, reference = np.argsort(tested, kind="stable"), {}, None

@@ -149,12 +149,12 @@ class Engine:
                 if self._runs or (self._candidates[0][0] > 0 and working.left and not self._ctrl_c.pressed):
                     self._start_runs(starts, working)
                     self._take_turns(working)
-                    stalled = task.forecasts is not None and self._runs[0].done
-                    note = STALLED * (stalled and self._runs[0].bound < self._runs[0].cutoff)
         except OutOfTime:
             note = "It stopped early, since one more pass over the samples would not have ended in time."
         regret, weights = self._finish(clock)
         note *= clock.left > 0.1 * clock.limit
+        if task.forecasts is not None and any(run.done and run.bound < run.cutoff for run in self._runs):
+            note = STALLED
         trained = Trained(weights, regret, interrupted=self._ctrl_c.pressed, note=note).beside(self._candidates[0][0])
         bounds = sum(run.bound for run in self._runs), sum(run.restricted_bound for run in self._runs)
         claimed = sum(run.regret for run in self._runs) * (1 + _NO_TIME_TO_CHOOSE)

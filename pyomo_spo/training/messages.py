@@ -12,6 +12,10 @@ UNMEASURED = (
     "There was no time for an exact pass over the samples, so the regret is computed when result.regret is first read."
 )
 STALLED = "The search ended early, since several rounds in a row gained nothing."
+KEPT_FEASIBLE = (
+    "Some forecasts leave no plan. Training kept these samples clear of them, but a new one may have none: declare the "
+    "Params' domains, or add a penalised slack."
+)
 # A bound below this share of the regret tells nothing.
 _USEFUL = 0.05
 _MORE_TIME = "Raise time_limit or n_jobs, use fewer samples, or pass a better predictor as start=."

@@ -28,6 +28,10 @@ BEFORE_RELAXATION, BEFORE_SOLVER = 0.25, 0.7
 """The engine's share of the time before a MILP solver takes over: where the single-level model is asked for or
 needed, and where only a solver is named."""
 
+# With predicted right-hand sides and up to so many rows and variables in all samples, HiGHS takes over unasked: after
+# these nominal seconds of the engine, and for this share of the time.
+_TINY, _TINY_WORK, _TINY_SHARE = 250, 0.5, 0.6
+
 
 @dataclass(frozen=True)
 class Handover:
@@ -49,27 +53,48 @@ class Handover:
         if self.separation is not None:
             return self._separated(engine, clock, starts)
         if self.engine_share == 1:
-            return engine.train(clock, starts)
+            return (
+                self._searched_then_solved(engine, clock, starts)
+                if _is_tiny(engine.task)
+                else engine.train(clock, starts)
+            )
         decider = engine.task.decider
-        unused = f"The single-level model is too large for the time or the memory, so {self.solver.name} was not used."
         if decider.route is not None and decider.name != "table":
-            return engine.train(clock, starts).noting(unused)
+            return engine.train(clock, starts).noting(self._unused)
         if (forecasts := engine.task.forecasts) is not None and not forecasts.decider.has_conditions:
             return engine.train(clock, starts).noting(f"The model has integers, so {self.solver.name} was not used.")
-        first = engine.train(clock.share(self.engine_share), starts)
+        return self._after(engine, engine.train(clock.share(self.engine_share), starts), clock, 1.0)
+
+    @property
+    def _unused(self) -> str:
+        return f"The single-level model is too large for the time or the memory, so {self.solver.name} was not used."
+
+    def _after(self, engine: Engine, first: Trained, clock: Clock, share: float) -> Trained:
+        """Give the solver a ``share`` of the time that the engine's ``first`` turn has left, unless that settled it."""
         if first.interrupted or closes(first.regret, first.restricted_bound, engine.settings.gap):
             return first
         try:
-            solved = self._single_level(engine, first, [first.weights], clock)
+            solved = self._single_level(engine, first, [first.weights], clock if share == 1 else clock.share(share))
         except KeyboardInterrupt:
             return replace(first, interrupted=True)
         except (OutOfTime, TooLargeError):
-            return engine.train(clock).noting(unused)
-        # The engine centres what the solver found, and has any time that a failure of the solver has left.
-        best = engine.train(Clock(0.05) if solved.interrupted or not solved.failure else clock, [solved.weights])
+            return engine.train(clock).noting(self._unused)
+        # The engine centres what the solver found, and has any time that the solver has left without settling it.
+        unsettled = solved.failure or (
+            share < 1 and not closes(solved.regret, solved.restricted_bound, engine.settings.gap)
+        )
+        best = engine.train(clock if unsettled and not solved.interrupted else Clock(0.05), [solved.weights])
         restricted = min(max(solved.restricted_bound, best.restricted_bound), best.regret)
         figures = replace(solved, regret=best.regret, bound=best.bound, restricted_bound=restricted)
-        return replace(figures, weights=best.weights, plain=best.plain)
+        interrupted = solved.interrupted or best.interrupted
+        return replace(figures, weights=best.weights, plain=best.plain, interrupted=interrupted, obstacle=best.obstacle)
+
+    def _searched_then_solved(self, engine: Engine, clock: Clock, starts: list[Array]) -> Trained:
+        """For a tiny task with predicted right-hand sides, where the search is local and a MILP solver is quick."""
+        settings, engine.settings = engine.settings, replace(engine.settings, work=_TINY_WORK)
+        first = engine.train(clock.share(BEFORE_RELAXATION), starts)
+        engine.settings = settings
+        return self._after(engine, first, clock, _TINY_SHARE)
 
     def _separated(self, engine: Engine, clock: Clock, starts: list[Array]) -> Trained:
         # The engine's regrets ignore the separation, so they are kept out of the history.
@@ -108,6 +133,12 @@ class Handover:
             restricted = bound
         solver = self.solver.name if work.ran else None
         return Trained(weights, regret, bound, restricted, outcome.stop == "interrupted", failure, solver=solver)
+
+
+def _is_tiny(task: Task) -> bool:
+    if task.forecasts is None or not (decider := task.forecasts.decider).has_conditions:
+        return False
+    return len(task.samples) * (len(decider.model.joint.rows) + len(decider.variables)) <= _TINY
 
 
 @left_unwritten()

@@ -102,6 +102,8 @@ class State:
                 self.bound = max(self.bound, bound) if self.best is None or bound < math.inf else self.bound
 
     def _status(self) -> str:
+        if self.best is not None and any(task.has_unproved_ties for task in self.engines.tasks):
+            return "interrupted" if self.interrupted else "time_limit"
         if self._closes(self.bound):
             return "infeasible" if self.best is None else "optimal"
         if self.best is None:

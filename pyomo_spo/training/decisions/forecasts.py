@@ -27,13 +27,7 @@ _TOWARDS = np.r_[np.geomspace(1e-3, 0.5, 10), 0.75, 1.0]
 
 
 class Forecasts:
-    """The points of ``space`` are counted in *spreads*: the root mean square errors of least squares.
-
-    Attributes
-    ----------
-    walls : (walls, size)
-        Unit rows that are at least 0 where every sample has a plan, as far as they have been met.
-    """
+    """The points of ``space`` are counted in *spreads*: the root mean square errors of least squares."""
 
     floor = 0.0
     """The regret that no point avoids, as far as this can tell."""
@@ -60,7 +54,13 @@ class Forecasts:
 
     @property
     def walls(self) -> Array:
+        """(walls, size) unit rows that are at least 0 where every sample has a plan, as far as they have been met."""
         return np.vstack([self.space.walls, *self._walls])
+
+    @property
+    def has_met_walls(self) -> bool:
+        """Whether some forecast has left a sample without a plan."""
+        return bool(self._walls)
 
     def charge(self, decider: RecourseDecider, solves: int) -> None:
         """Count the work of so many ``solves``."""

@@ -17,10 +17,14 @@ from pyomo_spo.training.search.forecast_descent import ForecastDescent, descent_
 _HOT, _COOL, _WARM, _COLD = 0.6, 0.02, 0.05, 1e-5
 # Differences tell nothing of a jump that they seldom reach.
 _COLD_FOR_DIFFERENCES = 5e-3
-# The steps and the batch of the first round, their growth, and the rounds after which they grow no more.
-_STEPS, _BATCH, _GROWTH, _GROWING = 120, 128, 1.3, 10
+# The steps and the batch of the first round, and their growth from round to round.
+_STEPS, _BATCH, _GROWTH = 120, 128, 1.3
+# They grow to this multiple at most, with this many samples.
+_MOST_GROWTH, _MANY = 10.0, 1000
 # The length of a step in temperatures, and how often in a round the lower level checks the point.
 _RATE, _CHECKS = 0.5, 4
+# After a round without a gain, the next begins so many spreads away.
+_JUMP = 1.0, 5.0
 # The search ends after so many rounds in a row that take less than this share off the regret.
 _FRUITLESS, _GAIN = 8, 1e-5
 # The nominal seconds of a step beside its solves.
@@ -60,17 +64,29 @@ class ForecastRounds(Trainer):
             regret = incumbent.offer(point := space.point(self._forecasts.with_plans(space.weights(admitted))))
         return regret, point
 
+    def _far_off(self) -> Array:
+        """A point whose forecasts are some spreads from the incumbent's. Clipping and capacities make other valleys."""
+        space, point = self.run.space, self.run.incumbent.point
+        other, point = space.random_point(self._random), point / space.expand(point)[-1]
+        way = other / space.expand(other)[-1] - space.inner / space.expand(space.inner)[-1]
+        length = space.unit * np.sqrt(np.mean(space.costs(way)[:, :-1] ** 2))
+        admitted = space.admit(point + way * self._random.uniform(*_JUMP) / (length or 1.0))
+        return point if admitted is None else admitted
+
     def _search(self) -> Iterator[None]:
         forecasts, random, incumbent = self._forecasts, self._random, self.run.incumbent
         decider, relaxed = forecasts.decider, forecasts.decider.relaxed()
         self._offer(quantile_point(forecasts, relaxed or decider, incumbent.point, random))
         yield
+        # Few samples leave little noise to average, so their rounds stay short.
+        most = float(np.clip(_MOST_GROWTH * len(forecasts.samples) / _MANY, 1.0, _MOST_GROWTH))
         for number in itertools.count():
-            before, growth = self.run.regret, _GROWTH ** min(number, _GROWING)
+            before, growth = self.run.regret, min(_GROWTH ** min(number, 40), most)
             # The relaxation is quick, and may mislead. Differences see across the kinks at which slopes stop.
             explorer = relaxed if relaxed is not None and number % 4 == 0 else decider
             hot = _HOT * (2 ** random.uniform(-1.5, 1 + self._fruitless / 3) if number else 1.0)
-            descent = descent_on(forecasts, explorer, incumbent.point, random, differences=number % 4 == 3)
+            start = self._far_off() if self._fruitless % 2 else incumbent.point
+            descent = descent_on(forecasts, explorer, start, random, differences=number % 4 == 3)
             found = [(np.inf, incumbent.point)]
             yield from self._cool(descent, hot, _COOL, growth, found)
             point = incumbent.point if explorer is not decider else min(found, key=lambda pair: pair[0])[1]

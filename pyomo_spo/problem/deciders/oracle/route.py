@@ -51,6 +51,12 @@ class Oracle:
         self.n_jobs = 1
         """The threads over which the samples are spread."""
 
+    def load(self, programs: Programs) -> None:
+        """For an oracle that remembers no samples: switch to other ``programs`` with the same outline."""
+        self.programs = programs
+        for worker in self._workers:
+            worker.load(programs)
+
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         """(M, variables) decisions of least value."""
         return self._solve(ANY_TIE, samples, costs, costs)

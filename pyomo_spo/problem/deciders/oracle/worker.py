@@ -81,6 +81,10 @@ class Worker:
         self._compiled = CompiledSolver(programs.outline)
         self._highs: tuple[int, VertexSolver] | None = None
 
+    def load(self, programs: Programs) -> None:
+        """Switch to other ``programs`` with the same outline."""
+        self._programs, self._highs = programs, self._highs and (-1, self._highs[1])
+
     def solve(self, batch: Batch, rows: Array, stop: threading.Event) -> None:
         """Fill in ``rows`` of ``batch``. Raises OutOfTime when the enforced clock runs out, or at ``stop``."""
         for own, stack, places in self._programs.stacks(batch.programs[rows], alone=batch.tie == LARGEST_USAGE):

@@ -78,7 +78,7 @@ class RecourseDecider(Decider):
         return own(self.model.planning), own(self.model.recourse)
 
     def _stage(self, number: int) -> Stage:
-        self._remembering[number].n_jobs = self.n_jobs
+        self._remembering[number].oracle.n_jobs = self.n_jobs
         return self._remembering[number]
 
     @property
@@ -246,7 +246,7 @@ class RecourseDecider(Decider):
         searches = [worst_plan(row, pairs[row], self._parts) for row in np.flatnonzero(tied).tolist()]
         plans[tied], proved = zip(*answered(searches, answer), strict=True)
         self.has_ties = True
-        if not all(proved):
+        if not (all(proved) or self.has_unproved_ties):
             self.has_unproved_ties = True
             warnings.warn(UNPROVED_TIES, UnprovedTies, stacklevel=1)
         return plans, tied

@@ -35,17 +35,17 @@ class Solved(NamedTuple):
 
 
 class Stage:
-    """The programs of ``template`` for ``count`` samples, each of which is solved from its last basis.
+    """The programs of ``template`` for some samples, each of which is solved from its last basis.
 
     A message names a sample by its entry in ``positions``, and by that one's label in ``index``.
     """
 
     def __init__(self, template: Template, positions: Array, index: Any, *, relaxed: bool) -> None:
-        self._template, self._positions, self._index = template, positions, index
+        self._template, self._positions = template, positions
         self.outline = replace(template.outline, integer=template.outline.integer & (not relaxed))
         quantities = sum(self.outline.rows.shape)
         self._bases = np.zeros((len(positions) * (len(positions) * quantities < _MEMORY), quantities), np.int8)
-        self.n_jobs = 1
+        self.oracle = Oracle(Programs(self.outline), np.zeros(0, dtype=int), index)
 
     def matrices(self, values: Array) -> Matrices:
         """The program for one row of ``values``."""
@@ -62,9 +62,10 @@ class Stage:
         points = np.full((count, len(self.outline.known)), np.nan)
         costs, second = (floats(nothing if own is None else own) for own in (costs, second))
         if count:
-            oracle = Oracle(Programs(self.outline, template, numbers), np.zeros(0, dtype=int), self._index)
-            oracle.n_jobs = self.n_jobs
-            oracle.spread(Batch(self._positions[samples], np.arange(count), costs, second, bases, points, tie, True))
+            self.oracle.load(Programs(self.outline, template, numbers))
+            self.oracle.spread(
+                Batch(self._positions[samples], np.arange(count), costs, second, bases, points, tie, True)
+            )
         feasible = ~np.isnan(points[:, 0])
         if warm:
             self._bases[samples[feasible]] = bases[feasible]
