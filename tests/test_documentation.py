@@ -121,6 +121,17 @@ def test_the_backtest_example(run_example):
     )
 
 
+def test_the_restaurant(run_example, data_dir):
+    output = run_example("restaurant.py", data_dir / "yaz_demand.csv", "--seconds", 0.5)
+    assert re.search(r"two-stage +199\.88 +263\.76\nquantile", output)
+    assert re.search(r"prepare \d+ calamari.*\nThat earns \d+ of \d+", output)
+
+
+def test_the_dispatch_reports_its_gain_with_an_interval(run_example, data_dir):
+    output = run_example("dispatch.py", data_dir / "semo_prices.csv", "--slots", 4, "--days", 60, "--seconds", 0.5)
+    assert re.search(r"decision-focused .* [+-][\d.e+]+ to [+-]", output)
+
+
 def test_a_network_decides_better_after_training_through_either_loss(run_example):
     plain, *trained = map(float, re.findall(r"([\d.]+)%\n", run_example("network.py")))
     assert len(trained) == 2 and max(trained) < 0.7 * plain

@@ -10,20 +10,27 @@ from two_stage import must_serve, newsvendor, problem_of
 import pyomo_spo as spo
 
 
+def add_row(m, row):
+    m.c = pyo.Constraint(expr=row)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda m: m.add_component("c", pyo.Constraint(expr=m.demand[1] * m.order[0] <= 9)), r"demand\[1\] multiplies order\[0\] in the constraint c"),
-        (lambda m: m.profit.set_value(m.profit.expr + m.demand[0] * m.sell[1]), r"demand\[0\] multiplies sell\[1\] in the objective"),
-        (lambda m: m.add_component("c", pyo.Constraint(expr=m.order[0] <= m.demand[0] ** 2)), r"demand\[0\] enters the constraint c.*not affine"),
-        (lambda m: m.add_component("c", pyo.Constraint(expr=m.order[0] <= m.demand[0] * m.demand[1])), "not affine"),
-        (lambda m: m.add_component("c", pyo.Constraint(expr=m.order[0] <= 1 / m.demand[0])), "not affine"),
+        (lambda m: add_row(m, m.demand[1] * m.order[0] <= 9), r"demand\[1\] multiplies order\[0\] in the constraint c"),
+        (
+            lambda m: m.profit.set_value(m.profit.expr + m.demand[0] * m.sell[1]),
+            r"demand\[0\] multiplies sell\[1\] in the objective",
+        ),
+        (lambda m: add_row(m, m.order[0] <= m.demand[0] ** 2), r"demand\[0\] enters the constraint c.*not affine"),
+        (lambda m: add_row(m, m.order[0] <= m.demand[0] * m.demand[1]), "not affine"),
+        (lambda m: add_row(m, m.order[0] <= 1 / m.demand[0]), "not affine"),
         (lambda m: m.order[0].setub(pyo.sqrt(m.demand[0])), r"the bounds of order\[0\].*'sqrt'"),
         (lambda m: m.profit.set_value(m.profit.expr + abs(m.demand[0])), "the objective.*not affine"),
-        (lambda m: m.add_component("c", pyo.Constraint(expr=m.order[0] <= pyo.Expr_if(m.demand[0] >= 1, 2, 3))), "not affine"),
+        (lambda m: add_row(m, m.order[0] <= pyo.Expr_if(m.demand[0] >= 1, 2, 3)), "not affine"),
         (lambda m: m.profit.set_value(m.order[0]), r"unbounded.*order\[0\]"),
     ],
-)  # fmt: skip
+)
 def test_other_uses_are_refused_by_name(change, words):
     change(m := newsvendor())
     before = state(m)

@@ -17,6 +17,7 @@ from pyomo_spo.estimator import forecast_candidates
 from pyomo_spo.training import engine
 
 PRICES, COSTS = [10.0, 4.0], [1.0, 3.0]
+SAME = spo.bounds.linear_predictor(np.eye(2))
 
 
 def history(count=80, seed=0):
@@ -229,14 +230,19 @@ def test_a_model_without_a_slack_is_told_to_add_one():
         (lambda p, x, y: spo.fit(p, x, y, min_separation=0.1), "min_separation exists only"),
         (lambda p, x, y: spo.fit(p, x, y, method="quantile", ridge=1), "ridge does not apply"),
         (lambda p, x, y: spo.compare(p, x, y, methods=["qptl"]), "'qptl' exists only"),
-        (lambda p, x, y: spo.generalization_bound(p, spo.bounds.linear_predictor(np.eye(2)), x, y, kind="natarajan"), "'natarajan' exists only"),
-        (lambda p, x, y: spo.generalization_bound(p, spo.bounds.linear_predictor(np.eye(2)), x, y, kind="holdout"), "Pass omega="),
-        (lambda p, x, y: spo.fit(spo.Problem((m := spo.library.classification(2)), cost=m.cost), x, y, method="quantile"), "'quantile'"),
+        (lambda p, x, y: spo.generalization_bound(p, SAME, x, y, kind="natarajan"), "'natarajan' exists only"),
+        (lambda p, x, y: spo.generalization_bound(p, SAME, x, y, kind="holdout"), "Pass omega="),
     ],
-)  # fmt: skip
+)
 def test_what_exists_only_for_costs_is_refused_by_name(problem, call, words):
     with pytest.raises(spo.SPOError, match=words):
         call(problem, *history())
+
+
+def test_quantile_regression_is_refused_for_costs():
+    m = spo.library.classification(2)
+    with pytest.raises(spo.SPOError, match=r"method is 'quantile'\. Choose one of 'exact', 'two-stage', 'spo"):
+        spo.fit(spo.Problem(m, cost=m.cost), *history(), method="quantile")
 
 
 def test_the_holdout_bound_takes_any_forecast(problem):
