@@ -27,6 +27,7 @@ from pyomo_spo.problem.deciders.given_data import GivenDataDecider
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute
 from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider, refuse_uncertain
 from pyomo_spo.problem.deciders.recourse.infeasibility import check_given
+from pyomo_spo.problem.deciders.recourse.templates import Templates
 from pyomo_spo.problem.deciders.routes import ROUTES, Route, choose_route
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.losses import interpolated_regret, smoothed_regret, spo_plus
@@ -150,7 +151,7 @@ class Problem:
             check_bounded(self._level.program, self._matrices)
         else:
             # Feasibility depends on the uncertain values, and is checked for each sample.
-            check_plans_bounded(model.joint, model.planning.outline)
+            check_plans_bounded(model.joint, Templates.of(model).stages[0].outline)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Problem:
         # A snapshot never changes, so copies, such as scikit-learn's clones, share it and its argmin.

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,6 @@ from pyomo_spo.problem.reading.components import Entry, named_entries
 from pyomo_spo.problem.reading.domains import Domains
 from pyomo_spo.problem.reading.formula import Formula, Number, apply, total
 from pyomo_spo.problem.reading.rational import rational
-from pyomo_spo.problem.reading.template import Template
 
 Form = dict[int | None, Number]
 """A number that is affine in the uncertain entries: the coefficient of each, and under None the constant."""
@@ -56,22 +54,6 @@ class TwoStage:
         used = {j for terms in (*(row.terms for row in self.joint.rows), self.joint.known.terms) for j, _ in terms}
         return frozenset(i for i, j in enumerate(self.uncertain.tolist()) if j not in used)
 
-    @cached_property
-    def planning(self) -> Template:
-        """The program for values that hold the given entries and then the uncertain ones."""
-        return self._fixing(self.uncertain)
-
-    @cached_property
-    def recourse(self) -> Template:
-        """The program for values that hold those, and then the committed variables."""
-        return self._fixing(np.r_[self.uncertain, self.committed])
-
-    def _fixing(self, positions: Array) -> Template:
-        variables = list(self.joint.variables)
-        for k, j in enumerate(positions.tolist(), self.given):
-            value: Number = Formula("given", (k,))
-            variables[j] = replace(variables[j], lower=value, upper=value)
-        return Template.of(replace(self.joint, variables=tuple(variables)))
 
 
 def _exact(number: Number) -> Number:

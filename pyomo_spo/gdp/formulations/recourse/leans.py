@@ -12,6 +12,7 @@ import numpy as np
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.layouts import WORST_TIE
 from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
+from pyomo_spo.problem.deciders.recourse.tied_plans import differ
 
 # Costs after recourse that differ by less than this share of their terms are the same.
 _SAME = 1e-9
@@ -22,7 +23,9 @@ def leans_for(decider: RecourseDecider, sample: int, probes: Array, truth: Array
     samples, observed = np.full(len(probes), sample), np.tile(truth, (len(probes), 1))
     plans, tied = decider.worst_plans(probes, observed, samples)
     if not tied.any():
-        return None
+        moved, leaning = decider.model.domains.nearest(probes), np.tile(deciding_lean(plans.shape[1]), (len(probes), 1))
+        decided = decider.planned(moved, samples, tie=WORST_TIE, second=leaning).points[:, decider.model.committed]
+        return [] if differ(plans, decided).any() else None
     moved, samples, observed = decider.model.domains.nearest(probes[tied]), samples[tied], observed[tied]
     worst, slopes = decider.after(plans[tied], observed, samples), list[Array]()
     rates, waiting = decider.rates(worst), np.isfinite(worst.values)

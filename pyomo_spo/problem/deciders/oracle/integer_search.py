@@ -229,7 +229,12 @@ class IntegerSearch:
         width, nothing = len(then.sizes), np.full(len(free), np.nan)
         if not (lean := then.coefficients * free[:width]).any():
             return
-        root = self._with_exact_rates(-then, self._relaxation.minimise(-then, sides), sides)
+        try:
+            root = self._with_exact_rates(-then, self._relaxation.minimise(-then, sides), sides)
+        except SolverFailure:
+            # A direction among plans may be bounded by the first objective alone.
+            yield lean, nothing
+            return
         rates, largest = root.rates, abs(lean).max()
         if 10 * (self._resolution or RESOLUTION) * largest <= then.grain and largest <= _APART * abs(rates).max():
             yield lean, nothing

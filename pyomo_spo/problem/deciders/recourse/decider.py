@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
@@ -19,6 +20,7 @@ from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute
 from pyomo_spo.problem.deciders.recourse import infeasibility
 from pyomo_spo.problem.deciders.recourse.stage import Solved, Stage
+from pyomo_spo.problem.deciders.recourse.templates import Templates
 from pyomo_spo.problem.deciders.recourse.tied_plans import COST, FARTHEST, SLOPE, Parts, answered, differ, worst_plan
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.given import sample_name
@@ -31,6 +33,8 @@ UNPROVED_TIES = (
 )
 # Where plans tie, the quick passes lean towards the worse ones by this share of the recourse's slopes.
 _LEAN = 1e-6
+# A value below this share of its sample's largest is what rounding has left of a zero. None may pass the second.
+_LEFT_OVER, _LARGEST = 2e-13, 1e18
 
 
 class UnprovedTies(UserWarning):
@@ -74,8 +78,24 @@ class RecourseDecider(Decider):
 
     @cached_property
     def _remembering(self) -> tuple[Stage, Stage]:
+        plan, recourse = self._templates.stages if self.is_linear else self._templates.searched
         own = partial(Stage, positions=self._positions, index=self._index, relaxed=self._is_relaxed)
-        return own(self.model.planning), own(self.model.recourse)
+        return own(plan), own(recourse)
+
+    @property
+    def _templates(self) -> Templates:
+        return Templates.of(self.model)
+
+    def _values(self, samples: Array, *fixed: Array) -> Array:
+        """What a stage takes for ``samples``, with their uncertain values and perhaps their plans ``fixed``."""
+        values = np.hstack(fixed)
+        largest = abs(values).max(axis=1, keepdims=True)
+        for row in np.flatnonzero(largest > _LARGEST).tolist():
+            raise InputError(
+                f"The values of {self._name(samples[row])} hold {largest[row, 0]:g}, which solvers take for infinite. "
+                "Correct them, or use larger units."
+            )
+        return np.hstack([self._known[samples], values * (abs(values) > _LEFT_OVER * largest)])
 
     def _stage(self, number: int) -> Stage:
         self._remembering[number].oracle.n_jobs = self.n_jobs
@@ -92,7 +112,7 @@ class RecourseDecider(Decider):
     @property
     def is_linear(self) -> bool:
         """Whether it has no integers, so that the cost after recourse has slopes in the forecast."""
-        return self._is_relaxed or not self.model.planning.outline.integer.any()
+        return self._is_relaxed or not self._templates.stages[0].outline.integer.any()
 
     @property
     def has_conditions(self) -> bool:
@@ -111,16 +131,18 @@ class RecourseDecider(Decider):
         if self.is_linear:
             return None
         relaxed = self.take(np.arange(len(self)))
+        vars(relaxed).pop("_parts", None)
         relaxed._is_relaxed, relaxed._observed = True, np.full_like(self._observed, np.nan)
         return relaxed
 
     def directions(self) -> Array:
         return np.eye(len(self.model.uncertain))
 
-    def matrices(self, sample: int, values: Array | None = None) -> Matrices:
-        """The joint program of one sample, with its uncertain entries fixed at ``values`` (d,), or at 0."""
-        values = np.zeros(len(self.model.uncertain)) if values is None else values
-        return self._stage(0).matrices(np.r_[self._known[sample], values])
+    def matrices(self, sample: int, values: Array | None = None, plan: Array | None = None) -> Matrices:
+        """One sample's joint program, with the uncertain entries at ``values`` or 0, and perhaps a ``plan`` fixed."""
+        fixed = [np.zeros(len(self.model.uncertain)) if values is None else values, *([] if plan is None else [plan])]
+        template, own = self._templates.stages[len(fixed) - 1], self._values(np.array([sample]), np.hstack(fixed)[None])
+        return replace(template.matrices(template.numbers(own)[0]), integer=self._stage(0).outline.integer)
 
     def images(self, decisions: Array, samples: Array | None = None) -> NoReturn:
         refuse_uncertain("A loss or bound that is linear in the costs", "Use the regret itself.")
@@ -148,21 +170,19 @@ class RecourseDecider(Decider):
 
     def planned(self, values: Array, samples: Array, **tie: Any) -> Solved:
         """The optima at the uncertain ``values`` (M, d), as they are."""
-        return self._stage(0).solve(np.hstack([self._known[samples], values]), samples, **tie)
+        return self._stage(0).solve(self._values(samples, values), samples, **tie)
 
     def after(self, plans: Array, values: Array, samples: Array) -> Solved:
         """The optima at the uncertain ``values`` after committing to ``plans`` (M, committed)."""
-        return self._stage(1).solve(np.hstack([self._known[samples], values, plans]), samples)
+        return self._stage(1).solve(self._values(samples, values, plans), samples)
 
     def rates(self, recourse: Solved) -> Array:
         """(M, committed) the slopes of the value of ``recourse``, or of its relaxation, in what was committed."""
         return self._stage(1).rates(recourse)[:, self.model.committed]
 
     def _solutions(self, forecasts: Array, samples: Array | None, **tie: Any) -> Array:
-        decisions, moved = (
-            np.empty((len(forecasts), len(self._program.variables))),
-            self.model.domains.nearest(forecasts),
-        )
+        moved = self.model.domains.nearest(forecasts)
+        decisions = np.empty((len(moved), len(self._program.variables)))
         for part, own in self._rows(len(forecasts), samples):
             solved = self.planned(moved[part], own, **tie)
             for row in np.flatnonzero(np.isinf(solved.values)):
@@ -204,7 +224,7 @@ class RecourseDecider(Decider):
         for part, own in self._rows(len(self), None):
             values[part] = self.after(plans[part], observed[part], own).values
         for sample in np.flatnonzero(np.isinf(values)).tolist():
-            matrices = self._stage(1).matrices(np.r_[self._known[sample], observed[sample], plans[sample]])
+            matrices = self.matrices(sample, observed[sample], plans[sample])
             values[sample] = infeasibility.value_within_tolerance(matrices)
             if values[sample] == np.inf:
                 self._optima(observed[[sample]], np.array([sample]))
@@ -222,13 +242,15 @@ class RecourseDecider(Decider):
                 raise InputError(f"The plan of {name} misses {missed}, so it has no value. Pass one from decide().")
 
     def worst_plans(self, forecasts: Array, observed: Array, samples: Array) -> tuple[Array, Array]:
-        """The (M, committed) tied plans that end worst, with NaN where there is none; and flags on those that tie."""
+        """The (M, committed) tied plans that end worst, with NaN where there is none; and flags where ties matter."""
         committed, moved = self.model.committed, self.model.domains.nearest(forecasts)
-        generic = np.tile(np.random.default_rng(0).uniform(1, 2, len(committed)), (len(samples), 1))
+        effects = self._templates.effects
+        # Two plans that are farthest apart along a generic mix of the effects agree in them only if all tied plans do.
+        generic = np.tile(np.random.default_rng(0).uniform(1, 2, effects.shape[0]) @ effects, (len(samples), 1))
         first = self.planned(moved, samples, tie=WORST_TIE, second=generic)
         other = self.planned(moved, samples, tie=WORST_TIE, second=-generic).points[:, committed]
         plans = first.points[:, committed]
-        if not (tied := np.asarray(differ(plans, other).any(axis=1))).any():
+        if not (tied := np.asarray(differ(plans @ effects.T, other @ effects.T).any(axis=1))).any():
             return plans, tied
 
         def answer(kind: int, rows: Array, vectors: Array) -> Array:
@@ -253,7 +275,7 @@ class RecourseDecider(Decider):
 
     @cached_property
     def _parts(self) -> Parts:
-        return Parts(self.model.planning.outline, self.model.committed, self.model.uncertain)
+        return Parts(self._stage(0).outline, self.model.committed, self.model.uncertain, self._templates.effects)
 
     def regret(self, predicted: Array, observed: Array, samples: Array | None = None, *, strict: bool = True) -> Array:
         """Unless ``strict``, it is infinite where there is no plan or no recourse."""
@@ -267,7 +289,7 @@ class RecourseDecider(Decider):
                 if not exist[row]:
                     forecast = self.model.domains.nearest(predicted[part][[row]])[0]
                     raise infeasibility.no_plan(self.matrices(own[row], forecast), self._name(own[row]))
-                matrices = self._stage(1).matrices(np.r_[self._known[own[row]], truth[row], plans[row]])
+                matrices = self.matrices(own[row], truth[row], plans[row])
                 raise infeasibility.no_recourse(matrices, self._name(own[row]), tied=tied[row])
         return regrets
 

@@ -13,6 +13,7 @@ from pyomo_spo.problem.conditioning.units import Units
 from pyomo_spo.problem.deciders.batches import batches
 from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.problem.deciders.recourse.templates import Templates
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.extraction import LowerLevel
 from pyomo_spo.problem.reading.given import check_defined, sample_name
@@ -39,7 +40,7 @@ def _blamed(matrices: Matrices) -> str:
 def check_given(level: LowerLevel, given: Table) -> None:
     """Refuse the first sample whose ``given`` values leave a number undefined, cross bounds, or leave no optimum."""
     assert level.two_stage is not None
-    model, template = level.two_stage, level.two_stage.planning
+    model, template = level.two_stage, Templates.of(level.two_stage).stages[0]
     numbers = template.numbers(np.pad(given.values, [(0, 0), (0, len(model.uncertain))]))
     check_defined(level.given, template, numbers, given.index)
     suspects = np.zeros(len(numbers), dtype=bool)

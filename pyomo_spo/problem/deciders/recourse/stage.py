@@ -15,7 +15,6 @@ from pyomo_spo.kernels.simplex.arrays import allocate
 from pyomo_spo.problem.deciders.oracle.programs import Programs
 from pyomo_spo.problem.deciders.oracle.route import Oracle
 from pyomo_spo.problem.deciders.oracle.worker import Batch
-from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.template import Template
 
 # Bases are not remembered if they would take more bytes than this.
@@ -46,10 +45,6 @@ class Stage:
         quantities = sum(self.outline.rows.shape)
         self._bases = np.zeros((len(positions) * (len(positions) * quantities < _MEMORY), quantities), np.int8)
         self.oracle = Oracle(Programs(self.outline), np.zeros(0, dtype=int), index)
-
-    def matrices(self, values: Array) -> Matrices:
-        """The program for one row of ``values``."""
-        return replace(self._template.matrices(self._template.numbers(values[None])[0]), integer=self.outline.integer)
 
     def solve(
         self, values: Array, samples: Array, tie: int = ANY_TIE, costs: Array | None = None, second: Array | None = None

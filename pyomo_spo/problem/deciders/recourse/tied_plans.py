@@ -36,7 +36,11 @@ _SAME, _NOISE = 1e-9, 1e-13
 _FLAT = 1e-7
 # A hull is grown while the upper bound theorem keeps its facets below this, and so many integer points are tried.
 _MOST_FACETS, _MOST_POINTS = 2e6, 20_000
-# An ascent has so many starts and steps. With an integer recourse, so many points inside the hull are tried too.
+# Past this dimension, each facet takes far longer.
+_LOW_DIMENSION = 6
+# The least and the most solves of a budget, which falls with the square of the integers past these few.
+_SOLVES, _FEW_INTEGERS = (8, 20_000), 3
+# An ascent has at most so many starts and steps. With an integer recourse, so many points inside the hull are tried too.
 _STARTS, _STEPS, _INSIDE = 32, 20, 200
 
 T = TypeVar("T")
@@ -54,9 +58,9 @@ Search = Generator[list[Question], list[Array], T]
 
 
 def differ(plans: Array, others: Array) -> Array:
-    """(..., committed) flags on the values that differ by more than rounding."""
+    """Flags on the values that differ by more than rounding."""
     sizes = np.maximum(abs(plans), abs(others))
-    return np.asarray(abs(plans - others) > _SAME * sizes + _NOISE * sizes.max(axis=-1, keepdims=True))
+    return np.asarray(abs(plans - others) > _SAME * sizes + _NOISE * sizes.max(axis=-1, keepdims=True, initial=0.0))
 
 
 def _together(searches: Sequence[Search[T]]) -> Search[list[T]]:
@@ -96,11 +100,21 @@ def answered(searches: Sequence[Search[T]], answer: Callable[[int, Array, Array]
 
 
 class Parts:
-    """Splits the tied variables of a two-stage ``outline`` into those that no row joins, directly or through others."""
+    """Splits the tied variables of a two-stage ``outline`` into those that no row joins, directly or through others.
 
-    def __init__(self, outline: Matrices, committed: Array, uncertain: Array) -> None:
+    Attributes
+    ----------
+    effects : (effects, committed)
+        All that the recourse sees of a plan.
+    budget : int
+        About how many solves may go into the span of a sample's tied plans, and into each part.
+    """
+
+    def __init__(self, outline: Matrices, committed: Array, uncertain: Array, effects: sparse.csr_array) -> None:
         self._outline, self._committed, self._uncertain = outline, committed, uncertain
-        self.integer = outline.integer[committed]
+        self.integer, self.effects, integers = outline.integer[committed], effects, int(outline.integer.sum())
+        self.budget = int(np.clip(_SOLVES[1] * (_FEW_INTEGERS / max(integers, 1)) ** 2, *_SOLVES))
+        self.has_integer_recourse = integers > self.integer.sum()
         self._known: dict[bytes, list[tuple[Array, bool]]] = {}
 
     def of(self, loose: Array) -> list[tuple[Array, bool]]:
@@ -138,14 +152,15 @@ def worst_plan(row: int, plans: Array, parts: Parts) -> Search[tuple[Array, bool
         loose = np.asarray(differ(plans, plans[:1]).any(axis=0))
         widths = np.ptp(plans[:, loose], axis=0)
         span, across = _axes(plans[:, loose] / widths)
-        if len(span) <= rank:
+        if len(span) <= rank or len(plans) > parts.budget:
             break
         rank, directions = len(span), random.normal(size=(len(span), len(loose)))
         directions[:, loose] = random.normal(size=(rank, len(across))) @ across / widths
         plans = np.vstack([plans, *(yield [Question(FARTHEST, row, np.vstack([directions, -directions]))])])
-    found = yield from _together([_Part(row, plans, *own, parts.integer).worst() for own in parts.of(loose)])
-    worst = plans[0].copy()
-    for (places, _), (values, _) in zip(parts.of(loose), found, strict=True):
+    spanned, worst = len(span) <= rank, plans[0].copy()
+    pieces = parts.of(loose) if spanned else [(np.arange(len(loose)), not parts.has_integer_recourse)]
+    found = yield from _together([_Part(row, plans, *own, parts).worst(spanned) for own in pieces])
+    for (places, _), (values, _) in zip(pieces, found, strict=True):
         worst[places] = values
     return worst, all(proved for _, proved in found)
 
@@ -153,9 +168,12 @@ def worst_plan(row: int, plans: Array, parts: Parts) -> Search[tuple[Array, bool
 class _Part:
     """The tied values of the committed variables at ``places``. A *point* holds them, and the rest stay as they are."""
 
-    def __init__(self, row: int, plans: Array, places: Array, convex: bool, integer: Array) -> None:
+    def __init__(self, row: int, plans: Array, places: Array, convex: bool, parts: Parts) -> None:
         self._row, self._base, self._places, self._convex = row, plans[0], places, convex
-        self._integer, self._widths = integer[places], np.ptp(plans[:, places], axis=0)
+        self._integer, self._budget, widths = parts.integer[places], parts.budget, np.ptp(plans[:, places], axis=0)
+        self._widths = np.where(widths > 0, widths, widths.max())
+        # A convex cost needs only the hull of the effects, which may have far fewer dimensions.
+        self._effects = parts.effects[:, places].toarray() if convex else np.eye(len(places))
         self._points, self._random = plans[:0, places], np.random.default_rng(0)
         self._add(plans[:, places])
 
@@ -170,26 +188,32 @@ class _Part:
         (found,) = yield [Question(kind, self._row, whole)]
         return found if found.ndim == 1 else found[:, self._places]
 
-    def worst(self) -> Search[tuple[Array, bool]]:
-        """The worst point, and whether it is proved to be."""
-        proved = yield from self._grow_hull()
+    def worst(self, spanned: bool) -> Search[tuple[Array, bool]]:
+        """The worst point, and whether it is proved to be. That needs points which have ``spanned`` all tied ones."""
+        proved = spanned and (yield from self._grow_hull())
         if not proved:
             yield from self._ascend()
         if not (self._convex or (self._integer.all() and (np.ptp(self._points, axis=0) <= 1).all())):
             inside, complete = self._inside()
-            self._add(inside[(yield from self._ask(EXCESS, inside)) == 0])
+            if len(inside):
+                self._add(inside[(yield from self._ask(EXCESS, inside)) == 0])
             proved &= complete
         costs = yield from self._ask(COST, self._points)
         return self._points[costs.argmax()], proved or bool(np.isinf(costs.max()))
 
     def _grow_hull(self) -> Search[bool]:
         """Whether every vertex was found."""
-        origin, confirmed = self._points[0], set[bytes]()
-        span = _axes(self._points / self._widths)[0] / self._widths
+        origin, confirmed, solves, seen = self._points[0], set[bytes](), 0, self._points @ self._effects.T
+        widths = np.ptp(seen, axis=0)
+        if not (moving := widths > _SAME * (abs(self._effects) @ abs(self._points).max(axis=0))).any():
+            return True
+        span = _axes(seen[:, moving] / widths[moving])[0] / widths[moving] @ self._effects[moving]
         while (facets := _facets((self._points - origin) @ span.T)) is not None:
             fresh = np.array([key.tobytes() not in confirmed for key in (facets / _FLAT).round() + 0.0])
             if not fresh.any():
                 return True
+            if (solves := solves + fresh.sum()) > self._budget:
+                break
             normals, offsets = facets[fresh, :-1] @ span, facets[fresh, -1]
             found = yield from self._ask(FARTHEST, normals)
             beyond = ((found - origin) * normals).sum(axis=1) + offsets > _FLAT
@@ -200,25 +224,26 @@ class _Part:
         return False
 
     def _ascend(self) -> Search[None]:
-        """From random vertices, go to the one that is farthest up the cost's slope, until none is new."""
-        directions = self._random.normal(size=(_STARTS, len(self._places))) / self._widths
-        directions[:2] = np.array([[1.0], [-1.0]]) / self._widths
-        for step in range(_STEPS):
+        """From the worst points so far and from random ones, go farthest up the cost's slope, until nothing is new."""
+        starts, costs = int(np.clip(self._budget / 16, 1, _STARTS / 2)), (yield from self._ask(COST, self._points))
+        directions = yield from self._ask(SLOPE, self._points[np.argsort(-costs, kind="stable")[:starts]])
+        directions = np.vstack([directions, self._random.normal(size=(starts, len(self._places))) / self._widths])
+        for _ in range(min(_STEPS, self._budget // 2)):
             before = len(self._points)
-            self._add(found := (yield from self._ask(FARTHEST, directions)))
-            if len(self._points) == before and step:
+            self._add((yield from self._ask(FARTHEST, directions)))
+            if len(self._points) == before:
                 break
-            directions = yield from self._ask(SLOPE, _distinct(found / self._widths) * self._widths)
+            directions = yield from self._ask(SLOPE, self._points[before:])
 
     def _inside(self) -> tuple[Array, bool]:
         """Points that may tie too, and whether they are all that can."""
         lower, upper = self._points.min(axis=0), self._points.max(axis=0)
-        if self._integer.all() and np.log(upper - lower + 1).sum() <= math.log(_MOST_POINTS):
+        if self._integer.all() and np.log(upper - lower + 1).sum() <= math.log(min(_MOST_POINTS, 20 * self._budget)):
             grid = np.stack(np.meshgrid(*map(np.arange, lower, upper + 1)), axis=-1).reshape(-1, len(lower))
             across = _axes(self._points / self._widths)[1]
             return grid[(abs((grid - self._points[0]) / self._widths @ across.T) <= _FLAT).all(axis=1)], True
-        ends = self._points[self._random.integers(len(self._points), size=(2, _INSIDE))]
-        mixed = ends[0] + self._random.random((_INSIDE, 1)) * (ends[1] - ends[0])
+        ends = self._points[self._random.integers(len(self._points), size=(2, min(_INSIDE, self._budget)))]
+        mixed = ends[0] + self._random.random((ends.shape[1], 1)) * (ends[1] - ends[0])
         return np.where(self._integer, mixed.round(), mixed), False
 
 
@@ -227,7 +252,8 @@ def _facets(points: Array) -> Array | None:
     count, rank = points.shape
     if rank == 1:
         return np.array([[1.0, -points.max()], [-1.0, points.min()]])
-    if 2 * math.comb(count - (rank + 1) // 2, rank // 2) <= _MOST_FACETS or count == rank + 1:
+    most = _MOST_FACETS * min(1.0, _LOW_DIMENSION / rank) ** 6
+    if 2 * math.comb(count - (rank + 1) // 2, rank // 2) <= most or count == rank + 1:
         with suppress(QhullError):
             return _distinct(ConvexHull(points, qhull_options="Qt Qx Q12").equations)
     return None
