@@ -41,6 +41,17 @@ def must_serve(capacity=10.0, slack=None):
     return m
 
 
+def roster(periods, length):
+    """Whole shifts of ``length`` periods around the clock, and whole overtime. Many rosters cost the same."""
+    m, every = pyo.ConcreteModel(), range(periods)
+    m.demand = pyo.Param(every, mutable=True, within=pyo.NonNegativeReals)
+    m.order, m.overtime = (pyo.Var(every, within=pyo.NonNegativeIntegers) for _ in range(2))
+    present = [sum(m.order[(t - k) % periods] for k in range(length)) for t in every]
+    m.cover = pyo.Constraint(every, rule=lambda m, t: present[t] + m.overtime[t] >= m.demand[t])
+    m.cost = pyo.Objective(expr=length * sum(m.order.values()) + (2 * length + 1) * sum(m.overtime.values()))
+    return m
+
+
 def by_pyomo(m, forecast, observed, given=None):
     """Solve, fix and solve again: the value of the plan, and that with perfect information."""
     m, objective = (clone := m.clone()), next(clone.component_data_objects(pyo.Objective, active=True))

@@ -64,6 +64,8 @@ class TrainingBlockData(BlockData):
 
     def __getattr__(self, name: str) -> Any:
         if name == "decision" and "_formulation" in vars(self):
+            if self._formulation.task.forecasts is not None:
+                raise AttributeError("With uncertain=, only the complementarity formulation of an LP has decisions.")
             raise AttributeError(
                 f"The {self.formulation} formulation has no variables for the decisions. Transform with "
                 "formulation='tree' or, for an LP, 'complementarity'; and with fewer samples if that is too large."

@@ -134,7 +134,7 @@ class Engine:
         task, note = self.task, ""
         starts = [task.allowed(weights) for weights in starts]
         if not self._candidates:
-            plain, first = self._least_squares(clock)
+            plain, first = self._least_squares(clock, starts)
             if first is not None and not self._candidates:
                 hurried = Hurried(task, [plain, *starts], first, self.settings.seed, self._ctrl_c).train(clock)
                 return replace(hurried, obstacle=self._obstacle())
@@ -187,7 +187,7 @@ class Engine:
             for _, own, found in heapq.merge(*map(of, self._runs, self._weights_of_runs), key=lambda each: each[0]):
                 yield (weights := np.where(own, found, weights))
 
-    def _least_squares(self, clock: Clock) -> tuple[Array, Measurement | None]:
+    def _least_squares(self, clock: Clock, starts: list[Array]) -> tuple[Array, Measurement | None]:
         """Its weights, which become the first candidate unless their measurement shows that passes are slow."""
         task = self.task
         weights = self._despite_ctrl_c(task.least_squares)
@@ -197,10 +197,16 @@ class Engine:
         with suppress(OutOfTime):
             weights = self._despite_ctrl_c(task.without_lucky_ties, weights)
         first, seconds = task.measurement(weights), max(_PASS_SHARE * clock.left, _QUICK_PASS)
-        with self._ctrl_c:
-            if not self._ctrl_c.pressed and first.within(seconds, max(seconds, PROMPTLY)):
-                self._candidates.append((first.regret, weights))
-                self._recomputing = first.seconds / 2
+        try:
+            with self._ctrl_c:
+                if not self._ctrl_c.pressed and first.within(seconds, max(seconds, PROMPTLY)):
+                    self._candidates.append((first.regret, weights))
+                    self._recomputing = first.seconds / 2
+        except Unsolvable:
+            # It has no regret, but training can go on from a start that has one.
+            if all(self._recomputed(own)[0] == math.inf for own in starts):
+                raise
+            self._candidates.append((math.inf, weights))
         return weights, first
 
     def _despite_ctrl_c(self, step: Callable[..., Any], *arguments: Any) -> Any:

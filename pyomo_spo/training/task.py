@@ -16,6 +16,7 @@ from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
+from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.problem.deciders.stacked import stack_deciders
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.training.decisions.forecasts import Forecasts
@@ -81,10 +82,10 @@ class Task:
         return self.samples.mean(self.decider.regret(self.layout.predict(weights), self.samples.observed))
 
     def regret_in_time(self, weights: Array) -> float:
-        """That regret, or infinity if the enforced clock runs out first."""
+        """That regret, or infinity if the enforced clock runs out first or a sample has none."""
         try:
             return self.regret(weights)
-        except OutOfTime:
+        except (OutOfTime, Unsolvable):
             return np.inf
 
     def measurement(self, weights: Array) -> Measurement:

@@ -1,13 +1,15 @@
 """The regret of a forecast of right-hand sides, against a plain Pyomo loop, brute force and values worked by hand."""
 
+import itertools
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
 from helpers import state
-from two_stage import Random, by_pyomo, newsvendor, problem_of
+from two_stage import Random, by_pyomo, newsvendor, problem_of, roster
 
 import pyomo_spo as spo
 from pyomo_spo.problem.deciders.recourse import tied_plans
@@ -198,3 +200,48 @@ def test_the_smooth_loss_of_a_newsvendor_is_the_pinball_loss():
     losses, gradients = problem_of(newsvendor()).loss([[4.2, 6.1]], [[7, 4]], kind="smooth")
     assert losses == pytest.approx([3 * 2.8 + 3 * 2.1])
     assert gradients[0] == pytest.approx([-3, 3])
+
+
+def test_ties_that_the_recourse_cannot_see_need_no_search():
+    m, routes = pyo.ConcreteModel(), [(plant, shop) for plant in range(5) for shop in range(10)]
+    m.demand = pyo.Param(range(10), mutable=True, within=pyo.NonNegativeReals)
+    m.order, m.short = pyo.Var(routes, bounds=(0, None)), pyo.Var(range(10), bounds=(0, None))
+    m.supply = pyo.Constraint(range(5), rule=lambda m, plant: sum(m.order[plant, :]) <= 20)
+    m.serve = pyo.Constraint(range(10), rule=lambda m, shop: sum(m.order[:, shop]) + m.short[shop] >= m.demand[shop])
+    m.cost = pyo.Objective(expr=2 * sum(m.order.values()) + 9 * sum(m.short.values()))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert problem_of(m).regret([4] * 10, [5] * 5 + [3] * 5) == pytest.approx(5 * 7 + 5 * 2)
+
+
+@pytest.mark.parametrize("solver", ["kernel", "highs"])
+def test_tied_rosters_agree_with_brute_force(solver, request):
+    if solver == "highs":
+        request.getfixturevalue("only_highs")
+    problem, random = problem_of(roster(5, 2)), np.random.default_rng(0)
+    plans = np.array(list(itertools.product(range(5), repeat=5)))
+
+    def costs(demand):
+        return 2 * plans.sum(axis=1) + 5 * (np.ceil(demand) - plans - np.roll(plans, 1, axis=1)).clip(0).sum(axis=1)
+
+    for forecast, observed in random.uniform(0, 4, (6, 2, 5)):
+        worst = costs(observed)[costs(forecast) == costs(forecast).min()].max()
+        assert problem.regret(forecast, observed) == pytest.approx(worst - costs(observed).min())
+
+
+@pytest.mark.parametrize("tiny", 10.0 ** -np.arange(9, 17))
+def test_a_demand_that_is_almost_nothing_is_taken(tiny):
+    m = pyo.ConcreteModel()
+    m.demand = pyo.Param([0, 1], mutable=True)
+    m.order, m.made = pyo.Var([0, 1], bounds=(0, None)), pyo.Var([0, 1], [0, 1], bounds=(0, None))
+    m.short = pyo.Var([0, 1], bounds=(0, None))
+    m.within = pyo.Constraint([0, 1], [0, 1], rule=lambda m, g, t: m.made[g, t] <= m.order[g])
+    m.serve = pyo.Constraint([0, 1], rule=lambda m, t: sum(m.made[:, t]) + m.short[t] == m.demand[t])
+    running = 3 * sum(m.made[0, :]) + 33 * sum(m.made[1, :])
+    m.cost = pyo.Objective(expr=60 * m.order[0] + 11 * m.order[1] + running + 500 * sum(m.short.values()))
+    assert problem_of(m).regret([tiny, 33], [tiny, 30]) == pytest.approx(33)
+
+
+def test_a_forecast_that_solvers_take_for_infinite_is_refused():
+    with pytest.raises(spo.SPOError, match=r"sample 1 .*1e\+30"):
+        problem_of(newsvendor()).regret([[1, 1], [1, 1e30]], [[1, 1], [1, 1]])

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+from scipy.optimize import linprog
 from sklearn.linear_model import LinearRegression, QuantileRegressor
 from sklearn.model_selection import cross_val_score
 from sklearn.tree import DecisionTreeRegressor
-from two_stage import must_serve, newsvendor, problem_of
+from two_stage import must_serve, newsvendor, problem_of, roster
 
 import pyomo_spo as spo
 from pyomo_spo.estimator import forecast_candidates
 from pyomo_spo.training import engine
+from pyomo_spo.training.search import forecast_rounds
 
 PRICES, COSTS = [10.0, 4.0], [1.0, 3.0]
 SAME = spo.bounds.linear_predictor(np.eye(2))
@@ -292,3 +294,36 @@ def test_compare_backtest_and_the_scorer_agree_with_the_pinball_loss(problem):
     assert outcomes["spo"].gain == pytest.approx(regret - outcomes["spo"].regret)
     scores = cross_val_score(LinearRegression(), features, observed, cv=folds, scoring=spo.regret_scorer(problem))
     assert scores == pytest.approx([-regret])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_relaxation_of_a_roster_has_the_regret_of_its_lp():
+    m, (forecasts, observed) = roster(6, 2), np.random.default_rng(0).uniform(1, 6, (2, 10, 6))
+    decider = problem_of(m)._bind_values(None, 10)
+    decider.regret(forecasts, observed)
+    pyo.TransformationFactory("core.relax_integer_vars").apply_to(m)
+    assert decider.relaxed().regret(forecasts, observed) == pytest.approx(problem_of(m).regret(forecasts, observed))
+
+
+@pytest.mark.parametrize("penalty", [1e3, 1e6])
+def test_under_a_large_penalty_the_forecast_just_covers_every_sample(penalty, monkeypatch):
+    monkeypatch.setattr(forecast_rounds, "_FRUITLESS", 1)
+    features, observed = history()
+    inputs, result = np.c_[features, np.ones(80)], spo.fit(problem_of(must_serve(1000, penalty)), features, observed)
+    covers = [linprog(inputs.mean(axis=0), -inputs, -y, bounds=(None, None)).fun - y.mean() for y in observed.T]
+    assert result.regret == pytest.approx(covers[0] + 2 * covers[1], rel=1e-5)
+
+
+@pytest.mark.usefixtures("brief")
+def test_without_a_slack_training_goes_on_from_a_start_that_serves_every_sample():
+    problem, (features, observed) = problem_of(must_serve(capacity=200)), history()
+    start = spo.bounds.linear_predictor(np.zeros((2, 2)), observed.max(axis=0) + 1)
+    result = spo.fit(problem, features, observed, start=start)
+    assert result.regret == pytest.approx(problem.regret(result.predictor.predict(features), observed).mean())
+    assert result.regret < problem.regret(start.predict(features), observed).mean()
+
+
+def test_without_intercepts_only_the_zero_forecast_may_leave_every_sample_a_plan():
+    problem, (features, observed) = problem_of(newsvendor(PRICES, COSTS, domain=pyo.Reals)), history()
+    result = spo.fit(problem, features - 0.5, observed, intercept=False, method="two-stage")
+    assert result.regret == pytest.approx(pinball(0 * observed, observed))

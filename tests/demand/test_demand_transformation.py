@@ -211,3 +211,22 @@ def test_a_milp_gets_the_implicit_block_and_other_formulations_are_refused():
         exact(m, features, observed, formulation="complementarity")
     with pytest.raises(spo.SPOError, match="formulation='tree' exists only for predicted costs"):
         exact(m, features, observed, formulation="tree")
+
+
+@pytest.mark.parametrize("penalty", [1e2, 1e4, 1e6, 1e9])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_large_penalty_brings_no_false_proof(seed, penalty):
+    m, random = pyo.ConcreteModel(), np.random.default_rng(seed)
+    m.demand = pyo.Param(mutable=True, within=pyo.NonNegativeReals)
+    m.order, m.short = pyo.Var(bounds=(0, 33)), pyo.Var(within=pyo.NonNegativeReals)
+    m.serve = pyo.Constraint(expr=m.order + m.short >= m.demand)
+    m.cost = pyo.Objective(expr=m.order + penalty * m.short)
+    features, observed = random.normal(size=4), random.uniform(20, 38, 4)
+    kinks = [(x, y) for x, own in zip(features, observed, strict=True) for y in (0, own, 33)]
+    lines = [b + (d - b) * (features - a) / (c - a) for (a, b), (c, d) in itertools.combinations(kinks, 2) if a != c]
+    errors = np.clip(lines, 0, 33).round(11) - np.minimum(observed, 33).round(11)
+    least = np.maximum(errors, (1 - penalty) * errors).mean(axis=1).min()
+    result = spo.solve(exact(m, features[:, None], observed[:, None]), time_limit=8)
+    assert result.regret == pytest.approx(least, rel=1e-3, abs=1e-3)
+    if least > 1e-3:
+        assert result.status == ("optimal_within_margin" if penalty <= 1e6 else "solver_error")

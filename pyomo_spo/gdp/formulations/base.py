@@ -63,6 +63,11 @@ class Formulation(ABC):
         # It belongs to no model, so the clones of a model share it.
         return self
 
+    @property
+    def proof_holds(self) -> bool:
+        """Once the rows are written: whether their numbers let a MILP solver's bound be believed."""
+        return True
+
     def regret(self, weights: Array) -> float:
         """The mean regret of ``weights``, recomputed from their predictions. Infinite without a plan or a recourse."""
         if (known := self._regrets.get(weights.tobytes())) is None:

@@ -17,14 +17,18 @@ from pyomo_spo.training.task import Task
 
 # The objective counts in this share of what a usual mistake costs, judged on this many samples.
 _SMALL_MISTAKE, _SAMPLES = 1e-3, 4
+# For right-hand sides, a usual mistake is this share of their size.
+_MISS = 0.3
 
 
 def _usual_miss(decider: RecourseDecider, observed: Array) -> float:
-    """The usual regret of planning for another sample's right-hand sides, or else the size of an optimal value."""
-    own, other = np.indices((len(observed),) * 2).reshape(2, -1)
-    regrets = decider.regret(observed[other], observed[own], own, strict=False)
+    """The least regret of planning for too much or too little, which no penalty swells; or the size of an optimum."""
+    own, moves = np.tile(np.arange(len(observed)), 2), np.repeat([[1.0], [-1.0]], len(observed), axis=0)
+    regrets = decider.regret(
+        observed[own] + moves * _MISS * abs(observed).mean(axis=0), observed[own], own, strict=False
+    )
     real = regrets[np.isfinite(regrets) & (regrets > 0)]
-    return float(np.median(real) if len(real) else abs(decider.optimal_value(observed)).max()) or 1.0
+    return float(real.min() if len(real) else abs(decider.optimal_value(observed)).max()) or 1.0
 
 
 def regret_unit_without_a_list(task: Task) -> float:

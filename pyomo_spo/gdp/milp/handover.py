@@ -28,6 +28,8 @@ BEFORE_RELAXATION, BEFORE_SOLVER = 0.25, 0.7
 """The engine's share of the time before a MILP solver takes over: where the single-level model is asked for or
 needed, and where only a solver is named."""
 
+BLURRED = "The MILP solver's tolerances blur this model, so it proved nothing. Lower the largest penalties."
+
 # With predicted right-hand sides and up to so many rows and variables in all samples, HiGHS takes over unasked: after
 # these nominal seconds of the engine, and for this share of the time.
 _TINY, _TINY_WORK, _TINY_SHARE = 250, 0.5, 0.6
@@ -86,6 +88,9 @@ class Handover:
         best = engine.train(clock if unsettled and not solved.interrupted else Clock(0.05), [solved.weights])
         restricted = min(max(solved.restricted_bound, best.restricted_bound), best.regret)
         figures = replace(solved, regret=best.regret, bound=best.bound, restricted_bound=restricted)
+        if share < 1:
+            # Nobody asked for the solver, so its failure is no error.
+            figures = replace(figures, failure="", note=best.note)
         interrupted = solved.interrupted or best.interrupted
         return replace(figures, weights=best.weights, plain=best.plain, interrupted=interrupted, obstacle=best.obstacle)
 
@@ -131,6 +136,8 @@ class Handover:
         if self.separation is not None and outcome.stop != "optimal":
             # The solver's bound counts a narrow call as wrong, and says nothing of a regret that does not.
             restricted = bound
+        if task.forecasts is not None and not model.spo._formulation.proof_holds:
+            restricted, failure = bound, BLURRED
         solver = self.solver.name if work.ran else None
         return Trained(weights, regret, bound, restricted, outcome.stop == "interrupted", failure, solver=solver)
 

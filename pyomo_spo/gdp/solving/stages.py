@@ -8,7 +8,7 @@ from contextlib import suppress
 from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.milp.handover import BEFORE_RELAXATION, Handover
+from pyomo_spo.gdp.milp.handover import BEFORE_RELAXATION, BLURRED, Handover
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
 from pyomo_spo.gdp.solving.copying import Copy
@@ -31,6 +31,8 @@ _WRITING_SHARE = 0.3
 _WORTH_A_TURN = 0.1
 # Where the engine only finds a start, it gets at most this many times what handing over the single-level model takes.
 _STARTING = 3.0
+# The share of an objective that a solver's tolerances may take.
+_LEAKED = 1e-4
 _PENALTY = "The regret was traded against the penalty by a search, and the bound counts each at its least."
 
 
@@ -143,12 +145,34 @@ class Stages:
         state.stop, state.message = outcome.stop, outcome.message * (outcome.stop == "error")
         state.solver = name if work.ran else None
         restricted = math.inf if outcome.stop == "infeasible" else self.upper.sense * outcome.bound
-        state.restricted = max(state.restricted, restricted)
-        if work.best is not None and work.value < state.value and not closes(work.value, state.value, 0.0):
+        if trusted := all(block._formulation.proof_holds for block in copy.blocks):
+            state.restricted = max(state.restricted, restricted)
+        if any(task.forecasts is not None for task in engines.tasks):
+            self._take_recomputed(work, copy, clock, trusted)
+        elif work.best is not None and work.value < state.value and not closes(work.value, state.value, 0.0):
             work.load(work.best)
             state.best = Solution(work.value, [solved_weights(block) for block in copy.blocks], copy)
             if self.upper.only_regret and not state.interrupted:
                 self._polish(state.best.weights, clock)
+
+    def _take_recomputed(self, work: SingleLevel, copy: Copy, clock: Clock, trusted: bool) -> None:
+        """Forecasts have no margin, so a solver's tolerances show in the regret. Only what is recomputed counts."""
+        state, before = self.state, self.state.best
+        if work.best is not None:
+            work.load(work.best)
+            self._offer(weights := [solved_weights(block) for block in copy.blocks], clock)
+            # Rows on the decisions may hold only to the solver's tolerance.
+            if (
+                state.best is before
+                and self.upper.misfits
+                and not closes(min(work.value, state.value), state.value, _LEAKED)
+            ):
+                state.best = Solution(work.value, weights, copy)
+        proved = state.best is None or closes(
+            state.value, min(state.restricted, state.value), state.settings.gap + _LEAKED
+        )
+        if state.stop in ("optimal", "infeasible") and not (trusted and proved):
+            state.stop, state.message = "error", BLURRED
 
     def _polish(self, weights: list[Array], clock: Clock) -> None:
         """Make a MILP solver's ``weights`` look like costs, with the user's integer variables left as they are."""

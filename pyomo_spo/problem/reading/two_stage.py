@@ -55,7 +55,6 @@ class TwoStage:
         return frozenset(i for i, j in enumerate(self.uncertain.tolist()) if j not in used)
 
 
-
 def _exact(number: Number) -> Number:
     return number if isinstance(number, Formula | Fraction) else rational(number)
 

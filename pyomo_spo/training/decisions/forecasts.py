@@ -52,6 +52,15 @@ class Forecasts:
         span = Span(np.arange(len(self.spreads)), 1 / self.spreads, np.diag(1 / self.spreads))
         return presolve(self.layout, self._region, span, self.samples.observed, 1.0)
 
+    @cached_property
+    def multiplier(self) -> Array:
+        """The row that gives a point's multiplier."""
+        return self.space.contract(np.eye(1, len(self.space.expand(self.space.inner)))[0, ::-1])
+
+    def values(self, point: Array, space: Space | None = None) -> Array:
+        """(N, d) the forecasts in spreads, times the multiplier: of all samples, or of those that ``space`` has."""
+        return self.space.unit * (space or self.space).costs(point)[:, :-1]
+
     @property
     def walls(self) -> Array:
         """(walls, size) unit rows that are at least 0 where every sample has a plan, as far as they have been met."""
@@ -85,7 +94,9 @@ class Forecasts:
             if not self.space.expand(point)[-1] > 0:
                 break
             moved = self.space.weights(point)
-        return weights
+        # Without intercepts, the walls may leave nothing but their apex.
+        apex = self._region.repair(0 * weights)
+        return weights if self._add_walls(self.layout.predict(apex)) else apex
 
     def _add_walls(self, forecasts: Array) -> bool:
         """Whether any of ``forecasts`` leaves no plan."""

@@ -24,8 +24,8 @@ Slopes = Callable[[Array, Array, float], Array]
 _MOMENTUM, _AVERAGING = 0.8, 0.8
 # A sample without a plan or a recourse pulls towards its observed values by this multiple of the usual slope.
 _REPULSION = 3.0
-# The price of an error is probed with about so many solves, and on at least and at most so many samples.
-_PROBES, _PROBED = 4000, (2, 100)
+# The prices of errors are probed on samples with about so many rows and variables in all; at least and at most these.
+_PROBED_VALUES, _PROBES = 100_000, (4, 300)
 # No quantile is nearer to an end than this.
 _EXTREME = 0.02
 # Quantile regression: its steps, the values in a batch, and the first and last length of a step in spreads.
@@ -40,8 +40,7 @@ class ForecastDescent:
     ) -> None:
         self._forecasts, self._slopes, self._random, self._pull = forecasts, slopes, random, pull
         self._space, self._shares = forecasts.space, forecasts.samples.shares
-        self._multiplier = self._space.contract(np.eye(1, len(self._space.expand(point)))[0, ::-1])
-        self._position = self._start = self.point = point / (self._multiplier @ point)
+        self._position = self._start = self.point = point / (forecasts.multiplier @ point)
         self._direction, self._power, self._steps = np.zeros(len(point)), 0.0, 0
         self._waiting = np.zeros(0, dtype=int)
 
@@ -51,11 +50,8 @@ class ForecastDescent:
         if len(self._waiting) < batch:
             self._waiting = self._random.permutation(np.flatnonzero(self._shares))
         rows, self._waiting = np.sort(self._waiting[:batch]), self._waiting[batch:]
-        space, spreads, across = self._space.take(rows), self._forecasts.spreads, self._multiplier
-
-        def values(point: Array) -> Array:
-            return space.unit * space.costs(point)[:, :-1]
-
+        space, spreads, across = self._space.take(rows), self._forecasts.spreads, self._forecasts.multiplier
+        values = partial(self._forecasts.values, space=space)
         slopes = self._slopes(values(self._position) * spreads, rows, temperature) * spreads
         if self._pull:
             moves = values(self._position - self._start)
@@ -131,25 +127,24 @@ def descent_on(
 
 
 def _error_prices(forecasts: Forecasts, decider: RecourseDecider, random: np.random.Generator) -> Array:
-    """(2, d) what it costs to forecast one entry too low, and too high, for each unit of a spread's error."""
-    spreads, shares, size = forecasts.spreads, forecasts.samples.shares, len(forecasts.spreads)
-    count = int(np.clip(_PROBES / (2 * size) / (1 if decider.is_linear else 10), *_PROBED))
-    rows = np.sort(random.permutation(np.flatnonzero(shares))[:count])
-    moves, each = np.vstack([np.zeros(size), -np.diag(spreads), np.diag(spreads)]), np.tile(rows, 2 * size + 1)
-    observed = forecasts.samples.observed[each]
-    probes = decider.model.domains.nearest(observed + moves.repeat(len(rows), axis=0))
-    costs = decider.realised(probes, observed, each)[0].reshape(-1, len(rows))
-    forecasts.charge(decider, 2 * len(each))
-    known = np.isfinite(costs[1:]) & np.isfinite(costs[0])
-    lost = np.subtract(costs[1:], costs[0], out=np.zeros(known.shape), where=known).clip(0.0)
-    errors = abs(probes - observed).sum(axis=1).reshape(costs.shape)[1:] * known
-    return np.divide(
-        lost @ shares[rows], errors @ shares[rows], out=np.zeros(2 * size), where=errors.any(axis=1)
-    ).reshape(2, -1)
+    """(2, d) the mean slope where an entry's forecast is too low, and too high, by up to a spread. At least 0."""
+    joint, shares = decider.model.joint, forecasts.samples.shares
+    count = int(np.clip(_PROBED_VALUES / (len(joint.rows) + len(joint.variables)), *_PROBES))
+    rows, errors = random.choice(len(shares), count, p=shares), random.uniform(-1, 1, (count, len(forecasts.spreads)))
+    rows, errors = np.r_[rows, rows], np.r_[errors, -errors] * forecasts.spreads
+    probes, observed = forecasts.samples.observed[rows] + errors, forecasts.samples.observed[rows]
+    costs, slopes = decider.realised(probes, observed, rows, slopes=True)
+    forecasts.charge(decider, 3 * len(rows))
+    telling = np.isfinite(costs)[:, None] & (probes == probes.clip(*decider.model.domains.bounds))
+    sides = np.array([telling & (errors < 0), telling & (errors > 0)])
+    return ((sides * slopes * np.sign(errors)).sum(axis=1) / np.maximum(sides.sum(axis=1), 1)).clip(0.0)
 
 
 def quantile_point(forecasts: Forecasts, decider: RecourseDecider, point: Array, random: np.random.Generator) -> Array:
-    """From ``point``, the quantile regression of each entry at ``under / (under + over)``, the prices of its errors."""
+    """From ``point``, the quantile regression of each entry at ``under / (under + over)``, the prices of its errors.
+
+    The ``decider`` is that of an LP or of a relaxation.
+    """
     under, over = _error_prices(forecasts, decider, random)
     levels = np.divide(under, under + over, out=np.full(len(under), 0.5), where=under + over > 0)
     levels, observed = levels.clip(_EXTREME, 1 - _EXTREME), forecasts.samples.observed

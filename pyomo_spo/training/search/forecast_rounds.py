@@ -11,6 +11,7 @@ from pyomo_spo.clock import OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.forecasts import Forecasts
 from pyomo_spo.training.run import Run, Trainer
+from pyomo_spo.training.search.forecast_cuts import MOST_ENTRIES, CuttingPlanes
 from pyomo_spo.training.search.forecast_descent import ForecastDescent, descent_on, quantile_point
 
 # The first and the last temperature, in spreads: of a round that explores, and of one that polishes.
@@ -66,10 +67,12 @@ class ForecastRounds(Trainer):
 
     def _far_off(self) -> Array:
         """A point whose forecasts are some spreads from the incumbent's. Clipping and capacities make other valleys."""
-        space, point = self.run.space, self.run.incumbent.point
-        other, point = space.random_point(self._random), point / space.expand(point)[-1]
-        way = other / space.expand(other)[-1] - space.inner / space.expand(space.inner)[-1]
-        length = space.unit * np.sqrt(np.mean(space.costs(way)[:, :-1] ** 2))
+        space, rays = self.run.space, [self.run.incumbent.point, self.run.space.inner]
+        point, inner, other = (
+            own / (self._forecasts.multiplier @ own) for own in (*rays, space.random_point(self._random))
+        )
+        way = other - inner
+        length = np.sqrt(np.mean(self._forecasts.values(way) ** 2))
         admitted = space.admit(point + way * self._random.uniform(*_JUMP) / (length or 1.0))
         return point if admitted is None else admitted
 
@@ -93,7 +96,19 @@ class ForecastRounds(Trainer):
             cold = _COLD if decider.is_linear else _COLD_FOR_DIFFERENCES
             warm = _WARM if decider.is_linear else _HOT / 2
             yield from self._cool(descent_on(forecasts, decider, point, random), warm, cold, 2 * growth, found)
+            yield from self._settle(min(found, key=lambda pair: pair[0])[1])
             self._fruitless = 0 if self.run.regret < before * (1 - _GAIN) else self._fruitless + 1
+
+    def _settle(self, point: Array) -> Iterator[None]:
+        """Finish a round by cutting planes, where there are slopes and the LPs are small."""
+        forecasts = self._forecasts
+        if forecasts.decider.has_conditions and len(forecasts.samples) * len(point) <= MOST_ENTRIES:
+            planes, offered = CuttingPlanes(forecasts, point), point
+            for number, _ in enumerate(planes.steps(), 1):
+                if number % _CHECKS == 0 and planes.point is not offered:
+                    self._offer(offered := planes.point)
+                yield
+            self._offer(planes.point)
 
     def _cool(
         self, descent: ForecastDescent, hot: float, cold: float, growth: float, found: list[tuple[float, Array]]

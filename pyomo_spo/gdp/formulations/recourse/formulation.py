@@ -22,7 +22,7 @@ from pyomo_spo.gdp.formulations.implicit import regret_unit_without_a_list
 from pyomo_spo.gdp.formulations.optimality.duals import linear_rows
 from pyomo_spo.gdp.formulations.optimality.integrality import NotIntegral
 from pyomo_spo.gdp.formulations.recourse.leans import deciding_lean, leans_for
-from pyomo_spo.gdp.formulations.recourse.system import Plan, System
+from pyomo_spo.gdp.formulations.recourse.system import Plan, System, usual_cost
 from pyomo_spo.gdp.formulations.recourse.walls import Walls
 from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.gdp.weights import linear
@@ -35,6 +35,8 @@ _LEAN, _MOST_LEAN = 30.0, 0.1
 _PROBES, _BOUND_PROBES = 96, 24
 # A solver's tolerances may take this share off a regret, and the second share of the costs' usual size.
 _LEAKED = 1e-3, 1e-5
+# Where a cost is this many times the usual ones, a solver's tolerances are worth more than the gap.
+_WIDEST_COSTS = 2e6
 _SIDES = ("tight", "loose")
 
 
@@ -75,12 +77,10 @@ class RecourseComplementarity(WithDecisions):
         scales = np.geomspace(3.0, 0.02, _PROBES - len(corners))[:, None]
         return np.vstack([corners, truth + scales * self._sizes * random.normal(size=(len(scales), len(truth)))])
 
-    def _plan_costs(self, walls: Walls, leans: list[Array] | None) -> list[Array]:
+    def _plan_costs(self, walls: Walls, costs: Array, leans: list[Array] | None) -> list[Array]:
         """The costs of each plan, of size 1."""
-        committed, costs = self._decider.model.committed, walls.costs[: walls.width]
+        committed, usual = self._decider.model.committed, usual_cost(costs)
         found, share = [], min(_LEAN * self.frame.margin, _MOST_LEAN)
-        # A penalty must not make the lean larger than the differences among the other costs.
-        usual = float(np.median(abs(costs[costs != 0]))) if costs.any() else 1.0
         for lean in [] if leans is None else [deciding_lean(len(committed)), *leans]:
             own, lean = costs.copy(), lean * walls.units[committed]
             own[committed] -= share * usual * lean / (abs(lean).max() or 1.0)
@@ -97,10 +97,10 @@ class RecourseComplementarity(WithDecisions):
             clock.check()
             matrices, probes = decider.matrices(n, self._sizes), model.domains.nearest(self._probes(truth, raw, random))
             walls, plans = Walls.of(matrices, len(truth)), []
-            for costs in self._plan_costs(walls, leans_for(decider, n, probes, truth)):
+            seen = np.vstack([observed[:_BOUND_PROBES], probes[:_BOUND_PROBES]])
+            for costs in self._plan_costs(walls, walls.milder(seen), leans_for(decider, n, probes, truth)):
                 key = costs.tobytes() + (b"" if decider.given is None else decider.given.values[n].tobytes())
                 if key not in known:
-                    seen = np.vstack([observed[:_BOUND_PROBES], probes[:_BOUND_PROBES]])
                     known[key] = Plan(costs, *walls.limits(costs, box, seen, clock))
                 plans.append(known[key])
             least = optimal[n] - matrices.known_constant - matrices.known[walls.width :] @ truth
@@ -198,6 +198,11 @@ class RecourseComplementarity(WithDecisions):
             if values[system.pairs].min(axis=1, initial=np.inf).max(initial=0.0) > SOLVER_TOLERANCE:
                 return False
         return True
+
+    @property
+    def proof_holds(self) -> bool:
+        every = [abs(own.walls.costs[: own.walls.width]) / own.spread for own in self._systems]
+        return bool(np.max(every, initial=0.0) <= _WIDEST_COSTS)
 
     def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
         return unit_big_ms(block)

@@ -25,6 +25,11 @@ Term = tuple[Array, Array | sparse.sparray]
 """Some variables, and the matrix that multiplies them."""
 
 
+def usual_cost(costs: Array) -> float:
+    """The size of the smaller ``costs``, which are no penalties."""
+    return float(np.quantile(abs(costs[costs != 0]), 0.25, method="lower")) if costs.any() else 1.0
+
+
 class Plan(NamedTuple):
     """The costs at which a plan is optimal, of size 1, and the ``Walls.limits`` for them."""
 
@@ -73,7 +78,7 @@ class System:
         self._boxed: list[bool] = []
         point, loss = self._variables(raw.shape[1], -1, 1), self._variables(1, 0, np.inf)
         forecast, costs = self._clipped(point), walls.costs[: walls.width]
-        self.spread = float(abs(costs).sum()) or 1.0
+        self.spread = usual_cost(costs)
         found = [self._plan(plan, forecast) for plan in plans]
         for plan in found:
             recourse, kept = plan.copy(), np.setdiff1d(np.arange(walls.width), committed)

@@ -15,6 +15,8 @@ from pyomo_spo.solvers.linear import LinearModel
 
 # Where no bound can be derived, it is this many times the largest value that was seen.
 _GUESS = 3.0
+# A cost that is this many times all smaller ones together is a penalty, and is scaled down to that.
+_PENALTY = 100.0
 # Among multipliers of size 1, a smaller one is 0.
 _ZERO = 1e-9
 
@@ -61,6 +63,25 @@ class Walls:
         values = values / self.units[self.width :]
         model.set_bounds(values, values, np.arange(self.width, len(self.units)))
         return model.solve() == "optimal"
+
+    def milder(self, probes: Array) -> Array:
+        """The (width,) costs with their penalties scaled down, if that leaves the optima at the ``probes`` as good.
+
+        A penalty's multiplier would be so large that a solver's tolerance on it is worth more than the other costs.
+        """
+        costs = self.costs[: self.width]
+        sizes = np.sort(abs(costs[costs != 0]))
+        if not len(tiers := np.flatnonzero(sizes[1:] > _PENALTY * np.cumsum(sizes)[:-1])):
+            return costs
+        least, rest = sizes[tiers[0] + 1], sizes[: tiers[0] + 1].sum()
+        mild = np.where(abs(costs) >= least, costs * (_PENALTY * rest / least), costs)
+        models = [self.primal(own / rest) for own in (mild, costs)]
+        for probe in probes:
+            if any(solved := [self.optimum(model, probe) for model in models]):
+                change = (models[0].values - models[1].values)[: self.width]
+                if not all(solved) or costs @ (change * (abs(change) > _ZERO)) > _ZERO * rest:
+                    return costs
+        return mild
 
     def limits(self, costs: Array, box: Array, probes: Array, clock: Clock) -> tuple[Array, Array, Array]:
         """For ``costs`` of size 1 and forecasts in ``box`` (2, d): the most slack of each row, and its least and most

@@ -56,6 +56,10 @@ class Stage:
         bases = self._bases[samples] if warm else np.zeros((count, quantities), np.int8)
         points = np.full((count, len(self.outline.known)), np.nan)
         costs, second = (floats(nothing if own is None else own) for own in (costs, second))
+        if second.any():
+            # The objective is part of what breaks its ties too. Beside it, the direction must not be small.
+            largest = abs(second).max(axis=1, keepdims=True)
+            second = second * (abs(self._field("known", numbers)).max() or 1.0) / np.where(largest > 0, largest, 1.0)
         if count:
             self.oracle.load(Programs(self.outline, template, numbers))
             self.oracle.spread(

@@ -60,7 +60,10 @@ class Templates:
         whole = all(self._joint.variables[j].integer and not isinstance(a, Formula) and a % 1 == 0 for j, a in own)
         if not (own and uncertain and whole) or None not in (row.lower, row.upper):
             return row
-        step, moved = math.gcd(*(int(a) for _, a in own)), [-1 * a * Formula("given", (self._given + j - first,)) for j, a in uncertain]
+        step, moved = (
+            math.gcd(*(int(a) for _, a in own)),
+            [-1 * a * Formula("given", (self._given + j - first,)) for j, a in uncertain],
+        )
         side = apply("quotient", total([row.upper if row.lower is None else row.lower, *moved]), step)
         if row.lower is None:
             return Row(row.name, own, None, step * apply("floor", side + TOLERANCE))
@@ -72,14 +75,16 @@ class Templates:
 
         They are a plan's cost, and its terms in the rows that hold more than committed variables.
         """
-        place, found = {j: k for k, j in enumerate(self._committed.tolist())}, set()
+        place, found = {j: k for k, j in enumerate(self._committed.tolist())}, set[tuple[tuple[int, float], ...]]()
         linking = [row.terms for row in self._joint.rows if any(j not in place for j, _ in row.terms)]
         for terms in (*linking, self._joint.known.terms):
             own = [(place[j], a) for j, a in terms if j in place]
             # A coefficient that changes by sample makes its variable an effect of its own.
             found |= {((k, 1.0),) for k, a in own if isinstance(a, Formula)}
-            if own := [(k, float(a)) for k, a in own if not isinstance(a, Formula)]:
+            if own := [(k, a) for k, a in own if not isinstance(a, Formula)]:
                 largest = max((a for _, a in own), key=abs)
-                found.add(tuple((k, a / largest) for k, a in own))
-        rows, columns, values = np.reshape([(i, *term) for i, own in enumerate(sorted(found)) for term in own], (-1, 3)).T
+                found.add(tuple((k, float(a / largest)) for k, a in own))
+        rows, columns, values = np.reshape(
+            [(i, *term) for i, own in enumerate(sorted(found)) for term in own], (-1, 3)
+        ).T
         return sparse.csr_array((values, (rows.astype(int), columns.astype(int))), shape=(len(found), len(place)))

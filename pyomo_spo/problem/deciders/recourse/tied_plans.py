@@ -18,7 +18,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, QhullError
 
@@ -40,7 +40,7 @@ _MOST_FACETS, _MOST_POINTS = 2e6, 20_000
 _LOW_DIMENSION = 6
 # The least and the most solves of a budget, which falls with the square of the integers past these few.
 _SOLVES, _FEW_INTEGERS = (8, 20_000), 3
-# An ascent has at most so many starts and steps. With an integer recourse, so many points inside the hull are tried too.
+# An ascent has at most so many starts and steps. With an integer recourse, so many inner points are tried too.
 _STARTS, _STEPS, _INSIDE = 32, 20, 200
 
 T = TypeVar("T")
@@ -159,7 +159,7 @@ def worst_plan(row: int, plans: Array, parts: Parts) -> Search[tuple[Array, bool
         plans = np.vstack([plans, *(yield [Question(FARTHEST, row, np.vstack([directions, -directions]))])])
     spanned, worst = len(span) <= rank, plans[0].copy()
     pieces = parts.of(loose) if spanned else [(np.arange(len(loose)), not parts.has_integer_recourse)]
-    found = yield from _together([_Part(row, plans, *own, parts).worst(spanned) for own in pieces])
+    found = yield from _together([_Part(row, plans, own, convex, parts).worst(spanned) for own, convex in pieces])
     for (places, _), (values, _) in zip(pieces, found, strict=True):
         worst[places] = values
     return worst, all(proved for _, proved in found)
@@ -238,10 +238,16 @@ class _Part:
     def _inside(self) -> tuple[Array, bool]:
         """Points that may tie too, and whether they are all that can."""
         lower, upper = self._points.min(axis=0), self._points.max(axis=0)
-        if self._integer.all() and np.log(upper - lower + 1).sum() <= math.log(min(_MOST_POINTS, 20 * self._budget)):
-            grid = np.stack(np.meshgrid(*map(np.arange, lower, upper + 1)), axis=-1).reshape(-1, len(lower))
-            across = _axes(self._points / self._widths)[1]
-            return grid[(abs((grid - self._points[0]) / self._widths @ across.T) <= _FLAT).all(axis=1)], True
+        span = _axes(self._points / self._widths)[0] * self._widths
+        # The values of these variables settle the others.
+        free = linalg.qr(span / self._widths**2, mode="r", pivoting=True)[1][: len(span)]
+        if self._integer.all() and np.log(upper - lower + 1)[free].sum() <= math.log(
+            min(_MOST_POINTS, 20 * self._budget)
+        ):
+            grid = np.array(list(itertools.product(*map(np.arange, lower[free], upper[free] + 1))))
+            found = self._points[0] + (grid - self._points[0, free]) @ np.linalg.solve(span[:, free], span)
+            whole = found.round().clip(lower, upper)
+            return whole[(abs(found - whole) <= _FLAT * self._widths).all(axis=1)], True
         ends = self._points[self._random.integers(len(self._points), size=(2, min(_INSIDE, self._budget)))]
         mixed = ends[0] + self._random.random((ends.shape[1], 1)) * (ends[1] - ends[0])
         return np.where(self._integer, mixed.round(), mixed), False
