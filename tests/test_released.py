@@ -14,13 +14,13 @@ import pytest
 
 import pyomo_spo as spo
 
-FOLDER = Path(__file__).parent / "fixtures" / "pickles_v1"
-ANSWERS = json.loads((FOLDER / "answers.json").read_text())
+FOLDERS = sorted((Path(__file__).parent / "fixtures").glob("pickles_v*"))
+ANSWERS = {name: own for folder in FOLDERS for name, own in json.loads((folder / "answers.json").read_text()).items()}
 
 
 def path_of(name):
     pytest.importorskip("numpy._core", reason="NumPy reads the pickles of NumPy 2 from version 1.26.1 on")
-    return FOLDER / f"{name}.pickle"
+    return next(path for folder in FOLDERS if (path := folder / f"{name}.pickle").exists())
 
 
 def stored(name):
@@ -80,7 +80,7 @@ def test_the_case_calculus_is_where_the_released_manual_says(module, names):
 def test_a_pickle_loads_before_the_package_is_imported():
     code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).costs)"
     command = [sys.executable, "-c", code, path_of("table_predictor")]
-    output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=FOLDER.parents[2]).stdout
+    output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=FOLDERS[0].parents[2]).stdout
     assert output.strip() == "['tea', 'coffee', 'cocoa']"
 
 
