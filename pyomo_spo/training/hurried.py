@@ -18,7 +18,7 @@ from pyomo_spo.training.finishing import with_signs
 from pyomo_spo.training.interruption import CtrlC
 from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.training.result import Trained
-from pyomo_spo.training.search.forecast_descent import ForecastDescent, descent_on, quantile_point
+from pyomo_spo.training.search.forecast_descent import ForecastDescent, better_start, descent_on
 from pyomo_spo.training.search.leaning import Leaning, probed_spread
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
@@ -102,7 +102,7 @@ class Hurried:
         task, space, random = self._task, self._task.space, self._random
         point = space.point(self._candidates[-1])
         if task.forecasts is not None:
-            point = point if self._candidates[1:] else quantile_point(task.forecasts, quick, point, random)
+            point = point if self._candidates[1:] else better_start(task.forecasts, quick, point, random)
             return point, partial(descent_on, task.forecasts, random=random)
         spread = probed_spread(space, quick, task.samples, point, np.sort(random.permutation(len(task.samples))[:16]))
         smoothed = Smoothed.of(space, None, spread, 0.0, by_solver=True)

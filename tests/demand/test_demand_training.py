@@ -16,7 +16,7 @@ from two_stage import must_serve, newsvendor, problem_of, roster
 import pyomo_spo as spo
 from pyomo_spo.estimator import forecast_candidates
 from pyomo_spo.training import engine
-from pyomo_spo.training.search import forecast_rounds
+from pyomo_spo.training.search import forecast_descent, forecast_rounds
 
 PRICES, COSTS = [10.0, 4.0], [1.0, 3.0]
 SAME = spo.bounds.linear_predictor(np.eye(2))
@@ -327,3 +327,11 @@ def test_without_intercepts_only_the_zero_forecast_may_leave_every_sample_a_plan
     problem, (features, observed) = problem_of(newsvendor(PRICES, COSTS, domain=pyo.Reals)), history()
     result = spo.fit(problem, features - 0.5, observed, intercept=False, method="two-stage")
     assert result.regret == pytest.approx(pinball(0 * observed, observed))
+
+
+def test_errors_are_priced_apart_where_one_probe_moves_many_entries(monkeypatch):
+    monkeypatch.setattr(forecast_descent, "_PROBED_VALUES", 1)
+    prices, random = np.linspace(1.2, 9, 12), np.random.default_rng(0)
+    problem, observed = problem_of(newsvendor(prices.tolist(), [1.0] * 12)), random.uniform(20, 30, (400, 12))
+    predictor = spo.fit(problem, np.zeros((400, 1)), observed, method="quantile").predictor
+    assert (observed <= predictor.predict([0.0])).mean(axis=0) == pytest.approx(1 - 1 / prices, abs=0.01)

@@ -24,8 +24,11 @@ Slopes = Callable[[Array, Array, float], Array]
 _MOMENTUM, _AVERAGING = 0.8, 0.8
 # A sample without a plan or a recourse pulls towards its observed values by this multiple of the usual slope.
 _REPULSION = 3.0
-# The prices of errors are probed on samples with about so many rows and variables in all; at least and at most these.
-_PROBED_VALUES, _PROBES = 100_000, (4, 300)
+# The probes for the prices of errors have about so many rows and variables in all. They take at least and at most so
+# many samples, and move the entries in no fewer groups.
+_PROBED_VALUES, _PROBED_SAMPLES, _FEWEST_GROUPS = 400_000, (4, 100), 4
+# Starts are compared on so many samples.
+_COMPARED = 32
 # No quantile is nearer to an end than this.
 _EXTREME = 0.02
 # Quantile regression: its steps, the values in a batch, and the first and last length of a step in spreads.
@@ -127,17 +130,30 @@ def descent_on(
 
 
 def _error_prices(forecasts: Forecasts, decider: RecourseDecider, random: np.random.Generator) -> Array:
-    """(2, d) the mean slope where an entry's forecast is too low, and too high, by up to a spread. At least 0."""
-    joint, shares = decider.model.joint, forecasts.samples.shares
-    count = int(np.clip(_PROBED_VALUES / (len(joint.rows) + len(joint.variables)), *_PROBES))
-    rows, errors = random.choice(len(shares), count, p=shares), random.uniform(-1, 1, (count, len(forecasts.spreads)))
-    rows, errors = np.r_[rows, rows], np.r_[errors, -errors] * forecasts.spreads
-    probes, observed = forecasts.samples.observed[rows] + errors, forecasts.samples.observed[rows]
+    """(2, d) what it costs to forecast one entry too low, and too high, for each unit of a spread's error.
+
+    In a large model, one probe moves several entries that lie far apart. Their slopes then share out what it loses.
+    """
+    joint, spreads, shares = decider.model.joint, forecasts.spreads, forecasts.samples.shares
+    pairs = _PROBED_VALUES / (len(joint.rows) + len(joint.variables)) / 2
+    count = int(np.clip(pairs / len(spreads), *_PROBED_SAMPLES))
+    groups = min(max(int(pairs / count), _FEWEST_GROUPS), len(spreads))
+    moves = spreads * (np.arange(len(spreads)) % groups == np.arange(groups)[:, None])
+    moves = np.vstack([0 * spreads, -moves, moves])
+    rows = np.tile(random.choice(len(shares), count, p=shares), len(moves))
+    observed = forecasts.samples.observed[rows]
+    probes = decider.model.domains.nearest(observed + moves.repeat(count, axis=0))
     costs, slopes = decider.realised(probes, observed, rows, slopes=True)
     forecasts.charge(decider, 3 * len(rows))
-    telling = np.isfinite(costs)[:, None] & (probes == probes.clip(*decider.model.domains.bounds))
-    sides = np.array([telling & (errors < 0), telling & (errors > 0)])
-    return ((sides * slopes * np.sign(errors)).sum(axis=1) / np.maximum(sides.sum(axis=1), 1)).clip(0.0)
+    costs, errors = costs.reshape(-1, count), (probes - observed).reshape(len(moves), count, -1)
+    known = np.isfinite(costs) & np.isfinite(costs[0])
+    losses = np.subtract(costs, costs[0], out=np.zeros(costs.shape), where=known).clip(0.0)
+    errors = errors * known[..., None] * (moves != 0)[:, None]
+    blame = (slopes.reshape(errors.shape) * errors).clip(0.0)
+    blame = np.where(blame.any(axis=2, keepdims=True), blame, abs(errors) / spreads)
+    blame /= np.maximum(blame.sum(axis=2, keepdims=True), np.finfo(float).tiny)
+    lost, erred = (own[1:].reshape(2, -1, len(spreads)).sum(axis=1) for own in (losses[..., None] * blame, abs(errors)))
+    return np.divide(lost, erred, out=np.zeros(lost.shape), where=erred > 0)
 
 
 def quantile_point(forecasts: Forecasts, decider: RecourseDecider, point: Array, random: np.random.Generator) -> Array:
@@ -158,3 +174,19 @@ def quantile_point(forecasts: Forecasts, decider: RecourseDecider, point: Array,
     for rate in np.geomspace(*_QUANTILE_RATES, _QUANTILE_STEPS).tolist():
         descent.step(rate, max(_QUANTILE_VALUES // len(levels), 50), 1.0)
     return descent.point
+
+
+def better_start(forecasts: Forecasts, decider: RecourseDecider, point: Array, random: np.random.Generator) -> Array:
+    """The best on a batch among ``point``, its quantile regression and the point between them.
+
+    Where a stock lets errors make up for each other, a margin on every entry is too much.
+    """
+    rows = np.sort(random.permutation(np.flatnonzero(forecasts.samples.shares))[:_COMPARED])
+    point, quantile = point / (forecasts.multiplier @ point), quantile_point(forecasts, decider, point, random)
+    space, observed = forecasts.space.take(rows), forecasts.samples.observed[rows]
+
+    def cost(own: Array) -> float:
+        costs = decider.realised(forecasts.values(own, space) * forecasts.spreads, observed, rows)[0]
+        return float(forecasts.samples.shares[rows] @ costs)
+
+    return min((point, (point + quantile) / 2, quantile), key=cost)
