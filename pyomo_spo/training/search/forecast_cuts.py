@@ -56,55 +56,60 @@ class CuttingPlanes:
         slopes, finite = slopes * forecasts.spreads, np.where(np.isfinite(costs), costs, 0.0)
         return costs, space.rows(self._everyone, slopes * space.unit, finite - (slopes * values).sum(axis=1))
 
-    def _best_step(self, radius: float) -> tuple[Array, float] | None:
-        """The point in the trust region that is best in the model, and what the model gains there."""
-        forecasts, count, size = self._forecasts, len(self._everyone), len(self.point)
-        above = sparse.csr_array((-np.ones(len(self._owners)), (np.arange(len(self._owners)), self._owners)))
-        walls, across = forecasts.walls * self._steps, self._multiplier * self._steps
-        lengths = np.linalg.norm(np.vstack([walls, across]), axis=1)
-        sides = np.vstack([-walls, across]) / lengths[:, None]
-        room = (self._costs[self._owners] - self._planes @ self.point) / self._unit
-        model = LinearModel(
-            sparse.bmat(
-                [[sparse.csr_array(self._slopes(self._planes) / self._unit), above], [sparse.csr_array(sides), None]]
-            ),
-            (
-                np.r_[np.full(len(room) + len(walls), -np.inf), 0.0],
-                np.r_[room, (forecasts.walls @ self.point).clip(0.0), 0.0] / np.r_[np.ones(len(room)), lengths],
-            ),
-            (
-                np.r_[np.full(size, -radius), np.full(count, -np.inf)],
-                np.r_[np.full(size, radius), np.full(count, np.inf)],
-            ),
-            np.r_[np.zeros(size), forecasts.samples.shares * count],
+    def _model(self, radius: float) -> LinearModel:
+        """The LP in a step and the rise of each sample's cost, which is at least what any of its planes gives."""
+        walls, count, size = self._forecasts.walls, len(self._everyone), len(self.point)
+        rises = sparse.eye(count, format="csr")[self._owners]
+        below = (self._costs[self._owners] - self._planes @ self.point) / self._unit
+        # The step keeps within the walls, and leaves the multiplier as it is.
+        sides = np.vstack([-walls, self._multiplier]) * self._steps
+        lengths = np.linalg.norm(sides, axis=1)
+        slopes, sides = (sparse.csr_array(own) for own in (self._slopes(self._planes), sides / lengths[:, None]))
+        upper = np.r_[below, (walls @ self.point).clip(0.0) / lengths[:-1], 0.0]
+        reach = np.r_[np.full(size, radius), np.full(count, np.inf)]
+        return LinearModel(
+            sparse.bmat([[slopes / self._unit, -rises], [sides, None]]),
+            (np.r_[np.full(len(upper) - 1, -np.inf), 0.0], upper),
+            (-reach, reach),
+            np.r_[np.zeros(size), self._forecasts.samples.shares * count],
             primal_feasibility_tolerance=1e-9,
         )
-        forecasts.work += _LP_WORK * self._planes.size
+
+    def _best_step(self, radius: float) -> tuple[Array, float]:
+        """The point in the trust region that is best in the model, and what the model gains there."""
+        model = self._model(radius)
+        self._forecasts.work += _LP_WORK * self._planes.size
         if (stop := model.solve(enforced().left)) == "time_limit":
             raise OutOfTime
-        return (self.point + model.values[:size] * self._steps, -model.objective / count) if stop == "optimal" else None
+        if stop != "optimal":
+            return self.point, 0.0
+        return self.point + model.values[: len(self.point)] * self._steps, -model.objective / len(self._everyone)
+
+    def _learn(self, trial: Array, costs: Array, planes: Array) -> bool:
+        """Add the ``planes`` at ``trial`` that the model lacks. Whether there were any, and none was dropped."""
+        modelled, tolerance = np.full(len(costs), -np.inf), _SAME * self._unit
+        np.maximum.at(modelled, self._owners, self._planes @ trial)
+        new = np.isfinite(costs) & (abs(costs - modelled) > tolerance)
+        planes, owners = np.vstack([self._planes, planes[new]]), np.r_[self._owners, self._everyone[new]]
+        # A plane that passes above the point's own cost belongs to another valley.
+        kept = planes @ self.point <= self._costs[owners] + tolerance + 1e-12 * abs(planes) @ abs(self.point)
+        self._planes, self._owners = planes[kept], owners[kept]
+        return bool(new.any() and kept.all())
 
     def steps(self) -> Iterator[None]:
         """Yield after each LP."""
-        radius, shares, tolerance = _FIRST, self._forecasts.samples.shares, _SAME * self._unit
-        for _ in range(_STEPS * bool(np.isfinite(self._costs).all())):
-            if radius < _NARROWEST or (found := self._best_step(radius)) is None or found[1] <= _SAME:
+        radius, shares = _FIRST, self._forecasts.samples.shares
+        for _ in range(_STEPS if np.isfinite(self._costs).all() else 0):
+            trial, promised = self._best_step(radius)
+            if promised <= _SAME:
                 return
-            (trial, promised), (costs, planes) = found, self._evaluate(found[0])
-            modelled = np.full(len(costs), -np.inf)
-            np.maximum.at(modelled, self._owners, self._planes @ trial)
+            costs, planes = self._evaluate(trial)
             gained = shares @ (self._costs - costs) / self._unit if np.isfinite(costs).all() else -np.inf
             if gained > 0:
-                self.point, self._costs, radius = (
-                    trial,
-                    costs,
-                    min(radius * (3 if 2 * gained > promised else 1), _WIDEST),
-                )
-            new = np.isfinite(costs) & (abs(costs - modelled) > tolerance)
-            planes, owners = np.vstack([self._planes, planes[new]]), np.r_[self._owners, self._everyone[new]]
-            # A plane that passes above the point's own cost belongs to another valley.
-            kept = planes @ self.point <= self._costs[owners] + tolerance + 1e-12 * abs(planes) @ abs(self.point)
-            if gained <= 0 and not (new.any() and kept.all()):
-                radius /= 3
-            self._planes, self._owners = planes[kept], owners[kept]
+                self.point, self._costs = trial, costs
+            learned = self._learn(trial, costs, planes)
+            if 2 * gained > promised:
+                radius = min(3 * radius, _WIDEST)
+            elif gained <= 0 and not learned and (radius := radius / 3) < _NARROWEST:
+                return
             yield
