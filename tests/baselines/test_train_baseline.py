@@ -8,7 +8,7 @@ from helpers import task_of
 import pyomo_spo as spo
 from pyomo_spo.clock import Clock
 from pyomo_spo.errors import TooLargeError
-from pyomo_spo.training.baselines import BASELINES, train_baseline
+from pyomo_spo.training.baselines import FOR_COSTS, train_baseline
 from pyomo_spo.training.baselines.descent import Descent
 
 pytestmark = pytest.mark.usefixtures("few_epochs")
@@ -33,7 +33,7 @@ def test_it_silently_improves_on_least_squares(make, method, kind, options, capf
     assert not recwarn
 
 
-@pytest.mark.parametrize("method", BASELINES)
+@pytest.mark.parametrize("method", FOR_COSTS)
 def test_limits_hold_exactly_even_for_a_start_outside_them(make, method):
     case, lower, upper = make(), np.full(24, -0.1), np.r_[-0.1, np.full(22, 0.3), np.inf]
     coef = case.train(method, limits=(lower, upper), start=case.train("spo+"))[:24]
@@ -42,7 +42,7 @@ def test_limits_hold_exactly_even_for_a_start_outside_them(make, method):
 
 
 @pytest.mark.parametrize("ridge", [0.0, 0.1])
-@pytest.mark.parametrize("method", BASELINES)
+@pytest.mark.parametrize("method", FOR_COSTS)
 def test_units_do_not_matter(make, method, ridge):
     case = make()
     scaled = case.changed(features=case.layout.features * [2.0**20, 2.0**-9], observed=case.samples.observed / 2**20)
@@ -50,13 +50,13 @@ def test_units_do_not_matter(make, method, ridge):
     assert scaled.regret(scaled.train(method, ridge=ridge)) * 2**20 == pytest.approx(regret)
 
 
-@pytest.mark.parametrize("method", BASELINES)
+@pytest.mark.parametrize("method", FOR_COSTS)
 def test_a_seed_fixes_the_result(make, method):
     case = make(count=40)
     assert np.array_equal(case.train(method, seed=3), case.train(method, seed=3))
 
 
-@pytest.mark.parametrize("method", BASELINES)
+@pytest.mark.parametrize("method", FOR_COSTS)
 def test_samples_without_a_share_do_not_count(make, method):
     case = make().changed(importance=np.arange(24.0) % 2)
     spoiled = case.changed(observed=case.samples.observed * np.where(case.samples.shares > 0, 1, -5)[:, None])
@@ -70,7 +70,7 @@ def test_the_result_is_no_worse_than_the_start(make, method):
     assert case.regret(case.train(method, start=start)) <= case.regret(start)
 
 
-@pytest.mark.parametrize("method", BASELINES)
+@pytest.mark.parametrize("method", FOR_COSTS)
 def test_without_time_it_returns_least_squares(make, method):
     case = make()
     assert np.array_equal(case.train(method, Clock(0.0)), case.train("two-stage"))
@@ -92,7 +92,7 @@ def test_ctrl_c_returns_the_best_so_far(make, method, monkeypatch):
 
 @pytest.mark.parametrize("upper", [0, 1], ids=["nothing to decide", "no constraints"])
 @pytest.mark.parametrize("count", [1, 9])
-@pytest.mark.parametrize("method", BASELINES)
+@pytest.mark.parametrize("method", FOR_COSTS)
 def test_degenerate_problems(method, count, upper):
     m = pyo.ConcreteModel()
     m.cost = pyo.Param(mutable=True)
