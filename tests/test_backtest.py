@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, RepeatedKFo
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVR
+from two_stage import newsvendor, problem_of
 
 import pyomo_spo as spo
 from pyomo_spo.estimator import candidates
@@ -193,3 +194,10 @@ def test_misuse_is_named(problem):
     ]:
         with pytest.raises(spo.SPOError, match=words):
             spo.backtest(problem, *arguments, **options)
+
+
+@pytest.mark.parametrize(("change", "gain"), [(1e-14, 0.0), (1e-6, 4e-6)])
+def test_rounding_in_a_forecast_is_no_gain(change, gain):
+    models = {own: DummyRegressor(strategy="constant", constant=[5 + own, 5 + own]) for own in (0, change)}
+    outcome = spo.backtest(problem_of(newsvendor()), models, np.zeros((30, 1)), np.full((30, 2), 9.0))[change]
+    assert [outcome.gain, *outcome.interval] == pytest.approx([gain] * 3, rel=1e-6, abs=0)

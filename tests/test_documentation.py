@@ -127,9 +127,10 @@ def test_the_restaurant(run_example, data_dir):
     assert re.search(r"prepare \d+ calamari.*\nThat earns \d+ of \d+", output)
 
 
+@pytest.mark.usefixtures("steady_clock")
 def test_the_dispatch_reports_its_gain_with_an_interval(run_example, data_dir):
-    output = run_example("dispatch.py", data_dir / "semo_prices.csv", "--slots", 4, "--days", 60, "--seconds", 0.5)
-    assert re.search(r"decision-focused .* [+-][\d.e+]+ to [+-]", output)
+    output = run_example("dispatch.py", data_dir / "semo_prices.csv", "--slots", 4, "--days", 60, "--seconds", 20)
+    assert re.search(r"decision-focused +[\d.]+ +[\d.]+ +\+\d{3}\S* +[+-][\d.]+ to \+", output)
 
 
 def test_a_network_decides_better_after_training_through_either_loss(run_example):

@@ -40,6 +40,7 @@ from pyomo_spo.evaluation.outcomes import Backtest, Outcome
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
 from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
+from pyomo_spo.problem.ties import SOLVER_NOISE
 from pyomo_spo.threads import one_thread
 from pyomo_spo.weights.reading import read_history
 
@@ -206,5 +207,7 @@ def backtest(
         figures, seconds, _ = zip(*runs[number * len(folds) : (number + 1) * len(folds)], strict=True)
         paid, regrets = np.hstack(figures)[:, order]
         reference = paid if reference is None else reference
-        rows[name] = Outcome.of(tested[order], problem._level.sense * paid, regrets, reference - paid, sum(seconds))
+        # Rounding that leans one way would give an interval that is clear of 0.
+        gains = np.where(abs(reference - paid) > SOLVER_NOISE * abs(paid), reference - paid, 0.0)
+        rows[name] = Outcome.of(tested[order], problem._level.sense * paid, regrets, gains, sum(seconds))
     return Backtest(rows, tested[order], samples.take(tested[order]).index, len(folds))
