@@ -156,17 +156,14 @@ class Stages:
                 self._polish(state.best.weights, clock)
 
     def _take_recomputed(self, work: SingleLevel, copy: Copy, clock: Clock, trusted: bool) -> None:
-        """Forecasts have no margin, so a solver's tolerances show in the regret. Only what is recomputed counts."""
+        """Forecasts have no margin, so a solver's tolerances show in the regret. Its weights are measured anew."""
         state, before = self.state, self.state.best
         if work.best is not None:
             work.load(work.best)
             self._offer(weights := [solved_weights(block) for block in copy.blocks], clock)
-            # Rows on the decisions may hold only to the solver's tolerance.
-            if (
-                state.best is before
-                and self.upper.misfits
-                and not closes(min(work.value, state.value), state.value, _LEAKED)
-            ):
+            # Rows on the decisions may hold only to the solver's tolerance. Its own solution is then kept.
+            gains = not closes(min(work.value, state.value), state.value, _LEAKED)
+            if gains and state.best is before and self.upper.misfits:
                 state.best = Solution(work.value, weights, copy)
         proved = state.best is None or closes(
             state.value, min(state.restricted, state.value), state.settings.gap + _LEAKED

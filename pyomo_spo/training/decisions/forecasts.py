@@ -57,6 +57,10 @@ class Forecasts:
         """The row that gives a point's multiplier."""
         return self.space.contract(np.eye(1, len(self.space.expand(self.space.inner)))[0, ::-1])
 
+    def normalised(self, point: Array) -> Array:
+        """The point on the same ray whose multiplier is 1."""
+        return point / (self.multiplier @ point)
+
     def values(self, point: Array, space: Space | None = None) -> Array:
         """(N, d) the forecasts in spreads, times the multiplier: of all samples, or of those that ``space`` has."""
         return self.space.unit * (space or self.space).costs(point)[:, :-1]

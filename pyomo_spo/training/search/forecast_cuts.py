@@ -33,7 +33,7 @@ class CuttingPlanes:
 
     def __init__(self, forecasts: Forecasts, point: Array) -> None:
         self._forecasts, self._space, self._everyone = forecasts, forecasts.space, np.arange(len(forecasts.samples))
-        self._multiplier, self.point = forecasts.multiplier, point / (forecasts.multiplier @ point)
+        self._multiplier, self.point = forecasts.multiplier, forecasts.normalised(point)
         self._costs, self._planes = self._evaluate(self.point)
         self._owners = self._everyone
         # How far each coordinate must move to change the forecasts by a spread.

@@ -43,7 +43,7 @@ class ForecastDescent:
     ) -> None:
         self._forecasts, self._slopes, self._random, self._pull = forecasts, slopes, random, pull
         self._space, self._shares = forecasts.space, forecasts.samples.shares
-        self._position = self._start = self.point = point / (forecasts.multiplier @ point)
+        self._position = self._start = self.point = forecasts.normalised(point)
         self._direction, self._power, self._steps = np.zeros(len(point)), 0.0, 0
         self._waiting = np.zeros(0, dtype=int)
 
@@ -182,7 +182,7 @@ def better_start(forecasts: Forecasts, decider: RecourseDecider, point: Array, r
     Where a stock lets errors make up for each other, a margin on every entry is too much.
     """
     rows = np.sort(random.permutation(np.flatnonzero(forecasts.samples.shares))[:_COMPARED])
-    point, quantile = point / (forecasts.multiplier @ point), quantile_point(forecasts, decider, point, random)
+    point, quantile = forecasts.normalised(point), quantile_point(forecasts, decider, point, random)
     space, observed = forecasts.space.take(rows), forecasts.samples.observed[rows]
 
     def cost(own: Array) -> float:

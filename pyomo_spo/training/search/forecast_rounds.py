@@ -67,11 +67,9 @@ class ForecastRounds(Trainer):
 
     def _far_off(self) -> Array:
         """A point whose forecasts are some spreads from the incumbent's. Clipping and capacities make other valleys."""
-        space, rays = self.run.space, [self.run.incumbent.point, self.run.space.inner]
-        point, inner, other = (
-            own / (self._forecasts.multiplier @ own) for own in (*rays, space.random_point(self._random))
-        )
-        way = other - inner
+        space, normalised = self.run.space, self._forecasts.normalised
+        point = normalised(self.run.incumbent.point)
+        way = normalised(space.random_point(self._random)) - normalised(space.inner)
         length = np.sqrt(np.mean(self._forecasts.values(way) ** 2))
         admitted = space.admit(point + way * self._random.uniform(*_JUMP) / (length or 1.0))
         return point if admitted is None else admitted

@@ -60,10 +60,8 @@ class Templates:
         whole = all(self._joint.variables[j].integer and not isinstance(a, Formula) and a % 1 == 0 for j, a in own)
         if not (own and uncertain and whole) or None not in (row.lower, row.upper):
             return row
-        step, moved = (
-            math.gcd(*(int(a) for _, a in own)),
-            [-1 * a * Formula("given", (self._given + j - first,)) for j, a in uncertain],
-        )
+        step = math.gcd(*(int(a) for _, a in own))
+        moved = [-1 * a * Formula("given", (self._given + j - first,)) for j, a in uncertain]
         side = apply("quotient", total([row.upper if row.lower is None else row.lower, *moved]), step)
         if row.lower is None:
             return Row(row.name, own, None, step * apply("floor", side + TOLERANCE))

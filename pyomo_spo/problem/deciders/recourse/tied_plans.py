@@ -241,9 +241,8 @@ class _Part:
         span = _axes(self._points / self._widths)[0] * self._widths
         # The values of these variables settle the others.
         free = linalg.qr(span / self._widths**2, mode="r", pivoting=True)[1][: len(span)]
-        if self._integer.all() and np.log(upper - lower + 1)[free].sum() <= math.log(
-            min(_MOST_POINTS, 20 * self._budget)
-        ):
+        most = min(_MOST_POINTS, 20 * self._budget)
+        if self._integer.all() and np.log(upper - lower + 1)[free].sum() <= math.log(most):
             grid = np.array(list(itertools.product(*map(np.arange, lower[free], upper[free] + 1))))
             found = self._points[0] + (grid - self._points[0, free]) @ np.linalg.solve(span[:, free], span)
             whole = found.round().clip(lower, upper)
