@@ -1,6 +1,7 @@
 """Saved predictors and argmins come back as they were, and damaged files are refused."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -111,3 +112,42 @@ def test_a_failed_save_keeps_the_earlier_file(tmp_path, monkeypatch):
     with pytest.raises(spo.SPOError, match="No space"):
         spo.load(FIXTURES / "predictor_v1.json").save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", ["saved.json", "link.json"])
+def test_a_write_protected_file_stays_even_for_the_superuser(tmp_path, kind, name):
+    path = tmp_path / "saved.json"
+    path.write_text("earlier")
+    path.chmod(0o444)
+    (tmp_path / "link.json").symlink_to(path)
+    with pytest.raises(spo.SPOError, match=r"write-protected\. Make it writable"):
+        spo.load(FIXTURES / f"{kind}_v1.json").save(tmp_path / name)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"] * 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs owners and permissions")
+def test_saving_keeps_a_link_and_the_permissions_and_owner_of_its_file(tmp_path):
+    path, link = tmp_path / "saved.json", tmp_path / "link.json"
+    path.write_text("earlier")
+    path.chmod(0o640)
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    link.symlink_to(path)
+    before, predictor = path.stat(), spo.load(FIXTURES / "predictor_v1.json")
+    predictor.save(link)
+    assert link.is_symlink() and np.array_equal(spo.load(path).coef, predictor.coef)
+    after = path.stat()
+    assert (after.st_mode, after.st_uid, after.st_gid) == (before.st_mode, before.st_uid, before.st_gid)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes")
+@pytest.mark.parametrize("name", ["folder", "pipe", "loop", "absent/"])
+def test_what_is_no_file_is_not_replaced(tmp_path, name):
+    (tmp_path / "folder").mkdir()
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "loop").symlink_to("loop")
+    before = {entry: entry.lstat().st_mode for entry in tmp_path.iterdir()}
+    with pytest.raises(spo.SPOError, match=r"Cannot write.*Name a file"):
+        spo.load(FIXTURES / "predictor_v1.json").save(f"{tmp_path}/{name}")
+    assert {entry: entry.lstat().st_mode for entry in tmp_path.iterdir()} == before

@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import shutil
+import stat
 import uuid
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,6 +33,34 @@ def _name(path: object) -> str:
     return os.fsdecode(path)
 
 
+def _replaceable(name: str) -> os.stat_result | None:
+    """The status of the file that saving to ``name`` would replace, if there is one.
+
+    Replacing takes only the right to write to the folder, so the file's own protection is checked here.
+    """
+    try:
+        earlier = os.stat(name)
+    except FileNotFoundError:
+        if os.path.basename(name):
+            return None
+        raise
+    if not stat.S_ISREG(earlier.st_mode):
+        raise InputError(f"Cannot write {name}: it is a folder, a pipe or a device. Name a file.")
+    # The superuser has access to everything, but a file that nobody may write to is meant to stay.
+    if not (os.access(name, os.W_OK) and earlier.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)):
+        raise InputError(f"Cannot write {name}: it is write-protected. Make it writable, or name another file.")
+    return earlier
+
+
+def _inherit(file: Path, earlier: os.stat_result) -> None:
+    """Give ``file`` the permissions of an ``earlier`` one, and its group and owner as far as the user may."""
+    if os.name == "posix":
+        with suppress(OSError):
+            os.chown(file, -1, earlier.st_gid)
+            os.chown(file, earlier.st_uid, -1)
+    file.chmod(stat.S_IMODE(earlier.st_mode))
+
+
 def write(path: PathLike, kind: str, content: Mapping[str, Any], version: int = 1) -> None:
     """Save ``content``. A failure leaves an earlier file at ``path`` as it was."""
     document = {"format": FORMAT, "version": version, "kind": kind, "sha256": _checksum(content)}
@@ -40,13 +69,14 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any], version: int = 
     target = Path(os.path.realpath(name))
     scratch = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
+        earlier = _replaceable(name)
         try:
             with scratch.open("x", encoding="utf-8") as file:
+                if earlier is not None:
+                    _inherit(scratch, earlier)
                 file.write(text + "\n")
                 file.flush()
                 os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, scratch)
             os.replace(scratch, target)
         finally:
             scratch.unlink(missing_ok=True)
