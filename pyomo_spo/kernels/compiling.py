@@ -7,13 +7,14 @@ import time
 import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
 
 from pyomo_spo import clock
@@ -32,14 +33,41 @@ flag: Any = np.bool_
 """Within a kernel: a constant for which the routine that takes it is not compiled once more."""
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL."""
-    function.__qualname__ += f"_{_VERSION:x}"
+def _dispatcher(function: Callable[..., Any], *, afresh: bool = False) -> Any:
+    """Numba's dispatcher, with a cache on disk if one can be written. ``afresh`` empties that cache."""
     try:
-        return _compiler(nogil=True, cache=True)(function)
-    except RuntimeError:
-        # Neither the package's folder nor the user's cache can be written to.
+        cached = _compiler(nogil=True, cache=True)(function)
+        if afresh:
+            cached.recompile()
+    except (RuntimeError, OSError):
         return _compiler(nogil=True)(function)
+    return cached
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and runs whatever state its cache is in."""
+    function.__qualname__ += f"_{_VERSION:x}"
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        # Compiled code overflows and divides by zero without a word, and kernels count on that.
+        return np.errstate(all="ignore")(function)
+    compiled = _dispatcher(function)
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        nonlocal compiled
+        # Loading from the cache may fail, and then saving to it. Either happens before the kernel starts.
+        for _ in range(2):
+            try:
+                return compiled(*arguments)
+            except (clock.OutOfTime, NumbaError):
+                raise
+            except Exception:  # Unpickling a damaged file can raise anything.
+                # Where only saving failed, the compiled code is in memory.
+                if tuple(map(numba.typeof, arguments)) not in compiled.signatures:
+                    compiled = _dispatcher(function, afresh=True)
+        return compiled(*arguments)
+
+    return cast(Function, run)
 
 
 def routine(function: Function) -> Function:

@@ -55,17 +55,17 @@ def mean_lengths(
         for label in range(len(arcs)):
             arc = arcs[label]
             for lane in range(LANES):
-                arc.exponent[lane] = arc.mean[lane] = arc.slope[lane] = 0.0
+                arc.exponent[lane] = arc.length[lane] = arc.slope[lane] = 0.0
             for k in range(starts[label], starts[label + 1]):
                 energy, length, value = energies[places[k], begin:], lengths[places[k], begin:], values[k]
                 for lane in range(LANES):
                     arc.exponent[lane] -= value / math.log(2) * energy[lane]
-                    arc.mean[lane] += value * length[lane]
+                    arc.length[lane] += value * length[lane]
             for lane in range(LANES):
                 whole = np.floor(arc.exponent[lane])
                 arc.mantissa[lane], arc.exponent[lane] = _fractional_power(arc.exponent[lane] - whole), whole
         for lane in range(LANES):
-            nodes[0].mantissa[lane], nodes[0].exponent[lane], nodes[0].mean[lane] = 1.0, 0.0, 0.0
+            nodes[0].mantissa[lane], nodes[0].exponent[lane], nodes[0].length[lane] = 1.0, 0.0, 0.0
         # Upwards: the weight and the mean length below each node, the chance of its first arc, and the rate at which
         # that mean falls with the energy of the first arc.
         for node in range(1, len(nodes)):
@@ -77,14 +77,14 @@ def mean_lengths(
                 exponent = max(one, other)
                 one = first.mantissa[lane] * to_first.mantissa[lane] * _whole_power(one - exponent)
                 total = one + second.mantissa[lane] * to_second.mantissa[lane] * _whole_power(other - exponent)
-                mean, chance, large = second.mean[lane] + to_second.mean[lane], one / total, total > 256.0
-                excess = chance * (first.mean[lane] + to_first.mean[lane] - mean)
+                mean, chance, large = second.length[lane] + to_second.length[lane], one / total, total > 256.0
+                excess = chance * (first.length[lane] + to_first.length[lane] - mean)
                 own.mantissa[lane] = total * (1 / 256 if large else 1.0)
                 own.exponent[lane] = exponent + (8.0 if large else 0.0)
-                own.mean[lane], own.chance[lane], own.slope[lane] = mean + excess, chance, excess * (1 - chance)
+                own.length[lane], own.chance[lane], own.slope[lane] = mean + excess, chance, excess * (1 - chance)
                 own.mass[lane] = own.rate[lane] = 0.0
         for lane in range(LANES):
-            means[begin + lane], nodes[-1].mass[lane] = nodes[-1].mean[lane], 1.0
+            means[begin + lane], nodes[-1].mass[lane] = nodes[-1].length[lane], 1.0
         # Downwards: the chance that the path passes each node, and its derivative.
         for node in range(len(nodes) - 1, 0, -1):
             own = nodes[node]

@@ -19,15 +19,18 @@ ANY_TIE, WORST_TIE, LARGEST_USAGE = range(3)
 LANES = 32
 """The samples that a pass over a diagram takes at once."""
 
-WEIGHT = np.dtype(
-    [(name, "f8", (LANES,)) for name in ("mantissa", "exponent", "mean", "slope", "chance", "mass", "rate")]
-)
-"""What the softmin keeps for a node or a label."""
-
 
 def record(**fields: str) -> np.dtype:
-    """A type of record, from the names of its fields for each type of number."""
-    return np.dtype([(name, kind) for kind, names in fields.items() for name in names.split()], align=True)
+    """A type of record, from the names of its fields for each type of number.
+
+    With NUMBA_DISABLE_JIT, its fields are attributes too, but for those that NumPy's own hide, such as ``size``.
+    """
+    layout = np.dtype([(name, kind) for kind, names in fields.items() for name in names.split()], align=True)
+    return np.dtype((np.record, layout))
+
+
+WEIGHT = record(**{f"({LANES},)f8": "mantissa exponent length slope chance mass rate"})
+"""What the softmin keeps for a node or a label."""
 
 
 def floats(values: Array) -> Array:

@@ -79,7 +79,7 @@ def recall(program: tuple[Array, ...], arrays: tuple[Array, ...], pool: Array, m
             basis.watched[kept], kept = cut, kept + 1
     state.watching = kept
     for cut in pool:
-        if total(lp, cut, shares) > lp.cuts[cut].side + _VIOLATED and state.watching + state.size < most:
+        if total(lp, cut, shares) > lp.cuts[cut].side + _VIOLATED and state.watching + state["size"] < most:
             basis.watched[state.watching] = cut
             state.watching += 1
     return state.watching - kept

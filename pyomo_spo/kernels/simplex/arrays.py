@@ -27,9 +27,9 @@ ROW = record(u4="basic start stop", i4="count")
 ENTRY = record(f8="value", u4="place source")
 # One factor of the basis's inverse: a pivot on ``row`` with the column ``fill[start:stop]``.
 ETA = record(f8="inverse", u4="row start stop")
-# ``size`` sums the absolute terms in a quantity's cost, and ``least`` is the smallest that is not 0.
-PRICE = record(f8="cost size least")
-# ``scale`` is the largest size among the basic quantities. ``fresh`` is the fill of the last factorisation, and
+# ``terms`` sums the absolute terms in a quantity's cost, and ``least`` is the smallest that is not 0.
+PRICE = record(f8="cost terms least")
+# ``scale`` is the largest ``terms`` among the basic quantities. ``fresh`` is the fill of the last factorisation, and
 # ``waste`` the work that later etas have added since. A unit of work is about a nanosecond.
 STATE = record(f8="objective scale work budget waste", i8="etas filled fresh pivots aim")
 # A change of bounds that can be undone. If ``open``, the other side of that branch is still to be searched.

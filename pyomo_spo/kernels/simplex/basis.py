@@ -196,7 +196,7 @@ def compute_rates(lp: Simplex) -> float:
     quantities, rows, duals, state = lp.quantities, lp.rows, lp.vectors[1], lp.state[0]
     prices, scale, largest = lp.prices[state.aim], 0.0, 0.0
     for i in range(len(rows)):
-        duals[i], scale = prices[rows[i].basic].cost, max(scale, prices[rows[i].basic].size)
+        duals[i], scale = prices[rows[i].basic].cost, max(scale, prices[rows[i].basic].terms)
     solve_row(lp)
     for j in range(len(quantities)):
         quantities[j].rate = prices[j].cost

@@ -42,11 +42,11 @@ def _load(lp: Simplex, entries: Array) -> None:
 def _price(prices: Array, starts: Array, places: Array, usage: Array, known: Array, costs: Array, sign: float) -> None:
     for j in range(len(known)):
         size = abs(known[j])
-        prices[j].cost, prices[j].size, prices[j].least = sign * known[j], size, size if size else np.inf
+        prices[j].cost, prices[j].terms, prices[j].least = sign * known[j], size, size if size else np.inf
     for i in range(len(costs)):
         for k in range(starts[i], starts[i + 1]):
             own, term = prices[places[k]], sign * costs[i] * usage[k]
-            own.cost, own.size, own.least = own.cost + term, own.size + abs(term), min(own.least, abs(term) or np.inf)
+            own.cost, own.terms, own.least = own.cost + term, own.terms + abs(term), min(own.least, abs(term) or np.inf)
 
 
 @pasted
@@ -80,11 +80,11 @@ def _largest_usage(lp: Simplex, starts: Array, places: Array, usage: Array, deci
     prices, ties = lp.prices[1], 1
     lp.state[0].aim = 1
     for j in range(len(prices)):
-        prices[j].cost = prices[j].size = 0.0
+        prices[j].cost = prices[j].terms = 0.0
     for i in range(len(starts) - 1):
         loose = False
         for k in range(starts[i], starts[i + 1]):
-            prices[places[k]].cost, prices[places[k]].size = -usage[k], abs(usage[k])
+            prices[places[k]].cost, prices[places[k]].terms = -usage[k], abs(usage[k])
             loose |= is_loose(lp.quantities[places[k]])
         if loose and ties:
             compute_rates(lp)
@@ -92,7 +92,7 @@ def _largest_usage(lp: Simplex, starts: Array, places: Array, usage: Array, deci
                 return DOUBTFUL
             ties = hold(lp, flag(False))
         for k in range(starts[i], starts[i + 1]):
-            prices[places[k]].cost = prices[places[k]].size = 0.0
+            prices[places[k]].cost = prices[places[k]].terms = 0.0
     return SOLVED if settle(lp) == SOLVED and keep(lp, decision) else DOUBTFUL
 
 

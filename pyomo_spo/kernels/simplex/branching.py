@@ -68,7 +68,7 @@ def _to_beat(lp: Simplex, best: np.ndarray) -> tuple[float, float]:
         return np.inf, 0.0
     value = size = 0.0
     for j in range(len(best)):
-        value, size = value + lp.prices[0, j].cost * best[j], size + lp.prices[0, j].size * abs(best[j])
+        value, size = value + lp.prices[0, j].cost * best[j], size + lp.prices[0, j].terms * abs(best[j])
     return value, size
 
 

@@ -67,12 +67,12 @@ def settle(lp: Simplex) -> int:
 def _tally(sums: _Sums, price: np.record, change: float, reach: float) -> _Sums:
     """Add a quantity that moves by ``change``, between values of size ``reach``, to a difference between points."""
     gap, size, least, largest = sums
-    if price.size == 0.0:
+    if price.terms == 0.0:
         return sums
-    term = price.size * abs(change)
+    term = price.terms * abs(change)
     return (
         gap + price.cost * change,
-        size + price.size * reach,
+        size + price.terms * reach,
         min(least, price.least * abs(change)),
         max(largest, term),
     )
@@ -111,7 +111,7 @@ def hold(lp: Simplex, by_edges: bool) -> int:
         own = quantities[j]
         if own.rise + own.fall == 0.0:
             continue
-        verdict = WORSE if abs(own.rate) > _SURE_RATE * max(state.scale, prices[j].size) else TIED
+        verdict = WORSE if abs(own.rate) > _SURE_RATE * max(state.scale, prices[j].terms) else TIED
         if verdict == TIED and by_edges and state.scale > 0.0:
             edge(lp, j)
             state.work += 3 * len(column) + state.filled

@@ -73,7 +73,7 @@ def _exchange(lp: Simplex, j: int, row: int, side: int) -> bool:
     _move(lp, step)
     leaving.value, leaving.rate, entering.rate = after, -entering.rate / lp.vectors[0, row], 0.0
     entering.value, entering.side, entering.rise, entering.fall = entering.value + step, BASIC, 0.0, 0.0
-    state.scale, state.pivots = max(state.scale, lp.prices[state.aim, j].size), state.pivots + 1
+    state.scale, state.pivots = max(state.scale, lp.prices[state.aim, j].terms), state.pivots + 1
     state.waste += state.filled + state.etas - state.fresh
     state.work += len(lp.quantities) + 5 * len(lp.rows) + 2 * state.filled + 100
     if is_full(lp) or state.waste > _WASTE * (state.fresh + len(lp.quantities)):
