@@ -5,9 +5,10 @@ Rounds are synchronous and counted in work, so the result does not depend on whi
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
@@ -41,25 +42,36 @@ def _errands(run: Run, count: int, work: float, seconds: float) -> Iterator[Erra
         yield errand
 
 
+def _started(errands: Sequence[Errand], helpers: int) -> Generator[Any, None, None]:
+    """The results of ``errands``, which run while the caller goes on."""
+    import joblib
+
+    # Kernels write to their arrays, so those must not come as files that are mapped for reading.
+    make = partial(joblib.Parallel, helpers + 1, return_as="generator", max_nbytes=None)
+    try:
+        parallel = make()
+    except ValueError:
+        # joblib refuses a back end that would make the caller wait, as "multiprocessing" does.
+        parallel = make(backend="loky")
+    return parallel([joblib.delayed(errand.function)(*errand.arguments) for errand in errands])
+
+
 @contextmanager
 def helped(runs: Sequence[Run], helpers: int, work: float, seconds: float) -> Iterator[None]:
     """During the block, each of the ``helpers`` does so much ``work`` on one of the ``runs``, within ``seconds``."""
-    import joblib
-
     errands, results = list[Errand](), None
     try:
         for number, run in enumerate(runs[:helpers]):
             errands += _errands(run, len(range(number, helpers, len(runs))), work, seconds)
-        # Kernels write to their arrays, so those must not come as files that are mapped for reading.
-        parallel = joblib.Parallel(helpers + 1, return_as="generator", max_nbytes=None)
-        results = parallel([joblib.delayed(errand.function)(*errand.arguments) for errand in errands])
+        results = _started(errands, helpers)
         yield
         for result in results:
             errands.pop(0).settle(result)
+    except BaseException as error:
+        if results is not None:
+            # This stops the helpers and raises again. Closing the generator would also warn of their unused results.
+            results.throw(error)
+        raise
     finally:
         for errand in errands:
             errand.settle(None)
-        if results is not None:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                results.close()

@@ -1,6 +1,8 @@
 """Bounds for many samples and for decisions that are not listed, who gets the time, and what a result says of it."""
 
+import gc
 import pickle
+import warnings
 
 import joblib
 import numpy as np
@@ -90,7 +92,7 @@ def test_a_split_keeps_conflicts_whole_where_it_can():
     assert sorted(part.tolist() for part in split) == sorted(np.sort(order).tolist())
 
 
-@pytest.mark.parametrize("backend", ["threading", "dask"])
+@pytest.mark.parametrize("backend", ["threading", "dask", "multiprocessing"])
 def test_helpers_share_a_tree_and_reach_the_known_optimum(backend, monkeypatch, request):
     if backend == "dask":
         distributed = pytest.importorskip("distributed")
@@ -107,6 +109,18 @@ def test_helpers_share_a_tree_and_reach_the_known_optimum(backend, monkeypatch, 
                 work_for(run, 0.03)
                 assert run.bound * percent < 0.67685
     assert lent > 2 and (run.regret * percent, run.bound * percent) == pytest.approx((0.6768, 0.6768), abs=2e-4)
+
+
+def test_an_interrupted_round_neither_warns_nor_touches_the_filters(monkeypatch, recwarn):
+    run, _ = grid_run(50, [BranchAndCut])
+    work_for(run, 0.02)
+    with monkeypatch.context() as patch, joblib.parallel_config(backend="threading"):
+        # It swaps the process's filters, which another thread may be using.
+        patch.delattr(warnings, "catch_warnings")
+        with pytest.raises(KeyboardInterrupt), helped([run], 2, 0.03, 60):
+            raise KeyboardInterrupt
+    gc.collect()
+    assert not recwarn.list
 
 
 def test_lent_blocks_come_back_with_the_bounds_that_they_get_at_home(monkeypatch):

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import warnings
 from typing import Any
 
 import numpy as np
@@ -29,9 +28,7 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     """Minimise with Xpress, using its own indicator constraints."""
     import xpress
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", xpress.LicenseWarning)
-        problem = xpress.problem()
+    problem = xpress.problem()
     controls, attributes = problem.controls, problem.attributes
     controls.outputlog = 0
     _build(problem, matrix)
