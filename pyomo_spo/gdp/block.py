@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +11,18 @@ from pyomo.core.base.block import BlockData, declare_custom_block
 
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import SolutionError
+from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.decisions import add_decisions, are_met_as_decided, is_constrained
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Formulation
 from pyomo_spo.gdp.lower_level import empty_lower_level
 from pyomo_spo.gdp.placement import assign
 from pyomo_spo.gdp.recomputed import recomputed_regret, refusal
+from pyomo_spo.gdp.refitting import is_refitting_off, without_refitting
+from pyomo_spo.gdp.rewritten import check_scaled_disjunctions, rewriting
+from pyomo_spo.gdp.verification import broken_row
 from pyomo_spo.gdp.warm_start import Starts, good_weights, is_unsolved, leave_start
-from pyomo_spo.gdp.weights import add_weights, is_detached, refit_box, solved_weights, weight_vars
+from pyomo_spo.gdp.weights import add_weights, is_detached, solved_weights, weight_vars
+from pyomo_spo.problem.reading.components import root_of
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.threads import one_thread
 from pyomo_spo.weights.predictor import Predictor
@@ -80,16 +84,25 @@ class TrainingBlockData(BlockData):
     def __str__(self) -> str:
         return f"{self.name}: {self.doc}"
 
+    @without_refitting()
     def predictor(self) -> Predictor:
-        """The predictor that the solver found, once its regret has been recomputed."""
+        """The predictor that the solver found, once its regret and the user's rows have been checked against it."""
+        if cause := rewriting(self):
+            raise SolutionError(cause)
         weights = self._checked_weights()
-        if self.lower_level.is_relaxed and is_constrained(self) and not are_met_as_decided([self]):
-            warnings.warn(
-                f"The solution in {self.name} meets your rows on its decisions through a tie, which Problem.decide "
-                "breaks the other way. spo.solve() returns a predictor whose own decisions meet them.",
-                stacklevel=2,
-            )
+        check_users_rows(root_of(self))
         return self._formulation.task.layout.predictor(weights)
+
+    def _refit(self) -> None:
+        """Fit the box to what the user asks of the block, which is about to be read."""
+        if is_refitting_off() or not hasattr(self, "_box"):
+            return
+        # The search is that of spo.solve, which imports this module.
+        from pyomo_spo.gdp.solving.sizing import size_boxes
+
+        with without_refitting():
+            check_scaled_disjunctions(self)
+            size_boxes(root_of(self))
 
     def _checked_weights(self) -> Array:
         """The solution's weights. Raises SolutionError unless there is one, and it survives recomputation."""
@@ -143,8 +156,8 @@ class TrainingBlockData(BlockData):
     def _write_for_any_solver(self) -> None:
         """Write the rows and the cuts, and give their variables the values of the solution or of a warm start."""
         formulation, unsolved = self._formulation, is_unsolved(self)
-        with one_thread(), self.lower_level.writing():
-            refit_box(self)
+        self._refit()
+        with one_thread(), without_refitting(), self.lower_level.writing():
             charged = formulation.write(self, Clock())
             if is_constrained(self):
                 formulation.pin_decisions(self)
@@ -180,6 +193,32 @@ def build_block(formulation: Formulation, note: str = "", *, strengthen: bool = 
         block.tie_margin = pyo.Param(initialize=0.0, mutable=True)
         block.lower_level.defer()
     return block
+
+
+@left_unwritten()
+def check_users_rows(model: Any) -> None:
+    """Raise SolutionError unless the user's rows hold for the weights in ``model``, and for what those decide."""
+    from pyomo_spo.gdp.solving.upper_level import UpperLevel
+
+    blocks = training_blocks(model)
+    solved = [(block, solved_weights(block)) for block in blocks if not is_unsolved(block)]
+    constrained = [block for block, _ in solved if is_constrained(block)]
+    if not are_met_as_decided(constrained):
+        raise SolutionError(
+            f"The solution meets your rows or objective on {constrained[0].decision.name} only through a tie, "
+            "which Problem.decide breaks the other way. Solve with spo.solve(), whose predictor does meet them."
+        )
+    if (row := broken_row(model, solved)) is None:
+        return
+    # A solver may charge more regret than there is, and other values of the user's variables may then mend the row.
+    with suppress(InputError):
+        if len(solved) == len(blocks) and UpperLevel(model, 0.0).complete([w for _, w in solved], Clock()):
+            return
+    raise SolutionError(
+        f"The solution's predictor breaks {row.name} once its regret is recomputed. If that row was added since, or a "
+        "solver's tolerances blur it, call spo.solve(). If it bounds spo.regret from below, remove it: spo.regret is "
+        "only an upper bound on the regret."
+    )
 
 
 def training_blocks(model: Any) -> list[Any]:

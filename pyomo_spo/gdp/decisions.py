@@ -15,7 +15,7 @@ from scipy import sparse
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions
 from pyomo_spo.gdp.lower_level import LowerLevelData
-from pyomo_spo.gdp.weights import solved_weights
+from pyomo_spo.gdp.weights import Link, solved_weights
 from pyomo_spo.problem.reading.components import root_of
 
 # A value may pass a limit by this share of its size.
@@ -41,11 +41,17 @@ def outside_lower_levels(block: Any, kinds: tuple[type, ...], active: bool | Non
             yield from outside_lower_levels(inner, kinds, active)
 
 
+def users_components(model: Any, kinds: tuple[type, ...]) -> Iterator[Any]:
+    """The active rows or objectives of these ``kinds``, but for those that a formulation wrote."""
+    every = outside_lower_levels(model, kinds, active=True)
+    return (each for each in every if not isinstance(each.parent_component(), Link))
+
+
 def _uses(block: Any, kinds: tuple[type, ...]) -> list[Any]:
     def variables(each: Any) -> Any:
         return each.variables if each.ctype is pyo.SOSConstraint else identify_variables(each.expr)
 
-    every = outside_lower_levels(root_of(block), kinds, active=True)
+    every = users_components(root_of(block), kinds)
     return [each for each in every if any(v.parent_component() is block.decision for v in variables(each))]
 
 
@@ -94,20 +100,24 @@ def loaded_decisions(block: Any) -> Array:
 
 
 def rows_hold(pairs: list[tuple[Any, Array]]) -> bool:
-    """Whether the rows of a solved model hold as well, if each block's ``decision`` takes the values paired with it."""
+    """Whether a solution stays feasible and as good, if each block's ``decision`` takes the values paired with it."""
     other = {
         id(variable): value
         for block, decisions in pairs
         for variable, value in zip(block.decision.values(), decisions.ravel().tolist(), strict=True)
         if value != (variable.value or 0.0)
     }
-    for row in (row for block, _ in pairs if other for row in _uses(block, (pyo.Constraint,))):
-        if _is_switched(row):
-            continue
-        before, after = pyo.value(row.body), pyo.value(replace_expressions(row.body, other))
-        lower, upper = min(before, np.inf if row.lb is None else row.lb), max(before, row.ub or 0.0)
+    uses = (each for block, _ in pairs if other for each in _uses(block, (pyo.Constraint, pyo.Objective)))
+    for each in filter(is_in_force, uses):
+        if each.ctype is pyo.Objective:
+            body, lower, upper = int(each.sense) * each.expr, None, -np.inf
+        else:
+            body, lower, upper = each.body, each.lb, each.ub
+        before, after = pyo.value(body), pyo.value(replace_expressions(body, other))
         give = _ROUNDING * (abs(before) + abs(after))
-        if (row.lb is not None and after < lower - give) or (row.ub is not None and after > upper + give):
+        if lower is not None and after < min(lower, before) - give:
+            return False
+        if upper is not None and after > max(upper, before) + give:
             return False
     return True
 
@@ -127,7 +137,7 @@ def linear_rows_on(block: Any) -> tuple[sparse.csr_array, Array]:
     for row in _uses(block, (pyo.Constraint,)):
         terms = generate_standard_repn(row.body, quadratic=False)
         columns = [place.get(id(variable), -1) for variable in terms.linear_vars]
-        if terms.is_linear() and any(terms.linear_coefs) and -1 not in columns and not _is_switched(row):
+        if terms.is_linear() and any(terms.linear_coefs) and -1 not in columns and not _disjuncts_around(row):
             sides = [-np.inf if row.lb is None else row.lb, np.inf if row.ub is None else row.ub]
             rows.append((columns, list(terms.linear_coefs), np.array(sides) - terms.constant))
     columns, values = [j for row in rows for j in row[0]], [value for row in rows for value in row[1]]
@@ -138,7 +148,11 @@ def linear_rows_on(block: Any) -> tuple[sparse.csr_array, Array]:
     return matrix, np.reshape([row[2] for row in rows], (-1, 2)).T
 
 
-def _is_switched(component: Any) -> bool:
-    """Whether it stands in a Disjunct."""
+def _disjuncts_around(component: Any) -> list[Any]:
     parent = component.parent_block()
-    return parent is not None and (parent.ctype is Disjunct or _is_switched(parent))
+    return [] if parent is None else [parent] * (parent.ctype is Disjunct) + _disjuncts_around(parent)
+
+
+def is_in_force(component: Any) -> bool:
+    """Whether the solution has chosen every Disjunct in which it stands."""
+    return all((disjunct.binary_indicator_var.value or 0) > 0.5 for disjunct in _disjuncts_around(component))

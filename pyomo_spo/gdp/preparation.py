@@ -18,6 +18,7 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.formulations.choice import FORMULATIONS, formulate
 from pyomo_spo.gdp.formulations.listed.listing import Listed
+from pyomo_spo.gdp.refitting import without_refitting
 from pyomo_spo.gdp.warm_start import hold_least_squares
 from pyomo_spo.gdp.weights import refit_box, restrict
 from pyomo_spo.problem import Problem, check_problem
@@ -123,6 +124,7 @@ def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
 
 
 @left_unwritten()
+@without_refitting()
 def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple[Any, Any]:
     """The block that holds the lower level, and the training block for it. The model is left as it is."""
     if unknown := sorted(set(kwds) - set(defaults)):

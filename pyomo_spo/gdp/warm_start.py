@@ -21,8 +21,9 @@ from pyomo_spo.solvers.linear import LinearModel
 from pyomo_spo.training.engine import Engine, Settings
 from pyomo_spo.weights.region import Region
 
-# The engine's nominal seconds, and the most that they may take on the clock.
-_WORK, _SECONDS = 1.0, 3.0
+SHORT_TRAINING, SHORT_SECONDS = Settings(1e-4, work=1.0, catches_ctrl_c=False), 3.0
+"""The engine's settings where it only serves a plain solver, and the most that it may then take on the clock."""
+
 # The most mistakes that are accepted for the sake of the margin.
 _WIDENINGS = 30
 # Where a point misses the margin, it is moved at random by these shares of its size, each a few times.
@@ -78,7 +79,7 @@ def into_the_box(block: Any, weights: Array) -> Array:
     rows = np.column_stack([frame.coordinates.reduction * sizes, -most * point]) / block.radius.value
     lower, upper = np.column_stack([bounds / sizes, [frame.has_known_terms, 1.0]])
     model = LinearModel(rows, (0.0, 0.0), (lower, upper), -np.eye(1, len(lower), len(sizes))[0])
-    found = model.solve(_SECONDS) == "optimal" and model.values[-1] > 0
+    found = model.solve(SHORT_SECONDS) == "optimal" and model.values[-1] > 0
     return (model.values[:-1] * sizes if found else weights).clip(*bounds)
 
 
@@ -93,11 +94,11 @@ def good_weights(block: Any, train: bool) -> Starts:
     lower, upper = user_bounds(block)
     # Bounds that cross are for the solver to report.
     region = Region.box(np.array([np.minimum(lower, upper), upper]), task.layout.natural_sizes(task.samples.observed))
-    task, clock = replace(task, region=region), Clock(_SECONDS)
+    task, clock = replace(task, region=region), Clock(SHORT_SECONDS)
     plain = into_the_box(block, task.least_squares())
     if not train:
         return Starts(plain)
-    engine = Engine(task, Settings(1e-4, work=_WORK, catches_ctrl_c=False))
+    engine = Engine(task, SHORT_TRAINING)
     try:
         with enforcing(clock.with_grace()):
             trained = into_the_box(block, engine.train(clock).weights)
@@ -136,7 +137,7 @@ def _solution_near(block: Any, weights: Array, clock: Clock) -> tuple[Array, Val
 
 def leave_start(block: Any, starts: Starts, charged: Any) -> None:
     """Fill the written ``block`` with the least ``charged`` solution near the ``starts``, or with weights alone."""
-    clock, least, (weights, values) = Clock(_SECONDS), np.inf, (starts.best, Values())
+    clock, least, (weights, values) = Clock(SHORT_SECONDS), np.inf, (starts.best, Values())
     for series in (chain([starts.best], islice(starts.wider(clock), _WIDENINGS)), starts.others):
         for own in series:
             if (found := _solution_near(block, own, clock)) is not None:

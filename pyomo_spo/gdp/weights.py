@@ -1,11 +1,12 @@
 """The Vars ``theta`` and ``intercept``, and the box that follows what the user asks of them.
 
 The disjuncts act on ``scaled``, the point divided by ``radius``, which lies in [-1, 1]. Every M is therefore
-constant, and only ``radius`` must grow when the user bounds or fixes a weight, before or after relaxing.
+constant, and only ``radius`` must follow the user's constraints, before or after relaxing.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from scipy import linalg
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.frame import Frame
+from pyomo_spo.gdp.refitting import BeforeDisjunctions, BeforeVariables, Refitting
 from pyomo_spo.problem.reading.components import root_of
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.problem.ties import ROUNDING
@@ -56,33 +58,25 @@ class Box:
     has_huge_weights: bool
     holding: Array | None = None
     """Weights that the box must contain."""
+    widest: float = math.inf
+    """The largest radius in which the weights that it is holding are not lost in the margin."""
+    fitted_to: bytes | None = None
+    """The checksum of the user's constraints and objective, when ``size_boxes`` last read them."""
 
 
-class Link(ConstraintList):
-    """The rows that tie the weights to ``scaled``. Whoever reads them first refits the box.
-
-    The weights themselves must stay plain Vars: some of Pyomo's solver interfaces refuse a subclass.
-    """
+class Link(Refitting, ConstraintList):
+    """The rows that tie the weights to ``scaled``."""
 
     def keys(self, *args: Any, **kwargs: Any) -> Any:
         """The indices, through which Pyomo reaches the rows."""
-        if self.active:
-            refit_box(self.parent_block())
-            if is_detached(self.parent_block()):
-                # The last row, which sets ``unit``, uses no weight.
-                return iter([len(self)] * self.parent_block()._box.frame.has_known_terms)
+        if self.active and is_detached(self.parent_block()):
+            # The last row, which sets ``unit``, uses no weight.
+            return iter([len(self)] * self.parent_block()._box.frame.has_known_terms)
         return super().keys(*args, **kwargs)
 
 
-class Theta(IndexedVar):
-    """The weights' container, for the solver interfaces that read every variable's bounds before any row."""
-
-    def keys(self, *args: Any, **kwargs: Any) -> Any:
-        """The indices, through which Pyomo reaches the variables."""
-        block = self.parent_block()
-        if hasattr(block, "_box") and block.link.active:
-            refit_box(block)
-        return super().keys(*args, **kwargs)
+Theta = IndexedVar
+"""The name that the weights' container has in the pickles of the first release."""
 
 
 def is_detached(block: Any) -> bool:
@@ -153,7 +147,9 @@ def add_weights(block: Any, layout: Layout, frame: Frame | None) -> None:
     block.features = pyo.Set(initialize=layout.feature_columns.labels, dimen=None)
     pairs = [] if layout.shared else [(cost, feature) for cost in block.costs for feature in block.features]
     levels = layout.intercept_labels
-    block.theta = Theta(block.features if layout.shared else pyo.Set(initialize=pairs, dimen=None))
+    # These must be read before the weights, also where components are sorted by name.
+    block.before_variables, block.before_disjunctions = BeforeVariables([]), BeforeDisjunctions([])
+    block.theta = pyo.Var(block.features if layout.shared else pyo.Set(initialize=pairs, dimen=None))
     block.intercept = pyo.Var() if levels is None else pyo.Var(pyo.Set(initialize=levels, dimen=None))
     if not layout.intercepts:
         block.intercept.fix(0.0)
@@ -174,7 +170,9 @@ def _add_box(block: Any, weights: list[Any], layout: Layout, frame: Frame) -> Bo
     coordinates, growth = frame.coordinates, block.radius / frame.radius
     for left, right in zip(*_solved_form(coordinates.reduction / frame.radius), strict=True):
         factor = _link_scale(np.r_[left, 1.0])
-        block.link.add(linear(factor * left, weights) == growth * linear(factor * right, list(block.scaled.values())))
+        point = linear(factor * right, list(block.scaled.values()))
+        # Each side takes half of the growth, in orders of magnitude, so that no coefficient becomes extreme.
+        block.link.add(growth**-0.5 * linear(factor * left, weights) == growth**0.5 * point)
     if frame.has_known_terms:
         block.link.add(growth * block.unit == 1)
 
@@ -258,8 +256,20 @@ def refit_box(block: Any) -> None:
     elif not coefs_closed.all():
         # The intercepts then lie halfway, in orders of magnitude, between the margin and the box.
         radius = max(radius, min(frame.radius, needed / np.sqrt(frame.margin)))
-    block.radius = float(radius)
+    block.radius = radius = float(min(radius, block._box.widest))
     block.reach = float(max(radius, frame.radius, (_HEADROOM * largest / block._box.extent).max()))
+
+
+def _solved_radius(block: Any, weights: Array) -> float:
+    """The radius of the box in which the solution was found, which may be that of a copy or of an earlier solve."""
+    frame, position = block._box.frame, position_of(block)
+    scaled, unit = position[:-1], position[-1]
+    if frame.has_known_terms:
+        return frame.radius / unit if unit > 0 else block.radius.value
+    point = frame.coordinates.reduce(weights)
+    radius = point @ scaled / (scaled @ scaled or 1.0)
+    agrees = abs(point - radius * scaled).max(initial=0.0) < _NEGLIGIBLE * frame.margin * radius
+    return float(radius if agrees else block.radius.value)
 
 
 def solved_weights(block: Any) -> Array:
@@ -272,12 +282,13 @@ def solved_weights(block: Any) -> Array:
     weights = np.clip([weight.value or 0.0 for weight in weight_vars(block)], lower, upper)
     if (frame := block._box.frame) is None:
         return weights
-    reduction, point = frame.coordinates.reduction, pyo.value(block.radius) * position_of(block)[:-1]
+    reduction, radius = frame.coordinates.reduction, _solved_radius(block, weights)
+    point = radius * position_of(block)[:-1]
     sizes = np.linalg.norm(reduction, axis=0)
     free = (lower < upper) & (sizes > 0)
     if free.any():
         step = np.linalg.lstsq(reduction[:, free] / sizes[free], point - reduction @ weights, rcond=None)[0]
-        noticeable = abs(step).max() > _NEGLIGIBLE * frame.margin * pyo.value(block.radius)
+        noticeable = abs(step).max() > _NEGLIGIBLE * frame.margin * radius
         weights[free] += noticeable * step / sizes[free]
     weights, task = np.clip(weights, lower, upper), block._formulation.task
     if task.forecasts is None:

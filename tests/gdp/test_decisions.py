@@ -50,18 +50,33 @@ def test_a_tie_cannot_split_equal_samples(formulation, observed):
     assert (result.status, result.objective) == ("infeasible", None) and "once" in result.message
 
 
-def test_a_plain_solver_that_splits_a_tie_gets_a_warning(formulation):
+def test_a_plain_solver_that_splits_a_tie_gets_no_predictor(formulation):
     model = exact(choice(), [1.0, 1.0], [[5, 1, 9], [1, 5, 9]], formulation=formulation)
     model.once = pyo.Constraint(expr=sum(model.spo.decision[:, "x[a]"]) == 1)
-    with pytest.warns(UserWarning, match="through a tie"):
+    with pytest.raises(spo.SPOError, match=r"through a tie.*spo\.solve"):
         solve_by_hand(model).spo.predictor()
 
 
-def test_a_floor_on_the_regret_holds_after_solving(formulation):
+def test_a_tie_wins_no_reward_in_the_objective(formulation):
+    """Equal samples decide alike, so only a tie could take a in the first and avoid it in the second."""
+    model = exact(choice(), [1.0, 1.0], [[5, 1, 9], [1, 5, 9]], formulation=formulation, objective=False)
+    decision = model.spo.decision
+    model.goal = pyo.Objective(expr=model.spo.regret + 100 * (decision[1, "x[a]"] - decision[0, "x[a]"]))
+    assert spo.solve(model.clone(), time_limit=5).objective == pytest.approx(2)
+    with pytest.raises(spo.SPOError, match="through a tie"):
+        solve_by_hand(model).spo.predictor()
+
+
+def test_a_floor_on_the_regret_holds_for_the_predictor_or_is_refused(formulation):
     model = exact(choice(), *history(), formulation=formulation)
     model.floor = pyo.Constraint(expr=model.spo.regret >= 3)
+    if formulation == "complementarity":
+        # On a tie it can charge any regret between those of two decisions.
+        with pytest.raises(spo.SPOError, match=r"breaks floor.*upper bound"):
+            spo.solve(model, time_limit=20)
+        return
     result = spo.solve(model, time_limit=20)
-    assert pyo.value(model.spo.regret) == pytest.approx(3) and result.regret <= 3 + 1e-6
+    assert (pyo.value(model.spo.regret), result.regret) == pytest.approx((3, 3))
     assert result.objective == pytest.approx(pyo.value(model.spo.objective))
 
 

@@ -232,6 +232,33 @@ class TestAsAPyomoSolver:
         model.solutions.load_from(results)
         assert np.ptp(model.spo.predictor().coef) == 0 and pyo.value(model.spo.regret) == pytest.approx(FLAT)
 
+    @pytest.mark.parametrize("formulation", ["dominance", "complementarity"])
+    def test_loading_later_a_solution_far_outside_the_box(self, formulation):
+        model = exact(choice(), FEATURES, OBSERVED, formulation=formulation)
+        model.far = pyo.Constraint(expr=model.spo.theta["a", 0] - model.spo.theta["b", 0] == 1000)
+        solver = pyo.SolverFactory("spo")
+        model.solutions.load_from(solver.solve(model, load_solutions=False))
+        assert model.spo.predictor().coef == pytest.approx(solver.result.blocks["spo"].predictor.coef)
+
+    def test_keywords_that_ask_for_nothing(self):
+        nothing = dict.fromkeys(["logfile", "solnfile", "solver_io", "suffixes", "options", "options_string"])
+        solver = pyo.SolverFactory("spo", solver_io="python", executable=None, validate=False, options=None)
+        results = solver.solve(with_equal_slopes(), keepfiles=True, symbolic_solver_labels=True, **nothing)
+        assert pyo.check_optimal_termination(results) and solver.result.regret == pytest.approx(FLAT)
+
+    def test_an_options_string_holds_for_one_call(self):
+        with pyo.SolverFactory("spo:highs", options={"time_limit": 60}) as solver:
+            solver.solve(with_equal_slopes(), options_string="time_limit=0 seed=1")
+            assert solver.result.status == "time_limit"
+            results = pyo.SolverManagerFactory("serial").solve(with_equal_slopes(), opt=solver)
+        assert pyo.check_optimal_termination(results)
+
+    def test_the_logfile_gets_the_report_and_the_timing_is_printed(self, tmp_path, capsys):
+        solver = pyo.SolverFactory("spo")
+        solver.solve(with_equal_slopes(), logfile=tmp_path / "spo.log", report_timing=True)
+        assert (tmp_path / "spo.log").read_text() == f"{solver.result}\n"
+        assert re.fullmatch(r" +\S+ seconds required for solver\n", capsys.readouterr().out)
+
     def test_a_warm_start_from_the_models_values(self):
         model, solver = exact(choice(), FEATURES, OBSERVED), pyo.SolverFactory("spo")
         solver.solve(model)
@@ -239,7 +266,18 @@ class TestAsAPyomoSolver:
         assert solver.result.regret == pytest.approx(LEAST)
 
     @pytest.mark.parametrize(
-        ("keywords", "words"), [({"options": {"mipgap": 1}}, "mipgap.*gap"), ({"options": {"solver": "spo"}}, "MILP")]
+        ("keywords", "words"),
+        [
+            ({"options": {"mipgap": 1}}, "mipgap.*gap"),
+            ({"options": {"solver": "spo"}}, "MILP"),
+            ({"options_string": "mipgap=1"}, "mipgap.*gap"),
+            ({"options_string": "gap 1"}, "options_string.*Write it as"),
+            ({"executable": "cbc"}, "executable.*Name a MILP solver"),
+            ({"solnfile": "out.sol"}, "solnfile.*Save the predictor"),
+            ({"suffixes": ["dual"]}, "suffixes.*no duals"),
+            ({"logfile": "."}, "Name another logfile"),
+            ({"timelimit": 0, "raise_exception_on_nonoptimal_result": True}, "ended as 'time_limit'"),
+        ],
     )
     def test_a_bad_option_is_refused(self, keywords, words):
         with pytest.raises(spo.SPOError, match=words):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyomo.environ as pyo
 
 from pyomo_spo.clock import Clock, OutOfTime
@@ -16,6 +15,7 @@ from pyomo_spo.gdp.formulations.listed.dominance import Dominance
 from pyomo_spo.gdp.formulations.recourse.formulation import RecourseComplementarity
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
+from pyomo_spo.gdp.refitting import without_refitting
 from pyomo_spo.gdp.weights import restrict, solved_weights
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.solvers import Solver
@@ -86,13 +86,11 @@ class Handover:
             share < 1 and not closes(solved.regret, solved.restricted_bound, engine.settings.gap)
         )
         best = engine.train(clock if unsettled and not solved.interrupted else Clock(0.05), [solved.weights])
-        restricted = min(max(solved.restricted_bound, best.restricted_bound), best.regret)
-        figures = replace(solved, regret=best.regret, bound=best.bound, restricted_bound=restricted)
-        if share < 1:
-            # Nobody asked for the solver, so its failure is no error.
-            figures = replace(figures, failure="", note=best.note)
-        interrupted = solved.interrupted or best.interrupted
-        return replace(figures, weights=best.weights, plain=best.plain, interrupted=interrupted, obstacle=best.obstacle)
+        # Where nobody asked for the solver, its failure is no error.
+        failure = solved.failure if share == 1 else ""
+        best = replace(best, interrupted=solved.interrupted or best.interrupted, failure=failure, solver=solved.solver)
+        best = best if solved.note in best.note else best.noting(solved.note)
+        return best.at_least(solved.bound, min(solved.restricted_bound, best.regret))
 
     def _searched_then_solved(self, engine: Engine, clock: Clock, starts: list[Array]) -> Trained:
         """For a tiny task with predicted right-hand sides, where the search is local and a MILP solver is quick."""
@@ -115,6 +113,7 @@ class Handover:
         except OutOfTime:
             return plain.noting("The time was too short to build the model that min_separation needs.")
 
+    @without_refitting()
     def _single_level(self, engine: Engine, earlier: Trained, starts: list[Array], clock: Clock) -> Trained:
         """Solve the GDP, with conflict cuts where it has any. Without a solution, the weights are the first start's."""
         task, relaxation = engine.task, self.relaxation or "bigm"
@@ -131,15 +130,16 @@ class Handover:
             task.regret_in_time(weights),
             outcome.message if outcome.stop in ("error", "infeasible") else "",
         )
-        bound = min(earlier.bound, regret)
-        restricted = float(np.clip(outcome.bound * model.spo._formulation.regret_unit, bound, regret))
+        # A predictor outside the box or within the margin may beat the solver's bound, which does not cover it.
+        restricted = min(outcome.bound * model.spo._formulation.regret_unit, regret)
         if self.separation is not None and outcome.stop != "optimal":
             # The solver's bound counts a narrow call as wrong, and says nothing of a regret that does not.
-            restricted = bound
+            restricted = 0.0
         if task.forecasts is not None and not model.spo._formulation.proof_holds:
-            restricted, failure = bound, BLURRED
+            restricted, failure = 0.0, BLURRED
         solver = self.solver.name if work.ran else None
-        return Trained(weights, regret, bound, restricted, outcome.stop == "interrupted", failure, solver=solver)
+        solved = Trained(weights, regret, interrupted=outcome.stop == "interrupted", failure=failure, solver=solver)
+        return solved.at_least(earlier.bound, restricted)
 
 
 def _is_tiny(task: Task) -> bool:

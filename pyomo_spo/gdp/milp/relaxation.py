@@ -13,7 +13,7 @@ from pyomo.gdp import Disjunct, Disjunction, GDP_Error
 
 from pyomo_spo import options
 from pyomo_spo.errors import InputError
-from pyomo_spo.gdp.milp.own_disjunctions import disjunctions_on_weights, weights_to_hold
+from pyomo_spo.gdp.milp.own_disjunctions import disjunctions_on_weights, rows_of, weights_to_hold
 from pyomo_spo.gdp.weights import refit_box
 from pyomo_spo.solvers import Indicator, Solver
 
@@ -73,8 +73,9 @@ def relax_own(model: Any, blocks: list[Any], relaxation: str) -> list[Any]:
     disjunctions = disjunctions_on_weights(model, blocks)
     if not disjunctions:
         return []
+    rows = [row for disjunction in disjunctions for row in rows_of(disjunction)]
     for block in blocks:
-        if (needed := weights_to_hold(block, disjunctions)) is not None:
+        if (needed := weights_to_hold(block, rows)).any():
             block._box.holding = needed
             refit_box(block)
     before = ComponentSet(model.component_data_objects(pyo.Constraint, active=True))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyomo.environ as pyo
@@ -45,6 +47,8 @@ class Copy:
             none.construct()
         self.model = original.clone(self._memo)
         self.blocks = training_blocks(self.model)
+        for block in self.blocks:
+            block._box.widest = math.inf
         for block, regret in zip(self.blocks, self.regrets, strict=False):
             block.add_component("scaled_regret", regret)
             block.charged.set_value(block._formulation.regret_unit * regret)
@@ -83,7 +87,7 @@ class Copy:
     def write_back(self) -> None:
         """Give the original's variables the values of their copies."""
         for block in training_blocks(self.original):
-            block._box.holding = self[block]._box.holding
+            block._box = replace(block._box, holding=self[block]._box.holding, widest=math.inf, fitted_to=None)
             refit_box(block)
         kinds, parents = (pyo.Var, pyo.BooleanVar), (pyo.Block, Disjunct)
         for variable in list(self.original.component_data_objects(kinds, descend_into=parents)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from pyomo_spo.clock import Clock, OutOfTime
@@ -43,10 +44,10 @@ def steer(state: State, clock: Clock) -> None:
                     state.offer(list(weights), clock)
 
 
-def train_in_a_branch(state: State, clock: Clock) -> None:
-    """Look for a solution where the user's integer variables are fixed near the engine's weights."""
+def train_in_a_branch(state: State, near: list[Array], clock: Clock) -> None:
+    """Look for a solution where the user's integer variables are fixed as suits weights ``near`` these."""
     with suppress(InputError, OutOfTime):
-        if (branch := state.upper.branch_near(state.engines.split()[0], clock.share(0.3))) is None:
+        if (branch := state.upper.branch_near(near, clock.share(0.3))) is None:
             return
         groups, nearest = branch
         state.offer(nearest, clock)
@@ -56,3 +57,13 @@ def train_in_a_branch(state: State, clock: Clock) -> None:
         engines.train(clock)
         state.offer(engines.split()[0], clock)
         state.stop = "interrupted" if engines.interrupted else state.stop
+
+
+def search(state: State, turn: Callable[[float], Clock]) -> None:
+    """Run the searches that suit the model. ``turn`` gives the clock for a share of the time that is left."""
+    if state.upper.penalties is not None:
+        trade_against(state.upper.penalties, state, turn(0.97))
+        return
+    steer(state, turn(0.9))
+    if turn(1.0).left or state.best is None:
+        train_in_a_branch(state, state.engines.split()[0], turn(0.7))

@@ -16,9 +16,12 @@ from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_logic, check_relaxation
+from pyomo_spo.gdp.refitting import without_refitting
+from pyomo_spo.gdp.rewritten import rewriting
 from pyomo_spo.gdp.solving.stages import Stages
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
+from pyomo_spo.gdp.weights import refit_box
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.solvers import find_solver
 from pyomo_spo.solvers.reading import active_objective
@@ -37,6 +40,8 @@ def _check_model(model: Any) -> list[Any]:
             "The model has no active spo block. Apply TransformationFactory('spo.exact') first; "
             "create_using() returns the transformed copy."
         )
+    for cause in filter(None, map(rewriting, blocks)):
+        raise InputError(cause)
     names = [objective.name for objective in model.component_data_objects(pyo.Objective, active=True)]
     if len(names) != 1:
         raise InputError(
@@ -72,6 +77,7 @@ def _read_starts(blocks: list[Any], start: Any) -> list[Array | None]:
 
 
 @left_unwritten()
+@without_refitting()
 def solve(
     model: Any,
     *,
@@ -110,6 +116,8 @@ def solve(
     clock = Clock(options.number("time_limit", time_limit, closed=True))
     settings, blocks, milp = Settings.read(gap, seed, n_jobs), _check_model(model), find_solver(solver)
     relaxation, starts = check_relaxation(relaxation, milp), _read_starts(blocks, start)
+    for block in blocks:
+        refit_box(block)
     with Recorder(clock, progress) as recorder, one_thread():
         try:
             state = State(UpperLevel(model, settings.gap), settings)

@@ -13,7 +13,7 @@ from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
 from pyomo_spo.gdp.solving.copying import Copy
 from pyomo_spo.gdp.solving.engines import Engines
-from pyomo_spo.gdp.solving.heuristics import steer, trade_against, train_in_a_branch
+from pyomo_spo.gdp.solving.heuristics import search
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import Solution
 from pyomo_spo.gdp.weights import solved_weights
@@ -108,12 +108,7 @@ class Stages:
             return self._turn_before_milp(clock) if before_milp else clock.share(share)
 
         with suppress(OutOfTime), enforcing(self._grace):
-            if self.upper.penalties is not None:
-                trade_against(self.upper.penalties, self.state, turn(0.97))
-            else:
-                steer(self.state, turn(0.9))
-                if clock.left or self.state.best is None:
-                    train_in_a_branch(self.state, turn(0.7))
+            search(self.state, turn)
 
     def _hand_over(self, clock: Clock) -> None:
         """Give the single-level model to the MILP solver, or say why not."""

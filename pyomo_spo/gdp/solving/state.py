@@ -14,6 +14,8 @@ import numpy as np
 from pyomo_spo.clock import Clock
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
+from pyomo_spo.gdp.block import check_users_rows
+from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE
 from pyomo_spo.gdp.placement import place
 from pyomo_spo.gdp.solving.engines import Engines
 from pyomo_spo.gdp.solving.upper_level import Solution, UpperLevel
@@ -24,6 +26,10 @@ from pyomo_spo.training.result import BlockResult, SolveResult, closes, predicto
 
 # One solve of the upper level may take this share of the time that is left.
 _UPPER_SHARE = 0.3
+_DISPROVED = (
+    "A lower bound came out above the recomputed value of a solution, so no bound is claimed. Rescale features or "
+    "costs that are very large or very small."
+)
 
 
 class State:
@@ -101,6 +107,30 @@ class State:
                 # A solution in hand disproves "infeasible", which tolerances can bring about.
                 self.bound = max(self.bound, bound) if self.best is None or bound < math.inf else self.bound
 
+    def _is_disproved(self) -> bool:
+        """Whether the best solution lies below a bound that was to hold for every predictor.
+
+        ``restricted`` is not such a bound: a solution outside the box or within the margin may well beat it.
+        """
+        if self.best is None or self.value == math.inf:
+            return False
+        upper, engines, regrets = self.upper, self.engines, self.regrets()
+        units = np.array([block._formulation.regret_unit for block in upper.blocks])
+        for group, trained in zip(engines.groups, engines.trained, strict=True):
+            regret, unit = np.array([regrets, units])[:, group.blocks] @ engines.within[group.blocks]
+            # Beside a regret of 0, rounding is relative to a small mistake.
+            if trained.bound > regret and not closes(regret + unit, trained.bound + unit, 0.0):
+                return True
+        # The bound on the objective may be a MILP solver's.
+        give = SOLVER_TOLERANCE * (abs(self.value - upper.constant) + abs(upper.factors) @ units)
+        return bool(self.bound > self.value + give and not closes(self.value, self.bound, 0.0))
+
+    def _drop_bounds(self) -> None:
+        """Keep only that no regret is negative. The MILP solver was given the bounds, so its proof goes too."""
+        self.bound = self.restricted = self.upper.constant if self.upper.only_regret else -math.inf
+        self.engines.trained = [replace(trained, bound=0.0, restricted_bound=0.0) for trained in self.engines.trained]
+        self.stop = "interrupted" if self.interrupted else "error"
+
     def _status(self) -> str:
         if self.best is not None and any(task.has_unproved_ties for task in self.engines.tasks):
             return "interrupted" if self.interrupted else "time_limit"
@@ -126,8 +156,13 @@ class State:
 
     def load(self, named_solver: str, clock: Clock) -> SolveResult:
         """Put the best solution, if there is one, into the user's model, and report on it."""
+        if disproved := self._is_disproved():
+            self._drop_bounds()
         upper, engines, best, status, value = self.upper, self.engines, self.best, self._status(), math.inf
         if best is not None:
+            if not best.copy.regrets:
+                # It is a MILP solver's, which may charge more regret than there is to meet a row.
+                check_users_rows(best.copy.model)
             best.copy.write_back()
             for block, copy, weights in zip(upper.blocks, best.copy.blocks, best.weights, strict=True):
                 if best.copy.regrets:
@@ -146,13 +181,16 @@ class State:
         regrets, proved = self.regrets(), float(engines.totals @ [own.bound for own in engines.trained])
         if upper.only_regret and upper.factors.any():
             proved = max(proved, float((min(self.bound, value) - upper.constant) / upper.factors.sum()))
-        blocks = {b.name: BlockResult(b.predictor(), r) for b, r in zip(upper.blocks, regrets.tolist(), strict=True)}
+        blocks = {
+            block.name: BlockResult(block._formulation.task.layout.predictor(block._checked_weights()), regret)
+            for block, regret in zip(upper.blocks, regrets.tolist(), strict=True)
+        }
         regret, message = float(self.shares @ regrets), self.message * (status != "optimal")
         if upper.only_regret and not upper.misfits and regret > 0 and engines.no_gain(regret):
             message = f"{message} {no_gain(status)}".strip()
         notes = [own.note for own in engines.trained] * (not upper.misfits)
         weak = [no_bound(replace(own, bound=proved, regret=regret), status) for own in engines.trained]
-        message = " ".join(filter(None, dict.fromkeys([*notes, message, *weak[:1]])))
+        message = " ".join(filter(None, dict.fromkeys([_DISPROVED * disproved, *notes, message, *weak[:1]])))
         solved = replace(result, objective=upper.sense * value + 0.0, blocks=blocks, message=message)
         return replace(solved, regret=regret, regret_bound=min(proved, regret), seconds=clock.elapsed)
 

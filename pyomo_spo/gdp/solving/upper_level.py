@@ -171,6 +171,8 @@ class UpperLevel:
             block._box.holding = own
             refit_box(block)
         relax_own(copy.model, copy.blocks, "bigm")
+        for block in copy.blocks:
+            block.reach = math.inf
         variables = [weight for block in copy.blocks for weight in weight_vars(block)]
         tasks = [block._formulation.task for block in copy.blocks]
         sizes = np.concatenate([task.layout.natural_sizes(task.samples.observed) for task in tasks]).tolist()

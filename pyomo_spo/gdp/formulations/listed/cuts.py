@@ -27,6 +27,7 @@ from pyomo_spo.training.proof.conflicts.columns import Columns
 from pyomo_spo.training.proof.conflicts.literals import Literals
 from pyomo_spo.training.proof.conflicts.master import Master
 from pyomo_spo.training.proof.conflicts.separation import Separator
+from pyomo_spo.training.result import closes
 from pyomo_spo.training.run import Prover, Run
 from pyomo_spo.training.task import Task
 
@@ -83,7 +84,9 @@ def _tilted_bound(table: DecisionTable, plain: Instance, task: Task, near: Array
     run, work = Run(instance, [instance.space.point(near)], provers, 0.0, 0, clock), 0.0
     while work < _PROOF_WORK and clock.left and not run.done:
         work += run.step()
-    if (bound := min(run.bound, run.regret)) > _USEFUL * run.regret:
+    bound = min(run.bound, run.regret)
+    # A bound that passes the regret by more than rounding is false, and its cut could remove the optimum.
+    if bound > _USEFUL * run.regret and closes(run.bound, bound, 0.0):
         unit = max(np.quantile(tilted[tilted > 0], 0.05), _LEAST_UNIT * bound)
         # No single charge needs to count for more than the whole bound, and a penalty would swamp the others.
         terms = np.minimum(tilted, bound) / unit

@@ -1,0 +1,96 @@
+"""No predictor breaks the user's rows, and no bound that a solution disproves is reported."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+from brute_force import choice_of, designs
+from helpers import choice, exact, hide_from_the_engine, history, solve_by_hand
+
+import pyomo_spo as spo
+from pyomo_spo.gdp.milp.single_level import SingleLevel
+from pyomo_spo.training.engine import Engine
+
+FEATURES, OBSERVED = history()
+JUDGE = choice_of(3)
+LEAST = JUDGE.least_regret(designs(FEATURES, 3, True), OBSERVED)
+FLAT = JUDGE.least_regret(designs(0 * FEATURES, 3, True), OBSERVED)
+
+
+def regret_of(predictor):
+    return np.mean(list(map(JUDGE.regret, predictor.predict(FEATURES), OBSERVED)))
+
+
+def overcharged():
+    """The fixed weights have the least regret, and dominance may charge them the worst decisions."""
+    model = exact(choice(), FEATURES, OBSERVED)
+    spo.solve(model)
+    model.spo.theta.fix()
+    model.spo.intercept.fix()
+    return model
+
+
+def test_a_floor_that_only_the_charged_regret_meets_is_refused():
+    model = overcharged()
+    model.floor = pyo.Constraint(expr=model.spo.regret >= LEAST + 1)
+    with pytest.raises(spo.SPOError, match=r"breaks floor.*upper bound"):
+        spo.solve(model)
+    assert pyo.value(model.spo.regret) == pytest.approx(LEAST)
+    with pytest.raises(spo.SPOError, match=r"breaks floor.*upper bound"):
+        solve_by_hand(model).spo.predictor()
+
+
+def test_a_variable_that_follows_an_overcharged_regret_breaks_nothing():
+    model = overcharged()
+    model.paid = pyo.Var()
+    model.pay = pyo.Constraint(expr=model.paid == model.spo.regret)
+    model.spo.objective.sense = pyo.maximize
+    assert solve_by_hand(model).paid.value > LEAST + 1
+    assert regret_of(model.spo.predictor()) == pytest.approx(LEAST)
+
+
+@pytest.mark.parametrize("solve", [spo.solve, solve_by_hand])
+def test_a_row_that_came_after_the_solution_is_checked(solve):
+    model = exact(choice(), FEATURES, OBSERVED)
+    solve(model)
+    model.same = pyo.Constraint("bc", rule=lambda m, cost: m.spo.theta[cost, 0] == m.spo.theta["a", 0])
+    with pytest.raises(spo.SPOError, match=r"breaks same.*spo\.solve"):
+        model.spo.predictor()
+
+
+def test_a_weight_that_leaks_through_a_large_m_is_refused():
+    model = solve_by_hand(exact(choice(), FEATURES, OBSERVED))
+    # A solver takes 1e-7 for 0.
+    model.used = pyo.Var(within=pyo.Binary)
+    model.used.set_value(1e-7, skip_validation=True)
+    model.off = pyo.Constraint("abc", [-1, 1], rule=lambda m, cost, sign: sign * m.spo.theta[cost, 0] <= 1e10 * m.used)
+    model.none = pyo.Constraint(expr=model.used <= 0.5)
+    with pytest.raises(spo.SPOError, match="breaks off"):
+        model.spo.predictor()
+
+
+def test_a_false_bound_of_the_milp_solver_is_dropped(monkeypatch):
+    optimise = SingleLevel.optimise
+    monkeypatch.setattr(SingleLevel, "optimise", lambda work, *rest: (optimise(work, *rest)[0], 1.01 * work.value))
+    model = exact(choice(), FEATURES, OBSERVED)
+    result = spo.solve(hide_from_the_engine(model, model.spo.theta.values()))
+    assert result.regret == pytest.approx(FLAT)
+    assert (result.status, result.lower_bound, result.restricted_bound) == ("solver_error", 0, 0)
+    assert result.regret_bound == 0 and "no bound is claimed" in result.message
+
+
+def test_a_bound_of_the_engine_that_a_start_disproves_is_dropped(monkeypatch):
+    best = spo.solve(exact(choice(), FEATURES, OBSERVED)).blocks["spo"].predictor
+    train = Engine.train
+
+    def stuck(engine, *arguments):
+        zero = np.zeros(engine.task.layout.size)
+        worst = engine.task.regret(zero)
+        return replace(train(engine, *arguments), weights=zero, regret=worst, bound=worst, restricted_bound=worst)
+
+    monkeypatch.setattr(Engine, "train", stuck)
+    result = spo.solve(exact(choice(), FEATURES, OBSERVED), start=best)
+    assert result.regret == pytest.approx(LEAST)
+    assert (result.status, result.lower_bound, result.regret_bound) == ("solver_error", 0, 0)
+    assert "no bound is claimed" in result.message
