@@ -60,6 +60,8 @@ class Box:
     """Weights that the box must contain."""
     widest: float = math.inf
     """The largest radius in which the weights that it is holding are not lost in the margin."""
+    big_m_bounds: tuple[tuple[Any, Any, float], ...] = ()
+    """A disjunction of the user's, a weight in it, and the default bound from which its relaxation takes the Ms."""
     fitted_to: bytes | None = None
     """The checksum of the user's constraints and objective, when ``size_boxes`` last read them."""
 

@@ -6,6 +6,8 @@ import pytest
 from helpers import SOLVERS, choice, exact, require, solve_by_hand, state, switch
 from pyomo.gdp import Disjunction
 
+import pyomo_spo as spo
+
 # The prediction θφ + b is right on all four samples if θ < 0 and it crosses zero between φ = 1 and φ = 2.
 FEATURES, OBSERVED = np.arange(4.0), np.array([1.0, 2.0, -3.0, -4.0])
 
@@ -111,6 +113,28 @@ def test_a_row_that_leaves_the_optimum_far_beyond_its_own_size(as_a_bound):
     else:
         t.row = pyo.Constraint(expr=level >= 10)
     assert faultless(solve_by_hand(t), features)[1] >= 10 - 1e-6
+
+
+def test_a_disjunction_that_is_relaxed_before_there_is_an_objective():
+    t, slope, level = transformed(objective=False)
+    a_disjunction(t, slope, level, 1e4)
+    pyo.TransformationFactory("gdp.bigm").apply_to(t)
+    t.goal = pyo.Objective(expr=t.spo.regret)
+    assert faultless(solve_by_hand(t))[0] <= -1e4 + 1e-3
+
+
+@pytest.mark.parametrize("relaxation", ["gdp.bigm", "gdp.hull"])
+@pytest.mark.parametrize("solve", [spo.solve, solve_by_hand])
+def test_a_row_beyond_the_ms_of_a_relaxed_disjunction_is_refused(solve, relaxation):
+    t, slope, level = transformed()
+    t.either = Disjunction(expr=[[slope == 0], [slope <= -1]])
+    pyo.TransformationFactory(relaxation).apply_to(t)
+    an_inequality(t, slope, level, 1e4)
+    with pytest.raises(spo.SPOError, match=r"Ms of either.*Add them first"):
+        solve(t)
+    t.row.set_value(slope <= -2)
+    solve(t)
+    assert faultless(t)[0] <= -2 + 1e-6
 
 
 def test_a_row_on_weights_that_change_no_decision():

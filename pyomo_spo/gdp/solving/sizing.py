@@ -8,21 +8,22 @@ from __future__ import annotations
 
 import hashlib
 import math
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.common.collections import ComponentSet
+from pyomo.common.collections import ComponentMap, ComponentSet
 from pyomo.core.expr.visitor import replace_expressions
 from pyomo.repn import generate_standard_repn
 
 from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import SPOError
+from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.decisions import users_components
-from pyomo_spo.gdp.milp.own_disjunctions import weights_to_hold
+from pyomo_spo.gdp.milp.own_disjunctions import disjunctions_on_weights, variables_of, weights_to_hold
 from pyomo_spo.gdp.placement import assign, point_values
 from pyomo_spo.gdp.rewritten import rewriting
 from pyomo_spo.gdp.solving.heuristics import search, train_in_a_branch
@@ -32,6 +33,8 @@ from pyomo_spo.gdp.warm_start import SHORT_SECONDS, SHORT_TRAINING, is_unsolved
 from pyomo_spo.gdp.weights import refit_box, solved_weights, user_bounds, weight_vars
 from pyomo_spo.problem.reading.unwritten import left_unwritten
 from pyomo_spo.threads import one_thread
+from pyomo_spo.weights.interior import EmptyRegion
+from pyomo_spo.weights.region import Region
 
 # Where a solution cannot be scaled up, the box is at most this many times its size.
 _WIDEST = 16.0
@@ -94,11 +97,61 @@ def _improve(state: State, earlier: list[Any], clock: Clock) -> None:
         _offer_scaled(state, list(map(_size, blocks, far)), clock, least=1.0)
 
 
+def _is_relaxed(disjunction: Any) -> bool:
+    return disjunction.algebraic_constraint is not None and disjunction.algebraic_constraint.active
+
+
+def _note_big_m_bounds(model: Any, block: Any) -> None:
+    """Remember the box, for the user's disjunctions that may be relaxed in it."""
+    sizes = ComponentMap(zip(weight_vars(block), (block._box.extent * block.reach.value).tolist(), strict=True))
+    noted = [entry for entry in block._box.big_m_bounds if _is_relaxed(entry[0])]
+    for disjunction in disjunctions_on_weights(model, [block]):
+        used = (weight for weight in variables_of(disjunction) if weight in sizes)
+        noted += [
+            (disjunction, weight, sizes[weight]) for weight in used if sizes[weight] in (weight.ub, -(weight.lb or 0))
+        ]
+    block._box.big_m_bounds = tuple(noted)
+
+
+def _is_empty(region: Region) -> bool:
+    try:
+        region.check()
+    except EmptyRegion:
+        return True
+    return False
+
+
+def check_big_ms(upper: UpperLevel) -> None:
+    """Refuse rows that need a larger box than that in which the user has relaxed a disjunction of their own."""
+    noted = [entry for block in upper.blocks for entry in block._box.big_m_bounds if _is_relaxed(entry[0])]
+    sizes = ComponentMap((weight, size) for _, weight, size in noted)
+    relaxations = ComponentSet(disjunction.algebraic_constraint.parent_block() for disjunction, _, _ in noted)
+    for group in upper.groups if noted else ():
+        # The rows of gdp.hull are in the region, and bring the old box with them.
+        added = np.array([row.parent_block() in relaxations for row in group.rows], dtype=bool)
+        region = replace(group.region, sides=np.where(added, [[-np.inf], [np.inf]], group.region.sides))
+        largest = np.array([sizes.get(variable, np.inf) for variable in group.variables])
+        narrow = np.array([np.maximum(region.bounds[0], -largest), np.minimum(region.bounds[1], largest)])
+        if _is_empty(replace(region, bounds=narrow)) and not _is_empty(region):
+            raise InputError(
+                f"Your constraints need larger weights than the Ms of {noted[0][0].name} allow, since it was relaxed "
+                "before they were added. Add them first, or leave the relaxation to spo.solve."
+            )
+
+
 def _resize(model: Any, blocks: list[Any]) -> None:
-    earlier, upper = [block._box.holding for block in blocks], UpperLevel(model, SHORT_TRAINING.gap)
+    # A second objective, or constraints that contradict each other, are for the solver to report.
+    try:
+        upper, earlier = UpperLevel(model, SHORT_TRAINING.gap), [block._box.holding for block in blocks]
+    except SPOError:
+        return
+    check_big_ms(upper)
     if not upper.restrictions and all(weights is None for weights in earlier):
         return
-    state, clock = State(upper, SHORT_TRAINING), Clock(SHORT_SECONDS)
+    try:
+        state, clock = State(upper, SHORT_TRAINING), Clock(SHORT_SECONDS)
+    except SPOError:
+        return
     for block in blocks:
         block._box.holding, block._box.widest = None, math.inf
         refit_box(block)
@@ -117,7 +170,7 @@ def _resize(model: Any, blocks: list[Any]) -> None:
 def size_boxes(model: Any) -> None:
     """Fit the boxes of ``model`` to its constraints and objective, unless those are as they were the last time."""
     blocks = training_blocks(model)
-    if any(rewriting(block) or not block._formulation.has_rows for block in blocks):
+    if not blocks or any(rewriting(block) or not block._formulation.has_rows for block in blocks):
         return
     for block in blocks:
         refit_box(block)
@@ -125,10 +178,14 @@ def size_boxes(model: Any) -> None:
     if statement is None or all(block._box.fitted_to == statement for block in blocks):
         return
     solutions = [(block, block.radius.value, solved_weights(block)) for block in blocks if not is_unsolved(block)]
-    # Constraints that contradict each other, or a missing objective, are for the solver to report.
-    with suppress(SPOError), one_thread():
+    with one_thread(), ExitStack() as stack:
+        if not list(users_components(model, (pyo.Objective,))):
+            # The user may relax their disjunctions before they write an objective.
+            blocks[0].objective.activate()
+            stack.callback(blocks[0].objective.deactivate)
         _resize(model, blocks)
     for block in blocks:
+        _note_big_m_bounds(model, block)
         block._box.fitted_to = statement
     for block, radius, weights in solutions:
         if block.radius.value != radius:

@@ -18,6 +18,7 @@ from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_logic, check_relaxation
 from pyomo_spo.gdp.refitting import without_refitting
 from pyomo_spo.gdp.rewritten import rewriting
+from pyomo_spo.gdp.solving.sizing import check_big_ms
 from pyomo_spo.gdp.solving.stages import Stages
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
@@ -120,7 +121,8 @@ def solve(
         refit_box(block)
     with Recorder(clock, progress) as recorder, one_thread():
         try:
-            state = State(UpperLevel(model, settings.gap), settings)
+            check_big_ms(upper := UpperLevel(model, settings.gap))
+            state = State(upper, settings)
         except EmptyRegion as empty:
             bound = int(active_objective(model).sense) * math.inf
             return SolveResult(None, bound, bound, "infeasible", clock.elapsed, {}, str(empty), named_solver=milp.name)

@@ -26,6 +26,8 @@ from pyomo_spo.training.result import BlockResult, SolveResult, closes, predicto
 
 # One solve of the upper level may take this share of the time that is left.
 _UPPER_SHARE = 0.3
+# A prover and the recomputation sum different terms, so a true bound may pass the regret by this share.
+_BOUND_ROUNDING = 1e-7
 _DISPROVED = (
     "A lower bound came out above the recomputed value of a solution, so no bound is claimed. Rescale features or "
     "costs that are very large or very small."
@@ -119,7 +121,7 @@ class State:
         for group, trained in zip(engines.groups, engines.trained, strict=True):
             regret, unit = np.array([regrets, units])[:, group.blocks] @ engines.within[group.blocks]
             # Beside a regret of 0, rounding is relative to a small mistake.
-            if trained.bound > regret and not closes(regret + unit, trained.bound + unit, 0.0):
+            if trained.bound > regret and not closes(regret + unit, trained.bound + unit, _BOUND_ROUNDING):
                 return True
         # The bound on the objective may be a MILP solver's.
         give = SOLVER_TOLERANCE * (abs(self.value - upper.constant) + abs(upper.factors) @ units)
