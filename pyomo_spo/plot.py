@@ -299,6 +299,8 @@ def backtest(table: Backtest, *, ax: Any = None) -> Axes:
     for place, name in enumerate(others, 1):
         row = table[name]
         lines += axes.plot(across, row.gains.cumsum())
+        if row.note:
+            continue
         ends = np.multiply(row.interval, len(across))
         (bar,) = axes.plot([across[-1]] * 2, ends, "_-", color=lines[-1].get_color(), clip_on=False)
         bar.set_transform(axes.transData + ScaledTranslation(place / 10, 0, axes.figure.dpi_scale_trans))

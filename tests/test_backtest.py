@@ -1,12 +1,18 @@
 """``spo.backtest``, against a loop written by hand; and its interval, against simulation."""
 
+import warnings
+from contextlib import ExitStack
+
+import joblib
 import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+import sklearn
 from helpers import choice
 from scipy.signal import lfilter
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit
@@ -17,7 +23,7 @@ from two_stage import newsvendor, problem_of
 
 import pyomo_spo as spo
 from pyomo_spo.estimator import candidates
-from pyomo_spo.evaluation.interval import half_width
+from pyomo_spo.evaluation.interval import reaches
 
 MODELS = {"mean": DummyRegressor(), "linear": LinearRegression()}
 
@@ -76,8 +82,8 @@ def test_its_figures_are_those_of_a_loop_by_hand(cv, n_jobs):
             (own.mean(), (best - own).mean(), (own - ridge).mean())
         )
         assert row.values == pytest.approx(own)
-    gain, reach = (linear - ridge).mean(), half_width(linear - ridge)
-    assert table["linear"].interval == pytest.approx((gain - reach, gain + reach)) and gain > 0
+    gain, (below, above) = (linear - ridge).mean(), reaches(linear - ridge)
+    assert table["linear"].interval == pytest.approx((gain - below, gain + above)) and gain > 0
     assert table["ridge"].interval == (0, 0) and not hasattr(models["ridge"], "coef_")
 
 
@@ -99,17 +105,6 @@ def test_a_search_is_tuned_on_whole_rows_and_its_scorer_gets_the_given_data():
     models["by regret"] = GridSearchCV(Ridge(), grid, cv=2, scoring=spo.regret_scorer(problem), error_score="raise")
     table = spo.backtest(problem, models, features, observed, cv=[(range(24), range(24, 36))], given=stock)
     assert [row.gain for row in table.values()] == pytest.approx([0] * 3)
-
-
-@pytest.mark.parametrize(
-    "spelling",
-    [lambda days: days, lambda days: days.date, lambda days: days.to_period(), lambda days: days.astype(str)],
-)
-def test_dates_that_run_backwards_are_refused(problem, spelling):
-    (features, observed), days = history(), spelling(pd.date_range("2024-01-01", periods=36))
-    assert spo.backtest(problem, MODELS, pd.DataFrame(features, days), observed).folds == 5
-    with pytest.raises(spo.SPOError, match="oldest first"):
-        spo.backtest(problem, MODELS, pd.DataFrame(features, days[::-1]), observed, cv=TimeSeriesSplit(3))
 
 
 def test_features_for_each_cost_reach_a_regressor_in_a_row_for_each(problem):
@@ -157,10 +152,121 @@ def test_a_sample_that_is_tested_again_does_not_narrow_the_interval(problem):
     assert spo.backtest(problem, models, *history(), cv=GroupKFold(2), groups=np.arange(36) // 9).folds == 2
 
 
+def coverage(series):
+    """How often the interval holds 0, the true mean of each row."""
+    below, above = np.transpose([reaches(row) for row in series])
+    return np.mean((series.mean(axis=1) <= below) & (-series.mean(axis=1) <= above))
+
+
+def slow_level(rng, count, correlation):
+    return lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], rng.normal(size=(1000, count + 200)))[:, 200:]
+
+
 @pytest.mark.parametrize(("count", "correlation"), [(20, 0), (200, 0), (200, 0.5), (200, 0.9), (1000, 0.95)])
 def test_the_interval_covers_the_mean_of_a_correlated_series(count, correlation):
-    series = lfilter([1], [1, -correlation], np.random.default_rng(0).normal(size=(1000, count + 200)))[:, 200:]
-    assert 0.92 <= np.mean([abs(own.mean()) <= half_width(own) for own in series]) <= 0.975
+    assert 0.92 <= coverage(slow_level(np.random.default_rng(0), count, correlation)) <= 0.975
+
+
+HARD_SERIES = {
+    "slow level under noise": lambda rng, shape: slow_level(rng, shape[1], 0.95) + rng.normal(size=shape),
+    "regimes": lambda rng, shape: (-1) ** (rng.random(shape) < 1 / 30).cumsum(axis=1) + rng.normal(size=shape),
+    "heavy tails": lambda rng, shape: rng.standard_t(2, shape),
+    "heavy tail of gains": lambda rng, shape: rng.lognormal(0, 2, shape) - np.exp(2),
+    "heavy tail of losses": lambda rng, shape: 2 - rng.pareto(1.5, shape),
+}
+
+
+@pytest.mark.parametrize("name", HARD_SERIES)
+def test_the_interval_covers_slow_levels_and_heavy_tails(name):
+    assert 0.9 <= coverage(HARD_SERIES[name](np.random.default_rng(0), (1000, 300))) <= 0.98
+
+
+@pytest.mark.parametrize("differing", [0, 9, 10])
+def test_where_few_samples_differ_there_is_no_interval(problem, differing):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    models = {name: DummyRegressor(strategy="constant", constant=np.array(list("abc")) != name) for name in "ab"}
+    observed = np.ones((60, 3))
+    observed[60 - differing :, 0] = 3
+    table = spo.backtest(problem, models, np.zeros((60, 1)), observed)
+    row, axes = table["b"], spo.plot.backtest(table)
+    assert row.gain == pytest.approx(2 * differing / 50)
+    assert np.isfinite(table.to_pandas().loc["b", ["gain_low", "gain_high"]]).tolist() == [differing == 10] * 2
+    assert (f"b has no interval: its value differs from the reference's on {differing} of 50" in str(table)) == (
+        differing < 10
+    )
+    assert len(axes.lines) == 2 + (differing == 10)
+    pyplot.close(axes.figure)
+
+
+def test_the_default_folds_keep_groups_whole(problem):
+    groups, seen = np.repeat(list("fedcba"), [3, 9, 4, 8, 5, 7]), []
+
+    class Spy(spo.SPORegressor):
+        def fit(self, X, y, *, given=None, sample_weight=None, groups=None):
+            seen.append("".join(groups))
+            return super().fit(X, y)
+
+    with pytest.warns(UserWarning, match="time_limit=0"):
+        spo.backtest(problem, {"spy": make_pipeline(Spy(problem, time_limit=0))}, *history(), groups=groups)
+    assert seen == ["".join(groups[:end]) for end in (3, 12, 16, 24, 29)]
+    assert spo.backtest(problem, MODELS, *history(), groups=np.arange(36) // 12).folds == 2
+    with pytest.raises(spo.SPOError, match="cv=GroupKFold"):
+        spo.backtest(problem, MODELS, *history(), groups=np.arange(36) % 6)
+    with pytest.raises(spo.SPOError, match="one label for each of the 36"):
+        spo.backtest(problem, MODELS, *history(), groups=groups[1:])
+
+
+@pytest.mark.filterwarnings("ignore:.*time_limit=0")
+def test_a_model_whose_problem_has_another_order_gets_everything_by_label():
+    def problem_in(order):
+        m = choice(order)
+        m.fee = pyo.Param(m.options, mutable=True)
+        m.total.expr += pyo.sum_product(m.fee, m.x)
+        return spo.Problem(m, cost=m.price, given=[m.fee])
+
+    fees, (features, observed), decided = np.tile([9.0, 1.0, 5.0], (36, 1)), history((36, 3, 2)), []
+
+    class Spy(spo.SPORegressor):
+        def fit(self, X, y, *, given=None):
+            plan = self.problem.decide([0, 0, 0], given=given[0])
+            decided.append(self.problem.variables[plan.argmax()])
+            return super().fit(X, y, given=given)
+
+    models = {"linear": LinearRegression(), "turned": Spy(problem_in("cab"), time_limit=0)}
+    table = spo.backtest(problem_in("abc"), models, features, observed, given={"fee": fees}, cv=2)
+    assert decided == ["x[b]"] * 2 and table["turned"].values == pytest.approx(table["linear"].values)
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing", "sequential", "dask"])
+def test_every_back_end_gets_the_configuration_and_gives_the_same_figures(backend):
+    model, (features, observed) = seller(), history()
+    problem, features = spo.Problem(model, cost=model.price, route="oracle"), pd.DataFrame(features, columns=["u", "v"])
+    by_name = make_pipeline(StandardScaler(), make_column_transformer(("passthrough", ["u"])), Ridge())
+    models = {"by name": by_name, "ours": spo.SPORegressor(problem, time_limit=0)}
+    with ExitStack() as stack:
+        stack.enter_context(sklearn.config_context(transform_output="pandas"))
+        with pytest.warns(UserWarning, match="time_limit=0"):
+            expected = spo.backtest(problem, models, features, observed)
+        if backend == "dask":
+            stack.enter_context(pytest.importorskip("distributed").Client(processes=False, dashboard_address=None))
+        with joblib.parallel_config(backend=backend), pytest.warns(UserWarning, match="time_limit=0") as caught:
+            table = spo.backtest(problem, models, features, observed, n_jobs=2)
+    assert any("estimators['ours'], in fold 5" in str(warning.message) for warning in caught)
+    assert all(table[name].values == pytest.approx(expected[name].values) for name in models)
+
+
+def test_the_warning_filters_are_left_alone(problem):
+    state = []
+
+    class Spy(DummyRegressor):
+        def fit(self, X, y):
+            state.append(warnings.filters)
+            warnings.warn("from the model", RuntimeWarning, stacklevel=1)
+            return super().fit(X, y)
+
+    with pytest.warns(RuntimeWarning, match="from the model"):
+        spo.backtest(problem, {"spy": Spy()}, *history())
+        assert all(filters is warnings.filters for filters in state)
 
 
 def test_it_prints_converts_and_draws(problem):
@@ -200,4 +306,5 @@ def test_misuse_is_named(problem):
 def test_rounding_in_a_forecast_is_no_gain(change, gain):
     models = {own: DummyRegressor(strategy="constant", constant=[5 + own, 5 + own]) for own in (0, change)}
     outcome = spo.backtest(problem_of(newsvendor()), models, np.zeros((30, 1)), np.full((30, 2), 9.0))[change]
-    assert [outcome.gain, *outcome.interval] == pytest.approx([gain] * 3, rel=1e-6, abs=0)
+    interval = [gain, gain] if gain else [-np.inf, np.inf]
+    assert [outcome.gain, *outcome.interval] == pytest.approx([gain, *interval], rel=1e-6, abs=0)

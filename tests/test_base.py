@@ -11,6 +11,7 @@ from helpers import choice
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsRegressor
@@ -77,17 +78,80 @@ def test_the_base_brings_what_a_linear_predictor_lacks(problem, shape):
     assert fitted.predict(later[0][0]) == pytest.approx(np.asarray(fitted.predict(later[0]))[0])
 
 
-@pytest.mark.parametrize("cv", [KFold(3), TimeSeriesSplit(3)])
-def test_the_layer_sees_only_forecasts_of_samples_that_the_base_has_not(problem, cv, monkeypatch):
+def spied(problem, monkeypatch, cv, count=20, **options):
+    """The rows that each copy of the base was fitted on, and those that it was asked about."""
     monkeypatch.setattr(Spy, "calls", [])
-    features, observed = curved((12, 3, 2))
-    features[..., 0] = np.arange(12)[:, None]
-    spo.SPORegressor(problem, base=Spy(), cv=cv).fit(features, observed)
-    deployed, *folds = Spy.calls
-    assert deployed[0] == set(range(12))
-    assert folds[:3] == [(set(train), set(test)) for train, test in cv.split(features)]
-    assert sorted(row for _, asked in folds for row in asked) == list(range(12))
-    assert not any(seen & asked for seen, asked in folds)
+    features, observed = curved((count, 3, 2))
+    features[..., 0] = np.arange(count)[:, None]
+    fitted = spo.SPORegressor(problem, base=Spy(), cv=cv).fit(features, observed, **options)
+    assert fitted.base_.seen_ == set(range(count)) and fitted.notes_ == ()
+    return Spy.calls
+
+
+def test_five_folds_share_fifteen_fits_that_never_forecast_their_own_samples(problem, monkeypatch):
+    calls = spied(problem, monkeypatch, None)
+    assert sorted(len(seen) for seen, _ in calls) == [12] * 10 + [16] * 5
+    assert not any(seen & asked for seen, asked in calls)
+
+
+@pytest.mark.parametrize(
+    ("cv", "gap"),
+    [
+        (TimeSeriesSplit(3), 0),
+        (TimeSeriesSplit(2, gap=2), 2),
+        (TimeSeriesSplit(3, max_train_size=6), 0),
+        ([(range(14), range(14, 20))], 0),
+    ],
+)
+def test_in_a_time_series_nothing_is_forecast_from_its_future(problem, monkeypatch, cv, gap):
+    assert all(max(seen) + gap < min(asked) for seen, asked in spied(problem, monkeypatch, cv))
+
+
+@pytest.mark.parametrize("cv", [None, 2])
+def test_no_group_is_forecast_from_itself(problem, monkeypatch, cv):
+    calls = spied(problem, monkeypatch, cv, groups=list("abcd") * 5)
+    assert not any({row % 4 for row in seen} & {row % 4 for row in asked} for seen, asked in calls)
+
+
+@pytest.mark.parametrize("base", [KNeighborsRegressor(), LinearRegression()])
+def test_a_level_that_moves_between_folds_does_not_reverse_the_decisions(problem, base):
+    rng = np.random.default_rng(1)
+
+    def draw(count):
+        features = rng.normal(size=(count, 1))
+        lead = 0.3 * features + np.repeat([-2, 2, 0, 1, -1], count // 5)[:, None]
+        return features, 10 + lead * [1, -1, 0]
+
+    (features, observed), later = draw(100), draw(2000)
+    fitted = spo.SPORegressor(problem, base=base).fit(features, observed)
+    assert fitted.coef_.min() >= 0
+    assert -fitted.score(*later) <= 1.05 * problem.regret(fitted.base_.predict(later[0]), later[1]).mean()
+
+
+def test_a_base_that_needs_more_samples_than_an_inner_fold_has(problem):
+    features, observed = curved((24, 3))
+    fitted = spo.SPORegressor(problem, base=KNeighborsRegressor(5), cv=TimeSeriesSplit(3)).fit(features, observed)
+    assert fitted.notes_ == ("The candidates were compared on 12 of 18 held-out samples.",)
+    with pytest.raises(spo.SPOError, match="more samples or more folds"):
+        spo.SPORegressor(problem, base=KNeighborsRegressor(10), cv=2).fit(features, observed)
+
+
+@pytest.mark.parametrize("gap_in_training", [False, True])
+def test_a_gap_in_any_column_reaches_a_base_that_takes_gaps(problem, gap_in_training):
+    features, observed = curved((30, 3))
+    table = pd.DataFrame(features, columns=["wind", "sun", "load"])
+    complete = table.copy()
+    table.loc[3, "wind"] = np.nan if gap_in_training else 0.0
+    base = make_pipeline(SimpleImputer(strategy="constant", fill_value=7.0), LinearRegression())
+    fitted = spo.SPORegressor(problem, base=base, cv=2).fit(table, observed)
+    later = complete[:2].assign(sun=[np.nan, 1.0])
+    layer = fitted.layer_features(later)
+    by_hand = clone(base).fit(table, observed).predict(later)
+    assert layer.xs("base forecast", axis=1, level="feature").to_numpy() == pytest.approx(by_hand)
+    at_the_mean = fitted.layer_features(later.fillna(table.mean()))
+    assert layer["price[a]", "linear forecast"].tolist() == pytest.approx(at_the_mean["price[a]", "linear forecast"])
+    with pytest.raises(spo.SPOError, match="nan at row 0, column 'sun'"):
+        spo.SPORegressor(problem, base=LinearRegression(), cv=2).fit(complete, observed).predict(later)
 
 
 def test_a_base_that_memorises_is_not_believed(problem):
@@ -186,12 +250,12 @@ def test_without_time_it_is_the_base_and_says_so(problem):
     assert fitted.predict(features) == pytest.approx(quadratic().fit(features, observed).predict(features))
 
 
-def test_weights_reach_the_base_or_a_warning_says_that_they_do_not(problem):
+def test_weights_reach_the_base_or_are_refused(problem):
     (features, observed), weights = curved((20, 3, 1)), np.arange(20.0)
     fitted = spo.SPORegressor(problem, base=LinearRegression(), cv=2).fit(features, observed, sample_weight=weights)
     by_hand = LinearRegression().fit(features.reshape(-1, 1), observed.ravel(), weights.repeat(3))
     assert fitted.base_.coef_ == pytest.approx(by_hand.coef_)
-    with pytest.warns(UserWarning, match="takes no sample_weight"):
+    with pytest.raises(spo.SPOError, match="takes no sample_weight"):
         spo.SPORegressor(problem, base=KNeighborsRegressor(2), cv=2).fit(features, observed, sample_weight=weights)
 
 

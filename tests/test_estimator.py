@@ -143,7 +143,9 @@ def test_the_scorer_follows_the_labels_of_the_table(problem, data):
     plain = cross_val_score(LinearRegression(), features, observed, scoring=scorer, cv=3)
     assert cross_val_score(LinearRegression(), features, shuffled, scoring=scorer, cv=3) == pytest.approx(plain)
     fitted = make_pipeline(StandardScaler(), spo.SPORegressor(problem, cv=2)).fit(features, shuffled)
-    assert scorer(fitted, features, shuffled) == pytest.approx(-mean_regret(fitted.predict(features), observed))
+    assert scorer(fitted, features, shuffled) == pytest.approx(
+        -mean_regret(fitted.predict(features), shuffled.to_numpy())
+    )
 
 
 def test_every_candidate_keeps_the_bounds_and_a_warm_start_keeps_the_choice(problem, data):

@@ -404,7 +404,7 @@ def test_the_distance_to_a_tie_matches_costs_with_vertices():
 def test_a_model_that_forgot_the_order_of_its_table_is_refused(problem):
     costs = COSTS + np.array([0, 10, 20])
     right, wrong = (LinearRegression().fit(FEATURES, table) for table in (costs, turned(costs)))
-    table = spo.compare(problem, FEATURES, turned(costs), others={"own": right}, methods="two-stage")
+    table = spo.compare(problem, FEATURES, costs, others={"own": right}, methods="two-stage")
     assert table["own"].train_regret == pytest.approx(table["two-stage"].train_regret)
     with pytest.raises(spo.SPOError, match=r"order of problem\.costs"):
         spo.compare(problem, FEATURES, turned(costs), others=[wrong], methods="two-stage")

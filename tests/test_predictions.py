@@ -148,11 +148,13 @@ def test_labels_last_while_the_columns_stay_in_place(problem, predictor, name):
     assert as_read(problem, change(predictor.predict(FEATURES))) == pytest.approx(expected)
 
 
-def test_values_that_may_have_moved_are_read_by_position_with_a_warning(problem, predictor):
+def test_values_that_may_have_moved_are_refused_where_the_order_matters(problem, predictor):
     predicted = predictor.predict(FEATURES[0])
     predicted[:] = [2 * predicted[i] for i in ORDER]
-    with pytest.warns(match="read by position.*a, b, c, d"):
-        assert as_read(problem, predicted + 0)[0].tolist() == predicted.tolist()
+    with pytest.raises(spo.SPOError, match=r"ambiguous.*a, b, c, d"):
+        problem.decide(predicted + 0)
+    assert as_read(problem, np.asarray(predicted))[0].tolist() == predicted.tolist()
+    assert as_read(problem_of(TRAINED), predicted)[0].tolist() == predicted.tolist()
 
 
 def test_every_entry_reads_the_labels(problem, predictor, tmp_path):

@@ -11,7 +11,6 @@ from pyomo_spo.bounds.losses import Lower
 from pyomo_spo.bounds.sets import ConvexSet
 from pyomo_spo.data.axes import Labelled
 from pyomo_spo.data.containers import labelled
-from pyomo_spo.data.forecasts import read_forecast
 from pyomo_spo.data.matching import read_table, select
 from pyomo_spo.data.tables import Array, Columns, Table, align, is_count
 from pyomo_spo.errors import InputError, SPOError
@@ -83,7 +82,7 @@ def _arranged(costs: Columns, predictor: Predictor) -> Predictor:
     return predictor._arranged(costs, whole.order(predictor.costs, "the predictor's output"))
 
 
-def _predictions(costs: Columns, model: Any, features: Any, observed: Any) -> Table:
+def _predictions(costs: Columns, model: Any, features: Any) -> Table:
     if isinstance(model, Predictor):
         return _arranged(costs, model)._table(features)
     try:
@@ -94,7 +93,7 @@ def _predictions(costs: Columns, model: Any, features: Any, observed: Any) -> Ta
         raise InputError(
             f"The predictor's predict failed: {error}. Pass a fitted model, and features in the form that it takes."
         ) from error
-    return read_forecast(predicted, observed, costs)
+    return read_table(predicted, costs, "the prediction")
 
 
 def read_costs(
@@ -102,8 +101,8 @@ def read_costs(
 ) -> tuple[Lower, Array, Array]:
     """The lower level for these samples, and their (N, d) predicted and observed costs."""
     costs = _columns(problem, model)
-    guess, truth = _predictions(costs, model, features, observed), read_table(observed, costs, "observed")
-    form = align({"features": guess, "observed": truth})
+    guess, truth = _predictions(costs, model, features), read_table(observed, costs, "observed")
+    form = align({"the prediction": guess, "observed": truth})
     if not len(form):
         raise InputError("features and observed have no rows. Pass at least one sample.")
     if isinstance(problem, ConvexSet):

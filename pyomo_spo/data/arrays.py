@@ -27,7 +27,7 @@ class Trust(Enum):
     SOFT = "soft"
     """They count if they are the wanted labels in some order. Otherwise position does."""
     EDITED = "edited"
-    """The values were overwritten, and may have changed places. Position counts, with a warning if that matters."""
+    """The values were overwritten, and may have changed places. They are refused where the order matters."""
     ASSUMED = "assumed"
     """The values are right only if their unlabelled input came in this order."""
     MIXED = "mixed"

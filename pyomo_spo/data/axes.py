@@ -36,6 +36,10 @@ class Axis:
     """Whether the labels are a mapping's keys, whose order says nothing."""
     nested: bool = False
     """Whether the labels are the outer keys of nested containers, which may be the rows or the columns of a matrix."""
+    coordinates: tuple[Any, ...] = ()
+    """In xarray, every coordinate along this axis."""
+    places: tuple[int, ...] | None = None
+    """Once matched by label: where each entry stood in the user's data, with -1 for one left out."""
 
     @property
     def own_labels(self) -> Any:

@@ -146,7 +146,7 @@ def _from_xarray(array: Any, what: str) -> Labelled:
     for name in array.dims:
         along = [coordinate for coordinate in array.coords.values() if coordinate.dims == (name,)]
         labels = array.indexes.get(name, along[0].to_index() if len(along) == 1 else None)
-        axes.append(Axis(labels, name))
+        axes.append(Axis(labels, name, coordinates=tuple(coordinate.to_index() for coordinate in along)))
     # A slice keeps the coordinate at which it was taken.
     taken = [point.expand_dims("at").to_index()[0] for point in array.coords.values() if not point.dims]
     return Labelled(cells_of(array.to_numpy(), what), tuple(axes), "xarray", taken[0] if len(taken) == 1 else None)

@@ -2,28 +2,71 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from pyomo_spo.data.arrays import Trust
 from pyomo_spo.data.axes import Axis, Labelled
 from pyomo_spo.data.containers import labelled
-from pyomo_spo.data.matching import Role, as_column, as_row, as_table, gather, locate, lost_labels, match_table, select
-from pyomo_spo.data.tables import Columns, Table, is_count, is_pandas
+from pyomo_spo.data.matching import (
+    Role,
+    as_column,
+    as_row,
+    as_table,
+    gather,
+    locate,
+    lost_labels,
+    match_table,
+    select,
+    stem,
+)
+from pyomo_spo.data.tables import Columns, Table, is_count, is_pandas, numbers_of
 from pyomo_spo.errors import InputError
 
 CUBE_LEVELS = ["cost", "feature"]
 """The names of the column levels by which a DataFrame stands for (N, d, p) features."""
 
+LONG_INDEX = "pyomo_spo.from_long"
+"""Under this key in ``attrs``, the features from a long table keep the names of its ``index=`` columns."""
+
 _WHAT, _NAMES = "features", ("feature",)
 
 
-def _opened(data: Any, only: Columns | None = None) -> Labelled:
-    """``data``, with three axes if it is a DataFrame that stands for (N, d, p) features."""
-    if is_pandas(data, "DataFrame") and list(data.columns.names) == CUBE_LEVELS:
-        return labelled(data, _WHAT).split(_WHAT)
-    return labelled(data, _WHAT, only)
+def _is_cube(frame: Any, costs: Columns) -> bool:
+    """Whether the column levels of ``frame`` are named, in any order, after the features and the costs."""
+    names = sorted(map(stem, frame.columns.names))
+    return any(names == sorted(map(stem, ["feature", *others])) for others in (["cost"], costs.sets) if others)
+
+
+def is_plain_frame(data: Any, costs: Columns) -> bool:
+    """Whether ``data`` is a pandas DataFrame with one set of features for each sample."""
+    return is_pandas(data, "DataFrame") and not _is_cube(data, costs)
+
+
+def check_sizes(frame: Any) -> None:
+    """Refuse a number that is too large, in a DataFrame whose text and gaps are for the user's regressor to judge."""
+    numbers = frame.select_dtypes("floating")
+    cells = np.nan_to_num(numbers.to_numpy(float, na_value=np.nan), posinf=0.0, neginf=0.0)
+    numbers_of(cells, _WHAT, (numbers.index, numbers.columns))
+
+
+def _opened(data: Any, costs: Columns, only: Columns | None = None) -> Labelled:
+    """``data``, with an axis for each column level if it is a DataFrame that stands for (N, d, p) features."""
+    if not (is_pandas(data, "DataFrame") and _is_cube(data, costs)):
+        return labelled(data, _WHAT, only)
+    found = labelled(data, _WHAT).split(_WHAT)
+    if len(names := data.attrs.get(LONG_INDEX, ())) < 2:
+        return found
+    # The cost level holds tuples, whose places are read by name as the levels of the observed costs are.
+    named = sys.modules["pandas"].MultiIndex.from_tuples
+    axes = [
+        replace(axis, labels=named(axis.labels, names=names)) if axis.name == "cost" else axis for axis in found.axes
+    ]
+    return replace(found, axes=tuple(axes))
 
 
 def _samples_first(found: Labelled, observed: Table) -> Labelled:
@@ -67,7 +110,7 @@ def training_features(data: Any, costs: Columns, observed: Table) -> tuple[Table
     """The features of the samples of ``observed``, and their labels if they have any."""
     if is_pandas(data, "Series"):
         data = data.to_frame()
-    found = _opened(data)
+    found = _opened(data, costs)
     shape = found.cells.shape or found.numbers(_WHAT).shape
     if found.source == "xarray" and len(shape) > 1:
         found = _samples_first(found, observed)
@@ -111,7 +154,11 @@ def plain_features(data: Any, features: Columns | None, count: int) -> Table:
 
 def shared_features(data: Any, costs: Columns, features: Columns | None, count: int) -> tuple[Table, Trust | None]:
     """(N, d, p) features for ``count`` shared weights, and how far labels put the costs in order."""
-    found = _opened(data, features)
+    if (is_pandas(data, "Series") or is_plain_frame(data, costs)) and LONG_INDEX in data.attrs:
+        # In these rows of a long table, no feature happened to differ between the costs.
+        table = plain_features(data, features, count)
+        return replace(table, values=np.repeat(table.values[:, None], len(costs), axis=1)), Trust.FIRM
+    found = _opened(data, costs, features)
     matched = _by_cost(found, costs, features)
     if matched is not None:
         if features is None and not matched.axes[-1].keyed:

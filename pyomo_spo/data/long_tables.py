@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from pyomo_spo import options
 from pyomo_spo.data.containers import as_pandas
-from pyomo_spo.data.features import CUBE_LEVELS
+from pyomo_spo.data.features import CUBE_LEVELS, LONG_INDEX
 from pyomo_spo.data.tables import Array, listing, numbers_of, plain_label
 from pyomo_spo.errors import InputError
 
@@ -61,7 +62,8 @@ def from_long(
         What to do about a sample that lacks a row or a value.
     shared : bool, optional
         Whether each entry has features of its own, under shared weights. By default they do if they differ within
-        any sample; otherwise the sample has one set of features, and each entry its own weights.
+        any sample; otherwise the sample has one set of features, and each entry its own weights. A predictor
+        with shared weights takes either form.
 
     Examples
     --------
@@ -108,12 +110,15 @@ def from_long(
             "samples are incomplete. Add the rows" + (", as none is left." if drop else ", or pass incomplete='drop'.")
         )
     cube, samples = cube[complete], samples[complete]
-    own = cube[..., : len(inputs)]
-    differ = (own != own[:, :1]).any(axis=(0, 1))
+    by_entry = cube[..., : len(inputs)]
+    differ = (by_entry != by_entry[:, :1]).any(axis=(0, 1))
     if shared is False and differ.any():
         raise InputError(f"{inputs[differ.argmax()]!r} differs within a sample. Leave it out, or pass shared=True.")
     observed = None if cost is None else pandas.DataFrame(cube[..., -1], index=samples, columns=entries)
-    if not (shared or differ.any()):
-        return pandas.DataFrame(own[:, 0], index=samples, columns=inputs), observed
-    pairs = pandas.MultiIndex.from_tuples([(entry, name) for entry in entries for name in inputs], names=CUBE_LEVELS)
-    return pandas.DataFrame(own.reshape(len(own), -1), index=samples, columns=pairs), observed
+    if shared or differ.any():
+        pairs = pandas.MultiIndex.from_tuples(list(product(entries, inputs)), names=CUBE_LEVELS)
+        wide = pandas.DataFrame(by_entry.reshape(len(samples), -1), index=samples, columns=pairs)
+    else:
+        wide = pandas.DataFrame(by_entry[:, 0], index=samples, columns=inputs)
+    wide.attrs[LONG_INDEX] = [str(name) for name in entries.names]
+    return wide, observed

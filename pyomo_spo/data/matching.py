@@ -5,7 +5,6 @@ from __future__ import annotations
 import numbers
 import re
 import sys
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, permutations
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.data.arrays import Trust
+from pyomo_spo.data.arrays import MarkedArray, Trust
 from pyomo_spo.data.axes import Axis, Labelled
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.tables import Array, Columns, Table, is_count, is_pandas, listing
@@ -23,7 +22,7 @@ Evidence = tuple[int, int, int]
 """How many axes are recognised by their name, by labels that are text, and by labels that are whole numbers."""
 
 
-def _stem(name: Hashable) -> str:
+def stem(name: Hashable) -> str:
     """A name without its case and its plural. Single letters mean too many things to be matched loosely."""
     return str(name).casefold().removesuffix("s") if len(str(name)) > 1 else str(name)
 
@@ -44,7 +43,7 @@ class Role:
 
     def evidence(self, axis: Axis, length: int) -> Evidence:
         """What says that ``axis`` plays this role."""
-        named = axis.name is not None and _stem(axis.name) in map(_stem, self.names)
+        named = axis.name is not None and stem(axis.name) in map(stem, self.names)
         if axis.name == "sample" or self.columns is None:
             return named - (axis.name == "sample"), 0, 0
         if axis.labels is None or length > 2 * len(self.columns):
@@ -91,13 +90,21 @@ def locate(found: Labelled, roles: Sequence[Role], what: str) -> tuple[Labelled,
     return found.transpose([*(i for i in range(count) if i not in best), *best]), evidence(best)
 
 
+def _by_level_name(labels: Any, columns: Columns) -> list[Hashable]:
+    """``labels``, with their levels in the order of the Pyomo sets if they are named after those."""
+    names, sets = [stem(name) for name in getattr(labels, "names", ())], [stem(name) for name in columns.sets]
+    if len(set(sets)) == len(sets) > 1 and sorted(names) == sorted(sets):
+        return list(labels.reorder_levels([names.index(name) for name in sets]))
+    return list(labels)
+
+
 def _order(axis: Axis, columns: Columns, what: str, allow_others: bool) -> list[int] | None:
     """Where each of ``columns`` stands along ``axis``, with -1 for one left out; None to go by position."""
     if axis.labels is None:
         return None
     if axis.trust is Trust.FIRM:
         try:
-            return columns.order(list(axis.labels), what, allow_others=allow_others)
+            return columns.order(_by_level_name(axis.labels, columns), what, allow_others=allow_others)
         except InputError as error:
             if not lost_labels(axis):
                 raise
@@ -114,12 +121,10 @@ def _order(axis: Axis, columns: Columns, what: str, allow_others: bool) -> list[
             f"{what} came from features without labels for the costs, which the predictor took {orders}. Label that "
             "axis of the features, as spo.from_long does, or train again on this problem."
         )
-    warnings.warn(
-        f"{what} is read by position, since its values were overwritten and may have changed places. It was made "
-        f"{orders}. Edit a DataFrame or a dict instead, or pass np.asarray() of it if you reordered it yourself.",
-        stacklevel=2,
+    raise InputError(
+        f"The order of {what} is ambiguous, since its values were overwritten and may have changed places. It was made "
+        f"{orders}. Edit a DataFrame or a dict instead, or pass np.asarray() of it if you reordered it yourself."
     )
-    return None
 
 
 def lost_labels(axis: Axis) -> bool:
@@ -134,7 +139,9 @@ def select(found: Labelled, columns: Columns, what: str, *, allow_others: bool =
         return found.ending_in(Axis()) if found.cells.shape[-1] == len(columns) else None
     cells = found.cells.take(order, axis=-1)
     cells[..., np.array(order, dtype=int) < 0] = 0
-    return replace(found, cells=cells).ending_in(Axis(columns.labels))
+    # The keys of a mapping have no order that a forecast could follow.
+    places = None if found.axes[-1].keyed else tuple(order)
+    return replace(found, cells=cells).ending_in(Axis(columns.labels, places=places))
 
 
 def _flatten(found: Labelled, columns: Columns, what: str) -> Labelled | None:
@@ -149,6 +156,8 @@ def _flatten(found: Labelled, columns: Columns, what: str) -> Labelled | None:
     parts = zip(places, zip(*columns.labels, strict=True), strict=True)
     picks: Any = (..., *([place[value] for value in values] for place, values in parts))
     axis = Axis(columns.labels, trust=Trust.FIRM if all(matched) else Trust.ASSUMED) if any(matched) else Axis()
+    if all(matched) and not any(part.keyed for part in found.axes[-len(factors) :]):
+        axis = replace(axis, places=tuple(np.ravel_multi_index(picks[1:], found.cells.shape[-len(factors) :]).tolist()))
     return replace(found, cells=found.cells[picks], axes=(*found.axes[: -len(factors)], axis))
 
 
@@ -215,15 +224,19 @@ def gather(
 
 def as_table(found: Labelled, what: str, *, single: bool = False) -> Table:
     """Check the cells of ``found``, whose first axis runs over the samples unless it is a ``single`` one."""
+    places = found.axes[-1].places
+    if places is not None and (kept := [place for place in places if place >= 0]) == sorted(kept):
+        places = places if -1 in places else None
     if single:
         values = as_row(found).numbers(what)
-        return Table(values, single=True, index=[found.name] if found.source == "pandas" else None)
+        return Table(values, single=True, index=[found.name] if found.source == "pandas" else None, places=places)
     labels, index = found.axes[0].own_labels, None
     if found.source == "pandas" and labels is not None:
         index = labels if is_pandas(labels, "Index") else sys.modules["pandas"].Index(labels, name=found.axes[0].name)
     elif labels is not None:
         index = np.fromiter(labels, dtype=object, count=len(labels))
-    return Table(found.numbers(what), index=index, dimension=found.axes[0].name)
+    rows = found.axes[0]
+    return Table(found.numbers(what), index=index, dimension=rows.name, coordinates=rows.coordinates, places=places)
 
 
 def as_row(found: Labelled) -> Labelled:
@@ -267,7 +280,8 @@ def match_table(found: Labelled, columns: Columns, what: str, *, allow_others: b
         return as_table(as_column(found), what)
     for reading in _readings(found, columns, what):
         if (matched := gather(reading, columns, what, allow_others=allow_others)) is not None:
-            return as_table(matched, what, single=len(matched.axes) == 1)
+            table = as_table(matched, what, single=len(matched.axes) == 1)
+            return replace(table, columns=columns, bare=matched.axes[-1].labels is None)
     grid = f" or (samples, {', '.join(str(len(part)) for part in columns.factors)})" if columns.is_product else ""
     dimensions = ", or give coordinates to the dimension of the columns" if found.source == "xarray" else ""
     raise InputError(
@@ -278,7 +292,8 @@ def match_table(found: Labelled, columns: Columns, what: str, *, allow_others: b
 
 def read_table(data: Any, columns: Columns, what: str) -> Table:
     """Read one vector, or a table with a row per sample, as (N, columns)."""
-    return match_table(labelled(data, what), columns, what)
+    table = match_table(labelled(data, what), columns, what)
+    return replace(table, bare=False) if isinstance(data, MarkedArray) else table
 
 
 def numbers_like(data: Any, model: Any, what: str) -> Array:

@@ -23,6 +23,10 @@ class Samples:
     """The row labels, if the data had any."""
     importance: Array | None = None
     """(N,) how much each sample counts, in any unit. None where all count alike."""
+    row_labels: tuple[Any, ...] = ()
+    """Every sequence of labels that the rows had in any of the user's tables. A subset of the samples has none."""
+    places: tuple[int, ...] | None = None
+    """As in the ``Table`` of observed costs."""
 
     def __len__(self) -> int:
         return len(self.observed)

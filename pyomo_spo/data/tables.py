@@ -6,7 +6,7 @@ import math
 import numbers
 import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import combinations, product
@@ -19,6 +19,9 @@ from pyomo_spo.data.arrays import Marks, mark
 from pyomo_spo.errors import InputError
 
 Array = NDArray[Any]
+
+LARGEST = 1e50
+"""The size of a value in the user's data. Training sums the squares of features times costs, which then stay finite."""
 
 
 def listing(items: Iterable[object], limit: int = 6) -> str:
@@ -135,6 +138,14 @@ class Table:
     """The row labels: a pandas index where pandas came in, else an array of them, or None. A Series has its name."""
     dimension: Hashable = None
     """What the user calls the axis of the samples."""
+    coordinates: tuple[Any, ...] = ()
+    """Further labels of the rows: other coordinates in xarray, and the indexes of the tables aligned with this one."""
+    columns: Columns | None = None
+    """What the columns were matched to."""
+    places: tuple[int, ...] | None = None
+    """Where each column stood in the user's table, if its labels came in another order. -1 for one left out."""
+    bare: bool = False
+    """Whether the columns were read by position from an array that this package did not make."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -143,6 +154,11 @@ class Table:
     def is_pandas(self) -> bool:
         """Whether it came as a pandas object."""
         return self.index is not None and not isinstance(self.index, np.ndarray)
+
+    @property
+    def row_labels(self) -> tuple[Any, ...]:
+        """Every sequence of labels that the rows have."""
+        return () if self.single else (*([] if self.index is None else [self.index]), *self.coordinates)
 
     def as_array(self, values: Array, marks: Marks | None) -> Array:
         """(N, columns) ``values`` as an array, or as one vector, that remembers its labels."""
@@ -195,8 +211,8 @@ def cells_of(data: Any, what: str) -> Array:
     return cells if cells.dtype.kind in "biuf" else np.asarray(data, dtype=object)
 
 
-def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] = ()) -> Array:
-    """``data`` as finite floats. ``axes`` holds the labels by which a faulty cell is named."""
+def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] = (), largest: float = LARGEST) -> Array:
+    """``data`` as finite floats within ±``largest``. ``axes`` holds the labels by which a faulty cell is named."""
     cells = cells_of(data, what)
 
     def refuse(place: Sequence[int], cell: object) -> InputError:
@@ -205,18 +221,19 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
         for axis, position in enumerate(place):
             labels = axes[axis] if axis < len(axes) else None
             where.append(f"{words[axis]} {int(position) if labels is None else plain_label(labels[position])!r}")
-        return InputError(
-            f"{what} holds {plain_label(cell)!r} at {', '.join(where) or 'the top level'}, where a finite "
-            "number is needed (no NaN, infinity or text). Correct or fill in the value, or drop that sample."
-        )
+        fault = "where a finite number is needed (no NaN, infinity or text). Correct or fill in the value"
+        if _fits_a_float(cell):
+            fault = f"which is too large to compute with: the limit is {largest:g}. Correct or rescale the value"
+        name = ", ".join(where) or "the top level"
+        return InputError(f"{what} holds {plain_label(cell)!r} at {name}, {fault}, or drop that sample.")
 
     if cells.dtype == object:
         for place, cell in np.ndenumerate(cells):
             if not _fits_a_float(cell):
                 raise refuse(place, cell)
     values = cells.astype(float)
-    if not np.isfinite(values).all():
-        place = tuple(np.argwhere(~np.isfinite(values))[0])
+    if not (usable := abs(values) <= largest).all():
+        place = tuple(np.argwhere(~usable)[0])
         raise refuse(place, values[place])
     return values
 
@@ -239,8 +256,25 @@ def _first_difference(one: Table, other: Table) -> int | None:
     return next((i for i, (a, b) in enumerate(zip(one.index, other.index, strict=True)) if a != b), None)
 
 
+def _check_forecast_order(name: str, forecast: Table, other_name: str, other: Table) -> None:
+    """scikit-learn's models predict in the order of the table that they were fitted on, and forget its labels."""
+    if not forecast.bare or other.places is None or other.columns is None or forecast.columns != other.columns:
+        return
+    if -1 not in other.places:
+        raise InputError(
+            f"{name} has no column labels, and {other_name} has its columns in another order than the problem's, "
+            f"{listing(other.columns.labels)}. It is ambiguous which of the two orders {name} follows. Label it, as in "
+            "pd.DataFrame(predicted, columns=...), or put the table in the order of problem.costs before fitting."
+        )
+
+
 def align(tables: Mapping[str, Table]) -> Table:
-    """Check that the tables describe the same samples; return the one whose form the answer takes."""
+    """Check that the tables describe the same samples; return the one whose form the answer takes.
+
+    Of two tables with the same columns, the first is the forecast.
+    """
+    for earlier, later in combinations(tables.items(), 2):
+        _check_forecast_order(*earlier, *later)
     ranked = sorted(tables.items(), key=lambda item: (item[1].single, not item[1].is_pandas, item[1].index is None))
     for (name, first), (other_name, other) in combinations(ranked, 2):
         if len(other) != len(first):
@@ -253,4 +287,4 @@ def align(tables: Mapping[str, Table]) -> Table:
                 f"The row indexes of {name} and {other_name} disagree: row {row} is {first.index[row]!r} in "
                 f"one and {other.index[row]!r} in the other. Align them, for example with reindex()."
             )
-    return ranked[0][1]
+    return replace(ranked[0][1], coordinates=tuple(labels for table in tables.values() for labels in table.row_labels))

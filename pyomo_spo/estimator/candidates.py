@@ -49,7 +49,9 @@ class Candidates:
         """The shares of the average from which the later candidates start."""
         self.batch = BATCH
         self._recipes: dict[str, Callable[[Clock], Array]] = {
-            **({} if base is None else {BASE: lambda clock: base}),
+            **(
+                {} if base is None else {BASE: lambda clock: base if task.region.contains(base) else task.allowed(base)}
+            ),
             LEAST_SQUARES: lambda clock: task.least_squares(),
             **self._trained_recipes(),
         }

@@ -16,7 +16,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from pyomo_spo.data.features import CUBE_LEVELS
-from pyomo_spo.data.tables import Array, Columns, is_pandas
+from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.errors import InputError
 from pyomo_spo.weights.layouts.layout import Layout
 
@@ -76,13 +76,8 @@ InputsByFamily = Mapping[str, Inputs]
 """Features without families have one entry."""
 
 
-def is_plain_frame(features: Any) -> bool:
-    """Whether ``features`` is a pandas DataFrame with one set of features for each sample."""
-    return is_pandas(features, "DataFrame") and list(features.columns.names) != CUBE_LEVELS
-
-
 def as_it_is(frame: Any, costs: Columns) -> dict[str, Inputs]:
-    """Such a frame for a regressor that may take text or gaps."""
+    """A DataFrame with a row per sample, for a regressor that may take text or gaps."""
     return {"": Inputs(frame, None, costs, np.arange(len(costs)))}
 
 

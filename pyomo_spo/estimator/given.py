@@ -6,7 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any
 
-from pyomo_spo.data.tables import listing
+from pyomo_spo.data.containers import collected
+from pyomo_spo.data.dates import ordered_dates
+from pyomo_spo.data.matching import read_table
+from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.problem import Problem
 from pyomo_spo.problem.reading.given import GivenParam
@@ -30,8 +34,10 @@ def _columns_of(table: Any, param: GivenParam) -> Any:
 def by_param(problem: Problem, given: Any) -> Any:
     """``given`` as the mapping that a Problem takes."""
     params = problem._level.given
-    if given is None or isinstance(given, Mapping) or not params:
+    if given is None or not params:
         return given
+    if isinstance(given, Mapping):
+        return {name: collected(values) for name, values in given.items()}
     names = [param.name for param in params]
     if isinstance(given, Sequence) and all(isinstance(row, Mapping) and set(row) == set(names) for row in given):
         return {name: [row[name] for row in given] for name in names}
@@ -41,6 +47,12 @@ def by_param(problem: Problem, given: Any) -> Any:
     if len(params) == 1:
         return {names[0]: given}
     raise InputError(f"given is a {type(given).__name__} that lacks {listing(lacking)}. {_sliceable_forms(params)}")
+
+
+def dates_in_order(problem: Problem, samples: Samples, given: Any) -> list[Array]:
+    """The ``ordered_dates`` among the labels of the samples, and of the tables in the checked mapping ``given``."""
+    tables = [read_table(given[param.name], param.columns, "given") for param in problem._level.given]
+    return ordered_dates([*samples.row_labels, *(labels for table in tables for labels in table.row_labels)])
 
 
 @contextmanager

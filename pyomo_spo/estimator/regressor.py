@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
@@ -11,29 +12,35 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import Tags
 
 from pyomo_spo import options
-from pyomo_spo.clock import Clock, enforcing
+from pyomo_spo.clock import Clock, OutOfTime, enforcing
+from pyomo_spo.data.arrays import Marks, Trust
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array
+from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.errors import InputError, SPOError
-from pyomo_spo.estimator.folds import Folds, read_folds
+from pyomo_spo.estimator.cross_fitting import CrossFitting
+from pyomo_spo.estimator.folds import Folds, default_folds, read_folds, read_groups
 from pyomo_spo.estimator.forecaster import as_features
-from pyomo_spo.estimator.given import by_param, explaining_folds
+from pyomo_spo.estimator.given import by_param, dates_in_order, explaining_folds
 from pyomo_spo.estimator.scorer import regret_scorer
-from pyomo_spo.estimator.selection import Choice, Selection
-from pyomo_spo.estimator.stacking import Stack, base_alone, complete_columns, stacked
+from pyomo_spo.estimator.selection import Choice, Selection, Split
+from pyomo_spo.estimator.stacking import Base, Stack, base_alone, complete_columns
 from pyomo_spo.problem import Problem, check_problem
+from pyomo_spo.problem.deciders.decider import Decider
 from pyomo_spo.threads import one_thread
 from pyomo_spo.training.engine import Settings
 from pyomo_spo.training.task import Task
 from pyomo_spo.weights.layouts.layout import Layout
 from pyomo_spo.weights.predictor import Predictor
 from pyomo_spo.weights.reading import read_history, read_start
+from pyomo_spo.weights.region import Region
 from pyomo_spo.weights.restrictions import Restrictions
 
-_FOLDS = 5
+# The share of the time that the forecasts of a base may take.
+_FORECASTING = 0.85
 # The gap at which the search on the exact regret stops.
 _GAP = 1e-4
 
@@ -55,7 +62,8 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         Any of scikit-learn's, unfitted. Its out-of-fold forecasts become features of a linear layer, and the base
         alone is a candidate. Without one, the predictor is linear.
     cv : int or splitter, optional
-        Any of scikit-learn's, such as ``TimeSeriesSplit``. By default five folds, not shuffled.
+        Any of scikit-learn's, such as ``TimeSeriesSplit``. By default five folds, not shuffled, which keep
+        any ``groups`` whole.
     time_limit : float
         Seconds for one ``fit``. The effort shrinks to fit them, and candidates for which no time is left drop out.
     intercept, coef_bounds, intercept_bounds, prediction_bounds, seed
@@ -70,6 +78,7 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         With a base, the layer alone: it takes ``layer_features(X)``, and its ``save`` does not store the base.
         Pickle the estimator to keep both.
     coef_, intercept_ : ndarray
+        Those of ``predictor_``. Where they have a row for each cost, the rows follow the columns of ``y``.
     base_ : regressor
         The base, fitted on all samples; for families, a dict of one for each. Only where there is a base.
     method_ : str
@@ -103,9 +112,12 @@ class SPORegressor(RegressorMixin, BaseEstimator):
     base = intercept_bounds = prediction_bounds = None
     _stack: Stack | None = None
     _choice: Choice | None = None
+    _columns: Array | None = None
+    """The position among the problem's costs of each column of ``y``, unless they came in that order."""
 
-    # Nothing can be decided without the given values, so scikit-learn routes them here unasked.
-    __metadata_request__fit: ClassVar = {"given": True}
+    # Nothing can be decided without the given values, so scikit-learn routes them here unasked. It does so
+    # with the groups of any splitter that uses them.
+    __metadata_request__fit: ClassVar = {"given": True, "groups": True}
     __metadata_request__score: ClassVar = {"given": True}
 
     def __init__(
@@ -171,13 +183,9 @@ class SPORegressor(RegressorMixin, BaseEstimator):
             return self._choice
         return replace(self._choice or Choice({}), shares={self.method_: 1.0}, regrets=self.cv_regret_)
 
-    def _folds(self, layout: Layout, samples: Samples, groups: Any) -> Folds:
-        counting = np.flatnonzero(samples.shares)
-        if self.cv is None and len(counting) < 2:
-            return []
+    def _folds(self, layout: Layout, samples: Samples, groups: Array | None) -> Folds:
         if self.cv is None or isinstance(self.cv, Integral):
-            cv, observed = min(_FOLDS, len(counting)) if self.cv is None else self.cv, samples.observed[counting]
-            return [(counting[train], counting[test]) for train, test in read_folds(cv, observed, observed, None)]
+            return default_folds(self.cv, np.flatnonzero(samples.shares), groups)
         shares, folds = samples.shares, read_folds(self.cv, layout.features, samples.observed, groups)
         return [(train, test) for train, test in folds if shares[train].any() and shares[test].any()]
 
@@ -192,47 +200,79 @@ class SPORegressor(RegressorMixin, BaseEstimator):
             raise InputError("SPORegressor requires y to be passed, but the target y is None. Pass the observed costs.")
         clock, problem = Clock(options.number("time_limit", self.time_limit, closed=True)), check_problem(self.problem)
         level, settings = problem._level, Settings.read(_GAP, self.seed)
-        numbers = X if self.base is None else complete_columns(X)
+        numbers = X if self.base is None else complete_columns(X, level.costs)
         raw, samples = read_history(level.costs, numbers, y, self.intercept, sample_weight, level.families)
-        folds, layout, stack = self._folds(raw, samples, groups), raw, None
-        restrictions = Restrictions(self.coef_bounds, self.intercept_bounds, self.prediction_bounds)
+        groups = read_groups(groups, samples)
+        folds, stack, base = self._folds(raw, samples, groups), None, None
         with enforcing(grace := clock.with_grace()), explaining_folds(problem, given, len(samples)):
-            decider = problem._bind(by_param(problem, given), samples, clock.route_deadline())
+            decider = problem._bind(values := by_param(problem, given), samples, clock.route_deadline())
+        if isinstance(self.cv, TimeSeriesSplit):
+            dates_in_order(problem, samples, values)
         if self.base is None:
-            region, base = restrictions.region(raw, samples), None
+            task = Task(decider, samples, raw, self._region(raw, samples))
+            splits: Iterable[Split] = (
+                (replace(task, region=self._region(raw.take(train), samples.take(train))), train, test)
+                for train, test in folds
+            )
         else:
-            frame = None if numbers is X else X
-            stack, deployed, held_out = stacked(self.base, raw, frame, samples, folds, settings.seed, clock)
-            # Forecasts of samples that the base has seen would flatter it, so without others nothing is compared.
-            layout, clock = (deployed, Clock(0.0)) if held_out is None else (held_out, clock)
-            region, base = restrictions.region(layout, samples, [deployed]), base_alone(layout)
-            base = base if region.contains(base) else None
+            regressor = Base(self.base, raw, None if numbers is X else X, samples, settings.seed)
+            stack, task, splits, clock = self._stacked(regressor, decider, folds, groups, clock)
+            base = base_alone(task.layout) if task.region.contains(base_alone(task.layout)) else None
         with enforcing(grace), one_thread():
-            choice, weights = self._chosen(Task(decider, samples, layout, region), settings, base, folds, clock)
+            choice, weights = self._chosen(task, settings, base, splits, folds, clock)
         if choice.cut_short:
             remedy = "Raise it" + ", or pass a quicker base or fewer folds" * (self.base is not None)
             note = (
                 f"time_limit={self.time_limit:g} left only {choice.name}: nothing was trained on decisions. {remedy}."
             )
             choice = replace(choice, notes=(*choice.notes, note))
-        if choice.cut_short or not choice.regrets:
-            warnings.warn(choice.notes[-1], stacklevel=2)
-        predictor, widths = layout.predictor(weights), sum(own.features.shape[-1] for own, _ in raw.parts().values())
+        for caution in choice.cautions:
+            warnings.warn(caution, stacklevel=2)
+        predictor = task.layout.predictor(weights)
+        intercept = predictor.intercept
+        widths = sum(part.features.shape[-1] for part, _ in raw.parts().values())
+        columns = None if samples.places is None else np.argsort(samples.places)[samples.places.count(-1) :]
         # In one step, which Ctrl-C cannot split.
         self.__dict__.update(
             predictor_=predictor,
             method_=choice.name,
             cv_regret_=choice.regrets,
-            coef_=predictor.coef,
-            intercept_=predictor.intercept,
+            coef_=predictor.coef[columns] if columns is not None and np.ndim(predictor.coef) == 2 else predictor.coef,
+            intercept_=intercept[columns] if columns is not None and np.ndim(intercept) else intercept,
             n_features_in_=widths if numbers is X else X.shape[1],
             _stack=stack,
             _choice=choice,
+            _columns=columns,
         )
         return self
 
+    def _region(self, layout: Layout, samples: Samples, others: Sequence[Layout] = ()) -> Region:
+        restrictions = Restrictions(self.coef_bounds, self.intercept_bounds, self.prediction_bounds)
+        return restrictions.region(layout, samples, others)
+
+    def _stacked(
+        self, base: Base, decider: Decider, folds: Folds, groups: Array | None, clock: Clock
+    ) -> tuple[Stack, Task, Iterable[Split], Clock]:
+        """What is deployed below the layer, the task of the layer, its folds, and the time for them."""
+        samples, turn = base.samples, clock.share(_FORECASTING)
+
+        def task_of(layer: Layout, rows: Array, others: Sequence[Layout] = ()) -> Task:
+            seen = layer.take(rows), samples.take(rows)
+            return Task(decider, samples, layer, base.without_negative_weights(self._region(*seen, others), *seen))
+
+        stack, fitting = base.stack(), CrossFitting(base, folds, groups, turn)
+        with suppress(OutOfTime):
+            if folds:
+                turn.check(turn.elapsed * sum(len(train) for train, _ in folds) / len(samples))
+                layer, rows = fitting.final()
+                deployed = [] if self.prediction_bounds is None else [base.deployed_layer(stack)]
+                splits = ((task_of(layout, train), train, test) for layout, train, test in fitting.folds())
+                return stack, task_of(layer, rows, deployed).take(rows), splits, clock
+        # Forecasts of samples that the base has seen would flatter it, so without others nothing is compared.
+        return stack, task_of(base.deployed_layer(stack), np.arange(len(samples))), (), Clock(0.0)
+
     def _chosen(
-        self, task: Task, settings: Settings, base: Array | None, folds: Folds, clock: Clock
+        self, task: Task, settings: Settings, base: Array | None, splits: Iterable[Split], folds: Folds, clock: Clock
     ) -> tuple[Choice, Array]:
         starts = []
         if self.warm_start and hasattr(self, "predictor_"):
@@ -240,7 +280,9 @@ class SPORegressor(RegressorMixin, BaseEstimator):
             with suppress(InputError):
                 starts = [read_start(task.layout, self.predictor_)]
         selection = Selection(task, settings, base, clock, starts)
-        choice = (selection.repeated(self._earlier()) if starts else None) or selection.cross_validated(folds)
+        choice = selection.repeated(self._earlier()) if starts else None
+        tested = sum(len(test) for _, test in folds)
+        choice = choice or selection.cross_validated(splits, tested)
         return choice, selection.finished(choice)
 
     def _check(self, X: Any) -> None:
@@ -262,12 +304,22 @@ class SPORegressor(RegressorMixin, BaseEstimator):
         return as_features(inputs, form.index if form.is_pandas else None)
 
     def predict(self, X: Any) -> Any:
-        """The (N, d) predicted costs."""
+        """The (N, d) predicted costs, in the order of the columns of ``y``. They keep their labels."""
         self._check(X)
         if self._stack is None:
-            return self.predictor_.predict(X)
-        form, inputs, trust = self._stack.read(X)
-        return self.predictor_._answer(form, {name: own.values for name, own in inputs.items()}, trust)
+            form, inputs, trust = self.predictor_._read_each(X)
+        else:
+            form, layer, trust = self._stack.read(X)
+            inputs = {name: part.values for name, part in layer.items()}
+        if self._columns is None:
+            return self.predictor_._answer(form, inputs, trust)
+        costs = self.predictor_._joined(inputs)
+        columns = Columns.of(self.predictor_.costs[i] for i in self._columns)
+        if form.is_pandas:
+            return form.answer(costs[:, self._columns], columns)
+        # Only firm labels may leave out the costs that the objective never uses.
+        trust = Trust.SOFT if len(columns) == costs.shape[1] else Trust.FIRM
+        return form.as_array(costs[:, self._columns], Marks(columns.labels, trust))
 
     def decide(self, X: Any, *, given: Any = None) -> Any:
         """The (N, variables) decisions that the predictions lead to."""

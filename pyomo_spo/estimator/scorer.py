@@ -9,6 +9,7 @@ import numpy as np
 import sklearn
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
+from pyomo_spo.data.arrays import Marks, mark
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import match_table
 from pyomo_spo.data.samples import read_importance
@@ -16,7 +17,6 @@ from pyomo_spo.data.tables import Columns, Table
 from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.estimator.given import by_param, explaining_folds
 from pyomo_spo.problem import Problem, check_problem
-from pyomo_spo.weights.predictor import Predictor
 
 Request = bool | str | None
 """As in scikit-learn: whether metadata is wanted, the name under which it comes, or None to raise if it is passed."""
@@ -36,8 +36,8 @@ class RegretScorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any, *, sample_weight: Any = None, given: Any = None) -> float:
         predicted = estimator.predict(X)
-        if type(predicted) in (np.ndarray, list) and not _orders_costs(estimator):
-            # Any other regressor predicts its columns in the order of the table that it was trained on.
+        if type(predicted) in (np.ndarray, list):
+            # A regressor predicts its columns in the order of the table that it was trained on.
             predicted = _in_order(predicted, y, self.problem._level.costs)
         values = by_param(self.problem, given)
         with explaining_folds(self.problem, given, len(predicted)):
@@ -69,13 +69,6 @@ class RegretScorer:
         return True
 
 
-def _orders_costs(estimator: Any) -> bool:
-    """Whether its predictions come in the problem's order of costs, also from inside a pipeline or a search."""
-    inner = estimator.steps[-1][1] if hasattr(estimator, "steps") else getattr(estimator, "best_estimator_", None)
-    own = getattr(estimator, "predictor_", estimator)
-    return isinstance(own, Predictor) if inner is None else _orders_costs(inner)
-
-
 def _in_order(predicted: Any, y: Any, costs: Columns) -> Any:
     """The bare array ``predicted``, whose columns stand as those of ``y`` do, in the order of ``costs``."""
     truth = labelled(y, "observed")
@@ -83,7 +76,8 @@ def _in_order(predicted: Any, y: Any, costs: Columns) -> Any:
     # The keys of a mapping have no order that a regressor could have followed.
     if np.size(predicted) != truth.cells.size or any(axis.keyed for axis in truth.axes):
         return predicted
-    return match_table(replace(truth, cells=np.reshape(predicted, truth.cells.shape)), costs, "predicted").values
+    table = match_table(replace(truth, cells=np.reshape(predicted, truth.cells.shape)), costs, "predicted")
+    return mark(table.values, Marks(costs.labels))
 
 
 def regret_scorer(problem: Problem) -> RegretScorer:

@@ -1,13 +1,13 @@
 """Cross-validation of the candidates within a time limit, and the average of those that do best.
 
 A candidate is fitted on every fold and on all samples before the next one begins. So whenever time runs out, what has
-been compared is ready to use.
+been compared is ready to use. Nothing that is fitted on a fold depends on the costs that it holds out.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,7 +17,6 @@ import numpy as np
 from pyomo_spo.clock import Clock, OutOfTime, enforced, enforcing
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.estimator.candidates import BASE, BLEND, LEAST_SQUARES, POWER_LAW, QUANTILE, SEARCH, SPO_PLUS, Candidates
-from pyomo_spo.estimator.folds import Folds
 from pyomo_spo.estimator.forecast_candidates import ForecastCandidates
 from pyomo_spo.estimator.power_law import head_start
 from pyomo_spo.estimator.shares import shares_of
@@ -47,6 +46,9 @@ _INFEASIBLE = (
     "samples may fail too: add a penalised slack to the model."
 )
 
+Split = tuple[Task, Array, Array]
+"""A task on all samples, the rows to train on, and the rows to hold out."""
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -59,6 +61,11 @@ class Choice:
     notes: tuple[str, ...] = ()
     cut_short: bool = False
     """Whether time left nothing that is trained on decisions."""
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """The note to warn of, if nothing was trained on decisions."""
+        return self.notes[-1:] if self.cut_short or not self.regrets else ()
 
     @property
     def name(self) -> str:
@@ -88,6 +95,7 @@ class Selection:
         for name in self._plain:
             self._final.fit(name, clock)
         self._folds: list[tuple[Candidates, Task]] = []
+        self._rows: list[tuple[Array, Array]] = []
         self._notes: list[str] = []
         self._too_slow: list[str] = []
         self._scoring = self._disaster = 0.0
@@ -95,17 +103,20 @@ class Selection:
     def _fallback(self) -> Choice:
         return Choice({self._plain[0]: 1.0}, cut_short=True)
 
-    def cross_validated(self, folds: Folds) -> Choice:
-        """Try the candidates in turn, and weigh them by their held-out regret."""
-        if not folds:
-            note = f"No fold has samples that count on both sides, so only {self._plain[0]} is left. Add samples."
-            return Choice({self._plain[0]: 1.0}, notes=(note,))
+    def cross_validated(self, folds: Iterable[Split], tested: int) -> Choice:
+        """Try the candidates in turn, and weigh them by their regret on the ``tested`` held-out samples."""
+        note = f"No fold has enough samples that count on both sides, so only {self._plain[0]} is left. Add samples."
+        without_folds = Choice({self._plain[0]: 1.0}, notes=(note,))
+        if not tested:
+            return without_folds
         regrets: dict[str, Array] = {}
         names: list[str] = []
         with suppress(OutOfTime), enforcing(self._working):
             self._working.check()
             names = self._final.offered()
-            self._prepare(folds)
+            self._prepare(folds, tested)
+            if not self._folds:
+                return without_folds
             for name, turn in self._turns([name for name in names if name not in self._too_slow]):
                 with suppress(OutOfTime), enforcing(turn if name in self._plain else Clock(_OVERRUN * turn.limit)):
                     regrets[name] = self._tried(name, turn)
@@ -115,8 +126,10 @@ class Selection:
                     self._forget(name)
                     self._too_slow.append(name)
                 if name in (*self._plain, SPO_PLUS, BLEND, QUANTILE):
-                    for candidates in self._all():
-                        candidates.anchor = shares_of(regrets)
+                    # These regrets hold each fold's own costs, so only the final candidates may start from the best.
+                    self._final.anchor = shares_of(regrets)
+                    for candidates, _ in self._folds:
+                        candidates.anchor = dict.fromkeys(regrets, 1 / len(regrets))
         if not regrets:
             return self._fallback()
         if late := [name for name in names if name not in regrets]:
@@ -137,32 +150,34 @@ class Selection:
             share = 1.0 if name in self._plain else max(1 / (len(names) - number), least)
             yield name, Clock(share * max(self._working.left - self._scoring, 0.0))
 
-    def _prepare(self, folds: Folds) -> None:
+    def _prepare(self, folds: Iterable[Split], tested: int) -> None:
         """Make the folds, with an effort that fits the time."""
         task, relaxed, weights = self._task, self._final.relaxed, self._final.fitted[LEAST_SQUARES]
         count, seconds, random = len(task.samples), _SCORING * self._working.left, np.random.default_rng(0)
-        judge, pace = task, _pace(task, weights, seconds)
+        pace = _pace(task, weights, seconds)
         if pace * count > seconds:
             self._too_slow.append(SEARCH)
         relaxed_pace = pace if relaxed is task else _pace(relaxed, weights, seconds)
-        if relaxed is not task and pace * min(count, _FEW_SCORED) > seconds:
-            judge, pace = relaxed, relaxed_pace
+        if relaxing := relaxed is not task and pace * min(count, _FEW_SCORED) > seconds:
+            pace = relaxed_pace
             self._notes.append("The MILP is slow, so the held-out regrets are those of its LP relaxation.")
-        each_fit = _TURN * self._working.left / (len(folds) + 1)
-        if task.forecasts is None and _SPO_PLUS_PASSES * relaxed_pace * count > each_fit:
-            self._too_slow += [SPO_PLUS, BLEND]
         most = max(_FOLD_SAMPLES, _FOLD_NUMBERS // (task.layout.features[0].size + len(task.layout.costs)))
-        tested = sum(len(test) for _, test in folds)
         scored = seconds / (pace * tested) if pace * tested > seconds else 1.0
 
-        def some(rows: Array, size: float) -> Array:
+        def some(whole: Task, rows: Array, size: float) -> Array:
             if len(rows) <= size:
                 return rows
-            return np.sort(random.permutation(rows[task.samples.shares[rows] > 0])[: math.ceil(size) or 1])
+            return np.sort(random.permutation(rows[whole.samples.shares[rows] > 0])[: math.ceil(size) or 1])
 
-        for train, test in folds:
-            candidates = self._kind(task.take(some(train, most)), self._settings, self._base)
-            self._folds.append((candidates, judge.take(some(test, min(most, scored * len(test))))))
+        for whole, train, test in folds:
+            fitted, test = some(whole, train, most), some(whole, test, min(most, scored * len(test)))
+            held = whole.take(test)
+            held = replace(held, decider=held.decider.relaxed() or held.decider) if relaxing else held
+            self._folds.append((self._kind(whole.take(fitted), self._settings, self._base), held))
+            self._rows.append((train, test))
+        each_fit = _TURN * self._working.left / (len(self._folds) + 1)
+        if task.forecasts is None and _SPO_PLUS_PASSES * relaxed_pace * count > each_fit:
+            self._too_slow += [SPO_PLUS, BLEND]
         if (kept := sum(len(held.samples) for _, held in self._folds)) < tested:
             self._notes.append(f"The candidates were compared on {kept:,} of {tested:,} held-out samples.")
         if _BATCH_PASSES * relaxed_pace * BATCH > each_fit:
@@ -203,13 +218,23 @@ class Selection:
         return np.where(failed, self._disaster or 1.0, regrets)
 
     def _weighed(self, regrets: dict[str, Array]) -> Choice:
-        means = {name: float(own.mean()) for name, own in regrets.items()}
-        shares = shares_of(regrets, {BASE: _BASE_AHEAD, POWER_LAW: POWER_LAW in regrets and head_start(self._task)})
+        means = {name: float(values.mean()) for name, values in regrets.items()}
+        head_starts = {BASE: _BASE_AHEAD, POWER_LAW: POWER_LAW in regrets and head_start(self._task)}
+        shares = shares_of(regrets, head_starts)
         choice = Choice(shares, self._final.anchor, means, tuple(self._notes), set(regrets) <= set(self._plain))
+        tested = np.concatenate([test for _, test in self._rows])
+        trained = {candidates: train for (candidates, _), (train, _) in zip(self._folds, self._rows, strict=True)}
+
+        def average(candidates: Candidates) -> Array:
+            """Shares that were chosen on a fold would flatter it, so each gets those that its training samples give."""
+            if not (known := np.isin(tested, trained[candidates])).any():
+                return candidates.average(dict.fromkeys(regrets, 1 / len(regrets)))
+            return candidates.average(shares_of({name: row[known] for name, row in regrets.items()}, head_starts))
+
         try:
             if len(shares) > 1:
                 with enforcing(self._clock.share(0.7)):
-                    means[choice.name] = float(self._held_out(lambda candidates: candidates.average(shares)).mean())
+                    means[choice.name] = float(self._held_out(average).mean())
         except OutOfTime:
             return replace(choice, shares={next(iter(shares)): 1.0})
         return choice

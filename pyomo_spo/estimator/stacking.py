@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,29 +12,27 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pyomo_spo.clock import Clock, OutOfTime
 from pyomo_spo.data.arrays import Trust
+from pyomo_spo.data.features import check_sizes, is_plain_frame
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, Table, listing
 from pyomo_spo.errors import InputError
-from pyomo_spo.estimator.folds import Folds
 from pyomo_spo.estimator.forecaster import (
     Forecaster,
     Inputs,
     InputsByFamily,
     as_it_is,
     check_regressor,
-    is_plain_frame,
     take,
     weight_keyword,
 )
 from pyomo_spo.weights.layouts.families import Families
 from pyomo_spo.weights.layouts.layout import Layout
+from pyomo_spo.weights.layouts.per_cost import PerCost
 from pyomo_spo.weights.layouts.shared import Shared
 from pyomo_spo.weights.predictor import Predictor
+from pyomo_spo.weights.region import Region
 
-# The share of the time that the forecasts may take.
-_FORECASTING = 0.85
 # The penalties among which the linear forecast chooses, on standardised features.
 _RIDGES = np.geomspace(1e-2, 1e4, 13)
 # With fewer samples it cannot choose, and is their mean.
@@ -69,10 +65,11 @@ def _layer_inputs(inputs: InputsByFamily, forecasts: list[Array]) -> dict[str, I
     return layer
 
 
-def complete_columns(features: Any) -> Any:
+def complete_columns(features: Any, costs: Columns) -> Any:
     """Of a DataFrame with text or gaps, which only the base can take, the other columns. Else ``features`` itself."""
-    if not is_plain_frame(features):
+    if not is_plain_frame(features, costs):
         return features
+    check_sizes(features)
     numbers = features.select_dtypes(["number", "bool"]).dropna(axis=1)
     return features if numbers.shape == features.shape else numbers
 
@@ -118,28 +115,94 @@ class Stack:
     """It takes the raw features that are numbers, and serves only to check them."""
     columns: list[Any] | None
     """All that the base takes, where those are more."""
+    means: Array | None = None
+    """(p,) of the features that are numbers, which fill gaps for the linear forecast. None unless those are (N, p)."""
 
     def read(self, features: Any) -> tuple[Table, dict[str, Inputs], Trust | None]:
         """For the user's raw ``features``: the form of an answer, the layer's features, and the labels' trust."""
-        frame = None
+        frame, is_frame = None, is_plain_frame(features, self.reader._costs)
         if self.columns is not None:
-            if not (is_plain_frame(features) and set(self.columns) <= set(features.columns)):
+            if not (is_frame and set(self.columns) <= set(features.columns)):
                 raise InputError(f"The base was fitted on a DataFrame of {listing(self.columns)}. Pass one with those.")
             frame, features = features[self.columns], features[self.reader.features or []]
+            check_sizes(frame)
+        if is_frame and self.means is not None and features.isna().any(axis=None):
+            return self._read_with_gaps(features, frame, self.means)
         form, values, trust = self.reader._read_each(features)
-        parts = self.reader._parts().items()
-        inputs = {name: Inputs(values[name], own._features, own._costs, at) for name, (own, at) in parts}
+        inputs = self._inputs(values)
         return form, _layer_inputs(inputs, _forecasts(self.forecasters, _Raw.of(inputs, frame))), trust
 
+    def _inputs(self, values: dict[str, Array]) -> dict[str, Inputs]:
+        parts = self.reader._parts().items()
+        return {name: Inputs(values[name], part._features, part._costs, at) for name, (part, at) in parts}
 
-def _layer(layout: Layout, forecasts: list[Array]) -> Layout:
-    """The layer's layout for the samples of ``layout``. It has the same intercepts."""
-    inputs = _layer_inputs(Inputs.of(layout), forecasts)
-    parts: dict[str, tuple[Layout, Array]] = {
-        name: (Shared(inputs[name].values, own.costs, inputs[name].labels, own.intercepts), at)
-        for name, (own, at) in layout.parts().items()
-    }
-    return Families.of(layout.costs, parts) if isinstance(layout, Families) else parts[""][0]
+    def _read_with_gaps(self, features: Any, frame: Any, means: Array) -> tuple[Table, dict[str, Inputs], Trust | None]:
+        form, trust = self.reader._read(features.astype(object).where(features.notna(), 0.0))
+        gaps = self.reader._read(features.isna())[0].values > 0
+        filled, with_gaps = (self._inputs({"": np.where(gaps, fill, form.values)}) for fill in (means, np.nan))
+        try:
+            forecasts = _forecasts(self.forecasters, _Raw(filled, _Raw.of(with_gaps, frame).all))
+        except ValueError:
+            self.reader._read(features)  # The base takes no gaps, so this names the first.
+            raise
+        return form, _layer_inputs(filled, forecasts), trust
+
+
+class Base:
+    """The user's ``regressor`` with the training data, to be fitted on any of the samples.
+
+    ``frame`` is the user's DataFrame if ``layout`` holds only its ``complete_columns``, and else None.
+    """
+
+    def __init__(self, regressor: Any, layout: Layout, frame: Any, samples: Samples, seed: int) -> None:
+        check_regressor("base", regressor)
+        if np.ptp(samples.shares[samples.shares > 0]) and not weight_keyword(regressor):
+            raise InputError(
+                f"The base, a {type(regressor).__name__}, takes no sample_weight. Pass a base that does, or leave "
+                "sample_weight out."
+            )
+        self.samples, self._layout, self._frame = samples, layout, frame
+        self._regressor, self._raw = _seeded(regressor, seed), _Raw.of(Inputs.of(layout), frame)
+
+    def stack(self) -> Stack:
+        """What is deployed: the base as fitted on all samples."""
+        layout, samples = self._layout, self.samples
+        forecasters = _forecasters(self._regressor, self._raw, samples, np.arange(len(samples)))
+        columns = None if self._frame is None else list(self._frame.columns)
+        means = samples.shares @ layout.features if isinstance(layout, PerCost) else None
+        return Stack(forecasters, layout.predictor(np.zeros(layout.size)), columns, means)
+
+    def forecasts(self, train: Array, rows: Array) -> Array:
+        """(forecasters, rows, d) for the samples at ``rows``, after fitting on those at ``train``."""
+        forecasters = _forecasters(self._regressor, self._raw, self.samples, train)
+        return np.array(_forecasts(forecasters, self._raw.take(rows)))
+
+    def deployed_layer(self, stack: Stack) -> Layout:
+        """The layer on what ``stack`` forecasts for the samples that it was fitted on."""
+        return self.layer(_forecasts(stack.forecasters, self._raw))
+
+    def layer(self, forecasts: Any) -> Layout:
+        """The layer's layout on ``forecasts`` (forecasters, N, d). It has the same intercepts as the raw features'."""
+        layout, inputs = self._layout, _layer_inputs(self._raw.numbers, forecasts)
+        parts: dict[str, tuple[Layout, Array]] = {
+            name: (Shared(inputs[name].values, part.costs, inputs[name].labels, part.intercepts), at)
+            for name, (part, at) in layout.parts().items()
+        }
+        return Families.of(layout.costs, parts) if isinstance(layout, Families) else parts[""][0]
+
+    def without_negative_weights(self, region: Region, layer: Layout, samples: Samples) -> Region:
+        """``region``, with no weight on a forecast below 0 unless the user's bounds ask for that.
+
+        A fold whose costs are high lowers the forecasts for itself, by its absence from their training. A negative
+        weight would learn that, and reverse the decisions on new samples.
+        """
+        on_forecast = base_alone(layer) > 0
+        for place, (part, _) in zip(np.flatnonzero(on_forecast), self._layout.parts().values(), strict=True):
+            if not part.shared:
+                on_forecast[place - 1] = True
+        lower, upper = region.bounds
+        lower = np.where(on_forecast & np.isinf(lower) & (upper > 0), 0.0, lower)
+        return replace(region, bounds=np.array([lower, upper]), scale=layer.natural_sizes(samples.observed))
 
 
 def base_alone(layer: Layout) -> Array:
@@ -147,41 +210,3 @@ def base_alone(layer: Layout) -> Array:
     weights = np.zeros(layer.size)
     weights[np.cumsum([own.coef_size for own, _ in layer.parts().values()]) - 1] = 1.0
     return weights
-
-
-def _out_of_fold(base: Any, raw: _Raw, samples: Samples, folds: Folds, clock: Clock) -> list[Array]:
-    """Each sample's forecasts by the first fold that holds it out. Raises OutOfTime before a fit that would be late.
-
-    The samples that no fold holds out, such as the first in a series, are forecast from all the others.
-    """
-    waiting, everything = np.ones(len(samples), dtype=bool), np.arange(len(samples))
-    never = np.setdiff1d(everything, np.concatenate([test for _, test in folds]))
-    forecasts, seconds = np.zeros((2, *samples.observed.shape)), 0.0
-    for train, test in [*folds, (np.setdiff1d(everything, never), never)]:
-        if len(rows := test[waiting[test]]):
-            clock.check(seconds)
-            watch = Clock()
-            found = _forecasts(_forecasters(base, raw, samples, train), raw.take(rows))
-            forecasts[: len(found), rows], waiting[rows], seconds = found, False, watch.elapsed
-    return list(forecasts)
-
-
-def stacked(
-    base: Any, layout: Layout, frame: Any, samples: Samples, folds: Folds, seed: int, clock: Clock
-) -> tuple[Stack, Layout, Layout | None]:
-    """The fitted stack, the layer on its forecasts, and the layer on out-of-fold ones if there is time for those.
-
-    ``frame`` is the user's DataFrame if ``layout`` holds only its ``complete_columns``, and else None.
-    """
-    check_regressor("base", base)
-    if samples.importance is not None and np.ptp(samples.importance) and not weight_keyword(base):
-        warnings.warn(f"The base, a {type(base).__name__}, takes no sample_weight. Only the layer does.", stacklevel=3)
-    base, raw, turn = _seeded(base, seed), _Raw.of(Inputs.of(layout), frame), clock.share(_FORECASTING)
-    forecasters, held_out = _forecasters(base, raw, samples, np.arange(len(samples))), None
-    needed = turn.elapsed * sum(len(train) for train, _ in folds) / len(samples)
-    deployed = _layer(layout, _forecasts(forecasters, raw))
-    if folds and needed < turn.left:
-        with suppress(OutOfTime):
-            held_out = _layer(layout, _out_of_fold(base, raw, samples, folds, turn))
-    reader = layout.predictor(np.zeros(layout.size))
-    return Stack(forecasters, reader, None if frame is None else list(frame.columns)), deployed, held_out

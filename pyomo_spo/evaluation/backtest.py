@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import numbers
-import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
@@ -14,14 +13,19 @@ import numpy as np
 import sklearn
 from sklearn.base import clone
 from sklearn.model_selection import TimeSeriesSplit
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from pyomo_spo import options
 from pyomo_spo.clock import Clock
+from pyomo_spo.data.arrays import Marks, Trust, mark
 from pyomo_spo.data.containers import collected
+from pyomo_spo.data.dates import ordered_dates
+from pyomo_spo.data.features import check_sizes, is_plain_frame
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Table, align
 from pyomo_spo.errors import InputError
-from pyomo_spo.estimator.folds import read_folds
+from pyomo_spo.estimator.folds import Folds, read_folds, read_groups, rolling_folds
 from pyomo_spo.estimator.forecaster import (
     Forecaster,
     Inputs,
@@ -30,10 +34,9 @@ from pyomo_spo.estimator.forecaster import (
     as_it_is,
     check_regressor,
     inner_regressor,
-    is_plain_frame,
     take,
 )
-from pyomo_spo.estimator.given import by_param
+from pyomo_spo.estimator.given import by_param, dates_in_order
 from pyomo_spo.estimator.regressor import SPORegressor
 from pyomo_spo.estimator.scorer import RegretScorer
 from pyomo_spo.evaluation.outcomes import Backtest, Outcome
@@ -44,15 +47,30 @@ from pyomo_spo.problem.ties import SOLVER_NOISE
 from pyomo_spo.threads import one_thread
 from pyomo_spo.weights.reading import read_history
 
-_FOLDS = 5
-# How dates, times and periods of every library begin as text.
-_DATE = re.compile(r"\d{4}(-\d\d|Q\d)")
-
 
 def _problem_of(estimator: Any) -> Problem | None:
     """The problem of an SPORegressor, also within a pipeline or a search; or of a search that scores by regret."""
     own = inner_regressor(estimator), getattr(estimator, "scoring", None)
     return next((each.problem for each in own if isinstance(each, SPORegressor | RegretScorer)), None)
+
+
+def _features_for(problem: Problem, inputs: InputsByFamily) -> Any:
+    """``inputs`` as ``features=``, with the features of each cost in the order of ``problem``."""
+    arranged = dict(inputs)
+    for name, part in inputs.items():
+        if part.by_cost:
+            costs = problem._level.families[name].columns if name else problem._level.costs
+            order = costs.order(part.costs.labels, "the backtest's problem")
+            arranged[name] = replace(part, values=part.values[:, order], costs=costs)
+    return as_features(arranged)
+
+
+def _cautions(fitted: Any) -> tuple[str, ...]:
+    """What an SPORegressor warned of, also within a pipeline or a search. Another process may have hidden that."""
+    if isinstance(fitted, SPORegressor):
+        return fitted._earlier().cautions
+    inner = fitted[-1] if isinstance(fitted, Pipeline) else getattr(fitted, "best_estimator_", None)
+    return () if inner is None else _cautions(inner)
 
 
 @dataclass(frozen=True)
@@ -72,25 +90,29 @@ class _Data:
         given, groups = (None if own is None else own[rows] for own in (self.given, self.groups))
         return _Data(self.problem, take(self.inputs, rows), self.observed[rows], given, groups, rows, self.index)
 
-    def _records(self) -> list[dict[str, Array]]:
-        """``given`` in a form that a search can slice."""
+    def _records(self, given: Array) -> list[dict[str, Array]]:
+        """``given`` in a form that a search can slice. It has labels, since a model may order them otherwise."""
         params = self.problem._level.given
-        ends, names = np.cumsum([len(param.columns) for param in params])[:-1], [param.name for param in params]
-        return [
-            dict(zip(names, np.split(row, ends), strict=True)) for row in (() if self.given is None else self.given)
-        ]
+        tables = np.split(given, np.cumsum([len(param.columns) for param in params])[:-1], axis=1)
+        marked = {
+            param.name: mark(table, Marks(param.columns.labels, Trust.FIRM))
+            for param, table in zip(params, tables, strict=True)
+        }
+        return [{name: table[row] for name, table in marked.items()} for row in range(len(given))]
 
-    def forecast(self, estimator: Any, later: InputsByFamily) -> Array:
-        """The (M, d) costs for ``later``, by a copy of ``estimator`` that is fitted on these samples."""
+    def forecast(self, estimator: Any, later: InputsByFamily) -> tuple[Array, tuple[str, ...]]:
+        """The (M, d) costs for ``later``, by a copy of ``estimator`` fitted on these samples; and its cautions."""
         if (problem := _problem_of(estimator)) is None:
-            return Forecaster.fitted(estimator, self.inputs, self.observed).predict(later)
+            return Forecaster.fitted(estimator, self.inputs, self.observed).predict(later), ()
         order = problem._level.costs.order(self.problem.costs, "the backtest's problem")
-        routed: dict[str, Any] = {"given": self._records()} if problem._level.given and self.given is not None else {}
-        if isinstance(estimator, SPORegressor):
+        routed: dict[str, Any] = {}
+        if problem._level.given and self.given is not None:
+            routed["given"] = self._records(self.given)
+        if self.groups is not None and get_routing_for_object(estimator).consumes("fit", ["groups"]):
             routed["groups"] = self.groups
-        with sklearn.config_context(enable_metadata_routing="given" in routed or None):
-            fitted = clone(estimator).fit(as_features(self.inputs), self.observed[:, order], **routed)
-        return np.asarray(fitted.predict(as_features(later)))[:, np.argsort(order)]
+        with sklearn.config_context(enable_metadata_routing=bool(routed) or None):
+            fitted = clone(estimator).fit(_features_for(problem, self.inputs), self.observed[:, order], **routed)
+        return np.asarray(fitted.predict(_features_for(problem, later)))[:, np.argsort(order)], _cautions(fitted)
 
     def outcome(self, predicted: Array) -> Array:
         """(2, N) the objective, as a cost, of deciding on ``predicted``; and the regret."""
@@ -102,41 +124,50 @@ class _Data:
             return np.array([paid, decider.regret(predicted, self.observed)])
 
 
-def _run(title: str, estimator: Any, train: _Data, test: _Data) -> tuple[Array, float, list[str]]:
-    """One model on one fold: its outcome, its seconds, and its warnings, which another process would swallow."""
+def _run(
+    title: str, estimator: Any, train: _Data, test: _Data, config: dict[str, Any]
+) -> tuple[Array, float, list[str]]:
+    """One model on one fold, under the caller's ``config`` of scikit-learn: its outcome, seconds and cautions."""
     watch = Clock()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        try:
-            predicted = train.forecast(estimator, test.inputs)
-        except Exception as error:  # The user's model may raise anything.
-            raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
+    try:
+        # sklearn.utils.parallel would pass the configuration on too, but it rewrites the warning filters in threads.
+        with sklearn.config_context(**config):
+            predicted, cautions = train.forecast(estimator, test.inputs)
+    except Exception as error:  # The user's model may raise anything.
+        raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
     seconds = watch.elapsed
     try:
-        return test.outcome(predicted), seconds, [f"{title}: {own.message}" for own in caught]
+        return test.outcome(predicted), seconds, [f"{title}: {caution}" for caution in cautions]
     except Unsolvable as error:
         raise Unsolvable(f"{title}: {error}") from None
 
 
 def _read_samples(problem: Problem, features: Any, observed: Any) -> tuple[InputsByFamily, Samples]:
     level, features = problem._level, collected(features)
-    if not is_plain_frame(features):
+    if not is_plain_frame(features, level.costs):
         layout, samples = read_history(level.costs, features, observed, True, families=level.families)
         return Inputs.of(layout), samples
     # The models get this table as it is, since theirs may take text or gaps.
+    check_sizes(features)
     targets = problem._read_costs(observed, "observed")
     form = align({"features": Table(np.empty((len(features), 0)), index=features.index), "observed": targets})
-    return as_it_is(features, level.costs), Samples(targets.values, form.index)
+    return as_it_is(features, level.costs), Samples(targets.values, form.index, row_labels=form.coordinates)
 
 
-def _read_splitter(cv: Any, index: Any) -> Any:
+def _read_folds(cv: Any, data: _Data, samples: Samples, given: Any) -> Folds:
     if cv is None or isinstance(cv, numbers.Integral):
-        cv = TimeSeriesSplit(options.whole("cv", _FOLDS if cv is None else cv, "of at least 2", lambda n: n >= 2))
-    labels = [] if index is None else list(index)
-    dated = all(_DATE.match(str(label)) for label in labels) and len(set(map(type, labels))) == 1
-    if isinstance(cv, TimeSeriesSplit) and dated and labels != sorted(labels):
-        raise InputError("The dates are not in order, so a model would train on its future. Sort them, oldest first.")
-    return cv
+        dates = dates_in_order(data.problem, samples, given)
+        if data.groups is not None and data.groups.dtype.kind not in "iuf":
+            ordered_dates([data.groups])
+        return rolling_folds(cv, len(samples), dates, data.groups)
+    if isinstance(cv, TimeSeriesSplit):
+        dates_in_order(data.problem, samples, given)
+    folds = read_folds(cv, next(iter(data.inputs.values())).values, data.observed, data.groups)
+    if not folds or not all(len(train) and len(test) for train, test in folds):
+        raise InputError("cv makes no folds, or one without training or test samples. Choose another cv.")
+    if any(np.isin(test, train).any() for train, test in folds):
+        raise InputError("cv has a fold that trains on its own test samples, which would flatter. Choose another cv.")
+    return folds
 
 
 def backtest(
@@ -162,7 +193,7 @@ def backtest(
     cv : int, splitter or list of (train, test), optional
         By default five folds with a rolling origin: each trains on all that came before it. A number is that many.
     groups : array, optional
-        For a splitter that needs them, here or in an SPORegressor.
+        The default folds keep each group whole. They also reach a splitter, and an SPORegressor.
     n_jobs : int, optional
         The fits that run at a time, through joblib.
 
@@ -185,18 +216,16 @@ def backtest(
         check_regressor(f"estimators[{name!r}]", estimator)
     jobs = None if n_jobs is None else options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool)
     inputs, samples = _read_samples(problem, features, observed)
-    values = problem._bind(by_param(problem, given), samples).given
-    groups = None if groups is None else np.asarray(groups)
+    given = by_param(problem, given)
+    values = problem._bind(given, samples).given
     known, everyone = None if values is None else values.values, np.arange(len(samples))
-    data = _Data(problem, inputs, samples.observed, known, groups, everyone, samples.index)
-    folds = read_folds(_read_splitter(cv, samples.index), next(iter(inputs.values())).values, data.observed, groups)
-    if not folds or not all(len(train) and len(test) for train, test in folds):
-        raise InputError("cv makes no folds, or one without training or test samples. Choose another cv.")
-    if any(np.isin(test, train).any() for train, test in folds):
-        raise InputError("cv has a fold that trains on its own test samples, which would flatter. Choose another cv.")
+    data = _Data(problem, inputs, samples.observed, known, read_groups(groups, samples), everyone, samples.index)
+    folds, config = _read_folds(cv, data, samples, given), sklearn.get_config()
     runs = joblib.Parallel(jobs)(
-        joblib.delayed(_run)(f"estimators[{name!r}], in fold {number}", estimator, data.take(train), data.take(test))
-        for name, estimator in estimators.items()
+        joblib.delayed(_run)(
+            f"estimators[{name!r}], in fold {number}", model, data.take(train), data.take(test), config
+        )
+        for name, model in estimators.items()
         for number, (train, test) in enumerate(folds, 1)
     )
     for caution in dict.fromkeys(own for _, _, cautions in runs for own in cautions):
@@ -209,5 +238,7 @@ def backtest(
         reference = paid if reference is None else reference
         # Rounding that leans one way would give an interval that is clear of 0.
         gains = np.where(abs(reference - paid) > SOLVER_NOISE * abs(paid), reference - paid, 0.0)
-        rows[name] = Outcome.of(tested[order], problem._level.sense * paid, regrets, gains, sum(seconds))
+        rows[name] = Outcome.of(
+            tested[order], problem._level.sense * paid, regrets, gains if number else None, sum(seconds)
+        )
     return Backtest(rows, tested[order], samples.take(tested[order]).index, len(folds))

@@ -14,7 +14,6 @@ from pyomo_spo import options
 from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.arrays import mark
 from pyomo_spo.data.containers import collected
-from pyomo_spo.data.forecasts import read_forecast
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, align, listing
 from pyomo_spo.errors import InputError, TooLargeError
@@ -58,7 +57,7 @@ class _Split:
         if isinstance(model, Predictor) and (order := costs.permutation(model.costs)) is not None:
             predicted = model._arranged(costs, order)._table(self.features)
         else:
-            predicted = read_forecast(self._predict(model), self.observed, costs)
+            predicted = self.problem._read_costs(self._predict(model), "the prediction")
         observed = self.problem._read_costs(self.observed, "observed")
         align({"predicted": predicted, "observed": observed})
         return Measurement(self.decider, Samples(observed.values), predicted.values)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -75,7 +76,7 @@ class Predictor:
     def _table(self, features: Any) -> Table:
         """The predicted costs in this predictor's order, with the rows of ``features``."""
         form, inputs, _ = self._read_each(features)
-        return replace(form, values=self._joined(inputs))
+        return replace(form, values=self._joined(inputs), columns=self._costs, places=None, bare=False)
 
     def _apply(self, features: Array) -> Array:
         return features @ self.coef.T + self.intercept
@@ -119,7 +120,8 @@ def read_predictor(content: Mapping[str, Any]) -> Predictor:
     """Rebuild what ``Predictor.save`` wrote."""
     costs = files.decode_columns(content["costs"])
     features = None if content["features"] is None else files.decode_columns(content["features"])
-    coef, intercept = numbers_of(content["coef"], "coef"), numbers_of(content["intercept"], "intercept")
+    # The weight on a tiny feature may be larger than any datum.
+    coef, intercept = (numbers_of(content[name], name, largest=sys.float_info.max) for name in ("coef", "intercept"))
     per_cost = ((), (len(costs),))
     if not coef.ndim or coef.shape[:-1] not in per_cost or intercept.shape not in per_cost:
         raise InputError(f"its weights do not fit its {len(costs)} costs")

@@ -80,7 +80,7 @@ def read_history(
     if not len(form):
         raise InputError("features and observed have no rows. Pass at least one sample.")
     rows = Table(targets.values, index=None if form.single else form.index)
-    samples = Samples(rows.values, rows.index, read_importance(rows, sample_weight))
+    samples = Samples(rows.values, rows.index, read_importance(rows, sample_weight), form.coordinates, targets.places)
     _check_size([own for own, _ in parts.values()] or [layout], samples, joined=bool(parts))
     return Families.of(costs, parts) if parts else layout, samples
 
