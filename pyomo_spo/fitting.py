@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -171,7 +170,7 @@ def fit(
         else:
             trained = handover.train(Engine(task, settings, recorder.note), clock, starts)
         route = task.decider.name
-    regret: Any = trained.regret if trained.regret < math.inf else task.measurement(trained.weights).later()
+    regret = task.reported_regret(trained.weights, trained.regret)
     status = trained.status(settings.gap) if exact else "interrupted" if trained.interrupted else "approximate"
     if task.has_unproved_ties:
         trained, status = trained.noting(UNPROVED_TIES), "time_limit" if status.startswith("optimal") else status

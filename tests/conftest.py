@@ -1,4 +1,5 @@
 import itertools
+import logging
 import math
 import os
 import time
@@ -17,6 +18,14 @@ def data_dir():
     if not (folder / "semo_prices.csv").exists():
         pytest.skip("the public data sets are absent: set PYOMO_SPO_DATA to their folder")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_false_bound(caplog):
+    """The package drops a bound that its own recomputation disproves, and logs an error. That fails any test."""
+    yield
+    errors = [r for r in caplog.get_records("call") if r.name.startswith("pyomo_spo") and r.levelno >= logging.ERROR]
+    assert not errors, errors[0].getMessage()
 
 
 @pytest.fixture

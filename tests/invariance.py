@@ -1,6 +1,7 @@
 """Random small programs, written with changes that cannot alter the answer, against exact enumeration.
 
-``python tests/invariance.py COUNT [FIRST]`` runs that many seeds, and counts the wrong and the refused.
+``python tests/invariance.py COUNT [FIRST]`` runs that many seeds of these and of the models in
+``invariance_unbounded.py``, and counts the wrong and the refused.
 """
 
 import itertools
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
+import invariance_unbounded
 import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
@@ -220,16 +222,21 @@ def faults(seed, changes=None):
     return wrong
 
 
+def tally(name, faults_of, seeds):
+    counts = Counter(right=0, wrong=0, refused=0)
+    for seed in seeds:
+        try:
+            outcome, *details = ("wrong", *found) if (found := faults_of(seed)) else ("right",)
+        except spo.SPOError as error:
+            outcome, details = "refused", [error]
+        counts[outcome] += 1
+        if details:
+            print(name, seed, outcome, *details, flush=True)
+    print(name, dict(counts))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("error")
     count, first = map(int, [*sys.argv[1:], 0][:2])
-    tally = Counter(right=0, wrong=0, refused=0)
-    for seed in range(first, first + count):
-        try:
-            outcome, *details = ("wrong", *found) if (found := faults(seed)) else ("right",)
-        except spo.SPOError as error:
-            outcome, details = "refused", [error]
-        tally[outcome] += 1
-        if details:
-            print(seed, outcome, draw(seed).changes, *details, flush=True)
-    print(dict(tally))
+    tally("unbounded", invariance_unbounded.faults, range(first, first + count))
+    tally("bounded", faults, range(first, first + count))

@@ -18,6 +18,7 @@ from pyomo_spo.casetree import MAX_CASES, derive, fingerprint
 from pyomo_spo.clock import OutOfTime, enforced, enforcing, route_deadline_now
 from pyomo_spo.data import files
 from pyomo_spo.data.matching import read_table
+from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.options import number, one_of
@@ -136,12 +137,6 @@ class Problem:
         self._matrices: Matrices = Matrices.of(self._level.program)
         self._chosen: Route | None = None
         self._argmin: Argmin | None = None if argmin is None else self._load_argmin(argmin)
-        if signed := [total.variable.name for total in self._level.totals if total.lost_sign]:
-            warnings.warn(
-                f"The sign bound on the total {listing(signed)} is dropped, since a predicted cost can have either "
-                "sign. Your own solve still has it: declare the total within=Reals before deploying.",
-                stacklevel=2,
-            )
         for caution in self._level.cautions:
             warnings.warn(caution, stacklevel=2)
         if self._level.given:
@@ -202,7 +197,7 @@ class Problem:
 
     @property
     def _table(self) -> DecisionTable:
-        return self.argmin()._table
+        return self._derive()._table
 
     def _choose_route(self, deadline: float) -> Route:
         """The route, which is kept once chosen. One that only stands in because ``deadline`` passed is not kept."""
@@ -229,7 +224,13 @@ class Problem:
         if not self._level.given:
             refuse_given(given)
         values = read_given(self._level.given, given, len(table), table.index) if self._level.given else None
-        return self._bind_values(values, len(table), deadline, None if isinstance(table.index, list) else table.index)
+        decider = self._bind_values(
+            values, len(table), deadline, None if isinstance(table.index, list) else table.index
+        )
+        if isinstance(table, Samples):
+            with suppress(OutOfTime), enforcing(enforced().share(_CHECKING_SHARE)):
+                decider.check_totals(table.observed, "observed costs")
+        return decider
 
     def _bind_values(self, values: Table | None, count: int, deadline: float = math.inf, index: Any = None) -> Decider:
         level = self._level
@@ -239,10 +240,11 @@ class Problem:
             return RecourseDecider(level.program, level.two_stage, count, values, index)
         if level.template is None or values is None:
             route = partial(self._choose_route, deadline)
-            uniform = UniformDecider(count, level.program, self._matrices, route, self.argmin)
-            uniform.max_cases = self._max_cases
+            uniform = UniformDecider(count, level.program, self._matrices, route, self._derive)
+            uniform.max_cases, uniform.signed_totals = self._max_cases, level.signed_totals
             return uniform
         decider = GivenDataDecider(level, level.template, values, self._route_name, self._max_cases, deadline)
+        decider.signed_totals = level.signed_totals
         if (digest := hashlib.sha256(values.values.tobytes()).digest()) != self._solvable:
             # A sample that there is no time to check is named by the solver that fails on it.
             with suppress(OutOfTime), enforcing(enforced().share(_CHECKING_SHARE)):
@@ -255,6 +257,11 @@ class Problem:
 
         With given Params it is derived on each call, for the one sample whose values ``given`` holds.
         """
+        if totals := listing(total.name for total in self._level.signed_totals):
+            raise InputError(
+                f"The argmin holds for costs of either sign, and some of those break the sign bound of the total "
+                f"{totals}. Declare it within=Reals, or use decide()."
+            )
         if given is not None:
             return self._bind(given, _ONE_SAMPLE).argmin(0)
         self._refuse_if_given("Pass the values of one sample, as in argmin(given={name: values}).")
@@ -269,7 +276,9 @@ class Problem:
     def decide(self, costs: Any, *, given: Any = None) -> Any:
         """The (N, variables) optimal decisions. Ties go by a fixed rule that sees only that sample's inputs."""
         table = self._read_costs(costs)
-        return table.answer(self._bind(given, table).decide(table.values), self._variable_columns)
+        decider = self._bind(given, table)
+        decider.check_totals(table.values, "costs")
+        return table.answer(decider.decide(table.values), self._variable_columns)
 
     def value(self, decisions: Any, costs: Any, *, given: Any = None) -> Any:
         """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row.
@@ -292,7 +301,9 @@ class Problem:
     def optimal_value(self, costs: Any, *, given: Any = None) -> Any:
         """The (N,) best objective under ``costs``."""
         table = self._read_costs(costs)
-        return table.answer(self._level.sense * self._bind(given, table).optimal_value(table.values) + 0.0)
+        decider = self._bind(given, table)
+        decider.check_totals(table.values, "costs")
+        return table.answer(self._level.sense * decider.optimal_value(table.values) + 0.0)
 
     def _read_pair(self, predicted: Any, observed: Any) -> tuple[Table, Array, Array]:
         predicted, observed = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
@@ -302,13 +313,13 @@ class Problem:
         """The (N,) loss, under ``observed``, of deciding on ``predicted``. Among ties the worst counts."""
         form, predicted, observed = self._read_pair(predicted, observed)
         with one_thread():
-            return form.answer(self._bind(given, form).regret(predicted, observed))
+            return form.answer(self._bind(given, form).proved_regret(predicted, observed))
 
     def normalized_regret(self, predicted: Any, observed: Any, *, given: Any = None) -> float:
         """Σ regret / Σ |optimal value|. Where every optimal value is 0, any regret makes it infinite."""
         form, predicted, observed = self._read_pair(predicted, observed)
         decider = self._bind(given, form)
-        total = float(decider.regret(predicted, observed).sum())
+        total = float(decider.proved_regret(predicted, observed).sum())
         scale = float(abs(decider.optimal_value(observed)).sum())
         return total / scale if scale else (np.inf if total else 0.0)
 
@@ -329,6 +340,7 @@ class Problem:
         form, predicted, observed = self._read_pair(predicted, observed)
         with one_thread():
             decider = self._bind(given, form)
+            decider.check_totals(observed, "observed costs")
             if isinstance(decider, RecourseDecider):
                 losses, gradients = interpolated_regret(decider, predicted, observed, width)
             else:

@@ -63,7 +63,7 @@ class LinearModel:
         self.highs: Any = highspy.Highs()
         self.refused = False
         self.set_options(output_flag=False, threads=1, **options)
-        count = matrix.shape[1]
+        count = self._width = matrix.shape[1]
         self._check(self.highs.addVars(count, _floats(bounds[0], count), _floats(bounds[1], count)))
         self.set_cost(cost)
         self.add_rows(matrix, *row_bounds)
@@ -75,7 +75,7 @@ class LinearModel:
         self.refused |= status == _ERROR
 
     def _columns(self, columns: ArrayLike | None) -> Array:
-        return np.asarray(np.arange(self.highs.getNumCol()) if columns is None else columns, dtype=np.int32)
+        return np.asarray(np.arange(self._width) if columns is None else columns, dtype=np.int32)
 
     def set_options(self, **options: bool | int | float | str) -> None:
         """Change options of HiGHS."""
@@ -155,6 +155,11 @@ class LinearModel:
     def status(self) -> str:
         """How the last solve ended, in words."""
         return "Model refused" if self.refused else str(self.highs.modelStatusToString(self.highs.getModelStatus()))
+
+    @property
+    def has_solution(self) -> bool:
+        """Whether the last solve left a point that HiGHS takes for feasible, optimal or not."""
+        return not self.refused and self.highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
 
     @property
     def values(self) -> Array:

@@ -72,7 +72,9 @@ class System:
 
         most = values * worst
         surplus, noise = total(most) - limits, _ROUNDING * (total(abs(most)) + abs(limits))
-        surplus = np.where(surplus > noise, np.maximum(surplus + noise, least), least or np.inf)[owners]
+        # A row with an unbounded term has an infinite surplus, which no step switches off. Without a ``least`` M, a
+        # row that never binds is left as it is too.
+        surplus = np.where((surplus > noise) | (least > 0), np.maximum(surplus + noise, least), np.inf)[owners]
         big = one_sided[owners] & self.integer[columns] & (abs(values) > _LOOSE * surplus)
         if not big.any():
             return self

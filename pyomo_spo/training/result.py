@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,13 @@ from pyomo_spo.weights.predictor import Predictor
 
 # Sums of the same regrets in another order differ by less than this share.
 _ROUNDING_GAP = 1e-9
+# A prover and the recomputation sum different terms, so a true bound may pass the regret by this share.
+_BOUND_ROUNDING = 1e-7
+_FALSE_BOUND = (
+    "The proof gave a bound above the recomputed regret, so it is false and was dropped. The predictor and its regret "
+    "stand. Please report this."
+)
+_log = logging.getLogger(__name__)
 _EVERY_PREDICTOR = "all linear predictors"
 _MEANING = {
     "optimal": "the bound closes the gap",
@@ -93,10 +101,13 @@ class Trained:
         return replace(self, note=f"{self.note} {sentence}".strip())
 
     def at_least(self, bound: float, restricted_bound: float) -> Trained:
-        """With these bounds where they are better. Neither passes the regret."""
-        bound = float(min(max(self.bound, bound), self.regret))
-        restricted_bound = float(min(max(self.restricted_bound, restricted_bound, bound), self.regret))
-        return replace(self, bound=bound, restricted_bound=restricted_bound)
+        """With these bounds where they are better. One that passes the regret is false, and then none is kept."""
+        bound = float(max(self.bound, bound))
+        restricted_bound = float(max(self.restricted_bound, restricted_bound, bound))
+        if self.regret * (1 + _BOUND_ROUNDING) < restricted_bound:
+            _log.error("A lower bound of %r passes the recomputed regret of %r.", restricted_bound, self.regret)
+            return replace(self, bound=0.0, restricted_bound=0.0).noting(_FALSE_BOUND)
+        return replace(self, bound=min(bound, self.regret), restricted_bound=min(restricted_bound, self.regret))
 
     def status(self, gap: float) -> str:
         """The status of a result with these figures."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +21,7 @@ from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.problem.deciders.stacked import stack_deciders
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.training.decisions.forecasts import Forecasts
+from pyomo_spo.training.later import then
 from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.weights.layouts.coordinates import Span
 from pyomo_spo.weights.layouts.layout import Layout
@@ -91,6 +93,20 @@ class Task:
     def measurement(self, weights: Array) -> Measurement:
         """That regret, to be measured piece by piece."""
         return Measurement(self.decider, self.samples, self.layout.predict(weights))
+
+    def reported_regret(self, weights: Array, regret: float) -> Any:
+        """``regret`` for a result, or a Later where it is infinite, since there was no time to measure it.
+
+        It is refused if a decision behind it breaks the sign bound of a total.
+        """
+        predicted, observed = self.layout.predict(weights), self.samples.observed.copy()
+
+        def checked(known: float) -> float:
+            self.decider.check_totals(observed, "observed costs")
+            self.decider.check_totals(predicted, "trained predictor's costs")
+            return known
+
+        return then(regret if regret < np.inf else self.measurement(weights).later(), checked)
 
     @property
     def finishing_seconds(self) -> float:

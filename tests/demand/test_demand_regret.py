@@ -12,7 +12,6 @@ from helpers import state
 from two_stage import Random, by_pyomo, newsvendor, problem_of, roster
 
 import pyomo_spo as spo
-from pyomo_spo.problem.deciders.recourse import tied_plans
 
 
 def test_a_newsvendor_worked_by_hand():
@@ -91,18 +90,35 @@ def test_ties_in_independent_hours_are_settled_one_by_one():
     assert free_reserves(24, linked=False).regret([2] * 24, [5] * 24) == pytest.approx(24 * (2 + 2 + 20 - 5))
 
 
-def test_too_many_linked_ties_are_searched_with_a_warning():
-    with pytest.warns(UserWarning, match="searched for, and not proved"):
-        assert free_reserves(24, linked=True).regret([2] * 24, [5] * 24) == pytest.approx(24 * 19)
+def gap_before_a_fine():
+    """Any order from 0 to 10 is free. At a demand of 1, one between 3.3 and 3.8 is fined."""
+    m = pyo.ConcreteModel()
+    m.demand = pyo.Param(mutable=True)
+    m.order = pyo.Var(bounds=(0, 10))
+    m.low, m.high, m.fine = (pyo.Var(within=pyo.Binary) for _ in range(3))
+    m.below = pyo.Constraint(expr=m.order <= 3.3 + 10 * (1 - m.low))
+    m.above = pyo.Constraint(expr=m.order >= 3.8 * m.high)
+    m.one = pyo.Constraint(expr=m.low + m.high + m.fine >= m.demand)
+    m.cost = pyo.Objective(expr=100 * m.fine)
+    return problem_of(m)
 
 
-def test_the_search_finds_what_the_hull_proves(monkeypatch):
-    problem, random = problem_of(newsvendor([5] * 5, [2] * 5, capacity=12)), np.random.default_rng(0)
-    forecasts, observed = random.uniform(3, 6, (2, 10, 5))
-    proved = problem.regret(forecasts, observed)
-    monkeypatch.setattr(tied_plans, "_MOST_FACETS", 0)
-    with pytest.warns(UserWarning, match="not proved"):
-        assert problem.regret(forecasts, observed) == pytest.approx(proved)
+@pytest.mark.parametrize("call", ["regret", "normalized_regret"])
+def test_a_worst_tie_that_is_out_of_reach_is_refused(call):
+    with pytest.raises(spo.SPOError, match=r"sample 0.*worst regret is not known.*distinct costs"):
+        getattr(free_reserves(24, linked=True), call)([2] * 24, [5] * 24)
+    with pytest.raises(spo.SPOError, match="integer recourse"):
+        getattr(gap_before_a_fine(), call)([0.0], [1.0])
+
+
+def test_training_goes_on_with_the_plan_that_decide_makes_and_says_so():
+    problem, random = free_reserves(12, linked=True), np.random.default_rng(0)
+    features, observed = random.normal(size=(3, 1)), random.uniform(2, 7, (3, 12))
+    with pytest.warns(UserWarning, match=r"that of the plan which decide\(\) makes"):
+        result = spo.fit(problem, features, observed, method="two-stage")
+    plans = problem.decide(result.predictor.predict(features))
+    assert result.regret == pytest.approx(np.mean(problem.value(plans, observed) - problem.optimal_value(observed)))
+    assert "decide()" in result.message
 
 
 def test_with_an_integer_recourse_a_tied_plan_between_the_vertices_can_be_the_worst():

@@ -1,5 +1,6 @@
 """Changes of units, penalties, Ms, offsets and orders that cannot alter the answer, on random small programs."""
 
+import invariance_unbounded
 import numpy as np
 import pytest
 from brute_force import designs
@@ -22,6 +23,15 @@ def test_every_route_agrees_with_enumeration(seed):
 @pytest.mark.parametrize("seed", range(100, 125))
 def test_all_changes_at_once(seed):
     assert faults(seed, CHANGES) == []
+
+
+# The values of one sample lie over twelve digits apart in these.
+FAR_APART = [262, 730, 1263, 1467]
+
+
+@pytest.mark.parametrize("seed", [*range(80), *FAR_APART])
+def test_unbounded_variables_beside_integers_agree_with_enumeration(seed):
+    assert invariance_unbounded.faults(seed) == []
 
 
 @pytest.mark.parametrize("seed", range(200, 220))

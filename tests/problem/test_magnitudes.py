@@ -132,13 +132,14 @@ def test_a_search_that_runs_out_names_the_rows(monkeypatch):
         problem.decide([2.0, 3.0])
 
 
-def test_a_decision_that_is_not_proved_comes_with_a_warning(monkeypatch):
-    monkeypatch.setattr(branching, "_MAX_NODES", 0)
+def test_a_decision_that_is_not_proved_is_refused(monkeypatch):
     m, packings = knapsack()
     prices = np.where(np.arange(14) % 2, 1e13, np.sqrt(2) * 1e13) + 2.0 * np.arange(14)
-    with pytest.warns(UserWarning, match="only as HiGHS finds them"):
-        value = spo.Problem(m, cost=m.price, route="oracle").optimal_value(prices)
-    assert value == pytest.approx((packings @ prices).max(), rel=1e-7)
+    problem = spo.Problem(m, cost=m.price, route="oracle")
+    assert problem.optimal_value(prices) == pytest.approx((packings @ prices).max(), abs=0.5)
+    monkeypatch.setattr(branching, "_MAX_NODES", 0)
+    with pytest.raises(spo.SPOError, match="too far apart in size"):
+        problem.decide(prices)
 
 
 def test_a_decision_that_misses_a_row_is_never_returned(monkeypatch, only_highs):

@@ -31,10 +31,55 @@ def test_a_chain_of_totals_is_substituted():
     assert m.spend.expr is m.total
 
 
-def test_a_sign_bound_is_dropped_with_a_notice():
+def by_highs(problem, m, costs, **given):
+    """The optimum of the model as it is written."""
+    problem.set_costs(m, costs, **given)
+    pyo.assert_optimal_termination(pyo.SolverFactory("highs").solve(m))
+    return pyo.value(next(m.component_data_objects(pyo.Objective)))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sense", [pyo.minimize, pyo.maximize])
+@pytest.mark.parametrize("domain", [pyo.NonNegativeReals, pyo.NonPositiveReals])
+@pytest.mark.parametrize("given", [None, {"fee": 2.0}])
+def test_a_sign_bound_gives_the_answer_of_the_written_model_or_is_refused(sense, domain, given):
+    m = buying()
+    m.goods.domain, m.spend.sense, m.fee = domain, sense, pyo.Param(mutable=True, initialize=1)
+    m.sum_goods.set_value(m.goods == m.fee * pyo.sum_product(m.price, m.x))
+    problem, answered = spo.Problem(m, cost=m.price, given=given and m.fee), []
+    levels = np.repeat([[-3], [3]], 6, axis=0)
+    for costs in levels + np.random.default_rng(0).uniform(-5, 5, (12, 3)):
+        try:
+            value = problem.optimal_value(costs, given=given)
+        except spo.SPOError as error:
+            assert "sign bound of the total goods" in str(error)
+            answered.append(False)
+        else:
+            assert value == pytest.approx(by_highs(problem, m, costs, given=given))
+            answered.append(True)
+    assert set(answered) == {False, True}
+
+
+@pytest.mark.filterwarnings("error")
+def test_every_call_refuses_a_decision_that_breaks_a_sign_bound():
     m = buying(within=pyo.NonNegativeReals)
-    with pytest.warns(UserWarning, match="sign bound on the total total, goods"):
-        assert spo.Problem(m, cost=m.price).optimal_value(COSTS) == pytest.approx([-1, -4.5, 1])
+    problem, fine, broken = spo.Problem(m, cost=m.price), COSTS[2], COSTS[0]
+    assert problem.regret(fine[::-1], fine) == 4.5
+    features = np.arange(4.0)[:, None]
+    # The line through these prices is below 0 at the first sample.
+    steep = np.array([[1.0, 2, 3], [1, 2, 3], [1, 2, 3], [90, 90, 90]])
+    for call in (
+        lambda: problem.decide(broken),
+        lambda: problem.regret(broken, fine),
+        lambda: problem.normalized_regret(fine, broken),
+        lambda: problem.loss(fine, broken),
+        lambda: problem.argmin(),
+        lambda: spo.fit(problem, features[:3], COSTS),
+        lambda: spo.fit(problem, features, steep, method="two-stage"),
+    ):
+        with pytest.raises(spo.SPOError, match="sign bound of the total"):
+            call()
+    assert spo.fit(problem, features, steep, prediction_bounds=(0, None)).regret == 0
 
 
 def test_named_vars_behind_a_total_can_be_deployed_again_and_again():

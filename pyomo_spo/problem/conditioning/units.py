@@ -20,8 +20,8 @@ from pyomo_spo.problem.matrices import Matrices
 
 # A program whose numbers all lie within these ranges keeps the user's units.
 _PLAIN_COEFFICIENTS, _PLAIN_SIDES = (1e-3, 1e4), (1e-4, 1e5)
-# A number below this share of its neighbours is what rounding has left of a zero.
-_LEFT_OVER = 1e-14
+LEFT_OVER = 1e-14
+"""A number below this share of its neighbours is what rounding has left of a zero."""
 # In binary digits: the range of the anchors that count, and how far below 1 the least of them may end.
 _WINDOW, _LEAST = 20.0, 4.0
 USUAL_SIZE = 2.0**11
@@ -76,7 +76,7 @@ def are_plain(entries: Array, sides: Array) -> Array:
         sizes = np.where(np.isfinite(values), abs(values), 0.0).reshape(len(values), -1)
         largest = sizes.max(axis=1, initial=0.0)
         return (largest <= most) & (
-            sizes.min(axis=1, where=sizes > _LEFT_OVER * largest[:, None], initial=least) >= least
+            sizes.min(axis=1, where=sizes > LEFT_OVER * largest[:, None], initial=least) >= least
         )
 
     return within(entries, *_PLAIN_COEFFICIENTS) & within(sides, *_PLAIN_SIDES)
@@ -94,7 +94,7 @@ def _fit(matrices: Matrices, level: int) -> tuple[Array, bool]:
     rows, whole, nodes = width + matrices.owners, matrices.integer[columns], width + count
     ends = np.r_[rows[~whole], columns[~whole]]
     largest = _extreme(np.maximum, ends, np.tile(sizes[~whole], 2), nodes, 0.0)
-    linked = ~whole & (sizes > _LEFT_OVER * np.minimum(largest[rows], largest[columns]))
+    linked = ~whole & (sizes > LEFT_OVER * np.minimum(largest[rows], largest[columns]))
     # Each link asks for: the row's digits less the variable's are the coefficient's.
     links = np.tile(np.arange(linked.sum()), 2), np.r_[rows[linked], columns[linked]]
     # A csr_matrix chooses 32-bit indices, which the graph routines of SciPy 1.11 need.
@@ -116,7 +116,7 @@ def _fit(matrices: Matrices, level: int) -> tuple[Array, bool]:
     heights = anchors - solve(anchors)[places]
     # A side is left over from rounding if it is tiny beside the sides of equations, which cannot be loose.
     exact = np.r_[np.zeros(width, dtype=bool), np.equal(*matrices.row_bounds)][places]
-    floor = _extreme(np.maximum, owners[exact], heights[exact], parts, -np.inf) + np.log2(_LEFT_OVER)
+    floor = _extreme(np.maximum, owners[exact], heights[exact], parts, -np.inf) + np.log2(LEFT_OVER)
     for _ in range(level + 1):
         above = heights > floor[owners]
         least = _extreme(np.minimum, owners[above], heights[above], parts, np.inf)

@@ -13,8 +13,10 @@ from pyomo_spo.problem.conditioning.units import USUAL_SIZE, Units
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.ties import ROUNDING
 
-# A plan from elsewhere may miss by ten times what solvers allow by default, and by what printing eight digits loses.
-_FOREIGN, _PRINTED = 1e-5, 1e-7
+FOREIGN = 1e-5
+"""A plan from elsewhere may miss by ten times what solvers allow by default."""
+# It may also miss by the share that printing eight digits loses.
+_PRINTED = 1e-7
 
 
 def missed_rows(
@@ -38,13 +40,18 @@ def missed_rows(
     return excess > 0
 
 
+def solver_tolerance(matrices: Matrices, plans: Array) -> tuple[Array, Array]:
+    """How far the continuous values in ``plans`` from another solver may be off: whatever their size, and in all."""
+    units = next(each for level in count() if not (each := Units.of(matrices, level)).coarser)
+    give = FOREIGN * np.minimum(USUAL_SIZE * units.variables, 1.0)
+    return give, give + _PRINTED * abs(plans) * ~matrices.integer
+
+
 def first_fault(program: Program, matrices: Matrices, plans: Array) -> tuple[int, list[str]] | None:
     """The first of ``plans`` (N, variables) that is infeasible, and the names of all that it misses."""
-    units = next(own for level in count() if not (own := Units.of(matrices, level)).coarser)
-    fractional = matrices.integer & (abs(plans - plans.round()) > _FOREIGN)
+    fractional = matrices.integer & (abs(plans - plans.round()) > FOREIGN)
     plans = np.where(matrices.integer & ~fractional, plans.round(), plans)
-    give = _FOREIGN * np.minimum(USUAL_SIZE * units.variables, 1.0)
-    room = give + _PRINTED * abs(plans) * ~matrices.integer
+    give, room = solver_tolerance(matrices, plans)
     outside = (plans < matrices.bounds[0] - room) | (plans > matrices.bounds[1] + room)
     missed = missed_rows(matrices, matrices.row_bounds, plans, _PRINTED, give)
     for n in np.flatnonzero(np.hstack([missed, outside, fractional]).any(axis=1)).tolist():

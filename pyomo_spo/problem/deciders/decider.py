@@ -13,6 +13,7 @@ from scipy import sparse
 
 from pyomo_spo.casetree import MAX_CASES, Program
 from pyomo_spo.data.tables import Array, Table
+from pyomo_spo.errors import InputError
 from pyomo_spo.problem.argmin import Argmin
 from pyomo_spo.problem.conditioning.violations import first_fault
 from pyomo_spo.problem.deciders.differences import known_terms_differ, usage_directions
@@ -20,6 +21,8 @@ from pyomo_spo.problem.deciders.oracle.route import Oracle, OracleRoute
 from pyomo_spo.problem.deciders.routes import Route
 from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.problem.reading.given import sample_name
+from pyomo_spo.problem.reading.signed_totals import SignedTotal
 
 
 def value_of(images: Array, costs: Array) -> Array:
@@ -41,6 +44,8 @@ class Decider(ABC):
         """The threads over which a solver's work is spread."""
         self.max_cases = MAX_CASES
         """The most cases that ``argmin`` lists for one part."""
+        self.signed_totals: tuple[SignedTotal, ...] = ()
+        """The totals whose sign bounds the program leaves out."""
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy or a pickle starts without the solvers and the bases that an oracle remembers.
@@ -78,6 +83,12 @@ class Decider(ABC):
     @abstractmethod
     def regret(self, predicted: Array, observed: Array, samples: Array | None = None) -> Array:
         """(M,) regret of the worst decision that ``predicted`` makes optimal."""
+
+    def proved_regret(self, predicted: Array, observed: Array) -> Array:
+        """As ``regret``, but it refuses where that may not be the regret in the user's model."""
+        self.check_totals(observed, "observed costs")
+        self.check_totals(predicted, "predicted costs")
+        return self.regret(predicted, observed)
 
     @abstractmethod
     def images(self, decisions: Array, samples: Array | None = None) -> Array:
@@ -133,6 +144,21 @@ class Decider(ABC):
     def optimal_value(self, costs: Array) -> Array:
         """(N,) the least objective."""
         return self.value(self.optima(costs), costs)
+
+    def check_totals(self, costs: Array, what: str) -> None:
+        """Refuse the first sample whose decision under ``costs``, which are ``what``, breaks a total's sign bound."""
+        for total in self.signed_totals:
+            if not len(samples := np.flatnonzero(total.may_break(costs))):
+                continue
+            given = np.empty((len(samples), 0)) if self.given is None else self.given.values[samples]
+            decisions = self.take(samples).decide(costs[samples])
+            for sample in samples[total.breaks(decisions, costs[samples], given)].tolist():
+                raise InputError(
+                    f"Under the {what} of {sample_name(sample, None)}, the best decision breaks the sign bound of the "
+                    f"total {total.name}. That bound is then a budget on the costs, which cannot be predicted. Declare "
+                    f"{total.name} within=Reals if it may have either sign, or keep the costs' signs, as "
+                    "prediction_bounds= does in training."
+                )
 
     def first_fault(self, plans: Array) -> tuple[int, list[str]] | None:
         """The first sample whose plan is infeasible, and what it misses. One plan stands for every sample."""

@@ -112,6 +112,7 @@ class GivenDataDecider(Decider):
         assert self.given is not None
         given = Table(self.given.values[samples])
         taken = GivenDataDecider(self._level, self._template, given, self._route_name, self.max_cases, self._deadline)
+        taken.signed_totals = self.signed_totals
         if self._is_relaxed:
             taken._programs, taken._is_relaxed = taken._programs.relaxed(), True
         return taken

@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import ClassVar, Protocol
 
+import numpy as np
+
 from pyomo_spo.casetree import Program
 from pyomo_spo.casetree.budget import MAX_CASES, Budget
 from pyomo_spo.casetree.presolve import Parts, drop_implied_rows, simplified_parts, split
@@ -16,6 +18,7 @@ from pyomo_spo.casetree.simplex import Infeasible, Unbounded
 from pyomo_spo.casetree.vertices.enumeration import find_vertices
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.problem.conditioning.cross_check import CHECKED_SAMPLES, cross_check
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute
 from pyomo_spo.problem.deciders.paths.layering import layered_parts
 from pyomo_spo.problem.deciders.paths.route import DiagramRoute
@@ -65,8 +68,31 @@ def choose_route(
     ``table`` derives the table, or raises TooLargeError. Work is counted and not timed, so the choice is the
     same on every machine, unless ``time.monotonic()`` passes the ``deadline``: then the oracle stands in.
     """
-    if name is not None:
-        return _named_route(program, matrices, table, name, deadline)
+    if name is None:
+        route = _first_small_route(program, matrices, table, max_cases, deadline)
+    else:
+        route = _named_route(program, matrices, table, name, deadline)
+    # The oracle checks itself, on the first samples that it is given.
+    if not isinstance(route, OracleRoute):
+        costs = _trial_costs(matrices)
+        for cost, decision in zip(costs, route.best(costs), strict=True):
+            cross_check(matrices, cost, decision)
+    return route
+
+
+def _trial_costs(matrices: Matrices) -> Array:
+    """Random costs of both signs, whose terms are about as large as the known ones."""
+
+    def usual(values: Array) -> float:
+        return float(np.median(abs(values[values != 0]))) if values.any() else 1.0
+
+    draws = np.random.default_rng(0).normal(size=(CHECKED_SAMPLES, matrices.usage.shape[0]))
+    return draws * usual(matrices.known) / usual(matrices.usage.data)
+
+
+def _first_small_route(
+    program: Program, matrices: Matrices, table: Callable[[], DecisionTable], max_cases: int, deadline: float
+) -> Route:
     selection = SelectionRoute.of(matrices)
     if selection is not None and selection.states > max(_SELECTION_STATES, max_cases):
         return selection

@@ -30,6 +30,7 @@ from pyomo_spo.problem.reading.proportions import in_proportion
 from pyomo_spo.problem.reading.reader import Reader, finite_number
 from pyomo_spo.problem.reading.repeats import repeating_rows
 from pyomo_spo.problem.reading.rows import active_rows, rows_outside
+from pyomo_spo.problem.reading.signed_totals import SignedTotal
 from pyomo_spo.problem.reading.structure import only_objective
 from pyomo_spo.problem.reading.template import Template, substitute
 from pyomo_spo.problem.reading.totals import substitute_totals
@@ -43,11 +44,10 @@ _OPEN = (-math.inf, math.inf)
 
 @dataclass(frozen=True)
 class Total:
-    """A variable that only names a sum of costs, and its defining row. ``lost_sign``: its sign bound was dropped."""
+    """A variable that only names a sum of costs, and its defining row."""
 
     variable: Address
     row: Address
-    lost_sign: bool
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ class LowerLevel:
     """Warnings, on what the user may expect of the model and will not get."""
     two_stage: TwoStage | None = None
     """Where right-hand sides are predicted. The template's formulas then have those entries after the given ones."""
+    signed_totals: tuple[SignedTotal, ...] = ()
 
     @property
     def families(self) -> dict[str, CostFamily]:
@@ -258,8 +259,8 @@ def _predicted(cost: Any, uncertain: Any, commit: Any) -> tuple[list[Entry], lis
     """The entries that are costs, and those that are uncertain. One of the two is empty."""
     if cost is not None and uncertain is not None:
         raise InputError(
-            "cost= and uncertain= cannot be predicted together yet. Predict one of them, and pass the other's "
-            "forecast or value as given=."
+            "cost= and uncertain= cannot be predicted together. Name one of them, in a model whose other numbers are "
+            "all known when you decide."
         )
     if commit is not None and uncertain is None:
         raise InputError("commit= goes with uncertain=, the Params in right-hand sides. With cost=, leave it out.")
@@ -327,11 +328,20 @@ def extract(
     used = ComponentSet(leaf for leaf in leaves_of(plain.expression) if leaf in reader.cost_of)
     _check_used(objective, costs, used)
     reader.scan(plain.expression, f"the objective {objective.name}", is_objective=True)
+    signed = plain.signed()
+    for total, expression in signed:
+        reader.scan(expression, f"the total {total.name}", is_objective=True)
     variables = _in_declared_order(reader.variables, block)
     extra_bounds = _extra_bounds(block, variable_bounds)
     declared = tuple(_variable(variable, extra_bounds.get(variable, _OPEN), reader) for variable in variables)
     position = ComponentMap((variable, j) for j, variable in enumerate(variables))
     usage, known, prices = _objective(objective, plain.expression, costs, used, position, reader)
+    # Where Vars are named as the cost, a total keeps their present coefficients, as every row does.
+    cost_params = ComponentSet(entry for entry in reader.cost_of if entry.ctype is pyo.Param)
+    signed_forms = {
+        total.name: _objective(objective, int(objective.sense) * expression, costs, cost_params, position, reader)[:2]
+        for total, expression in signed
+    }
     rows = [(own, row) for own in constraints if (row := _row(own, position, reader)) is not None]
     _check_varying(block, "given", known_entries, reader)
     _check_varying(block, "uncertain", forecasts, reader)
@@ -353,7 +363,8 @@ def extract(
         {variable.name: extra for variable, extra in extra_bounds.items()},
         tuple(map(GivenParam.of, params)),
         Template.of(program) if varies else None,
-        tuple(Total(Address.of_entry(v), Address.of_entry(row), v.bounds != (None, None)) for v, row in plain.totals),
+        tuple(Total(Address.of_entry(v), Address.of_entry(row)) for v, row in plain.totals),
         tuple(_cautions(block, reader.variables, repeating_rows(objective, prices, variables, rows))),
         two_stage,
+        tuple(SignedTotal.of(name, program, *forms) for name, forms in signed_forms.items()),
     )

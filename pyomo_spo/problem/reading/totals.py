@@ -1,7 +1,8 @@
 """Totals that are defined by an equality, as in ``total == Σ price·x``, substituted into the objective.
 
 Such a row only names a sum of costs, and restricts no decision. A total that is also bounded or used in another
-row does restrict them, and is left for the caller to refuse.
+row does restrict them, and is left for the caller to refuse. A bound of 0 seldom binds, so it is checked for each
+decision instead.
 """
 
 from __future__ import annotations
@@ -25,6 +26,16 @@ class Substituted:
     rows: list[Any]
     totals: list[tuple[Any, Any]]
     """Each with the row that defines it, and before any total that this row uses."""
+    definitions: list[Any]
+    """What each total equals."""
+
+    def signed(self) -> list[tuple[Any, Any]]:
+        """Each total with a sign bound, and an expression without totals that this bound keeps at or above 0."""
+        expanded: dict[int, Any] = {}
+        for (variable, _), definition in zip(self.totals[::-1], self.definitions[::-1], strict=True):
+            expanded[id(variable)] = replace_expressions(definition, dict(expanded))
+        bounded = [variable for variable, _ in self.totals if variable.bounds != (None, None)]
+        return [(variable, (1 if variable.has_lb() else -1) * expanded[id(variable)]) for variable in bounded]
 
 
 def _free_variables(expression: Any) -> ComponentSet:
@@ -92,15 +103,16 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
     sought = params | ComponentSet(cost for cost in costs if id(cost.parent_component()) not in direct)
     priced = ComponentSet(row for row in rows if row.equality and any(leaf in sought for leaf in leaves_of(row.expr)))
     if not priced:
-        return Substituted(objective.expr, rows, [])
+        return Substituted(objective.expr, rows, [], [])
     uses = ComponentMap()
     for row in rows:
         for variable in _free_variables(row.expr):
             uses.setdefault(variable, ComponentSet()).add(row)
-    removed, totals = ComponentSet(), []
+    removed, totals, definitions = ComponentSet(), [], []
 
-    def remove(variable: Any, row: Any) -> None:
+    def remove(variable: Any, row: Any, definition: Any) -> None:
         removed.add(row)
+        definitions.append(definition)
         totals.append((variable, row))
         for other in _free_variables(row.expr):
             uses[other].discard(row)
@@ -121,7 +133,7 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
             on_params = any(leaf in params for leaf in leaves_of(definition))
             if variable not in present:
                 if on_params and _is_plain_sum(variable, definition, params):
-                    remove(variable, row)
+                    remove(variable, row, definition)
                     changed = True
             elif leads_to_costs(row, ComponentSet()) and (
                 len(present) == 1
@@ -129,6 +141,6 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
                 or (not on_params and _keeps_its_sign(variable, definition))
             ):
                 expression = replace_expressions(expression, {id(variable): definition})
-                remove(variable, row)
+                remove(variable, row, definition)
                 changed, present = True, _free_variables(expression)
-    return Substituted(expression, [row for row in rows if row not in removed], totals)
+    return Substituted(expression, [row for row in rows if row not in removed], totals, definitions)

@@ -18,6 +18,9 @@ from pyomo_spo.weights.space import Space, project
 
 # An entry that least squares fits almost exactly has this share of its size as its spread.
 _LEAST_SPREAD = 1e-4
+# An outlier lies so many usual deviations from the fit. That is fitted again at most so many times, until no value
+# moves by this share of its limit.
+_OUTLIER, _REFITS, _SETTLED = 15.0, 50, 0.05
 # Forecasts stay this many spreads inside a wall. Each round adds the walls that they pass, up to so many.
 _INSIDE, _ROUNDS, _WALLS_PER_ROUND = 1e-7, 40, 200
 # Nominal seconds for a call of the lower level, for each row and variable of a sample, and the factor for integers.
@@ -26,8 +29,17 @@ _CALL_WORK, _SOLVE_WORK, _INTEGER_FACTOR = 1e-3, 2e-7, 8
 _TOWARDS = np.r_[np.geomspace(1e-3, 0.5, 10), 0.75, 1.0]
 
 
+def _usual_deviations(deviations: Array, fallback: Array) -> Array:
+    """(d,) the upper quartile of each column's sizes, without its zeros and its largest; else the ``fallback``."""
+    usual = np.zeros(deviations.shape[1])
+    for entry, sizes in enumerate(np.sort(abs(deviations), axis=0)[:-1].T):
+        if len(sizes := sizes[sizes > 0]):
+            usual[entry] = sizes[3 * len(sizes) // 4]
+    return np.where(usual > 0, usual, np.maximum(fallback, usual.max() or 1.0))
+
+
 class Forecasts:
-    """The points of ``space`` are counted in *spreads*: the root mean square errors of least squares."""
+    """The points of ``space`` are counted in *spreads*: the root mean square errors of a fit without outliers."""
 
     floor = 0.0
     """The regret that no point avoids, as far as this can tell."""
@@ -39,9 +51,37 @@ class Forecasts:
         """The nominal seconds of all solves so far."""
 
     @cached_property
+    def clipped(self) -> Array:
+        """(N, d) the observed values, with each outlier moved to a limit around a fit that it does not dominate."""
+        observed, shares = self.samples.observed, self.samples.shares
+        centre = np.median(observed, axis=0)
+        limits = _OUTLIER * _usual_deviations(observed - centre, fallback=abs(centre))
+        clipped = observed.clip(centre - limits, centre + limits)
+        # Values that the features explain are no outliers, so the limits follow the fit.
+        for _ in range(_REFITS if (clipped != observed).any() else 0):
+            fitted, before = self.layout.predict(least_squares(self.layout, clipped, shares)), clipped
+            clipped = observed.clip(fitted - limits, fitted + limits)
+            if (abs(clipped - before) <= _SETTLED * limits).all():
+                break
+        return clipped
+
+    def without_outliers(self, point: Array) -> Array:
+        """``point``, or the fit to the clipped values if there are outliers and that has the smaller errors."""
+        observed, shares = self.samples.observed, self.samples.shares
+        if (self.clipped == observed).all():
+            return point
+        robust = self.space.point(least_squares(self.layout, self.clipped, shares, self._region))
+
+        def error(candidate: Array) -> float:
+            errors = self.values(self.normalised(candidate)) - self.clipped / self.spreads
+            return float(shares @ abs(errors).sum(axis=1))
+
+        return min(point, robust, key=error)
+
+    @cached_property
     def spreads(self) -> Array:
         """(d,)"""
-        observed, shares = self.samples.observed, self.samples.shares
+        observed, shares = self.clipped, self.samples.shares
         errors = self.layout.predict(least_squares(self.layout, observed, shares)) - observed
         sizes = np.sqrt(shares @ observed**2)
         return np.maximum(np.sqrt(shares @ errors**2), _LEAST_SPREAD * np.where(sizes > 0, sizes, sizes.max() or 1.0))
@@ -50,7 +90,7 @@ class Forecasts:
     def space(self) -> Space:
         """A forecast's scale matters, so a point ends in a multiplier."""
         span = Span(np.arange(len(self.spreads)), 1 / self.spreads, np.diag(1 / self.spreads))
-        return presolve(self.layout, self._region, span, self.samples.observed, 1.0)
+        return presolve(self.layout, self._region, span, self.clipped, 1.0)
 
     @cached_property
     def multiplier(self) -> Array:

@@ -166,7 +166,7 @@ class SimplexSearch(Prover):
 
     @property
     def bound(self) -> float:
-        return 0.0 if self._cover is None else min(self._cover.bound, self.run.regret)
+        return 0.0 if self._cover is None else self._cover.bound
 
     @property
     def done(self) -> bool:

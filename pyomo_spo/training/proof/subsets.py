@@ -86,7 +86,7 @@ class _Subsets(Prover):
 
     @property
     def bound(self) -> float:
-        return min(self._bound, self.run.regret)
+        return self._bound
 
     @property
     def level(self) -> float:

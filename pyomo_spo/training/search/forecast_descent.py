@@ -170,7 +170,7 @@ def quantile_point(forecasts: Forecasts, decider: RecourseDecider, point: Array,
     def pinball(values: Array, rows: Array, heat: float) -> Array:
         return ((values > observed[rows]) - levels) * prices
 
-    descent = ForecastDescent(forecasts, pinball, point, random)
+    descent = ForecastDescent(forecasts, pinball, forecasts.without_outliers(point), random)
     for rate in np.geomspace(*_QUANTILE_RATES, _QUANTILE_STEPS).tolist():
         descent.step(rate, max(_QUANTILE_VALUES // len(levels), 50), 1.0)
     return descent.point

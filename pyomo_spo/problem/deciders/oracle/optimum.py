@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.deciders.oracle.branching import Branching, Node
 from pyomo_spo.problem.deciders.oracle.integer_search import Doubt, IntegerSearch, Unresolved
 from pyomo_spo.problem.deciders.oracle.objective import Objective
-from pyomo_spo.problem.deciders.oracle.relaxation import Infeasible, Relaxation, SolverFailure, sides_of
+from pyomo_spo.problem.deciders.oracle.relaxation import Infeasible, SolverFailure
 from pyomo_spo.problem.matrices import Matrices
 
 # A common price is looked for among the coefficients within this factor of the largest.
@@ -43,7 +42,8 @@ def minimise(node: Node, objective: Objective, then: Objective | None = None, he
             start = doubt.point
     branching = Branching(node, objective, then, start)
     if not branching.run():
-        return _unproved(node, objective, then, branching.best)
+        rows = node.matrices.name_rows(np.unique(node.matrices.owners[node.wide]))
+        raise SolverFailure(f"the numbers in {rows or 'the model'} are too far apart in size for its search")
     if branching.best is None:
         raise Infeasible("it reports 'Infeasible'")
     return branching.best
@@ -84,19 +84,3 @@ def _large_part(matrices: Matrices, coefficients: Array) -> Array:
     steps = np.unique(sizes[sizes > 0])
     tiers = np.flatnonzero(steps[1:] > _TIER * steps[:-1])
     return coefficients * (sizes > steps[tiers[-1]]) if len(tiers) else 0 * sizes
-
-
-def _unproved(node: Node, objective: Objective, then: Objective | None, start: Array | None) -> Array:
-    """What HiGHS's search makes of it, with a warning."""
-    search = IntegerSearch(Relaxation(node.matrices), node.matrices, 0.0)
-    try:
-        decision = search.minimise(objective, then, sides_of(node.matrices), start)
-    except SolverFailure:
-        rows = node.matrices.name_rows(np.unique(node.matrices.owners[node.wide]))
-        raise SolverFailure(f"the numbers in {rows or 'the model'} are too far apart in size for its search") from None
-    warnings.warn(
-        "The numbers of this MILP are so far apart in size that decisions and their ties are only as HiGHS finds them, "
-        "to about 1e-10 of the largest cost term. Lower its largest penalties and Ms, or bound their variables.",
-        stacklevel=1,
-    )
-    return decision

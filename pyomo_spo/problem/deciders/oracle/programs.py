@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from pyomo_spo.clock import enforced
 from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.conditioning.cross_check import CHECKED_SAMPLES, LostDecision, cross_check
 from pyomo_spo.problem.conditioning.tightening import conditioned
 from pyomo_spo.problem.conditioning.units import Units, are_plain
 from pyomo_spo.problem.deciders.oracle.common_units import CommonUnits
@@ -19,6 +22,8 @@ from pyomo_spo.problem.reading.template import Template
 
 # Scaled programs are kept up to about this many entries in all.
 _KEPT_ENTRIES = 1 << 22
+# The cross-checks that are still due, for each program or template. They outlast the oracles of single calls.
+_CHECKS_DUE: WeakKeyDictionary[Programs | Template, float] = WeakKeyDictionary()
 
 
 def rows_by_group(groups: Array) -> Iterator[tuple[int, Array]]:
@@ -49,6 +54,21 @@ class Programs:
         if self._template is None:
             return self.outline
         return replace(self._template.matrices(self._numbers[program]), integer=self.outline.integer)
+
+    def cross_check(self, programs: Array, costs: Array, decisions: Array) -> None:
+        """Check the first ``decisions`` that a model gets against HiGHS; and after a check has failed, all of them."""
+        if self._template is not None and (self._template.outline.integer != self.outline.integer).any():
+            # A relaxation only guides a search.
+            return
+        model = self._template or self
+        due = _CHECKS_DUE.get(model, CHECKED_SAMPLES)
+        for row in range(int(min(due, len(programs)))):
+            try:
+                cross_check(self.matrices(int(programs[row])), costs[row], decisions[row])
+            except LostDecision:
+                _CHECKS_DUE[model] = math.inf
+                raise
+            _CHECKS_DUE[model] = due - row - 1
 
     def by_objective(self, programs: Array) -> Iterator[tuple[Matrices, Array | slice]]:
         """Each objective among ``programs`` (M,), with its rows."""

@@ -154,6 +154,7 @@ class Oracle:
             raise
         finally:
             pool.shutdown(wait=False)
+        self.programs.cross_check(batch.programs, batch.costs, batch.decisions)
 
 
 class OracleRoute:

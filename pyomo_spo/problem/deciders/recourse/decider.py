@@ -12,33 +12,40 @@ import numpy as np
 
 from pyomo_spo.casetree import Program
 from pyomo_spo.data.tables import Array, Table, listing
-from pyomo_spo.errors import InputError
+from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.kernels.layouts import LARGEST_USAGE, WORST_TIE
+from pyomo_spo.problem.conditioning.units import LEFT_OVER
 from pyomo_spo.problem.conditioning.violations import first_fault
 from pyomo_spo.problem.deciders.batches import batches
 from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.problem.deciders.oracle.relaxation import TOLERANCE
 from pyomo_spo.problem.deciders.oracle.route import OracleRoute
 from pyomo_spo.problem.deciders.recourse import infeasibility
+from pyomo_spo.problem.deciders.recourse.inexact_plans import are_inexact, value_within_tolerance
 from pyomo_spo.problem.deciders.recourse.stage import Solved, Stage
 from pyomo_spo.problem.deciders.recourse.templates import Templates
-from pyomo_spo.problem.deciders.recourse.tied_plans import COST, FARTHEST, SLOPE, Parts, answered, differ, worst_plan
+from pyomo_spo.problem.deciders.recourse.tied_plans import COST, FARTHEST, Parts, answered, differ, worst_plan
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.given import sample_name
 from pyomo_spo.problem.reading.two_stage import TwoStage
 from pyomo_spo.problem.ties import SOLVER_NOISE
 
+_ONE_PLAN = "Give the committed Vars distinct costs, however slightly, which leaves one plan."
 UNPROVED_TIES = (
-    "Some forecasts leave so many tied plans that the worst was searched for, and not proved: their regret may be "
-    "higher. Give the committed Vars distinct costs, however slightly, which leaves one plan."
+    "Some forecasts leave tied plans whose worst is out of reach. There the regret is that of the plan which decide() "
+    f"makes, and another solver's plan may do worse. {_ONE_PLAN}"
 )
 # Where plans tie, the quick passes lean towards the worse ones by this share of the recourse's slopes.
 _LEAN = 1e-6
-# A value below this share of its sample's largest is what rounding has left of a zero. None may pass the second.
-_LEFT_OVER, _LARGEST = 2e-13, 1e18
+# A value is what rounding has left of a zero if it is below a solver's tolerance, is this share of its sample's
+# largest, and is worth this share of the most valuable.
+_TINY, _TINY_SHARE, _WORTHLESS = 1e-7, 2e-13, 1e-9
+# Solvers take values not far above this for infinite.
+_LARGEST = 1e18
 
 
 class UnprovedTies(UserWarning):
-    """A regret may be understated."""
+    """A regret is that of the plan which ``decide`` makes, and not of the worst tied one."""
 
 
 def refuse_uncertain(what: str, remedy: str) -> NoReturn:
@@ -61,7 +68,7 @@ class RecourseDecider(Decider):
     Attributes
     ----------
     has_ties, has_unproved_ties : bool
-        Whether a regret so far has met tied plans, and some whose worst was not proved.
+        Whether a regret so far has met tied plans, and some whose worst was out of reach.
     """
 
     has_known_terms = True
@@ -72,7 +79,8 @@ class RecourseDecider(Decider):
         super().__init__(count, program, given)
         self.model, self._index, self._positions, self._is_relaxed = model, index, np.arange(count), False
         self._known = np.empty((count, 0)) if given is None else given.values
-        self._observed, self._optimal = np.full((count, len(model.uncertain)), np.nan), np.zeros((2, count))
+        self._observed = np.full((count, len(model.uncertain)), np.nan)
+        self._optimal_values, self._optimal_points = np.zeros(count), np.zeros((count, len(model.joint.variables)))
         self._slopes = np.zeros((count, len(model.committed)))
         self._walls: list[tuple[Array, float]] = []
 
@@ -89,13 +97,24 @@ class RecourseDecider(Decider):
     def _values(self, samples: Array, *fixed: Array) -> Array:
         """What a stage takes for ``samples``, with their uncertain values and perhaps their plans ``fixed``."""
         values = np.hstack(fixed)
-        largest = abs(values).max(axis=1, keepdims=True)
+        sizes = abs(values)
+        largest = sizes.max(axis=1, keepdims=True)
         for row in np.flatnonzero(largest > _LARGEST).tolist():
             raise InputError(
                 f"The values of {self._name(samples[row])} hold {largest[row, 0]:g}, which solvers take for infinite. "
                 "Correct them, or use larger units."
             )
-        return np.hstack([self._known[samples], values * (abs(values) > _LEFT_OVER * largest)])
+        if (tiny := (sizes > 0) & (sizes < np.minimum(_TINY_SHARE * largest, _TINY))).any():
+            worth = sizes * self._templates.worth[: sizes.shape[1]]
+            counts = worth > _WORTHLESS * worth.max(axis=1, keepdims=True)
+            for row, column in np.argwhere(tiny & counts & (sizes <= np.minimum(LEFT_OVER * largest, TOLERANCE))):
+                name = self.model.joint.variables[np.r_[self.model.uncertain, self.model.committed][column]].name
+                raise InputError(
+                    f"{name} is {values[row, column]:g} in {self._name(samples[row])}, which a solver reads as 0 "
+                    f"beside {largest[row, 0]:g}, though its price makes it count. Measure it in smaller units."
+                )
+            values = np.where(tiny & ~counts, 0.0, values)
+        return np.hstack([self._known[samples], values])
 
     def _stage(self, number: int) -> Stage:
         self._remembering[number].oracle.n_jobs = self.n_jobs
@@ -121,9 +140,9 @@ class RecourseDecider(Decider):
 
     def take(self, samples: Array) -> RecourseDecider:
         taken = copy.copy(self)
-        taken._count, taken._optimal = len(samples), self._optimal[:, samples]
+        taken._count = len(samples)
         taken.given = None if self.given is None else Table(self.given.values[samples])
-        for name in ("_positions", "_known", "_observed", "_slopes"):
+        for name in ("_positions", "_known", "_observed", "_optimal_values", "_optimal_points", "_slopes"):
             setattr(taken, name, getattr(self, name)[samples])
         return taken
 
@@ -196,17 +215,17 @@ class RecourseDecider(Decider):
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         return self._solutions(costs, samples)
 
-    def _optima(self, observed: Array, samples: Array) -> Array:
-        """(2, M) the values with perfect information, and the sizes of their terms. They are remembered."""
-        optimal, new = self._optimal[:, samples], (self._observed[samples] != observed).any(axis=1)
-        if new.any():
-            own, first, copies = np.unique(samples[new], return_index=True, return_inverse=True)
-            solved = self.planned(observed[new][first], own)
+    def _optima(self, observed: Array, samples: Array) -> tuple[Array, Array]:
+        """The (M,) values with perfect information, and their points. They are remembered."""
+        if (new := (self._observed[samples] != observed).any(axis=1)).any():
+            fresh, first = np.unique(samples[new], return_index=True)
+            truth = observed[new][first]
+            solved = self.planned(truth, fresh)
             for row in np.flatnonzero(np.isinf(solved.values)):
-                raise infeasibility.no_optimum(self.matrices(own[row], observed[new][first[row]]), self._name(own[row]))
-            self._optimal[:, own], self._observed[own] = (solved.values, solved.sizes), observed[new][first]
-            optimal[:, new] = self._optimal[:, own[copies]]
-        return optimal
+                raise infeasibility.no_optimum(self.matrices(fresh[row], truth[row]), self._name(fresh[row]))
+            self._optimal_values[fresh], self._optimal_points[fresh] = solved.values, solved.points
+            self._observed[fresh] = truth
+        return self._optimal_values[samples], self._optimal_points[samples]
 
     def optimal_value(self, costs: Array) -> Array:
         return np.concatenate([[], *(self._optima(costs[part], own)[0] for part, own in self._rows(len(costs), None))])
@@ -216,18 +235,20 @@ class RecourseDecider(Decider):
 
     def value(self, decisions: Array, costs: Array) -> Array:
         """(N,) objective after recourse at the observed ``costs``. Only the committed columns of a decision count."""
-        committed, values = self.model.committed, np.empty(len(self))
+        committed, integer = self.model.committed, self._stage(0).outline.integer
         plans = np.broadcast_to(decisions[:, committed], (len(self), len(committed)))
         observed = np.broadcast_to(costs, (len(self), costs.shape[1]))
         self._check_plans(plans)
-        plans = np.where(self._stage(0).outline.integer[committed], plans.round(), plans)
-        for part, own in self._rows(len(self), None):
-            values[part] = self.after(plans[part], observed[part], own).values
+        plans, values = np.where(integer[committed], plans.round(), plans), np.full(len(self), np.inf)
+        inexact = are_inexact(plans, observed, integer_recourse=bool(np.delete(integer, committed).any()))
+        exact = np.flatnonzero(~inexact)
+        for _, samples in self._rows(len(exact), exact):
+            values[samples] = self.after(plans[samples], observed[samples], samples).values
         for sample in np.flatnonzero(np.isinf(values)).tolist():
-            matrices = self.matrices(sample, observed[sample], plans[sample])
-            values[sample] = infeasibility.value_within_tolerance(matrices)
+            values[sample] = value_within_tolerance(self.matrices(sample, observed[sample]), committed, plans[sample])
             if values[sample] == np.inf:
                 self._optima(observed[[sample]], np.array([sample]))
+                matrices = self.matrices(sample, observed[sample], plans[sample])
                 raise infeasibility.no_recourse(matrices, self._name(sample), tied=False)
         return values
 
@@ -241,8 +262,13 @@ class RecourseDecider(Decider):
                 name, missed = self._name(sample + fault[0]), listing(fault[1])
                 raise InputError(f"The plan of {name} misses {missed}, so it has no value. Pass one from decide().")
 
-    def worst_plans(self, forecasts: Array, observed: Array, samples: Array) -> tuple[Array, Array]:
-        """The (M, committed) tied plans that end worst, with NaN where there is none; and flags where ties matter."""
+    def worst_plans(
+        self, forecasts: Array, observed: Array, samples: Array, *, proved: bool = False
+    ) -> tuple[Array, Array]:
+        """The (M, committed) tied plans that end worst, with NaN where there is none; and flags where ties matter.
+
+        Where the worst is out of reach, that of ``decide`` stands in for it, unless it must be ``proved``.
+        """
         committed, moved = self.model.committed, self.model.domains.nearest(forecasts)
         effects = self._templates.effects
         # Two plans that are farthest apart along a generic mix of the effects agree in them only if all tied plans do.
@@ -259,32 +285,56 @@ class RecourseDecider(Decider):
         def ask(kind: int, rows: Array, vectors: Array) -> Array:
             if kind == FARTHEST:
                 return self.planned(moved[rows], samples[rows], tie=WORST_TIE, second=vectors).points[:, committed]
-            if kind in (COST, SLOPE):
-                solved = self.after(vectors, observed[rows], samples[rows])
-                return solved.values if kind == COST else self.rates(solved)
+            if kind == COST:
+                return self.after(vectors, observed[rows], samples[rows]).values
             return _excess(self.after(vectors, moved[rows], samples[rows]), first.values[rows], first.sizes[rows])
 
         pairs = np.stack([plans, other], axis=1)
         searches = [worst_plan(row, pairs[row], self._parts) for row in np.flatnonzero(tied).tolist()]
-        plans[tied], proved = zip(*answered(searches, answer), strict=True)
-        self.has_ties = True
-        if not (all(proved) or self.has_unproved_ties):
-            self.has_unproved_ties = True
-            warnings.warn(UNPROVED_TIES, UnprovedTies, stacklevel=1)
+        self.has_ties, unreached = True, []
+        for row, worst in zip(np.flatnonzero(tied).tolist(), answered(searches, answer), strict=True):
+            if worst is not None:
+                plans[row] = worst
+            elif proved:
+                raise TooLargeError(
+                    f"The forecast of {self._name(samples[row])} leaves tied plans that are too many to search, or "
+                    f"that differ in continuous Vars before an integer recourse, so their worst regret is not known. "
+                    f"{_ONE_PLAN} Or judge the plan that decide() makes, with value() and optimal_value()."
+                )
+            else:
+                unreached.append(row)
+        if unreached:
+            decided = self.planned(moved[unreached], samples[unreached], tie=LARGEST_USAGE)
+            plans[unreached] = decided.points[:, committed]
+            if not self.has_unproved_ties:
+                self.has_unproved_ties = True
+                warnings.warn(UNPROVED_TIES, UnprovedTies, stacklevel=1)
         return plans, tied
 
     @cached_property
     def _parts(self) -> Parts:
         return Parts(self._stage(0).outline, self.model.committed, self.model.uncertain, self._templates.effects)
 
-    def regret(self, predicted: Array, observed: Array, samples: Array | None = None, *, strict: bool = True) -> Array:
+    def proved_regret(self, predicted: Array, observed: Array) -> Array:
+        return self.regret(predicted, observed, proved=True)
+
+    def regret(
+        self,
+        predicted: Array,
+        observed: Array,
+        samples: Array | None = None,
+        *,
+        strict: bool = True,
+        proved: bool = False,
+    ) -> Array:
         """Unless ``strict``, it is infinite where there is no plan or no recourse."""
         regrets = np.full(len(predicted), np.inf)
         for part, own in self._rows(len(predicted), samples):
-            truth, optimal = observed[part], self._optima(observed[part], own)
-            plans, tied = self.worst_plans(predicted[part], truth, own)
+            truth, optima = observed[part], self._optima(observed[part], own)[1]
+            plans, tied = self.worst_plans(predicted[part], truth, own, proved=proved)
             exist = ~np.isnan(plans[:, 0])
-            regrets[part][exist] = _excess(self.after(plans[exist], truth[exist], own[exist]), *optimal[:, exist])
+            settled = self.after(plans[exist], truth[exist], own[exist])
+            regrets[part][exist] = self._stage(1).excess(settled, optima[exist])
             for row in np.flatnonzero(np.isinf(regrets[part]) & strict):
                 if not exist[row]:
                     forecast = self.model.domains.nearest(predicted[part][[row]])[0]

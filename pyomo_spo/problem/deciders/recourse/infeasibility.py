@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
@@ -11,8 +9,6 @@ from pyomo_spo.data.tables import Array, Table, listing
 from pyomo_spo.errors import InputError
 from pyomo_spo.problem.conditioning.units import Units
 from pyomo_spo.problem.deciders.batches import batches
-from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
-from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.problem.deciders.recourse.templates import Templates
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.reading.extraction import LowerLevel
@@ -21,8 +17,6 @@ from pyomo_spo.problem.reading.solvability import check_bounds, check_plans_boun
 from pyomo_spo.solvers.linear import LinearModel
 
 SLACK = "add a penalised slack there: a Var for the shortfall, with a price in the objective"
-# A plan from elsewhere may miss a row by this share of its terms: what solvers allow by default.
-_FOREIGN = 1e-6
 # So many sets of coefficients are checked to be bounded. For another that is not, the solver names the sample.
 _CHECKED = 8
 
@@ -85,21 +79,6 @@ def no_recourse(matrices: Matrices, sample: str, *, tied: bool) -> Unsolvable:
         f"{plan} of {sample} has no feasible recourse: with the committed Vars fixed, no decision satisfies "
         f"{_blamed(matrices)} at the observed values. The remedy is to {SLACK}."
     )
-
-
-def value_within_tolerance(matrices: Matrices) -> float:
-    """The optimal value of a recourse whose rows give way by a solver's tolerance; infinite if that is too little."""
-    fixed = np.where(np.equal(*matrices.bounds), abs(matrices.bounds[0]), 0.0)
-    excess, room = least_violation(matrices)[0], _FOREIGN * (matrices.row_sizes @ (fixed * ~matrices.integer))
-    if not (abs(excess) <= room + _FOREIGN * min(1.0, fixed.max())).all():
-        return np.inf
-    lower, upper = matrices.row_bounds
-    wider = replace(matrices, row_bounds=(lower + 2 * np.minimum(excess, 0.0), upper + 2 * np.maximum(excess, 0.0)))
-    nothing = np.zeros(matrices.usage.shape[0])
-    try:
-        return float(wider.value(VertexSolver(wider).best(nothing)[None], nothing[None])[0])
-    except SolverFailure:
-        return np.inf
 
 
 def separating_wall(matrices: Matrices, uncertain: Array, scale: Array) -> tuple[Array, float] | None:

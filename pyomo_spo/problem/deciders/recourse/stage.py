@@ -16,6 +16,7 @@ from pyomo_spo.problem.deciders.oracle.programs import Programs
 from pyomo_spo.problem.deciders.oracle.route import Oracle
 from pyomo_spo.problem.deciders.oracle.worker import Batch
 from pyomo_spo.problem.reading.template import Template
+from pyomo_spo.problem.ties import SOLVER_NOISE, difference
 
 # Bases are not remembered if they would take more bytes than this.
 _MEMORY = 1e8
@@ -71,6 +72,15 @@ class Stage:
         terms = points * self._field("known", numbers)
         total = np.where(feasible, terms.sum(axis=1) + self._field("known_constant", numbers)[:, 0], np.inf)
         return Solved(points, total, np.nan_to_num(abs(terms).sum(axis=1)), bases, numbers)
+
+    def excess(self, solved: Solved, rivals: Array) -> Array:
+        """(M,) by how much ``solved`` costs more than the points ``rivals``, judged by the terms that differ."""
+        feasible = np.isfinite(solved.values)
+        points, rivals, excess = solved.points[feasible], rivals[feasible], np.full(len(feasible), np.inf)
+        prices = np.broadcast_to(self._field("known", solved.numbers[feasible]), points.shape)
+        error = np.where(self.outline.integer, 0.0, SOLVER_NOISE * (abs(points) + abs(rivals)))
+        excess[feasible] = difference(prices, np.zeros(0), points - rivals, error).excess
+        return excess
 
     def rates(self, solved: Solved, costs: Array | None = None) -> Array:
         """(M, variables) how ``costs · point`` changes with each fixed variable, for as long as the basis holds.

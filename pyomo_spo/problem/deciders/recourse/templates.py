@@ -12,6 +12,7 @@ from scipy import sparse
 
 from pyomo_spo.casetree import Row
 from pyomo_spo.data.tables import Array
+from pyomo_spo.problem.conditioning.units import Units
 from pyomo_spo.problem.deciders.oracle.relaxation import TOLERANCE
 from pyomo_spo.problem.reading.formula import Formula, Number, apply, total
 from pyomo_spo.problem.reading.template import Template
@@ -66,6 +67,14 @@ class Templates:
         if row.lower is None:
             return Row(row.name, own, None, step * apply("floor", side + TOLERANCE))
         return Row(row.name, own, step * apply("ceil", side - TOLERANCE), None)
+
+    @cached_property
+    def worth(self) -> Array:
+        """Roughly, what a unit of each uncertain entry and then of each committed variable means to the objective."""
+        plan = self.stages[0].outline
+        rows = sparse.csr_array(sparse.vstack([plan.rows, sparse.csr_array(plan.known[None])]))
+        priced = replace(plan, rows=rows, row_bounds=tuple(np.c_[plan.row_bounds, [-np.inf, np.inf]]))
+        return 1 / Units.of(priced).variables[np.r_[self._uncertain, self._committed]]
 
     @cached_property
     def effects(self) -> sparse.csr_array:

@@ -3,8 +3,8 @@
 The cost after a linear recourse is convex in what is committed, so it is greatest at a vertex of the tied plans' hull.
 That hull is known only through a solver, which finds its farthest point in any direction. So its span is found first,
 and then it is grown until no facet has a point beyond it. Parts of the model that no tied variable joins are searched
-apart. An integer recourse is not convex, so all integer points of the hull are tried. What is too large for either is
-searched by ascent, which proves nothing.
+apart. An integer recourse is not convex, so all integer points of the hull are tried. Where the hull is too large for
+either, or is continuous before an integer recourse, the worst plan is out of reach.
 
 A search is a generator that yields its questions. Those of all samples are then answered in one batch.
 """
@@ -26,9 +26,9 @@ from pyomo_spo.clock import enforced
 from pyomo_spo.data.tables import Array
 from pyomo_spo.problem.matrices import Matrices
 
-FARTHEST, COST, SLOPE, EXCESS = range(4)
+FARTHEST, COST, EXCESS = range(3)
 """What can be asked of a sample, for each of some (committed,) vectors: the tied plan that is farthest in that
-direction; that plan's cost after recourse; the slopes of that cost; and its excess over the optimum at the forecast."""
+direction; that plan's cost after recourse; and its excess over the optimum at the forecast."""
 
 # Values that differ by less than this share of their size, or the second share of the plan's largest, are the same.
 _SAME, _NOISE = 1e-9, 1e-13
@@ -40,8 +40,6 @@ _MOST_FACETS, _MOST_POINTS = 2e6, 20_000
 _LOW_DIMENSION = 6
 # The least and the most solves of a budget, which falls with the square of the integers past these few.
 _SOLVES, _FEW_INTEGERS = (8, 20_000), 3
-# An ascent has at most so many starts and steps. With an integer recourse, so many inner points are tried too.
-_STARTS, _STEPS, _INSIDE = 32, 20, 200
 
 T = TypeVar("T")
 
@@ -114,7 +112,6 @@ class Parts:
         self._outline, self._committed, self._uncertain = outline, committed, uncertain
         self.integer, self.effects, integers = outline.integer[committed], effects, int(outline.integer.sum())
         self.budget = int(np.clip(_SOLVES[1] * (_FEW_INTEGERS / max(integers, 1)) ** 2, *_SOLVES))
-        self.has_integer_recourse = integers > self.integer.sum()
         self._known: dict[bytes, list[tuple[Array, bool]]] = {}
 
     def of(self, loose: Array) -> list[tuple[Array, bool]]:
@@ -145,24 +142,27 @@ def _distinct(points: Array) -> Array:
     return points[np.sort(np.unique((points / _FLAT).round() + 0.0, axis=0, return_index=True)[1])]
 
 
-def worst_plan(row: int, plans: Array, parts: Parts) -> Search[tuple[Array, bool]]:
-    """The worst tied plan of a sample, from some tied ``plans`` (K, committed) that differ; and if it is proved."""
+def worst_plan(row: int, plans: Array, parts: Parts) -> Search[Array | None]:
+    """The worst tied plan of a sample, from some tied ``plans`` (K, committed) that differ. None if out of reach."""
     random, rank = np.random.default_rng(0), 0
     while True:
         loose = np.asarray(differ(plans, plans[:1]).any(axis=0))
         widths = np.ptp(plans[:, loose], axis=0)
         span, across = _axes(plans[:, loose] / widths)
-        if len(span) <= rank or len(plans) > parts.budget:
+        if len(span) <= rank:
             break
+        if len(plans) > parts.budget:
+            return None
         rank, directions = len(span), random.normal(size=(len(span), len(loose)))
         directions[:, loose] = random.normal(size=(rank, len(across))) @ across / widths
         plans = np.vstack([plans, *(yield [Question(FARTHEST, row, np.vstack([directions, -directions]))])])
-    spanned, worst = len(span) <= rank, plans[0].copy()
-    pieces = parts.of(loose) if spanned else [(np.arange(len(loose)), not parts.has_integer_recourse)]
-    found = yield from _together([_Part(row, plans, own, convex, parts).worst(spanned) for own, convex in pieces])
-    for (places, _), (values, _) in zip(pieces, found, strict=True):
+    worst, pieces = plans[0].copy(), parts.of(loose)
+    found = yield from _together([_Part(row, plans, places, convex, parts).worst() for places, convex in pieces])
+    for (places, _), values in zip(pieces, found, strict=True):
+        if values is None:
+            return None
         worst[places] = values
-    return worst, all(proved for _, proved in found)
+    return worst
 
 
 class _Part:
@@ -174,7 +174,7 @@ class _Part:
         self._widths = np.where(widths > 0, widths, widths.max())
         # A convex cost needs only the hull of the effects, which may have far fewer dimensions.
         self._effects = parts.effects[:, places].toarray() if convex else np.eye(len(places))
-        self._points, self._random = plans[:0, places], np.random.default_rng(0)
+        self._points = plans[:0, places]
         self._add(plans[:, places])
 
     def _add(self, points: Array) -> None:
@@ -188,18 +188,16 @@ class _Part:
         (found,) = yield [Question(kind, self._row, whole)]
         return found if found.ndim == 1 else found[:, self._places]
 
-    def worst(self, spanned: bool) -> Search[tuple[Array, bool]]:
-        """The worst point, and whether it is proved to be. That needs points which have ``spanned`` all tied ones."""
-        proved = spanned and (yield from self._grow_hull())
-        if not proved:
-            yield from self._ascend()
-        if not (self._convex or (self._integer.all() and (np.ptp(self._points, axis=0) <= 1).all())):
-            inside, complete = self._inside()
-            if len(inside):
-                self._add(inside[(yield from self._ask(EXCESS, inside)) == 0])
-            proved &= complete
+    def worst(self) -> Search[Array | None]:
+        """The worst point, or None if it is out of reach."""
+        if not (self._convex or self._integer.all()) or not (yield from self._grow_hull()):
+            return None
+        if not self._convex and (np.ptp(self._points, axis=0) > 1).any():
+            if (inside := self._integer_points()) is None:
+                return None
+            self._add(inside[(yield from self._ask(EXCESS, inside)) == 0])
         costs = yield from self._ask(COST, self._points)
-        return self._points[costs.argmax()], proved or bool(np.isinf(costs.max()))
+        return self._points[costs.argmax()]
 
     def _grow_hull(self) -> Search[bool]:
         """Whether every vertex was found."""
@@ -223,33 +221,18 @@ class _Part:
             self._add(found[beyond])
         return False
 
-    def _ascend(self) -> Search[None]:
-        """From the worst points so far and from random ones, go farthest up the cost's slope, until nothing is new."""
-        starts, costs = int(np.clip(self._budget / 16, 1, _STARTS / 2)), (yield from self._ask(COST, self._points))
-        directions = yield from self._ask(SLOPE, self._points[np.argsort(-costs, kind="stable")[:starts]])
-        directions = np.vstack([directions, self._random.normal(size=(starts, len(self._places))) / self._widths])
-        for _ in range(min(_STEPS, self._budget // 2)):
-            before = len(self._points)
-            self._add((yield from self._ask(FARTHEST, directions)))
-            if len(self._points) == before:
-                break
-            directions = yield from self._ask(SLOPE, self._points[before:])
-
-    def _inside(self) -> tuple[Array, bool]:
-        """Points that may tie too, and whether they are all that can."""
+    def _integer_points(self) -> Array | None:
+        """All integer points that may tie too, or None if they are too many."""
         lower, upper = self._points.min(axis=0), self._points.max(axis=0)
         span = _axes(self._points / self._widths)[0] * self._widths
         # The values of these variables settle the others.
         free = linalg.qr(span / self._widths**2, mode="r", pivoting=True)[1][: len(span)]
-        most = min(_MOST_POINTS, 20 * self._budget)
-        if self._integer.all() and np.log(upper - lower + 1)[free].sum() <= math.log(most):
-            grid = np.array(list(itertools.product(*map(np.arange, lower[free], upper[free] + 1))))
-            found = self._points[0] + (grid - self._points[0, free]) @ np.linalg.solve(span[:, free], span)
-            whole = found.round().clip(lower, upper)
-            return whole[(abs(found - whole) <= _FLAT * self._widths).all(axis=1)], True
-        ends = self._points[self._random.integers(len(self._points), size=(2, min(_INSIDE, self._budget)))]
-        mixed = ends[0] + self._random.random((ends.shape[1], 1)) * (ends[1] - ends[0])
-        return np.where(self._integer, mixed.round(), mixed), False
+        if np.log(upper - lower + 1)[free].sum() > math.log(min(_MOST_POINTS, 20 * self._budget)):
+            return None
+        grid = np.array(list(itertools.product(*map(np.arange, lower[free], upper[free] + 1))))
+        found = self._points[0] + (grid - self._points[0, free]) @ np.linalg.solve(span[:, free], span)
+        whole = found.round().clip(lower, upper)
+        return whole[(abs(found - whole) <= _FLAT * self._widths).all(axis=1)]
 
 
 def _facets(points: Array) -> Array | None:
