@@ -15,7 +15,7 @@ import pyomo_spo as spo
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seconds", type=float, default=5, help="the time limit of each fit (default: 5)")
-    battery, data = spo.library.battery(), spo.library.energy_data(150, test_samples=0)
+    battery, data = spo.library.battery(), spo.library.energy_data(300, test_samples=0)
     problem = spo.Problem(battery, cost=battery.price)
     models = {
         "boosting": HistGradientBoostingRegressor(random_state=0),

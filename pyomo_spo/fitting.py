@@ -172,7 +172,7 @@ def fit(
         route = task.decider.name
     regret = task.reported_regret(trained.weights, trained.regret)
     status = trained.status(settings.gap) if exact else "interrupted" if trained.interrupted else "approximate"
-    if task.has_unproved_ties:
+    if task.decider.has_unproved_ties:
         trained, status = trained.noting(UNPROVED_TIES), "time_limit" if status.startswith("optimal") else status
     if task.forecasts is not None and task.forecasts.has_met_walls:
         trained = trained.noting(KEPT_FEASIBLE)

@@ -255,7 +255,7 @@ def test_weights_reach_the_base_or_are_refused(problem):
     fitted = spo.SPORegressor(problem, base=LinearRegression(), cv=2).fit(features, observed, sample_weight=weights)
     by_hand = LinearRegression().fit(features.reshape(-1, 1), observed.ravel(), weights.repeat(3))
     assert fitted.base_.coef_ == pytest.approx(by_hand.coef_)
-    with pytest.raises(spo.SPOError, match="takes no sample_weight"):
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
         spo.SPORegressor(problem, base=KNeighborsRegressor(2), cv=2).fit(features, observed, sample_weight=weights)
 
 

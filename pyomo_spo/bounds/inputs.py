@@ -108,7 +108,10 @@ def read_costs(
     if isinstance(problem, ConvexSet):
         refuse_given(given)
         return problem, guess.values, truth.values
-    return problem._bind(given, form), guess.values, truth.values
+    decider = problem._bind(given, form)
+    decider.check_totals(truth.values, "observed costs")
+    decider.check_totals(guess.values, "predicted costs")
+    return decider, guess.values, truth.values
 
 
 def read_linear(

@@ -41,7 +41,7 @@ class RegretScorer:
             predicted = _in_order(predicted, y, self.problem._level.costs)
         values = by_param(self.problem, given)
         with explaining_folds(self.problem, given, len(predicted)):
-            regrets = self.problem.regret(predicted, y, given=values)
+            regrets = self.problem._regret(predicted, y, values, worst_tie=False)
         rows = Table(np.atleast_1d(regrets), index=getattr(regrets, "index", None))
         return -float(np.average(rows.values, weights=read_importance(rows, sample_weight))) + 0.0
 

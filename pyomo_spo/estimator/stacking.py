@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -157,10 +158,8 @@ class Base:
     def __init__(self, regressor: Any, layout: Layout, frame: Any, samples: Samples, seed: int) -> None:
         check_regressor("base", regressor)
         if np.ptp(samples.shares[samples.shares > 0]) and not weight_keyword(regressor):
-            raise InputError(
-                f"The base, a {type(regressor).__name__}, takes no sample_weight. Pass a base that does, or leave "
-                "sample_weight out."
-            )
+            name = type(regressor).__name__
+            warnings.warn(f"The base, a {name}, takes no sample_weight. Only the layer does.", stacklevel=3)
         self.samples, self._layout, self._frame = samples, layout, frame
         self._regressor, self._raw = _seeded(regressor, seed), _Raw.of(Inputs.of(layout), frame)
 

@@ -41,8 +41,7 @@ from pyomo_spo.estimator.regressor import SPORegressor
 from pyomo_spo.estimator.scorer import RegretScorer
 from pyomo_spo.evaluation.outcomes import Backtest, Outcome
 from pyomo_spo.problem import Problem, check_problem
-from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
-from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
+from pyomo_spo.problem.deciders.recourse.decider import UNPROVED_TIES, RecourseDecider
 from pyomo_spo.problem.ties import SOLVER_NOISE
 from pyomo_spo.threads import one_thread
 from pyomo_spo.weights.reading import read_history
@@ -114,14 +113,15 @@ class _Data:
             fitted = clone(estimator).fit(_features_for(problem, self.inputs), self.observed[:, order], **routed)
         return np.asarray(fitted.predict(_features_for(problem, later)))[:, np.argsort(order)], _cautions(fitted)
 
-    def outcome(self, predicted: Array) -> Array:
-        """(2, N) the objective, as a cost, of deciding on ``predicted``; and the regret."""
+    def outcome(self, predicted: Array) -> tuple[Array, tuple[str, ...]]:
+        """(2, N) the objective, as a cost, of deciding on ``predicted``, and the regret; and cautions on those."""
         decider = self.problem._bind_values(None if self.given is None else Table(self.given), len(predicted))
         if isinstance(decider, RecourseDecider):
             decider.call_them(self.positions, self.index)
         with one_thread():
             paid = decider.value(decider.decide(predicted), self.observed)
-            return np.array([paid, decider.regret(predicted, self.observed)])
+            regrets = decider.checked_regret(predicted, self.observed, worst_tie=False)
+        return np.array([paid, regrets]), (UNPROVED_TIES,) if decider.has_unproved_ties else ()
 
 
 def _run(
@@ -137,9 +137,10 @@ def _run(
         raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
     seconds = watch.elapsed
     try:
-        return test.outcome(predicted), seconds, [f"{title}: {caution}" for caution in cautions]
-    except Unsolvable as error:
-        raise Unsolvable(f"{title}: {error}") from None
+        figures, on_figures = test.outcome(predicted)
+    except InputError as error:
+        raise type(error)(f"{title}: {error}") from None
+    return figures, seconds, [f"{title}: {caution}" for caution in (*cautions, *on_figures)]
 
 
 def _read_samples(problem: Problem, features: Any, observed: Any) -> tuple[InputsByFamily, Samples]:

@@ -60,6 +60,9 @@ class _Split:
             predicted = self.problem._read_costs(self._predict(model), "the prediction")
         observed = self.problem._read_costs(self.observed, "observed")
         align({"predicted": predicted, "observed": observed})
+        with suppress(OutOfTime):
+            self.decider.check_totals(observed.values, f"observed {self.name} costs")
+            self.decider.check_totals(predicted.values, f"predicted {self.name} costs")
         return Measurement(self.decider, Samples(observed.values), predicted.values)
 
     def _predict(self, model: Any) -> Any:

@@ -311,15 +311,18 @@ class Problem:
 
     def regret(self, predicted: Any, observed: Any, *, given: Any = None) -> Any:
         """The (N,) loss, under ``observed``, of deciding on ``predicted``. Among ties the worst counts."""
+        return self._regret(predicted, observed, given, worst_tie=True)
+
+    def _regret(self, predicted: Any, observed: Any, given: Any, *, worst_tie: bool) -> Any:
         form, predicted, observed = self._read_pair(predicted, observed)
         with one_thread():
-            return form.answer(self._bind(given, form).proved_regret(predicted, observed))
+            return form.answer(self._bind(given, form).checked_regret(predicted, observed, worst_tie=worst_tie))
 
     def normalized_regret(self, predicted: Any, observed: Any, *, given: Any = None) -> float:
         """Σ regret / Σ |optimal value|. Where every optimal value is 0, any regret makes it infinite."""
         form, predicted, observed = self._read_pair(predicted, observed)
         decider = self._bind(given, form)
-        total = float(decider.proved_regret(predicted, observed).sum())
+        total = float(decider.checked_regret(predicted, observed).sum())
         scale = float(abs(decider.optimal_value(observed)).sum())
         return total / scale if scale else (np.inf if total else 0.0)
 

@@ -132,11 +132,6 @@ class Task:
             Forecasts(decider, self.samples, self.layout, self.region) if isinstance(decider, RecourseDecider) else None
         )
 
-    @property
-    def has_unproved_ties(self) -> bool:
-        """Whether a regret so far may be understated, so that no predictor can be called optimal."""
-        return self.forecasts is not None and self.forecasts.decider.has_unproved_ties
-
     def with_plans(self, weights: Array) -> Array:
         """``weights``, moved as far as there is time so that no sample's forecast leaves it without a plan."""
         if self.forecasts is not None:

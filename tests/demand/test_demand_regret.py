@@ -9,6 +9,7 @@ import pandas as pd
 import pyomo.environ as pyo
 import pytest
 from helpers import state
+from sklearn.dummy import DummyRegressor
 from two_stage import Random, by_pyomo, newsvendor, problem_of, roster
 
 import pyomo_spo as spo
@@ -119,6 +120,17 @@ def test_training_goes_on_with_the_plan_that_decide_makes_and_says_so():
     plans = problem.decide(result.predictor.predict(features))
     assert result.regret == pytest.approx(np.mean(problem.value(plans, observed) - problem.optimal_value(observed)))
     assert "decide()" in result.message
+
+
+def test_a_backtest_and_a_score_go_on_with_the_plan_that_decide_makes_and_say_so():
+    problem, features, observed = gap_before_a_fine(), np.zeros((4, 1)), np.ones((4, 1))
+    nothing = DummyRegressor(strategy="constant", constant=[0.0]).fit(features, observed)
+    regret = problem.value(problem.decide([0.0]), [1.0]) - problem.optimal_value([1.0])
+    with pytest.warns(UserWarning, match="decide") as caught:
+        assert spo.backtest(problem, {"none": nothing}, features, observed, cv=2)["none"].regret == regret
+    assert any("estimators['none'], in fold 1" in str(warning.message) for warning in caught)
+    with pytest.warns(UserWarning, match="decide"):
+        assert spo.regret_scorer(problem)(nothing, features, observed) == -regret
 
 
 def test_with_an_integer_recourse_a_tied_plan_between_the_vertices_can_be_the_worst():

@@ -3,6 +3,7 @@
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import pyomo_spo as spo
 
@@ -68,6 +69,7 @@ def test_every_call_refuses_a_decision_that_breaks_a_sign_bound():
     features = np.arange(4.0)[:, None]
     # The line through these prices is below 0 at the first sample.
     steep = np.array([[1.0, 2, 3], [1, 2, 3], [1, 2, 3], [90, 90, 90]])
+    line = LinearRegression().fit(features, steep)
     for call in (
         lambda: problem.decide(broken),
         lambda: problem.regret(broken, fine),
@@ -75,6 +77,10 @@ def test_every_call_refuses_a_decision_that_breaks_a_sign_bound():
         lambda: problem.loss(fine, broken),
         lambda: problem.argmin(),
         lambda: spo.fit(problem, features[:3], COSTS),
+        lambda: spo.SPORegressor(problem).fit(features[:3], COSTS),
+        lambda: spo.backtest(problem, {"line": LinearRegression()}, features, steep, cv=[([2, 3], [0, 1])]),
+        lambda: spo.compare(problem, features, [fine] * 4, test=(features[:3], COSTS), methods=["two-stage"]),
+        lambda: spo.generalization_bound(problem, line, features, steep, kind="holdout"),
         lambda: spo.fit(problem, features, steep, method="two-stage"),
     ):
         with pytest.raises(spo.SPOError, match="sign bound of the total"):

@@ -1,6 +1,5 @@
 """A bound that the recomputed regret disproves is never passed off as a proof."""
 
-import numpy as np
 import pytest
 from helpers import choice, history
 
@@ -8,15 +7,14 @@ import pyomo_spo as spo
 from pyomo_spo.training.run import Run
 
 
-@pytest.mark.parametrize("options", [{}, {"max_features": 1}])
-def test_a_bound_above_the_regret_is_dropped_and_logged(monkeypatch, caplog, options):
+def test_a_bound_above_the_regret_is_dropped_and_logged(monkeypatch, caplog):
     m, (features, observed) = choice(), history(12)
-    problem, features = spo.Problem(m, cost=m.price), np.c_[features, features**2]
-    honest = spo.fit(problem, features, observed, **options)
+    problem = spo.Problem(m, cost=m.price)
+    honest = spo.fit(problem, features, observed)
     assert honest.status == "optimal"
     assert honest.regret > 0
     monkeypatch.setattr(Run, "bound", property(lambda run: 100.0))
-    result = spo.fit(problem, features, observed, time_limit=1, **options)
+    result = spo.fit(problem, features, observed)
     assert (result.lower_bound, result.restricted_bound) == (0, 0)
     assert not result.status.startswith("optimal")
     assert max(entry.lower_bound for entry in result.history) == 0

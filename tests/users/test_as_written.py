@@ -105,7 +105,6 @@ def test_the_reported_regret_is_what_the_deployed_model_loses(case):
     assert np.mean(losses) == pytest.approx(result.regret, abs=1e-7)
 
 
-@pytest.mark.filterwarnings("ignore:.*total:UserWarning")
 def test_the_transformation_agrees_with_fit(case):
     model, (features, observed) = case.model(), case.history()
     problem = case.problem(model)
@@ -128,11 +127,12 @@ def test_a_cycle_without_capacities_is_named_with_its_remedy():
         spo.Problem(model, cost=model.flow)
 
 
-def test_the_sign_bound_of_a_total_is_dropped_with_a_notice():
+def test_a_decision_that_breaks_the_sign_bound_of_a_total_is_refused():
     model = CASES["warehouse_location"].model()
-    with pytest.warns(UserWarning, match="total"):
-        problem = spo.Problem(model, cost=model.d)
-    assert problem.optimal_value([-10, -10, 0, 0]) == -18
+    with pytest.raises(spo.SPOError, match="Declare total within=Reals"):
+        spo.Problem(model, cost=model.d).optimal_value([-10, -10, 0, 0])
+    model.total.domain = pyo.Reals
+    assert spo.Problem(model, cost=model.d).optimal_value([-10, -10, 0, 0]) == -18
 
 
 def test_a_budget_on_the_costs_is_refused():

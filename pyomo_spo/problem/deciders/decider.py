@@ -36,6 +36,9 @@ class Decider(ABC):
     Costs are (N, d). Row n of every array is sample n, unless ``samples`` (M,) names the sample of each row.
     """
 
+    has_unproved_ties = False
+    """Whether a regret so far was that of the plan which ``decide`` makes, since the worst tie was out of reach."""
+
     def __init__(self, count: int, program: Program, given: Table | None = None) -> None:
         self._count, self._program = count, program
         self.given = given
@@ -84,8 +87,11 @@ class Decider(ABC):
     def regret(self, predicted: Array, observed: Array, samples: Array | None = None) -> Array:
         """(M,) regret of the worst decision that ``predicted`` makes optimal."""
 
-    def proved_regret(self, predicted: Array, observed: Array) -> Array:
-        """As ``regret``, but it refuses where that may not be the regret in the user's model."""
+    def checked_regret(self, predicted: Array, observed: Array, *, worst_tie: bool = True) -> Array:
+        """``regret`` as it may be reported. It refuses a decision that breaks the sign bound of a total.
+
+        With ``worst_tie`` it also refuses where that is out of reach, and the plan of ``decide`` would stand in.
+        """
         self.check_totals(observed, "observed costs")
         self.check_totals(predicted, "predicted costs")
         return self.regret(predicted, observed)

@@ -16,6 +16,7 @@ from pyomo_spo.casetree.budget import MAX_CASES, Budget
 from pyomo_spo.casetree.presolve import Parts, drop_implied_rows, simplified_parts, split
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
 from pyomo_spo.casetree.vertices.enumeration import find_vertices
+from pyomo_spo.clock import OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.problem.conditioning.cross_check import CHECKED_SAMPLES, cross_check
@@ -75,8 +76,10 @@ def choose_route(
     # The oracle checks itself, on the first samples that it is given.
     if not isinstance(route, OracleRoute):
         costs = _trial_costs(matrices)
-        for cost, decision in zip(costs, route.best(costs), strict=True):
-            cross_check(matrices, cost, decision)
+        # After Ctrl-C there is no time to compile the route's kernel.
+        with suppress(OutOfTime):
+            for cost, decision in zip(costs, route.best(costs), strict=True):
+                cross_check(matrices, cost, decision)
     return route
 
 

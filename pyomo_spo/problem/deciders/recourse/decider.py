@@ -67,13 +67,13 @@ class RecourseDecider(Decider):
 
     Attributes
     ----------
-    has_ties, has_unproved_ties : bool
-        Whether a regret so far has met tied plans, and some whose worst was out of reach.
+    has_ties : bool
+        Whether a regret so far has met tied plans.
     """
 
     has_known_terms = True
     """The scale of a forecast matters."""
-    has_ties = has_unproved_ties = False
+    has_ties = False
 
     def __init__(self, program: Program, model: TwoStage, count: int, given: Table | None, index: Any) -> None:
         super().__init__(count, program, given)
@@ -315,8 +315,8 @@ class RecourseDecider(Decider):
     def _parts(self) -> Parts:
         return Parts(self._stage(0).outline, self.model.committed, self.model.uncertain, self._templates.effects)
 
-    def proved_regret(self, predicted: Array, observed: Array) -> Array:
-        return self.regret(predicted, observed, proved=True)
+    def checked_regret(self, predicted: Array, observed: Array, *, worst_tie: bool = True) -> Array:
+        return self.regret(predicted, observed, proved=worst_tie)
 
     def regret(
         self,
