@@ -28,12 +28,14 @@ def stored(name):
 
 
 def features_of(name):
+    if isinstance(families := ANSWERS[name]["features"], dict):
+        return {family: np.array(table) for family, table in families.items()}
     features, columns = np.array(ANSWERS[name]["features"]), ANSWERS[name]["columns"]
     # In another order, which only the stored labels can put right.
     return pd.DataFrame(features, columns=columns)[columns[::-1]] if columns else features
 
 
-@pytest.mark.parametrize("name", ANSWERS)
+@pytest.mark.parametrize("name", [name for name in ANSWERS if not name.endswith("on_a_base")])
 def test_a_predictor_predicts_as_it_did(name):
     predicted = stored(f"{name}_predictor").predict(features_of(name))
     assert np.asarray(predicted) == pytest.approx(np.array(ANSWERS[name]["predicted"]), rel=1e-12)
@@ -43,6 +45,7 @@ def test_a_predictor_predicts_as_it_did(name):
 def test_an_estimator_decides_and_scores_as_it_did_and_fits_again(name):
     answers, features = ANSWERS[name], features_of(name)
     estimator, given = pickle.loads(pickle.dumps(stored(f"{name}_estimator"))), answers["given"]
+    assert np.asarray(estimator.predict(features)) == pytest.approx(np.array(answers["predicted"]), rel=1e-12)
     assert np.asarray(estimator.decide(features, given=given)) == pytest.approx(np.array(answers["decided"]))
     assert estimator.score(features, answers["observed"], given=given) == pytest.approx(answers["score"])
     assert "variables" in repr(estimator.problem)
