@@ -13,9 +13,11 @@ pytestmark = pytest.mark.filterwarnings("error")
 HARD = [84, 492, 11352, 11568, 13280, 14807, 14830, 30075, 33182, 33330, 41368, 100349, 100700, 701964]
 # Branch and bound meets a node whose bound is blurred by a huge cost.
 PENALTY_IN_THE_BASIS = [201238, 203102, 203388, 203765]
+# HiGHS's point on the untouched program gains from rounding alone, which must raise no alarm.
+ROUNDING_IN_A_SLACK = [300404, 300874, 301057, 301202]
 
 
-@pytest.mark.parametrize("seed", [*range(60), *HARD, *PENALTY_IN_THE_BASIS])
+@pytest.mark.parametrize("seed", [*range(60), *HARD, *PENALTY_IN_THE_BASIS, *ROUNDING_IN_A_SLACK])
 def test_every_route_agrees_with_enumeration(seed):
     assert faults(seed) == []
 

@@ -12,6 +12,7 @@ import numpy as np
 from pyomo_spo.clock import enforced
 from pyomo_spo.data.tables import Array
 from pyomo_spo.errors import SolutionError
+from pyomo_spo.problem.conditioning.units import Units
 from pyomo_spo.problem.conditioning.violations import missed_rows
 from pyomo_spo.problem.matrices import Matrices
 from pyomo_spo.problem.ties import SOLVER_NOISE, compare
@@ -22,7 +23,8 @@ CHECKED_SAMPLES = 3
 
 # Any feasible point can show a fault, so HiGHS need not finish. Its nodes, seconds and share of the time left.
 _NODES, _SECONDS, _SHARE = 50, 0.1, 0.02
-# A point is better if it gains this share of the terms in which it differs, and if its values differ by the second.
+# A point is better if it gains the first share of the terms in which it differs. A value differs if it has moved by the
+# second share of itself, and of its unit.
 _GAIN, _MOVED = 1e-6, 1e-9
 
 
@@ -57,6 +59,8 @@ def cross_check(matrices: Matrices, costs: Array, decision: Array) -> None:
     if np.isnan(decision).any():
         found = "a decision where pyomo_spo finds none"
     else:
+        # A penalty would make a gain of what rounding has left in a slack.
+        point = np.where(abs(decision - point) <= _MOVED * Units.of(matrices).variables, decision, point)
         difference = compare(matrices, costs[None], decision[None], point[None], _MOVED)
         known_terms = abs(matrices.known) @ abs(decision - point)
         if difference.gap[0] <= difference.allowance[0] + _GAIN * (difference.size[0] + known_terms):
