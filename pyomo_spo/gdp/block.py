@@ -89,9 +89,14 @@ class TrainingBlockData(BlockData):
         """The predictor that the solver found, once its regret and the user's rows have been checked against it."""
         if cause := rewriting(self):
             raise SolutionError(cause)
-        weights = self._checked_weights()
+        predictor = self._checked_predictor()
         check_users_rows(root_of(self))
-        return self._formulation.task.layout.predictor(weights)
+        return predictor
+
+    def _checked_predictor(self) -> Predictor:
+        task, weights = self._formulation.task, self._checked_weights()
+        task.decider.check_totals(task.layout.predict(weights), "trained predictor's costs")
+        return task.layout.predictor(weights)
 
     def _refit(self) -> None:
         """Fit the box to what the user asks of the block, which is about to be read."""

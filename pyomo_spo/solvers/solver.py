@@ -130,6 +130,8 @@ class Solver:
             # Presolve says this as soon as it sees a ray, whether or not any point is feasible.
             probe = self._run(replace(matrix, cost=np.zeros_like(matrix.cost)), request)
             return answer if probe.stop == "optimal" else Answer(probe.stop, probe.message)
+        if answer.point is not None and _disproves(matrix.objective(answer.point), answer.bound):
+            answer = Answer("error", f"The bound of {self.name} is above its own solution.", answer.point)
         return answer if incumbent is None else _reconcile_with_start(incumbent, answer, matrix)
 
     def _complete(self, matrix: Matrix, start: np.ndarray, request: Request) -> Answer:
@@ -193,12 +195,17 @@ def _start(reading: Reading, scaled: Scaled) -> np.ndarray | None:
     return np.where(known, scaled.matrix.snap(values / scaled.columns), np.nan) if known.any() else None
 
 
+def _disproves(value: float, bound: float) -> bool:
+    """Whether a solution of this ``value`` lies below ``bound`` by more than a solver's tolerance."""
+    return bound > value + _BOUND_TOLERANCE * max(1, abs(value))
+
+
 def _reconcile_with_start(incumbent: np.ndarray, answer: Answer, matrix: Matrix) -> Answer:
     """Keep the feasible start if it is better, and report an error if it contradicts the solver's bound or status."""
     value = matrix.objective(incumbent)
     if answer.stop == "unbounded":
         return answer
-    if answer.stop == "infeasible" or answer.bound > value + _BOUND_TOLERANCE * max(1, abs(value)):
+    if answer.stop == "infeasible" or _disproves(value, answer.bound):
         return Answer("error", f"The solver reported {answer.message!r}, which the start disproves.", incumbent)
     if answer.point is None or matrix.objective(answer.point) > value:
         return replace(answer, point=incumbent)

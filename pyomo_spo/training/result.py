@@ -15,8 +15,8 @@ from pyomo_spo.weights.predictor import Predictor
 
 # Sums of the same regrets in another order differ by less than this share.
 _ROUNDING_GAP = 1e-9
-# A prover and the recomputation sum different terms, so a true bound may pass the regret by this share.
-_BOUND_ROUNDING = 1e-7
+BOUND_ROUNDING = 1e-7
+"""A prover and the recomputation sum different terms, so a true bound may pass the regret by this share."""
 _FALSE_BOUND = (
     "The proof gave a bound above the recomputed regret, so it is false and was dropped. The predictor and its regret "
     "stand. Please report this."
@@ -104,7 +104,7 @@ class Trained:
         """With these bounds where they are better. One that passes the regret is false, and then none is kept."""
         bound = float(max(self.bound, bound))
         restricted_bound = float(max(self.restricted_bound, restricted_bound, bound))
-        if self.regret * (1 + _BOUND_ROUNDING) < restricted_bound:
+        if self.regret * (1 + BOUND_ROUNDING) < restricted_bound:
             _log.error("A lower bound of %r passes the recomputed regret of %r.", restricted_bound, self.regret)
             return replace(self, bound=0.0, restricted_bound=0.0).noting(_FALSE_BOUND)
         return replace(self, bound=min(bound, self.regret), restricted_bound=min(restricted_bound, self.regret))

@@ -70,7 +70,7 @@ def test_a_weight_that_leaks_through_a_large_m_is_refused():
         model.spo.predictor()
 
 
-def test_a_false_bound_of_the_milp_solver_is_dropped(monkeypatch):
+def test_a_false_bound_of_the_milp_solver_is_dropped(monkeypatch, caplog):
     optimise = SingleLevel.optimise
     monkeypatch.setattr(SingleLevel, "optimise", lambda work, *rest: (optimise(work, *rest)[0], 1.01 * work.value))
     model = exact(choice(), FEATURES, OBSERVED)
@@ -78,9 +78,11 @@ def test_a_false_bound_of_the_milp_solver_is_dropped(monkeypatch):
     assert result.regret == pytest.approx(FLAT)
     assert (result.status, result.lower_bound, result.restricted_bound) == ("solver_error", 0, 0)
     assert result.regret_bound == 0 and "no bound is claimed" in result.message
+    assert "passes the recomputed value" in caplog.text
+    caplog.clear()
 
 
-def test_a_bound_of_the_engine_that_a_start_disproves_is_dropped(monkeypatch):
+def test_a_bound_of_the_engine_that_a_start_disproves_is_dropped(monkeypatch, caplog):
     best = spo.solve(exact(choice(), FEATURES, OBSERVED)).blocks["spo"].predictor
     train = Engine.train
 
@@ -94,3 +96,5 @@ def test_a_bound_of_the_engine_that_a_start_disproves_is_dropped(monkeypatch):
     assert result.regret == pytest.approx(LEAST)
     assert (result.status, result.lower_bound, result.regret_bound) == ("solver_error", 0, 0)
     assert "no bound is claimed" in result.message
+    assert "passes the recomputed value" in caplog.text
+    caplog.clear()

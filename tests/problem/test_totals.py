@@ -3,6 +3,7 @@
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from helpers import exact, solve_by_hand
 from sklearn.linear_model import LinearRegression
 
 import pyomo_spo as spo
@@ -70,7 +71,13 @@ def test_every_call_refuses_a_decision_that_breaks_a_sign_bound():
     # The line through these prices is below 0 at the first sample.
     steep = np.array([[1.0, 2, 3], [1, 2, 3], [1, 2, 3], [90, 90, 90]])
     line = LinearRegression().fit(features, steep)
+    negative = exact(m, features, steep)
+    negative.spo.theta.fix(0)
+    for item, intercept in negative.spo.intercept.items():
+        intercept.fix(item - 1.5)
     for call in (
+        lambda: spo.solve(negative.clone()),
+        lambda: solve_by_hand(negative).spo.predictor(),
         lambda: problem.decide(broken),
         lambda: problem.regret(broken, fine),
         lambda: problem.normalized_regret(fine, broken),

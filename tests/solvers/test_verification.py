@@ -55,6 +55,11 @@ def test_a_claim_that_the_start_disproves_is_withdrawn(m, answer):
     assert (outcome.stop, outcome.objective, outcome.bound) == ("error", 2, -math.inf)
 
 
+def test_a_bound_above_the_solvers_own_solution_is_withdrawn(m):
+    outcome = mock(Answer("optimal", "too good", np.array([1.0, 0.0]), 1e9)).solve(m, **OPTIONS)
+    assert (outcome.stop, outcome.objective, outcome.bound) == ("error", 1, -math.inf)
+
+
 def test_no_time_still_returns_a_feasible_start(m):
     outcome = find_solver().solve(m, time_limit=0, gap=0, warm_start=True)
     assert (outcome.stop, outcome.objective) == ("time_limit", 2)

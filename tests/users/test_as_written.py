@@ -107,6 +107,9 @@ def test_the_reported_regret_is_what_the_deployed_model_loses(case):
 
 def test_the_transformation_agrees_with_fit(case):
     model, (features, observed) = case.model(), case.history()
+    if isinstance(model.component("total"), pyo.Var):
+        # A plain solver gives the predictions any sign.
+        model.total.domain = pyo.Reals
     problem = case.problem(model)
     training = exact(model, features[:3], observed[:3], problem=problem)
     pyo.TransformationFactory("gdp.bigm").apply_to(training)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,16 +23,15 @@ from pyomo_spo.gdp.solving.upper_level import Solution, UpperLevel
 from pyomo_spo.training.engine import Settings
 from pyomo_spo.training.later import Later, changed
 from pyomo_spo.training.messages import UNMEASURED, no_bound, no_gain
-from pyomo_spo.training.result import BlockResult, SolveResult, closes, predictors_covered
+from pyomo_spo.training.result import BOUND_ROUNDING, BlockResult, SolveResult, closes, predictors_covered
 
 # One solve of the upper level may take this share of the time that is left.
 _UPPER_SHARE = 0.3
-# A prover and the recomputation sum different terms, so a true bound may pass the regret by this share.
-_BOUND_ROUNDING = 1e-7
 _DISPROVED = (
     "A lower bound came out above the recomputed value of a solution, so no bound is claimed. Rescale features or "
     "costs that are very large or very small."
 )
+_log = logging.getLogger(__name__)
 
 
 class State:
@@ -121,7 +121,7 @@ class State:
         for group, trained in zip(engines.groups, engines.trained, strict=True):
             regret, unit = np.array([regrets, units])[:, group.blocks] @ engines.within[group.blocks]
             # Beside a regret of 0, rounding is relative to a small mistake.
-            if trained.bound > regret and not closes(regret + unit, trained.bound + unit, _BOUND_ROUNDING):
+            if trained.bound > regret and not closes(regret + unit, trained.bound + unit, BOUND_ROUNDING):
                 return True
         # The bound on the objective may be a MILP solver's.
         give = SOLVER_TOLERANCE * (abs(self.value - upper.constant) + abs(upper.factors) @ units)
@@ -129,12 +129,13 @@ class State:
 
     def _drop_bounds(self) -> None:
         """Keep only that no regret is negative. The MILP solver was given the bounds, so its proof goes too."""
+        _log.error("A lower bound passes the recomputed value of a solution, %r.", self.value)
         self.bound = self.restricted = self.upper.constant if self.upper.only_regret else -math.inf
         self.engines.trained = [replace(trained, bound=0.0, restricted_bound=0.0) for trained in self.engines.trained]
         self.stop = "interrupted" if self.interrupted else "error"
 
     def _status(self) -> str:
-        if self.best is not None and any(task.has_unproved_ties for task in self.engines.tasks):
+        if self.best is not None and any(task.decider.has_unproved_ties for task in self.engines.tasks):
             return "interrupted" if self.interrupted else "time_limit"
         if self._closes(self.bound):
             return "infeasible" if self.best is None else "optimal"
@@ -184,7 +185,7 @@ class State:
         if upper.only_regret and upper.factors.any():
             proved = max(proved, float((min(self.bound, value) - upper.constant) / upper.factors.sum()))
         blocks = {
-            block.name: BlockResult(block._formulation.task.layout.predictor(block._checked_weights()), regret)
+            block.name: BlockResult(block._checked_predictor(), regret)
             for block, regret in zip(upper.blocks, regrets.tolist(), strict=True)
         }
         regret, message = float(self.shares @ regrets), self.message * (status != "optimal")
