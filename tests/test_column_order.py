@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyomo.environ as pyo
 import pytest
 import xarray as xr
@@ -63,10 +64,11 @@ def test_predict_follows_y_under_shared_weights_and_without_its_unused_costs(pro
 @pytest.mark.parametrize("call", ["regret", "normalized_regret", "loss"])
 def test_a_bare_forecast_beside_a_table_in_another_order_is_refused(problem, call):
     bare, measure = TURNED.to_numpy(), getattr(problem, call)
-    for pair in ((bare, TURNED), (bare.tolist(), xr.DataArray(TURNED)), (bare[0], TURNED.iloc[0])):
+    keyed = [(bare, TURNED.to_dict(form)) for form in ("list", "records")]
+    for pair in ((bare, TURNED), (bare.tolist(), xr.DataArray(TURNED)), (bare[0], TURNED.iloc[0]), *keyed):
         with pytest.raises(spo.SPOError, match=r"ambiguous.*order of problem\.costs"):
             measure(*pair)
-    for pair in ((COSTS.to_numpy(), COSTS), (COSTS, TURNED), (COSTS.to_numpy(), TURNED.to_dict("list"))):
+    for pair in ((COSTS.to_numpy(), COSTS), (COSTS, TURNED), (COSTS.to_numpy()[0], TURNED.iloc[0].to_dict())):
         assert np.max(problem.regret(*pair)) == 0
 
 
@@ -90,7 +92,7 @@ def test_the_levels_of_features_are_read_by_name(problem, names):
 
 
 @pytest.mark.parametrize("index", [["origin", "target"], ["target", "origin"]])
-def test_the_levels_of_costs_are_read_by_name(index):
+def test_the_levels_of_costs_are_read_by_name(index, tmp_path):
     problem, signal = assignment(), RNG.normal(size=(5, 4))
     rows = pd.DataFrame(
         [(day, *cost, signal[day, i]) for day in range(5) for i, cost in enumerate(problem.costs)],
@@ -101,7 +103,43 @@ def test_the_levels_of_costs_are_read_by_name(index):
     predictor = spo.fit(problem, features, observed, method="two-stage").predictor
     assert predictor.predict(features).to_numpy() == pytest.approx(2 * signal)
     wide = pd.concat({"signal": observed / 2}, axis=1, names=["feature"])
-    assert predictor.predict(wide).to_numpy() == pytest.approx(2 * signal)
+    predictor.save(tmp_path / "predictor.json")
+    rebuilt = pd.DataFrame(features.to_numpy(), features.index, features.columns)
+    for model in (predictor, spo.load(tmp_path / "predictor.json")):
+        for table in (wide, features, rebuilt):
+            assert model.predict(table).to_numpy() == pytest.approx(2 * signal)
+        assert model.predict(features.iloc[3]).to_numpy() == pytest.approx(2 * signal[3])
+
+
+def test_one_row_of_a_long_table_gives_one_forecast(problem):
+    rows = pd.DataFrame(CUBE.reshape(-1, 2), pd.MultiIndex.from_product([range(12), list("abc")], names=["day", "k"]))
+    rows = rows.set_axis(["u", "v"], axis=1).eval("price = u + 2 * v")
+    features, observed = spo.from_long(rows, sample="day", index="k", features=["u", "v"], cost="price")
+    predictor = spo.fit(problem, features, observed, method="two-stage").predictor
+    assert predictor.predict(features.iloc[4]).to_numpy() == pytest.approx(CUBE[4] @ [1, 2])
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, xr.DataArray])
+def test_gradients_have_the_columns_of_the_prediction(problem, form):
+    gradients = problem.loss(-COSTS, COSTS)[1]
+    assert gradients.abs().sum().all()
+    assert np.asarray(problem.loss(form(-TURNED), COSTS)[1]) == pytest.approx(gradients[list("cab")].to_numpy())
+
+
+def test_other_models_get_the_features_in_the_order_that_they_were_fitted_on(problem):
+    levels = pd.MultiIndex.from_product([list("abc"), list("uv")], names=["cost", "feature"])
+    features, observed = pd.DataFrame(CUBE.reshape(12, -1), columns=levels), CUBE @ [1, -2]
+    rows = pd.DataFrame(CUBE.reshape(-1, 2), columns=list("uv"))
+    others = {
+        "by day": LinearRegression().fit(features, observed),
+        "by cost": LinearRegression().fit(rows[["v", "u"]], observed.ravel()),
+    }
+    test = features.iloc[:, ::-1].swaplevel(axis=1), observed
+    table = spo.compare(problem, features, observed, test=test, others=others, methods="two-stage")
+    assert [(row.train_regret, row.test_regret) for row in table.values()] == [(0, 0)] * 3
+    cube = xr.DataArray(CUBE, {"cost": list("abc"), "feature": list("uv")}, ("sample", "cost", "feature"))
+    table = spo.compare(problem, cube, observed, test=(cube[:, ::-1].T, observed), others=others, methods="two-stage")
+    assert [(row.train_regret, row.test_regret) for row in table.values()] == [(0, 0)] * 3
 
 
 @pytest.mark.parametrize("days", [[7], [2, 0, 1]])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -30,21 +30,26 @@ from pyomo_spo.errors import InputError
 CUBE_LEVELS = ["cost", "feature"]
 """The names of the column levels by which a DataFrame stands for (N, d, p) features."""
 
-LONG_INDEX = "pyomo_spo.from_long"
-"""Under this key in ``attrs``, the features from a long table keep the names of its ``index=`` columns."""
+FROM_LONG = "pyomo_spo.from_long"
+"""The key in ``attrs`` that marks features from a long table in which none differed between the costs."""
 
 _WHAT, _NAMES = "features", ("feature",)
 
 
-def _is_cube(frame: Any, costs: Columns) -> bool:
-    """Whether the column levels of ``frame`` are named, in any order, after the features and the costs."""
-    names = sorted(map(stem, frame.columns.names))
-    return any(names == sorted(map(stem, ["feature", *others])) for others in (["cost"], costs.sets) if others)
+def _is_cube(labels: Any, costs: Columns) -> bool:
+    """Whether the levels of the pandas index ``labels`` hold, in any order, the features and the costs."""
+    names = [stem(name) for name in labels.names]
+    if any(sorted(names) == sorted(map(stem, ["feature", *others])) for others in (["cost"], costs.sets) if others):
+        return True
+    if len(names) < 3 or names.count("feature") != 1 or len(costs.factors) != len(names) - 1 or not len(labels):
+        return False
+    first = labels.droplevel(names.index("feature"))[0]
+    return any(costs.find(entry) is not None for entry in permutations(first))
 
 
 def is_plain_frame(data: Any, costs: Columns) -> bool:
     """Whether ``data`` is a pandas DataFrame with one set of features for each sample."""
-    return is_pandas(data, "DataFrame") and not _is_cube(data, costs)
+    return is_pandas(data, "DataFrame") and not _is_cube(data.columns, costs)
 
 
 def check_sizes(frame: Any) -> None:
@@ -55,18 +60,17 @@ def check_sizes(frame: Any) -> None:
 
 
 def _opened(data: Any, costs: Columns, only: Columns | None = None) -> Labelled:
-    """``data``, with an axis for each column level if it is a DataFrame that stands for (N, d, p) features."""
-    if not (is_pandas(data, "DataFrame") and _is_cube(data, costs)):
+    """``data``, with axes for the costs and the features if pandas holds both in the levels of its labels."""
+    labels = data.columns if is_pandas(data, "DataFrame") else data.index if is_pandas(data, "Series") else None
+    if labels is None or not _is_cube(labels, costs):
         return labelled(data, _WHAT, only)
-    found = labelled(data, _WHAT).split(_WHAT)
-    if len(names := data.attrs.get(LONG_INDEX, ())) < 2:
-        return found
-    # The cost level holds tuples, whose places are read by name as the levels of the observed costs are.
-    named = sys.modules["pandas"].MultiIndex.from_tuples
-    axes = [
-        replace(axis, labels=named(axis.labels, names=names)) if axis.name == "cost" else axis for axis in found.axes
-    ]
-    return replace(found, axes=tuple(axes))
+    level = [stem(name) for name in labels.names].index("feature")
+    entries = labels.droplevel(level)
+    pairs = Axis(list(zip(entries, labels.get_level_values(level), strict=True)))
+    found = labelled(data, _WHAT).ending_in(pairs).split(_WHAT)
+    # The costs keep the names of their levels, which are read as those of the observed costs are.
+    axes = Axis(entries.unique(), "cost"), replace(found.axes[-1], name="feature")
+    return replace(found, axes=(*found.axes[:-2], *axes)) if found.cells.ndim > data.ndim else found
 
 
 def _samples_first(found: Labelled, observed: Table) -> Labelled:
@@ -154,7 +158,7 @@ def plain_features(data: Any, features: Columns | None, count: int) -> Table:
 
 def shared_features(data: Any, costs: Columns, features: Columns | None, count: int) -> tuple[Table, Trust | None]:
     """(N, d, p) features for ``count`` shared weights, and how far labels put the costs in order."""
-    if (is_pandas(data, "Series") or is_plain_frame(data, costs)) and LONG_INDEX in data.attrs:
+    if (is_pandas(data, "Series") or is_plain_frame(data, costs)) and FROM_LONG in data.attrs:
         # In these rows of a long table, no feature happened to differ between the costs.
         table = plain_features(data, features, count)
         return replace(table, values=np.repeat(table.values[:, None], len(costs), axis=1)), Trust.FIRM

@@ -133,7 +133,9 @@ def encode_columns(columns: Columns) -> dict[str, Any]:
         return label is None or isinstance(label, str | int | float)
 
     labels = [label if is_plain(label) else str(label) for label in columns.labels]
-    return {"labels": labels, "names": list(columns.names), "optional": sorted(columns.optional)}
+    content = {"labels": labels, "names": list(columns.names), "optional": sorted(columns.optional)}
+    # The names of several sets tell which level of a table is which.
+    return content | ({"sets": list(columns.sets)} if columns.sets else {})
 
 
 def decode_columns(content: Mapping[str, Any]) -> Columns:
@@ -145,4 +147,4 @@ def decode_columns(content: Mapping[str, Any]) -> Columns:
     labels, names = tuple(map(label, content["labels"])), tuple(content["names"])
     if len(set(labels)) != len(names) or len(labels) != len(names):
         raise ValueError("its labels repeat, or do not match its names")
-    return Columns(labels, names, frozenset(content.get("optional", ())))
+    return Columns(labels, names, frozenset(content.get("optional", ())), tuple(content.get("sets", ())))

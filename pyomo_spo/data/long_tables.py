@@ -11,7 +11,7 @@ import numpy as np
 
 from pyomo_spo import options
 from pyomo_spo.data.containers import as_pandas
-from pyomo_spo.data.features import CUBE_LEVELS, LONG_INDEX
+from pyomo_spo.data.features import CUBE_LEVELS, FROM_LONG
 from pyomo_spo.data.tables import Array, listing, numbers_of, plain_label
 from pyomo_spo.errors import InputError
 
@@ -77,6 +77,9 @@ def from_long(
     table = as_pandas(table, "from_long")
     if not len(table):
         raise InputError("from_long needs a table with at least one row. Check the file or the filter.")
+    for name in table.index.names:
+        if name is not None and name not in table.columns:
+            table = table.assign(**{str(name): table.index.get_level_values(name)})
     pandas, drop = sys.modules["pandas"], options.one_of("incomplete", incomplete, ("raise", "drop")) == "drop"
     inputs = _column_names(table, "features", features)
     columns = inputs + ([] if cost is None else _column_names(table, "cost", [cost]))
@@ -116,9 +119,12 @@ def from_long(
         raise InputError(f"{inputs[differ.argmax()]!r} differs within a sample. Leave it out, or pass shared=True.")
     observed = None if cost is None else pandas.DataFrame(cube[..., -1], index=samples, columns=entries)
     if shared or differ.any():
-        pairs = pandas.MultiIndex.from_tuples(list(product(entries, inputs)), names=CUBE_LEVELS)
-        wide = pandas.DataFrame(by_entry.reshape(len(samples), -1), index=samples, columns=pairs)
-    else:
-        wide = pandas.DataFrame(by_entry[:, 0], index=samples, columns=inputs)
-    wide.attrs[LONG_INDEX] = [str(name) for name in entries.names]
+        if entries.nlevels == 1:
+            levels = pandas.MultiIndex.from_tuples(list(product(entries, inputs)), names=CUBE_LEVELS)
+        else:
+            labels = [(*entry, name) for entry, name in product(entries, inputs)]
+            levels = pandas.MultiIndex.from_tuples(labels, names=[*entries.names, "feature"])
+        return pandas.DataFrame(by_entry.reshape(len(samples), -1), index=samples, columns=levels), observed
+    wide = pandas.DataFrame(by_entry[:, 0], index=samples, columns=inputs)
+    wide.attrs[FROM_LONG] = True
     return wide, observed

@@ -139,8 +139,8 @@ def select(found: Labelled, columns: Columns, what: str, *, allow_others: bool =
         return found.ending_in(Axis()) if found.cells.shape[-1] == len(columns) else None
     cells = found.cells.take(order, axis=-1)
     cells[..., np.array(order, dtype=int) < 0] = 0
-    # The keys of a mapping have no order that a forecast could follow.
-    places = None if found.axes[-1].keyed else tuple(order)
+    # No model was fitted on the mapping of one sample, so no forecast follows the order of its keys.
+    places = None if found.axes[-1].keyed and len(found.axes) == 1 else tuple(order)
     return replace(found, cells=cells).ending_in(Axis(columns.labels, places=places))
 
 

@@ -160,6 +160,14 @@ class Table:
         """Every sequence of labels that the rows have."""
         return () if self.single else (*([] if self.index is None else [self.index]), *self.coordinates)
 
+    def in_users_order(self, values: Array) -> tuple[Array, Columns]:
+        """(N, columns) ``values`` and their labels, with the columns that the user's table had, in its order."""
+        assert self.columns is not None
+        if self.places is None:
+            return values, self.columns
+        order = np.argsort(self.places)[self.places.count(-1) :]
+        return values[:, order], Columns.of(self.columns.labels[i] for i in order)
+
     def as_array(self, values: Array, marks: Marks | None) -> Array:
         """(N, columns) ``values`` as an array, or as one vector, that remembers its labels."""
         return mark(values[0], marks) if self.single else mark(values, marks).name_rows(self.index)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from pyomo_spo.clock import Clock, OutOfTime, enforcing
 from pyomo_spo.data.arrays import mark
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array, align, listing
+from pyomo_spo.data.tables import Array, Columns, align, is_instance, is_pandas, listing
 from pyomo_spo.errors import InputError, TooLargeError
 from pyomo_spo.evaluation.comparison import Comparison, Row
 from pyomo_spo.fitting import check_method, fit, methods_for
@@ -50,6 +51,8 @@ class _Split:
     observed: Any
     inputs: Array
     """The numbers of ``features``, in the order of training."""
+    labels: list[Any] | None
+    """Those of the features in training."""
     decider: Decider
 
     def measurement(self, model: Any) -> Measurement:
@@ -75,20 +78,42 @@ class _Split:
                 raise
         if width != self.inputs.shape[2]:
             return model.predict(np.reshape(np.asarray(self.features), (len(self.inputs), -1)))
+        rows = self.inputs.reshape(-1, width)
+        if self.labels is not None and (names := getattr(model, "feature_names_in_", None)) is not None:
+            order = Columns.of(names).order(self.labels, "features")
+            rows = sys.modules["pandas"].DataFrame(rows[:, order], columns=names)
         # These follow the problem's order of costs, whatever that of the observed table.
-        return mark(np.reshape(model.predict(self.inputs.reshape(-1, width)), self.inputs.shape[:2]), None)
+        return mark(np.reshape(model.predict(rows), self.inputs.shape[:2]), None)
 
 
-def _read_test(problem: Problem, blank: Predictor, test: Any, given: Any, deadline: float) -> _Split:
+def _arranged_like(features: Any, training: Any) -> Any:
+    """Test ``features`` with their labels in the order of those of ``training``, since models may go by position."""
+    if is_pandas(features, "DataFrame") and is_pandas(training, "DataFrame"):
+        names = list(training.columns.names)
+        if len(set(names)) > 1 and set(names) == set(features.columns.names):
+            features = features.reorder_levels(names, axis=1)
+        same = set(features.columns) == set(training.columns) and training.columns.is_unique
+        return features.reindex(columns=training.columns) if same else features
+    if is_instance(features, "xarray", "DataArray") and is_instance(training, "xarray", "DataArray"):
+        shared = {name: labels for name, labels in list(training.indexes.items()) if name in training.dims[1:]}
+        if set(features.dims) == set(training.dims) and all(
+            set(features.indexes.get(name, ())) == set(labels) for name, labels in shared.items()
+        ):
+            return features.transpose(*training.dims).sel(shared)
+    return features
+
+
+def _read_test(training: _Split, blank: Predictor, test: Any, given: Any, deadline: float) -> _Split:
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise InputError("test must be a pair. Pass test=(features, observed).")
-    features, observed = map(collected, test)
+    problem, (features, observed) = training.problem, map(collected, test)
     try:
         inputs = blank._read_each(features)[0]
         form = align({"features": inputs, "observed": problem._read_costs(observed, "observed")})
         if not len(form):
             raise InputError("it has no rows. Leave test= out, or pass at least one sample.")
-        return _Split("test", problem, features, observed, inputs.values, problem._bind(given, form, deadline))
+        features, decider = _arranged_like(features, training.features), problem._bind(given, form, deadline)
+        return _Split("test", problem, features, observed, inputs.values, training.labels, decider)
     except InputError as error:
         raise InputError(f"In the test data (test= and test_given=): {error}") from error
 
@@ -239,9 +264,11 @@ def compare(
         raise InputError("test_given= has no samples to go with. Pass test=(features, observed) too.")
     with enforcing(clock.with_grace()):
         decider = problem._bind(given, samples, deadline := clock.route_deadline())
-        splits = [_Split("training", problem, features, observed, layout.features, decider)]
+        blank = layout.predictor(np.zeros(layout.size))
+        labels = None if blank._parts().keys() != {""} else blank.features
+        splits = [_Split("training", problem, features, observed, layout.features, labels, decider)]
         if test is not None:
-            splits.append(_read_test(problem, layout.predictor(np.zeros(layout.size)), test, test_given, deadline))
+            splits.append(_read_test(splits[0], blank, test, test_given, deadline))
         supplied = {name: [_measure_other(name, model, split) for split in splits] for name, model in models.items()}
         for split in splits:
             split.decider.n_jobs = Settings.read(0.0, seed, n_jobs).n_jobs

@@ -331,6 +331,8 @@ class Problem:
     ) -> tuple[Any, Any]:
         """The (N,) losses, in the objective's units, and their (N, d) gradients in ``predicted``, to train any model.
 
+        The gradients have the columns of ``predicted``, in its order.
+
         ``kind="spo+"`` is convex and never below the regret. ``kind="smooth"`` is the mean regret of
         ``(predicted + t × observed) / (1 + t)`` for t within ±``smoothing``, which is between 0 and 1.
         With ``uncertain`` there is only "smooth": the regret, interpolated on a grid through ``observed`` whose steps
@@ -340,7 +342,8 @@ class Problem:
         width = number("smoothing", smoothing, high=1.0)
         if not smooth:
             self._need_costs("kind='spo+'", "Pass kind='smooth'.")
-        form, predicted, observed = self._read_pair(predicted, observed)
+        forecast, truth = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
+        form, predicted, observed = align({"predicted": forecast, "observed": truth}), forecast.values, truth.values
         with one_thread():
             decider = self._bind(given, form)
             decider.check_totals(observed, "observed costs")
@@ -349,7 +352,7 @@ class Problem:
             else:
                 loss = partial(smoothed_regret, width=width) if smooth else spo_plus
                 losses, gradients = loss(decider, predicted, observed)
-        return form.answer(losses), form.answer(gradients + 0.0, self._level.costs)
+        return form.answer(losses), form.answer(*forecast.in_users_order(gradients + 0.0))
 
     def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:
         """Write one sample into ``model``: its costs (Params, or the named Vars' coefficients) and given values.

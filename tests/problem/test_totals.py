@@ -144,3 +144,16 @@ def test_a_written_decision_brings_its_totals():
     problem.set_costs(m, COSTS[1])
     problem.set_decision(m, problem.decide(COSTS[1]))
     assert (m.goods.value, pyo.value(m.spend)) == pytest.approx((-5, -4.5))
+
+
+@pytest.mark.parametrize(("fee", "value"), [(0.01, None), (2.0, 7 + 3)])
+def test_cost_vars_with_a_small_fee_beside_their_total_are_ambiguous(fee, value):
+    m = buying({0: 3.0, 1: 4.0, 2: 5.0})
+    m.spend.expr = m.goods + fee * sum(m.x.values())
+    m.sum_total.deactivate()
+    m.sum_fees.deactivate()
+    if value is None:
+        with pytest.raises(spo.SPOError, match=r"ambiguous what cost=x predicts.*total goods.*mutable Param"):
+            spo.Problem(m, cost=m.x)
+    else:
+        assert spo.Problem(m, cost=m.x).optimal_value([7, 8, 9]) == pytest.approx(value)

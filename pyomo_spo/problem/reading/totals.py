@@ -15,7 +15,11 @@ from pyomo.common.collections import ComponentMap, ComponentSet
 from pyomo.core.expr.visitor import identify_variables, replace_expressions
 from pyomo.repn import generate_standard_repn
 
+from pyomo_spo.errors import InputError
 from pyomo_spo.problem.reading.components import leaves_of
+
+# Coefficients that are this many times smaller than those in a total look like a fee, or like a rule for ties.
+_FEE = 10
 
 
 @dataclass(frozen=True)
@@ -95,12 +99,39 @@ def _is_budget_slack(variable: Any, definition: Any, costs: ComponentSet) -> boo
     return (amount is None or sign * amount > 0) and any(rate is not None and sign * rate < 0 for rate in rates)
 
 
+def _check_costs_are_direct(objective: Any, rows: list[Any], costs: ComponentSet) -> None:
+    """Refuse cost Vars whose own coefficients are a small fee beside those that they have in a total."""
+    form = _linear_form(objective.expr)
+    rates = ComponentMap(zip(form.linear_vars, (pyo.value(c, exception=False) for c in form.linear_coefs), strict=True))
+    others = ComponentSet(v for v, rate in rates.items() if rate and v not in costs)
+    uses = ComponentMap((variable, []) for variable in others)
+    for row in rows if others else ():
+        for variable in others & _free_variables(row.expr):
+            uses[variable].append(row)
+    for variable, using in uses.items():
+        definition = _definition(variable, using[0], costs) if len(using) == 1 else None
+        if definition is None or not _keeps_its_sign(variable, definition):
+            continue
+        total = _linear_form(definition)
+        terms = zip(total.linear_vars, (pyo.value(c, exception=False) for c in total.linear_coefs), strict=True)
+        priced = [(v, abs(rates[variable] * (factor or 0))) for v, factor in terms if v in costs]
+        if sum(size for _, size in priced) > _FEE * sum(abs(rates.get(v) or 0) for v, _ in priced) and len(priced) > 1:
+            name = priced[0][0].parent_component().name
+            raise InputError(
+                f"It is ambiguous what cost={name} predicts: the small coefficients that {name} has in the objective, "
+                f"or the larger ones in the total {variable.name}. Put the numbers to predict in a mutable Param, and "
+                "pass that as cost=."
+            )
+
+
 def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> Substituted:
     """Substitute the totals through which ``objective`` depends on ``costs``, Param entries or Vars."""
     direct = {id(leaf.parent_component()) for leaf in leaves_of(objective.expr) if leaf in costs}
     params = ComponentSet(cost for cost in costs if cost.ctype is pyo.Param)
     # Rows are full of cost Vars anyway, so those count only while the objective does not have them itself.
     sought = params | ComponentSet(cost for cost in costs if id(cost.parent_component()) not in direct)
+    if len(sought) < len(costs):
+        _check_costs_are_direct(objective, rows, costs - sought)
     priced = ComponentSet(row for row in rows if row.equality and any(leaf in sought for leaf in leaves_of(row.expr)))
     if not priced:
         return Substituted(objective.expr, rows, [], [])
