@@ -10,9 +10,13 @@ from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import pyomo_spo as spo
+from pyomo_spo.data.dates import ordered_dates
 
 COUNT = 36
 DAYS = pd.date_range("2023-12-10", periods=COUNT)
+HOURS = pd.date_range("2023-12-31 11:00", periods=COUNT, freq="h")
+WEEKS = pd.date_range("2023-09-04", periods=COUNT, freq="7D")
+MONTHS = pd.date_range("2018-06", periods=COUNT, freq="MS")
 NIGHT = pd.date_range("2023-10-28 20:00", periods=COUNT, freq="20min", tz="Europe/Berlin")
 RNG = np.random.default_rng(0)
 FEATURES, OBSERVED = RNG.normal(size=(COUNT, 2)), RNG.normal(size=(COUNT, 3))
@@ -76,6 +80,59 @@ def test_dates_pass_only_oldest_first(problem, name):
 def test_labels_that_are_no_dates_may_come_in_any_order(problem, spell):
     labels = [spell(i) for i in np.random.default_rng(0).permutation(COUNT).tolist()]
     assert backtest(problem, pd.DataFrame(FEATURES, index=pd.Index(labels))).folds == 5
+
+
+SPELLINGS = {
+    **{form: DAYS.strftime(form) for form in ("%Y_%m_%d", "%d %m %Y", "%d_%m_%Y", "%d_%b_%Y", "%Y-%j", "%G-W%V-%u")},
+    **{form: HOURS.strftime(form) for form in ("%Y%m%d_%H%M", "%d%b%Y:%H:%M:%S", "%Y-%m-%d-%H", "%Y-%m-%d %I:%M %p")},
+    **{form: WEEKS.strftime(form) for form in ("%GW%V", "%G-%V", "Week %V, %G", "KW %V/%G")},
+    **{form: MONTHS.strftime(form) for form in ("%YM%m", "%b %y", "%B %y", "%b '%y", "%m.%Y", "%m/%Y")},
+    **{form: HOURS.strftime(form) for form in ("sales_%Y_%m_%d", "%d%b%y:%H:%M:%S")},
+    "Japanese": [f"{day.year}年{day.month:02}月{day.day:02}日" for day in DAYS],
+    "months without zeros": [f"{month.year}M{month.month}" for month in MONTHS],
+    "quarter first": [f"Q{month.quarter} {month.year}" for month in MONTHS[::3]],
+    "a time like the year": ["2024_01_29_2023", "2024_01_29_2024", "2024_01_29_2025"],
+    "two months": ["Dec 23", "Jan 24"],
+    "months over a century": ["Nov 99", "Dec 99", "Jan 00"],
+    "days without a year": DAYS.strftime("%b %d"),
+    "floats": DAYS.strftime("%Y%m%d").astype(float),
+    "floats, one missing": DAYS.strftime("%Y%m%d").astype(float).where(np.arange(COUNT) != 5),
+    "weeks and a total": [*WEEKS.strftime("%GW%V"), "total"],
+    "hours as numbers": HOURS.strftime("%Y%m%d%H").astype("int64"),
+    "hours up to 24": [f"{hour:%Y-%m-%d} {hour.hour + 1}" for hour in HOURS],
+    "fractions of seconds": ["2024-01-29 11:00:00", "2024-01-29 11:00:00.25", "2024-01-29 11:00:00.5"],
+    "flat tuples": pd.Index([(hour.date(), hour.hour) for hour in HOURS], tupleize_cols=False),
+    "clock change, compact": NIGHT.strftime("%Y%m%d_%H%M"),
+    "clock change, western offsets": pd.date_range("2023-11-05", periods=5, freq="h", tz="America/Denver").astype(str),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_the_spelling_does_not_hide_the_order(name):
+    labels = pd.Index(SPELLINGS[name], tupleize_cols=False)
+    assert len(ordered_dates([labels])) == 1
+    with pytest.raises(spo.SPOError, match="oldest first"):
+        ordered_dates([labels[::-1]])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "store 10{:02}",
+        "store_20{:02}",
+        "A-{}",
+        "T_20{:02}",
+        "market {:02}",
+        "A-{}-2001",
+        "store 2001-{}",
+        "lot {}/2024",
+        "2001{:02}",
+        "{}_1_12",
+    ],
+)
+def test_names_with_numbers_are_no_dates(form):
+    assert ordered_dates([[form.format(i) for i in range(COUNT, 0, -1)]]) == []
 
 
 def test_dates_whose_order_depends_on_the_reading_are_refused(problem):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zoneinfo
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,27 @@ import numpy as np
 from pyomo_spo.data.tables import Array, is_pandas, plain_label
 from pyomo_spo.errors import InputError
 
-# pandas would also read a date into "may" or "1001", so a label must show a year, or three fields.
+_YEAR = r"(?:1[89]|2[01])\d\d"
+_MONTH = r"^(?i:(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|(?<=l)y|ust|t|\w*ber)?)(\W*)(\d\d?)$"
+# pandas would also read a date into "may" or "1001", so a label must show a year, or three fields, or a month and one.
 _DATED = re.compile(
-    r"(?<!\d)(1[89]|2[01])\d\d(\d\d){0,5}(?!\d)"
-    r"|\d[./-]\d\d?[./-]\d\d|\d[ /-]?[A-Za-z]{3,}[ /-]?\d\d|[A-Za-z]{3} \d\d?, \d\d|^[A-Za-z]{3}-\d\d$"
+    rf"(?<!\d){_YEAR}(0[1-9]|1[0-2]|(\d\d){{2,5}})?(?!\d)|{_MONTH}"
+    r"|\d[./-]\d\d?[./-]\d\d|\d[ /-]?[A-Za-z]{3,}[ /-]?\d\d|[A-Za-z]{3} \d\d?, \d\d"
+)
+_SPACES = re.compile(rf"(?<!^\D)_|(?:(?<=\D{_YEAR})|(?<=\d[A-Za-z]{{3}}\d\d)):|(?<=\d{{4}})\.0$")  # Odd separators.
+# Between the numbers of a date stand punctuation and units, such as the W of 2024-W08. Other words make it a name.
+_GAP = r"(?:[^\w+]{0,3}(?i:week|wk|[ck]w|month|quarter|[qmwdht]|[^\x00-\x7f]))?[^\w+]{0,3}"
+_FIELD = rf"(?:(?!\d){_GAP}(\d+))?"
+# 2024010111, 2024_01_29 or Week 08, 2024: the groups sort as the dates do. Offsets and fractions are left to pandas.
+_NUMBERED = re.compile(
+    rf"({_YEAR})(0[1-9]|1[0-2])(?:(0[1-9]|[12]\d|3[01])(?:{_GAP}([01]\d|2[0-4])([0-5]\d)?([0-5]\d)?)?)?"
+    rf"|(?!.*:\d\d ?[.,-]\d)({_YEAR})(?!\d){_GAP}(\d{{1,3}}){_FIELD * 4}{_GAP}"
+    rf"|(?=.*({_YEAR})$){_GAP}([0-4]?\d|5[0-3])(?!\d){_GAP}{_YEAR}"
 )
 # Day, month and year as numbers, in an order that the text does not tell; and the time of day.
-_FIELDS = r"^(?:[A-Za-z]+,? )?(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)(?!\d)(.*)"
-# Weeks and months that pandas reads rightly only by a format. Each stands for its first day.
-_PERIODS = {r"\d{4}-W\d\d": "%G-W%V %u", r"\d{6}": "%Y%m %d", r"[A-Za-z]{3}-\d\d": "%b-%y %d"}
-_QUARTERS = r"^(?P<year>\d{4})[ -]?Q(?P<quarter>[1-4])$", r"^Q(?P<quarter>[1-4])[ -]?(?P<year>\d{4})$"
+_FIELDS = r"^(?:[A-Za-z]+,? )?(\d\d?)[ ./-]+(\d\d?)[ ./-]+(\d{4}|\d\d)(?![\d:])(.*)"
 # What is left to read where the rest is unknown to pandas, such as the name of a time zone or the end of a range.
-_ISO_DATE = r"(\d{4}-\d\d-\d\d(?:[ T]\d\d?:\d\d(?::\d\d)?)?)"
+_ISO_DATE = r"(\d{4}[ -]\d\d[ -]\d\d(?:[ T]\d\d?:\d\d(?::\d\d)?)?)"
 
 
 def _levels(labels: Any) -> Iterator[Any]:
@@ -32,7 +42,7 @@ def _levels(labels: Any) -> Iterator[Any]:
         yield labels
         return
     levels = list(zip(*labels, strict=False))
-    names = [str(name).casefold() for name in getattr(labels, "names", [None] * len(levels))]
+    names = [str(name).casefold() for name in (labels.names if is_pandas(labels, "MultiIndex") else [""] * len(levels))]
     if {"year", "month"} <= set(names):
         fields = [levels[names.index(name)] for name in ("year", "month", "day") if name in names]
         yield ["-".join(map(str, date)) for date in zip(*fields, strict=True)]
@@ -66,17 +76,17 @@ def _parsed(text: Any) -> Any:
     """The Series ``text`` as times in UTC, or as they stand if they have no zone. NaT where there is no date."""
     import pandas
 
-    for pattern in _QUARTERS:
-        text = text.str.replace(
-            pattern, lambda match: f"{match['year']}-{3 * int(match['quarter']) - 2:02}", regex=True
-        )
-    for pattern, form in _PERIODS.items():
-        if (periods := text.str.fullmatch(pattern)).mean() >= 0.5:
-            return pandas.to_datetime(text.where(periods) + " 1", format=form, errors="coerce")
+    if len(parts := text.str.extract(_MONTH).dropna()) >= len(text) / 2:
+        # "Dec 23" is a month, unless the labels run on as days do, or some number is too short for a year.
+        days = pandas.to_datetime("2000" + parts[0] + parts[2], format="%Y%b%d", errors="coerce")
+        steps = (days - days.shift(fill_value=days.iloc[0])).dt.days % 366
+        if (steps < 100).all() and (parts[1] != "-").all():
+            return pandas.to_timedelta(steps.cumsum(), unit="D").reindex(text.index)
+        months = pandas.to_datetime(parts[0] + parts[2], format="%b%y", errors="coerce")
+        return months.where(parts[2].str.len().eq(2).all() & months.notna()).reindex(text.index)
     times = pandas.to_datetime(text.where(text.map(_DATED.search).notna()), format="mixed", errors="coerce", utc=True)
     rest = text[times.isna()].str.extract(_ISO_DATE)[0]
-    times = times.fillna(pandas.to_datetime(rest, format="mixed", errors="coerce", utc=True))
-    return times.dt.tz_localize(None)
+    return times.fillna(pandas.to_datetime(rest, format="mixed", errors="coerce", utc=True)).dt.tz_localize(None)
 
 
 def _readings(level: Any) -> list[Array]:
@@ -85,13 +95,19 @@ def _readings(level: Any) -> list[Array]:
         return [(level.tz_convert(None) if getattr(level, "tz", None) else level).to_numpy()]
     # A period or an interval counts by its start.
     starts = [getattr(label, "start_time", getattr(label, "left", label)) for label in level]
-    texts = [str(start).strip() for start in starts]
+    texts = [_SPACES.sub(" ", str(start)).strip() for start in starts]
     known = [text for text in texts if text not in ("NaT", "nan", "None", "<NA>", "")]
-    dated = sum(_DATED.search(text) is not None for text in known)
     # One label such as "total" does not hide the dates, but numbers are dates only if all of them are.
-    needed = len(known) if all(text.isdigit() for text in known) else len(known) / 2
-    if not dated or dated < needed or any(isinstance(start, float) and start % 1 for start in starts if start == start):
+    needed = max(1, len(known) if all(text.isdigit() for text in known) else len(known) / 2)
+    if sum(map(bool, map(_DATED.search, known))) < needed or any(isinstance(x, float) and x % 1 > 0 for x in starts):
         return []
+    keys = [tuple(int(n) for n in match.groups() if n) if match else () for match in map(_NUMBERED.fullmatch, texts)]
+    if sum(map(bool, keys)) >= needed:
+        try:
+            texts = [str(datetime(*key)) if key else text for key, text in zip(keys, texts, strict=True)]  # type: ignore[arg-type]
+        except (TypeError, ValueError, OverflowError):  # Months, weeks or an hour 24 count by their rank.
+            ranks = {key: rank for rank, key in enumerate(sorted(set(keys))) if key}
+            return [np.array([ranks.get(key, "NaT") for key in keys], dtype="timedelta64[D]")]
     try:
         import pandas
     except ImportError as error:
@@ -124,7 +140,7 @@ def _first_step_back(times: Array) -> tuple[int, int] | None:
 
 
 def ordered_dates(row_labels: Iterable[Any]) -> list[Array]:
-    """The (N,) dates on each level of ``row_labels`` that has any. It refuses those that are not oldest first."""
+    """The (N,) dates, or their ranks, on each level of ``row_labels`` that has any. They must be oldest first."""
     found = []
     for level in (level for labels in row_labels for level in _levels(labels)):
         readings = _readings(level)
