@@ -29,9 +29,11 @@ def test_all_changes_at_once(seed):
 
 # The values of one sample lie over twelve digits apart in these.
 FAR_APART = [262, 730, 1263, 1467]
+# An equation is written as two inequalities, whose numbers rounding has tilted against each other.
+TILTED = [401136]
 
 
-@pytest.mark.parametrize("seed", [*range(80), *FAR_APART])
+@pytest.mark.parametrize("seed", [*range(80), *FAR_APART, *TILTED])
 def test_unbounded_variables_beside_integers_agree_with_enumeration(seed):
     assert invariance_unbounded.faults(seed) == []
 

@@ -11,7 +11,7 @@ import heapq
 import itertools
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
@@ -134,6 +134,41 @@ def _in_whole_numbers(row: Row, variables: Sequence[Variable]) -> Row:
     return Row(row.name, tuple((j, a / unit) for j, a in row.terms), *sides)
 
 
+def _direction(row: Row) -> Hashable:
+    """What rows share that are multiples of each other to nine digits. None for a bound, or a row with formulas."""
+    if len(row.terms) < 2 or not all(isinstance(a, Fraction) for _, a in row.terms):
+        return None
+    return tuple((j, f"{float(a) / float(row.terms[0][1]):.9g}") for j, a in row.terms)
+
+
+def _exactly_parallel(rows: Sequence[Row]) -> Iterator[Row]:
+    """``rows``, where one that is a multiple of another but for rounding becomes exactly that.
+
+    An equation may be written as two inequalities in different units. The least tilt between them cuts it off.
+    """
+    directions = [_direction(row) for row in rows]
+    trusted = [
+        direction is None or all(_is_trusted(a) for _, a in row.terms)
+        for row, direction in zip(rows, directions, strict=True)
+    ]
+    references = {directions[i]: rows[i] for i in sorted(range(len(rows)), key=trusted.__getitem__)}
+    for row, direction, is_trusted in zip(rows, directions, trusted, strict=True):
+        reference = references[direction]
+        if not is_trusted and reference is not row:
+            factor = row.terms[0][1] / reference.terms[0][1]
+            terms = tuple((j, factor * a) for j, a in reference.terms)
+            if all(abs(a / b - 1) <= _NOISE for (_, a), (_, b) in zip(terms, row.terms, strict=True)):
+                sides = [factor * side for side in (reference.lower, reference.upper) if isinstance(side, Fraction)]
+                row = Row(row.name, terms, _snapped(row.lower, sides), _snapped(row.upper, sides))
+        yield row
+
+
+def _snapped(side: Number, targets: Sequence[Fraction]) -> Number:
+    """The one of ``targets`` that is within rounding of ``side``, or else ``side``."""
+    near = (target for target in targets if isinstance(side, Fraction) and abs(target - side) <= _NOISE * abs(side))
+    return next(near, side)
+
+
 def in_proportion(program: Program) -> Program:
     """``program``, with each number of many digits replaced by a simple multiple of its units, if one is as near."""
     links: dict[Link, bool] = {}
@@ -155,4 +190,6 @@ def in_proportion(program: Program) -> Program:
         return value if links[link] or root != other_root else _as_meant(value, value * below / above)
 
     program = _mapped(program, simple)
-    return replace(program, rows=tuple(_in_whole_numbers(row, program.variables) for row in program.rows))
+    return replace(
+        program, rows=tuple(_in_whole_numbers(row, program.variables) for row in _exactly_parallel(program.rows))
+    )
