@@ -5,27 +5,27 @@ is imported when it is first used.
 """
 
 import importlib
-import importlib.util
 from typing import TYPE_CHECKING, Any
 
 import pyomo_spo.gdp.solving.plugin
 import pyomo_spo.gdp.transformation  # noqa: F401
-from pyomo_spo import old_names
-from pyomo_spo.errors import SPOError
+from pyomo_spo import migration
+from pyomo_spo.core.errors import SPOError
 
 if TYPE_CHECKING:
     from pyomo_spo import bounds, library, plot
     from pyomo_spo.bounds.generalization import generalization_bound
     from pyomo_spo.data.long_tables import from_long
-    from pyomo_spo.estimator import SPORegressor, regret_scorer
+    from pyomo_spo.estimators.regressor import SPORegressor
+    from pyomo_spo.estimators.scorer import regret_scorer
     from pyomo_spo.evaluation.backtest import backtest
     from pyomo_spo.evaluation.compare import compare
     from pyomo_spo.fitting import fit
     from pyomo_spo.gdp.solving.solve import solve
     from pyomo_spo.loading import load
+    from pyomo_spo.predictors.predictor import Predictor
     from pyomo_spo.problem import Problem
     from pyomo_spo.training.result import Result, SolveResult
-    from pyomo_spo.weights.predictor import Predictor
 
 __all__ = [
     "Predictor",
@@ -48,10 +48,10 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Predictor": "weights.predictor",
+    "Predictor": "predictors.predictor",
     "Problem": "problem",
     "Result": "training.result",
-    "SPORegressor": "estimator",
+    "SPORegressor": "estimators.regressor",
     "SolveResult": "training.result",
     "backtest": "evaluation.backtest",
     "compare": "evaluation.compare",
@@ -59,15 +59,17 @@ _MODULES = {
     "from_long": "data.long_tables",
     "generalization_bound": "bounds.generalization",
     "load": "loading",
-    "regret_scorer": "estimator",
+    "regret_scorer": "estimators.scorer",
     "solve": "gdp.solving.solve",
 }
+
+migration.install()
 
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return globals().setdefault(name, getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name))
-    if name.isidentifier() and (name in old_names.MOVED or importlib.util.find_spec(f"{__name__}.{name}")):
+    if name in ("bounds", "library", "plot"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

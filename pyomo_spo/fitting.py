@@ -5,39 +5,84 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from pyomo_spo import options
-from pyomo_spo.clock import Clock, enforcing
-from pyomo_spo.errors import InputError
+from pyomo_spo.core import options
+from pyomo_spo.core.budget import Budget, enforcing
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.threads import one_thread
+from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.decider import refuse_nonlinear
 from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_relaxation
+from pyomo_spo.lp.solvers import find_solver
+from pyomo_spo.predictors.layouts.families import Families
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.reading import read_history, read_start
+from pyomo_spo.predictors.restrictions import Restrictions, within_trust_region
 from pyomo_spo.problem import Problem, check_problem
-from pyomo_spo.problem.deciders.recourse.decider import UNPROVED_TIES
-from pyomo_spo.solvers import find_solver
-from pyomo_spo.threads import one_thread
-from pyomo_spo.training.baselines import FOR_COSTS, FOR_FORECASTS, measured_baseline
-from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.training.baselines.methods import BASELINES, LeastSquares
+from pyomo_spo.training.feature_subsets import FeatureSubsets
 from pyomo_spo.training.later import then
-from pyomo_spo.training.messages import KEPT_FEASIBLE, message
+from pyomo_spo.training.messages import message
+from pyomo_spo.training.method import Settings
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import Result, predictors_covered
-from pyomo_spo.training.sparse import train_sparse
+from pyomo_spo.training.scheduler import Methods, train
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.layouts.families import Families
-from pyomo_spo.weights.reading import read_history, read_start
-from pyomo_spo.weights.restrictions import Restrictions, within_trust_region
+
+METHOD_NAMES = ("exact", "two-stage", *BASELINES)
 
 
-def methods_for(problem: Problem) -> tuple[str, ...]:
-    """The methods that can train ``problem``, with exact training last."""
-    return (*(FOR_COSTS if problem._level.two_stage is None else FOR_FORECASTS), "exact")
+def methods_for(task: Task) -> list[str]:
+    """The names of the methods that accept ``task``, with exact training last."""
+    return ["two-stage", *(name for name, make in BASELINES.items() if make(0.0).accepts(task)), "exact"]
 
 
-def check_method(problem: Problem, option: str, method: Any) -> str:
-    """``method``, which must be one that can train ``problem``."""
-    *baselines, exact = methods_for(problem)
-    if isinstance(method, str) and method in FOR_COSTS and method not in baselines:
-        problem._need_costs(f"The method {method!r}", f"Choose one of {', '.join(map(repr, (exact, *baselines)))}.")
-    return options.one_of(option, method, (exact, *baselines))
+def check_method(task: Task, option: str, method: str) -> None:
+    """Refuse a known ``method`` that does not accept ``task``."""
+    if method not in BASELINES or BASELINES[method](0.0).accepts(task):
+        return
+    *baselines, exact = methods_for(task)
+    if not task.is_linear_in_costs:
+        refuse_nonlinear(f"The method {method!r}", f"Choose one of {', '.join(map(repr, (exact, *baselines)))}.")
+    options.one_of(option, method, (exact, *baselines))
+
+
+def _check_combination(method: str, ridge: Any, only_exact: dict[str, Any]) -> None:
+    unsuited = {"ridge": ridge} if method == "exact" else only_exact
+    if method == "quantile":
+        unsuited = {**unsuited, "ridge": ridge}
+    for name, value in unsuited.items():
+        if value is not None:
+            raise InputError(f"{name} does not apply to method={method!r}. Leave it out, or choose another method.")
+    if only_exact["trust_region"] is not None and only_exact["max_features"] is not None:
+        raise InputError("trust_region and max_features do not combine. Select the features first, in one fit.")
+
+
+def _read_handover(problem: Problem, solver: Any, relaxation: Any, min_separation: Any) -> Handover:
+    milp, separation = find_solver(solver), None
+    if min_separation not in (None, 0):
+        problem._deciders.require_linear("min_separation", "Leave it out.")
+        separation = options.number("min_separation", min_separation, high=1.0)
+    return Handover(milp, None if relaxation is None else check_relaxation(relaxation, milp), separation)
+
+
+def _read_max_features(layout: Layout, max_features: Any) -> int | None:
+    """The limit, if it binds."""
+    if max_features is None:
+        return None
+    if isinstance(layout, Families):
+        raise InputError("max_features does not apply to families. Choose each family's features yourself.")
+    least = 0 if layout.intercepts else 1
+    most = options.whole("max_features", max_features, f"of at least {least}", lambda n: n >= least)
+    return most if most < layout.coef_shape[-1] else None
+
+
+def _methods(task: Task, method: str, handover: Handover, ridge: float, most_features: int | None) -> Methods:
+    if method == "two-stage":
+        return [LeastSquares(ridge)]
+    if method != "exact":
+        return [LeastSquares(ridge), BASELINES[method](ridge)]
+    return handover.methods(task) if most_features is None else [FeatureSubsets(most_features, handover.methods)]
 
 
 def fit(
@@ -129,65 +174,47 @@ def fit(
     >>> spo.fit(spo.Problem(m, cost=m.cost), data.features, data.observed).status
     'optimal'
     """
-    clock = Clock(options.number("time_limit", time_limit, closed=True))
-    check_problem(problem)
-    exact = check_method(problem, "method", method) == "exact"
-    if min_separation not in (None, 0):
-        problem._need_costs("min_separation", "Leave it out.")
+    budget = Budget.catching_ctrl_c(options.number("time_limit", time_limit, closed=True))
+    level, method = check_problem(problem)._level, options.one_of("method", method, METHOD_NAMES)
     only_exact = {"min_separation": min_separation, "trust_region": trust_region, "max_features": max_features}
-    for name, value in ({"ridge": ridge} if exact else only_exact).items():
-        if value is not None:
-            raise InputError(f"{name} does not apply to method={method!r}. Leave it out, or choose another method.")
-    if method == "quantile" and ridge is not None:
-        raise InputError("ridge does not apply to method='quantile'. Leave it out, or choose another method.")
-    if trust_region is not None and max_features is not None:
-        raise InputError("trust_region and max_features do not combine. Select the features first, in one fit.")
-    milp, settings = find_solver(solver), Settings.read(gap, seed, n_jobs)
-    level, allowed = problem._level, Restrictions(coef_bounds, intercept_bounds, prediction_bounds)
-    layout, samples = read_history(level.costs, features, observed, intercept, sample_weight, level.families)
-    region = allowed.region(layout, samples)
-    separation = None if min_separation in (None, 0) else options.number("min_separation", min_separation, high=1.0)
-    handover = Handover(milp, None if relaxation is None else check_relaxation(relaxation, milp), separation)
+    _check_combination(method, ridge, only_exact)
+    handover, settings = _read_handover(problem, solver, relaxation, min_separation), Settings.read(gap, seed, n_jobs)
     penalty = 0.0 if ridge is None else options.number("ridge", ridge, high=1e300, closed=True)
-    starts, most = [] if start is None else [read_start(layout, start)], layout.coef_shape[-1]
-    if max_features is not None:
-        if isinstance(layout, Families):
-            raise InputError("max_features does not apply to families. Choose each family's features yourself.")
-        least = 0 if layout.intercepts else 1
-        most = min(most, options.whole("max_features", max_features, f"of at least {least}", lambda n: n >= least))
-    restrictions = allowed.binding(layout) + [f"max_features={most}"] * (most < layout.coef_shape[-1])
-    with enforcing(clock.with_grace()), Recorder(clock, progress if exact else False) as recorder, one_thread():
-        task = Task(problem._bind(given, samples, clock.route_deadline()), samples, layout, region)
-        task.decider.n_jobs = settings.n_jobs
-        if trust_region is not None:
-            radius = options.number("trust_region", trust_region, high=1e9, closed=True)
-            starts, restrictions = starts or [task.least_squares()], [*restrictions, f"trust_region={radius:g}"]
+    radius = None if trust_region is None else options.number("trust_region", trust_region, high=1e9, closed=True)
+
+    layout, samples = read_history(level.costs, features, observed, intercept, sample_weight, level.families)
+    allowed = Restrictions(coef_bounds, intercept_bounds, prediction_bounds)
+    region, most_features = allowed.region(layout, samples), _read_max_features(layout, max_features)
+    starts: list[Array] = [] if start is None else [read_start(layout, start)]
+    restrictions = allowed.binding(layout)
+    if most_features is not None:
+        restrictions.append(f"max_features={most_features}")
+
+    shown = progress if method == "exact" else False
+    with enforcing(budget.with_grace()), Recorder(budget, shown) as recorder, one_thread():
+        task = Task(problem._bind(given, samples), samples, layout, region)
+        check_method(task, "method", method)
+        if radius is not None:
+            starts = starts or [task.least_squares()]
             task = replace(task, region=within_trust_region(layout, samples, region, starts[0], radius))
-        if not exact:
-            trained = measured_baseline(method, task, clock=clock, seed=seed, starts=starts, ridge=penalty)
-        elif most < layout.coef_shape[-1]:
-            trained = train_sparse(task, settings, most, handover.train, clock, starts, recorder.note)
-        else:
-            trained = handover.train(Engine(task, settings, recorder.note), clock, starts)
+            restrictions.append(f"trust_region={radius:g}")
+        methods = _methods(task, method, handover, penalty, most_features)
+        starts, report = [] if method == "two-stage" else starts, recorder.note if method == "exact" else None
+        trained = train(task, methods, budget, settings=settings, starts=starts, report=report)
         route = task.decider.name
-    regret = task.reported_regret(trained.weights, trained.regret)
-    status = trained.status(settings.gap) if exact else "interrupted" if trained.interrupted else "approximate"
-    if task.decider.has_unproved_ties:
-        trained, status = trained.noting(UNPROVED_TIES), "time_limit" if status.startswith("optimal") else status
-    if task.forecasts is not None and task.forecasts.has_met_walls:
-        trained = trained.noting(KEPT_FEASIBLE)
-    seconds = clock.elapsed
+
+    regret, status, seconds = task.reported_regret(trained.best), trained.status(settings.gap), budget.elapsed
     return Result(
-        layout.predictor(trained.weights),
-        regret,
-        trained.bound,
-        max(trained.restricted_bound, trained.bound),
-        status,
-        seconds,
-        then(regret, lambda known: recorder.ending_in(known, trained.bound, seconds)),
-        message(trained, status),
-        route,
-        trained.solver,
-        milp.name,
-        predictors_covered([layout], restrictions),
+        predictor=layout.predictor(trained.weights),
+        regret=regret,
+        lower_bound=trained.bound,
+        restricted_bound=trained.restricted_bound,
+        status=status,
+        seconds=seconds,
+        history=then(regret, lambda known: recorder.ending_in(known, trained.bound, seconds)),
+        message=message(replace(trained, no_gain=False) if method == "two-stage" else trained, status),
+        route=route,
+        solver=trained.solver,
+        named_solver=handover.solver.name,
+        covers=predictors_covered([layout], restrictions),
     )

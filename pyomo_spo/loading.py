@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from pyomo_spo.data import files
-from pyomo_spo.problem.argmin import read_argmin
-from pyomo_spo.weights.family_predictor import read_any_predictor
+from pyomo_spo.deciders.argmin import read_argmin
+from pyomo_spo.predictors.family_predictor import read_any_predictor
 
 
 def load(path: files.PathLike) -> Any:

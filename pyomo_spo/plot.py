@@ -12,21 +12,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyomo_spo import options
+from pyomo_spo.core import options
+from pyomo_spo.core.errors import InputError, SPOError
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import match_table
 from pyomo_spo.data.tables import Array, Columns, Table, is_pandas
-from pyomo_spo.errors import InputError, SPOError
+from pyomo_spo.deciders.linear import LinearDecider, as_linear
 from pyomo_spo.evaluation.comparison import Comparison
 from pyomo_spo.evaluation.outcomes import Backtest
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.least_squares import least_squares
+from pyomo_spo.predictors.reading import read_history, read_start
+from pyomo_spo.predictors.restrictions import find_weights
 from pyomo_spo.problem import Problem
-from pyomo_spo.problem.deciders.decider import Decider
-from pyomo_spo.problem.losses import spo_plus
 from pyomo_spo.training.result import Result
-from pyomo_spo.weights.layouts.layout import Layout
-from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.reading import read_history, read_start
-from pyomo_spo.weights.restrictions import find_weights
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -112,13 +111,13 @@ def _weight_name(layout: Layout, position: int) -> str:
     return name if layout.shared else f"{name} in {layout.costs.names[cost]}"
 
 
-def _losses(layout: Layout, observed: Array, decider: Decider, points: Array) -> Array:
+def _losses(layout: Layout, observed: Array, decider: LinearDecider, points: Array) -> Array:
     """(M, 2): the mean SPO and SPO+ loss at each of M vectors of weights."""
     optimal = decider.images(decider.optima(observed))
     losses = []
     for point in points:
         predicted = layout.predict(point)
-        surrogate = spo_plus(decider, predicted, observed, optimal)[0]
+        surrogate = decider.spo_plus(predicted, observed, optimal)[0]
         losses.append((decider.regret(predicted, observed).mean(), surrogate.mean()))
     return np.array(losses)
 
@@ -156,7 +155,7 @@ def loss_surface(
     """
     _pyplot()
     _check("problem", problem, Problem, "spo.Problem")
-    problem._need_costs("loss_surface, with its SPO+ loss,", "Draw problem.regret yourself.")
+    problem._deciders.require_linear("loss_surface, with its SPO+ loss,", "Draw problem.regret yourself.")
     steps = options.whole("resolution", resolution, "of at least 2", lambda value: value >= 2)
     level, intercept = problem._level, True if around is None else "per_cost"
     layout, samples = read_history(level.costs, features, observed, intercept, families=level.families)
@@ -169,7 +168,7 @@ def loss_surface(
     chosen = _positions(layout, weights)
     reach = 2 * (np.abs(centre[chosen]).max() or 1.0)
     window = centre[chosen, None] + [-reach, reach] if limits is None else _window(limits)
-    decider = problem._bind(given, samples)
+    decider = as_linear(problem._bind(given, samples))
     left, right = _axes(ax, 2, (10, 4.4))
 
     across, up = np.meshgrid(*(np.linspace(low, high, steps) for low, high in window))
@@ -221,7 +220,7 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
     """
     colours = _pyplot().get_cmap("Set3")
     _check("problem", problem, Problem, "spo.Problem")
-    problem._need_costs("The picture of the argmin", "Draw problem.decide yourself.")
+    problem._deciders.require_linear("The picture of the argmin", "Draw problem.decide yourself.")
     names = problem._level.costs.names
     if len(names) != 2:
         raise InputError(
@@ -229,7 +228,7 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
             "Make a Problem of two entries, as in cost=[m.price[0], m.price[1]]."
         )
     (west, east), (south, north) = _window(limits, problem._level.costs)
-    decider = problem._bind(given, Table(np.empty((1, 0)), single=True))
+    decider = as_linear(problem._bind(given, Table(np.empty((1, 0)), single=True)))
     cases = decider.argmin(0).cases
     decisions = np.array([[float(case.decision[name]) for name in problem.variables] for case in cases])
     images = decider.images(decisions, np.zeros(len(decisions), dtype=int))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pyomo_spo.problem.deciders.oracle import worker
+from pyomo_spo.deciders.oracle import worker
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +32,7 @@ def no_false_bound(caplog):
 def steady_clock(monkeypatch):
     """Time passes by 2 ms with each reading of the clock, so a time limit allows the same work on every machine."""
     monkeypatch.setattr(time, "monotonic", itertools.count(time.monotonic(), 2e-3).__next__)
-    monkeypatch.setattr("pyomo_spo.clock.forgive", lambda seconds: None)
+    monkeypatch.setattr("pyomo_spo.core.budget.exclude_seconds", lambda seconds: None)
 
 
 @pytest.fixture

@@ -7,10 +7,14 @@ import pyomo.environ as pyo
 import pytest
 
 import pyomo_spo as spo
-from pyomo_spo.solvers import find_solver
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.lp.solvers import find_solver
+from pyomo_spo.predictors.reading import read_history
+from pyomo_spo.predictors.restrictions import Restrictions
+from pyomo_spo.training.exact import exact_methods
+from pyomo_spo.training.method import Settings
+from pyomo_spo.training.scheduler import Training
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.reading import read_history
-from pyomo_spo.weights.restrictions import Restrictions
 
 SOLVERS = {"highs": "highs", "scip": "scip_direct", "cbc": "cbc", "glpk": "glpk", "gurobi": "gurobi_direct"}
 """The package's name for each solver, and Pyomo's."""
@@ -91,3 +95,10 @@ def solve_by_hand(model, solver="highs", relaxation="bigm"):
     pyo.TransformationFactory(f"gdp.{relaxation}").apply_to(model, **options)
     pyo.assert_optimal_termination(pyomo_solver(solver).solve(model))
     return model
+
+
+def trained_until(task, regret, work=0.2, turns=200):
+    """The first of some short, exact trainings in a row that reaches `regret`."""
+    training, methods = Training(task, Settings()), exact_methods()
+    results = (training.run(methods, Budget(work=work)) for _ in range(turns))
+    return next(trained for trained in results if trained.best.regret <= regret + 1e-9)

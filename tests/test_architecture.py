@@ -9,8 +9,20 @@ import pyomo_spo
 
 PACKAGE = Path(pyomo_spo.__file__).parent
 ORDER = [
-    *("errors", "clock", "threads", "options", "old_names", "data", "solvers", "casetree", "kernels", "problem"),
-    *("weights", "loading", "training", "gdp", "fitting", "estimator", "evaluation", "bounds", "plot", "library"),
+    *(
+        "core",
+        "data",
+        "kernels",
+        "lp",
+        "casetree",
+        "model",
+        "deciders",
+        "problem",
+        "predictors",
+        "loading",
+        "migration",
+    ),
+    *("training", "gdp", "fitting", "estimators", "evaluation", "bounds", "plot", "library"),
 ]
 
 

@@ -19,16 +19,15 @@ from scipy import sparse
 from training.small_cases import Case, random_rows
 
 import pyomo_spo as spo
-from pyomo_spo.clock import Clock
-from pyomo_spo.training import engine
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.predictors.region import Region
+from pyomo_spo.training import search_and_proof
 from pyomo_spo.training.incumbent import Incumbent
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
-from pyomo_spo.training.proof.k_best import KBest
 from pyomo_spo.training.proof.simplices import SimplexSearch
 from pyomo_spo.training.proof.subsets import Blocks, ConflictSubsets
 from pyomo_spo.training.run import Run
-from pyomo_spo.weights.region import Region
 
 
 class Unimproved(Incumbent):
@@ -42,7 +41,7 @@ def poor(decisions, kind, methods=()):
     """A run without methods, whose incumbent is the worst of some random points."""
     space, rng = decisions.space, np.random.default_rng(0)
     point = max((space.admit(space.random_point(rng)) for _ in range(20)), key=decisions.regret)
-    run = Run(decisions, [point], methods, 0.0, 0, Clock())
+    run = Run(decisions, [point], methods, 0.0, 0, Budget())
     run.incumbent = kind(decisions, point)
     return run
 
@@ -88,7 +87,6 @@ PROVERS = {
     "boxes": (BoxSearch, ["table"], 25),
     "blocks": (SmallBlocks, ["table"], 25),
     "conflict subsets": (SubsetsAtOnce, ["table"], 15),
-    "k best": (KBest, ["diagram"], 10),
     "simplices": (SimplexSearch, ["oracle", "diagram"], 50),
 }
 
@@ -138,10 +136,10 @@ def check(seed, names=PROVERS):
         if not (routes := [route for route in routes if route != "diagram" or whole]):
             continue
         task = task_on(route := routes[seed % len(routes)], case, given, rows)
-        tables = [table for table, _ in engine._listed(task)] if route == "table" else None
-        parts = engine._decisions(task, tables, Clock())
+        tables = [table for table, _ in search_and_proof.decision_tables(task)] if route == "table" else None
+        parts = search_and_proof.independent_problems(task, tables)
         kind = Unimproved if seed // 2 % 2 else Incumbent
-        runs = [poor(own, kind, engine.METHODS) for own, _ in parts if own.space.deciding]
+        runs = [poor(own, kind, search_and_proof.PROVERS) for own, _ in parts if own.space.deciding]
         if runs := [run for run in runs if run.regret and make.accepts(run)]:
             found[name] = sum(max(bounds(make(run), steps)) for run in runs), least
     return found

@@ -46,7 +46,7 @@ def spo_plus(problems, features, observed, start, regret_of, seconds):
     torch.set_num_threads(1)
     gurobipy.setParam("OutputFlag", 0)
     begun, rng = time.perf_counter(), np.random.default_rng(0)
-    losses = [SPOPlus(GurobiModel(problem._matrices), processes=1, reduction="sum") for problem in problems]
+    losses = [SPOPlus(GurobiModel(problem._deciders.matrices), processes=1, reduction="sum") for problem in problems]
     axes = tuple(range(features.ndim - 1))
     mean, spread, unit = features.mean(axis=axes), features.std(axis=axes) + 1e-12, observed.std()
     coef = torch.tensor(start.coef * spread / unit, requires_grad=True)

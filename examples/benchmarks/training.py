@@ -15,7 +15,7 @@ import pyomo.environ as pyo
 from measuring import in_fresh_process
 
 import pyomo_spo as spo
-from pyomo_spo.solvers import find_solver
+from pyomo_spo.lp.solvers import find_solver
 
 # (samples, degree, noise): the best normalised regret published for seed 0, in percent.
 PROVED = {(30, 1, 0.25): 0.4867, (50, 2, 0): 0.0045, (50, 5, 0.25): 0.0093, (100, 10, 0): 0.1347, (200, 2, 0): 0.0285}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from pyomo_spo.errors import InputError
-from pyomo_spo.options import number, whole
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.options import number, whole
 
 SAMPLING = "the samples and future data are independent draws from one distribution"
 BOUNDED = "no decision that could be taken has a regret above omega, on any possible sample"

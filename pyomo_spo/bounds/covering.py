@@ -10,7 +10,7 @@ from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.polytope import usage_radius
 from pyomo_spo.bounds.report import BoundReport, Terms
 from pyomo_spo.bounds.sets import ConvexSet
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 
 def _terms(dimension: int, features: int, radius: float, omega: float, delta: float, samples: int) -> Terms:
@@ -39,7 +39,7 @@ def covering_bound(
 
 def covering_report(inputs: Inputs, linear: Linear) -> BoundReport:
     """The leading terms for the user's set and data."""
-    lower, layout = inputs.lower, linear.layout
+    lower, layout = inputs.linear, linear.layout
     if not isinstance(lower, ConvexSet) and lower.has_known_terms:
         raise InputError("kind='covering' has no form for known cost terms. Use kind='natarajan', which does.")
     return covering_bound(

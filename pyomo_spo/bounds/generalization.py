@@ -17,14 +17,14 @@ from pyomo_spo.bounds.natarajan import natarajan_report
 from pyomo_spo.bounds.rademacher import rademacher_report
 from pyomo_spo.bounds.report import BoundReport
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.options import number, one_of
+from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import InputError
-from pyomo_spo.options import number, one_of
+from pyomo_spo.predictors.predictor import Predictor
 from pyomo_spo.problem import Problem
-from pyomo_spo.threads import one_thread
 from pyomo_spo.training.result import Result
-from pyomo_spo.weights.predictor import Predictor
 
 _UNIFORM: dict[str, Callable[..., BoundReport]] = {
     "natarajan": natarajan_report,
@@ -57,7 +57,7 @@ def _check_subject(kind: str, problem: Any, model: Any) -> None:
             "from spo.fit or spo.bounds.linear_predictor, or use kind='holdout', which takes any model."
         )
     if kind != "holdout" and isinstance(problem, Problem):
-        problem._need_costs(f"kind={kind!r}", "Use kind='holdout', with omega=.")
+        problem._deciders.require_linear(f"kind={kind!r}", "Use kind='holdout', with omega=.")
     if kind != "holdout" and isinstance(problem, Problem) and problem._level.given:
         raise InputError(f"kind={kind!r} needs one feasible set for all samples. With given data use kind='holdout'.")
 
@@ -144,7 +144,9 @@ def generalization_bound(
     model = predictor.predictor if isinstance(predictor, Result) else predictor
     _check_subject(kind, problem, model)
     if omega is None and isinstance(problem, Problem):
-        problem._need_costs("The estimate of omega", "Pass omega=, the largest regret that a forecast can lead to.")
+        problem._deciders.require_linear(
+            "The estimate of omega", "Pass omega=, the largest regret that a forecast can lead to."
+        )
     features, observed = collected(features), collected(observed)
     with one_thread():
         lower, predicted, truth = read_costs(problem, model, features, observed, given)

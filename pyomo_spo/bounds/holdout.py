@@ -8,7 +8,7 @@ from functools import partial
 from pyomo_spo.bounds.constants import SAMPLING, count, shared, size
 from pyomo_spo.bounds.inputs import Inputs
 from pyomo_spo.bounds.report import BoundReport, Terms
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 
 def _terms(variance: float, omega: float, delta: float, samples: int) -> Terms:

@@ -9,17 +9,18 @@ import numpy as np
 
 from pyomo_spo.bounds.losses import Lower
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.core.errors import InputError, SPOError
 from pyomo_spo.data.axes import Labelled
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import read_table, select
 from pyomo_spo.data.tables import Array, Columns, Table, align, is_count
-from pyomo_spo.errors import InputError, SPOError
+from pyomo_spo.deciders.linear import LinearDecider, as_linear
+from pyomo_spo.model.given import refuse_given
+from pyomo_spo.predictors.family_predictor import FamilyPredictor
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.predictor import Predictor
+from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.problem import Problem
-from pyomo_spo.problem.reading.given import refuse_given
-from pyomo_spo.weights.family_predictor import FamilyPredictor
-from pyomo_spo.weights.layouts.layout import Layout
-from pyomo_spo.weights.predictor import Predictor
-from pyomo_spo.weights.reading import read_history
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Inputs:
     regrets: Array
     omega: float
     delta: float
+
+    @property
+    def linear(self) -> LinearDecider | ConvexSet:
+        """``lower``, for the bounds that take only one that is linear in the costs."""
+        return self.lower if isinstance(self.lower, ConvexSet) else as_linear(self.lower)
 
 
 @dataclass(frozen=True)

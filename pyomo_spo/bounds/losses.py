@@ -5,43 +5,40 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import InputError
-from pyomo_spo.problem.deciders.decider import Decider, value_of
-from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
-from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
-from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
-from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.deciders.linear import as_linear
+from pyomo_spo.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.deciders.table import DecisionTable
 
 Lower = Decider | ConvexSet
-
-
-def _shortfall(lower: Decider, decisions: Array, observed: Array) -> Array:
-    if isinstance(lower, RecourseDecider):
-        return np.maximum(lower.value(decisions, observed) - lower.optimal_value(observed), 0.0)
-    change = lower.images(decisions) - lower.images(lower.optima(observed))
-    return np.maximum(value_of(change, observed), 0.0)
 
 
 def decision_regrets(lower: Lower, predicted: Array, observed: Array) -> Array:
     """(N,) regret of the decisions that are taken, ties included."""
     if isinstance(lower, ConvexSet):
         return np.maximum(((lower.decide(predicted) - lower.decide(observed)) * observed).sum(axis=1), 0.0)
-    return _shortfall(lower, lower.decide(predicted), observed)
+    return lower.regret_of_plans(lower.plan(predicted), observed)
 
 
 def reached_regrets(lower: Lower, observed: Array) -> Array:
     """(N,) large regrets that some prediction incurs: the largest, unless there are known terms and no table."""
     if isinstance(lower, ConvexSet):
         return decision_regrets(lower, -observed, observed)
+    lower = as_linear(lower)
     if isinstance(lower.route, DecisionTable):
         return sum((part.regrets(observed).max(axis=1) for part in lower.route.parts), np.zeros(len(observed)))
-    return _shortfall(lower, lower.best(-observed), observed)
+    return lower.regret_of_plans(lower.best(-observed), observed)
 
 
 def regret_ceilings(lower: Lower, observed: Array) -> Array:
     """(N,) regrets that no prediction exceeds."""
-    if isinstance(lower, ConvexSet) or isinstance(lower.route, DecisionTable) or not lower.has_known_terms:
+    if isinstance(lower, ConvexSet):
+        return reached_regrets(lower, observed)
+    lower = as_linear(lower)
+    if isinstance(lower.route, DecisionTable) or not lower.has_known_terms:
         return reached_regrets(lower, observed)
     # A prediction cannot negate the known terms, so the dearest feasible decision stands in for the worst one.
     solver, dearest = VertexSolver(lower.matrices(0)), []
@@ -54,4 +51,4 @@ def regret_ceilings(lower: Lower, observed: Array) -> Array:
                 "omega cannot be estimated, because the known cost terms have no upper limit. Pass omega=, or bound "
                 "their variables with Problem(variable_bounds=)."
             ) from None
-    return _shortfall(lower, np.array(dearest), observed)
+    return lower.regret_of_plans(np.array(dearest), observed)

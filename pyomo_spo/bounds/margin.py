@@ -15,10 +15,10 @@ from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.polytope import listed
 from pyomo_spo.bounds.report import BoundReport, root_terms
 from pyomo_spo.bounds.sets import ConvexSet
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.options import flag, number
 from pyomo_spo.data.matching import numbers_like
 from pyomo_spo.data.tables import Array, numbers_of
-from pyomo_spo.errors import InputError
-from pyomo_spo.options import flag, number
 
 # The grid of γ has this many steps to a doubling. A finer one gains less than its union bound costs.
 _STEPS = 4
@@ -161,7 +161,7 @@ def uniform_margin_bound(
 
 
 def _margins(inputs: Inputs) -> Array:
-    lower, predicted = inputs.lower, inputs.predicted
+    lower, predicted = inputs.linear, inputs.predicted
     if isinstance(lower, ConvexSet):
         return np.linalg.norm(predicted, axis=1)
     parts = [part for part in listed(lower, "margin").parts if len(part) > 1]
@@ -178,7 +178,7 @@ def margin_report(
     cost_radius: float | None = None,
 ) -> BoundReport:
     """The bound for the user's set and data: at ``gamma``, or else at the best γ."""
-    lower, omega, layout = inputs.lower, inputs.omega, linear.layout
+    lower, omega, layout = inputs.linear, inputs.omega, linear.layout
     lipschitz, estimated, constants = omega, [], {}
     if isinstance(lower, ConvexSet):
         if not lower.mu:

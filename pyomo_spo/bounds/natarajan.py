@@ -10,7 +10,7 @@ from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.polytope import breaks_ties_in_order, vertex_count
 from pyomo_spo.bounds.report import BoundReport, Terms
 from pyomo_spo.bounds.sets import ConvexSet
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 
 def log_patterns(samples: int, weights: int, vertices: int) -> float:
@@ -38,7 +38,7 @@ def natarajan_bound(
 
 def natarajan_report(inputs: Inputs, linear: Linear, vertices: int | None = None) -> BoundReport:
     """The bound for the user's model and data."""
-    lower, regrets = inputs.lower, inputs.regrets
+    lower, regrets = inputs.linear, inputs.regrets
     if isinstance(lower, ConvexSet):
         raise InputError(
             "kind='natarajan' counts the vertices of a Problem. For a ConvexSet use 'margin' or 'holdout'."

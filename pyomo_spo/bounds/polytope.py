@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.problem.conditioning.extents import extents
-from pyomo_spo.problem.deciders.decider import Decider
-from pyomo_spo.problem.deciders.oracle.route import OracleRoute
-from pyomo_spo.problem.deciders.paths.route import DiagramRoute
-from pyomo_spo.problem.deciders.table import DecisionTable
-from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.core.errors import InputError, TooLargeError
+from pyomo_spo.deciders.diagram.route import DiagramRoute
+from pyomo_spo.deciders.linear import LinearDecider
+from pyomo_spo.deciders.oracle.route import OracleRoute
+from pyomo_spo.deciders.table import DecisionTable
+from pyomo_spo.lp.extents import extents
+from pyomo_spo.lp.matrices import Matrices
 
 
 def _model_count(matrices: Matrices) -> int:
@@ -33,7 +33,7 @@ def _model_count(matrices: Matrices) -> int:
     return settings * math.comb(inequalities, min(int((~whole).sum()), inequalities // 2))
 
 
-def vertex_count(lower: Decider) -> tuple[int, str]:
+def vertex_count(lower: LinearDecider) -> tuple[int, str]:
     """At least the number of vertices, and in words how it was found."""
     route = lower.route
     if isinstance(route, DecisionTable):
@@ -43,19 +43,19 @@ def vertex_count(lower: Decider) -> tuple[int, str]:
     return _model_count(lower.matrices(0)), "vertices is an upper limit, from the model's bounds and rows"
 
 
-def breaks_ties_in_order(lower: Decider) -> bool:
+def breaks_ties_in_order(lower: LinearDecider) -> bool:
     """Whether the set of tied decisions alone settles which is taken. A MILP solver's choice is its own."""
     return not (isinstance(lower.route, OracleRoute) and lower.matrices(0).integer.any())
 
 
-def usage_radius(lower: Decider) -> float:
+def usage_radius(lower: LinearDecider) -> float:
     """At least the norm of what the costs multiply, for every decision."""
     matrices = lower.matrices(0)
     ends = extents(matrices, matrices.usage) + matrices.usage_constant[:, None]
     return float(np.linalg.norm(abs(ends).max(axis=1)))
 
 
-def listed(lower: Decider, kind: str) -> DecisionTable:
+def listed(lower: LinearDecider, kind: str) -> DecisionTable:
     """The table of decisions, whichever route the problem takes."""
     try:
         return lower.argmin(0)._table

@@ -15,9 +15,9 @@ from pyomo_spo.bounds.polytope import breaks_ties_in_order, listed
 from pyomo_spo.bounds.report import BoundReport, root_terms
 from pyomo_spo.bounds.sets import ConvexSet
 from pyomo_spo.bounds.suprema import suprema
-from pyomo_spo.clock import Clock
-from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.options import number
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.errors import InputError, TooLargeError
+from pyomo_spo.core.options import number
 
 # The most (sample, decision) pairs. Far fewer already leave no draw proved, and these still fit in memory.
 _MAX_PAIRS = 2_000_000
@@ -40,8 +40,8 @@ def rademacher_report(
     inputs: Inputs, linear: Linear, draws: int = 20, time_limit: float = 10.0, seed: int = 0
 ) -> BoundReport:
     """The bound for the user's model and data. Half of delta pays for drawing only ``draws`` sets of signs."""
-    lower, layout, observed, half = inputs.lower, linear.layout, inputs.observed, inputs.delta / 2
-    draws, clock = count("draws", draws), Clock(number("time_limit", time_limit, closed=True))
+    lower, layout, observed, half = inputs.linear, linear.layout, inputs.observed, inputs.delta / 2
+    draws, budget = count("draws", draws), Budget(number("time_limit", time_limit, closed=True))
     random = np.random.default_rng(count("seed", seed, 0))
     if isinstance(lower, ConvexSet):
         raise InputError("kind='rademacher' trains on a Problem. For a ConvexSet use 'margin' or 'holdout'.")
@@ -60,7 +60,7 @@ def rademacher_report(
     # Measuring each regret from the middle of its range keeps the expectation, and halves what a sign can change.
     middles = ranges / (2 * len(observed))
     signs = random.choice([-1.0, 1.0], (draws, len(observed)))
-    values, finished = suprema(table, layout, observed, signs, clock)
+    values, finished = suprema(table, layout, observed, signs, budget)
     mean = float((values - signs @ middles).mean())
     spread = float(np.linalg.norm(middles))
     error = spread * math.sqrt(2 * math.log(1 / half) / draws)

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from pyomo_spo.errors import InputError
-from pyomo_spo.options import number
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.options import number
+from pyomo_spo.data.pickles import Versioned
 
 # Past this many samples, floats no longer tell a count from the next.
 _MOST_SAMPLES = 2**53
@@ -26,7 +27,7 @@ def _figure(value: float) -> str:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BoundReport:
+class BoundReport(Versioned):
     """With probability ``1 − delta`` over the samples, the expected regret is at most ``value``.
 
     Attributes

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.bounds.constants import count, limit, size
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.options import number
 from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.tables import Array, Columns, numbers_of
-from pyomo_spo.errors import InputError
-from pyomo_spo.options import number
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.deciders.table import DecisionTable
+from pyomo_spo.predictors.layouts.coordinates import Span
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.presolve import presolve
+from pyomo_spo.predictors.region import Region
 from pyomo_spo.training.decisions.instance import Instance, exact_images
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.run import Run
 from pyomo_spo.training.search.no_regret import NoRegret
-from pyomo_spo.weights.layouts.coordinates import Span
-from pyomo_spo.weights.layouts.layout import Layout
-from pyomo_spo.weights.presolve import presolve
-from pyomo_spo.weights.region import Region
 
 # A draw stops this near its optimum. What is left of the gap only loosens the bound, by less than the other terms.
 _GAP = 1e-3
@@ -29,15 +29,15 @@ class _CutsAfterBoxes(BranchAndCut):
     head_start = -0.01
 
 
-def _proved(instance: Instance, start: Array, clock: Clock) -> tuple[float, bool]:
+def _proved(instance: Instance, start: Array, budget: Budget) -> tuple[float, bool]:
     # Only the bound is wanted, so there is no search.
-    run = Run(instance, [start], (NoRegret, _CutsAfterBoxes, BoxSearch), _GAP, 0, clock)
-    while clock.left and not run.done:
+    run = Run(instance, [start], (NoRegret, _CutsAfterBoxes, BoxSearch), _GAP, 0, budget)
+    while budget.left and not run.done:
         run.step()
     return run.bound, run.done
 
 
-def suprema(table: DecisionTable, layout: Layout, observed: Array, signs: Array, clock: Clock) -> tuple[Array, int]:
+def suprema(table: DecisionTable, layout: Layout, observed: Array, signs: Array, budget: Budget) -> tuple[Array, int]:
     """For each row of ``signs`` (M, N), at least the supremum over all weights of the mean of sign × regret.
 
     Also returns the number of draws whose proof ended in time.
@@ -64,7 +64,7 @@ def suprema(table: DecisionTable, layout: Layout, observed: Array, signs: Array,
     regrets = np.vstack([part.regrets(observed).T for part in tables]) / len(observed)
     start = space.random_point(np.random.default_rng(0))
 
-    def supremum(draw: Array, own: Clock) -> tuple[float, bool]:
+    def supremum(draw: Array, own: Budget) -> tuple[float, bool]:
         gains = np.array([np.bincount(copies.ravel(), row) for row in regrets * draw])
         tops = [gains[part].max(axis=0) for part in parts]
         missed = np.vstack([top - gains[part] for top, part in zip(tops, parts, strict=True)])
@@ -72,5 +72,5 @@ def suprema(table: DecisionTable, layout: Layout, observed: Array, signs: Array,
         least, finished = _proved(instance, start, own)
         return float(np.sum(tops)) - least, finished
 
-    found = [supremum(draw, clock.share(1 / (len(signs) - done))) for done, draw in enumerate(signs)]
+    found = [supremum(draw, budget.share(1 / (len(signs) - done))) for done, draw in enumerate(signs)]
     return np.array([value for value, _ in found]), sum(finished for _, finished in found)

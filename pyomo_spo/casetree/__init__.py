@@ -9,14 +9,14 @@ The objective is ``c · usage(x) + known(x)``, for unknown costs ``c``. Througho
 - *homogeneous costs* ``(c, λ)``, with λ > 0, stand for ``c / λ``, so that all arithmetic is on integers.
 """
 
-from pyomo_spo.casetree.budget import MAX_CASES
 from pyomo_spo.casetree.derivation import derive
+from pyomo_spo.casetree.limits import MAX_CASES
 from pyomo_spo.casetree.output.cases import Case, Cases, Condition
 from pyomo_spo.casetree.output.diagram import Diagram, Node
 from pyomo_spo.casetree.output.storage import fingerprint
 from pyomo_spo.casetree.part import Part
-from pyomo_spo.casetree.program import Affine, Program, Row, Variable
 from pyomo_spo.casetree.solution import Solution
+from pyomo_spo.lp.program import Affine, Program, Row, Variable
 
 __all__ = [
     "MAX_CASES",

@@ -8,10 +8,10 @@ from functools import cached_property
 
 from pyomo_spo.casetree.output.diagram import Diagram, build_diagram
 from pyomo_spo.casetree.presolve import restrict
-from pyomo_spo.casetree.program import Program
 from pyomo_spo.casetree.vectors import Decision, Vector
 from pyomo_spo.casetree.vertices.envelope import Objective, value_gap
 from pyomo_spo.casetree.vertices.neighbours import Neighbours
+from pyomo_spo.lp.program import Program
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from dataclasses import replace
 from fractions import Fraction
 from math import ceil, floor, gcd, inf, lcm
 
-from pyomo_spo.casetree.budget import Budget, OutOfWork
-from pyomo_spo.casetree.program import Affine, Program, Row, Terms, Variable
+from pyomo_spo.casetree.limits import OutOfWork, WorkLimit
 from pyomo_spo.casetree.simplex import FRACTION_WORK, Infeasible, Unbounded, feasible_tableau
+from pyomo_spo.lp.program import Affine, Program, Row, Terms, Variable
 
 Bound = Fraction | None
 """A lower or an upper bound. None is infinite."""
@@ -80,20 +80,20 @@ def split(program: Program) -> Parts:
     return [(group, part) for group, (_, part) in zip(groups, restrict(program, groups), strict=True)]
 
 
-def simplified_parts(program: Program, deadline: float | None) -> Parts:
+def simplified_parts(program: Program) -> Parts:
     """The independent parts of the ``simplified`` program."""
-    return split(simplified(program, deadline))
+    return split(simplified(program))
 
 
-def simplified(program: Program, deadline: float | None) -> Program:
+def simplified(program: Program) -> Program:
     """The program with rounded bounds on integers, and without the rows that bounds can replace."""
-    budget = Budget(inf, deadline=deadline)
-    budget.spend(0)
+    work_limit = WorkLimit(inf)
+    work_limit.spend(0)
     variables = tuple(
         tightened(v, Fraction(1), None, None) if v.integer or None not in (v.lower, v.upper) else v
         for v in program.variables
     )
-    return simplify(replace(program, variables=variables), budget)
+    return simplify(replace(program, variables=variables), work_limit)
 
 
 def activity(terms: Terms, variables: Sequence[Variable]) -> tuple[Bound, Bound]:
@@ -129,7 +129,7 @@ def is_fixed(item: Variable | Row) -> bool:
     return item.lower is not None and item.lower == item.upper
 
 
-def simplify(program: Program, budget: Budget) -> Program:
+def simplify(program: Program, work_limit: WorkLimit) -> Program:
     """Take fixed variables out of rows, turn one-variable rows into bounds, drop sides that bounds imply."""
     variables = list(program.variables)
     rows = dict(enumerate(program.rows))
@@ -141,7 +141,7 @@ def simplify(program: Program, budget: Budget) -> Program:
     while queue:
         waiting.remove(r := queue.popleft())
         row = rows.pop(r)
-        budget.spend(2 * FRACTION_WORK * (2 + len(row.terms)))
+        work_limit.spend(2 * FRACTION_WORK * (2 + len(row.terms)))
         terms = tuple(term for term in row.terms if not is_fixed(variables[term[0]]))
         constant = activity(tuple(term for term in row.terms if is_fixed(variables[term[0]])), variables)[0]
         lower, upper = minus(row.lower, constant), minus(row.upper, constant)
@@ -174,14 +174,14 @@ def _rounded_sides(terms: Terms, lower: Bound, upper: Bound) -> tuple[Bound, Bou
     )
 
 
-def drop_implied_rows(program: Program, budget: Budget) -> Program:
-    """Drop the inequalities that the linear relaxation of the others implies, as far as the budget goes."""
+def drop_implied_rows(program: Program, work_limit: WorkLimit) -> Program:
+    """Drop the inequalities that the linear relaxation of the others implies, as far as the work_limit goes."""
     candidates = [r for r, row in enumerate(program.rows) if not is_fixed(row)]
     if len(program.rows) < 2 or not candidates:
         return program
     dropped = set()
     with suppress(OutOfWork):
-        tableau = feasible_tableau(program.variables, program.rows, budget)
+        tableau = feasible_tableau(program.variables, program.rows, work_limit)
         for r in candidates:
             row, position = program.rows[r], len(program.variables) + r
             trial = tableau.copy()
@@ -198,13 +198,13 @@ def drop_implied_rows(program: Program, budget: Budget) -> Program:
     return replace(program, rows=tuple(row for r, row in enumerate(program.rows) if r not in dropped))
 
 
-def bound_integers(program: Program, budget: Budget) -> Program:
+def bound_integers(program: Program, work_limit: WorkLimit) -> Program:
     """Give each integer variable that is not binary the range that it has in the linear relaxation."""
     variables = list(program.variables)
     wide = [j for j, v in enumerate(variables) if v.integer and minus(v.upper, v.lower) not in (0, 1)]
     if not wide:
         return program
-    tableau = feasible_tableau(program.variables, program.rows, budget)
+    tableau = feasible_tableau(program.variables, program.rows, work_limit)
     for j in wide:
         for sign in (1, -1):
             with suppress(Unbounded):

@@ -5,16 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from fractions import Fraction
 
-from pyomo_spo.casetree.budget import Budget
-from pyomo_spo.casetree.program import Program, Row, Variable
+from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.simplex import Infeasible, feasible_tableau
 from pyomo_spo.casetree.vectors import Decision, integral, sparse
 from pyomo_spo.casetree.vertices.branching import branch_and_bound
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import listing
-from pyomo_spo.errors import InputError
-
-ROUNDING_SHIFT = Fraction(1, 10**9)
-"""The relative violation put down to rounding: far above a float's error, and below a solver's tolerance."""
+from pyomo_spo.lp.program import ROUNDING_SHIFT, Program, Row, Variable
 
 NAMES_SHOWN = 5
 
@@ -35,7 +32,7 @@ def infeasible(what: str) -> InputError:
     return InputError(f"The lower level is infeasible: {what}. Correct the constraints or the bounds.")
 
 
-def shift_rows(program: Program, budget: Budget) -> Program:
+def shift_rows(program: Program, work_limit: WorkLimit) -> Program:
     """Make an infeasible program feasible by the least total relative shift of its right-hand sides."""
     count = len(program.variables)
     elastic = [
@@ -44,7 +41,7 @@ def shift_rows(program: Program, budget: Budget) -> Program:
     ]
     shifts = (Variable("", Fraction(0), None, False),) * (2 * len(elastic))
     penalties = integral([0] * count + [1 / _scale(row) for row in program.rows for _ in range(2)])
-    point = branch_and_bound(feasible_tableau(program.variables + shifts, elastic, budget), sparse(penalties), None)
+    point = branch_and_bound(feasible_tableau(program.variables + shifts, elastic, work_limit), sparse(penalties), None)
     if point is None:
         raise Infeasible
     if broken := [row for row in program.rows if violates(row, point)]:

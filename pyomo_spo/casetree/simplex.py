@@ -7,9 +7,9 @@ from collections.abc import Container, Mapping, Sequence
 from fractions import Fraction
 from math import gcd, lcm
 
-from pyomo_spo.casetree.budget import Budget, integer_work
-from pyomo_spo.casetree.program import Row, Variable
+from pyomo_spo.casetree.limits import WorkLimit, integer_work
 from pyomo_spo.casetree.vectors import Decision
+from pyomo_spo.lp.program import Row, Variable
 
 OBJECTIVE = -1
 FRACTION_WORK = 25
@@ -34,9 +34,9 @@ class Tableau:
     Rows are replaced and never edited, so that copies can share them.
     """
 
-    def __init__(self, variables: Sequence[Variable], rows: Sequence[Row], budget: Budget) -> None:
-        budget.spend(FRACTION_WORK * (len(variables) + sum(len(row.terms) for row in rows)))
-        self.variables, self.budget = variables, budget
+    def __init__(self, variables: Sequence[Variable], rows: Sequence[Row], work_limit: WorkLimit) -> None:
+        work_limit.spend(FRACTION_WORK * (len(variables) + sum(len(row.terms) for row in rows)))
+        self.variables, self.work_limit = variables, work_limit
         self.lower = [v.lower for v in variables] + [row.lower for row in rows]
         self.upper = [v.upper for v in variables] + [row.upper for row in rows]
         self.values = [next((b for b in (v.lower, v.upper) if b is not None), Fraction(0)) for v in variables]
@@ -47,7 +47,7 @@ class Tableau:
             self.values.append(sum((a * self.values[j] for j, a in row.terms), Fraction(0)))
 
     def copy(self) -> Tableau:
-        self.budget.spend(100 + 2 * len(self.values))
+        self.work_limit.spend(100 + 2 * len(self.values))
         twin = copy.copy(self)
         twin.lower, twin.upper, twin.values = self.lower[:], self.upper[:], self.values[:]
         twin.rows = dict(self.rows)
@@ -57,7 +57,7 @@ class Tableau:
         return tuple(self.values[: len(self.variables)])
 
     def value(self, objective: Mapping[int, int]) -> Fraction:
-        self.budget.spend(FRACTION_WORK * len(objective))
+        self.work_limit.spend(FRACTION_WORK * len(objective))
         return sum((self.values[j] * a for j, a in objective.items() if self.values[j]), Fraction(0))
 
     def span(self, j: int) -> Fraction | None:
@@ -75,7 +75,7 @@ class Tableau:
     def make_feasible(self) -> bool:
         """Reach a feasible point by the dual simplex method, staying optimal. False if there is none."""
         while True:
-            self.budget.spend(FRACTION_WORK * len(self.rows) / 2)
+            self.work_limit.spend(FRACTION_WORK * len(self.rows) / 2)
             for basic in sorted(self.rows)[1:]:
                 value, lower, upper = self.values[basic], self.lower[basic], self.upper[basic]
                 if lower is not None and value < lower:
@@ -88,7 +88,7 @@ class Tableau:
                 return True
             scale, row = self.rows[basic]
             reduced = self.rows[OBJECTIVE][1]
-            self.budget.spend(FRACTION_WORK * len(row))
+            self.work_limit.spend(FRACTION_WORK * len(row))
             ratios = [
                 (Fraction(abs(reduced[j]), abs(a)) if j in reduced else 0, j)
                 for j, a in row.items()
@@ -106,7 +106,7 @@ class Tableau:
         stalled = 0
         while True:
             reduced = self.rows[OBJECTIVE][1]
-            self.budget.spend(8 * len(reduced) + len(self.rows))
+            self.work_limit.spend(8 * len(reduced) + len(self.rows))
             improving = [j for j, a in reduced.items() if j not in frozen and self._can_move(j, -a)]
             if not improving:
                 return
@@ -119,7 +119,7 @@ class Tableau:
                 if entering in row and b != OBJECTIVE
             }
             rates[entering] = Fraction(sign)
-            self.budget.spend(3 * FRACTION_WORK * len(rates))
+            self.work_limit.spend(3 * FRACTION_WORK * len(rates))
             steps = [
                 ((bound - self.values[j]) / rate, j)
                 for j, rate in rates.items()
@@ -140,7 +140,7 @@ class Tableau:
         reduced: dict[int, int] = {}
         for j, cost in objective.items():
             scale, row = self.rows.get(j, (1, {j: 1}))
-            self.budget.spend(2 * len(row) * integer_work(common))
+            self.work_limit.spend(2 * len(row) * integer_work(common))
             factor = cost * (common // scale)
             for k, a in row.items():
                 reduced[k] = reduced.get(k, 0) + factor * a
@@ -182,12 +182,12 @@ class Tableau:
                 scale, new = scale // common, {j: a // common for j, a in new.items()}
             self.rows[basic] = scale, new
         self.rows[entering] = divisor, solved
-        self.budget.spend(work)
+        self.work_limit.spend(work)
 
 
-def feasible_tableau(variables: Sequence[Variable], rows: Sequence[Row], budget: Budget) -> Tableau:
+def feasible_tableau(variables: Sequence[Variable], rows: Sequence[Row], work_limit: WorkLimit) -> Tableau:
     """A tableau at a feasible point of the linear relaxation. No lower bound may exceed its upper bound."""
-    tableau = Tableau(variables, rows, budget)
+    tableau = Tableau(variables, rows, work_limit)
     if not tableau.make_feasible():
         raise Infeasible
     return tableau

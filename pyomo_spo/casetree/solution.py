@@ -9,7 +9,7 @@ from typing import Any
 from pyomo_spo.casetree.output import render, storage
 from pyomo_spo.casetree.output.cases import Cases
 from pyomo_spo.casetree.part import Part
-from pyomo_spo.casetree.program import Program
+from pyomo_spo.lp.program import Program
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import Trust
 from pyomo_spo.data.tables import (
     Array,
@@ -18,7 +19,6 @@ from pyomo_spo.data.tables import (
     numbers_of,
     plain_label,
 )
-from pyomo_spo.errors import InputError
 
 # The levels of an index are split into axes only if at least this share of their combinations occurs.
 _DENSITY = 0.01

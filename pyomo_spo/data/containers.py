@@ -11,6 +11,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import MarkedArray, Trust
 from pyomo_spo.data.axes import Axis, Labelled, stack
 from pyomo_spo.data.tables import (
@@ -21,7 +22,6 @@ from pyomo_spo.data.tables import (
     is_pandas,
     listing,
 )
-from pyomo_spo.errors import InputError
 
 
 def _is_xarray(data: object, kind: str) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array, is_pandas, plain_label
-from pyomo_spo.errors import InputError
 
 _YEAR = r"(?:1[89]|2[01])\d\d"
 _MONTH = r"^(?i:(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|(?<=l)y|ust|t|\w*ber)?)(\W*)(\d\d?)$"

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.tables import Array, Columns, is_instance, listing
-from pyomo_spo.errors import InputError
 
 
 class CostFamily(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import Trust
 from pyomo_spo.data.axes import Axis, Labelled
 from pyomo_spo.data.containers import labelled
@@ -25,7 +26,6 @@ from pyomo_spo.data.matching import (
     stem,
 )
 from pyomo_spo.data.tables import Columns, Table, is_count, is_pandas, numbers_of
-from pyomo_spo.errors import InputError
 
 CUBE_LEVELS = ["cost", "feature"]
 """The names of the column levels by which a DataFrame stands for (N, d, p) features."""

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Columns
-from pyomo_spo.errors import InputError
 
 FORMAT = "pyomo_spo"
 VERSION = 2

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo import options
+from pyomo_spo.core import options
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.containers import as_pandas
 from pyomo_spo.data.features import CUBE_LEVELS, FROM_LONG
 from pyomo_spo.data.tables import Array, listing, numbers_of, plain_label
-from pyomo_spo.errors import InputError
 
 
 def _column_names(table: Any, keyword: str, named: Any) -> list[Hashable]:

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import MarkedArray, Trust
 from pyomo_spo.data.axes import Axis, Labelled
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.tables import Array, Columns, Table, is_count, is_pandas, listing
-from pyomo_spo.errors import InputError
 
 Evidence = tuple[int, int, int]
 """How many axes are recognised by their name, by labels that are text, and by labels that are whole numbers."""

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.axes import Axis
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import match_table
 from pyomo_spo.data.tables import Array, Columns, Table, align
-from pyomo_spo.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class Samples:
     def mean(self, values: Array) -> float:
         """The mean of ``values`` (N,), each by its sample's importance."""
         return float(np.average(values, weights=self.importance))
+
+    def mean_or_infinity(self, values: Array) -> float:
+        """The same, but infinite if any value is, even that of a sample which does not count."""
+        return self.mean(values) if np.isfinite(values).all() else np.inf
 
     def take(self, rows: Array | list[int]) -> Samples:
         """The samples at ``rows``."""

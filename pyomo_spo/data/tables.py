@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import Marks, mark
-from pyomo_spo.errors import InputError
 
 Array = NDArray[Any]
 

@@ -16,17 +16,19 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from pyomo_spo import options
-from pyomo_spo.clock import Clock
+from pyomo_spo.core import options
+from pyomo_spo.core.budget import now
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.arrays import Marks, Trust, mark
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.dates import ordered_dates
 from pyomo_spo.data.features import check_sizes, is_plain_frame
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Table, align
-from pyomo_spo.errors import InputError
-from pyomo_spo.estimator.folds import Folds, read_folds, read_groups, rolling_folds
-from pyomo_spo.estimator.forecaster import (
+from pyomo_spo.deciders.recourse.decider import UNPROVED_TIES
+from pyomo_spo.estimators.folds import Folds, read_folds, read_groups, rolling_folds
+from pyomo_spo.estimators.forecaster import (
     Forecaster,
     Inputs,
     InputsByFamily,
@@ -36,15 +38,13 @@ from pyomo_spo.estimator.forecaster import (
     inner_regressor,
     take,
 )
-from pyomo_spo.estimator.given import by_param, dates_in_order
-from pyomo_spo.estimator.regressor import SPORegressor
-from pyomo_spo.estimator.scorer import RegretScorer
+from pyomo_spo.estimators.given import by_param, dates_in_order
+from pyomo_spo.estimators.regressor import SPORegressor
+from pyomo_spo.estimators.scorer import RegretScorer
 from pyomo_spo.evaluation.outcomes import Backtest, Outcome
+from pyomo_spo.lp.ties import SOLVER_NOISE
+from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.problem import Problem, check_problem
-from pyomo_spo.problem.deciders.recourse.decider import UNPROVED_TIES, RecourseDecider
-from pyomo_spo.problem.ties import SOLVER_NOISE
-from pyomo_spo.threads import one_thread
-from pyomo_spo.weights.reading import read_history
 
 
 def _problem_of(estimator: Any) -> Problem | None:
@@ -67,7 +67,7 @@ def _features_for(problem: Problem, inputs: InputsByFamily) -> Any:
 def _cautions(fitted: Any) -> tuple[str, ...]:
     """What an SPORegressor warned of, also within a pipeline or a search. Another process may have hidden that."""
     if isinstance(fitted, SPORegressor):
-        return fitted._earlier().cautions
+        return fitted._choice.cautions
     inner = fitted[-1] if isinstance(fitted, Pipeline) else getattr(fitted, "best_estimator_", None)
     return () if inner is None else _cautions(inner)
 
@@ -115,11 +115,10 @@ class _Data:
 
     def outcome(self, predicted: Array) -> tuple[Array, tuple[str, ...]]:
         """(2, N) the objective, as a cost, of deciding on ``predicted``, and the regret; and cautions on those."""
-        decider = self.problem._bind_values(None if self.given is None else Table(self.given), len(predicted))
-        if isinstance(decider, RecourseDecider):
-            decider.call_them(self.positions, self.index)
+        decider = self.problem._deciders.decider(len(predicted), None if self.given is None else Table(self.given))
+        decider.name_samples(self.positions, self.index)
         with one_thread():
-            paid = decider.value(decider.decide(predicted), self.observed)
+            paid = decider.settle(decider.plan(predicted), self.observed)
             regrets = decider.checked_regret(predicted, self.observed, worst_tie=False)
         return np.array([paid, regrets]), (UNPROVED_TIES,) if decider.has_unproved_ties else ()
 
@@ -128,14 +127,14 @@ def _run(
     title: str, estimator: Any, train: _Data, test: _Data, config: dict[str, Any]
 ) -> tuple[Array, float, list[str]]:
     """One model on one fold, under the caller's ``config`` of scikit-learn: its outcome, seconds and cautions."""
-    watch = Clock()
+    started = now()
     try:
         # sklearn.utils.parallel would pass the configuration on too, but it rewrites the warning filters in threads.
         with sklearn.config_context(**config):
             predicted, cautions = train.forecast(estimator, test.inputs)
     except Exception as error:  # The user's model may raise anything.
         raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
-    seconds = watch.elapsed
+    seconds = now() - started
     try:
         figures, on_figures = test.outcome(predicted)
     except InputError as error:

@@ -4,38 +4,38 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pyomo_spo import options
-from pyomo_spo.clock import Clock, OutOfTime, enforcing
+from pyomo_spo.core import options
+from pyomo_spo.core.budget import Budget, enforced, enforcing, now
+from pyomo_spo.core.errors import InputError, TooLargeError
 from pyomo_spo.data.arrays import mark
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, align, is_instance, is_pandas, listing
-from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.evaluation.comparison import Comparison, Row
-from pyomo_spo.fitting import check_method, fit, methods_for
+from pyomo_spo.fitting import METHOD_NAMES, check_method, fit, methods_for
+from pyomo_spo.predictors.predictor import Predictor
+from pyomo_spo.predictors.reading import read_history
+from pyomo_spo.predictors.region import Region
 from pyomo_spo.problem import Problem, check_problem
-from pyomo_spo.problem.deciders.decider import Decider
-from pyomo_spo.training.engine import Settings
-from pyomo_spo.training.interruption import CtrlC
-from pyomo_spo.training.later import Later, changed, is_pending, unread
+from pyomo_spo.training.later import Later, is_pending, unread
 from pyomo_spo.training.measuring import Measurement
+from pyomo_spo.training.method import Settings
 from pyomo_spo.training.result import Result
-from pyomo_spo.weights.predictor import Predictor
-from pyomo_spo.weights.reading import read_history
+from pyomo_spo.training.task import Task
 
 METHODS = ("two-stage", "spo+", "qptl", "intopt", "exact")
 """The default, which stands for every method that suits the problem."""
 
 # Exact training gets as much time as this many baselines, and whatever they leave.
 _EXACT_SHARES = 3
-# Scoring gets this share of the time at first: of all of it for the user's models, and of its own for a method.
+# Scoring gets this share of the time at first: of all of it for the user's models, and of its measurement for a method.
 _SCORING = 0.3
 # The seconds by which a method may pass its turn.
 _GRACE = 0.25
@@ -63,7 +63,7 @@ class _Split:
             predicted = self.problem._read_costs(self._predict(model), "the prediction")
         observed = self.problem._read_costs(self.observed, "observed")
         align({"predicted": predicted, "observed": observed})
-        with suppress(OutOfTime):
+        with enforced().attempt():
             self.decider.check_totals(observed.values, f"observed {self.name} costs")
             self.decider.check_totals(predicted.values, f"predicted {self.name} costs")
         return Measurement(self.decider, Samples(observed.values), predicted.values)
@@ -103,7 +103,7 @@ def _arranged_like(features: Any, training: Any) -> Any:
     return features
 
 
-def _read_test(training: _Split, blank: Predictor, test: Any, given: Any, deadline: float) -> _Split:
+def _read_test(training: _Split, blank: Predictor, test: Any, given: Any) -> _Split:
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise InputError("test must be a pair. Pass test=(features, observed).")
     problem, (features, observed) = training.problem, map(collected, test)
@@ -112,18 +112,20 @@ def _read_test(training: _Split, blank: Predictor, test: Any, given: Any, deadli
         form = align({"features": inputs, "observed": problem._read_costs(observed, "observed")})
         if not len(form):
             raise InputError("it has no rows. Leave test= out, or pass at least one sample.")
-        features, decider = _arranged_like(features, training.features), problem._bind(given, form, deadline)
+        features, decider = _arranged_like(features, training.features), problem._bind(given, form)
         return _Split("test", problem, features, observed, inputs.values, training.labels, decider)
     except InputError as error:
         raise InputError(f"In the test data (test= and test_given=): {error}") from error
 
 
-def _read_methods(problem: Problem, methods: Any) -> list[str]:
-    methods = methods_for(problem) if methods is METHODS else methods
+def _read_methods(task: Task, methods: Any) -> list[str]:
+    methods = methods_for(task) if methods is METHODS else methods
     listed = [methods] if isinstance(methods, str) or not isinstance(methods, Iterable) else list(methods)
-    names = [check_method(problem, "A method", name) for name in listed]
+    names = [options.one_of("A method", name, METHOD_NAMES) for name in listed]
+    for name in names:
+        check_method(task, "A method", name)
     if not names:
-        raise InputError(f"methods is empty. Name some of {listing(methods_for(problem))}.")
+        raise InputError(f"methods is empty. Name some of {listing(methods_for(task))}.")
     return sorted(dict.fromkeys(names), key=lambda name: name == "exact")
 
 
@@ -156,20 +158,22 @@ def _measure_other(name: str, model: Any, split: _Split) -> Measurement:
 
 
 class _Turns:
-    """Trains the methods one after another and scores them, within the time of ``clock``."""
+    """Trains the methods one after another and scores them, within the time of ``budget``."""
 
-    def __init__(self, splits: list[_Split], common: dict[str, Any], clock: Clock) -> None:
-        self._splits, self._common, self._clock, self._ctrl_c = splits, common, clock, CtrlC()
+    def __init__(self, splits: list[_Split], common: dict[str, Any], budget: Budget) -> None:
+        self._splits, self._common, self._budget = splits, common, budget
         self.results: dict[str, Result] = {}
         self.skipped: dict[str, str] = {}
         self._measurements: dict[str, list[Measurement]] = {}
 
     def run(self, names: list[str], supplied: dict[str, list[Measurement]]) -> dict[str, list[float | Later]]:
         """The regrets of the methods ``names`` and of the ``supplied`` models, on each split."""
-        clock, shares, scoring = self._clock, [_EXACT_SHARES if name == "exact" else 1 for name in names], 0.0
-        self._measure([own for measurements in supplied.values() for own in measurements], clock.share(_SCORING))
+        budget, shares, scoring = self._budget, [_EXACT_SHARES if name == "exact" else 1 for name in names], 0.0
+        self._measure(
+            [measurement for measurements in supplied.values() for measurement in measurements], budget.share(_SCORING)
+        )
         for position, name in enumerate(names):
-            spare = max(0.0, clock.left - scoring * (len(names) - position))
+            spare = max(0.0, budget.left - scoring * (len(names) - position))
             try:
                 self._train(name, turn := spare * shares[position] / sum(shares[position:]))
             except TooLargeError as error:
@@ -177,35 +181,33 @@ class _Turns:
                     raise
                 self.skipped[name] = str(error)
                 continue
-            watch = Clock()
+            started = now()
             self._measurements[name] = [split.measurement(self.results[name].predictor) for split in self._splits[1:]]
-            self._measure(self._measurements[name], Clock(_SCORING * turn))
-            scoring = watch.elapsed
+            self._measure(self._measurements[name], Budget(_SCORING * turn))
+            scoring = now() - started
         measurements = self._measurements | supplied
-        self._measure([own for each in measurements.values() for own in each], clock.with_grace())
+        self._measure([measurement for each in measurements.values() for measurement in each], budget.with_grace())
         trained = {name: [unread(result, "regret")] for name, result in self.results.items()}
-        return {name: trained.get(name, []) + [own.later() for own in each] for name, each in measurements.items()}
+        return {
+            name: trained.get(name, []) + [measurement.later() for measurement in each]
+            for name, each in measurements.items()
+        }
 
-    def _measure(self, measurements: list[Measurement], clock: Clock) -> None:
-        with self._ctrl_c, suppress(OutOfTime), enforcing(clock), enforcing(self._ctrl_c.clock):
-            for measurement in measurements:
-                measurement.finish()
+    def _measure(self, measurements: list[Measurement], budget: Budget) -> None:
+        for measurement in measurements:
+            measurement.measure(budget)
 
     def _train(self, name: str, seconds: float) -> None:
         """After Ctrl-C a method gets no time, and so ends where it would have started."""
         measured = [result for result in self.results.values() if not is_pending(result, "regret")]
         best = min(measured, key=lambda result: result.regret, default=None)
-        ctrl_c, split = self._ctrl_c, self._splits[0]
-        options = {"method": name, "start": best.predictor if name == "exact" and best else None, **self._common}
-        train = partial(fit, split.problem, split.features, split.observed, **options)
-        if not ctrl_c.pressed:
-            with ctrl_c, enforcing(Clock(seconds + _GRACE)):
+        split, start = self._splits[0], best.predictor if name == "exact" and best else None
+        train = partial(fit, split.problem, split.features, split.observed, method=name, start=start, **self._common)
+        if not self._budget.is_cancelled:
+            with Budget(seconds + _GRACE).attempt():
                 self.results[name] = train(time_limit=seconds)
-                ctrl_c.follow(self.results[name].status == "interrupted")
         if name not in self.results:
-            with enforcing(ctrl_c.clock):
-                result = train(time_limit=0)
-            self.results[name] = result if result.status == "optimal" else changed(result, status="interrupted")
+            self.results[name] = train(time_limit=0)
 
 
 def compare(
@@ -253,28 +255,26 @@ def compare(
     >>> table["exact"].train_regret, table["exact"]["status"]
     (0.0, 'optimal')
     """
-    clock = Clock(options.number("time_limit", time_limit, closed=True))
+    budget = Budget.catching_ctrl_c(options.number("time_limit", time_limit, closed=True))
     check_problem(problem)
-    names = _read_methods(problem, methods)
-    models = _read_others({} if others is None else others, names)
     features, observed = collected(features), collected(observed)
     given = {name: collected(values) for name, values in given.items()} if isinstance(given, Mapping) else given
     layout, samples = read_history(problem._level.costs, features, observed, intercept, None, problem._level.families)
     if test is None and test_given is not None:
         raise InputError("test_given= has no samples to go with. Pass test=(features, observed) too.")
-    with enforcing(clock.with_grace()):
-        decider = problem._bind(given, samples, deadline := clock.route_deadline())
+    with enforcing(budget.with_grace()):
+        decider = problem._bind(given, samples)
+        names = _read_methods(Task(decider, samples, layout, Region.free(layout.size)), methods)
+        models = _read_others({} if others is None else others, names)
         blank = layout.predictor(np.zeros(layout.size))
         labels = None if blank._parts().keys() != {""} else blank.features
         splits = [_Split("training", problem, features, observed, layout.features, labels, decider)]
         if test is not None:
-            splits.append(_read_test(splits[0], blank, test, test_given, deadline))
+            splits.append(_read_test(splits[0], blank, test, test_given))
         supplied = {name: [_measure_other(name, model, split) for split in splits] for name, model in models.items()}
         for split in splits:
             split.decider.n_jobs = Settings.read(0.0, seed, n_jobs).n_jobs
-        # The problem keeps its route, so it is chosen here, where there is more time than in one method's turn.
-        _ = decider.route
-        turns = _Turns(splits, {"given": given, "intercept": intercept, "seed": seed, "n_jobs": n_jobs}, clock)
+        turns = _Turns(splits, {"given": given, "intercept": intercept, "seed": seed, "n_jobs": n_jobs}, budget)
         regrets = turns.run(names, supplied)
     lower_bound = max(result.lower_bound for result in turns.results.values())
     rows = {name: Row.of(found, lower_bound, turns.results.get(name)) for name, found in regrets.items()}

@@ -6,6 +6,7 @@ import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.evaluation.rows import NamedRows, aligned, figure
 from pyomo_spo.training.later import Later, is_pending, maybe_later, then
 from pyomo_spo.training.result import Result, closes
@@ -15,7 +16,7 @@ _FORMATS, _UNREAD = (".6g", ".6g", ".6g", ".1%", ".2f", ""), "?"
 
 @maybe_later("train_regret", "test_regret", "above_bound", "gap")
 @dataclass(frozen=True)
-class Row:
+class Row(Versioned):
     """One method's figures, as attributes or by name: ``row.seconds`` is ``row["seconds"]``.
 
     Attributes

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.tables import Array
 from pyomo_spo.evaluation.interval import FEWEST_DIFFERING, LEVEL, reaches
 from pyomo_spo.evaluation.rows import NamedRows, aligned, figure
@@ -15,7 +16,7 @@ _COLUMNS = ("value", "regret", "gain", "interval", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Outcome(Versioned):
     """One model's figures, as attributes or by name. They are means over the test samples, in the objective's units.
 
     Attributes

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.tables import listing
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class NamedRows(Mapping[Any, T]):
+class NamedRows(Versioned, Mapping[Any, T]):
     """A mapping from the name of each ``_NOUN`` to its row."""
 
     _NOUN: ClassVar[str]

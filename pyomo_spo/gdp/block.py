@@ -9,9 +9,10 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData, declare_custom_block
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.errors import InputError, SolutionError
+from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.decisions import add_decisions, are_met_as_decided, is_constrained
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Formulation
 from pyomo_spo.gdp.lower_level import empty_lower_level
@@ -22,10 +23,9 @@ from pyomo_spo.gdp.rewritten import check_scaled_disjunctions, rewriting
 from pyomo_spo.gdp.verification import broken_row
 from pyomo_spo.gdp.warm_start import Starts, good_weights, is_unsolved, leave_start
 from pyomo_spo.gdp.weights import add_weights, is_detached, solved_weights, weight_vars
-from pyomo_spo.problem.reading.components import root_of
-from pyomo_spo.problem.reading.unwritten import left_unwritten
-from pyomo_spo.threads import one_thread
-from pyomo_spo.weights.predictor import Predictor
+from pyomo_spo.model.components import root_of
+from pyomo_spo.model.unwritten import left_unwritten
+from pyomo_spo.predictors.predictor import Predictor
 
 # What Pyomo takes to write one coefficient.
 _SECONDS_PER_COEFFICIENT = 2e-6
@@ -68,7 +68,7 @@ class TrainingBlockData(BlockData):
 
     def __getattr__(self, name: str) -> Any:
         if name == "decision" and "_formulation" in vars(self):
-            if self._formulation.task.forecasts is not None:
+            if not self._formulation.task.is_linear_in_costs:
                 raise AttributeError("With uncertain=, only the complementarity formulation of an LP has decisions.")
             raise AttributeError(
                 f"The {self.formulation} formulation has no variables for the decisions. Transform with "
@@ -149,11 +149,11 @@ class TrainingBlockData(BlockData):
                 "without a solution. Give it more time, or call spo.solve(model)."
             )
 
-    def _write(self, clock: Clock) -> None:
+    def _write(self, budget: Budget) -> None:
         """Write the lower level's rows, unless they are there. Raises OutOfTime."""
         if not self.lower_level.is_written:
             with self.lower_level.writing():
-                charged = self._formulation.write(self, clock)
+                charged = self._formulation.write(self, budget)
             self.charged.set_value(charged)
         if is_constrained(self):
             self._formulation.pin_decisions(self)
@@ -163,12 +163,12 @@ class TrainingBlockData(BlockData):
         formulation, unsolved = self._formulation, is_unsolved(self)
         self._refit()
         with one_thread(), without_refitting(), self.lower_level.writing():
-            charged = formulation.write(self, Clock())
+            charged = formulation.write(self, Budget())
             if is_constrained(self):
                 formulation.pin_decisions(self)
             starts = good_weights(self, self._build.strengthen) if unsolved else Starts(solved_weights(self))
             if self._build.strengthen:
-                formulation.strengthen(self, formulation.task, starts.best, Clock(_CUT_SECONDS))
+                formulation.strengthen(self, formulation.task, starts.best, Budget(_CUT_SECONDS))
             if unsolved:
                 leave_start(self, starts, charged)
             else:
@@ -217,7 +217,7 @@ def check_users_rows(model: Any) -> None:
         return
     # A solver may charge more regret than there is, and other values of the user's variables may then mend the row.
     with suppress(InputError):
-        if len(solved) == len(blocks) and UpperLevel(model, 0.0).complete([w for _, w in solved], Clock()):
+        if len(solved) == len(blocks) and UpperLevel(model, 0.0).complete([w for _, w in solved], Budget()):
             return
     raise SolutionError(
         f"The solution's predictor breaks {row.name} once its regret is recomputed. If that row was added since, or a "

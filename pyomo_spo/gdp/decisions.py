@@ -16,7 +16,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions
 from pyomo_spo.gdp.lower_level import LowerLevelData
 from pyomo_spo.gdp.weights import Link, solved_weights
-from pyomo_spo.problem.reading.components import root_of
+from pyomo_spo.model.components import root_of
 
 # A value may pass a limit by this share of its size.
 _ROUNDING = 1e-9
@@ -87,7 +87,7 @@ def within_limits(block: Any, decisions: Array, tolerance: float = _ROUNDING) ->
 def as_decided(block: Any, weights: Array, loaded: Array) -> Array:
     """The ``loaded`` decisions, with those of ``decide`` at ``weights`` where the two differ."""
     task = block._formulation.task
-    decided = task.decider.decide(task.layout.predict(weights))
+    decided = task.decider.plan(task.layout.predict(weights))
     size = np.maximum(abs(decided), abs(loaded)).max(axis=0)
     widths = np.nan_to_num(np.ptp(block._formulation.decisions.bounds, axis=0), posinf=0.0)
     return np.where(abs(decided - loaded) > SOLVER_TOLERANCE * np.where(size > 0, size, widths), decided, loaded)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyomo_spo.data.tables import Array
+from pyomo_spo.predictors.layouts.coordinates import Coordinates, Span
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.layouts.coordinates import Coordinates, Span
 
 # With known terms the predictions' scale matters, so the box leaves room well beyond the observed costs.
 _ROOM_WITH_KNOWN_TERMS = 10.0

@@ -14,8 +14,8 @@ import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData, declare_custom_block
 from pyomo.gdp import Disjunct, Disjunction
 
-from pyomo_spo.errors import SPOError
-from pyomo_spo.problem.reading.unwritten import is_left_unwritten, left_unwritten
+from pyomo_spo.core.errors import SPOError
+from pyomo_spo.model.unwritten import is_left_unwritten, left_unwritten
 
 # Where a Pyomo Block lists its components. Every walk through it begins with one of these.
 _LISTS = {"_ctypes": dict, "_decl": dict, "_decl_order": list}

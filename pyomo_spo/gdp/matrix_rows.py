@@ -8,8 +8,8 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.gdp import Disjunct
 
-from pyomo_spo.problem.reading.rows import readable
-from pyomo_spo.problem.reading.unwritten import left_unwritten
+from pyomo_spo.model.rows import readable
+from pyomo_spo.model.unwritten import left_unwritten
 
 
 @left_unwritten()

@@ -11,27 +11,28 @@ import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.core.base.block import BlockData
 
-from pyomo_spo import options
 from pyomo_spo.casetree import Program, fingerprint
+from pyomo_spo.core import options
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import listing
-from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.formulations.choice import FORMULATIONS, formulate
 from pyomo_spo.gdp.formulations.listed.listing import Listed
 from pyomo_spo.gdp.refitting import without_refitting
 from pyomo_spo.gdp.warm_start import hold_least_squares
 from pyomo_spo.gdp.weights import refit_box, restrict
+from pyomo_spo.model.components import is_inside, root_of
+from pyomo_spo.model.extraction import extract, find_component
+from pyomo_spo.model.lower_level import LowerLevel
+from pyomo_spo.model.rows import rows_outside
+from pyomo_spo.model.structure import check_block
+from pyomo_spo.model.unwritten import left_unwritten
+from pyomo_spo.predictors.reading import read_history
+from pyomo_spo.predictors.region import Region
+from pyomo_spo.predictors.restrictions import Restrictions
 from pyomo_spo.problem import Problem, check_problem
-from pyomo_spo.problem.reading.components import is_inside, root_of
-from pyomo_spo.problem.reading.extraction import LowerLevel, extract, find_component
-from pyomo_spo.problem.reading.rows import rows_outside
-from pyomo_spo.problem.reading.structure import check_block
-from pyomo_spo.problem.reading.unwritten import left_unwritten
-from pyomo_spo.threads import one_thread
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.reading import read_history
-from pyomo_spo.weights.region import Region
-from pyomo_spo.weights.restrictions import Restrictions
 
 
 def _target(model: Any, targets: Any) -> Any:
@@ -155,7 +156,7 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
         formulation, note = formulate(name, task, margin)
         training = build_block(formulation, note, strengthen=strengthen)
     if isinstance(formulation, Listed):
-        task.decider.use_tables()
+        task.linear_decider.use_tables()
     if not takes_objective:
         training.objective.deactivate()
     if not region.is_free:

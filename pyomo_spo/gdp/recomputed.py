@@ -8,7 +8,7 @@ import numpy as np
 from pyomo.core.expr.numeric_expr import ExternalFunctionExpression
 from pyomo.core.expr.numvalue import NumericValue
 
-from pyomo_spo.errors import SolutionError, SPOError
+from pyomo_spo.core.errors import SolutionError, SPOError
 from pyomo_spo.gdp.formulations.base import Formulation
 
 

@@ -8,9 +8,9 @@ import pyomo.environ as pyo
 from pyomo.core.expr.visitor import identify_variables
 from pyomo.gdp import Disjunct, Disjunction
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.gdp.milp.own_disjunctions import variables_of
-from pyomo_spo.problem.reading.components import root_of
+from pyomo_spo.model.components import root_of
 
 
 def _scaling_factors(block: Any) -> Any:

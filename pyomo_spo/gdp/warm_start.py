@@ -11,18 +11,20 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.numeric_types import RegisterNumericType
 
-from pyomo_spo.clock import Clock, enforcing
+from pyomo_spo.core.budget import Budget, enforcing
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Values
 from pyomo_spo.gdp.placement import assign, point_values
 from pyomo_spo.gdp.weights import user_bounds, weight_vars
-from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
-from pyomo_spo.solvers.linear import LinearModel
-from pyomo_spo.training.engine import Engine, Settings
-from pyomo_spo.weights.region import Region
+from pyomo_spo.lp.highs import LinearModel
+from pyomo_spo.predictors.region import Region
+from pyomo_spo.training.exact import exact_methods
+from pyomo_spo.training.method import Settings
+from pyomo_spo.training.scheduler import Training
 
-SHORT_TRAINING, SHORT_SECONDS = Settings(1e-4, work=1.0, catches_ctrl_c=False), 3.0
-"""The engine's settings where it only serves a plain solver, and the most that it may then take on the clock."""
+SHORT_WORK, SHORT_SECONDS = 1.0, 3.0
+"""The work of a training that only serves a plain solver, and the most seconds that it may take."""
 
 # The most mistakes that are accepted for the sake of the margin.
 _WIDENINGS = 30
@@ -41,7 +43,7 @@ class Starts(NamedTuple):
     """Good weights, and others to try if those miss the margin."""
 
     best: Array
-    wider: Callable[[Clock], Iterable[Array]] = lambda clock: ()
+    wider: Callable[[Budget], Iterable[Array]] = lambda budget: ()
     """Weights that separate the decisions by ever more, for ever more regret."""
     others: Sequence[Array] = ()
 
@@ -94,18 +96,22 @@ def good_weights(block: Any, train: bool) -> Starts:
     lower, upper = user_bounds(block)
     # Bounds that cross are for the solver to report.
     region = Region.box(np.array([np.minimum(lower, upper), upper]), task.layout.natural_sizes(task.samples.observed))
-    task, clock = replace(task, region=region), Clock(SHORT_SECONDS)
+    task, budget = replace(task, region=region), Budget(SHORT_SECONDS, work=SHORT_WORK)
     plain = into_the_box(block, task.least_squares())
     if not train:
         return Starts(plain)
-    engine = Engine(task, SHORT_TRAINING)
+    training, methods = Training(task, Settings()), exact_methods()
     try:
-        with enforcing(clock.with_grace()):
-            trained = into_the_box(block, engine.train(clock).weights)
+        with enforcing(budget.with_grace()):
+            trained = into_the_box(block, training.run(methods, budget).weights)
     except Unsolvable:
         # The rows rule out a forecast without a plan or a recourse, so a solver can still find a predictor.
         return Starts(plain)
-    return Starts(trained, lambda clock: (into_the_box(block, own) for own in engine.ever_wider(clock)), [plain])
+    return Starts(
+        trained,
+        lambda budget: (into_the_box(block, own) for own in methods[-1].by_increasing_margin(training, budget)),
+        [plain],
+    )
 
 
 def hold_least_squares(block: Any) -> None:
@@ -125,26 +131,26 @@ def _near(block: Any, weights: Array) -> Iterator[Array]:
     yield (0 * weights).clip(*bounds)
 
 
-def _solution_near(block: Any, weights: Array, clock: Clock) -> tuple[Array, Values] | None:
+def _solution_near(block: Any, weights: Array, budget: Budget) -> tuple[Array, Values] | None:
     for own in _near(block, weights):
         position = block._box.frame.position(own, block.radius.value)
         if abs(position).max() <= 1 + 1e-9 and (values := block._formulation.start_at(block, position)) is not None:
             return own, values
-        if not clock.left:
+        if not budget.left:
             break
     return None
 
 
 def leave_start(block: Any, starts: Starts, charged: Any) -> None:
     """Fill the written ``block`` with the least ``charged`` solution near the ``starts``, or with weights alone."""
-    clock, least, (weights, values) = Clock(SHORT_SECONDS), np.inf, (starts.best, Values())
-    for series in (chain([starts.best], islice(starts.wider(clock), _WIDENINGS)), starts.others):
+    budget, least, (weights, values) = Budget(SHORT_SECONDS), np.inf, (starts.best, Values())
+    for series in (chain([starts.best], islice(starts.wider(budget), _WIDENINGS)), starts.others):
         for own in series:
-            if (found := _solution_near(block, own, clock)) is not None:
+            if (found := _solution_near(block, own, budget)) is not None:
                 assign(found[1])
                 if (charge := pyo.value(charged)) < least:
                     least, (weights, values) = charge, found
-            if not clock.left or least <= block._formulation.regret(own) * (1 + SOLVER_TOLERANCE):
+            if not budget.left or least <= block._formulation.regret(own) * (1 + SOLVER_TOLERANCE):
                 break
     assign(values)
     hold(block, weights)

@@ -14,7 +14,6 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.core.base.constraint import ConstraintList
-from pyomo.core.base.var import IndexedVar
 from pyomo.core.expr.numeric_expr import LinearExpression
 from pyomo.core.expr.visitor import identify_variables
 from pyomo.gdp import Disjunct
@@ -23,11 +22,11 @@ from scipy import linalg
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.gdp.refitting import BeforeDisjunctions, BeforeVariables, Refitting
-from pyomo_spo.problem.reading.components import root_of
-from pyomo_spo.problem.reading.unwritten import left_unwritten
-from pyomo_spo.problem.ties import ROUNDING
-from pyomo_spo.weights.layouts.layout import Layout
-from pyomo_spo.weights.region import Region
+from pyomo_spo.lp.ties import ROUNDING
+from pyomo_spo.model.components import root_of
+from pyomo_spo.model.unwritten import left_unwritten
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.region import Region
 
 # How far the box reaches beyond the user's bounds and fixed values, to leave the other weights room.
 _HEADROOM = 4.0
@@ -75,10 +74,6 @@ class Link(Refitting, ConstraintList):
             # The last row, which sets ``unit``, uses no weight.
             return iter([len(self)] * self.parent_block()._box.frame.has_known_terms)
         return super().keys(*args, **kwargs)
-
-
-Theta = IndexedVar
-"""The name that the weights' container has in the pickles of the first release."""
 
 
 def is_detached(block: Any) -> bool:
@@ -293,7 +288,7 @@ def solved_weights(block: Any) -> Array:
         noticeable = abs(step).max() > _NEGLIGIBLE * frame.margin * radius
         weights[free] += noticeable * step / sizes[free]
     weights, task = np.clip(weights, lower, upper), block._formulation.task
-    if task.forecasts is None:
+    if task.is_linear_in_costs:
         return weights
     # The best forecast often lies on the edge of those that leave a plan, and a solver may pass that by its tolerance.
     region = Region.box(np.array([lower, upper]), task.layout.natural_sizes(task.samples.observed))

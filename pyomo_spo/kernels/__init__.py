@@ -5,12 +5,10 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pyomo_spo.clock import holding_ctrl_c
+from pyomo_spo.core.budget import holding_ctrl_c
 
 if TYPE_CHECKING:
     from pyomo_spo.kernels.elastic import solve_elastic
-    from pyomo_spo.kernels.gibbs import mean_lengths
-    from pyomo_spo.kernels.lines import walk_lines
     from pyomo_spo.kernels.paths import shortest_paths
     from pyomo_spo.kernels.proof.boxes import bound_boxes
     from pyomo_spo.kernels.proof.certificate import check_signs
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
     from pyomo_spo.kernels.proof.master import solve_master
     from pyomo_spo.kernels.proof.separation import find_conflicts
     from pyomo_spo.kernels.proof.simplices import bound_simplices
-    from pyomo_spo.kernels.selection import choose, soft_choice
+    from pyomo_spo.kernels.selection import choose
     from pyomo_spo.kernels.simplex.batch import price_bases, solve_samples
     from pyomo_spo.kernels.simplex.tableau import sweep_optima, walk_to_optima
 
@@ -28,16 +26,13 @@ __all__ = [
     "check_signs",
     "choose",
     "find_conflicts",
-    "mean_lengths",
     "price_bases",
     "recall",
     "shortest_paths",
-    "soft_choice",
     "solve_elastic",
     "solve_master",
     "solve_samples",
     "sweep_optima",
-    "walk_lines",
     "walk_to_optima",
     "write_cuts",
 ]
@@ -48,16 +43,13 @@ _MODULES = {
     "check_signs": "proof.certificate",
     "choose": "selection",
     "find_conflicts": "proof.separation",
-    "mean_lengths": "gibbs",
     "price_bases": "simplex.batch",
     "recall": "proof.cuts",
     "shortest_paths": "paths",
-    "soft_choice": "selection",
     "solve_elastic": "elastic",
     "solve_master": "proof.master",
     "solve_samples": "simplex.batch",
     "sweep_optima": "simplex.tableau",
-    "walk_lines": "lines",
     "walk_to_optima": "simplex.tableau",
     "write_cuts": "proof.cuts",
 }

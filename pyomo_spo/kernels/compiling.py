@@ -1,4 +1,4 @@
-"""How kernels are compiled: once, into a cache on disk, and off the clock."""
+"""How kernels are compiled: once, into a cache on disk, and outside the time limit."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from numba.core import event
 from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
 
-from pyomo_spo import clock
+from pyomo_spo.core import budget
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,7 +59,7 @@ def kernel(function: Function) -> Function:
         for _ in range(2):
             try:
                 return compiled(*arguments)
-            except (clock.OutOfTime, NumbaError):
+            except (budget.OutOfTime, NumbaError):
                 raise
             except Exception:  # Unpickling a damaged file can raise anything.
                 # Where only saving failed, the compiled code is in memory.
@@ -92,7 +92,7 @@ def pasted(function: Function) -> Function:
 
 
 class _Watch(event.Listener):
-    """Announces the first compilation on a terminal, and stops the clocks for each. Numba runs one at a time.
+    """Announces the first compilation on a terminal, and takes each off the time limit. Numba runs one at a time.
 
     Ctrl-C is held until the compiler's next pass, since it would be lost in one of LLVM's finalisers.
     """
@@ -108,18 +108,18 @@ class _Watch(event.Listener):
     def on_start(self, step: event.Event) -> None:
         if self._is_kernel(step):
             self._begun, self._holding = time.monotonic(), ExitStack()
-            if clock.enforced().after_ctrl_c:
-                raise clock.OutOfTime
-            if not self._announced and clock.is_watched():
+            if budget.enforced().is_cancelled:
+                raise budget.OutOfTime
+            if not self._announced and budget.is_watched():
                 print("pyomo_spo is compiling its kernels. That takes some seconds, once.", file=sys.stderr, flush=True)
                 self._announced = True
         if self._holding is not None:
             self._holding.close()
-            self._holding.enter_context(clock.holding_ctrl_c())
+            self._holding.enter_context(budget.holding_ctrl_c())
 
     def on_end(self, step: event.Event) -> None:
         if self._is_kernel(step) and (holding := self._holding) is not None:
-            clock.forgive(time.monotonic() - self._begun)
+            budget.exclude_seconds(time.monotonic() - self._begun)
             self._holding = None
             holding.close()
 

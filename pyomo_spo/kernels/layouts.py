@@ -29,10 +29,6 @@ def record(**fields: str) -> np.dtype:
     return np.dtype((np.record, layout))
 
 
-WEIGHT = record(**{f"({LANES},)f8": "mantissa exponent length slope chance mass rate"})
-"""What the softmin keeps for a node or a label."""
-
-
 def floats(values: Array) -> Array:
     """``values`` as a plain, contiguous and writable array of floats; a copy only if need be."""
     return np.require(values, float, ("C", "W", "A", "E"))

@@ -6,15 +6,8 @@ An item costs ``priced + known``, and the two are compared apart, so that a larg
 
 from __future__ import annotations
 
-import math
-
 from pyomo_spo.kernels.compiling import inlined, kernel, routine
 from pyomo_spo.kernels.layouts import Array
-
-# Beyond this logit, a chance is 0 or 1.
-_SURE = 36.0
-# The search for a threshold ends when the chances add up to within this, or after so many steps.
-_CLOSE, _STEPS = 1e-10, 200
 
 
 @inlined
@@ -86,48 +79,3 @@ def choose(
             run = _narrow(order, start, stop, start + groups[g, 2], start + groups[g, 3], priced[n], known, rule)
             for place in range(start, _narrow(order, run[0], run[1], run[2], run[3], own, second_known, exact)[2]):
                 chosen[n, order[place]] = 1.0
-
-
-@routine
-def _chances(energies: Array, threshold: float, chances: Array) -> tuple[float, float]:
-    """Fill in each item's chance, and return their sum with its derivative in the threshold."""
-    total = slope = 0.0
-    for j in range(len(energies)):
-        logit = threshold - energies[j]
-        chances[j] = chance = 1.0 if logit > _SURE else 0.0 if logit < -_SURE else 1 / (1 + math.exp(-logit))
-        total, slope = total + chance, slope + chance * (1 - chance)
-    return total, slope
-
-
-@kernel
-def soft_choice(groups: Array, energies: Array, lengths: Array, means: Array, gradients: Array) -> None:
-    """The (N,) mean of the chosen ``lengths`` (N, items), and its ``gradients`` in ``energies``.
-
-    An item's chance is the sigmoid of a threshold less its energy. The threshold is 0, or else what makes the chances
-    of a group add up to the nearest allowed count.
-    """
-    for n in range(len(energies)):
-        means[n] = 0.0
-        for g in range(len(groups)):
-            start, stop = groups[g, 0], groups[g, 1]
-            own, length, chances = energies[n, start:stop], lengths[n, start:stop], gradients[n, start:stop]
-            threshold, low, high = 0.0, 0.0, 0.0
-            total, slope = _chances(own, threshold, chances)
-            wanted = min(max(total, groups[g, 2]), groups[g, 3])
-            held = wanted != total or groups[g, 2] == groups[g, 3]
-            for energy in own:
-                low, high = min(low, energy - _SURE), max(high, energy + _SURE)
-            for _ in range(_STEPS):
-                if abs(total - wanted) <= _CLOSE:
-                    break
-                low, high = (threshold, high) if total < wanted else (low, threshold)
-                threshold += (wanted - total) / slope
-                threshold = threshold if low < threshold < high else (low + high) / 2
-                total, slope = _chances(own, threshold, chances)
-            level = 0.0
-            for j in range(len(own)):
-                means[n] += chances[j] * length[j]
-                chances[j] *= 1 - chances[j]
-                level += chances[j] * length[j] / slope if held and slope > 0 else 0.0
-            for j in range(len(own)):
-                chances[j] *= level - length[j]

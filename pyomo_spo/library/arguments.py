@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from numbers import Integral, Real
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 
 def check_count(name: str, value: object, *, least: int) -> None:

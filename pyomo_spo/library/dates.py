@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _ORDERS = ("{year} {month} %d", "%d {month} {year}", "{month} %d {year}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.library.arguments import check_count
 from pyomo_spo.library.delimited import read_columns
 

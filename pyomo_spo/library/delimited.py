@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 _MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 _NUMBER_BY_DECIMAL_MARK = {

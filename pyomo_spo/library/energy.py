@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyomo.environ as pyo
 
-from pyomo_spo.errors import InputError, SolutionError
+from pyomo_spo.core.errors import InputError, SolutionError
 from pyomo_spo.library.arguments import as_list, check_amount, check_count
 from pyomo_spo.library.dataset import Dataset, check_sampling, split
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyomo.environ as pyo
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.library.arguments import check_path
 from pyomo_spo.library.energy import Task, energy_scheduling
 

@@ -10,7 +10,7 @@ from types import MappingProxyType
 import numpy as np
 import pyomo.environ as pyo
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.library.arguments import check_amount, check_path
 from pyomo_spo.library.dates import WEEKDAYS, parse_dates
 from pyomo_spo.library.delimited import parse_numbers, read_cells, refuse_values

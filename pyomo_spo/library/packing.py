@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 import pyomo.environ as pyo
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import listing, numbers_of
-from pyomo_spo.errors import InputError
 from pyomo_spo.library.arguments import as_list, check_amount, check_path
 from pyomo_spo.library.dataset import Dataset, check_sampling, split
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.library.arguments import check_path
 from pyomo_spo.library.days import check_slots, complete_days, read_half_hours
 

@@ -2,7 +2,7 @@
 
 import pyomo.environ as pyo
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.library.arguments import check_amount, check_count
 
 

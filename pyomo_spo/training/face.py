@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.casetree import Program
 from pyomo_spo.casetree.presolve import is_fixed
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.program import Program
 from pyomo_spo.training.task import Task
 
 # Values that differ by less than this share of their size are the same.
@@ -27,7 +27,7 @@ _SAMPLES = 200
 
 def _settled_variables(task: Task, decisions: Array) -> Array:
     """Flags on the slacks and the variables with known costs, where the prediction makes no difference to them."""
-    decider, matrices = task.decider, task.decider.matrices(0)
+    decider, matrices = task.linear_decider, task.linear_decider.matrices(0)
     settled, noise = np.ptp(decisions, axis=0), _SAME * abs(decisions).max(axis=0)
     unpriced = abs(matrices.usage).sum(axis=0) == 0
     if decider.given is not None:
@@ -53,14 +53,14 @@ def _fixed(items: Sequence[Any], flags: Array) -> tuple[Any, ...]:
 
 def face_of(task: Task, weights: Array) -> Program | None:
     """The program with that face's variables fixed and its rows as equations; None if it is no smaller."""
-    program = task.decider._program
+    program = task.linear_decider._program
     some = np.arange(0, len(task.samples), 1 + len(task.samples) // _SAMPLES)
-    programs = [task.decider.matrices(sample) for sample in some.tolist()]
+    programs = [task.linear_decider.matrices(sample) for sample in some.tolist()]
     shape = len(program.rows), len(program.variables)
     if len(program.usage) != len(task.layout.costs) or any(own.rows.shape != shape for own in programs):
         # The samples come from different models.
         return None
-    decisions = task.decider.best(task.layout.predict(weights))
+    decisions = task.linear_decider.best(task.layout.predict(weights))
     settled, tight = _settled_variables(task, decisions), _tight_rows(programs, decisions[some])
     variables, rows = _fixed(program.variables, settled), _fixed(program.rows, tight)
     if (variables, rows) == (program.variables, program.rows):

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.run import Errand, Run
@@ -19,8 +19,8 @@ from pyomo_spo.training.search.walk import Walking
 
 
 def _search(instance: Instance, point: Array, seed: int, work: float, seconds: float) -> Array:
-    run = Run(instance, [point], (LateAnnealing, Walking), 0.0, seed, Clock(seconds))
-    while work > 0 and run.clock.left and not run.done:
+    run = Run(instance, [point], (LateAnnealing, Walking), 0.0, seed, Budget(seconds))
+    while work > 0 and run.budget.left and not run.done:
         work -= run.step()
     return run.incumbent.point
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.weights.space import Space
+from pyomo_spo.predictors.space import Space
 
 SAME_REGRET = 1e-11
 """Regrets that differ by less than this share are equal but for rounding."""

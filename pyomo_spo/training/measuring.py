@@ -3,81 +3,154 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
+from collections.abc import Sequence
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, OutOfTime, enforced, enforcing
+from pyomo_spo.core.budget import Budget, enforced, now
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.later import Later
 
 # Pieces double in size up to this share of the samples, or up to this many if that is more.
 _PIECE_SHARE, _PIECE = 1 / 32, 32
-# The first piece gets this many more seconds, since it loads the kernels.
+# A probe gets this many more seconds, since its first piece loads the kernels.
 _LOADING = 1.0
+# The rest of a pass may take this many times as long as its first samples suggest.
+_CAUTION = 1.25
 
 
 class Measurement:
-    """The regret of the ``predicted`` costs (N, d). All measurements of N samples take them in the same order."""
+    """The regret of ``forecasts`` (N, d). All measurements of N samples take them in the same order.
 
-    def __init__(self, decider: Decider, samples: Samples, predicted: Array) -> None:
-        self._decider, self._samples, self._predicted = decider, samples, predicted
+    Attributes
+    ----------
+    count : int
+        How many samples are measured.
+    regret : float or None
+        The mean, once it is known. It is infinite if a sample has no plan or no recourse.
+    """
+
+    def __init__(self, decider: Decider, samples: Samples, forecasts: Array) -> None:
+        self._decider, self._samples, self._forecasts = decider, samples, forecasts
         self._order, self._regrets = np.random.default_rng(0).permutation(len(samples)), np.zeros(len(samples))
-        self.seconds, self._timed = 0.0, 0
-        self.count = 0
-        """How many samples are measured."""
+        self.count, self.seconds, self._timed = 0, 0.0, 0
+        self.regret: float | None = None
 
     @property
     def done(self) -> bool:
-        """Whether all are."""
-        return self.count == len(self._order)
+        """Whether the regret is known."""
+        return self.regret is not None
 
     @property
-    def regret(self) -> float:
-        """The mean regret, or infinity until it is known."""
-        return self._samples.mean(self._regrets) if self.done else math.inf
+    def seconds_for_all(self) -> float:
+        """How long a whole pass takes at the pace so far. Infinite until there is a pace."""
+        return self.seconds / self._timed * len(self._order) if self._timed else 0.0 if self.done else math.inf
 
     @property
     def seconds_left(self) -> float:
-        """How long the other samples will take at the pace so far. Infinite until there is a pace."""
-        waiting = len(self._order) - self.count
-        return 0.0 if not waiting else self.seconds / self._timed * waiting if self._timed else math.inf
+        """How long the samples that are not measured yet will take."""
+        return 0.0 if self.done else self.seconds_for_all * (1 - self.count / len(self._order))
 
     def total(self, count: int) -> float:
         """What the first ``count`` samples add to the mean."""
         rows = self._order[:count]
-        return float(self._samples.shares[rows] @ self._regrets[rows])
+        return math.inf if self.regret == math.inf else float(self._samples.shares[rows] @ self._regrets[rows])
+
+    def _record(self, count: int) -> None:
+        if np.isinf(self._regrets).any():
+            self.count, self.regret = len(self._order), math.inf
+        elif count == len(self._order):
+            self.count, self.regret = count, self._samples.mean(self._regrets)
+        else:
+            self.count = count
+
+    def measure_at_once(self) -> None:
+        """Measure all samples in one call, which is quickest. Raises OutOfTime."""
+        started = now()
+        self._regrets = self._decider.regret(self._forecasts, self._samples.observed)
+        self.seconds, self._timed = now() - started, len(self._order)
+        self._record(len(self._order))
 
     def advance(self) -> None:
-        """Measure the next piece. Raises OutOfTime when the enforced clock runs out."""
+        """Measure the next piece. Raises OutOfTime."""
         enforced().check()
         size = min(max(self.count, 1), max(_PIECE, int(_PIECE_SHARE * len(self._order))))
-        rows, watch = np.sort(self._order[self.count : self.count + size]), Clock()
-        self._regrets[rows] = self._decider.regret(self._predicted[rows], self._samples.observed[rows], rows)
-        self.seconds, self._timed = (self.seconds + watch.elapsed, self._timed + len(rows)) if self.count else (0, 0)
-        self.count += len(rows)
+        rows, started = np.sort(self._order[self.count : self.count + size]), now()
+        self._regrets[rows] = self._decider.regret(self._forecasts[rows], self._samples.observed[rows], rows)
+        if self.count:
+            self.seconds, self._timed = self.seconds + now() - started, self._timed + len(rows)
+        self._record(self.count + len(rows))
 
-    def within(self, seconds: float, at_most: float) -> bool:
-        """Whether it is done within ``seconds``. It stops once that is hopeless, and after ``at_most`` seconds."""
-        with suppress(OutOfTime):
-            with enforcing(Clock(at_most + _LOADING)):
+    def measure(self, budget: Budget, *, hopeless: float = math.inf) -> float | None:
+        """Go on within ``budget``, and return the regret if it is then known.
+
+        It stops early once it is clear that the whole pass takes more than ``hopeless`` seconds.
+        """
+        with budget.attempt():
+            while not self.done and (self.seconds < hopeless / 4 or self.seconds + self.seconds_left < hopeless):
                 self.advance()
-            with enforcing(Clock(at_most)):
-                while not self.done and (self.seconds < seconds / 4 or self.seconds + self.seconds_left < seconds):
-                    self.advance()
-        return self.done
+        return self.regret
+
+    def probe(self, seconds: float) -> None:
+        """Learn the pace, and finish if that takes no more than ``seconds``."""
+        self.measure(Budget(seconds + _LOADING), hopeless=seconds)
 
     def finish(self) -> float:
-        """The mean regret, however long that takes."""
-        while not self.done:
+        """The mean regret, however long that takes. A sample that has none is refused."""
+        while self.regret is None:
             self.advance()
+        if self.regret == math.inf:
+            self._decider.checked_regret(self._forecasts, self._samples.observed, worst_tie=False)
         return self.regret
 
     def later(self) -> float | Later:
         """The mean regret, now or when it is read. The samples are copied, since they may be the user's own arrays."""
         if self.done:
-            return self.regret
-        self._samples, self._predicted = self._samples.take(np.arange(len(self._order))), self._predicted.copy()
+            return self.finish()
+        self._samples, self._forecasts = self._samples.take(np.arange(len(self._order))), self._forecasts.copy()
         return Later(self.finish)
+
+
+class Candidate(Measurement):
+    """Weights, and the measurement of their regret."""
+
+    def __init__(self, weights: Array, decider: Decider, samples: Samples, forecasts: Array) -> None:
+        super().__init__(decider, samples, forecasts)
+        self.weights = weights
+
+    def is_within(self, regret: float, share: float) -> bool:
+        """Whether its regret is known, and passes ``regret`` by no more than this ``share``."""
+        return self.regret is not None and self.regret <= regret * (1 + share)
+
+    def is_no_better_than(self, other: Candidate) -> bool:
+        """Whether that is known."""
+        if self.regret is None or other.regret is None:
+            return self is other
+        return self.regret >= other.regret * (1 - 1e-9)
+
+
+def best_of(candidates: Sequence[Candidate]) -> Candidate:
+    """The best on the samples that all have had. Before there is any, and of those with one regret, it is the last."""
+    compared = min(candidate.count for candidate in candidates)
+    totals = np.array([candidate.total(compared) for candidate in candidates])
+    if compared and not all(candidate.done for candidate in candidates):
+        return candidates[int(totals.argmin())]
+    return candidates[np.flatnonzero(totals <= totals.min() * (1 + SAME_REGRET))[-1]]
+
+
+def measure_side_by_side(candidates: Sequence[Candidate], budget: Budget) -> None:
+    """Measure all on the same samples, but turn to the best alone in time to finish it. Raises OutOfTime.
+
+    Once ``budget`` is used up, it goes on only while a whole regret is within reach.
+    """
+    while not (behind := min(candidates, key=lambda candidate: candidate.count)).done:
+        left, one = enforced().left, max(candidate.seconds_left for candidate in candidates)
+        if sum(candidate.seconds_left for candidate in candidates) > left and one < left < _CAUTION * one:
+            best_of(candidates).finish()
+            return
+        if left < one < math.inf and not budget.left:
+            return
+        behind.advance()

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
-from pyomo_spo.training.proof import branch_and_cut, simplices
 from pyomo_spo.training.result import Trained
-from pyomo_spo.weights.space import Space
 
 UNMEASURED = (
     "There was no time for an exact pass over the samples, so the regret is computed when result.regret is first read."
 )
+NO_TIME_FOR_A_PROOF = "there was no time for a proof. Raise time_limit, or use fewer samples."
+ENDED_EARLY = "It stopped early, since one more pass over the samples would not have ended in time."
 STALLED = "The search ended early, since several rounds in a row gained nothing."
 KEPT_FEASIBLE = (
     "Some forecasts leave no plan. Training kept these samples clear of them, but a new one may have none: declare the "
@@ -33,40 +31,44 @@ def no_gain(status: str) -> str:
     return f"The predictor is no better than least squares. {_REMEDIES.get(status, _MORE_TIME)}"
 
 
-def obstacle(space: Space | None, samples: int, *, listed: bool) -> str:
-    """Why the bound over ``space`` is weak, in case it is. There is no space if time ran out before the presolve."""
-    if space is None:
-        return Trained.obstacle
-    weights = space.deciding
-    most = branch_and_cut.MOST_COORDINATES if listed else simplices.MOST_COORDINATES
-    if weights > most:
-        where = "" if listed else " where the decisions are too many to list"
-        return (
-            f"there are too many weights. {weights:,} independent ones change the decisions, and a proof can cover "
-            f"about {most:,}{where}. Use fewer features, or weights that all costs share."
-        )
+def too_many_weights(weights: int, most: int, *, enumerated: bool) -> str:
+    """Why the bound is weak where a proof covers at ``most`` so many weights."""
+    where = "" if enumerated else " where the decisions are too many to list"
+    return (
+        f"there are too many weights. {weights:,} independent ones change the decisions, and a proof can cover "
+        f"about {most:,}{where}. Use fewer features, or weights that all costs share."
+    )
+
+
+def too_little_time(weights: int, samples: int) -> str:
+    """Why the bound is weak where a proof was under way."""
     return (
         f"the time was too short for a proof over {weights:,} independent weights and {samples:,} samples. Raise "
         "time_limit, or use fewer features."
     )
 
 
-def obstacle_for_forecasts(*, linear: bool) -> str:
-    """Why the bound is weak where right-hand sides are predicted, in a model that may be ``linear``."""
-    remedy = " On a few samples, relaxation='bigm' has a MILP solver prove a restricted bound."
-    return f"for predicted right-hand sides, only samples with equal features give one.{remedy * linear}"
+def only_equal_samples(*, has_conditions: bool) -> str:
+    """Why the bound is weak where the objective is not linear in the forecast."""
+    remedy = (
+        " On a few samples, relaxation='bigm' has a MILP solver prove a restricted bound." if has_conditions else ""
+    )
+    return f"for predicted right-hand sides, only samples with equal features give one.{remedy}"
 
 
-def no_bound(trained: Trained, status: str) -> str:
+def no_bound(obstacle: str, regret: float, bound: float, status: str) -> str:
     """For a result with this ``status``: why its bound tells nothing, if that is so."""
-    useless = status == "time_limit" and trained.bound < _USEFUL * trained.regret
-    return f"No useful bound was within reach: {trained.obstacle}" * useless
+    if status == "time_limit" and bound < _USEFUL * regret:
+        return f"No useful bound was within reach: {obstacle}"
+    return ""
 
 
 def message(trained: Trained, status: str) -> str:
     """The message of the result of ``trained``."""
-    sentences = [trained.failure or trained.note]
-    sentences += [no_gain(status)] * (trained.plain and trained.regret > 0)
-    sentences += [no_bound(trained, status)]
-    sentences += [UNMEASURED] * (trained.regret == math.inf)
+    sentences = [trained.note]
+    if trained.no_gain and trained.upper_bound > 0:
+        sentences.append(no_gain(status))
+    sentences.append(no_bound(trained.obstacle, trained.upper_bound, trained.bound, status))
+    if not trained.best.done:
+        sentences.append(UNMEASURED)
     return " ".join(filter(None, sentences))

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
-from pyomo_spo.solvers.linear import LinearModel
-from pyomo_spo.training.engine import Engine
-from pyomo_spo.training.interruption import CtrlC
-from pyomo_spo.training.result import closes
-from pyomo_spo.weights.interior import EmptyRegion
-from pyomo_spo.weights.region import Region
+from pyomo_spo.deciders.recourse.infeasibility import Unsolvable
+from pyomo_spo.lp.highs import LinearModel
+from pyomo_spo.predictors.interior import EmptyRegion
+from pyomo_spo.predictors.region import Region
+from pyomo_spo.training.exact import exact_methods
+from pyomo_spo.training.result import Trained, closes
+from pyomo_spo.training.scheduler import Training, train
 
 # The shares of the way from the cheapest vector that are tried. Where scale changes no decision, the first is enough.
 _FREE_SCALE, _SHARES = 1e-4, (0.9, 0.75, 0.5, 0.25, 0.1, 0.01, 0.0)
@@ -28,7 +29,10 @@ _FIRST, _LATER = (0.6, 0.25, 0.08), (1.4, 0.7, 1.15, 0.85, 1.0)
 class Penalised:
     """Minimises ``factor × regret + penalty · vector`` over the region of the ``engine``'s task."""
 
-    def __init__(self, engine: Engine, factor: float, penalty: Array) -> None:
+    def __init__(
+        self, engine: Training, resume: Callable[[Budget, list[Array]], Trained], factor: float, penalty: Array
+    ) -> None:
+        self._resume = resume
         self._engine, self._factor, self._penalty = engine, factor, penalty
         region = engine.task.region
         rows = sparse.csr_array(region.rows * region.scale)
@@ -40,7 +44,7 @@ class Penalised:
         )
         self.cheapest = self._cheapest(np.zeros(0))
         """The allowed vector of least penalty, or None if there is no least."""
-        self.best, self._total, self.ctrl_c = np.zeros(0), math.inf, CtrlC()
+        self.best, self._total = np.zeros(0), math.inf
 
     def _cheapest(self, weights: Array) -> Array | None:
         """The vector of least penalty that begins with ``weights``."""
@@ -55,10 +59,9 @@ class Penalised:
     def _offer(self, vector: Array, regret: float | None = None) -> float:
         """Keep ``vector`` if it is the best so far. Returns its regret."""
         task = self._engine.task
-        try:
-            regret = task.regret(vector) if regret is None else regret
-        except Unsolvable:
-            return math.inf
+        regret = task.regret(vector) if regret is None else regret
+        if regret == math.inf:
+            return regret
         tight = self._cheapest(vector[: task.layout.size])
         vector = vector if tight is None else tight
         if (total := self._factor * regret + self._penalty @ vector) < self._total:
@@ -77,30 +80,30 @@ class Penalised:
         for share in _SHARES:
             self._offer(self._towards_the_cheapest(vector, share))
 
-    def _train_within(self, budget: float, clock: Clock) -> None:
+    def _train_within(self, allowance: float, budget: Budget) -> None:
         task, least = self._engine.task, self._penalty @ self.cheapest
         region, spent = task.region, self._penalty @ self.best - least
         rows = sparse.csr_array(sparse.vstack([region.rows, sparse.csr_array(self._penalty[None])]))
-        sides = np.column_stack([region.sides, [-np.inf, least + budget]])
+        sides = np.column_stack([region.sides, [-np.inf, least + allowance]])
         narrow = Region(region.bounds, rows, sides, region.scale, [*region.names, "the penalty"])
-        start = self._towards_the_cheapest(self.best, min(0.999 * budget / spent, 1.0) if spent > 0 else 1.0)
+        start = self._towards_the_cheapest(self.best, min(0.999 * allowance / spent, 1.0) if spent > 0 else 1.0)
         with suppress(EmptyRegion, Unsolvable):
-            trained = Engine(replace(task, region=narrow), self._engine.settings).train(clock, [start])
-            self.ctrl_c.follow(trained.interrupted)
-            self._offer(trained.weights, trained.regret)
+            trained = train(
+                replace(task, region=narrow), exact_methods(), budget, settings=self._engine.settings, starts=[start]
+            )
+            self._offer(trained.weights, trained.upper_bound)
 
-    def train(self, vector: Array, regret: float, clock: Clock) -> None:
+    def train(self, vector: Array, regret: float, budget: Budget) -> None:
         """Improve on the engine's ``vector``, which has this ``regret``. It needs a ``cheapest`` one."""
         self.best = vector
-        with self.ctrl_c, suppress(OutOfTime):
+        with budget.overtime().attempt():
             if self._scale_is_free(vector, regret):
-                trained = self._engine.train(clock.share(0.9), [vector])
-                self.ctrl_c.follow(trained.interrupted)
-                self._scale_is_free(trained.weights, trained.regret)
+                trained = self._resume(budget.share(0.9), [vector])
+                self._scale_is_free(trained.weights, trained.upper_bound)
                 return
             most, least = self._penalty @ self.best, self._penalty @ self.cheapest
             self._shrink(vector)
             for turn, share in enumerate((*_FIRST, *_LATER)):
                 base = min(most, self._total) if turn < len(_FIRST) else self._penalty @ self.best
-                if base > least and self._factor and clock.left and not self.ctrl_c.pressed:
-                    self._train_within(share * (base - least), clock.share(0.95 / (len(_FIRST) + len(_LATER) - turn)))
+                if base > least and self._factor and budget.is_open:
+                    self._train_within(share * (base - least), budget.share(0.95 / (len(_FIRST) + len(_LATER) - turn)))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from pyomo_spo import options
-from pyomo_spo.clock import Clock, is_watched
+from pyomo_spo.core import options
+from pyomo_spo.core.budget import Budget, is_watched
 from pyomo_spo.training.result import Progress, relative_gap
 
 # A better bound is recorded once it has closed this share of the regret.
@@ -17,14 +17,14 @@ _LOG_SECONDS = 1.0
 class Recorder:
     """Keeps ``history``, and shows it as a bar or as a "log". By default a terminal or notebook gets the bar."""
 
-    def __init__(self, clock: Clock, show: bool | str | None) -> None:
-        self.clock = clock
+    def __init__(self, budget: Budget, show: bool | str | None) -> None:
+        self.budget = budget
         self.history: list[Progress] = []
         self.bar, self.logs, self._logged = None, isinstance(show, str) and show == "log", (-math.inf, "")
         if not self.logs and (is_watched() if show is None else options.flag("progress", show)):
             from tqdm import tqdm
 
-            total = clock.limit if math.isfinite(clock.limit) else None
+            total = budget.limit if math.isfinite(budget.limit) else None
             layout = "{desc} |{bar}| {n:.0f}/{total:.0f} s" if total else "{desc} {n:.0f} s"
             self.bar = tqdm(total=total, bar_format=layout, leave=False, miniters=0)
 
@@ -36,21 +36,21 @@ class Recorder:
         regret = min(regret, last.regret)
         bound = min(max(bound, last.lower_bound), regret)
         if regret < last.regret or bound > last.lower_bound + _BOUND_STEP * regret:
-            self.history.append(Progress(self.clock.elapsed, regret, bound))
+            self.history.append(Progress(self.budget.elapsed, regret, bound))
         if self.bar is None and not self.logs:
             return
         text = f"regret {regret:.6g}, bound {bound:.6g}, gap {relative_gap(regret, bound):.1%}"
-        if self.clock.elapsed > self._logged[0] + _LOG_SECONDS and text != self._logged[1]:
+        if self.budget.elapsed > self._logged[0] + _LOG_SECONDS and text != self._logged[1]:
             self.say(text)
         if self.bar is not None:
             self.bar.set_description_str(text, refresh=not self.bar.desc)
-            self.bar.update(min(self.clock.elapsed, self.clock.limit) - self.bar.n)
+            self.bar.update(min(self.budget.elapsed, self.budget.limit) - self.bar.n)
 
     def say(self, text: str) -> None:
         """Print a line of the log, if there is one."""
-        self._logged = self.clock.elapsed, text
+        self._logged = self.budget.elapsed, text
         if self.logs:
-            print(f"{self.clock.elapsed:7.1f} s  {text}", flush=True)
+            print(f"{self.budget.elapsed:7.1f} s  {text}", flush=True)
 
     def __enter__(self) -> Recorder:
         return self

@@ -8,10 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from pyomo_spo.core.budget import StopReason
+from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.predictor import Predictor
 from pyomo_spo.training.later import is_pending, maybe_later
-from pyomo_spo.weights.layouts.layout import Layout
-from pyomo_spo.weights.predictor import Predictor
+from pyomo_spo.training.measuring import Candidate
 
 # Sums of the same regrets in another order differ by less than this share.
 _ROUNDING_GAP = 1e-9
@@ -70,54 +73,75 @@ def _report(result: Result | SolveResult, figures: Mapping[str, float | str | No
     )
 
 
+def status_of(
+    value: float | None, bound: float, restricted_bound: float, gap: float, stop: StopReason, *, can_prove: bool = True
+) -> str:
+    """The status of a minimisation. ``value`` is None without a solution, and infinite if it was not measured.
+
+    Unless it ``can_prove`` anything, the bounds do not count.
+    """
+    if value is None:
+        if bound == math.inf or stop == "infeasible":
+            return "infeasible"
+        return "solver_error" if stop == "error" else "no_solution"
+
+    def is_closed_by(bound: float) -> bool:
+        return can_prove and value < math.inf and closes(value, min(bound, value), gap)
+
+    if is_closed_by(bound):
+        return "optimal"
+    if stop == "interrupted":
+        return "interrupted"
+    # With a solution in hand, a MILP solver's "infeasible" says only that none clears the margin.
+    if is_closed_by(restricted_bound) or (can_prove and stop in ("optimal", "infeasible")):
+        return "optimal_within_margin"
+    return "solver_error" if stop == "error" else "time_limit"
+
+
 @dataclass(frozen=True)
 class Trained:
-    """What training hands on: weights, their recomputed regret, and the bounds."""
+    """What ``train`` returns: the ``best`` weights with their recomputed regret, and the bounds."""
 
-    weights: Array
-    regret: float
-    """Infinite where there was no time to measure it."""
+    best: Candidate
     bound: float = 0.0
     restricted_bound: float = 0.0
-    interrupted: bool = False
-    failure: str = ""
-    """What a MILP solver said when it failed."""
+    stop: StopReason = "finished"
+    is_exact: bool = True
+    """Whether a method minimised the regret itself."""
+    has_unproved_ties: bool = False
     note: str = ""
     solver: str | None = None
     """The MILP solver that ran."""
-    plain: bool = False
+    no_gain: bool = False
     """Whether least squares is known to be as good."""
-    obstacle: str = "there was no time for a proof. Raise time_limit, or use fewer samples."
+    obstacle: str = ""
     """Why the bound is weak, in case it is."""
 
-    def beside(self, regret: float, same: bool = False) -> Trained:
-        """Knowing the ``regret`` of least squares, or that these are the ``same`` weights."""
-        return replace(
-            self, plain=same or (regret < math.inf and regret * (1 - _ROUNDING_GAP) <= self.regret < math.inf)
-        )
+    @property
+    def weights(self) -> Array:
+        """Those of ``best``."""
+        return self.best.weights
 
-    def noting(self, sentence: str) -> Trained:
-        """With one more ``sentence`` in the note."""
-        return replace(self, note=f"{self.note} {sentence}".strip())
+    @property
+    def upper_bound(self) -> float:
+        """The regret if there was time to measure it, and else infinity."""
+        return math.inf if self.best.regret is None else self.best.regret
 
     def at_least(self, bound: float, restricted_bound: float) -> Trained:
         """With these bounds where they are better. One that passes the regret is false, and then none is kept."""
-        bound = float(max(self.bound, bound))
+        regret, bound = self.upper_bound, float(max(self.bound, bound))
         restricted_bound = float(max(self.restricted_bound, restricted_bound, bound))
-        if self.regret * (1 + BOUND_ROUNDING) < restricted_bound:
-            _log.error("A lower bound of %r passes the recomputed regret of %r.", restricted_bound, self.regret)
-            return replace(self, bound=0.0, restricted_bound=0.0).noting(_FALSE_BOUND)
-        return replace(self, bound=min(bound, self.regret), restricted_bound=min(restricted_bound, self.regret))
+        if regret * (1 + BOUND_ROUNDING) < restricted_bound:
+            _log.error("A lower bound of %r passes the recomputed regret of %r.", restricted_bound, regret)
+            return replace(self, bound=0.0, restricted_bound=0.0, note=f"{self.note} {_FALSE_BOUND}".strip())
+        return replace(self, bound=min(bound, regret), restricted_bound=min(restricted_bound, regret))
 
     def status(self, gap: float) -> str:
         """The status of a result with these figures."""
-        if closes(self.regret, self.bound, gap):
-            return "optimal"
-        if self.interrupted:
-            return "interrupted"
-        if closes(self.regret, self.restricted_bound, gap):
-            return "optimal_within_margin"
-        return "solver_error" if self.failure else "time_limit"
+        if not self.is_exact and self.stop != "interrupted":
+            return "approximate"
+        can_prove = self.is_exact and not self.has_unproved_ties
+        return status_of(self.upper_bound, self.bound, self.restricted_bound, gap, self.stop, can_prove=can_prove)
 
 
 class Progress(NamedTuple):
@@ -130,7 +154,7 @@ class Progress(NamedTuple):
 
 @maybe_later("regret", "history")
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(Versioned):
     """The outcome of ``spo.fit``.
 
     Attributes
@@ -187,7 +211,7 @@ class Result:
 
 @maybe_later("regret")
 @dataclass(frozen=True, eq=False)
-class BlockResult:
+class BlockResult(Versioned):
     """The predictor of one ``spo`` block, and its recomputed mean regret."""
 
     predictor: Predictor
@@ -196,7 +220,7 @@ class BlockResult:
 
 @maybe_later("objective", "regret")
 @dataclass(frozen=True, repr=False, eq=False)
-class SolveResult:
+class SolveResult(Versioned):
     """The outcome of ``spo.solve``.
 
     Attributes

@@ -1,18 +1,18 @@
 """One run of training on one independent problem, in which trainers and provers take turns.
 
-Turns go by *work*, the nominal seconds that each step reports, and not by the clock. Their order therefore depends
+Turns go by *work*, the nominal seconds that each step reports, and not by the budget. Their order therefore depends
 only on the seed.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.forecasts import Forecasts
 from pyomo_spo.training.decisions.instance import Instance
@@ -41,16 +41,19 @@ class Errand(NamedTuple):
     settle: Callable[[Any], None]
 
 
-class Method(ABC):
-    """A trainer or a prover. It is made when its kind first has a turn, if it accepts the run."""
+class Worker(ABC):
+    """A search or a prover. It is made when its kind first has a turn, if it accepts the run."""
+
+    works_on: ClassVar[type] = Instance
+    """What it needs to know of the decisions: an ``Instance`` that lists them, a ``Pool``, or only ``Forecasts``."""
 
     def __init__(self, run: Run) -> None:
         self.run, self.spent = run, 0.0
 
     @classmethod
     def accepts(cls, run: Run) -> bool:
-        """Whether it can work on ``run``. By default, where the decisions are listed."""
-        return isinstance(run.decisions, Instance)
+        """Whether it can work on ``run``."""
+        return isinstance(run.decisions, cls.works_on)
 
     @abstractmethod
     def step(self) -> float:
@@ -62,7 +65,7 @@ class Method(ABC):
         return False
 
 
-class Trainer(Method):
+class Trainer(Worker):
     """Offers points to the run's incumbent."""
 
     @property
@@ -71,7 +74,26 @@ class Trainer(Method):
         return self.spent
 
 
-class Prover(Method):
+class Rounds(Trainer):
+    """A search that is written as a generator, which yields the work of each step."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._steps: Iterator[float] = iter(())
+
+    @abstractmethod
+    def rounds(self) -> Iterator[float]:
+        """Search without end."""
+
+    def step(self) -> float:
+        if (work := next(self._steps, None)) is None:
+            # At first, and when the run is resumed after an exception has ended the generator.
+            self._steps = self.rounds()
+            work = next(self._steps)
+        return work
+
+
+class Prover(Worker):
     """Raises a bound on the regret of every point. The prover with the best forecast *leads*."""
 
     head_start = 0.0
@@ -111,19 +133,19 @@ class Prover(Method):
 
 
 class Run:
-    """What the ``methods`` share while they work on the ``decisions``, from the points ``starts``."""
+    """What the ``workers`` share while they work on the ``decisions``, from the points ``starts``."""
 
     def __init__(
         self,
         decisions: Instance | Pool | Forecasts,
         starts: Sequence[Array],
-        methods: Sequence[type[Method]],
+        workers: Sequence[type[Worker]],
         gap: float,
         seed: int,
-        clock: Clock,
+        budget: Budget,
     ) -> None:
-        self.decisions, self.space, self.methods = decisions, decisions.space, methods
-        self.gap, self.seed, self.clock = gap, seed, clock
+        self.decisions, self.space, self.workers = decisions, decisions.space, workers
+        self.gap, self.seed, self.budget = gap, seed, budget
         self.search_random, self.proof_random = np.random.default_rng(seed).spawn(2)
         self.incumbent = Incumbent(decisions, starts[0])
         # A start on the walls may tie everything. But a pool that has seen a far-off point misjudges the decisions.
@@ -142,19 +164,19 @@ class Run:
 
     @property
     def instance(self) -> Instance:
-        """The decisions, for a method that accepts only listed ones."""
+        """The decisions, for a worker that accepts only listed ones."""
         assert isinstance(self.decisions, Instance)
         return self.decisions
 
     @property
     def pool(self) -> Pool:
-        """The decisions, for a method that accepts only pooled ones."""
+        """The decisions, for a worker that accepts only pooled ones."""
         assert isinstance(self.decisions, Pool)
         return self.decisions
 
     @property
     def forecasts(self) -> Forecasts:
-        """What stands for the decisions, for a method that accepts only predicted right-hand sides."""
+        """What stands for the decisions, for a worker that needs none of them."""
         assert isinstance(self.decisions, Forecasts)
         return self.decisions
 
@@ -220,16 +242,16 @@ class Run:
         return usual if self._search_gains() else min(usual, _STALLED_SHARE)
 
     def step(self) -> float:
-        """Give one method a turn. Returns its work."""
-        accepted = (method for method in self.methods if method.accepts(self))
+        """Give one worker a turn. Returns its work."""
+        accepted = (worker for worker in self.workers if worker.accepts(self))
         if self.trainers is None:
-            self.trainers = [method(self) for method in accepted if issubclass(method, Trainer)]
+            self.trainers = [worker(self) for worker in accepted if issubclass(worker, Trainer)]
             return 1e-3
         trainers = [trainer for trainer in self.trainers if not trainer.done]
         share = _ELSEWHERE_SHARE if self.searched_elsewhere or not trainers else self.search_share()
         behind = trainers and (self._search.work - self._head_start) * (1 - share) <= _spent(self.provers) * share
         if self.provers is None and not behind:
-            self.provers = [method(self) for method in accepted if issubclass(method, Prover)]
+            self.provers = [worker(self) for worker in accepted if issubclass(worker, Prover)]
             return 1e-3
         if not behind and (provers := self._ready()):
             return self._prove(provers)
@@ -257,5 +279,5 @@ class Run:
         return work
 
 
-def _spent(methods: Sequence[Method] | None) -> float:
-    return sum(method.spent for method in methods or ())
+def _spent(workers: Sequence[Worker] | None) -> float:
+    return sum(worker.spent for worker in workers or ())

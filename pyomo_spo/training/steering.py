@@ -13,11 +13,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.training.engine import Engine, Settings
+from pyomo_spo.predictors.least_squares import least_squares
+from pyomo_spo.training.exact import exact_methods
+from pyomo_spo.training.method import Settings
+from pyomo_spo.training.scheduler import train
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.least_squares import least_squares
 
 # The lengths of a step, as shares of the predictions; and how often the first one that is enough is halved.
 _STEPS, _HALVINGS = np.geomspace(0.004, 8, 12), 5
@@ -34,12 +36,12 @@ class Steering:
 
     def __init__(self, task: Task, rows: sparse.csr_array, sides: Array, settings: Settings) -> None:
         lengths = np.sqrt((rows**2).sum(axis=1))
-        self._task, self._settings = task, replace(settings, catches_ctrl_c=False)
+        self._task, self._settings = task, settings
         self._rows, self._sides = sparse.csr_array(rows * (1 / lengths[:, None])), sides / lengths
 
     def _excess(self, weights: Array) -> Array:
         """(rows,) by how much each passes a side."""
-        values = self._rows @ self._task.decider.decide(self._task.layout.predict(weights)).ravel()
+        values = self._rows @ self._task.linear_decider.plan(self._task.layout.predict(weights)).ravel()
         excess = values - values.clip(*self._sides)
         return excess * (abs(excess) > _ROUNDING * abs(values))
 
@@ -51,7 +53,11 @@ class Steering:
 
     def _to_costs(self, weights: Array) -> Array:
         """(d, variables): the decisions near ``weights`` are about their usage times this, plus a constant."""
-        decider, predicted, random = self._task.decider, self._task.layout.predict(weights), np.random.default_rng(0)
+        decider, predicted, random = (
+            self._task.linear_decider,
+            self._task.layout.predict(weights),
+            np.random.default_rng(0),
+        )
         usage, noise = decider.matrices(0).usage.toarray(), _NOISE * self._size(predicted) / np.sqrt(predicted.size)
         direct, rounds = usage / np.maximum((usage**2).sum(axis=1, keepdims=True), np.finfo(float).tiny), []
         for _ in range(min(1 + _DECISIONS // len(predicted), _MOVES)):
@@ -60,11 +66,11 @@ class Steering:
         used, decided = np.hsplit(np.vstack(rounds) - np.vstack(rounds).mean(axis=0), [len(usage)])
         return direct + np.linalg.lstsq(used, decided - used @ direct, rcond=1e-6)[0]
 
-    def _repaired(self, weights: Array, to_costs: Array, clock: Clock) -> tuple[Array, Array]:
+    def _repaired(self, weights: Array, to_costs: Array, budget: Budget) -> tuple[Array, Array]:
         """Weights that miss the rows by less, and the (N, d) prices that took them there."""
         task, prices = self._task, np.zeros(self._task.samples.observed.shape)
         for _ in range(_MOVES):
-            if not clock.left or not (excess := self._excess(weights)).any():
+            if not budget.is_open or not (excess := self._excess(weights)).any():
                 break
             price = (excess @ self._rows).reshape(len(prices), -1) @ to_costs.T
             way = least_squares(task.layout, price, task.samples.shares)
@@ -92,16 +98,18 @@ class Steering:
             short = step
         return best[1]
 
-    def candidates(self, weights: Array, clock: Clock) -> Iterator[Array]:
+    def candidates(self, weights: Array, budget: Budget) -> Iterator[Array]:
         """Weights that meet the rows, from the engine's best ``weights`` on."""
         task, to_costs = self._task, self._to_costs(weights)
         prices = np.zeros(task.samples.observed.shape)
         for left in range(_TRAININGS, -1, -1):
-            weights, more = self._repaired(weights, to_costs, clock)
+            weights, more = self._repaired(weights, to_costs, budget)
             if not self._miss(weights):
                 yield weights
             prices = prices + more if more.any() else _RELEASE * prices
-            if not (left and prices.any() and clock.left):
+            if not (left and prices.any() and budget.is_open):
                 return
             priced = replace(task, samples=replace(task.samples, observed=task.samples.observed + prices))
-            weights = Engine(priced, self._settings).train(clock.share(1 / (left + 0.5)), [weights]).weights
+            weights = train(
+                priced, exact_methods(), budget.share(1 / (left + 0.5)), settings=self._settings, starts=[weights]
+            ).weights

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,31 +11,30 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pyomo_spo.clock import OutOfTime, enforced, enforcing
+from pyomo_spo.core.budget import enforced
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns
-from pyomo_spo.problem.deciders.decider import Decider
-from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
-from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
-from pyomo_spo.problem.deciders.stacked import stack_deciders
-from pyomo_spo.problem.deciders.table import DecisionTable
+from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.deciders.linear import LinearDecider, as_linear
+from pyomo_spo.deciders.stacked import stack_deciders
+from pyomo_spo.deciders.table import DecisionTable
+from pyomo_spo.predictors.layouts.coordinates import Span
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.layouts.shared import Shared
+from pyomo_spo.predictors.least_squares import least_squares
+from pyomo_spo.predictors.presolve import presolve
+from pyomo_spo.predictors.region import Region
+from pyomo_spo.predictors.space import Space
 from pyomo_spo.training.decisions.forecasts import Forecasts
 from pyomo_spo.training.later import then
-from pyomo_spo.training.measuring import Measurement
-from pyomo_spo.weights.layouts.coordinates import Span
-from pyomo_spo.weights.layouts.layout import Layout
-from pyomo_spo.weights.layouts.shared import Shared
-from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.presolve import presolve
-from pyomo_spo.weights.region import Region
-from pyomo_spo.weights.space import Space
+from pyomo_spo.training.measuring import Candidate
 
 # The most (sample, decision) pairs that are listed; the arrays over them then take about a gigabyte.
 _MAX_LISTED = 12_000_000
 # Predictions that differ by less than this share of their terms differ through rounding alone.
 _CANCELLED = 1e-13
 # Seconds that calibration takes for each observed cost, and for each number among the features.
-_FINISHING_PER_COST, _FINISHING_PER_FEATURE = 5e-7, 2e-7
+_POLISHING_PER_COST, _POLISHING_PER_FEATURE = 5e-7, 2e-7
 # Making sure that every forecast leaves a plan may take this share of the time that is left.
 _PLANNING_SHARE = 0.25
 
@@ -72,46 +70,59 @@ class Task:
         importance = np.concatenate([share * task.samples.shares for task, share in zip(tasks, shares, strict=True)])
         layout = Shared(features, Columns.of(range(costs)), None, 0)
         return cls(
-            stack_deciders([task.decider for task in tasks]), Samples(observed, None, importance), layout, region
+            stack_deciders([task.linear_decider for task in tasks]), Samples(observed, None, importance), layout, region
         )
 
     def take(self, rows: Array) -> Task:
         """The task on the samples at ``rows``, such as a fold."""
         return Task(self.decider.take(rows), self.samples.take(rows), self.layout.take(rows), self.region)
 
+    @property
+    def is_linear_in_costs(self) -> bool:
+        """Whether the decider is a ``LinearDecider``, which most of the search and the proof need."""
+        return isinstance(self.decider, LinearDecider)
+
+    @property
+    def linear_decider(self) -> LinearDecider:
+        """The decider, for a method that accepts only a task that ``is_linear_in_costs``."""
+        return as_linear(self.decider)
+
+    def relaxed(self) -> Task:
+        """The task without integrality, if a solver has to search for integers. Else the task itself."""
+        decider = self.decider.relaxed()
+        return self if decider is None else replace(self, decider=decider)
+
+    def candidate(self, weights: Array) -> Candidate:
+        """``weights``, with their regret yet to be measured."""
+        return Candidate(weights, self.decider, self.samples, self.layout.predict(weights))
+
     def regret(self, weights: Array) -> float:
-        """The mean regret of ``weights``, recomputed from their predictions."""
-        return self.samples.mean(self.decider.regret(self.layout.predict(weights), self.samples.observed))
+        """The mean regret of ``weights``, recomputed from their predictions. Infinite without a plan or a recourse."""
+        return self.samples.mean_or_infinity(self.decider.regret(self.layout.predict(weights), self.samples.observed))
 
-    def regret_in_time(self, weights: Array) -> float:
-        """That regret, or infinity if the enforced clock runs out first or a sample has none."""
-        try:
-            return self.regret(weights)
-        except (OutOfTime, Unsolvable):
-            return np.inf
+    def checked_regret(self, weights: Array) -> float:
+        """The same, but a sample that has no regret is refused."""
+        forecasts = self.layout.predict(weights)
+        return self.samples.mean(self.decider.checked_regret(forecasts, self.samples.observed, worst_tie=False))
 
-    def measurement(self, weights: Array) -> Measurement:
-        """That regret, to be measured piece by piece."""
-        return Measurement(self.decider, self.samples, self.layout.predict(weights))
-
-    def reported_regret(self, weights: Array, regret: float) -> Any:
-        """``regret`` for a result, or a Later where it is infinite, since there was no time to measure it.
+    def reported_regret(self, candidate: Candidate) -> Any:
+        """The regret for a result, or a Later if there was no time to measure it.
 
         It is refused if a decision behind it breaks the sign bound of a total.
         """
-        predicted, observed = self.layout.predict(weights), self.samples.observed.copy()
+        predicted, observed = self.layout.predict(candidate.weights), self.samples.observed.copy()
 
         def checked(known: float) -> float:
             self.decider.check_totals(observed, "observed costs")
             self.decider.check_totals(predicted, "trained predictor's costs")
             return known
 
-        return then(regret if regret < np.inf else self.measurement(weights).later(), checked)
+        return then(candidate.later(), checked)
 
     @property
-    def finishing_seconds(self) -> float:
+    def polishing_seconds(self) -> float:
         """About how long it takes to calibrate a predictor."""
-        return _FINISHING_PER_COST * self.samples.observed.size + _FINISHING_PER_FEATURE * self.layout.features.size
+        return _POLISHING_PER_COST * self.samples.observed.size + _POLISHING_PER_FEATURE * self.layout.features.size
 
     def least_squares(self, ridge: float = 0.0) -> Array:
         """The allowed weights that predict the observed costs best."""
@@ -125,28 +136,35 @@ class Task:
         return self.with_plans(self.region.project(weights, lambda: self.layout.gram(self.samples.shares)))
 
     @cached_property
-    def forecasts(self) -> Forecasts | None:
-        """What training works on where right-hand sides are predicted. None where costs are."""
-        decider = self.decider
-        return (
-            Forecasts(decider, self.samples, self.layout, self.region) if isinstance(decider, RecourseDecider) else None
-        )
+    def forecasts(self) -> Forecasts:
+        """What a search works on that needs nothing but a ``Decider``."""
+        return Forecasts(self.decider, self.samples, self.layout, self.region)
+
+    @property
+    def has_feasibility_cuts(self) -> bool:
+        """Whether some forecast has left a sample without a plan."""
+        return self.decider.may_lack_a_plan and self.forecasts.has_cuts
 
     def with_plans(self, weights: Array) -> Array:
         """``weights``, moved as far as there is time so that no sample's forecast leaves it without a plan."""
-        if self.forecasts is not None:
-            with suppress(OutOfTime), enforcing(enforced().share(_PLANNING_SHARE)):
+        if self.decider.may_lack_a_plan:
+            with enforced().share(_PLANNING_SHARE).attempt():
                 return self.forecasts.with_plans(weights)
         return weights
 
-    def without_lucky_ties(self, weights: Array) -> Array:
+    def weights_at(self, point: Array, otherwise: Array) -> Array:
+        """The allowed weights nearest to a ``point`` of the space, or ``otherwise`` if it is not finite."""
+        admitted = self.space.admit(point)
+        return otherwise if admitted is None else self.with_plans(self.space.weights(admitted))
+
+    def with_pessimistic_ties(self, weights: Array) -> Array:
         """``weights``, changed in their last digits where rounding would break a tie that the region forces.
 
         Equations can make all terms of a sample's predictions cancel. What is left is noise, which may happen to
-        favour a good decision. It is replaced by a lean towards the worst one, which is what a tie costs.
+        favour a good decision. It is replaced by a perturbation towards the worst one, which is what a tie costs.
         """
         region, layout, observed = self.region, self.layout, self.samples.observed
-        if self.forecasts is not None or region.is_free or len(region.interior.free) > region.size:
+        if not self.is_linear_in_costs or region.is_free or len(region.interior.free) > region.size:
             return weights
         predicted, basis = layout.predict(weights), self.span.basis
         terms = replace(layout, features=abs(layout.features)).predict(abs(weights))
@@ -154,31 +172,32 @@ class Task:
         spread = abs(predicted @ basis.T).max(axis=1, initial=0.0)
         if not (flat := (spread > 0) & (spread <= noise) & observed.any(axis=1)).any():
             return weights
-        lean = (predicted - observed)[flat]
-        lean *= (
+        perturbation = (predicted - observed)[flat]
+        perturbation *= (
             10 * _CANCELLED * terms[flat].max(axis=1, keepdims=True) / abs(observed[flat]).max(axis=1, keepdims=True)
         )
         held = Region.box(np.where(region.bounds[0] == region.bounds[1], 0.0, [[-np.inf], [np.inf]]), region.scale)
-        step = least_squares(layout.take(flat), lean, np.full(len(lean), 1 / len(lean)), held)
-        leaning = np.clip(weights + np.pad(step, (0, region.size - len(step))), *region.bounds)
-        return max(weights, leaning, key=self.regret) if region.contains(leaning) else weights
+        step = least_squares(layout.take(flat), perturbation, np.full(len(perturbation), 1 / len(perturbation)), held)
+        perturbed = np.clip(weights + np.pad(step, (0, region.size - len(step))), *region.bounds)
+        return max(weights, perturbed, key=self.regret) if region.contains(perturbed) else weights
 
     @cached_property
     def span(self) -> Span:
         """A subspace that holds every difference between two decisions of a sample."""
-        return Span.spanning(self.decider.directions())
+        return Span.spanning(self.linear_decider.directions())
 
     @cached_property
     def space(self) -> Space:
         """The presolved weights, where the decisions are not listed."""
-        if self.forecasts is not None:
+        if not self.is_linear_in_costs:
             return self.forecasts.space
-        return presolve(self.layout, self.region, self.span, self.samples.observed, float(self.decider.has_known_terms))
+        known = float(self.linear_decider.has_known_terms)
+        return presolve(self.layout, self.region, self.span, self.samples.observed, known)
 
     @property
     def table(self) -> DecisionTable | None:
         """The table that all samples share, if there is one and its regrets fit in memory."""
-        table = self.decider.route
+        table = self.linear_decider.route if self.is_linear_in_costs else None
         if isinstance(table, DecisionTable) and len(self.samples) * sum(map(len, table.parts)) <= _MAX_LISTED:
             return table
         return None

@@ -9,7 +9,7 @@ from helpers import choice, task_of
 
 import pyomo_spo as spo
 from pyomo_spo.bounds.suprema import suprema
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 
 
 def switches(sense=pyo.minimize):
@@ -50,12 +50,14 @@ LINE, STEPS = [[-1], [0], [0], [1], [2]], range(-4, 5)
 def test_the_supremum_is_exact_with_an_intercept_for_each_cost(model, values):
     problem, task, signs = setting(model, LINE, True)
     proved, reached = (
-        suprema(problem._table, task.layout, task.samples.observed, signs, Clock())[0],
+        suprema(problem.argmin()._table, task.layout, task.samples.observed, signs, Budget())[0],
         brute_force(problem, task, signs, values),
     )
     assert (proved >= reached - 1e-12).all()
     assert proved == pytest.approx(reached, abs=0.01)
-    assert (suprema(problem._table, task.layout, task.samples.observed, signs, Clock(0))[0] >= reached - 1e-12).all()
+    assert (
+        suprema(problem.argmin()._table, task.layout, task.samples.observed, signs, Budget(0))[0] >= reached - 1e-12
+    ).all()
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,9 @@ def test_the_supremum_is_exact_with_an_intercept_for_each_cost(model, values):
 def test_ties_are_covered_where_the_class_cannot_break_them(features, intercept, weights):
     problem, task, signs = setting(choice(), features, intercept)
     reached = brute_force(problem, task, signs, [range(-2, 3)] * weights)
-    assert (suprema(problem._table, task.layout, task.samples.observed, signs, Clock())[0] >= reached - 1e-12).all()
+    assert (
+        suprema(problem.argmin()._table, task.layout, task.samples.observed, signs, Budget())[0] >= reached - 1e-12
+    ).all()
 
 
 def test_the_report_covers_the_mean_over_all_signs():

@@ -15,7 +15,7 @@ from pyomo_spo.casetree.calculus.expression import Expression
 from pyomo_spo.casetree.calculus.pruning import prune
 from pyomo_spo.casetree.calculus.symbolic import from_sympy, to_sympy
 from pyomo_spo.casetree.calculus.variable_elimination import symbolic_argmin
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 X, Y, N = range(3)
 POINTS = [{X: Fraction(a, 2), Y: Fraction(b), N: Fraction(a % 3)} for a in range(-4, 5) for b in range(-2, 3)]

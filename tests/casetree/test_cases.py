@@ -6,12 +6,12 @@ from casetree.programs import BINARY, build
 from casetree.reference import decide, dense, has_interior, image, random_program, some_costs, value
 
 from pyomo_spo.casetree import derive
-from pyomo_spo.casetree.budget import Budget
+from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.output import diagram
 from pyomo_spo.casetree.vectors import dot
 from pyomo_spo.casetree.vertices import envelope, neighbours
 from pyomo_spo.casetree.vertices.separation import strict_point
-from pyomo_spo.errors import TooLargeError
+from pyomo_spo.core.errors import TooLargeError
 
 EXAMPLES = [random_program(seed) for seed in range(100, 130)] + [programs.grid(3), programs.knapsack(4)]
 
@@ -51,15 +51,15 @@ def test_separation_agrees_with_the_double_description(program, monkeypatch):
         for p, q in zip(part.images, part.images[1:], strict=False)
     ]
     images = sorted([*part.images, *midpoints], key=lambda v: tuple(envelope.coordinates(v)))
-    assert set(envelope.vertices_by_separation(images, [], Budget(inf))) == set(part.images)
+    assert set(envelope.vertices_by_separation(images, [], WorkLimit(inf))) == set(part.images)
 
 
 def test_separation_is_exact_beyond_floats():
     big = 10**30
     rows = [(big, big + 1), (-big - 1, -big - 2)]
-    point = strict_point(rows, Budget(inf))
+    point = strict_point(rows, WorkLimit(inf))
     assert all(dot(row, point) > 0 for row in rows)
-    assert strict_point([*rows, (1, 1)], Budget(inf)) is None
+    assert strict_point([*rows, (1, 1)], WorkLimit(inf)) is None
 
 
 def test_shared_costs_rule_out_combinations():

@@ -1,5 +1,4 @@
 import pickle
-import time
 from dataclasses import replace
 from fractions import Fraction
 
@@ -19,11 +18,12 @@ from casetree.reference import (
 )
 
 from pyomo_spo.casetree import Solution, derive
-from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.casetree.calculus.variable_elimination import eliminated_decisions
+from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.vertices import branching, enumeration
 from pyomo_spo.casetree.vertices.envelope import Objective, vertices
-from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.core.budget import Budget, OutOfTime, enforcing
+from pyomo_spo.core.errors import InputError, TooLargeError
 
 
 def decisions(program):
@@ -74,11 +74,11 @@ def test_random_programs_match_highs(seed):
 def test_every_method_agrees_with_elimination(seed):
     program = random_program(seed, size=3, integer_share=(0, 0.5, 1)[seed % 3], floats=seed % 4 == 0, span=2)
     program = replace(program, rows=tuple(row for row in program.rows if row.terms))
-    budget = Budget.for_cases()
-    expected = vertices(Objective(program), eliminated_decisions(program, budget), budget)
+    work_limit = WorkLimit.for_cases()
+    expected = vertices(Objective(program), eliminated_decisions(program, work_limit), work_limit)
     suitable = [enumeration.by_probing, enumeration.by_enumeration, enumeration.by_corners]
     for method in suitable + [enumeration.by_layers] * all(v.integer for v in program.variables):
-        found = method(program, budget)
+        found = method(program, work_limit)
         if found is not None:
             assert all(feasible(program, decision) for decision in [*found, *expected])
             assert sorted(image(program, d) for d in found) == sorted(image(program, d) for d in expected)
@@ -194,8 +194,8 @@ def test_large_programs_are_refused(program):
 
 
 def test_a_passed_deadline_stops_the_work():
-    with pytest.raises(TooLargeError, match="time limit"):
-        derive(programs.grid(3), deadline=time.monotonic() - 1)
+    with pytest.raises(OutOfTime), enforcing(Budget(0.0)):
+        derive(programs.grid(3))
 
 
 def test_a_long_chain_needs_no_recursion():
@@ -218,7 +218,7 @@ def test_lattice_branching_finds_the_same_vertices(seed, monkeypatch):
     program = random_program(seed, integer_share=0.8, floats=seed % 2 == 0, span=6)
     program = replace(program, rows=tuple(row for row in program.rows if row.terms))
     probed, listed = (
-        method(program, Budget.for_cases()) for method in (enumeration.by_probing, enumeration.by_enumeration)
+        method(program, WorkLimit.for_cases()) for method in (enumeration.by_probing, enumeration.by_enumeration)
     )
     assert sorted(image(program, d) for d in probed) == sorted(image(program, d) for d in listed)
 
@@ -241,7 +241,7 @@ def test_a_long_face_without_integer_points():
 )
 def test_walking_finds_the_same_vertices_as_probing(program):
     walked, probed = (
-        method(program, Budget.for_cases()) for method in (enumeration.by_walking, enumeration.by_probing)
+        method(program, WorkLimit.for_cases()) for method in (enumeration.by_walking, enumeration.by_probing)
     )
     assert all(feasible(program, decision) for decision in walked)
     assert sorted(image(program, d) for d in walked) == sorted(image(program, d) for d in probed)

@@ -14,7 +14,7 @@ from casetree.reference import decide, random_program, some_costs
 
 from pyomo_spo.casetree import Solution, derive, fingerprint
 from pyomo_spo.casetree.output.notation import TEXT, number
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 ODD = 'a"b\\N{c}$_%\n<d>&lt;'
 

@@ -40,7 +40,7 @@ def test_auto(build, cost, samples, expected, words):
 
 
 def test_a_hopeless_listing_is_not_begun(monkeypatch):
-    monkeypatch.setattr("pyomo_spo.problem.problem.derive", None)
+    monkeypatch.setattr("pyomo_spo.deciders.factory.derive", None)
     lower = library.battery()
     assert on_random_data(lower, lower.price, 50).spo.formulation == "complementarity"
     for formulation in ("dominance", "tree"):

@@ -10,7 +10,7 @@ from helpers import choice, exact, hide_from_the_engine, history, solve_by_hand
 
 import pyomo_spo as spo
 from pyomo_spo.gdp.milp.single_level import SingleLevel
-from pyomo_spo.training.engine import Engine
+from pyomo_spo.training.scheduler import Training
 
 FEATURES, OBSERVED = history()
 JUDGE = choice_of(3)
@@ -84,14 +84,13 @@ def test_a_false_bound_of_the_milp_solver_is_dropped(monkeypatch, caplog):
 
 def test_a_bound_of_the_engine_that_a_start_disproves_is_dropped(monkeypatch, caplog):
     best = spo.solve(exact(choice(), FEATURES, OBSERVED)).blocks["spo"].predictor
-    train = Engine.train
+    run = Training.run
 
-    def stuck(engine, *arguments):
-        zero = np.zeros(engine.task.layout.size)
-        worst = engine.task.regret(zero)
-        return replace(train(engine, *arguments), weights=zero, regret=worst, bound=worst, restricted_bound=worst)
+    def stuck(training, *arguments):
+        zero = training.measured(np.zeros(training.task.layout.size))
+        return replace(run(training, *arguments), best=zero, bound=zero.regret, restricted_bound=zero.regret)
 
-    monkeypatch.setattr(Engine, "train", stuck)
+    monkeypatch.setattr(Training, "run", stuck)
     result = spo.solve(exact(choice(), FEATURES, OBSERVED), start=best)
     assert result.regret == pytest.approx(LEAST)
     assert (result.status, result.lower_bound, result.regret_bound) == ("solver_error", 0, 0)

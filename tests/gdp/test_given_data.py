@@ -9,7 +9,7 @@ from helpers import exact, fill_choice, solve_by_hand
 
 import pyomo_spo as spo
 from pyomo_spo import library
-from pyomo_spo.errors import TooLargeError
+from pyomo_spo.core.errors import TooLargeError
 
 WEIGHTS = [2, 3, 4]
 

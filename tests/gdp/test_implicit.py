@@ -10,8 +10,8 @@ from helpers import SOLVERS, choice, exact, history, pyomo_solver, require, stat
 from pyomo.gdp import Disjunction
 
 import pyomo_spo as spo
-from pyomo_spo.clock import OutOfTime, enforced
-from pyomo_spo.problem.deciders.decider import UniformDecider
+from pyomo_spo.core.budget import OutOfTime, enforced
+from pyomo_spo.deciders.linear import UniformDecider
 
 FEATURES, OBSERVED = history()
 JUDGE = choice_of(3)

@@ -10,7 +10,7 @@ from helpers import choice, exact, hide_from_the_engine, history, require, state
 from pyomo.gdp import Disjunction
 
 import pyomo_spo as spo
-from pyomo_spo.training import engine
+from pyomo_spo.training.search.annealing import Annealing
 
 FEATURES, OBSERVED = history()
 JUDGE = choice_of(3)
@@ -181,7 +181,7 @@ def test_ctrl_c_loads_the_best_so_far(monkeypatch):
     def interrupt(self):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(engine.Annealing, "step", interrupt)
+    monkeypatch.setattr(Annealing, "step", interrupt)
     model = with_equal_slopes()
     result = spo.solve(model)
     assert (result.status, result.solver) == ("interrupted", None)

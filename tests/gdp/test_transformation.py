@@ -75,7 +75,7 @@ def test_a_problem_lends_its_argmin_only_to_its_own_model(monkeypatch, optimum):
     model = choice()
     problem = spo.Problem(model, cost=model.price)
     problem.argmin()
-    monkeypatch.setattr("pyomo_spo.problem.problem.derive", None)
+    monkeypatch.setattr("pyomo_spo.deciders.factory.derive", None)
     assert spo.solve(exact(model.clone(), FEATURES, OBSERVED, problem=problem)).blocks["spo"].regret == optimum
     model.x["a"].setub(0.5)
     with pytest.raises(spo.SPOError, match=r"another model.*new spo\.Problem"):

@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 
 import pyomo_spo as spo
-from pyomo_spo import clock
+from pyomo_spo.core import budget
 
 # The smallest kernel, on a terminal. It prints the decision, and whether the clocks were stopped.
 DECIDE = """
 import sys
 import pyomo_spo as spo
-from pyomo_spo import clock
+from pyomo_spo.core import budget
 sys.stderr.isatty = lambda: True
 m = spo.library.classification(3)
-print(spo.Problem(m, cost=m.cost, route="selection").decide([2, 1, 3]), clock._stopped > 0, spo.__file__)
+print(spo.Problem(m, cost=m.cost, route="selection").decide([2, 1, 3]), budget._compiling_seconds > 0, spo.__file__)
 """
 ANNOUNCEMENT = "compiling its kernels"
 
@@ -52,10 +52,10 @@ def test_a_folder_that_cannot_be_written_to_compiles_once_into_the_users_cache(t
 
 
 def test_forgiven_seconds_leave_every_clock(monkeypatch):
-    monkeypatch.setattr(clock, "_stopped", 0.0)
-    late = clock.Clock(100.0, clock.now() - 1000)
+    monkeypatch.setattr(budget, "_compiling_seconds", 0.0)
+    late = budget.Budget(100.0, budget.now() - 1000)
     assert not late.left
-    clock.forgive(1000.0)
+    budget.exclude_seconds(1000.0)
     assert late.left > 0
 
 

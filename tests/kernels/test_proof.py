@@ -7,14 +7,14 @@ import pytest
 from scipy.optimize import linprog
 
 from pyomo_spo import kernels
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.kernels.layouts import indices
 from pyomo_spo.kernels.proof.arrays import CUT_OFF, SOLVED, Flats, LiteralArrays, empty_tableau
+from pyomo_spo.predictors.space import Space
 from pyomo_spo.training.proof.conflicts import master as master_module
 from pyomo_spo.training.proof.conflicts.columns import Columns
 from pyomo_spo.training.proof.conflicts.master import Master, Start
 from pyomo_spo.training.search.walk import ElasticLP
-from pyomo_spo.weights.space import Space
 
 
 def columns_of(losses):
@@ -148,7 +148,7 @@ def test_the_elastic_lp_agrees_with_highs(seed):
         lp.add(fresh)
         rows = np.vstack([rows, fresh])
         prices = rng.random(len(rows)) * (rng.random(len(rows)) < 0.8)
-        point = lp.solve(prices, Clock())
+        point = lp.solve(prices, Budget())
         matrix = np.block([[rows, np.eye(len(rows))], [space.walls, np.zeros((len(sides), len(rows)))]])
         bounds = [(None, None)] * size + [(0, None)] * len(rows)
         best = linprog(np.r_[np.zeros(size), prices], -matrix, -np.r_[np.ones(len(rows)), sides], bounds=bounds)

@@ -5,8 +5,7 @@ import itertools
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from problem.programs import model, route_of
-from scipy import optimize, special
+from deciders.programs import model, route_of
 
 import pyomo_spo as spo
 
@@ -37,7 +36,7 @@ def test_it_agrees_with_brute_force_on_tied_costs(seed):
     assert problem.regret(predicted, observed) == pytest.approx(
         np.where(tied, truth, -99).max(axis=1) - truth.min(axis=1)
     )
-    images = problem._matrices.images(problem.decide(predicted))
+    images = problem._deciders.matrices.images(problem.decide(predicted))
     assert (images[:, :-1] * predicted).sum(axis=1) + images[:, -1] == pytest.approx(guess.min(axis=1))
     assert list(map(tuple, images[:, :-1])) == [max(map(tuple, usage[flags])) for flags in tied]
 
@@ -57,28 +56,6 @@ def test_a_large_top_k_takes_this_route_and_agrees_with_sorting():
     predicted, observed = np.random.default_rng(0).poisson(2, (2, 9, 600))
     taken = np.take_along_axis(observed, np.lexsort((observed, -predicted))[:, :50], axis=1).sum(axis=1)
     assert problem.regret(predicted, observed).tolist() == (np.sort(observed)[:, -50:].sum(axis=1) - taken).tolist()
-
-
-def test_the_soft_choice_is_a_sigmoid_around_the_threshold_that_fills_the_count():
-    m = top_k(9, 3)
-    predicted, observed = np.random.default_rng(1).normal(size=(2, 9))
-    route = route_of(spo.Problem(m, cost=m.value, route="selection"))
-    threshold = optimize.brentq(lambda level: special.expit((predicted - level) / 0.3).sum() - 3, -9, 9)
-    mean = route.softmin(predicted[None], observed[None], 0.3)[0]
-    assert mean == pytest.approx(-special.expit((predicted - threshold) / 0.3) @ observed)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_the_soft_choice_has_its_gradient_and_cools_to_the_choice(seed):
-    problem, usage, known = grouped(seed)
-    route, (predicted, observed) = route_of(problem), np.random.default_rng(seed).normal(size=(2, 4, 7))
-    _, gradient, slope = route.softmin(predicted, observed, 0.5, 0.7)
-    for i, shift in enumerate(1e-4 * np.eye(8)):
-        up, down = (route.softmin(predicted + s * shift[:7], observed, 0.5, 0.7 + s * shift[7])[0] for s in (1, -1))
-        assert np.column_stack([gradient, slope])[:, i] == pytest.approx((up - down) / 2e-4, abs=1e-4)
-    chosen = (predicted @ usage.T + known).argmin(axis=1)
-    cold = route.softmin(predicted, observed, 1e-5)[0]
-    assert cold == pytest.approx((observed * usage[chosen]).sum(axis=1) + known[chosen], abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,16 @@
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from problem.programs import Instance, battery, model
+from deciders.programs import Instance, battery, model
 from scipy import optimize
 
 import pyomo_spo as spo
+from pyomo_spo.deciders.oracle import worker
+from pyomo_spo.deciders.oracle.compiled import CompiledSolver, Requests
+from pyomo_spo.deciders.oracle.stack import Stack
+from pyomo_spo.deciders.oracle.tableau import guess_bases, sweep
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, BASIC, SOLVED, TOO_LONG
-from pyomo_spo.problem.deciders.oracle import worker
-from pyomo_spo.problem.deciders.oracle.compiled import CompiledSolver, Requests
-from pyomo_spo.problem.deciders.oracle.stack import Stack
-from pyomo_spo.problem.deciders.oracle.tableau import guess_bases, sweep
 
 
 def by_kernel(matrices, costs, second, tie, bases=None, budget=1e9):
@@ -51,7 +51,7 @@ def degenerate(seed, integers=0):
         m.x[2].bounds = None, None
     # Small whole costs tie often.
     predicted = np.vstack([np.zeros(width), rng.integers(-1, 2, (5, width)), rng.normal(size=(2, width))])
-    return spo.Problem(m, cost=m.c)._matrices, predicted, rng.normal(size=predicted.shape)
+    return spo.Problem(m, cost=m.c)._deciders.matrices, predicted, rng.normal(size=predicted.shape)
 
 
 def assert_feasible(matrices, decisions):
@@ -83,7 +83,11 @@ def test_the_worst_tie_agrees_with_brute_force(kind):
     solved = []
     for seed in range(20):
         case = Instance(seed, kind)
-        guess, truth, matrices = case.values(case.predicted), case.values(case.observed), case.problem(None)._matrices
+        guess, truth, matrices = (
+            case.values(case.predicted),
+            case.values(case.observed),
+            case.problem(None)._deciders.matrices,
+        )
         worst = np.where(guess <= guess.min(axis=1, keepdims=True) + 1e-9, truth, -np.inf).max(axis=1)
         found = by_kernel(matrices, case.predicted, case.observed, WORST_TIE)
         solved.append(own := found.outcomes == SOLVED)
@@ -94,14 +98,14 @@ def test_the_worst_tie_agrees_with_brute_force(kind):
 def test_it_does_not_cycle_on_the_example_of_beale():
     m = model([[0.25, -8, -1, 9], [0.5, -12, -0.5, 3]], [0, 0], [50, 50, 1, 50], integer=False)
     costs = np.array([[-0.75, 20, -0.5, 6]])
-    found = by_kernel(spo.Problem(m, cost=m.c)._matrices, costs, costs, ANY_TIE)
+    found = by_kernel(spo.Problem(m, cost=m.c)._deciders.matrices, costs, costs, ANY_TIE)
     assert found.outcomes.tolist() == [SOLVED]
     assert found.decisions[0] == pytest.approx([1, 0, 1, 0])
 
 
 def test_a_singular_basis_is_replaced():
     m, costs = model([[1, 1, 1], [2, 2, 1]], [2, 3], [5, 5, 5], integer=False), np.array([[-3.0, -2, -2]])
-    found = by_kernel(spo.Problem(m, cost=m.c)._matrices, costs, costs, ANY_TIE, [BASIC] * 2 + [AT_LOWER] * 3)
+    found = by_kernel(spo.Problem(m, cost=m.c)._deciders.matrices, costs, costs, ANY_TIE, [BASIC] * 2 + [AT_LOWER] * 3)
     assert found.outcomes.tolist() == [SOLVED]
     assert found.decisions[0] == pytest.approx([1, 0, 1])
 
@@ -109,7 +113,7 @@ def test_a_singular_basis_is_replaced():
 @pytest.mark.parametrize("rounded", [False, True])
 def test_the_tableau_finds_bases_that_need_no_more_pivots(rounded):
     m = battery(12)
-    matrices, costs = spo.Problem(m, cost=m.c)._matrices, np.random.default_rng(0).normal(5, 2, (30, 12))
+    matrices, costs = spo.Problem(m, cost=m.c)._deciders.matrices, np.random.default_rng(0).normal(5, 2, (30, 12))
     costs = costs.round() if rounded else costs
     bases = guess_bases(Stack.of(matrices), costs, by_kernel(matrices, costs[:1], costs[:1], ANY_TIE).bases[0])
     found = by_kernel(matrices, costs, costs, ANY_TIE, bases)
@@ -141,7 +145,7 @@ def test_given_data_in_every_place_agrees_with_highs(domain, monkeypatch):
     expected = []
     for values, guess, truth in zip(given, predicted, observed, strict=True):
         m.g.store_values(dict(enumerate(values.tolist())))
-        matrices = spo.Problem(m, cost=m.c)._matrices
+        matrices = spo.Problem(m, cost=m.c)._deciders.matrices
         expected.append(by_highs(matrices, guess, truth)[1] - by_highs(matrices, truth, truth)[0])
     problem = spo.Problem(m, cost=m.c, given=m.g, route="oracle")
     monkeypatch.setattr(worker.Worker, "_by_highs", lambda *_: pytest.fail("the kernel gave up"))
@@ -151,7 +155,7 @@ def test_given_data_in_every_place_agrees_with_highs(domain, monkeypatch):
 @pytest.mark.parametrize("rounded", [False, True])
 def test_a_sweep_of_the_tableau_gives_checked_optima(rounded):
     m = battery(12)
-    matrices, costs = spo.Problem(m, cost=m.c)._matrices, np.random.default_rng(0).normal(5, 2, (300, 12))
+    matrices, costs = spo.Problem(m, cost=m.c)._deciders.matrices, np.random.default_rng(0).normal(5, 2, (300, 12))
     costs = costs.round() if rounded else costs
     found = sweep(Stack.of(matrices), costs, by_kernel(matrices, costs[:1], costs[:1], ANY_TIE).bases[0])
     assert not np.isnan(found).any()

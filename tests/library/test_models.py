@@ -7,7 +7,7 @@ import pyomo.environ as pyo
 import pytest
 
 from pyomo_spo import library
-from pyomo_spo.errors import InputError, SolutionError
+from pyomo_spo.core.errors import InputError, SolutionError
 from pyomo_spo.library import Task
 
 

@@ -3,7 +3,7 @@ import datetime
 import numpy as np
 import pytest
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.library import read_prices
 
 HEADER = "Holiday,Day,Month,Year,PeriodOfDay,ForecastWindProduction,SystemLoadEA,SMPEA,CO2Intensity,SMPEP2"

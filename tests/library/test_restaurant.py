@@ -4,7 +4,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.library import read_restaurant, restaurant
 
 DISHES = ("calamari", "fish", "shrimp", "chicken", "koefte", "lamb", "steak")

@@ -8,16 +8,20 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import choice, history
+from helpers import choice, history, task_of
 
 import pyomo_spo as spo
-from pyomo_spo.training import engine
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.training import search_and_proof
+from pyomo_spo.training.baselines.methods import LeastSquares
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.incumbent import Incumbent
+from pyomo_spo.training.method import Settings
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.conflicts.master import Master
 from pyomo_spo.training.proof.conflicts.separation import Separator
+from pyomo_spo.training.scheduler import train
 from pyomo_spo.training.search import no_regret
 from pyomo_spo.training.search.annealing import Annealing
 from pyomo_spo.training.search.walk import Walking
@@ -64,11 +68,10 @@ def test_a_start_is_kept_even_with_no_time(problem, best):
     assert spo.fit(problem, FEATURES, OBSERVED, time_limit=0, start=best.predictor).regret == best.regret
 
 
-def test_other_processes_reach_the_same_optimum(problem, best, monkeypatch):
-    monkeypatch.setattr(engine, "_ALONE", 0.01)
-    monkeypatch.setattr(engine, "_ROUND", 0.2)
-    result = spo.fit(problem, FEATURES, OBSERVED, n_jobs=2)
-    assert result.status == "optimal" and result.regret == pytest.approx(best.regret)
+def test_other_processes_reach_the_same_optimum(problem, best):
+    methods = [LeastSquares(), search_and_proof.SearchAndProof(alone=0.01, round_work=0.2)]
+    trained = train(task_of(problem, FEATURES, OBSERVED), methods, Budget(60), settings=Settings(n_jobs=2))
+    assert trained.status(1e-4) == "optimal" and trained.best.regret == pytest.approx(best.regret)
 
 
 @pytest.mark.parametrize(
@@ -85,8 +88,8 @@ def test_other_processes_reach_the_same_optimum(problem, best, monkeypatch):
         (Separator, "separate", 2),
         (BoxSearch, "__init__", 0),
         (BoxSearch, "_bound", 1),
-        (engine, "centre_of", 0),
-        (engine, "calibrate", 0),
+        (search_and_proof, "centre_of", 0),
+        (search_and_proof, "calibrate", 0),
     ],
 )
 def test_ctrl_c_returns_true_figures(problem, best, monkeypatch, owner, name, call):

@@ -10,11 +10,10 @@ import pytest
 from helpers import choice, exact
 
 import pyomo_spo as spo
-from pyomo_spo import clock
-from pyomo_spo.casetree import budget, presolve
-from pyomo_spo.problem import problem as problem_module
-from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
-from pyomo_spo.problem.deciders.oracle.worker import Worker
+from pyomo_spo.casetree import presolve
+from pyomo_spo.core import budget
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.deciders.oracle.worker import Worker
 
 ITEMS = 8
 USE = np.random.default_rng(3).integers(1, 30, (2, ITEMS))
@@ -33,7 +32,7 @@ class Machine:
         return self._begun + self.seconds
 
     def solve(self, integer):
-        clock.enforced().check()
+        budget.enforced().check()
         self.seconds, self.solves = self.seconds + self.per_solve / (1 if integer else 20), self.solves + 1
         if self.seconds >= self.ctrl_c_at:
             self.ctrl_c_at = np.inf
@@ -49,8 +48,8 @@ def machine(monkeypatch):
             simulated.solve(worker._programs.matrices(0).integer.any())
         solve(worker, batch, rows, stop)
 
-    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=simulated.monotonic))
-    monkeypatch.setattr(clock, "forgive", lambda seconds: None)
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=simulated.monotonic))
+    monkeypatch.setattr(budget, "exclude_seconds", lambda seconds: None)
     monkeypatch.setattr(Worker, "solve", slowly)
     return simulated
 
@@ -192,9 +191,8 @@ def many_rows():
 
 def simulate_choosing(monkeypatch, simulated, activity):
     monkeypatch.setattr(presolve, "activity", activity)
-    for module in (clock, budget, problem_module):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=simulated.monotonic))
-    monkeypatch.setattr(clock, "forgive", lambda seconds: None)
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=simulated.monotonic))
+    monkeypatch.setattr(budget, "exclude_seconds", lambda seconds: None)
 
 
 def test_simplifying_a_large_model_stops_on_time_and_is_not_begun_again_with_less(monkeypatch):

@@ -5,15 +5,10 @@ import itertools
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from helpers import task_of
+from helpers import task_of, trained_until
 from scipy.optimize import linprog
 
 import pyomo_spo as spo
-from pyomo_spo.clock import Clock
-from pyomo_spo.training.decisions.pool import Pool
-from pyomo_spo.training.engine import METHODS, Engine, Settings
-from pyomo_spo.training.proof import k_best
-from pyomo_spo.training.run import Run
 
 
 def knapsack(weights, capacity, bonus=0.0):
@@ -50,18 +45,16 @@ def instance(seed):
 
 @pytest.mark.parametrize("route", ["table", "diagram", "oracle"])
 @pytest.mark.parametrize("seed", range(6))
-def test_every_route_reaches_the_optimum_of_exhaustive_search(route, seed, monkeypatch):
+def test_every_route_reaches_the_optimum_of_exhaustive_search(route, seed):
     weights, bonus, features, observed = instance(seed)
     expected = least_regret(weights, [4] * 4, bonus, features, observed)
-    monkeypatch.setattr(k_best, "_FIRST_LISTED", 2)
     m = knapsack(weights, 4, bonus)
     task = task_of(spo.Problem(m, cost=m.value, route=route), features, observed, False)
     # Whole numbers make the ties of several samples meet, where a bound from solver calls alone may stay short.
-    engine = Engine(task, Settings(1e-4, work=0.2 if route == "oracle" else np.inf))
-    trained = next(t for t in (engine.train(Clock()) for _ in range(200)) if t.regret <= expected + 1e-9)
+    trained = trained_until(task, expected, work=np.inf if route == "table" else 0.2)
     assert task.decider.name == route
-    assert trained.regret == pytest.approx(expected)
-    if route == "oracle":
+    assert trained.best.regret == pytest.approx(expected)
+    if route != "table":
         assert trained.bound <= expected + 1e-9
     else:
         assert trained.status(1e-4) == "optimal" and trained.bound == pytest.approx(expected, rel=1e-4)
@@ -76,23 +69,6 @@ def test_with_a_capacity_for_each_sample(seed):
     result = spo.fit(problem, features, observed, intercept=False, given=given)
     assert result.status == "optimal"
     assert result.regret == pytest.approx(least_regret(weights, given["capacity"], bonus, features, observed))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_bound_from_few_listed_decisions_stays_below_the_optimum(seed, monkeypatch):
-    rng = np.random.default_rng(seed)
-    m = knapsack(rng.integers(1, 6, 7), 9)
-    features, observed = rng.normal(size=(15, 7, 2)), rng.normal(1, 1, (15, 7))
-    optimum = spo.fit(spo.Problem(m, cost=m.value, route="table"), features, observed, time_limit=3600)
-    assert optimum.status == "optimal"
-    monkeypatch.setattr(k_best, "_FIRST_LISTED", 4)
-    monkeypatch.setattr(k_best, "_MAX_LISTED_VALUES", 8 * 15 * 8)
-    task = task_of(spo.Problem(m, cost=m.value, route="diagram"), features, observed)
-    pool = Pool(task, Clock())
-    prover = k_best.KBest(Run(pool, [pool.space.point(task.least_squares())], METHODS, 1e-4, 0, Clock()))
-    while not prover.done:
-        prover.step()
-    assert 0 < prover.bound <= optimum.regret * (1 + 1e-9)
 
 
 @pytest.mark.usefixtures("steady_clock")

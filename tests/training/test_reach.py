@@ -12,7 +12,7 @@ from helpers import choice, task_of
 from true_bounds import Unimproved, bounds, poor
 
 import pyomo_spo as spo
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.helpers import helped
@@ -28,7 +28,7 @@ def grid_run(samples, methods, degree=1):
     m, data = spo.library.grid_shortest_path(), spo.library.grid_data(samples, degree=degree, noise=0.25)
     task = task_of(spo.Problem(m, cost=m.cost), data.features, data.observed)
     instance = Instance.of(task.table, task)
-    run = Run(instance, [instance.space.point(task.least_squares())], methods, 1e-4, 0, Clock())
+    run = Run(instance, [instance.space.point(task.least_squares())], methods, 1e-4, 0, Budget())
     return run, 100 / abs(spo.Problem(m, cost=m.cost).optimal_value(data.observed)).mean()
 
 
@@ -64,7 +64,7 @@ def test_solver_calls_alone_come_near_the_optimum_and_stay_below_it(penalty, uni
         m.x[3].fix(0)
     features, observed = noisy(30)
     task = task_of(spo.Problem(m, cost=m.c, route="oracle"), features, unit * observed, False)
-    found = max(bounds(SimplexSearch(poor(Pool(task, Clock()), Unimproved)), 60))
+    found = max(bounds(SimplexSearch(poor(Pool(task), Unimproved)), 60))
     assert (0.9 if penalty is None else 0.0) <= found / least_on_the_circle(task) <= 1
 
 

@@ -7,19 +7,18 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import designs, least_regret
-from helpers import task_of
+from helpers import task_of, trained_until
 from scipy import sparse
 from training.small_cases import Case, random_rows
 
 import pyomo_spo as spo
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.predictors.region import Region
 from pyomo_spo.training.decisions.cells import centre_of
 from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.training.engine import Engine, Settings
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.run import Run
-from pyomo_spo.weights.region import Region
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -153,13 +152,13 @@ def test_each_prover_alone_proves_the_optimum(prover):
         if all(len(part) == 1 for part in task.table.parts):
             continue
         instance = Instance.of(task.table, task)
-        run = Run(instance, [instance.space.inner], [prover], 0.0, 0, Clock())
+        run = Run(instance, [instance.space.inner], [prover], 0.0, 0, Budget())
         if prover is BoxSearch and instance.space.deciding > 3:
             continue
         while not run.done:
             run.step()
             assert run.bound <= least + 1e-9
-        weights = run.space.weights(centre_of(instance, run.incumbent.point, run.regret, Clock()))
+        weights = run.space.weights(centre_of(instance, run.incumbent.point, run.regret, Budget()))
         assert (run.bound, task.regret(weights)) == pytest.approx((least, least))
         proved += least > 0
     assert proved >= 5
@@ -169,7 +168,6 @@ def test_each_prover_alone_proves_the_optimum(prover):
 def test_the_routes_that_list_nothing_find_the_optimum_within_the_rows(route):
     whole = [seed for seed in range(40) if (p := Case.random(seed).program).integers == len(p.upper)]
     for task, least in filter(None, (constrained(seed, route) for seed in whole)):
-        engine = Engine(task, Settings(1e-4, work=0.2))
-        trained = next(t for t in (engine.train(Clock()) for _ in range(100)) if t.regret <= least + 1e-9)
+        trained = trained_until(task, least)
         assert task.region.contains(trained.weights) and task.decider.name == route
-        assert trained.regret == pytest.approx(least) and trained.bound <= least + 1e-9
+        assert trained.best.regret == pytest.approx(least) and trained.bound <= least + 1e-9

@@ -8,7 +8,7 @@ from helpers import choice, exact, history
 from scipy.optimize import LinearConstraint, linprog, minimize
 
 import pyomo_spo as spo
-from pyomo_spo.weights import extremes
+from pyomo_spo.predictors import extremes
 
 INF = np.inf
 

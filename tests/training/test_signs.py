@@ -9,11 +9,10 @@ from helpers import choice, exact, hide_from_the_engine, task_of
 from scipy.optimize import linprog, minimize
 
 import pyomo_spo as spo
-from pyomo_spo.clock import Clock
-from pyomo_spo.estimator import candidates
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.gdp.solving.stages import Stages
-from pyomo_spo.training.finishing import bolder_versions, polished, with_signs
-from pyomo_spo.weights import signs
+from pyomo_spo.predictors import signs
+from pyomo_spo.training.polishing import polished, rescalings, with_signs
 
 
 def suppliers(*, sense=1, fees=(0, 0, 0), markets=1):
@@ -192,7 +191,6 @@ def with_a_shortfall(penalty, *, at_least=False, fees=(0, 0, 0)):
 @pytest.mark.parametrize("kind", ["table", "oracle", "at least", "fees", "forced", "estimator", "solve"])
 @pytest.mark.parametrize(("penalty", "shared"), [(100, False), (1e4, True)])
 def test_a_penalty_that_no_prediction_incurs_takes_no_freedom_away(monkeypatch, penalty, shared, kind):
-    monkeypatch.setattr(candidates, "_LISTED_WORK", 0.02)
     model = with_a_shortfall(penalty, at_least=kind == "at least", fees=(1, 0, 3) if kind == "fees" else (0, 0, 0))
     features, observed = skewed(3, 3, samples=10, shared=shared)
     observed = np.minimum(observed, 90)
@@ -216,8 +214,8 @@ def test_a_step_that_leaves_the_face_is_not_taken():
     observed = np.add.outer([0, 16, 16, 16], [1.0, 2, 3])
     task = task_of(problem_of(with_a_shortfall(20)), np.arange(4.0), observed)
     weights = np.array([0.0, 0, 0, -11, -10, -9])
-    assert task.regret(next(bolder_versions(task, weights))) > task.regret(weights)
-    finished = polished(task, weights, Clock())
+    assert task.regret(next(rescalings(task, weights))) > task.regret(weights)
+    finished = polished(task, weights, Budget())
     assert task.regret(finished) == pytest.approx(task.regret(weights))
     assert task.layout.predict(finished).min() > 0
 
@@ -235,7 +233,6 @@ def test_on_the_oracle_route():
 
 
 def test_every_candidate_of_the_estimator(monkeypatch):
-    monkeypatch.setattr(candidates, "_LISTED_WORK", 0.02)
     features, observed = skewed(3, 3)
     estimator = spo.SPORegressor(problem_of(suppliers()), cv=2, warm_start=True).fit(features, observed)
     for name in estimator.cv_regret_:

@@ -66,7 +66,7 @@ def stalled_runs(monkeypatch, train, fees):
         model.due = pyo.Constraint(expr=model.paid == model.fee)
     arguments = (model, None, None) if fees is None else (model, [model.fee], {"fee": np.resize(fees, len(FEATURES))})
     monkeypatch.setattr(time, "monotonic", stalling)
-    monkeypatch.setattr("pyomo_spo.clock.forgive", lambda seconds: None)
+    monkeypatch.setattr("pyomo_spo.core.budget.exclude_seconds", lambda seconds: None)
     train(*arguments)
     for moment in list(stalling.first_readings.values()):
         stalling.readings, stalling.moment = 0, moment

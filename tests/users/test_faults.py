@@ -14,10 +14,9 @@ from brute_force import choice_of, designs
 from helpers import choice, exact, hide_from_the_engine, history, require, state
 
 import pyomo_spo as spo
-from pyomo_spo.solvers import find_solver
-from pyomo_spo.solvers.outcome import Answer
-from pyomo_spo.training import engine
-from pyomo_spo.training.decisions.instance import Instance
+from pyomo_spo.lp.solvers import find_solver
+from pyomo_spo.lp.solvers.outcome import Answer
+from pyomo_spo.training.search_and_proof import SearchAndProof
 
 FEATURES, OBSERVED = history()
 JUDGE = choice_of(3)
@@ -54,9 +53,7 @@ def status(request, monkeypatch):
 @pytest.fixture
 def no_proof(monkeypatch):
     """Stop the built-in search at its start, which leaves the gap to the solver."""
-    monkeypatch.setattr(engine, "METHODS", ())
-    # On these samples the least regret of each group alone is already the optimum.
-    monkeypatch.setattr(Instance, "floor", 0.0)
+    monkeypatch.setattr(SearchAndProof, "step", lambda *_: None)
 
 
 def mean_regret(predictor):

@@ -9,7 +9,7 @@ from helpers import choice, exact, switch
 import pyomo_spo as spo
 from pyomo_spo.casetree import MAX_CASES
 from pyomo_spo.gdp.formulations.disjunctions import MAX_COEFFICIENTS
-from pyomo_spo.weights.reading import MAX_NUMBERS, MAX_SAMPLES, MAX_WEIGHTS, read_history
+from pyomo_spo.predictors.reading import MAX_NUMBERS, MAX_SAMPLES, MAX_WEIGHTS, read_history
 
 
 def ones(*shape):

@@ -12,10 +12,10 @@ from fractions import Fraction
 from math import inf
 from typing import Any
 
-from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.casetree.calculus.expression import Expression
+from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.vectors import integral
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 NODE_WORK = 40
 TERM_WORK = 80
@@ -77,8 +77,8 @@ _Step = int | tuple[list[Any], Callable[..., int]]
 class Calculus:
     """The symbols, tests and nodes of a family of case functions, and the operators that need no LP."""
 
-    def __init__(self, budget: Budget | None = None) -> None:
-        self.budget = budget or Budget.for_cases()
+    def __init__(self, work_limit: WorkLimit | None = None) -> None:
+        self.work_limit = work_limit or WorkLimit.for_cases()
         self.names: list[str] = []
         self.domains: dict[int, range] = {}
         self.tests: list[Test] = []
@@ -100,7 +100,7 @@ class Calculus:
 
     def leaf(self, value: Value, annotations: tuple[Expression, ...] = ()) -> int:
         if isinstance(value, Expression):
-            self.budget.spend(TERM_WORK * (1 + len(value.terms)))
+            self.work_limit.spend(TERM_WORK * (1 + len(value.terms)))
             return self._intern(Leaf(value, annotations), self.nodes)
         return self._intern(Leaf(value), self.nodes)
 
@@ -112,7 +112,7 @@ class Calculus:
             return if_true if Test(form, strict).holds({}) else if_false
         if form.degree > 1:
             raise NonlinearTest
-        self.budget.spend(TERM_WORK * len(form.terms))
+        self.work_limit.spend(TERM_WORK * len(form.terms))
         sign = 1 if next(a for monomial, a in form.terms if monomial) > 0 else -1
         whole = integral([a for _, a in form.terms])
         form = Expression(tuple((m, Fraction(sign * a)) for (m, _), a in zip(form.terms, whole, strict=True)))
@@ -219,7 +219,7 @@ class Calculus:
         stack: list[tuple[int, tuple[Literal, ...]]] = [(f, ())]
         while stack:
             number, path = stack.pop()
-            self.budget.spend(NODE_WORK + len(path))
+            self.work_limit.spend(NODE_WORK + len(path))
             node = self.nodes[number]
             if isinstance(node, Leaf):
                 yield path, node
@@ -277,7 +277,7 @@ class Calculus:
             if isinstance(plan, tuple):
                 memo[key] = plan[1](*[memo[part] for part in plan[0]])
             elif key not in memo:
-                self.budget.spend(NODE_WORK)
+                self.work_limit.spend(NODE_WORK)
                 plan = step(key)
                 if isinstance(plan, int):
                     memo[key] = plan

@@ -6,8 +6,8 @@ from fractions import Fraction
 
 from pyomo_spo.casetree.calculus.case_functions import TERM_WORK, Calculus, Leaf, Literal
 from pyomo_spo.casetree.presolve import connected
-from pyomo_spo.casetree.program import Row, Variable
 from pyomo_spo.casetree.simplex import Tableau
+from pyomo_spo.lp.program import Row, Variable
 
 Point = dict[int, Fraction]
 
@@ -34,7 +34,7 @@ def prune(calculus: Calculus, f: int) -> int:
         if isinstance(node, Leaf):
             results.append(number)
             continue
-        calculus.budget.spend(2 * TERM_WORK + 10 * len(path))
+        calculus.work_limit.spend(2 * TERM_WORK + 10 * len(path))
         outcome = calculus.tests[node.test].holds(witness)
         moved = _witness(calculus, (*path, (node.test, not outcome)))
         children = {True: node.if_true, False: node.if_false}
@@ -70,7 +70,7 @@ def _feasible_point(calculus: Calculus, literals: tuple[Literal, ...]) -> Point 
         terms = tuple((place[monomial[0]], a) for monomial, a in form.terms if monomial)
         rows.append(Row("", (*terms, (slack, Fraction(1))) if strict else terms, None, -form.constant))
     variables = [*[Variable("", None, None, False)] * slack, Variable("", Fraction(0), Fraction(1), False)]
-    tableau = Tableau(variables, rows, calculus.budget)
+    tableau = Tableau(variables, rows, calculus.work_limit)
     if not tableau.make_feasible():
         return None
     tableau.minimise({slack: -1})

@@ -15,7 +15,7 @@ from pyomo_spo.casetree.calculus.case_functions import Calculus, Leaf
 from pyomo_spo.casetree.calculus.elimination import casemax, casemin
 from pyomo_spo.casetree.calculus.expression import Expression
 from pyomo_spo.casetree.calculus.pruning import prune
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
 
 
 def from_sympy(calculus: Calculus, expression: Any) -> int:

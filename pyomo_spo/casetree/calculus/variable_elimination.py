@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, floor, inf
 
-from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.casetree.calculus.case_functions import Calculus, Leaf, NonlinearTest
 from pyomo_spo.casetree.calculus.elimination import minimise
 from pyomo_spo.casetree.calculus.expression import Expression
 from pyomo_spo.casetree.calculus.pruning import prune
+from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.presolve import is_fixed
-from pyomo_spo.casetree.program import Affine, Program, Row, Variable
 from pyomo_spo.casetree.vectors import Decision
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.lp.program import Affine, Program, Row, Variable
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class SymbolicArgmin:
     decision: tuple[int, ...]
 
 
-def symbolic_argmin(program: Program, budget: Budget | None = None) -> SymbolicArgmin:
+def symbolic_argmin(program: Program, work_limit: WorkLimit | None = None) -> SymbolicArgmin:
     """Minimise out one variable at a time, then substitute the annotations back in reverse order."""
-    calculus = Calculus(budget)
+    calculus = Calculus(work_limit)
     for variable in program.variables:
         calculus.symbol(variable.name, _domain(variable))
     objective = _affine(program.known)
@@ -57,10 +57,10 @@ def symbolic_argmin(program: Program, budget: Budget | None = None) -> SymbolicA
     return SymbolicArgmin(calculus, prune(calculus, calculus.annotate(value)), tuple(solved[j] for j in sorted(solved)))
 
 
-def eliminated_decisions(program: Program, budget: Budget) -> list[Decision] | None:
+def eliminated_decisions(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
     """The decisions at the leaves of the argmin. None if it is unbounded or needs a nonlinear test."""
     try:
-        argmin = symbolic_argmin(program, budget)
+        argmin = symbolic_argmin(program, work_limit)
     except NonlinearTest:
         return None
     calculus = argmin.calculus

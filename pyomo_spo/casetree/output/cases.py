@@ -11,15 +11,15 @@ from functools import cached_property
 from math import inf, prod
 from typing import Any, overload
 
-from pyomo_spo.casetree.budget import Budget, OutOfWork
+from pyomo_spo.casetree.limits import OutOfWork, WorkLimit
 from pyomo_spo.casetree.output.diagram import as_affine, evaluate
 from pyomo_spo.casetree.output.notation import TEXT, assignments, comparison
 from pyomo_spo.casetree.part import Part
 from pyomo_spo.casetree.presolve import connected
-from pyomo_spo.casetree.program import Affine, Program
 from pyomo_spo.casetree.vectors import Vector, dependencies, dot, independent, negated, unit
 from pyomo_spo.casetree.vertices.separation import strict_point
-from pyomo_spo.errors import InputError, TooLargeError
+from pyomo_spo.core.errors import InputError, TooLargeError
+from pyomo_spo.lp.program import Affine, Program
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +85,7 @@ class _Factor:
         pairs = zip(self.parts, choice, strict=True)
         walls = list(dict.fromkeys(wall for part, k in pairs for wall in _lifted(part, k, self.costs)))
         for wall in walls[:]:
-            if _interior_point([negated(w) if w == wall else w for w in walls], Budget(inf)) is None:
+            if _interior_point([negated(w) if w == wall else w for w in walls], WorkLimit(inf)) is None:
                 walls.remove(wall)
         return walls
 
@@ -141,7 +141,7 @@ class Cases(Sequence[Case]):
             parts = [self.parts[p] for p in group]
             costs = sorted({i for part in parts for i in part.costs})
             try:
-                factors.append(_Factor(parts, costs, _combinations(parts, costs, Budget.for_cases())))
+                factors.append(_Factor(parts, costs, _combinations(parts, costs, WorkLimit.for_cases())))
             except OutOfWork:
                 raise TooLargeError(
                     f"{len(parts)} independent parts share costs, and have too many combinations to list "
@@ -165,7 +165,7 @@ def _coupled(parts: Sequence[Part]) -> list[list[int]]:
     return connected(len(parts), ([owners[k] for k in weights] for weights in dependencies(directions) if weights))
 
 
-def _combinations(parts: list[Part], costs: list[int], budget: Budget) -> list[tuple[int, ...]]:
+def _combinations(parts: list[Part], costs: list[int], work_limit: WorkLimit) -> list[tuple[int, ...]]:
     """The choices of one decision per part that are optimal together on an open set of costs."""
     if len(parts) == 1:
         return [(k,) for k in range(len(parts[0].decisions))]
@@ -176,8 +176,8 @@ def _combinations(parts: list[Part], costs: list[int], budget: Budget) -> list[t
         for choice, walls, witness in cells:
             for k, own in enumerate(options):
                 joint = list(dict.fromkeys(walls + own))
-                budget.spend(20 + len(joint) * (2 + len(costs)))
-                point = witness if all(dot(wall, witness) < 0 for wall in own) else _interior_point(joint, budget)
+                work_limit.spend(20 + len(joint) * (2 + len(costs)))
+                point = witness if all(dot(wall, witness) < 0 for wall in own) else _interior_point(joint, work_limit)
                 if point is not None:
                     refined.append(((*choice, k), joint, point))
         cells = refined
@@ -190,6 +190,6 @@ def _lifted(part: Part, k: int, costs: list[int]) -> list[Vector]:
     return [(*[terms.get(i, 0) for i in costs], constant) for terms, constant in forms]
 
 
-def _interior_point(walls: list[Vector], budget: Budget) -> Vector | None:
+def _interior_point(walls: list[Vector], work_limit: WorkLimit) -> Vector | None:
     size = len(walls[0])
-    return strict_point([unit(size, size - 1), *map(negated, walls)], budget)
+    return strict_point([unit(size, size - 1), *map(negated, walls)], work_limit)

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate, islice
 
-from pyomo_spo.casetree.budget import Budget, OutOfWork
-from pyomo_spo.casetree.program import Affine
+from pyomo_spo.casetree.limits import OutOfWork, WorkLimit
 from pyomo_spo.casetree.vectors import Vector, set_bits
 from pyomo_spo.casetree.vertices.envelope import value_gap
 from pyomo_spo.casetree.vertices.neighbours import Neighbours
-from pyomo_spo.errors import TooLargeError
+from pyomo_spo.core.errors import TooLargeError
+from pyomo_spo.lp.program import Affine
 
 MAX_NODES = 200_000
 """Enough for a tournament among 632 decisions, and far more than a MILP can use."""
@@ -133,7 +133,7 @@ def _orders(losers: dict[Vector, tuple[int, int]]) -> Iterator[list[Vector]]:
 
 def _search(images: Sequence[Vector], walls: list[tuple[Vector, int, int]], limit: int) -> _Branches:
     """The diagram that always tests the first wall with candidates on both sides. OutOfWork near ``limit`` nodes."""
-    budget = Budget(SEARCH_WORK)
+    work_limit = WorkLimit(SEARCH_WORK)
     node_work = max(30, SEARCH_WORK // (limit + 1))
     branches: _Branches = {}
     stack = [((1 << len(images)) - 1, walls)]
@@ -141,7 +141,7 @@ def _search(images: Sequence[Vector], walls: list[tuple[Vector, int, int]], limi
         alive, walls = stack.pop()
         if alive in branches or alive.bit_count() == 1:
             continue
-        budget.spend(max(node_work, len(walls)))
+        work_limit.spend(max(node_work, len(walls)))
         walls = [wall for wall in walls if wall[1] & alive and wall[2] & alive]
         if walls:
             test, if_true, if_false = walls[0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 
-from pyomo_spo.casetree.program import Affine
+from pyomo_spo.lp.program import Affine
 
 MAX_EXACT_DIGITS = 12
 """A number that needs more digits is shown rounded, and marked so."""

@@ -9,7 +9,7 @@ from typing import Any
 from pyomo_spo.casetree.output.cases import Condition, conditions_of
 from pyomo_spo.casetree.output.notation import LATEX, TEXT, Notation, assignments, comparison
 from pyomo_spo.casetree.part import Part
-from pyomo_spo.casetree.program import Program
+from pyomo_spo.lp.program import Program
 
 PARTS_SHOWN = 6
 CASES_SHOWN = 12

@@ -11,10 +11,10 @@ from itertools import pairwise
 from typing import Any
 
 from pyomo_spo.casetree.part import Part, make_parts
-from pyomo_spo.casetree.program import Affine, Program, Row, Terms, Variable
 from pyomo_spo.casetree.rounding import violates
 from pyomo_spo.casetree.vertices.envelope import coordinates
-from pyomo_spo.errors import InputError
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.lp.program import Affine, Program, Row, Terms, Variable
 
 _NUMBER = re.compile(r"-?[0-9]+(/[1-9][0-9]*)?")
 

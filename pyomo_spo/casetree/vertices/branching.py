@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from math import ceil, floor
 
-from pyomo_spo.casetree.budget import Budget, integer_work
+from pyomo_spo.casetree.limits import WorkLimit, integer_work
 from pyomo_spo.casetree.simplex import FRACTION_WORK, OBJECTIVE, Tableau, Unbounded
 from pyomo_spo.casetree.vectors import Decision, dot, unit
 
@@ -41,7 +41,7 @@ def branch_and_bound(root: Tableau, objective: Mapping[int, int], below: Fractio
             break
         bound, _, node = heapq.heappop(queue)
         fractional = [j for j in integers if node.values[j].denominator != 1]
-        root.budget.spend(FRACTION_WORK * (10 + 5 * len(fractional)))
+        root.work_limit.spend(FRACTION_WORK * (10 + 5 * len(fractional)))
         if not fractional:
             return node.point()
         j = min(fractional, key=lambda j: (j in wide, abs(2 * (node.values[j] % 1) - 1)))
@@ -77,7 +77,7 @@ def _thin_direction(node: Tableau, integers: list[int], gap: Fraction) -> dict[i
         [*unit(len(rows), i), *[round(RESOLUTION * far * row.get(k, 0) / d) for k, far in lengths.items()]]
         for i, (d, row) in enumerate(rows)
     ]
-    shortest_first = sorted(_lll_reduce(basis, node.budget), key=lambda vector: dot(vector, vector))
+    shortest_first = sorted(_lll_reduce(basis, node.work_limit), key=lambda vector: dot(vector, vector))
     directions = ({j: a for j, a in zip(integers, vector, strict=False) if a} for vector in shortest_first)
     # The directions are a basis of the lattice, so they cannot all be integers at a fractional point.
     return next(direction for direction in directions if node.value(direction).denominator != 1)
@@ -93,7 +93,7 @@ def _range_of(node: Tableau, k: int) -> Fraction:
     return abs(trial.values[k] - node.values[k])
 
 
-def _lll_reduce(basis: list[list[int]], budget: Budget) -> list[list[int]]:
+def _lll_reduce(basis: list[list[int]], work_limit: WorkLimit) -> list[list[int]]:
     """Lenstra-Lenstra-Lovász reduction in integers.
 
     ``volume[k]`` is the Gram determinant of the first k vectors, and ``overlap[k][j] / volume[j + 1]`` is the
@@ -109,7 +109,7 @@ def _lll_reduce(basis: list[list[int]], budget: Budget) -> list[list[int]]:
                 product = (volume[i + 1] * product - overlap[k][i] * overlap[j][i]) // volume[i]
             overlap[k][j] = product
         volume[k + 1] = overlap[k][k]
-        budget.spend(2 * (k + 1) * (5 + len(basis[k])) * integer_work(volume[k + 1]))
+        work_limit.spend(2 * (k + 1) * (5 + len(basis[k])) * integer_work(volume[k + 1]))
         for j in reversed(range(k)):
             if times := (2 * overlap[k][j] + volume[j + 1]) // (2 * volume[j + 1]):
                 basis[k] = [a - times * b for a, b in zip(basis[k], basis[j], strict=True)]

@@ -8,7 +8,7 @@ from operator import mul, or_
 
 import numpy as np
 
-from pyomo_spo.casetree.budget import Budget, integer_work
+from pyomo_spo.casetree.limits import WorkLimit, integer_work
 from pyomo_spo.casetree.vectors import Vector, combine, dot, negated, set_bits, unit
 
 MATRIX_PAIRS = 3000
@@ -21,9 +21,9 @@ class Cone:
     ``rays`` maps each extreme ray to the bit mask of the rows that are tight on it.
     """
 
-    def __init__(self, size: int, budget: Budget) -> None:
-        budget.spend(size * size)
-        self.size, self.budget = size, budget
+    def __init__(self, size: int, work_limit: WorkLimit) -> None:
+        work_limit.spend(size * size)
+        self.size, self.work_limit = size, work_limit
         self.lines = [unit(size, position) for position in range(size)]
         self.rays: dict[Vector, int] = {}
         self.count = 0
@@ -38,7 +38,7 @@ class Cone:
         bit = 1 << self.count
         self.count += 1
         line = self._take_line(row)
-        self.budget.spend(60 + len(self.rays) * (3 + self.size / 2) * integer_work(max(map(abs, row))))
+        self.work_limit.spend(60 + len(self.rays) * (3 + self.size / 2) * integer_work(max(map(abs, row))))
         rays, masks = list(self.rays), list(self.rays.values())
         slack = [sum(map(mul, row, ray)) for ray in rays]
         if line is not None:
@@ -59,7 +59,7 @@ class Cone:
                 self.rays[rays[k]] |= bit
         for k, near in zip(cut, self._edge_candidates(cut, masks), strict=True):
             crossing = [(j, tight) for j, tight in self._adjacent(k, near, masks) if slack[j] > 0]
-            self.budget.spend(len(crossing) * (20 + 3 * self.size * integer_work(slack[k])))
+            self.work_limit.spend(len(crossing) * (20 + 3 * self.size * integer_work(slack[k])))
             for j, tight in crossing:
                 self.rays[combine(slack[j], rays[k], -slack[k], rays[j])] = tight | bit
 
@@ -69,7 +69,7 @@ class Cone:
 
     def facets(self) -> list[int]:
         """The rows that are not redundant, for a cone of full dimension whose rows are not parallel."""
-        self.budget.spend(sum(5 * tight.bit_count() for tight in self.rays.values()))
+        self.work_limit.spend(sum(5 * tight.bit_count() for tight in self.rays.values()))
         # A row is redundant exactly when another row is tight on all of its rays.
         shared = [(1 << self.count) - 1] * self.count
         for tight in self.rays.values():
@@ -83,20 +83,20 @@ class Cone:
             return
         needed, around = self._rank - 2, reduce(or_, [masks[k] for k in cut])
         pool = [j for j, tight in enumerate(masks) if (tight & around).bit_count() >= needed]
-        self.budget.spend(len(masks) * (1 + self.count / 1000))
+        self.work_limit.spend(len(masks) * (1 + self.count / 1000))
         if len(cut) * len(pool) < MATRIX_PAIRS:
-            self.budget.spend(len(cut) * len(pool) * (1 + self.count / 1000))
+            self.work_limit.spend(len(cut) * len(pool) * (1 + self.count / 1000))
             yield from ([j for j in pool if (masks[k] & masks[j]).bit_count() >= needed] for k in cut)
             return
         width, columns = self.count // 8 + 1, np.array(list(set_bits(around)), dtype=int)
-        self.budget.spend(300 + len(pool) * (3 + (width + len(columns)) / 30))
+        self.work_limit.spend(300 + len(pool) * (3 + (width + len(columns)) / 30))
         raw = b"".join([masks[j].to_bytes(width, "little") for j in pool])
         table = np.frombuffer(raw, dtype=np.uint8).reshape(len(pool), width)
         tight_on = np.ascontiguousarray((table[:, columns // 8] >> (columns % 8).astype(np.uint8) & 1).T)
         place, indices = {int(row): k for k, row in enumerate(columns)}, np.array(pool)
         for k in cut:
             own = [place[row] for row in set_bits(masks[k])]
-            self.budget.spend(80 + len(own) * (2 + len(pool) / 200))
+            self.work_limit.spend(80 + len(own) * (2 + len(pool) / 200))
             yield indices[tight_on[own].sum(axis=0, dtype=np.int32) >= needed].tolist()
 
     def _adjacent(self, k: int, near: list[int], masks: list[int]) -> list[tuple[int, int]]:
@@ -109,12 +109,12 @@ class Cone:
                     break
             else:
                 found.append((j, common))
-        self.budget.spend(20 + len(near) * (4 + len(found) / 4) * (1 + self.count / 1000))
+        self.work_limit.spend(20 + len(near) * (4 + len(found) / 4) * (1 + self.count / 1000))
         return found
 
     def _take_line(self, row: Vector) -> Vector | None:
         """Remove and return a line on which the row rises, and make the row zero on the other lines."""
-        self.budget.spend(len(self.lines) * self.size / 2)
+        self.work_limit.spend(len(self.lines) * self.size / 2)
         rises = [dot(row, line) for line in self.lines]
         position = next((k for k, rise in enumerate(rises) if rise), None)
         if position is None:
@@ -122,7 +122,7 @@ class Cone:
         line, rise = self.lines.pop(position), rises.pop(position)
         if rise < 0:
             line, rise = negated(line), -rise
-        self.budget.spend(2 * self.size * integer_work(rise) * sum(map(bool, rises)))
+        self.work_limit.spend(2 * self.size * integer_work(rise) * sum(map(bool, rises)))
         self.lines = [
             combine(rise, other, -r, line) if r else other for other, r in zip(self.lines, rises, strict=True)
         ]

@@ -12,10 +12,9 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
 
-from pyomo_spo.casetree.budget import Budget, OutOfWork
 from pyomo_spo.casetree.calculus.variable_elimination import eliminated_decisions
+from pyomo_spo.casetree.limits import OutOfWork, WorkLimit
 from pyomo_spo.casetree.presolve import activity, bound_integers, is_fixed, minus, simplify, split
-from pyomo_spo.casetree.program import Program, Row
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded, feasible_tableau
 from pyomo_spo.casetree.vectors import Decision, Vector, independent, integral, negated, sparse
 from pyomo_spo.casetree.vertices.branching import branch_and_bound
@@ -23,8 +22,9 @@ from pyomo_spo.casetree.vertices.cone import Cone
 from pyomo_spo.casetree.vertices.envelope import Objective, cheapest, probe, vertices
 from pyomo_spo.casetree.vertices.layers import Layers, build_layers
 from pyomo_spo.casetree.vertices.parametric import by_walking
+from pyomo_spo.lp.program import Program, Row
 
-Method = Callable[[Program, Budget], list[Decision] | None]
+Method = Callable[[Program, WorkLimit], list[Decision] | None]
 """Returns one decision for each vertex, or None for a kind of program that it does not cover."""
 
 FEW_VARIABLES = 2
@@ -38,7 +38,7 @@ LINEAR_WORK = 4
 """A linear program with few costs gets this many times the work, since ``by_walking`` makes steady progress."""
 
 
-def find_vertices(program: Program, budget: Budget) -> list[Decision]:
+def find_vertices(program: Program, work_limit: WorkLimit) -> list[Decision]:
     """One decision for each vertex. Each method that suits the program is tried on a share of the work that is left."""
     few_costs = len(program.costs) <= FEW_COSTS
     plan: list[tuple[Method, float]] = [(by_elimination, 0.02)]
@@ -51,69 +51,69 @@ def find_vertices(program: Program, budget: Budget) -> list[Decision]:
     else:
         plan.append((by_corners, 0.005 if few_costs else 0.5))
         if few_costs:
-            budget = replace(budget, work=LINEAR_WORK * budget.work)
+            work_limit = replace(work_limit, work=LINEAR_WORK * work_limit.work)
             plan += [(by_probing, 0.01), (by_walking, 0.75)]
     for method, fraction in plan:
         with suppress(OutOfWork):
-            if (decisions := method(program, budget.share(fraction))) is not None:
+            if (decisions := method(program, work_limit.share(fraction))) is not None:
                 return decisions
-    return by_probing(program, budget)
+    return by_probing(program, work_limit)
 
 
-def by_elimination(program: Program, budget: Budget) -> list[Decision] | None:
+def by_elimination(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
     """Very small programs: symbolic variable elimination."""
     spans = [minus(v.upper, v.lower) for v in program.variables if v.integer]
     if len(program.variables) > FEW_VARIABLES or any(span is None or span > FEW_VALUES for span in spans):
         return None
-    candidates = eliminated_decisions(program, budget)
-    return None if candidates is None else vertices(Objective(program), candidates, budget)
+    candidates = eliminated_decisions(program, work_limit)
+    return None if candidates is None else vertices(Objective(program), candidates, work_limit)
 
 
-def by_corners(program: Program, budget: Budget) -> list[Decision] | None:
+def by_corners(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
     """Linear programs, and integer ones whose relaxation has integral corners: list them by double description."""
-    objective, corners = Objective(program), _corners(program, budget)
+    objective, corners = Objective(program), _corners(program, work_limit)
     if any(v.integer and x.denominator != 1 for c in corners for v, x in zip(program.variables, c, strict=True)):
         return None
     equalities = [sparse(_above(row, Fraction(0), len(corners[0]))) for row in program.rows if is_fixed(row)]
     rank = len(list(independent([*equalities, *map(dict, objective.forms[:-1])])))
     # Where the usage determines the decision, every corner is a vertex.
-    return corners if rank == len(program.variables) else vertices(objective, corners, budget)
+    return corners if rank == len(program.variables) else vertices(objective, corners, work_limit)
 
 
-def by_probing(program: Program, budget: Budget) -> list[Decision]:
+def by_probing(program: Program, work_limit: WorkLimit) -> list[Decision]:
     """Any program: outer approximation of the value function, with exact branch and bound as the oracle."""
-    root = feasible_tableau(program.variables, program.rows, budget)
-    return probe(Objective(program), partial(branch_and_bound, root), budget)
+    root = feasible_tableau(program.variables, program.rows, work_limit)
+    return probe(Objective(program), partial(branch_and_bound, root), work_limit)
 
 
-def by_layers(program: Program, budget: Budget) -> list[Decision] | None:
+def by_layers(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
     """Bounded integer programs: dynamic programming over the variables."""
-    layers = _integer_layers(program, budget.share(0.4))
+    layers = _integer_layers(program, work_limit.share(0.4))
     if layers is None:
         return None
     priced = {form.terms[0][0] for form in program.usage if len(form.terms) == 1}
     values = [{value for _, value, _ in layer} for layer in layers.arcs]
     if all(len(taken) <= 1 + (j in priced) for j, taken in enumerate(values)):
         # Each path is then a different corner of a box of usages, so each is a vertex.
-        budget.check_cases(layers.count())
+        work_limit.check_cases(layers.count())
     objective = Objective(program)
     with suppress(OutOfWork):
-        attempt = budget.share(0.05 if len(program.costs) <= FEW_COSTS else 0.7)
+        attempt = work_limit.share(0.05 if len(program.costs) <= FEW_COSTS else 0.7)
         return vertices(objective, layers.distinct(objective, attempt), attempt)
-    return probe(objective, partial(layers.best, budget=budget), budget)
+    return probe(objective, partial(layers.best, work_limit=work_limit), work_limit)
 
 
-def by_enumeration(program: Program, budget: Budget) -> list[Decision] | None:
+def by_enumeration(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
     """Mixed programs with bounded integers: for each assignment of those, list the corners of the LP that is left."""
-    layers = _integer_layers(program, budget)
+    layers = _integer_layers(program, work_limit)
     if layers is None:
         return None
-    return vertices(Objective(program), _mixed_corners(program, layers, budget), budget)
+    return vertices(Objective(program), _mixed_corners(program, layers, work_limit), work_limit)
 
 
-def _integer_layers(program: Program, budget: Budget) -> Layers | None:
+def _integer_layers(program: Program, work_limit: WorkLimit) -> Layers | None:
     """The layered graph of the integer assignments that each row allows on its own. None if one is unbounded."""
-    variables = bound_integers(program, budget).variables
+    variables = bound_integers(program, work_limit).variables
     place = {j: k for k, j in enumerate(j for j, v in enumerate(variables) if v.integer)}
     sides = [(variables[j].lower, variables[j].upper) for j in place]
     domains = [(int(lower), int(upper)) for lower, upper in sides if lower is not None and upper is not None]
@@ -124,23 +124,23 @@ def _integer_layers(program: Program, budget: Budget) -> Layers | None:
         least, most = activity(tuple(term for term in row.terms if term[0] not in place), variables)
         terms = tuple((place[j], a) for j, a in row.terms if j in place)
         rows.append(Row(row.name, terms, minus(row.lower, most), minus(row.upper, least)))
-    return build_layers(domains, rows, budget)
+    return build_layers(domains, rows, work_limit)
 
 
-def _mixed_corners(program: Program, layers: Layers, budget: Budget) -> Iterator[Decision]:
+def _mixed_corners(program: Program, layers: Layers, work_limit: WorkLimit) -> Iterator[Decision]:
     integers = [j for j, v in enumerate(program.variables) if v.integer]
 
     @cache
     def options(piece: Program) -> list[Decision]:
-        return list(cheapest(Objective(piece), _corners(piece, budget), budget).values())
+        return list(cheapest(Objective(piece), _corners(piece, work_limit), work_limit).values())
 
-    for assignment in layers.paths(budget):
+    for assignment in layers.paths(work_limit):
         variables = list(program.variables)
         for j, value in zip(integers, assignment, strict=True):
             variables[j] = replace(variables[j], lower=value, upper=value)
         try:
-            pieces = split(simplify(replace(program, variables=tuple(variables)), budget))
-            budget.spend(200 * len(variables))
+            pieces = split(simplify(replace(program, variables=tuple(variables)), work_limit))
+            work_limit.spend(200 * len(variables))
             choices = [options(piece) for _, piece in pieces]
         except Infeasible:
             continue
@@ -151,13 +151,13 @@ def _mixed_corners(program: Program, layers: Layers, budget: Budget) -> Iterator
             yield tuple([values[k] for k in order])
 
 
-def _corners(program: Program, budget: Budget) -> list[Decision]:
+def _corners(program: Program, work_limit: WorkLimit) -> list[Decision]:
     """The corners of the linear relaxation. Raises Unbounded if some cost has no optimum among them."""
     count = len(program.variables)
     bounds = [Row("", ((j, Fraction(1)),), v.lower, v.upper) for j, v in enumerate(program.variables)]
-    budget.spend(8 * count * (count + len(program.rows)))
+    work_limit.spend(8 * count * (count + len(program.rows)))
     # The polyhedron is the slice of a cone where one more coordinate is 1.
-    cone = Cone(count + 1, budget)
+    cone = Cone(count + 1, work_limit)
     for row in program.rows:
         if row.lower is not None and is_fixed(row):
             cone.add_equality(_above(row, row.lower, count))
@@ -168,7 +168,7 @@ def _corners(program: Program, budget: Budget) -> list[Decision]:
         *[negated(_above(row, row.upper, count)) for row in (*inequalities, *bounds) if row.upper is not None],
     ):
         cone.add(side)
-    budget.spend(10 * count * len(cone.rays))
+    work_limit.spend(10 * count * len(cone.rays))
     points = [tuple([Fraction(v, ray[-1]) for v in ray[:-1]]) for ray in cone.rays if ray[-1]]
     if not points:
         raise Infeasible

@@ -10,12 +10,12 @@ from contextlib import suppress
 from fractions import Fraction
 from math import lcm
 
-from pyomo_spo.casetree.budget import Budget, OutOfWork
-from pyomo_spo.casetree.program import Program
+from pyomo_spo.casetree.limits import OutOfWork, WorkLimit
 from pyomo_spo.casetree.simplex import Infeasible
 from pyomo_spo.casetree.vectors import Decision, Vector, combine, dot, primitive, unit
 from pyomo_spo.casetree.vertices.cone import Cone
 from pyomo_spo.casetree.vertices.separation import strict_point
+from pyomo_spo.lp.program import Program
 
 Oracle = Callable[[dict[int, int], Fraction | None], Decision | None]
 """Given an objective and a value, an optimal decision if the optimum is below that value, else None."""
@@ -55,19 +55,19 @@ def coordinates(image: Vector) -> tuple[Fraction | int, ...]:
     return image[:-1] if image[-1] == 1 else tuple([Fraction(v, image[-1]) for v in image[:-1]])
 
 
-def value_cone(size: int, budget: Budget) -> Cone:
+def value_cone(size: int, work_limit: WorkLimit) -> Cone:
     """The cone of ``(c, λ, −t)`` with λ ≥ 0. Adding images as rows cuts it to the hypograph of their envelope."""
-    cone = Cone(size, budget)
+    cone = Cone(size, work_limit)
     cone.add(unit(size, size - 2))
     return cone
 
 
-def probe(objective: Objective, oracle: Oracle, budget: Budget) -> list[Decision]:
+def probe(objective: Objective, oracle: Oracle, work_limit: WorkLimit) -> list[Decision]:
     """The vertices, by outer approximation: call the oracle at each extreme point of the envelope found so far.
 
     The value function is concave, so an envelope that is right at all of its extreme points is right everywhere.
     """
-    cone = value_cone(len(objective.forms) + 1, budget)
+    cone = value_cone(len(objective.forms) + 1, work_limit)
     found: list[Decision] = []
     confirmed: set[Vector] = set()
     decision = oracle(objective.at(unit(cone.size - 1, cone.size - 2)), None)
@@ -76,11 +76,11 @@ def probe(objective: Objective, oracle: Oracle, budget: Budget) -> list[Decision
     while decision is not None:
         found.append(decision)
         cone.add(objective.image(decision))
-        budget.spend((len(cone.rays) + 3 * len(cone.lines)) * (1 + cone.size / 8))
+        work_limit.spend((len(cone.rays) + 3 * len(cone.lines)) * (1 + cone.size / 8))
         decision = None
         for corner in cone.generators():
             if corner not in confirmed:
-                budget.spend(objective.work)
+                work_limit.spend(objective.work)
                 decision = oracle(objective.at(corner[:-1]), Fraction(-corner[-1] * objective.scale))
                 if decision is not None:
                     break
@@ -88,11 +88,11 @@ def probe(objective: Objective, oracle: Oracle, budget: Budget) -> list[Decision
     return [found[row - 1] for row in cone.facets() if row]
 
 
-def cheapest(objective: Objective, candidates: Iterable[Decision], budget: Budget) -> dict[Vector, Decision]:
+def cheapest(objective: Objective, candidates: Iterable[Decision], work_limit: WorkLimit) -> dict[Vector, Decision]:
     """For each usage among the candidates, the first decision with the least known cost, by its image."""
     best: dict[Vector, tuple[Vector, Decision]] = {}
     for decision in candidates:
-        budget.spend(objective.work)
+        work_limit.spend(objective.work)
         image = objective.image(decision)
         usage = primitive((*image[:-2], image[-1]))
         if usage not in best or value_gap(image, best[usage][0])[-1] < 0:
@@ -102,26 +102,26 @@ def cheapest(objective: Objective, candidates: Iterable[Decision], budget: Budge
     return dict(best.values())
 
 
-def vertices(objective: Objective, candidates: Iterable[Decision], budget: Budget) -> list[Decision]:
+def vertices(objective: Objective, candidates: Iterable[Decision], work_limit: WorkLimit) -> list[Decision]:
     """One decision for each vertex of the lower envelope of the candidates."""
-    decisions = cheapest(objective, candidates, budget)
+    decisions = cheapest(objective, candidates, work_limit)
     points = {image: coordinates(image) for image in decisions}
     ranges = [(min(column), max(column)) for column in zip(*points.values(), strict=True)][:-1]
     # A corner of the box around all usages is a vertex, whatever its known cost.
     sure = [image for image, p in points.items() if all(v in ends for v, ends in zip(p, ranges, strict=False))]
-    budget.check_cases(len(sure))
+    work_limit.check_cases(len(sure))
     if len(sure) == len(decisions):
         return list(decisions.values())
     images = sorted(points, key=points.__getitem__)
     with suppress(OutOfWork):
-        cone = value_cone(len(images[0]), budget.share(0.15))
+        cone = value_cone(len(images[0]), work_limit.share(0.15))
         for image in images:
             cone.add(image)
         return [decisions[images[row - 1]] for row in cone.facets() if row]
-    return [decisions[image] for image in vertices_by_separation(images, sure, budget)]
+    return [decisions[image] for image in vertices_by_separation(images, sure, work_limit)]
 
 
-def vertices_by_separation(images: list[Vector], sure: list[Vector], budget: Budget) -> list[Vector]:
+def vertices_by_separation(images: list[Vector], sure: list[Vector], work_limit: WorkLimit) -> list[Vector]:
     """The vertices among ``images``, by Clarkson's method, given some that are ``sure`` to be vertices.
 
     Costs at which an image beats every known vertex reveal a new one. The images are in lexicographic order, so
@@ -131,11 +131,11 @@ def vertices_by_separation(images: list[Vector], sure: list[Vector], budget: Bud
     found = dict.fromkeys(sure)
     for image in images:
         while image not in found:
-            budget.spend(2 * len(found) * size)
-            costs = strict_point([unit(size, size - 1), *[value_gap(v, image) for v in found]], budget)
+            work_limit.spend(2 * len(found) * size)
+            costs = strict_point([unit(size, size - 1), *[value_gap(v, image) for v in found]], work_limit)
             if costs is None:
                 break
-            budget.spend(len(images) * (20 + size))
+            work_limit.spend(len(images) * (20 + size))
             found[min(images, key=lambda v: Fraction(dot(costs, v), v[-1]))] = None
-            budget.check_cases(len(found))
+            work_limit.check_cases(len(found))
     return list(found)

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.casetree.budget import Budget, OutOfWork, integer_work
-from pyomo_spo.casetree.program import Row
+from pyomo_spo.casetree.limits import OutOfWork, WorkLimit, integer_work
 from pyomo_spo.casetree.simplex import Infeasible
 from pyomo_spo.casetree.vectors import Decision
 from pyomo_spo.casetree.vertices.envelope import Objective
+from pyomo_spo.lp.program import Row
 
 Arc = tuple[int, int, int]
 """The state before, the value of the layer's variable, and the state after."""
@@ -39,12 +39,12 @@ class Layers:
             paths = reached
         return paths[0]
 
-    def best(self, objective: dict[int, int], below: Fraction | None, budget: Budget) -> Decision | None:
+    def best(self, objective: dict[int, int], below: Fraction | None, work_limit: WorkLimit) -> Decision | None:
         """A shortest path, if it is shorter than ``below``."""
         longest = sum((1 + abs(objective.get(j, 0))) * (1 + largest) for j, largest in enumerate(self._largest_values))
         # Python's own integers take over where a length could overflow.
         kind, cost = (np.int64, 0.05) if longest < 2**63 else (object, 2 * integer_work(longest))
-        budget.spend(sum(100 + cost * len(layer) for layer in self.arcs))
+        work_limit.spend(sum(100 + cost * len(layer) for layer in self.arcs))
         lengths, totals = np.zeros(1, dtype=kind), []
         for j, (before, values, starts) in enumerate(self._arrays):
             totals.append(lengths[before] + objective.get(j, 0) * values.astype(kind))
@@ -74,7 +74,7 @@ class Layers:
             arrays.append((sources, np.array(values, dtype=kind), np.append(starts, len(layer))))
         return arrays
 
-    def distinct(self, objective: Objective, budget: Budget) -> Iterator[Decision]:
+    def distinct(self, objective: Objective, work_limit: WorkLimit) -> Iterator[Decision]:
         """For each usage that occurs, a decision with the least known cost."""
         # A usage vector is packed into one integer, with a field wide enough for each entry.
         steps, shift = [0] * len(self.arcs), 0
@@ -85,7 +85,7 @@ class Layers:
         known = dict(objective.forms[-1])
         labels: dict[int, dict[int, tuple[int, Prefix]]] = {0: {0: (0, ())}}
         for j, layer in enumerate(self.arcs):
-            budget.spend(sum(len(labels[before]) for before, _, _ in layer) * (8 + shift / 200))
+            work_limit.spend(sum(len(labels[before]) for before, _, _ in layer) * (8 + shift / 200))
             reached: dict[int, dict[int, tuple[int, Prefix]]] = {}
             for before, value, after in layer:
                 step, cost, target = steps[j] * value, known.get(j, 0) * value, reached.setdefault(after, {})
@@ -94,11 +94,11 @@ class Layers:
                     if old is None or total + cost < old[0]:
                         target[usage + step] = total + cost, (value, prefix)
             labels = reached
-        budget.spend(6 * len(labels[0]) * len(self.arcs))
+        work_limit.spend(6 * len(labels[0]) * len(self.arcs))
         return (_decision_of(prefix) for _, prefix in labels[0].values())
 
-    def paths(self, budget: Budget) -> list[Decision]:
-        budget.spend(min(self.count(), budget.work + 1) * (10 + 10 * len(self.arcs)))
+    def paths(self, work_limit: WorkLimit) -> list[Decision]:
+        work_limit.spend(min(self.count(), work_limit.work + 1) * (10 + 10 * len(self.arcs)))
         prefixes: dict[int, list[Prefix]] = {0: [()]}
         for layer in self.arcs:
             reached: dict[int, list[Prefix]] = {}
@@ -109,18 +109,18 @@ class Layers:
 
 
 def build_layers(
-    domains: Sequence[tuple[int, int]], rows: Sequence[Row], budget: Budget, foresight: float = 0.0
+    domains: Sequence[tuple[int, int]], rows: Sequence[Row], work_limit: WorkLimit, foresight: float = 0.0
 ) -> Layers:
     """The graph of an integer program. A state holds the partial sums of the rows that can still be violated.
 
-    It gives up once the share ``foresight`` of the layers to come would pass the budget, at the pace of the last one.
+    It gives up once the share ``foresight`` of the layers to come would pass the limit, at the pace of the last one.
     """
     checks = _row_terms(domains, rows)
     states: dict[frozenset[tuple[int, int]], int] = {frozenset(): 0}
     arcs: list[list[Arc]] = []
     for (first, last), touched in zip(domains, checks, strict=True):
         reached: dict[frozenset[tuple[int, int]], int] = {}
-        layer, left = [], budget.work
+        layer, left = [], work_limit.work
         work = 15 + sum(6 * integer_work(check.a) for check in touched)
         for state, before in states.items():
             sums = dict(state)
@@ -131,7 +131,7 @@ def build_layers(
                 if check.a < 0:
                     least, most = most, least
                 low, high = max(low, -(-least // check.a)), min(high, most // check.a)
-            budget.spend((1 + max(0, min(high - low + 1, budget.work))) * (work + len(state)))
+            work_limit.spend((1 + max(0, min(high - low + 1, work_limit.work))) * (work + len(state)))
             for value in range(low, high + 1):
                 pending = [
                     (c.row, t) for c, total in live if not c.safe_from <= (t := total + c.a * value) <= c.safe_to
@@ -141,7 +141,7 @@ def build_layers(
         if not reached:
             raise Infeasible
         arcs.append(layer)
-        if foresight and foresight * (len(domains) - len(arcs)) * (left - budget.work) > budget.work:
+        if foresight and foresight * (len(domains) - len(arcs)) * (left - work_limit.work) > work_limit.work:
             raise OutOfWork
         states = reached
     alive = {0}

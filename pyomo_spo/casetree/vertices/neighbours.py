@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from math import inf, lcm
 
-from pyomo_spo.casetree.budget import Budget, OutOfWork
+from pyomo_spo.casetree.limits import OutOfWork, WorkLimit
 from pyomo_spo.casetree.vectors import Vector, dot, primitive, set_bits, unit
 from pyomo_spo.casetree.vertices.cone import Cone
 from pyomo_spo.casetree.vertices.envelope import coordinates, value_gap
@@ -89,19 +89,19 @@ class Neighbours:
     def _by_cone(self, k: int, rivals: list[int]) -> int:
         """The neighbours of k, as the facets of its cone of costs, which is cut until no rival wins at a generator."""
         own = self.images[k]
-        budget = Budget(CONE_WORK_PER_VERTEX * len(self.images))
-        cone = Cone(len(own) - 1, budget)
+        work_limit = WorkLimit(CONE_WORK_PER_VERTEX * len(self.images))
+        cone = Cone(len(own) - 1, work_limit)
         cone.add(unit(cone.size, cone.size - 1))
         added: list[int] = []
         while True:
             for costs in cone.generators():
                 # A facet is shared by many vertices, and is checked for the first of them only.
                 facet = primitive([*[c * own[-1] for c in costs], -dot(costs, own)])
-                budget.spend(10 + 2 * cone.size)
+                work_limit.spend(10 + 2 * cone.size)
                 if facet in self._facets:
                     continue
                 at = next((n for n, j in enumerate(rivals) if dot(facet, self.images[j]) < 0), None)
-                budget.spend((len(rivals) if at is None else at) * (4 + cone.size / 2))
+                work_limit.spend((len(rivals) if at is None else at) * (4 + cone.size / 2))
                 if at is not None:
                     added.append(rivals.pop(at))
                     cone.add(value_gap(self.images[added[-1]], own))
@@ -115,7 +115,7 @@ class Neighbours:
         own, size = self.images[k], len(self.images[k]) - 1
         rows = [unit(size, size - 1), value_gap(own, self.images[j])]
         rows += [value_gap(self.images[i], own) for i in set_bits(self._on_common_face(k, j, rivals))]
-        return strict_point(rows, Budget(inf)) is not None
+        return strict_point(rows, WorkLimit(inf)) is not None
 
     def _add_face(self, vertices: int) -> None:
         for k in set_bits(vertices):

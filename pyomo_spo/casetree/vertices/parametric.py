@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections import deque
 from math import lcm
 
-from pyomo_spo.casetree.budget import Budget, integer_work
-from pyomo_spo.casetree.program import Program
+from pyomo_spo.casetree.limits import WorkLimit, integer_work
 from pyomo_spo.casetree.simplex import Tableau, feasible_tableau
 from pyomo_spo.casetree.vectors import Decision, Vector, negated, primitive, unit
 from pyomo_spo.casetree.vertices.cone import Cone
 from pyomo_spo.casetree.vertices.envelope import Objective
+from pyomo_spo.lp.program import Program
 
 
-def by_walking(program: Program, budget: Budget) -> list[Decision]:
+def by_walking(program: Program, work_limit: WorkLimit) -> list[Decision]:
     """The vertices of a linear program. Each basis is optimal on a cone of costs, and every wall of each is crossed.
 
     Only columns whose reduced cost is zero all over a wall may enter while crossing it. So the new basis is
     optimal on the whole wall, and degeneracy leaves no gaps.
     """
     objective = Objective(program)
-    start = feasible_tableau(program.variables, program.rows, budget)
+    start = feasible_tableau(program.variables, program.rows, work_limit)
     forms = [start.add_row(dict(form)) for form in objective.forms]
     # A lexicographic optimum is optimal on a cone of full dimension.
     frozen: set[int] = set()
@@ -38,11 +38,11 @@ def by_walking(program: Program, budget: Budget) -> list[Decision]:
         if frozenset(normals.values()) in seen:
             continue
         seen.add(frozenset(normals.values()))
-        budget.spend(objective.work)
+        work_limit.spend(objective.work)
         found.setdefault(objective.image(tableau.point()), tableau.point())
-        budget.check_cases(len(found))
+        work_limit.check_cases(len(found))
         walls = list(dict.fromkeys([positive, *normals.values()]))
-        cone = Cone(len(forms), budget)
+        cone = Cone(len(forms), work_limit)
         for wall in walls:
             cone.add(wall)
         for k in cone.facets():
@@ -61,6 +61,6 @@ def _normals(tableau: Tableau, forms: list[int]) -> dict[int, Vector]:
     rows = [tableau.rows[form] for form in forms]
     common = lcm(*[scale for scale, _ in rows])
     columns = sorted({j for _, row in rows for j in row if tableau.span(j) != 0})
-    tableau.budget.spend(len(columns) * (20 + 4 * len(rows) * integer_work(common)))
+    tableau.work_limit.spend(len(columns) * (20 + 4 * len(rows) * integer_work(common)))
     normals = {j: primitive([row.get(j, 0) * (common // scale) for scale, row in rows]) for j in columns}
     return {j: negated(n) if tableau.values[j] == tableau.upper[j] else n for j, n in normals.items()}

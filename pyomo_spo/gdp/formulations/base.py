@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.frame import Frame
-from pyomo_spo.problem.deciders.recourse.infeasibility import Unsolvable
 from pyomo_spo.training.task import Task
 
 Values = list[tuple[Any, float]]
@@ -79,10 +77,7 @@ class Formulation(ABC):
         self._regrets = dict([*self._regrets.items(), (weights.tobytes(), regret)][-_REMEMBERED:])
 
     def _recompute(self, weights: Array) -> float:
-        try:
-            return self.task.regret(weights)
-        except Unsolvable:
-            return math.inf
+        return self.task.regret(weights)
 
 
 class Explicit(Formulation):
@@ -91,10 +86,10 @@ class Explicit(Formulation):
     has_rows = True
 
     @abstractmethod
-    def write(self, block: Any, clock: Clock) -> Any:
+    def write(self, block: Any, budget: Budget) -> Any:
         """Add the rows, and return the mean regret that they charge."""
 
-    def strengthen(self, block: Any, task: Task, near: Array, clock: Clock) -> None:
+    def strengthen(self, block: Any, task: Task, near: Array, budget: Budget) -> None:
         """Add rows that every predictor in the region of ``task`` meets. Good weights ``near`` steer them."""
 
     @abstractmethod

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pyomo_spo.errors import TooLargeError
+from pyomo_spo.core.errors import TooLargeError
+from pyomo_spo.deciders.decider import refuse_nonlinear
 from pyomo_spo.gdp.formulations.base import Formulation
 from pyomo_spo.gdp.formulations.implicit import Implicit
 from pyomo_spo.gdp.formulations.listed.dominance import Dominance
@@ -12,7 +13,6 @@ from pyomo_spo.gdp.formulations.listed.tree import Tree
 from pyomo_spo.gdp.formulations.optimality.complementarity import Complementarity
 from pyomo_spo.gdp.formulations.optimality.integrality import NotIntegral
 from pyomo_spo.gdp.formulations.recourse.formulation import RecourseComplementarity
-from pyomo_spo.problem.deciders.recourse.decider import refuse_uncertain
 from pyomo_spo.training.task import Task
 
 FORMULATIONS: dict[str, Callable[[Task, float], Formulation]] = {
@@ -22,7 +22,7 @@ FORMULATIONS: dict[str, Callable[[Task, float], Formulation]] = {
 
 def _for_forecasts(name: str, task: Task, margin: float) -> tuple[Formulation, str]:
     if name in (Dominance.name, Tree.name):
-        refuse_uncertain(f"formulation={name!r}", "Choose 'auto', 'complementarity' or 'implicit'.")
+        refuse_nonlinear(f"formulation={name!r}", "Choose 'auto', 'complementarity' or 'implicit'.")
     if name != "auto":
         return (Implicit if name == Implicit.name else RecourseComplementarity)(task, margin), ""
     try:
@@ -35,7 +35,7 @@ def _for_forecasts(name: str, task: Task, margin: float) -> tuple[Formulation, s
 
 def formulate(name: str, task: Task, margin: float) -> tuple[Formulation, str]:
     """The formulation called ``name``, and why "auto" took no other."""
-    if task.forecasts is not None:
+    if not task.is_linear_in_costs:
         return _for_forecasts(name, task, margin)
     if name != "auto":
         return FORMULATIONS[name](task, margin), ""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from pyomo_spo.errors import TooLargeError
+from pyomo_spo.core.errors import TooLargeError
 from pyomo_spo.gdp.formulations.base import Values
 from pyomo_spo.gdp.weights import linear
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.gdp.formulations.base import Formulation
-from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
-from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
-from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
-from pyomo_spo.problem.ties import ROUNDING, TIE
+from pyomo_spo.lp.ties import ROUNDING, TIE
 from pyomo_spo.training.task import Task
 
 # The objective counts in this share of what a usual mistake costs, judged on this many samples.
@@ -21,23 +21,19 @@ _SMALL_MISTAKE, _SAMPLES = 1e-3, 4
 _MISS = 0.3
 
 
-def _usual_miss(decider: RecourseDecider, observed: Array) -> float:
+def _usual_miss(decider: Decider, observed: Array) -> float:
     """The least regret of planning for too much or too little, which no penalty swells; or the size of an optimum."""
     own, moves = np.tile(np.arange(len(observed)), 2), np.repeat([[1.0], [-1.0]], len(observed), axis=0)
-    regrets = decider.regret(
-        observed[own] + moves * _MISS * abs(observed).mean(axis=0), observed[own], own, strict=False
-    )
+    regrets = decider.regret(observed[own] + moves * _MISS * abs(observed).mean(axis=0), observed[own], own)
     real = regrets[np.isfinite(regrets) & (regrets > 0)]
     return float(real.min() if len(real) else abs(decider.optimal_value(observed)).max()) or 1.0
 
 
 def regret_unit_without_a_list(task: Task) -> float:
     """The mean regret of one small mistake. A usual one is to decide on the costs of another sample."""
-    if task.forecasts is not None:
-        return (
-            _SMALL_MISTAKE * _usual_miss(task.forecasts.decider, task.samples.observed[:_SAMPLES]) / len(task.samples)
-        )
-    matrices, observed = task.decider.matrices(0), task.samples.observed[:_SAMPLES]
+    if not task.is_linear_in_costs:
+        return _SMALL_MISTAKE * _usual_miss(task.decider, task.samples.observed[:_SAMPLES]) / len(task.samples)
+    matrices, observed = task.linear_decider.matrices(0), task.samples.observed[:_SAMPLES]
     solver = VertexSolver(replace(matrices, integer=np.zeros_like(matrices.integer)))
     usual = float(abs(observed).max())
     with suppress(SolverFailure):

@@ -11,11 +11,11 @@ from pyomo.core.expr.logical_expr import AllDifferentExpression
 from pyomo.core.expr.relational_expr import RelationalExpression
 from pyomo.gdp import Disjunct, Disjunction, GDP_Error
 
-from pyomo_spo import options
-from pyomo_spo.errors import InputError
+from pyomo_spo.core import options
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.gdp.milp.own_disjunctions import disjunctions_on_weights, rows_of, weights_to_hold
 from pyomo_spo.gdp.weights import refit_box
-from pyomo_spo.solvers import Indicator, Solver
+from pyomo_spo.lp.solvers import Indicator, Solver
 
 RELAXATIONS = {"bigm": 8, "hull": 60, "mbigm": 40, "indicator": 8}
 """How many times as long as building a block it takes to relax it and hand it to a solver a few times."""

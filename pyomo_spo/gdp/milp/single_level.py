@@ -13,16 +13,16 @@ import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.gdp import Disjunct
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.errors import InputError, SolutionError
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import InputError, SolutionError
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.decisions import are_met_as_decided, is_constrained
 from pyomo_spo.gdp.milp.relaxation import relax, relax_own
 from pyomo_spo.gdp.milp.units import units_of
 from pyomo_spo.gdp.weights import position_of, refit_box, solved_weights, weight_vars
-from pyomo_spo.solvers import Outcome, Solver
-from pyomo_spo.solvers.reading import active_objective
+from pyomo_spo.lp.solvers import Outcome, Solver
+from pyomo_spo.lp.solvers.reading import active_objective
 from pyomo_spo.training.result import closes
 
 # No normalised row falls this low on the box, so with this margin no disjunct restricts the point.
@@ -72,8 +72,8 @@ def _overcharges(block: Any) -> bool:
 class SingleLevel:
     """A model that is relaxed and solved in place. Values and bounds are those of a minimisation."""
 
-    def __init__(self, model: Any, solver: Solver, relaxation: str, gap: float, clock: Clock) -> None:
-        self.model, self.solver, self.gap, self.clock = model, solver, gap, clock
+    def __init__(self, model: Any, solver: Solver, relaxation: str, gap: float, budget: Budget) -> None:
+        self.model, self.solver, self.gap, self.budget = model, solver, gap, budget
         self.blocks = training_blocks(model)
         self.constrained = [block for block in self.blocks if is_constrained(block)]
         self.search_share = _CHECKED_SHARE if self.constrained else _SEARCH_SHARE
@@ -103,12 +103,12 @@ class SingleLevel:
                 variable.set_value(value, skip_validation=True)
 
     def _run(self, share: float, *, warm_start: bool = False) -> Outcome:
-        if not self.clock.left:
+        if not self.budget.left:
             return Outcome("time_limit", None, -self.sense * math.inf, "Time ran out before the solver started.")
         self.ran = True
         return self.solver.solve(
             self.model,
-            time_limit=share * self.clock.left,
+            time_limit=share * self.budget.left,
             gap=self.gap,
             warm_start=warm_start,
             indicators=self.indicators,
@@ -209,7 +209,7 @@ class SingleLevel:
         # Fixing a weight would resize the box.
         weights = ComponentSet(weight for block in self.blocks for weight in weight_vars(block))
         integers = [v for v in self.variables if v.is_integer() and v not in weights]
-        if self.best is None or not self.clock.left or all(v in ours for v in integers):
+        if self.best is None or not self.budget.left or all(v in ours for v in integers):
             return
         self.load(self.best)
         with _fixed((v, v.value) for v in integers if v.value is not None):
@@ -234,7 +234,7 @@ class SingleLevel:
         margins = [block._formulation.frame.margin for block in self.constrained]
         refused = self.blocks[0].lower_level.refused = pyo.ConstraintList()
         with _set([block.tie_margin for block in self.constrained], margins):
-            while (outcome := self.solve(self.search_share)).message == _BY_A_TIE and self.clock.left:
+            while (outcome := self.solve(self.search_share)).message == _BY_A_TIE and self.budget.left:
                 refused.add(sum(self.refused) <= len(self.refused) - 1)
         refused.deactivate()
         return replace(outcome, stop="time_limit") if outcome.message == _BY_A_TIE else outcome
@@ -254,7 +254,7 @@ class SingleLevel:
     def optimise(self, starts: Iterable[Sequence[Array]], bound: float) -> tuple[Outcome, float]:
         """Solve from the first of ``starts`` that is allowed. Also improves ``bound``, for every predictor."""
         try:
-            offering = self.clock.share(_OFFERING_SHARE)
+            offering = self.budget.share(_OFFERING_SHARE)
             any(offering.left and self.offer(weights) for weights in starts)
             free = self.solve_unrestricted(_UNRESTRICTED_SHARE)
             if free.stop == "interrupted" or (free.stop == "infeasible" and self.best is None):

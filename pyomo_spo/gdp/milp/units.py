@@ -10,7 +10,7 @@ from pyomo.common.collections import ComponentMap, ComponentSet
 from pyomo.gdp import Disjunct
 
 from pyomo_spo.gdp.weights import weight_vars
-from pyomo_spo.solvers import Units
+from pyomo_spo.lp.solvers import Units
 
 
 def units_of(blocks: list[Any]) -> Units:

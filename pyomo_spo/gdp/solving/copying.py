@@ -11,7 +11,7 @@ import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.gdp import Disjunct
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.lower_level import empty_lower_level
@@ -19,8 +19,8 @@ from pyomo_spo.gdp.milp.relaxation import relax
 from pyomo_spo.gdp.milp.units import units_of
 from pyomo_spo.gdp.solving.regions import Group
 from pyomo_spo.gdp.weights import refit_box
-from pyomo_spo.solvers import Outcome, find_solver
-from pyomo_spo.solvers.reading import active_objective
+from pyomo_spo.lp.solvers import Outcome, find_solver
+from pyomo_spo.lp.solvers.reading import active_objective
 
 # Seconds that a solve of the upper level gets even when the time is up. It is mostly a check of a few rows.
 _LEAST_SECONDS = 0.5
@@ -73,12 +73,12 @@ class Copy:
             if least:
                 self.blocks[0].proven.add(total / unit >= least * (1 - 1e-12) / unit)
 
-    def solve(self, clock: Clock, gap: float) -> Outcome:
+    def solve(self, budget: Budget, gap: float) -> Outcome:
         """Relax the user's disjunctions and solve, on the built-in HiGHS."""
         highs = find_solver("highs")
         relax(self.model, [], "bigm", highs)
         outcome = highs.solve(
-            self.model, time_limit=max(clock.left, _LEAST_SECONDS), gap=gap, units=units_of(self.blocks)
+            self.model, time_limit=max(budget.left, _LEAST_SECONDS), gap=gap, units=units_of(self.blocks)
         )
         if outcome.stop == "interrupted":
             raise KeyboardInterrupt

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.listed.listing import Listed
 from pyomo_spo.gdp.solving.regions import Group
-from pyomo_spo.training.engine import Engine, Settings
-from pyomo_spo.training.finishing import polished
+from pyomo_spo.training.exact import exact_methods
+from pyomo_spo.training.method import Settings
+from pyomo_spo.training.polishing import polished
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import Trained, closes
+from pyomo_spo.training.scheduler import Training
 from pyomo_spo.training.task import Task
 
 
@@ -45,24 +46,25 @@ class Engines:
             self.within[group.blocks] = shares[group.blocks] / total if total else 1 / len(group.blocks)
             group.region.check()
             task = Task.stack([self.tasks[n] for n in group.blocks], self.within[group.blocks], group.region)
-            self.engines.append(Engine(task, settings))
+            self.engines.append(Training(task, settings))
+        self._methods = [exact_methods() for _ in groups]
         # A pass over listed decisions is quick. Any other waits until an engine has been given its time.
         self._listed = [all(isinstance(self._formulations[n], Listed) for n in group.blocks) for group in groups]
         self._starts: list[list[Array]] = [[] for _ in groups]
         self.trained = [
-            engine.train(Clock(0.0)) if listed else Trained(engine.task.least_squares(), math.inf)
-            for engine, listed in zip(self.engines, self._listed, strict=True)
+            engine.run(methods, Budget(0.0)) if listed else Trained(engine.task.candidate(engine.task.least_squares()))
+            for engine, methods, listed in zip(self.engines, self._methods, self._listed, strict=True)
         ]
 
     @property
     def measured(self) -> bool:
         """Whether the regret of every group's weights is known."""
-        return all(own.regret < math.inf for own in self.trained)
+        return all(own.upper_bound < math.inf for own in self.trained)
 
     def no_gain(self, regret: float) -> bool:
         """Whether least squares within the regions has this mean ``regret`` or less."""
-        reached = float(self.totals @ [own.regret for own in self.trained]) if self.measured else math.inf
-        return all(own.plain for own in self.trained) and (regret >= reached or closes(regret, reached, 0.0))
+        reached = float(self.totals @ [own.upper_bound for own in self.trained]) if self.measured else math.inf
+        return all(own.no_gain for own in self.trained) and (regret >= reached or closes(regret, reached, 0.0))
 
     def close_fully(self) -> None:
         """Go on until no gap is left."""
@@ -72,45 +74,44 @@ class Engines:
     def open(self) -> list[int]:
         """The groups whose gap is not closed."""
         gap = self.engines[0].settings.gap
-        return [n for n, own in enumerate(self.trained) if not closes(own.regret, own.restricted_bound, gap)]
+        return [n for n, own in enumerate(self.trained) if not closes(own.upper_bound, own.restricted_bound, gap)]
 
     def offer(self, weights: Sequence[Array]) -> None:
         """Start from each block's ``weights`` too."""
         for number, group in enumerate(self.groups):
             self._starts[number].append(np.concatenate([weights[n] for n in group.blocks]))
             if self._listed[number]:
-                self._train(number, Clock(0.0))
+                self._train(number, Budget(0.0))
 
-    def _train(self, number: int, clock: Clock) -> None:
-        earlier, (first, *others) = self.trained[number], self.groups[number].blocks
-        # Where passes are slow, an engine keeps nothing from one call to the next.
-        starts = [earlier.weights] * (not self._listed[number] and earlier.regret < math.inf) + self._starts[number]
-        with suppress(OutOfTime):
-            trained, self._starts[number] = self.engines[number].train(clock, starts), []
-            lost = trained.regret > earlier.regret and not closes(trained.regret, earlier.regret, 0.0)
-            self.trained[number] = replace(earlier, interrupted=trained.interrupted) if lost else trained
-            if not (others or self._listed[number]) and trained.regret < math.inf:
-                self._formulations[first].remember(trained.weights[: self.tasks[first].layout.size], trained.regret)
+    def _train(self, number: int, budget: Budget) -> None:
+        self.trained[number] = self.resume(number, budget, self._starts[number])
+        self._starts[number], trained, (first, *others) = [], self.trained[number], self.groups[number].blocks
+        if not (others or self._listed[number]) and trained.best.done:
+            self._formulations[first].remember(trained.weights[: self.tasks[first].layout.size], trained.upper_bound)
 
-    def polished(self, weights: Sequence[Array], clock: Clock) -> list[Array]:
+    def resume(self, number: int, budget: Budget, starts: Sequence[Array]) -> Trained:
+        """Go on with the training of one group."""
+        return self.engines[number].run(self._methods[number], budget, starts)
+
+    def polished(self, weights: Sequence[Array], budget: Budget) -> list[Array]:
         """Each block's ``weights``, made to look like costs within the regions."""
         joined = (np.concatenate([weights[n] for n in group.blocks]) for group in self.groups)
         tasks = (engine.task for engine in self.engines)
         pairs = zip(tasks, joined, strict=True)
-        return self.split([polished(task, task.allowed(own), clock) for task, own in pairs])[0]
+        return self.split([polished(task, task.allowed(own), budget) for task, own in pairs])[0]
 
-    def train(self, clock: Clock, recorder: Recorder | None = None) -> None:
+    def train(self, budget: Budget, recorder: Recorder | None = None) -> None:
         """Share the time among the groups. Those that end early leave theirs to the others."""
         for again in range(min(len(self.groups), 2)):
             waiting = self.open()
             for turn, number in enumerate(waiting):
                 if recorder is not None:
                     self.engines[number].report = partial(self._report, recorder, number)
-                if not self.interrupted and (clock.left or not again):
-                    self._train(number, clock.share(1 / (len(waiting) - turn)))
+                if not self.interrupted and (budget.left or not again):
+                    self._train(number, budget.share(1 / (len(waiting) - turn)))
 
     def _report(self, recorder: Recorder, number: int, regret: float, bound: float) -> None:
-        figures = np.array([(own.regret, own.bound) for own in self.trained])
+        figures = np.array([(own.upper_bound, own.bound) for own in self.trained])
         figures[number] = regret, bound
         if np.isfinite(figures).all():
             recorder.note(*(self.totals @ figures).tolist())
@@ -118,7 +119,7 @@ class Engines:
     @property
     def interrupted(self) -> bool:
         """Whether Ctrl-C was pressed."""
-        return any(own.interrupted for own in self.trained)
+        return any(own.stop == "interrupted" for own in self.trained)
 
     def split(self, vectors: Sequence[Array] | None = None) -> tuple[list[Array], list[Array]]:
         """Each block's weights and each group's auxiliary values, in ``vectors`` or else in the best so far."""

@@ -12,8 +12,8 @@ from pyomo.opt import Solution, SolutionStatus, SolverResults, SolverStatus, Ter
 
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.weights import weight_vars
-from pyomo_spo.problem.reading.unwritten import left_unwritten
-from pyomo_spo.solvers.reading import active_objective
+from pyomo_spo.lp.solvers.reading import active_objective
+from pyomo_spo.model.unwritten import left_unwritten
 from pyomo_spo.training.result import SolveResult
 
 # A proof that holds only within the margin is not "optimal" to Pyomo either.

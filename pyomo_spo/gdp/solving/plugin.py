@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyomo.environ as pyo
 from pyomo.opt import OptSolver, SolverResults
 
-from pyomo_spo.errors import InputError, SolutionError
+from pyomo_spo.core.errors import InputError, SolutionError
 
 if TYPE_CHECKING:
     from pyomo_spo.training.result import SolveResult

@@ -16,13 +16,13 @@ from pyomo.repn import generate_standard_repn
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.milp.own_disjunctions import variables_of
 from pyomo_spo.gdp.weights import user_bounds, weight_vars
-from pyomo_spo.solvers.reading import read_row
-from pyomo_spo.weights.interior import EmptyRegion
-from pyomo_spo.weights.region import Region
+from pyomo_spo.lp.solvers.reading import read_row
+from pyomo_spo.predictors.interior import EmptyRegion
+from pyomo_spo.predictors.region import Region
 
 # More auxiliary variables than this many for each weight are a model of their own, and are left to the MILP solver.
 _AUXILIARIES_PER_WEIGHT = 10
@@ -111,7 +111,7 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
     members = sparse.csr_array((np.ones(count), (owners, range(count))), shape=(len(own), len(variables)))
     of_blocks, of_rows, of_variables = _components(members, matrix)
     # One engine takes several blocks only if they predict costs. Otherwise the rows between them fit no region.
-    alone = np.array([block._formulation.task.forecasts is not None for block in blocks])
+    alone = np.array([not block._formulation.task.is_linear_in_costs for block in blocks])
     crowded = [label for label in of_blocks[alone] if (of_blocks == label).sum() > 1]
     within_one = (abs(matrix).sign() @ members.T).toarray().max(axis=1, initial=0) == np.diff(matrix.indptr)
     if (between := np.isin(of_rows, crowded) & ~within_one).any():

@@ -18,9 +18,10 @@ from pyomo.common.collections import ComponentMap, ComponentSet
 from pyomo.core.expr.visitor import replace_expressions
 from pyomo.repn import generate_standard_repn
 
-from pyomo_spo.clock import Clock, OutOfTime, enforcing
+from pyomo_spo.core.budget import Budget, OutOfTime, enforcing
+from pyomo_spo.core.errors import InputError, SPOError
+from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import InputError, SPOError
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.decisions import users_components
 from pyomo_spo.gdp.milp.own_disjunctions import disjunctions_on_weights, variables_of, weights_to_hold
@@ -29,12 +30,12 @@ from pyomo_spo.gdp.rewritten import rewriting
 from pyomo_spo.gdp.solving.heuristics import search, train_in_a_branch
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
-from pyomo_spo.gdp.warm_start import SHORT_SECONDS, SHORT_TRAINING, is_unsolved
+from pyomo_spo.gdp.warm_start import SHORT_SECONDS, SHORT_WORK, is_unsolved
 from pyomo_spo.gdp.weights import refit_box, solved_weights, user_bounds, weight_vars
-from pyomo_spo.problem.reading.unwritten import left_unwritten
-from pyomo_spo.threads import one_thread
-from pyomo_spo.weights.interior import EmptyRegion
-from pyomo_spo.weights.region import Region
+from pyomo_spo.model.unwritten import left_unwritten
+from pyomo_spo.predictors.interior import EmptyRegion
+from pyomo_spo.predictors.region import Region
+from pyomo_spo.training.method import Settings
 
 # Where a solution cannot be scaled up, the box is at most this many times its size.
 _WIDEST = 16.0
@@ -69,32 +70,32 @@ def _size(block: Any, weights: Array) -> float:
     return float(abs(block._box.frame.coordinates.reduce(weights)).max(initial=0.0))
 
 
-def _offer_scaled(state: State, sizes: list[float], clock: Clock, least: float = 0.0) -> None:
+def _offer_scaled(state: State, sizes: list[float], budget: Budget, least: float = 0.0) -> None:
     """Scale the best solution to each block's size in ``sizes``, by more than ``least``. It is kept if no worse."""
     if state.best is not None:
         reached = map(_size, state.upper.blocks, state.best.weights)
         factor = max((wanted / size for wanted, size in zip(sizes, reached, strict=True) if size), default=1.0)
         if factor > least:
-            state.offer([factor * weights for weights in state.best.weights], clock)
+            state.offer([factor * weights for weights in state.best.weights], budget)
 
 
-def _improve(state: State, earlier: list[Any], clock: Clock) -> None:
+def _improve(state: State, earlier: list[Any], budget: Budget) -> None:
     """Search for a solution, and among equal ones prefer that whose box leaves out the least."""
     upper, blocks = state.upper, state.upper.blocks
-    state.engines.train(clock.share(0.4 if upper.misfits else 0.9))
-    state.update(clock)
+    state.engines.train(budget.share(0.4 if upper.misfits else 0.9))
+    state.update(budget)
     if upper.misfits and not state.settled:
-        search(state, lambda share: clock.share(share / 2))
+        search(state, lambda share: budget.share(share / 2))
     if all(weights is not None for weights in earlier):
-        state.offer(earlier, clock)
+        state.offer(earlier, budget)
     # Where its scale does not matter, a solution of this size leaves the box as it is.
-    _offer_scaled(state, [2 * block.radius.value / _WIDEST for block in blocks], clock)
+    _offer_scaled(state, [2 * block.radius.value / _WIDEST for block in blocks], budget)
     # A disjunct or a binary may ask for weights far from any that the search has seen.
     rows = list(users_components(upper.model, (pyo.Constraint,))) if upper.misfits else []
     far = [weights_to_hold(block, rows) for block in blocks]
     if any(weights.any() for weights in far):
-        train_in_a_branch(state, far, clock.share(0.7))
-        _offer_scaled(state, list(map(_size, blocks, far)), clock, least=1.0)
+        train_in_a_branch(state, far, budget.share(0.7))
+        _offer_scaled(state, list(map(_size, blocks, far)), budget, least=1.0)
 
 
 def _is_relaxed(disjunction: Any) -> bool:
@@ -142,21 +143,21 @@ def check_big_ms(upper: UpperLevel) -> None:
 def _resize(model: Any, blocks: list[Any]) -> None:
     # A second objective, or constraints that contradict each other, are for the solver to report.
     try:
-        upper, earlier = UpperLevel(model, SHORT_TRAINING.gap), [block._box.holding for block in blocks]
+        upper, earlier = UpperLevel(model, Settings().gap), [block._box.holding for block in blocks]
     except SPOError:
         return
     check_big_ms(upper)
     if not upper.restrictions and all(weights is None for weights in earlier):
         return
     try:
-        state, clock = State(upper, SHORT_TRAINING), Clock(SHORT_SECONDS)
+        state, budget = State(upper, Settings()), Budget(SHORT_SECONDS, work=SHORT_WORK)
     except SPOError:
         return
     for block in blocks:
         block._box.holding, block._box.widest = None, math.inf
         refit_box(block)
-    with suppress(SPOError, OutOfTime), enforcing(clock.with_grace()):
-        _improve(state, earlier, clock)
+    with suppress(SPOError, OutOfTime), enforcing(budget.with_grace()):
+        _improve(state, earlier, budget)
     found = state.engines.split()[0] if state.best is None else state.best.weights
     for block, weights in zip(blocks, found, strict=True):
         block._box.holding = weights

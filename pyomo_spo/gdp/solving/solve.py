@@ -9,10 +9,11 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 
-from pyomo_spo import options
-from pyomo_spo.clock import Clock
+from pyomo_spo.core import options
+from pyomo_spo.core.budget import Budget, enforcing
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_logic, check_relaxation
@@ -23,15 +24,14 @@ from pyomo_spo.gdp.solving.stages import Stages
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
 from pyomo_spo.gdp.weights import refit_box
-from pyomo_spo.problem.reading.unwritten import left_unwritten
-from pyomo_spo.solvers import find_solver
-from pyomo_spo.solvers.reading import active_objective
-from pyomo_spo.threads import one_thread
-from pyomo_spo.training.engine import Settings
+from pyomo_spo.lp.solvers import find_solver
+from pyomo_spo.lp.solvers.reading import active_objective
+from pyomo_spo.model.unwritten import left_unwritten
+from pyomo_spo.predictors.interior import EmptyRegion
+from pyomo_spo.predictors.reading import read_start
+from pyomo_spo.training.method import Settings
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import SolveResult
-from pyomo_spo.weights.interior import EmptyRegion
-from pyomo_spo.weights.reading import read_start
 
 
 def _check_model(model: Any) -> list[Any]:
@@ -114,21 +114,21 @@ def solve(
     progress : bool or "log", optional
         Whether to show a progress bar, which by default appears on a terminal and in a notebook. "log" prints lines.
     """
-    clock = Clock(options.number("time_limit", time_limit, closed=True))
+    budget = Budget.catching_ctrl_c(options.number("time_limit", time_limit, closed=True))
     settings, blocks, milp = Settings.read(gap, seed, n_jobs), _check_model(model), find_solver(solver)
     relaxation, starts = check_relaxation(relaxation, milp), _read_starts(blocks, start)
     for block in blocks:
         refit_box(block)
-    with Recorder(clock, progress) as recorder, one_thread():
+    with enforcing(budget.overtime()), Recorder(budget, progress) as recorder, one_thread():
         try:
             check_big_ms(upper := UpperLevel(model, settings.gap))
             state = State(upper, settings)
         except EmptyRegion as empty:
             bound = int(active_objective(model).sense) * math.inf
-            return SolveResult(None, bound, bound, "infeasible", clock.elapsed, {}, str(empty), named_solver=milp.name)
+            return SolveResult(None, bound, bound, "infeasible", budget.elapsed, {}, str(empty), named_solver=milp.name)
         _check_implicit(state.upper)
-        try:
-            Stages(state, Handover(milp, None if relaxation == "bigm" else relaxation), recorder).run(starts, clock)
-        except KeyboardInterrupt:
-            state.stop = "interrupted"
-        return state.load(milp.name, clock)
+        with budget.overtime().attempt():
+            Stages(state, Handover(milp, None if relaxation == "bigm" else relaxation), recorder).run(starts, budget)
+        state.stop = "interrupted" if budget.is_cancelled else state.stop
+    with one_thread():
+        return state.load(milp.name, budget)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 
-from pyomo_spo.clock import Clock, OutOfTime, enforcing
+from pyomo_spo.core.budget import Budget, OutOfTime, enforcing
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.milp.handover import BEFORE_RELAXATION, BLURRED, Handover
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
@@ -21,7 +21,7 @@ from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import closes
 
 # As multiples of the time that building the blocks took: loading a solution, and how far a MILP solver can pass its
-# deadline, since it looks at the clock only between steps.
+# deadline, since it looks at the budget only between steps.
 _LOADING, _OVERRUN = 0.1, 1.0
 # The single-level model is not begun with less than this share of the time that ``RELAXATIONS`` allows for it.
 _LEAST_HANDOVER = 0.75
@@ -42,8 +42,8 @@ class Stages:
     def __init__(self, state: State, handover: Handover, recorder: Recorder) -> None:
         self.state, self.upper, self.engines = state, state.upper, state.engines
         self.solver, self.relaxation = handover.solver, handover.relaxation or "bigm"
-        self.engine_share, self.recorder = handover.engine_share, recorder
-        blocks, self._grace = self.upper.blocks, Clock()
+        self.search_share, self.recorder = handover.search_share, recorder
+        blocks, self._grace = self.upper.blocks, Budget()
         self.build_seconds = sum(block._build.seconds for block in blocks)
         self.loading_seconds = _LOADING * sum(block._build.seconds for block in blocks if block.lower_level.is_written)
         self.milp_seconds = _LEAST_HANDOVER * RELAXATIONS[self.relaxation] * self.build_seconds
@@ -51,19 +51,19 @@ class Stages:
         if self.implicit:
             self.milp_seconds = math.inf
         self.engine_seconds = math.inf
-        if not self.implicit and any(task.forecasts is not None for task in self.engines.tasks):
+        if not self.implicit and any(not task.is_linear_in_costs for task in self.engines.tasks):
             # The engine proves next to nothing of predicted right-hand sides, so the MILP solver always gets a turn.
-            self.engine_share, self.engine_seconds = BEFORE_RELAXATION, max(_STARTING * self.milp_seconds, 0.5)
+            self.search_share, self.engine_seconds = BEFORE_RELAXATION, max(_STARTING * self.milp_seconds, 0.5)
 
-    def run(self, starts: list[Array | None], whole: Clock) -> None:
+    def run(self, starts: list[Array | None], whole: Budget) -> None:
         """Go through the stages, from least squares and from each block's weights in ``starts``."""
         state, upper, engines = self.state, self.upper, self.engines
-        self._grace, reading, watch = whole.with_grace(), whole.elapsed, Clock()
+        self._grace, reading, watch = whole.with_grace(), whole.elapsed, Budget()
         if engines.measured:
             state.update(whole)
         # An update and the loading come at the end.
         updating = 1.5 * (watch.elapsed if engines.measured else min(reading, 0.1 * whole.limit))
-        clock = Clock(whole.limit - updating - self.loading_seconds, whole.start)
+        budget = Budget(whole.limit - updating - self.loading_seconds, whole.start)
         rest = upper.constant if state.best is None else state.value - (1 - 1e-9) * upper.factors @ state.regrets()
         if not upper.misfits and rest < 0:
             # A negative term makes the objective smaller than the regret, and so its gap larger.
@@ -71,67 +71,67 @@ class Stages:
         if any(start is not None for start in starts):
             weights = [own if start is None else start for own, start in zip(engines.split()[0], starts, strict=True)]
             if engines.measured or upper.misfits:
-                self._offer(weights, clock)
+                self._offer(weights, budget)
             engines.offer(weights)
         if upper.misfits:
-            milp = 0.8 * clock.left > self.milp_seconds
-            self._train(self._turn_before_milp(clock) if milp else clock.share(BEFORE_RELAXATION), whole)
+            milp = 0.8 * budget.left > self.milp_seconds
+            self._train(self._turn_before_milp(budget) if milp else budget.share(BEFORE_RELAXATION), whole)
             if not state.settled:
-                self._search(clock, milp)
+                self._search(budget, milp)
         else:
-            milp = (1 - self.engine_share) * clock.left > self.milp_seconds
-            self._train(clock.share(self.engine_share, self.engine_seconds) if milp else clock.share(1.0), whole)
+            milp = (1 - self.search_share) * budget.left > self.milp_seconds
+            self._train(budget.share(self.search_share, self.engine_seconds) if milp else budget.share(1.0), whole)
         if not state.settled:
-            self._hand_over(clock)
-        if not state.settled and engines.open() and clock.left > _WORTH_A_TURN * clock.limit:
-            self._train(clock, whole)
+            self._hand_over(budget)
+        if not state.settled and engines.open() and budget.left > _WORTH_A_TURN * budget.limit:
+            self._train(budget, whole)
 
-    def _turn_before_milp(self, clock: Clock) -> Clock:
+    def _turn_before_milp(self, budget: Budget) -> Budget:
         """The engine's share of the time, short of what the MILP solver needs."""
-        seconds = max((clock.left - self.milp_seconds) / 2, 0.09 * clock.left)
-        return clock.share(BEFORE_RELAXATION, at_most=min(seconds, self.engine_seconds))
+        seconds = max((budget.left - self.milp_seconds) / 2, 0.09 * budget.left)
+        return budget.share(BEFORE_RELAXATION, at_most=min(seconds, self.engine_seconds))
 
-    def _offer(self, weights: list[Array], clock: Clock) -> None:
+    def _offer(self, weights: list[Array], budget: Budget) -> None:
         with suppress(OutOfTime), enforcing(self._grace):
-            self.state.offer(weights, clock)
+            self.state.offer(weights, budget)
 
-    def _train(self, clock: Clock, whole: Clock) -> None:
+    def _train(self, budget: Budget, whole: Budget) -> None:
         if self.state.bound < math.inf:
             with suppress(OutOfTime), enforcing(self._grace):
-                self.engines.train(clock, self.recorder)
+                self.engines.train(budget, self.recorder)
                 self.state.update(whole)
 
-    def _search(self, clock: Clock, before_milp: bool) -> None:
+    def _search(self, budget: Budget, before_milp: bool) -> None:
         """Look for a solution that also meets what fits no region."""
 
-        def turn(share: float) -> Clock:
-            return self._turn_before_milp(clock) if before_milp else clock.share(share)
+        def turn(share: float) -> Budget:
+            return self._turn_before_milp(budget) if before_milp else budget.share(share)
 
         with suppress(OutOfTime), enforcing(self._grace):
             search(self.state, turn)
 
-    def _hand_over(self, clock: Clock) -> None:
+    def _hand_over(self, budget: Budget) -> None:
         """Give the single-level model to the MILP solver, or say why not."""
         state, engines, name = self.state, self.engines, self.solver.name
         cause = f"The engine cannot take {listing(self.upper.misfits)}. " * bool(self.upper.misfits)
         if self.implicit:
             unused = f"{name} was not used, since the formulation of {listing(self.implicit)} is 'implicit'."
-            state.message = _PENALTY if cause else unused * (self.engine_share < 1)
+            state.message = _PENALTY if cause else unused * (self.search_share < 1)
             return
         copy = None
-        if clock.left > self.milp_seconds:
+        if budget.left > self.milp_seconds:
             with suppress(OutOfTime):
-                copy = self._strengthened(clock)
+                copy = self._strengthened(budget)
         if copy is None:
-            if cause or self.engine_share < 1:
-                needed = math.ceil(max(self.milp_seconds, 3 * clock.left))
+            if cause or self.search_share < 1:
+                needed = math.ceil(max(self.milp_seconds, 3 * budget.left))
                 state.message = (
                     f"{cause}{name} was not used, since the single-level model needs "
                     f"about {needed} s of its own. Raise time_limit, or use fewer samples."
                 )
             return
         self.recorder.say(f"{cause}{name} takes over the single-level model.")
-        working = Clock(clock.limit - _OVERRUN * self.build_seconds, clock.start)
+        working = Budget(budget.limit - _OVERRUN * self.build_seconds, budget.start)
         work = SingleLevel(copy.model, self.solver, self.relaxation, state.settings.gap, working)
         fitted = engines.split([engine.task.least_squares() for engine in engines.engines])[0]
         starts = [*([state.best.weights] if state.best else []), engines.split()[0], fitted]
@@ -142,20 +142,20 @@ class Stages:
         restricted = math.inf if outcome.stop == "infeasible" else self.upper.sense * outcome.bound
         if trusted := all(block._formulation.proof_holds for block in copy.blocks):
             state.restricted = max(state.restricted, restricted)
-        if any(task.forecasts is not None for task in engines.tasks):
-            self._take_recomputed(work, copy, clock, trusted)
+        if any(not task.is_linear_in_costs for task in engines.tasks):
+            self._take_recomputed(work, copy, budget, trusted)
         elif work.best is not None and work.value < state.value and not closes(work.value, state.value, 0.0):
             work.load(work.best)
             state.best = Solution(work.value, [solved_weights(block) for block in copy.blocks], copy)
             if self.upper.only_regret and not state.interrupted:
-                self._polish(state.best.weights, clock)
+                self._polish(state.best.weights, budget)
 
-    def _take_recomputed(self, work: SingleLevel, copy: Copy, clock: Clock, trusted: bool) -> None:
+    def _take_recomputed(self, work: SingleLevel, copy: Copy, budget: Budget, trusted: bool) -> None:
         """Forecasts have no margin, so a solver's tolerances show in the regret. Its weights are measured anew."""
         state, before = self.state, self.state.best
         if work.best is not None:
             work.load(work.best)
-            self._offer(weights := [solved_weights(block) for block in copy.blocks], clock)
+            self._offer(weights := [solved_weights(block) for block in copy.blocks], budget)
             # Rows on the decisions may hold only to the solver's tolerance. Its own solution is then kept.
             gains = not closes(min(work.value, state.value), state.value, _LEAKED)
             if gains and state.best is before and self.upper.misfits:
@@ -166,16 +166,16 @@ class Stages:
         if state.stop in ("optimal", "infeasible") and not (trusted and proved):
             state.stop, state.message = "error", BLURRED
 
-    def _polish(self, weights: list[Array], clock: Clock) -> None:
+    def _polish(self, weights: list[Array], budget: Budget) -> None:
         """Make a MILP solver's ``weights`` look like costs, with the user's integer variables left as they are."""
         state, engines = self.state, self.engines
         with suppress(InputError, OutOfTime), enforcing(self._grace):
-            branch = self.upper.branch_near(weights, clock.share(0.3)) if self.upper.misfits and clock.left else None
+            branch = self.upper.branch_near(weights, budget.share(0.3)) if self.upper.misfits and budget.left else None
             if branch is not None and branch[0]:
                 engines = Engines(self.upper.blocks, branch[0], state.shares, state.settings)
-            state.offer(engines.polished(weights, clock), clock)
+            state.offer(engines.polished(weights, budget), budget)
 
-    def _strengthened(self, clock: Clock) -> Copy:
+    def _strengthened(self, budget: Budget) -> Copy:
         """A copy of the whole model, with its rows written, the engines' bounds and cuts. Raises OutOfTime."""
         groups, engines, copy = self.upper.groups, self.engines, Copy(self.upper.model, whole=True)
         centres, trained = engines.split([group.region.interior.centre for group in groups])[0], engines.split()[0]
@@ -186,7 +186,7 @@ class Stages:
                 beyond = abs(frame.coordinates.reduce(centres[n])).max(initial=0.0) > frame.radius
                 block._box.holding = centres[n] if beyond else None
                 task, near = (engine.task, own.weights) if len(group.blocks) == 1 else (engines.tasks[n], trained[n])
-                block._write(clock.share(_WRITING_SHARE))
-                block._formulation.strengthen(block, task, near, clock.share(0.1 / len(copy.blocks)))
+                block._write(budget.share(_WRITING_SHARE))
+                block._formulation.strengthen(block, task, near, budget.share(0.1 / len(copy.blocks)))
         copy.require(groups, engines.within, [own.bound for own in engines.trained])
         return copy

@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget, StopReason, enforced
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.errors import InputError
 from pyomo_spo.gdp.block import check_users_rows
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE
 from pyomo_spo.gdp.placement import place
 from pyomo_spo.gdp.solving.engines import Engines
 from pyomo_spo.gdp.solving.upper_level import Solution, UpperLevel
-from pyomo_spo.training.engine import Settings
 from pyomo_spo.training.later import Later, changed
 from pyomo_spo.training.messages import UNMEASURED, no_bound, no_gain
-from pyomo_spo.training.result import BOUND_ROUNDING, BlockResult, SolveResult, closes, predictors_covered
+from pyomo_spo.training.method import Settings
+from pyomo_spo.training.result import BOUND_ROUNDING, BlockResult, SolveResult, closes, predictors_covered, status_of
 
 # One solve of the upper level may take this share of the time that is left.
 _UPPER_SHARE = 0.3
@@ -53,7 +53,8 @@ class State:
         self.engines = Engines(upper.blocks, upper.groups, self.shares, settings)
         self.best: Solution | None = None
         self.bound = self.restricted = -math.inf
-        self.stop, self.message = "time_limit", ""
+        self.stop: StopReason = "time_limit"
+        self.message = ""
         self.solver: str | None = None
 
     @property
@@ -64,7 +65,7 @@ class State:
     @property
     def interrupted(self) -> bool:
         """Whether Ctrl-C was pressed."""
-        return self.stop == "interrupted" or self.engines.interrupted
+        return self.stop == "interrupted" or self.engines.interrupted or enforced().is_cancelled
 
     @property
     def settled(self) -> bool:
@@ -86,18 +87,18 @@ class State:
             [b._formulation.regret(own) for b, own in zip(self.upper.blocks, self.best.weights, strict=True)]
         )
 
-    def offer(self, weights: list[Array], clock: Clock, auxiliary: Sequence[Array] = ()) -> None:
+    def offer(self, weights: list[Array], budget: Budget, auxiliary: Sequence[Array] = ()) -> None:
         """Keep the solution with each block's ``weights``, if there is one and it is no worse."""
-        found = self.upper.complete(weights, clock.share(_UPPER_SHARE), () if self.upper.misfits else auxiliary)
+        found = self.upper.complete(weights, budget.share(_UPPER_SHARE), () if self.upper.misfits else auxiliary)
         # Of equal solutions the later is kept, which is the engine's centred and calibrated one.
         if found is not None and (found.value <= self.value or closes(found.value, self.value, 0.0)):
             self.best, self.bound = found, -math.inf if self.bound == math.inf else self.bound
 
-    def update(self, clock: Clock) -> None:
+    def update(self, budget: Budget) -> None:
         """Turn the engines' weights into a solution, and their bounds into bounds on the objective."""
         upper, engines = self.upper, self.engines
         weights, auxiliary = engines.split()
-        self.offer(weights, clock, auxiliary)
+        self.offer(weights, budget, auxiliary)
         bounds = np.array([(own.bound, own.restricted_bound) for own in engines.trained])
         if upper.only_regret:
             bound, restricted = (upper.constant + upper.factors.sum() * engines.totals @ bounds).tolist()
@@ -105,7 +106,7 @@ class State:
         if not upper.only_regret or self.best is None:
             # A model that is not linear is refused by the MILP solver, if the engine cannot settle it.
             with suppress(InputError):
-                bound = upper.bound(engines.within, bounds[:, 0].tolist(), clock.share(_UPPER_SHARE))
+                bound = upper.bound(engines.within, bounds[:, 0].tolist(), budget.share(_UPPER_SHARE))
                 # A solution in hand disproves "infeasible", which tolerances can bring about.
                 self.bound = max(self.bound, bound) if self.best is None or bound < math.inf else self.bound
 
@@ -135,18 +136,10 @@ class State:
         self.stop = "interrupted" if self.interrupted else "error"
 
     def _status(self) -> str:
-        if self.best is not None and any(task.decider.has_unproved_ties for task in self.engines.tasks):
-            return "interrupted" if self.interrupted else "time_limit"
-        if self._closes(self.bound):
-            return "infeasible" if self.best is None else "optimal"
-        if self.best is None:
-            return {"infeasible": "infeasible", "error": "solver_error"}.get(self.stop, "no_solution")
-        if self.interrupted:
-            return "interrupted"
-        # With a solution in hand, a MILP solver's "infeasible" says only that none clears the margin.
-        if self.settled:
-            return "optimal_within_margin"
-        return "solver_error" if self.stop == "error" else "time_limit"
+        stop = "interrupted" if self.interrupted else self.stop
+        can_prove = not any(task.decider.has_unproved_ties for task in self.engines.tasks)
+        value, restricted = None if self.best is None else self.value, max(self.bound, self.restricted)
+        return status_of(value, self.bound, restricted, self.settings.gap, stop, can_prove=can_prove)
 
     def _why_unsolved(self) -> str:
         suspects = listing(dict.fromkeys(self.upper.misfits + self.upper.constraints))
@@ -157,7 +150,7 @@ class State:
         cause = "Ctrl-C came" if self.interrupted else "Time ran out"
         return f"{cause} before a predictor was found that meets {suspects}. Raise time_limit, or pass start=."
 
-    def load(self, named_solver: str, clock: Clock) -> SolveResult:
+    def load(self, named_solver: str, budget: Budget) -> SolveResult:
         """Put the best solution, if there is one, into the user's model, and report on it."""
         if disproved := self._is_disproved():
             self._drop_bounds()
@@ -176,7 +169,7 @@ class State:
             value = upper.sense * float(upper.objective()) if best.without_regret is None else math.inf
         bound, restricted = (upper.sense * min(b, value) + 0.0 for b in (self.bound, max(self.bound, self.restricted)))
         covers = predictors_covered([task.layout for task in engines.tasks], upper.restrictions)
-        result = SolveResult(None, bound, restricted, status, clock.elapsed, {}, "", self.solver, named_solver, covers)
+        result = SolveResult(None, bound, restricted, status, budget.elapsed, {}, "", self.solver, named_solver, covers)
         if best is None:
             return replace(result, message=self.message or self._why_unsolved())
         if best.without_regret is not None:
@@ -192,10 +185,10 @@ class State:
         if upper.only_regret and not upper.misfits and regret > 0 and engines.no_gain(regret):
             message = f"{message} {no_gain(status)}".strip()
         notes = [own.note for own in engines.trained] * (not upper.misfits)
-        weak = [no_bound(replace(own, bound=proved, regret=regret), status) for own in engines.trained]
+        weak = [no_bound(own.obstacle, regret, proved, status) for own in engines.trained]
         message = " ".join(filter(None, dict.fromkeys([_DISPROVED * disproved, *notes, message, *weak[:1]])))
         solved = replace(result, objective=upper.sense * value + 0.0, blocks=blocks, message=message)
-        return replace(solved, regret=regret, regret_bound=min(proved, regret), seconds=clock.elapsed)
+        return replace(solved, regret=regret, regret_bound=min(proved, regret), seconds=budget.elapsed)
 
     def _unmeasured(self, result: SolveResult, weights: list[Array], rest: float) -> SolveResult:
         """``result``, with all that depends on the regret of ``weights`` computed when it is first read."""

@@ -17,7 +17,7 @@ from pyomo.core.expr.visitor import identify_variables
 from pyomo.gdp import Disjunct
 from pyomo.repn import generate_standard_repn
 
-from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.core.budget import Budget, OutOfTime
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.decisions import (
@@ -32,7 +32,7 @@ from pyomo_spo.gdp.milp.relaxation import relax_own
 from pyomo_spo.gdp.solving.copying import Copy
 from pyomo_spo.gdp.solving.regions import Group, read_groups
 from pyomo_spo.gdp.weights import refit_box, weight_vars
-from pyomo_spo.solvers.reading import active_objective
+from pyomo_spo.lp.solvers.reading import active_objective
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class UpperLevel:
         idle = [b for b in self.blocks if b._formulation.decisions is not None and b not in self.constrained]
         return Copy(self.model, idle)
 
-    def complete(self, weights: list[Array], clock: Clock, auxiliary: Sequence[Array] = ()) -> Solution | None:
+    def complete(self, weights: list[Array], budget: Budget, auxiliary: Sequence[Array] = ()) -> Solution | None:
         """The best solution that has each block's ``weights``, or None. ``auxiliary`` has the groups' other values."""
         if not self.self_contained:
             return None
@@ -139,13 +139,13 @@ class UpperLevel:
                 if not (within_limits(block, decisions) and within_limits(block, decided[-1][1]) and all(pinned)):
                     return None
             _pin(regret, charged / formulation.regret_unit)
-        outcome = copy.solve(clock, self.gap)
+        outcome = copy.solve(budget, self.gap)
         if outcome.objective is None or not rows_hold(decided):
             return None
         value = self.sense * outcome.objective
         return Solution(value, weights, copy) if measured else Solution(math.inf, weights, copy, value)
 
-    def bound(self, shares: Array, regrets: Sequence[float], clock: Clock) -> float:
+    def bound(self, shares: Array, regrets: Sequence[float], budget: Budget) -> float:
         """A bound on the objective for every predictor, given one on each group's regret. Infinite if infeasible."""
         if not self.self_contained:
             return -math.inf
@@ -156,10 +156,10 @@ class UpperLevel:
             row.deactivate()
         for block in copy.blocks:
             block.reach = math.inf
-        outcome = copy.solve(clock, self.gap / 10)
+        outcome = copy.solve(budget, self.gap / 10)
         return math.inf if outcome.stop == "infeasible" else self.sense * outcome.bound
 
-    def branch_near(self, weights: list[Array], clock: Clock) -> tuple[list[Group], list[Array]] | None:
+    def branch_near(self, weights: list[Array], budget: Budget) -> tuple[list[Group], list[Array]] | None:
         """Fix the integers as the allowed weights nearest to ``weights`` have them, which leaves regions to train in.
 
         Returns their groups, none without integers, and those weights. The regret and the decisions are left free.
@@ -183,7 +183,7 @@ class UpperLevel:
                 nearest.rows.add(nearest.distance[j] >= sign * (variable - target) / sizes[j])
         copy.objective.deactivate()
         nearest.total = pyo.Objective(expr=sum(nearest.distance.values()))
-        outcome = copy.solve(clock, 0.01)
+        outcome = copy.solve(budget, 0.01)
         every = copy.model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct))
         integers = [x for x in every if x.is_integer() and not x.fixed and x.value is not None]
         if outcome.objective is None:

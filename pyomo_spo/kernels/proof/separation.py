@@ -26,7 +26,7 @@ _VIOLATION = 0.1
 _PREFERENCE = 0.15
 # The most steps of a descent, and by how much the prices of a conflict's literals rise together.
 _DESCENT, _RISE = 10, 3.0
-# The work after which the kernel returns, so that Python can look at the clock and at Ctrl-C.
+# The work after which the kernel returns, so that Python can look at the budget and at Ctrl-C.
 _SLICE = 2e8
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg, sparse
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.solvers.linear import LinearModel
+from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.training.baselines.surrogate import Surrogate
 
 # A direction that moves no standardised loss by more than this share of the most effective one is left alone.
@@ -81,13 +81,13 @@ class Planes:
         above = sparse.csr_array((np.ones(len(owners)), (np.arange(len(owners)), owners)), shape=shape)
         self._model.add_rows(sparse.hstack([sparse.csr_array(-gradients[:, self._free]), above]), heights, np.inf)
 
-    def minimise(self, middle: Array, radius: float, clock: Clock) -> tuple[Array, float] | None:
+    def minimise(self, middle: Array, radius: float, budget: Budget) -> tuple[Array, float] | None:
         """The best point within ``radius`` of ``middle``, and a bound on the scores there. None if HiGHS stops."""
         lower, upper = (
             np.clip(middle + side, *self._surrogate.scaling.box) - self._origin for side in (-radius, radius)
         )
         self._model.set_bounds(lower[self._free], upper[self._free], np.arange(len(self._free)))
-        if self._model.solve(clock.left) != "optimal":
+        if self._model.solve(budget.left) != "optimal":
             return None
         point = self._origin.copy()
         point[self._free] += self._model.values[: len(self._free)]

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, enforced
+from pyomo_spo.core.budget import Budget, enforced
 
 T = TypeVar("T")
 
@@ -17,9 +17,9 @@ _QUICK = 600
 _POLL_SECONDS = 0.05
 
 
-def dense_step(step: Callable[[], T], size: int, clock: Clock) -> T:
+def dense_step(step: Callable[[], T], size: int, budget: Budget) -> T:
     """The result of ``step``, on matrices of order ``size``, or OutOfTime. ``step`` must change nothing."""
-    clock.check()
+    budget.check()
     if size <= _QUICK:
         return step()
     enforced().check()
@@ -28,6 +28,6 @@ def dense_step(step: Callable[[], T], size: int, clock: Clock) -> T:
     pool.shutdown(wait=False)
     while not running.done():
         wait([running], _POLL_SECONDS)
-        clock.check()
+        budget.check()
         enforced().check()
     return running.result()

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 
-from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.training.baselines.descent import Descent, Slopes
+from pyomo_spo.training.baselines.adam import Adam, Slopes
 from pyomo_spo.training.baselines.surrogate import Best, Surrogate
 
 # The learning rates and the epochs of Jeong et al. Where time is short, the first rate is tried first.
@@ -21,7 +20,7 @@ _SOLVES_PER_REGRET = 3
 
 @dataclass
 class _Trial:
-    descent: Descent
+    descent: Adam
     rate: float
     score: float = math.inf
     epochs: int = 0
@@ -30,13 +29,13 @@ class _Trial:
 class _Judge:
     """Scores weights by their recomputed regret, and knows how long that takes."""
 
-    def __init__(self, surrogate: Surrogate, best: Best, clock: Clock) -> None:
-        self._surrogate, self._best, self._clock = surrogate, best, clock
+    def __init__(self, surrogate: Surrogate, best: Best, budget: Budget) -> None:
+        self._surrogate, self._best, self._budget = surrogate, best, budget
         self.seconds = _SOLVES_PER_REGRET * surrogate.pass_seconds
 
     def score(self, weights: Array) -> float:
-        surrogate, samples, watch = self._surrogate, self._surrogate.scaling.samples, Clock()
-        self._clock.check(self.seconds)
+        surrogate, samples, watch = self._surrogate, self._surrogate.scaling.samples, Budget()
+        self._budget.check(self.seconds)
         score = surrogate.score(
             surrogate.scaling.point(weights),
             surrogate.decider.regret(surrogate.scaling.original.predict(weights), samples.observed),
@@ -47,20 +46,19 @@ class _Judge:
 
 
 def search(
-    surrogate: Surrogate, variants: list[Slopes], starts: list[Array], best: Best, clock: Clock, seed: int
+    surrogate: Surrogate, variants: list[Slopes], starts: list[Array], best: Best, budget: Budget, seed: int
 ) -> None:
     """Try each of ``variants`` at each learning rate, from the best of ``starts``. Each round gets an equal time."""
-    judge, scaling = _Judge(surrogate, best, clock), surrogate.scaling
+    judge, scaling = _Judge(surrogate, best, budget), surrogate.scaling
     for weights in starts:
         judge.score(weights)
     point = scaling.point(best.weights)
-    trials = [_Trial(Descent(surrogate, slopes, point, seed), rate) for rate in _RATES for slopes in variants]
+    trials = [_Trial(Adam(surrogate, slopes, point, seed), rate) for rate in _RATES for slopes in variants]
     for later in reversed(range(math.ceil(math.log(len(trials), _CULL)) + 1)):
-        budget = Clock(max(clock.left - 2 * judge.seconds, 0.0) / (later + 1))
+        round_budget = Budget(max(budget.left - 2 * judge.seconds, 0.0) / (later + 1))
         epochs = _EPOCHS // _CULL**later
-        while budget.left and best.score > 0 and (trial := min(trials, key=lambda t: t.epochs)).epochs < epochs:
-            with suppress(OutOfTime):
-                trial.descent.epoch(trial.rate, budget)
+        while round_budget.left and best.score > 0 and (trial := min(trials, key=lambda t: t.epochs)).epochs < epochs:
+            trial.descent.epoch(trial.rate, round_budget)
             trial.score = min(trial.score, judge.score(scaling.weights(trial.descent.point)))
             trial.epochs += 1
         trials = sorted(trials, key=lambda t: t.score)[: math.ceil(len(trials) / _CULL)]

@@ -13,10 +13,10 @@ from functools import partial
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
+from pyomo_spo.training.baselines.adam import Slopes
 from pyomo_spo.training.baselines.dense_steps import dense_step
-from pyomo_spo.training.baselines.descent import Slopes
 from pyomo_spo.training.baselines.halving import search
 from pyomo_spo.training.baselines.relaxation import Relaxations
 from pyomo_spo.training.baselines.standard_form import StandardForm, standard_form
@@ -55,7 +55,7 @@ def _newton(
     return np.hstack([primals[..., 0] + step * primals[..., 1], step]), duals[..., 0] + step * duals[..., 1]
 
 
-def solve(batch: StandardForm, c: Array, threshold: float, clock: Clock, accuracy: float) -> tuple[Array, Array]:
+def solve(batch: StandardForm, c: Array, threshold: float, budget: Budget, accuracy: float) -> tuple[Array, Array]:
     """(x, τ) and (t, κ), each (B, n + 1), where the central path has μ = ``threshold``."""
     rows, b = batch.rows, batch.sides
     primal, slack = np.ones((2, len(c), c.shape[1] + 1))
@@ -70,7 +70,7 @@ def solve(batch: StandardForm, c: Array, threshold: float, clock: Clock, accurac
         change, centring = target - reached, (target - products) / primal
         first = change * dual_start + signs * centring
         step = partial(_newton, rows, b, c, primal / slack, first, change * primal_start, 0.0)
-        move = dense_step(step, rows.shape[1], clock)[0]
+        move = dense_step(step, rows.shape[1], budget)[0]
         slack_move = centring - slack / primal * move
         shrinking = np.maximum(-move / primal, -slack_move / slack).max(axis=1, keepdims=True)
         length = _STEP / np.maximum(shrinking, _STEP)
@@ -85,28 +85,28 @@ def gradient(
     *,
     threshold: float,
     damping: float,
-    clock: Clock,
+    budget: Budget,
     accuracy: float = _ACCURACY,
 ) -> Array:
     """(B, n) gradient of ``true · x / τ`` in the ``predicted`` objective; ``damping`` steadies its linear system."""
     # A sample whose path breaks down in rounding adds nothing to the gradient.
     with np.errstate(all="ignore"):
-        primal, slack = solve(batch, predicted, threshold, clock, accuracy)
+        primal, slack = solve(batch, predicted, threshold, budget, accuracy)
         x, tau = primal[:, :-1], primal[:, -1:]
         pull = np.hstack([true, -(true * x).sum(axis=1, keepdims=True) / tau]) / tau
         # The transpose of the Newton system is the same system with −b for b.
         step = partial(_newton, batch.rows, -batch.sides, predicted, primal / slack, pull, 0 * batch.sides, damping)
-        adjoint = dense_step(step, batch.rows.shape[1], clock)[0]
+        adjoint = dense_step(step, batch.rows.shape[1], budget)[0]
         slopes = (tau - threshold) * adjoint[:, :-1] + (x - threshold) * adjoint[:, -1:]
     return np.where(np.isfinite(slopes).all(axis=1, keepdims=True), slopes, 0.0)
 
 
-def train_intopt(surrogate: Surrogate, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
+def train_intopt(surrogate: Surrogate, starts: list[Array], best: Best, budget: Budget, seed: int) -> None:
     """Leave in ``best`` the weights of least regret over every threshold, damping, learning rate and epoch tried."""
-    relaxations = Relaxations(surrogate, standard_form, clock)
+    relaxations = Relaxations(surrogate, standard_form, budget)
     variants: list[Slopes] = [
-        partial(relaxations.slopes, partial(gradient, threshold=threshold, damping=damping, clock=clock))
+        partial(relaxations.slopes, partial(gradient, threshold=threshold, damping=damping, budget=budget))
         for damping in _DAMPINGS
         for threshold in _THRESHOLDS
     ]
-    search(surrogate, variants, starts, best, clock, seed)
+    search(surrogate, variants, starts, best, budget, seed)

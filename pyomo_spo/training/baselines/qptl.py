@@ -11,10 +11,10 @@ from functools import partial
 import daqp
 import numpy as np
 
-from pyomo_spo.clock import Clock, enforced
+from pyomo_spo.core.budget import Budget, enforced
 from pyomo_spo.data.tables import Array
+from pyomo_spo.training.baselines.adam import Slopes
 from pyomo_spo.training.baselines.dense_steps import dense_step
-from pyomo_spo.training.baselines.descent import Slopes
 from pyomo_spo.training.baselines.halving import search
 from pyomo_spo.training.baselines.relaxation import Relaxation, Relaxations
 from pyomo_spo.training.baselines.surrogate import Best, Surrogate
@@ -28,7 +28,7 @@ _EQUATION, _OPEN = 5, 1e30
 _REGULARITY = 1e-10
 
 
-def solve(batch: Relaxation, objectives: Array, tau: float, clock: Clock) -> tuple[Array, Array]:
+def solve(batch: Relaxation, objectives: Array, tau: float, budget: Budget) -> tuple[Array, Array]:
     """The solutions (B, n), and flags (B, n + m) on their active bounds and rows."""
     lower, upper = np.maximum(batch.lower, -_OPEN), np.minimum(batch.upper, _OPEN)
     equations = lower >= upper
@@ -37,27 +37,27 @@ def solve(batch: Relaxation, objectives: Array, tau: float, clock: Clock) -> tup
     for i, linear in enumerate(tau * objectives):
         k = i % len(lower)
         program = hessian, linear, batch.rows[k], upper[k], lower[k], kinds[k].copy()
-        step = partial(daqp.solve, *program, time_limit=min(clock.left, enforced().left, _OPEN) + 1e-3)
-        solution, _, status, details = dense_step(step, lower.shape[1], clock)
+        step = partial(daqp.solve, *program, time_limit=min(budget.left, enforced().left, _OPEN) + 1e-3)
+        solution, _, status, details = dense_step(step, lower.shape[1], budget)
         # A sample on which the solver fails keeps all its flags, and so adds nothing to the gradient.
         if status > 0:
             solutions[i], active[i] = solution, details["lam"] != 0
     return solutions, active | equations
 
 
-def gradient(batch: Relaxation, predicted: Array, true: Array, *, tau: float, clock: Clock) -> Array:
+def gradient(batch: Relaxation, predicted: Array, true: Array, *, tau: float, budget: Budget) -> Array:
     """(B, n) gradient of ``true · solution`` in the ``predicted`` objective."""
-    at_bound, binding = np.split(solve(batch, predicted, tau, clock)[1], [predicted.shape[1]], axis=1)
+    at_bound, binding = np.split(solve(batch, predicted, tau, budget)[1], [predicted.shape[1]], axis=1)
     used = binding.any(axis=0)
     rows = batch.rows[:, used] * binding[:, used, None] * ~at_bound[:, None, :]
     pull, columns = (true * ~at_bound)[..., None], rows.swapaxes(1, 2)
     regularity = _REGULARITY * np.eye(rows.shape[1])
-    multipliers = dense_step(lambda: np.linalg.solve(rows @ columns + regularity, rows @ pull), len(regularity), clock)
+    multipliers = dense_step(lambda: np.linalg.solve(rows @ columns + regularity, rows @ pull), len(regularity), budget)
     return -tau * (pull - columns @ multipliers)[..., 0]
 
 
-def train_qptl(surrogate: Surrogate, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
+def train_qptl(surrogate: Surrogate, starts: list[Array], best: Best, budget: Budget, seed: int) -> None:
     """Leave in ``best`` the weights of least regret over every τ, learning rate and epoch tried."""
-    relaxations = Relaxations(surrogate, lambda relaxation: relaxation, clock)
-    variants: list[Slopes] = [partial(relaxations.slopes, partial(gradient, tau=tau, clock=clock)) for tau in _TAUS]
-    search(surrogate, variants, starts, best, clock, seed)
+    relaxations = Relaxations(surrogate, lambda relaxation: relaxation, budget)
+    variants: list[Slopes] = [partial(relaxations.slopes, partial(gradient, tau=tau, budget=budget)) for tau in _TAUS]
+    search(surrogate, variants, starts, best, budget, seed)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.errors import TooLargeError
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import TooLargeError
-from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.training.baselines.dense_steps import dense_step
 from pyomo_spo.training.baselines.surrogate import Surrogate
 
@@ -83,14 +83,14 @@ def stack(forms: list[Any]) -> Any:
 class Relaxations:
     """Each sample's relaxation, brought by ``reform`` into the form that a layer works on."""
 
-    def __init__(self, surrogate: Surrogate, reform: Callable[[Relaxation], Any], clock: Clock) -> None:
+    def __init__(self, surrogate: Surrogate, reform: Callable[[Relaxation], Any], budget: Budget) -> None:
         size = sum(surrogate.decider.matrices(0).rows.shape)
         if size > _LARGEST:
             raise TooLargeError(
                 f"The model has {size} variables and constraints, and 'qptl' and 'intopt' differentiate dense "
                 f"systems of at most {_LARGEST}. Use method='spo+'."
             )
-        self._surrogate, self._reform, self._clock, self._sizes = surrogate, reform, clock, _sizes(surrogate)
+        self._surrogate, self._reform, self._budget, self._sizes = surrogate, reform, budget, _sizes(surrogate)
         self._batch = max(1, _BATCH_VALUES // size**2)
         self._room = max(1, _KEPT_VALUES // (size * (size + len(surrogate.scaling.unit))))
         self._forms: dict[bytes, Any] = {}
@@ -102,7 +102,7 @@ class Relaxations:
             return self._forms[key]
         matrices = decider.matrices(sample)
         relax = partial(Relaxation.of, matrices, self._sizes, self._surrogate.unit)
-        form = dense_step(lambda: self._reform(relax()), sum(matrices.rows.shape), self._clock)
+        form = dense_step(lambda: self._reform(relax()), sum(matrices.rows.shape), self._budget)
         if len(self._forms) < self._room:
             self._forms[key] = form
         return form

@@ -10,10 +10,10 @@ from scipy import sparse
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.least_squares import RANK
+from pyomo_spo.predictors.region import Region
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.layouts.layout import Layout
-from pyomo_spo.weights.least_squares import RANK
-from pyomo_spo.weights.region import Region
 
 
 def spread(values: Array, middle: Array, shares: Array, *, pooled: bool) -> Array:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, enforcing
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.losses import spo_plus
+from pyomo_spo.training.baselines.adam import Adam
 from pyomo_spo.training.baselines.cutting_planes import Planes
-from pyomo_spo.training.baselines.descent import Descent
 from pyomo_spo.training.baselines.surrogate import Best, Surrogate
 
 # Beyond this many weights, or samples times weights, the LP takes minutes and subgradients do all the work.
@@ -24,48 +23,45 @@ _RADIUS = 0.05
 _GAP = 1e-9
 
 
-def _at(surrogate: Surrogate, predicted: Array, rows: Array, clock: Clock) -> tuple[Array, Array]:
+def _at(surrogate: Surrogate, predicted: Array, rows: Array) -> tuple[Array, Array]:
     observed = surrogate.scaling.samples.observed
-    with enforcing(clock):
-        return spo_plus(surrogate.decider, predicted, observed[rows], surrogate.images[rows], rows)
+    return surrogate.decider.spo_plus(predicted, observed[rows], surrogate.images[rows], rows)
 
 
-def _evaluate(surrogate: Surrogate, point: Array, clock: Clock) -> tuple[float, Array, Array]:
+def _evaluate(surrogate: Surrogate, point: Array) -> tuple[float, Array, Array]:
     rows = np.arange(len(surrogate.decider))
-    losses, slopes = _at(surrogate, surrogate.scaling.predict(point, rows), rows, clock)
+    losses, slopes = _at(surrogate, surrogate.scaling.predict(point, rows), rows)
     return surrogate.score(point, losses), losses, slopes
 
 
-def _descend(surrogate: Surrogate, best: Best, epochs: int, budget: Clock, clock: Clock, seed: int) -> None:
+def _descend(surrogate: Surrogate, best: Best, epochs: int, budget: Budget, seed: int) -> None:
     """Stochastic subgradients, with a step that falls to zero as the epochs or the ``budget`` run out."""
     scaling = surrogate.scaling
-    descent = Descent(
-        surrogate, lambda costs, rows: _at(surrogate, costs, rows, clock)[1], scaling.point(best.weights), seed
-    )
+    descent = Adam(surrogate, lambda costs, rows: _at(surrogate, costs, rows)[1], scaling.point(best.weights), seed)
     try:
         done, pace = 0, 0.0
         while done < epochs and budget.left:
-            watch = Clock()
+            watch = Budget()
             remaining = min(epochs - done, budget.left / pace if pace else np.inf)
             descent.epoch(_RATE * (remaining / (done + remaining)) ** 2, budget)
             done, pace = done + 1, watch.elapsed
     finally:
         point = scaling.allowed(descent.point)
-        best.offer(scaling.weights(point), _evaluate(surrogate, point, clock)[0])
+        best.offer(scaling.weights(point), _evaluate(surrogate, point)[0])
 
 
-def _cut(surrogate: Surrogate, best: Best, anchor: Array, clock: Clock) -> None:
+def _cut(surrogate: Surrogate, best: Best, anchor: Array, budget: Budget) -> None:
     """Add each sample's most violated piece to an LP, within a moving box, until the LP's bound meets the score."""
     middle, radius = surrogate.scaling.point(best.weights), _RADIUS
     planes = Planes(surrogate, middle)
-    least, *pieces = _evaluate(surrogate, middle, clock)
+    least, *pieces = _evaluate(surrogate, middle)
     planes.add(middle, *pieces)
-    while (found := planes.minimise(middle, radius, clock)) is not None:
+    while (found := planes.minimise(middle, radius, budget)) is not None:
         point, bound = found
         # The score is convex, so a point that is the best of a box around it is the best of all.
         if least - bound <= _GAP * max(least, 1.0):
             return
-        score, *pieces = _evaluate(surrogate, point, clock)
+        score, *pieces = _evaluate(surrogate, point)
         if not planes.add(point, *pieces) and score >= least:
             return
         if score < least:
@@ -75,18 +71,18 @@ def _cut(surrogate: Surrogate, best: Best, anchor: Array, clock: Clock) -> None:
             best.offer(surrogate.scaling.weights(planes.nearest(point, anchor)), score)
 
 
-def train_spo_plus(surrogate: Surrogate, starts: list[Array], best: Best, clock: Clock, seed: int) -> None:
+def train_spo_plus(surrogate: Surrogate, starts: list[Array], best: Best, budget: Budget, seed: int) -> None:
     """Leave in ``best`` the weights of least SPO+ loss."""
     for weights in starts:
-        best.offer(weights, _evaluate(surrogate, surrogate.scaling.point(weights), clock)[0])
+        best.offer(weights, _evaluate(surrogate, surrogate.scaling.point(weights))[0])
     anchor, count = surrogate.scaling.point(best.weights), len(best.weights)
     size = count * len(surrogate.decider)
     as_lp = count <= _MOST_WEIGHTS and size <= _LARGEST_LP
     # Time is kept back for scoring the last point, with as much again to spare.
-    usable = max(clock.left - 2 * surrogate.pass_seconds, 0.0)
-    budget = Clock(usable).share(_BEFORE_LP if as_lp else 0.95)
-    _descend(surrogate, best, int(np.clip(size // _SIZE_PER_EPOCH, *_EPOCHS)), budget, clock, seed)
+    usable = max(budget.left - 2 * surrogate.pass_seconds, 0.0)
+    descent_budget = Budget(usable).share(_BEFORE_LP if as_lp else 0.95)
+    _descend(surrogate, best, int(np.clip(size // _SIZE_PER_EPOCH, *_EPOCHS)), descent_budget, seed)
     if as_lp:
-        clock.check()
+        budget.check()
         # What the loss leaves free stays at the start, so that predictions still look like costs.
-        _cut(surrogate, best, anchor, clock)
+        _cut(surrogate, best, anchor, budget)

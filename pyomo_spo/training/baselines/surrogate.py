@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, enforcing
+from pyomo_spo.core.budget import now
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.decider import Decider
+from pyomo_spo.deciders.linear import LinearDecider
 from pyomo_spo.training.baselines.scaling import Scaling, spread
 
 
@@ -29,7 +29,7 @@ class Best:
 class Surrogate:
     """Minimise a mean loss, over ``unit``, plus a ridge penalty."""
 
-    decider: Decider
+    decider: LinearDecider
     scaling: Scaling
     optima: Array
     """(N, variables) best decisions under the observed costs."""
@@ -43,15 +43,14 @@ class Surrogate:
     """How long it took to solve every sample once."""
 
     @classmethod
-    def of(cls, decider: Decider, scaling: Scaling, ridge: float, clock: Clock) -> Surrogate:
+    def of(cls, decider: LinearDecider, scaling: Scaling, ridge: float) -> Surrogate:
         """Solve every sample under its observed costs. Raises OutOfTime."""
         samples, layout = scaling.samples, scaling.layout
-        with enforcing(clock):
-            # The first solve also prepares the route, which later passes do not repeat.
-            decider.best(samples.observed[:1], np.arange(1))
-            watch = Clock()
-            optima = decider.best(samples.observed)
-        seconds, images = watch.elapsed, decider.images(optima)
+        # The first solve also prepares the route, which later passes do not repeat.
+        decider.best(samples.observed[:1], np.arange(1))
+        started = now()
+        optima = decider.best(samples.observed)
+        seconds, images = now() - started, decider.images(optima)
         moves = images[:, :-1] * scaling.unit
         unit = float(spread(moves, samples.shares @ moves, samples.shares, pooled=True))
         # As in least squares, a cost pays for its own coefficients, and the costs are averaged.

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from pyomo_spo.clock import Clock, OutOfTime
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.solvers.linear import LinearModel
+from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.pool import LP_SIZE, Pool
 from pyomo_spo.training.incumbent import SAME_REGRET
@@ -35,7 +34,7 @@ class Cell:
     work: float
 
 
-def centre(instance: Instance, chosen: Array, near: Array, clock: Clock, *, all_rivals: bool = False) -> Cell | None:
+def centre(instance: Instance, chosen: Array, near: Array, budget: Budget, *, all_rivals: bool = False) -> Cell | None:
     """Centre the cell where each of ``chosen`` (parts, N) beats its worse rivals, or ``all_rivals``.
 
     Rows enter as they are violated, starting from the point ``near``. None if the LP fails or time runs out.
@@ -76,7 +75,7 @@ def centre(instance: Instance, chosen: Array, near: Array, clock: Clock, *, all_
         idle[fresh[2, violated], fresh[0, violated]] = True
         rows = np.hstack([rows, fresh[:, violated]])
         lp.add_rows(np.column_stack([vectors[violated], -np.ones(violated.sum())]), 0.0, np.inf)
-        if not clock.left or lp.solve(clock.left) != "optimal":
+        if not budget.left or lp.solve(budget.left) != "optimal":
             return None
         *coordinates, margin = lp.values
         point = np.array(coordinates)
@@ -86,21 +85,22 @@ def centre(instance: Instance, chosen: Array, near: Array, clock: Clock, *, all_
     return Cell(point, float(margin), rows[:, prices > 0], prices[prices > 0], np.flatnonzero(walls > 0), work)
 
 
-def centre_of(decisions: Instance | Pool, point: Array, regret: float, clock: Clock) -> Array:
+def centre_of(decisions: Instance | Pool, point: Array, regret: float, budget: Budget) -> Array:
     """The centre of the cell of ``point``, if it is found and has no more than its ``regret``; else ``point``."""
-    with suppress(OutOfTime):
-        for instance, chosen, all_rivals in _cells_at(decisions, point, clock):
-            cell = centre(instance, chosen, point, clock, all_rivals=all_rivals)
-            middle = None if cell is None or cell.margin <= 0 else decisions.space.admit(cell.point)
-            if middle is not None and decisions.regret(middle) <= regret * (1 + SAME_REGRET):
-                return middle
+    for instance, chosen, all_rivals in _cells_at(decisions, point):
+        cell = centre(instance, chosen, point, budget, all_rivals=all_rivals)
+        middle = None if cell is None or cell.margin <= 0 else decisions.space.admit(cell.point)
+        if isinstance(decisions, Pool) and budget.left <= 1.2 * decisions.pass_seconds:
+            break
+        if middle is not None and decisions.regret(middle) <= regret * (1 + SAME_REGRET):
+            return middle
     return point
 
 
-def ever_wider(decisions: Instance | Pool, point: Array, clock: Clock) -> Iterator[tuple[float, Array]]:
+def by_increasing_margin(decisions: Instance | Pool, point: Array, budget: Budget) -> Iterator[tuple[float, Array]]:
     """The margins and centres of cells near ``point``. Each gives up the row of the last that costs least to lose."""
-    for instance, chosen, _ in islice(_cells_at(decisions, point, clock), 1):
-        while (cell := centre(instance, chosen, point, clock)) is not None and cell.rows.size:
+    for instance, chosen, _ in islice(_cells_at(decisions, point), 1):
+        while (cell := centre(instance, chosen, point, budget)) is not None and cell.rows.size:
             if cell.margin > 0 and (middle := decisions.space.admit(cell.point)) is not None:
                 point = middle
                 yield cell.margin, middle
@@ -109,9 +109,8 @@ def ever_wider(decisions: Instance | Pool, point: Array, clock: Clock) -> Iterat
             chosen[instance.part_of[rivals[k]], samples[k]] = rivals[k]
 
 
-def _cells_at(decisions: Instance | Pool, point: Array, clock: Clock) -> Iterator[tuple[Instance, Array, bool]]:
+def _cells_at(decisions: Instance | Pool, point: Array) -> Iterator[tuple[Instance, Array, bool]]:
     if isinstance(decisions, Pool):
-        decisions.clock = clock
         # Each centre that the lower level refutes teaches the pool a rival.
         for _ in range(3 * (decisions.space.size <= LP_SIZE)):
             instance = decisions.instance()

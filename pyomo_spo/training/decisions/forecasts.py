@@ -1,4 +1,4 @@
-"""For predicted right-hand sides: the forecasts that a point gives, and the walls within which they leave a plan."""
+"""The search space for any Decider: the forecasts that a point gives, and the cuts within which they leave a plan."""
 
 from __future__ import annotations
 
@@ -8,23 +8,23 @@ import numpy as np
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
-from pyomo_spo.weights.layouts.coordinates import Span
-from pyomo_spo.weights.layouts.layout import Layout
-from pyomo_spo.weights.least_squares import least_squares
-from pyomo_spo.weights.presolve import presolve
-from pyomo_spo.weights.region import Region
-from pyomo_spo.weights.space import Space, project
+from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.predictors.layouts.coordinates import Span
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.least_squares import least_squares
+from pyomo_spo.predictors.presolve import presolve
+from pyomo_spo.predictors.region import Region
+from pyomo_spo.predictors.space import Space, project
 
 # An entry that least squares fits almost exactly has this share of its size as its spread.
 _LEAST_SPREAD = 1e-4
 # An outlier lies so many usual deviations from the fit. That is fitted again at most so many times, until no value
 # moves by this share of its limit.
 _OUTLIER, _REFITS, _SETTLED = 15.0, 50, 0.05
-# Forecasts stay this many spreads inside a wall. Each round adds the walls that they pass, up to so many.
-_INSIDE, _ROUNDS, _WALLS_PER_ROUND = 1e-7, 40, 200
-# Nominal seconds for a call of the lower level, for each row and variable of a sample, and the factor for integers.
-_CALL_WORK, _SOLVE_WORK, _INTEGER_FACTOR = 1e-3, 2e-7, 8
+# Forecasts stay this many spreads inside a cut. Each round adds the cuts that they pass, up to so many.
+_INSIDE, _ROUNDS, _CUTS_PER_ROUND = 1e-7, 40, 200
+# The work units of one call of the decider, beside its solves.
+_CALL_WORK = 1e-3
 # The shares of the way to the observed values at which a plan is looked for, where only integrality leaves none.
 _TOWARDS = np.r_[np.geomspace(1e-3, 0.5, 10), 0.75, 1.0]
 
@@ -44,9 +44,9 @@ class Forecasts:
     floor = 0.0
     """The regret that no point avoids, as far as this can tell."""
 
-    def __init__(self, decider: RecourseDecider, samples: Samples, layout: Layout, region: Region) -> None:
+    def __init__(self, decider: Decider, samples: Samples, layout: Layout, region: Region) -> None:
         self.decider, self.samples, self.layout, self._region = decider, samples, layout, region
-        self._walls: list[Array] = []
+        self._cuts: list[Array] = []
         self.work = 0.0
         """The nominal seconds of all solves so far."""
 
@@ -108,60 +108,59 @@ class Forecasts:
     @property
     def walls(self) -> Array:
         """(walls, size) unit rows that are at least 0 where every sample has a plan, as far as they have been met."""
-        return np.vstack([self.space.walls, *self._walls])
+        return np.vstack([self.space.walls, *self._cuts])
 
     @property
-    def has_met_walls(self) -> bool:
+    def has_cuts(self) -> bool:
         """Whether some forecast has left a sample without a plan."""
-        return bool(self._walls)
+        return bool(self._cuts)
 
-    def charge(self, decider: RecourseDecider, solves: int) -> None:
+    def charge(self, decider: Decider, solves: int) -> None:
         """Count the work of so many ``solves``."""
-        joint = decider.model.joint
-        size = (len(joint.rows) + len(joint.variables)) * (1 if decider.is_linear else _INTEGER_FACTOR)
-        self.work += _CALL_WORK + _SOLVE_WORK * size * solves
+        self.work += _CALL_WORK + decider.solve_work * solves
 
     def regret(self, point: Array) -> float:
         """The mean regret of ``point``, with pessimistic ties. Infinite if a sample has no plan or no recourse."""
         self.charge(self.decider, 3 * len(self.samples))
         forecasts = self.layout.predict(self.space.weights(point))
-        regrets = self.decider.regret(forecasts, self.samples.observed, strict=False)
-        return self.samples.mean(regrets) if np.isfinite(regrets).all() else np.inf
+        return self.samples.mean_or_infinity(self.decider.regret(forecasts, self.samples.observed))
 
     def with_plans(self, weights: Array) -> Array:
         """``weights`` themselves if every sample has a plan; else allowed ones near them that do, if any are found."""
         moved = weights
         for _ in range(_ROUNDS):
-            if not self._add_walls(self.layout.predict(moved)):
+            if not self._add_cuts(self.layout.predict(moved)):
                 return moved
             point = project(self.walls, self.space.point(weights))
             if not self.space.expand(point)[-1] > 0:
                 break
             moved = self.space.weights(point)
-        # Without intercepts, the walls may leave nothing but their apex.
+        # Without intercepts, the cuts may leave nothing but their apex.
         apex = self._region.repair(0 * weights)
-        return weights if self._add_walls(self.layout.predict(apex)) else apex
+        return weights if self._add_cuts(self.layout.predict(apex)) else apex
 
-    def _add_walls(self, forecasts: Array) -> bool:
+    def _add_cuts(self, forecasts: Array) -> bool:
         """Whether any of ``forecasts`` leaves no plan."""
-        decider, domains = self.decider, self.decider.model.domains
+        decider, domains = self.decider, self.decider.domains
         moved, everyone = domains.nearest(forecasts), np.arange(len(forecasts))
         self.charge(decider, len(everyone))
         lacking = np.flatnonzero(~decider.has_plan(moved, everyone))
-        for sample in lacking[:: 1 + len(lacking) // _WALLS_PER_ROUND].tolist():
-            normal, side = decider.wall(sample, moved[sample], self.spreads) or self._towards(sample, moved[sample])
+        for sample in lacking[:: 1 + len(lacking) // _CUTS_PER_ROUND].tolist():
+            normal, side = decider.feasibility_cut(sample, moved[sample], self.spreads) or self._towards(
+                sample, moved[sample]
+            )
             # An entry that is clipped stays put when it goes on the way that would help.
             held = (forecasts[sample] - forecasts[sample].clip(*domains.bounds)) * normal < 0
             side -= (normal * moved[sample])[held].sum() + abs(normal) @ (domains.steps / 2 + _INSIDE * self.spreads)
             way = np.where(held, 0.0, -normal * self.spreads)
             row = self.space.rows(np.array([sample]), way[None], np.array([side / self.space.unit]))
-            self._walls.append(row / (np.linalg.norm(row) or 1.0))
+            self._cuts.append(row / (np.linalg.norm(row) or 1.0))
         return bool(len(lacking))
 
     def _towards(self, sample: int, forecast: Array) -> tuple[Array, float]:
-        """A wall across the way to the observed values, at the first point on it that has a plan."""
+        """A cut across the way to the observed values, at the first point on it that has a plan."""
         error = forecast - self.samples.observed[sample]
         tried = forecast - _TOWARDS[:, None] * error
-        found = self.decider.has_plan(self.decider.model.domains.nearest(tried), np.full(len(tried), sample))
+        found = self.decider.has_plan(self.decider.domains.nearest(tried), np.full(len(tried), sample))
         normal = error / self.spreads**2
         return normal, float(normal @ tried[found.argmax() if found.any() else -1])

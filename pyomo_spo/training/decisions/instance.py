@@ -13,14 +13,14 @@ from functools import cached_property
 import numpy as np
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
+from pyomo_spo.deciders.table import DecisionTable, PartTable
+from pyomo_spo.predictors.layouts.coordinates import Span
+from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.presolve import presolve
+from pyomo_spo.predictors.space import Space
 from pyomo_spo.training.search.smoothing import Smoothed, softmin_slopes
 from pyomo_spo.training.search.spread import FullSpread
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.layouts.coordinates import Span
-from pyomo_spo.weights.layouts.layout import Layout
-from pyomo_spo.weights.presolve import presolve
-from pyomo_spo.weights.space import Space
 
 # Scores that agree this closely at two random points agree everywhere, up to rounding.
 _INSEPARABLE = 1e-13

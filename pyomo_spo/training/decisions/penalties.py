@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
+from pyomo_spo.deciders.table import DecisionTable, PartTable
 
 # A penalty is this many times larger than every regret below it.
 _APART = 1e4

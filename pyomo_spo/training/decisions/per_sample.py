@@ -9,14 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.table import DecisionTable
-from pyomo_spo.problem.reading.rational import rational
+from pyomo_spo.deciders.table import DecisionTable
+from pyomo_spo.model.rational import rational
+from pyomo_spo.predictors.presolve import presolve
+from pyomo_spo.predictors.space import Space
 from pyomo_spo.training.decisions.instance import Instance, charge_inseparable, exact_images
 from pyomo_spo.training.search.smoothing import Smoothed, softmin_slopes
 from pyomo_spo.training.search.spread import Spread, spread_among
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.presolve import presolve
-from pyomo_spo.weights.space import Space
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import enforced, now
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.paths.route import DiagramRoute
-from pyomo_spo.problem.deciders.selection import SelectionRoute
+from pyomo_spo.deciders.diagram.route import DiagramRoute
+from pyomo_spo.deciders.selection import SelectionRoute
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
@@ -24,8 +23,6 @@ _SLOTS, _FEWEST_SLOTS, _MAX_VALUES = 32, 4, 1.2e7
 _LEAN = 1e-6
 # Images that differ by less than this share are one decision, seen through a solver's rounding.
 _SAME_IMAGE = 1e-9
-# Nominal seconds that a warm solve takes for each row and variable, and how many times longer it is with integers.
-_SOLVE_WORK, _INTEGER_FACTOR = 2e-7, 8
 
 
 class Pool:
@@ -34,9 +31,9 @@ class Pool:
     floor = 0.0
     """The regret that no point avoids, as far as a pool can tell."""
 
-    def __init__(self, task: Task, clock: Clock) -> None:
-        self.space, self.samples, self.clock = task.space, task.samples, clock
-        decider = self.decider = task.decider
+    def __init__(self, task: Task) -> None:
+        self.space, self.samples = task.space, task.samples
+        decider = self.decider = task.linear_decider
         count, costs = self.samples.observed.shape
         self.truth = np.column_stack([self.samples.observed, np.ones(count)]) * self.samples.shares[:, None]
         slots = int(np.clip(_MAX_VALUES / (count * (costs + 1)), _FEWEST_SLOTS, _SLOTS))
@@ -48,12 +45,9 @@ class Pool:
         self.last_seen = np.zeros((count, slots))
         self.last_seen[:, 0] = np.inf
         self.passes, self.pass_seconds = 0, 0.0
-        self.diagram = decider.route if isinstance(decider.route, DiagramRoute) else None
-        self.soft = decider.route if isinstance(decider.route, DiagramRoute | SelectionRoute) else None
-        """The route, if it has a softmin over all decisions."""
-        program = decider.matrices(0)
-        solve_work = _SOLVE_WORK * sum(program.rows.shape) * (_INTEGER_FACTOR if program.integer.any() else 1)
-        self.sample_work = solve_work if self.soft is None else self.soft.work
+        route = decider.route
+        self.has_quick_route = isinstance(route, DiagramRoute | SelectionRoute)
+        self.sample_work = route.work if isinstance(route, DiagramRoute | SelectionRoute) else decider.solve_work
         self.pass_work = 1e-3 + count * (self.sample_work + 3e-8 * costs)
 
     def regrets(self, images: Array) -> Array:
@@ -93,8 +87,8 @@ class Pool:
 
         A negative share leans towards it. Raises OutOfTime if the answer would come too late.
         """
-        self.clock.check(1.2 * self.pass_seconds)
-        watch = Clock()
+        enforced().check(1.2 * self.pass_seconds)
+        started = now()
         predicted, observed, basis = self.predict(point), self.samples.observed, self.space.coordinates.span.basis
         own, other = (np.linalg.norm(costs @ basis.T, axis=1) for costs in (predicted, observed))
         share = lean * np.where((own > 0) & (other > 0), own / np.where(other > 0, other, 1.0), 1.0)
@@ -105,35 +99,10 @@ class Pool:
         else:
             predicted = predicted - share[:, None] * observed
         regret = self.add(self.decider.images(self.decider.best(predicted)))
-        self.pass_seconds = watch.elapsed
+        self.pass_seconds = now() - started
         return regret
-
-    def nearest(self, costs: Array, count: int) -> tuple[Array, Array]:
-        """From the diagram: the images (N, count, d + 1) of least value under ``costs``, and which exist."""
-        assert self.diagram is not None
-        values, decisions = self.diagram.k_best(costs, count)
-        exist = np.isfinite(values)
-        decisions = np.where(exist[..., None], decisions, decisions[:, :1])
-        return np.stack([self.decider.images(decisions[:, k]) for k in range(count)], axis=1), exist
 
     @cached_property
     def geometry(self) -> Smoothed:
         """A metric, from the decisions that the pool holds when it is first asked for."""
-        return Smoothed.of(self.space, None, self.instance().spread, 0.0, by_solver=self.soft is None)
-
-    def smoothed(self) -> Smoothed:
-        """The smoothed regret: over all decisions where the route has a softmin, and else over the pool."""
-        instance, route, span, unit = self.instance(), self.soft, self.space.coordinates.span, self.space.unit
-        if route is None:
-            return instance.smoothed(self.geometry)
-        typical = instance.regrets.mean(axis=0).sum() or 1.0
-        observed, shares = self.samples.observed, self.samples.shares / typical
-        least = (self.images[:, 0] * self.truth).sum() / typical
-
-        def kernel(costs: Array, temperatures: Array) -> tuple[float, Array]:
-            predicted, known = span.lift(costs[:, :-1].T).T, float(costs[0, -1]) / unit
-            expected, slopes, known_slopes = route.softmin(predicted, observed, temperatures, known)
-            slopes = np.column_stack([span.project(slopes), known_slopes / unit])
-            return float(expected @ shares - least), slopes * shares[:, None]
-
-        return replace(self.geometry, kernel=kernel, work=self.geometry.work + 3 * len(observed) * route.work)
+        return Smoothed.of(self.space, None, self.instance().spread, 0.0, by_solver=not self.has_quick_route)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.proof.arrays import CUT_OFF, FAILED, FULL, UNFINISHED
 from pyomo_spo.training.decisions.cells import centre
@@ -88,8 +88,8 @@ class _Outcome(NamedTuple):
 
 def _search_elsewhere(pickled: bytes, work: float, seconds: float) -> _Outcome:
     tree: BranchAndCut = pickle.loads(pickled)
-    tree.run.clock, mark = Clock(seconds), tree.master.mark()
-    while work > 0 and tree.run.clock.left and not tree.done:
+    tree.run.budget, mark = Budget(seconds), tree.master.mark()
+    while work > 0 and tree.run.budget.left and not tree.done:
         work -= tree.step()
     cuts = tree.master.cuts_since(mark)
     return _Outcome(tree.diving + tree.open, tree.pruned, tree.undecided, tree.incumbent.point, cuts)
@@ -156,7 +156,7 @@ class BranchAndCut(Prover):
     def step(self) -> float:
         before = self._work()
         self._advance()
-        while self._work() - before < _STEP and not self.waits and self.run.clock.left:
+        while self._work() - before < _STEP and not self.waits and self.run.budget.left:
             self._advance()
         return self._work() - before
 
@@ -165,7 +165,7 @@ class BranchAndCut(Prover):
         if len(self.open) < _FEW_NODES:
             return None
         run, twin, mark, nodes = self.run, copy.copy(self), self.master.mark(), sorted(self.open)
-        twin.run = Run(self.instance, [self.incumbent.point], (), run.gap, run.seed, run.clock)
+        twin.run = Run(self.instance, [self.incumbent.point], (), run.gap, run.seed, run.budget)
         twin.incumbent, twin.open, twin.diving, twin.lent = twin.run.incumbent, nodes[1 :: helpers + 1], [], []
         own, first = twin.open, twin.open[0]
 
@@ -256,12 +256,12 @@ class BranchAndCut(Prover):
 
     def _settle(self, node: _Node, allowed: Array) -> None:
         """A whole choice is realised by a point, or cut off, or split off as undecidable."""
-        instance, columns, clock = self.instance, self.columns, self.run.clock
+        instance, columns, budget = self.instance, self.columns, self.run.budget
         if self.master.recall() or self._separate():
             return None
         taken = np.flatnonzero(self.master.shares > 0.5)
         chosen = columns.decisions[taken].reshape(instance.count, -1).T
-        cell = centre(instance, chosen, self.incumbent.point, clock, all_rivals=instance.generic)
+        cell = centre(instance, chosen, self.incumbent.point, budget, all_rivals=instance.generic)
         if cell is not None:
             self.work += cell.work
             cost = instance.floor + float(columns.losses[taken].sum())
@@ -269,7 +269,7 @@ class BranchAndCut(Prover):
                 return self._close(node.bound)
             if self.separator.add(cell.rows, cell.walls):
                 return None
-        if not clock.left:
+        if not budget.left:
             return None
         for column in [] if cell is None else columns.numbers[cell.rows[1], cell.rows[0]].tolist():
             if allowed[column] and allowed[columns.beside(column)].sum() > 1:

@@ -1,4 +1,4 @@
-"""A bound for predicted right-hand sides: samples with the same features and given data get the same plan.
+"""A bound for any Decider: samples with the same features and given data get the same plan.
 
 No plan does better on them than that of the two-stage stochastic program which has them as its scenarios.
 """
@@ -11,11 +11,10 @@ from contextlib import suppress
 import numpy as np
 from scipy import sparse
 
-from pyomo_spo.clock import OutOfTime, enforcing
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
-from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
-from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.training.decisions.forecasts import Forecasts
 from pyomo_spo.training.run import Prover, Run
 
@@ -51,19 +50,17 @@ def _scenarios(programs: list[Matrices], shares: Array, committed: Array) -> Mat
 class CommonPlans(Prover):
     """Takes one group of equal samples in each step, the largest first."""
 
+    works_on = Forecasts
+
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         forecasts, self._bound, groups = run.forecasts, 0.0, defaultdict(list)
         features, given = forecasts.layout.features, forecasts.decider.given
         for n in np.flatnonzero(forecasts.samples.shares).tolist():
             groups[features[n].tobytes(), b"" if given is None else given.values[n].tobytes()].append(n)
-        most = max(2, _MOST_VARIABLES // len(forecasts.decider.model.joint.variables))
+        most = max(2, _MOST_VARIABLES // len(forecasts.decider.outline.known))
         pieces = (own[first : first + most] for own in groups.values() for first in range(0, len(own), most))
         self._groups = sorted((np.array(own) for own in pieces if len(own) > 1), key=len)
-
-    @classmethod
-    def accepts(cls, run: Run) -> bool:
-        return isinstance(run.decisions, Forecasts)
 
     @property
     def bound(self) -> float:
@@ -76,9 +73,9 @@ class CommonPlans(Prover):
     def step(self) -> float:
         rows, decider, samples = self._groups.pop(), self.run.forecasts.decider, self.run.forecasts.samples
         observed, shares = samples.observed[rows], samples.shares[rows]
-        programs = [decider.matrices(sample, values) for sample, values in zip(rows, observed, strict=True)]
-        whole = _scenarios(programs, shares, decider.model.committed)
-        with suppress(OutOfTime, SolverFailure), enforcing(self.run.clock.share(_SHARE)):
+        programs = [decider.scenario(sample, values) for sample, values in zip(rows, observed, strict=True)]
+        whole = _scenarios(programs, shares, decider.committed)
+        with self.run.budget.share(_SHARE).attempt(), suppress(SolverFailure):
             terms = whole.known * VertexSolver(whole).best(np.zeros(0))
             optimal = decider.take(rows).optimal_value(observed) - [own.known_constant for own in programs]
             self._bound += max(float(terms.sum() - shares @ optimal - _SAFETY * abs(terms).sum()), 0.0)

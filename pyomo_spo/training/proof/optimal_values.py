@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pyomo_spo.core.budget import enforced
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.layouts import floats
 from pyomo_spo.training.decisions.pool import Pool
@@ -36,7 +37,7 @@ _STEP = 0.03
 
 def solve_work(pool: Pool) -> float:
     """The nominal seconds of one solve among many."""
-    sweeps = pool.soft is None and pool.decider.route is not None and not pool.decider.matrices(0).integer.any()
+    sweeps = not pool.has_quick_route and pool.decider.route is not None and not pool.decider.matrices(0).integer.any()
     return pool.sample_work * (_SWEEP_SHARE if sweeps else 1.0) + _LEAST_WORK + 3e-8 * pool.truth.shape[1]
 
 
@@ -132,7 +133,7 @@ class OptimalValues:
     def _changes(self, costs: Array, samples: Array) -> Array:
         """(n, m, d + 1) how the optima of ``costs`` differ from the best. The last cost multiplies the known terms."""
         pool, owners = self.pool, np.repeat(samples, costs.shape[1])
-        pool.clock.check()
+        enforced().check()
         flat = costs.reshape(len(owners), -1)
         decisions = pool.decider.sweep(flat[:, :-1] / np.maximum(flat[:, -1:], _LEAST_MULTIPLIER), owners)
         return pool.decider.images(decisions, owners).reshape(costs.shape) - self._best[samples, None]

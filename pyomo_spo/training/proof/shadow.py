@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.ties import ROUNDING
-from pyomo_spo.solvers.linear import LinearModel
-from pyomo_spo.weights.space import Space
+from pyomo_spo.lp.highs import LinearModel
+from pyomo_spo.lp.ties import ROUNDING
+from pyomo_spo.predictors.space import Space
 
 
 class Shadow:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.proof.boxes import MOST_ENTRIES, BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import MOST_COLUMNS, MOST_COORDINATES, BranchAndCut
@@ -50,10 +50,10 @@ class _Subset:
     ended: bool = False
     lent: bool = False
 
-    def step(self, clock: Clock) -> float:
+    def step(self, budget: Budget) -> float:
         """Let its run, which must be there, do a little."""
         assert self.run is not None
-        self.run.clock = clock
+        self.run.budget = budget
         work = 0.0 if self.run.done else self.run.step()
         self.bound, self.spent, tree = max(self.bound, self.run.bound), self.spent + work, _tree(self.run)
         if self.run.done or (self.spent >= self.allowance and tree is not None and tree.nodes):
@@ -62,10 +62,10 @@ class _Subset:
 
 
 def _prove_elsewhere(subsets: list[_Subset], work: float, seconds: float) -> list[_Subset]:
-    clock = Clock(seconds)
+    budget = Budget(seconds)
     for subset in subsets:
-        while work > 0 and clock.left and not subset.ended:
-            work -= subset.step(clock)
+        while work > 0 and budget.left and not subset.ended:
+            work -= subset.step(budget)
     return subsets
 
 
@@ -105,7 +105,7 @@ class _Subsets(Prover):
             subsets = self._next_split()
             self.subsets, self._open, self._exhausted = subsets or self.subsets, subsets, not subsets
             return 1e-3 + 2e-7 * self.run.instance.regrets.size
-        work = self._started(next(self._in_turn())).step(self.run.clock)
+        work = self._started(next(self._in_turn())).step(self.run.budget)
         self._add_up()
         return work + 1e-7 * len(self.subsets)
 
@@ -119,7 +119,7 @@ class _Subsets(Prover):
             run = self.run
             methods = (BranchAndCut, BoxSearch) if run.space.deciding <= _FEW_COORDINATES else (BranchAndCut,)
             instance, gap = run.instance.subset(subset.samples), max(run.gap, _GAP)
-            subset.run = Run(instance, [run.incumbent.point], methods, gap, run.seed, run.clock)
+            subset.run = Run(instance, [run.incumbent.point], methods, gap, run.seed, run.budget)
         return subset
 
     def _add_up(self) -> None:

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pyomo_spo.training.run import Run, Trainer
+from pyomo_spo.training.run import Rounds, Run
 
 # Temperatures, as shares of the spread of a sample's scores.
 _HOT, _COOL, _COLD = 0.25, 0.01, 5e-4
 _STEPS = 30
 
 
-class Annealing(Trainer):
+class Annealing(Rounds):
     """Descends on the smoothed regret at halving temperatures. Every round but the first begins with noisy descent."""
 
     first_round = 0
@@ -22,17 +22,13 @@ class Annealing(Trainer):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.smoothed = run.instance.smoothed()
-        self._steps = self._rounds()
 
     @property
     def due(self) -> float:
         """The first round goes before any other search."""
         return -1.0 if self.run.restart is None else self.spent
 
-    def step(self) -> float:
-        return next(self._steps)
-
-    def _rounds(self) -> Iterator[float]:
+    def rounds(self) -> Iterator[float]:
         run, smoothed = self.run, self.smoothed
         for number in itertools.count(self.first_round):
             point, temperature = run.incumbent.point, _HOT
@@ -44,7 +40,7 @@ class Annealing(Trainer):
                     point, temperature = points[-1], 2 * _COOL
                     yield len(points) * smoothed.work
             while temperature >= _COLD:
-                point, work = smoothed.descend(point, temperature, _STEPS, run.clock)
+                point, work = smoothed.descend(point, temperature, _STEPS, run.budget)
                 run.incumbent.offer(point)
                 temperature /= 2
                 yield work

@@ -1,4 +1,4 @@
-"""Cutting planes in a trust region, which settle an LP's forecasts on the kinks that a descent only circles.
+"""Minimise a piecewise linear settled cost by cutting planes in a trust region. A descent only nears its kinks.
 
 Near a point, each sample's cost after recourse is modelled as the greatest of the planes that its slopes have given.
 That is wrong where the cost is not convex, so only a step that the lower level bears out is taken.
@@ -11,9 +11,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from pyomo_spo.clock import OutOfTime, enforced
+from pyomo_spo.core.budget import OutOfTime, enforced
 from pyomo_spo.data.tables import Array
-from pyomo_spo.solvers.linear import LinearModel
+from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.training.decisions.forecasts import Forecasts
 
 MOST_ENTRIES = 100_000
@@ -51,7 +51,9 @@ class CuttingPlanes:
         """Each sample's cost at ``point``, and its plane there."""
         forecasts, space = self._forecasts, self._space
         values, observed = forecasts.values(point), forecasts.samples.observed
-        costs, slopes = forecasts.decider.realised(values * forecasts.spreads, observed, self._everyone, slopes=True)
+        costs, slopes = forecasts.decider.settled_cost(
+            values * forecasts.spreads, observed, self._everyone, slopes=True
+        )
         forecasts.charge(forecasts.decider, 3 * len(costs))
         slopes, finite = slopes * forecasts.spreads, np.where(np.isfinite(costs), costs, 0.0)
         return costs, space.rows(self._everyone, slopes * space.unit, finite - (slopes * values).sum(axis=1))

@@ -19,7 +19,7 @@ class NoRegret(Trainer):
 
     def step(self) -> float:
         instance, incumbent = self.run.instance, self.run.incumbent
-        cell = centre(instance, instance.winners(instance.regrets), incumbent.point, self.run.clock.share(0.25))
+        cell = centre(instance, instance.winners(instance.regrets), incumbent.point, self.run.budget.share(0.25))
         if cell is not None:
             incumbent.offer(cell.point)
         return 1e-9

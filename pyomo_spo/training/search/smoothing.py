@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from pyomo_spo.clock import Clock, enforced
+from pyomo_spo.core.budget import Budget, enforced
 from pyomo_spo.data.tables import Array
+from pyomo_spo.predictors.space import Space, push
 from pyomo_spo.training.search.spread import Spread
-from pyomo_spo.weights.space import Space, push
 
 Kernel = Callable[[Array, Array], tuple[float, Array]]
 """From reduced costs (N, r + 1), the multiplier last, and temperatures (N,): the expected regret, and its slopes."""
@@ -114,7 +114,7 @@ class Smoothed:
         return self.metric @ (here + step * min(1.0, radius / (float(np.linalg.norm(step)) or 1.0)))
 
     def descend(
-        self, point: Array, temperature: float, steps: int, clock: Clock, pull: float = 0.0
+        self, point: Array, temperature: float, steps: int, budget: Budget, pull: float = 0.0
     ) -> tuple[Array, float]:
         """Up to ``steps`` of L-BFGS at one temperature: the point reached, and the work.
 
@@ -133,7 +133,7 @@ class Smoothed:
             return value + typical * float(penalty), gradient * temperature + 2 * typical * slope
 
         def watch(_: Array) -> None:
-            if not clock.left:
+            if not budget.left:
                 raise StopIteration
 
         found = minimize(

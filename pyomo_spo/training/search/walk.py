@@ -9,12 +9,12 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo import kernels
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.layouts import floats
+from pyomo_spo.predictors.space import Space
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.run import Run, Trainer
-from pyomo_spo.weights.space import Space
 
 # How much dearer it is to give way for a forced group than its regret alone would make it. Little force lets the
 # LP refuse a hopeless move cheaply, and a hot walk needs less.
@@ -37,7 +37,7 @@ _RIVALS, _ROWS_PER_COORDINATE = 2, 10
 _PATIENCE = 12
 # The price of passing a wall of the cone, beside prices of about 1.
 _WALL_PRICE = 1e7
-# A solve is given up after this many pivots for each coordinate, and looks at the clock after so many nominal seconds.
+# A solve is given up after this many pivots for each coordinate, and looks at the budget after so many nominal seconds.
 _PIVOTS, _SLICE = 50, 0.05
 
 
@@ -62,7 +62,7 @@ class ElasticLP:
             np.append(self._targets, np.ones(len(rows))),
         )
 
-    def solve(self, prices: Array, clock: Clock) -> Array | None:
+    def solve(self, prices: Array, budget: Budget) -> Array | None:
         """The point for the ``prices`` of the rows, or None if the solve fails or time runs out."""
         (size, count), prices = self._rows.shape, np.concatenate([np.full(self._walls, _WALL_PRICE), prices])
         room = np.empty((3, size)), np.empty((3, count)), np.empty(count + 1, np.uint32)
@@ -71,7 +71,7 @@ class ElasticLP:
         for _ in range(_PIVOTS * size // most + 1):
             pivots = kernels.solve_elastic(self._rows, self._targets, prices, self._basis, room, most)
             self.work += each * (most if pivots < 0 else pivots + 2)
-            if pivots >= 0 or not clock.left:
+            if pivots >= 0 or not budget.left:
                 break
         return room[0][0] if pivots >= 0 else None
 
@@ -132,7 +132,7 @@ class Walk:
         self.jitter = np.exp(_SCATTER * self.random.normal(size=self.chosen.shape))
         return lp
 
-    def step(self, clock: Clock) -> float:
+    def step(self, budget: Budget) -> float:
         """Try one move. Returns the work done, in nominal seconds."""
         instance, random = self.instance, self.random
         if self.lp is None or self.rows.shape[1] > self.capacity:
@@ -159,7 +159,7 @@ class Walk:
             group = instance.part_of[chosen], sample
             price = weight[group] * (regrets[rival, sample] - regrets[chosen, sample]) / scale
             price = np.clip(price, 1e-3, 1e6) * (target[group] == chosen)
-            if (solved := lp.solve(price, clock)) is None:
+            if (solved := lp.solve(price, budget)) is None:
                 self.lp = None
                 return 1e-3 + lp.work - before
             point = solved
@@ -195,7 +195,7 @@ class Walking(Trainer):
             elsewhere = stuck and run.search_random.random() < 0.7
             walk.restart(run.restart if elsewhere and run.restart is not None else incumbent.point)
             self.stalled, self.least = 0, walk.regret
-        work = walk.step(run.clock)
+        work = walk.step(run.budget)
         self.stalled = 0 if walk.regret < self.least else self.stalled + 1
         self.least = min(self.least, walk.regret)
         if walk.regret < incumbent.regret:

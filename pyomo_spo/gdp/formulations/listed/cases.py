@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.argmin import Argmin
+from pyomo_spo.deciders.table import DecisionTable, PartTable
 from pyomo_spo.gdp.frame import Frame
-from pyomo_spo.problem import Argmin
-from pyomo_spo.problem.deciders.table import DecisionTable, PartTable
+from pyomo_spo.predictors.layouts.coordinates import Span
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.layouts.coordinates import Span
 
 # The least gap between two decisions that a row asks for, as a share of the range of their predicted terms.
 _CLEARANCE = 1e-8
@@ -43,7 +43,7 @@ class Cases:
     def of(cls, task: Task, margin: float) -> Cases:
         """Derive the argmins if need be, and scale the data."""
         samples = task.samples
-        argmins = [task.decider.argmin(sample) for sample in range(len(samples))]
+        argmins = [task.linear_decider.argmin(sample) for sample in range(len(samples))]
         members = _members(argmins)
         parts = [part for argmin in members for part in argmin._table.parts]
         span = Span.of(DecisionTable(parts, len(argmins[0].variables)), len(task.layout.costs))

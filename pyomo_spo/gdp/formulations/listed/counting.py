@@ -14,16 +14,16 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import pdtr
 
-from pyomo_spo.casetree import Program
-from pyomo_spo.casetree.budget import Budget
 from pyomo_spo.casetree.derivation import independent_parts
+from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.deciders.decider import Decider
-from pyomo_spo.problem.deciders.oracle.relaxation import SolverFailure
-from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
-from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import SOLVER_NOISE
+from pyomo_spo.deciders.linear import LinearDecider
+from pyomo_spo.deciders.oracle.relaxation import SolverFailure
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.program import Program
+from pyomo_spo.lp.ties import SOLVER_NOISE
 
 # Parts with up to this many variables or costs are left to the derivation, which is quick on them.
 _FEW_VARIABLES, _FEW_COSTS = 10, 3
@@ -85,7 +85,7 @@ def _has_more_than(most: int, part: Program) -> bool:
     return any(_hardly_repeat(map(best, _random_costs(matrices, own)), matrices, most, share) for own, share in turns)
 
 
-def too_many(decider: Decider, fits: Callable[[int], bool]) -> int:
+def too_many(decider: LinearDecider, fits: Callable[[int], bool]) -> int:
     """The least count of decisions that no longer ``fits``, if a part of the first sample has that many; else 0.
 
     Raises TooLargeError if it has more than ``max_cases``.
@@ -98,6 +98,6 @@ def too_many(decider: Decider, fits: Callable[[int], bool]) -> int:
     with suppress(Infeasible, Unbounded, SolverFailure):
         for part in independent_parts(decider.program(0), max_cases):
             if len(part.variables) > _FEW_VARIABLES and len(part.costs) > _FEW_COSTS and _has_more_than(most, part):
-                Budget(0.0, max_cases).check_cases(most + 1)
+                WorkLimit(0.0, max_cases).check_cases(most + 1)
                 return most + 1
     return 0

@@ -14,13 +14,12 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.table import DecisionTable
 from pyomo_spo.gdp.formulations.listed.cases import Cases
 from pyomo_spo.kernels.proof.arrays import SOLVED
-from pyomo_spo.problem.deciders.table import DecisionTable
 from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.training.engine import METHODS
 from pyomo_spo.training.proof.branch_and_cut import MOST_COLUMNS, MOST_COORDINATES
 from pyomo_spo.training.proof.conflicts.certificate import Certifier
 from pyomo_spo.training.proof.conflicts.columns import Columns
@@ -28,7 +27,8 @@ from pyomo_spo.training.proof.conflicts.literals import Literals
 from pyomo_spo.training.proof.conflicts.master import Master
 from pyomo_spo.training.proof.conflicts.separation import Separator
 from pyomo_spo.training.result import closes
-from pyomo_spo.training.run import Prover, Run
+from pyomo_spo.training.run import Run
+from pyomo_spo.training.search_and_proof import PROVERS
 from pyomo_spo.training.task import Task
 
 Charged = dict[tuple[int, int, Any], Any]
@@ -49,7 +49,7 @@ _USEFUL = 0.5
 _GIVE = 1e-11
 
 
-def _conflicts(instance: Instance, near: Array, clock: Clock) -> Iterator[Cut]:
+def _conflicts(instance: Instance, near: Array, budget: Budget) -> Iterator[Cut]:
     if instance.regrets.size > MOST_COLUMNS or instance.space.size > MOST_COORDINATES:
         return
     worst, point = -float(instance.least(-instance.regrets).sum()), instance.space.point(near)
@@ -59,7 +59,7 @@ def _conflicts(instance: Instance, near: Array, clock: Clock) -> Iterator[Cut]:
     separator = Separator(Certifier(Literals(instance)), master, np.random.default_rng(0))
     for _ in range(_ROUNDS):
         solved = master.solve(everything, 2 * worst) == SOLVED
-        if not (solved and clock.left and master.work + separator.work < _CONFLICT_WORK):
+        if not (solved and budget.left and master.work + separator.work < _CONFLICT_WORK):
             break
         if not (master.recall() or separator.separate(point, regret)):
             break
@@ -73,16 +73,15 @@ def _conflicts(instance: Instance, near: Array, clock: Clock) -> Iterator[Cut]:
         yield dict(zip(places, terms[used].tolist(), strict=True)), len(cheapest) - side
 
 
-def _tilted_bound(table: DecisionTable, plain: Instance, task: Task, near: Array, clock: Clock) -> Iterator[Cut]:
+def _tilted_bound(table: DecisionTable, plain: Instance, task: Task, near: Array, budget: Budget) -> Iterator[Cut]:
     """``plain`` is the instance of ``table`` whose samples and regrets are those of the block."""
     good = -plain.least(-plain.charged(plain.space.point(near)))[plain.part_of]
     if not good.any():
         return
     tilted = plain.regrets - _TILT * (abs(plain.regrets - good) - good)
     instance = Instance.of(table, task, regrets=tilted.copy())
-    provers = [method for method in METHODS if issubclass(method, Prover)]
-    run, work = Run(instance, [instance.space.point(near)], provers, 0.0, 0, clock), 0.0
-    while work < _PROOF_WORK and clock.left and not run.done:
+    run, work = Run(instance, [instance.space.point(near)], PROVERS, 0.0, 0, budget), 0.0
+    while work < _PROOF_WORK and budget.left and not run.done:
         work += run.step()
     bound = min(run.bound, run.regret)
     # A bound that passes the regret by more than rounding is false, and its cut could remove the optimum.
@@ -93,7 +92,7 @@ def _tilted_bound(table: DecisionTable, plain: Instance, task: Task, near: Array
         yield {(int(k), int(n)): float(terms[k, n]) for k, n in np.argwhere(terms)}, (1 - _GIVE) * bound / unit
 
 
-def add_cuts(lower_level: Any, cases: Cases, task: Task, near: Array, clock: Clock) -> None:
+def add_cuts(lower_level: Any, cases: Cases, task: Task, near: Array, budget: Budget) -> None:
     """Add cuts that hold within the region of ``task``, as ordinary rows. Good weights ``near`` steer them."""
     table = cases.argmins[0]._table
     numbers = [number for number, part in enumerate(table.parts) if len(part) > 1]
@@ -101,8 +100,8 @@ def add_cuts(lower_level: Any, cases: Cases, task: Task, near: Array, clock: Clo
     if not (instance.regrets.any() and instance.space.size):
         return
     for terms, side in (
-        *_tilted_bound(table, instance, task, near, clock.share(0.7)),
-        *_conflicts(instance, near, clock),
+        *_tilted_bound(table, instance, task, near, budget.share(0.7)),
+        *_conflicts(instance, near, budget),
     ):
         body = 0
         for (decision, sample), coefficient in terms.items():

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.argmin import Argmin
 from pyomo_spo.gdp.formulations.base import Values
 from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST
 from pyomo_spo.gdp.formulations.listed.cuts import Charged
 from pyomo_spo.gdp.formulations.listed.listing import Listed, Option
-from pyomo_spo.problem import Argmin
 from pyomo_spo.training.task import Task
 
 
@@ -71,7 +71,7 @@ class Dominance(Listed):
     def options(self) -> dict[tuple[int, ...], list[Option]]:
         return {key: sides for key, sides in self._parts.items() if len(sides) > 1}
 
-    def _charge(self, block: Any, binaries: dict[tuple[int, ...], list[Any]], clock: Clock) -> Charged:
+    def _charge(self, block: Any, binaries: dict[tuple[int, ...], list[Any]], budget: Budget) -> Charged:
         return {
             (*key, side.label): y
             for key, sides in self._parts.items()

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.argmin import Argmin
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Explicit, Values
 from pyomo_spo.gdp.formulations.disjunctions import MAX_COEFFICIENTS, add_disjunction, big_m_of, check_size, select
 from pyomo_spo.gdp.formulations.listed.cases import Cases
 from pyomo_spo.gdp.formulations.listed.counting import too_many
 from pyomo_spo.gdp.formulations.listed.cuts import Charged, add_cuts
 from pyomo_spo.gdp.weights import linear, position_of
-from pyomo_spo.problem import Argmin
-from pyomo_spo.solvers.linear import LinearModel
+from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.training.task import Task
 
 BARELY = 1e-12
@@ -56,9 +56,9 @@ class Listed(Explicit):
         super().__init__(task)
         # Samples like the first may be too large, before the others are derived.
         count, weights = len(task.samples), self._least_weights(task)
-        decisions = too_many(task.decider, lambda k: count * self._least_size(k, weights) <= MAX_COEFFICIENTS)
+        decisions = too_many(task.linear_decider, lambda k: count * self._least_size(k, weights) <= MAX_COEFFICIENTS)
         check_size(count * self._least_size(decisions, weights), self.name)
-        check_size(count * self._size(task.decider.argmin(0), weights), self.name)
+        check_size(count * self._size(task.linear_decider.argmin(0), weights), self.name)
         self.cases = Cases.of(task, margin)
         self.frame, size = self.cases.frame, self.cases.frame.coordinates.size
         self.size = sum(self._size(argmin, size) for argmin in self.cases.argmins)
@@ -87,13 +87,13 @@ class Listed(Explicit):
         """The sides of each disjunction, in the order in which they are preferred."""
 
     @abstractmethod
-    def _charge(self, block: Any, binaries: dict[tuple[int, ...], list[Any]], clock: Clock) -> Charged:
+    def _charge(self, block: Any, binaries: dict[tuple[int, ...], list[Any]], budget: Budget) -> Charged:
         """Add what else is needed, given the ``binaries`` of each disjunction."""
 
     def _recompute(self, weights: Array) -> float:
         return self.cases.regret(weights)
 
-    def write(self, block: Any, clock: Clock) -> Any:
+    def write(self, block: Any, budget: Budget) -> Any:
         variables, binaries = [*block.scaled.values(), block.unit], {}
 
         def rows(side: Option) -> Any:
@@ -102,17 +102,17 @@ class Listed(Explicit):
             return ((least, linear(row, variables), m) for row, m in zip(side.rows, reach.tolist(), strict=True))
 
         for key, sides in self.options.items():
-            clock.check()
+            budget.check()
             binaries[key] = add_disjunction(block, key, [(side.label, rows(side)) for side in sides])
-        charged = block.lower_level._charged = self._charge(block, binaries, clock)
+        charged = block.lower_level._charged = self._charge(block, binaries, budget)
         block.lower_level.cuts = pyo.ConstraintList()
         regrets, count = self.cases.regrets, len(self.task.samples)
         return pyo.quicksum(float(regrets[n][p][k]) / count * y for (n, p, k), y in charged.items() if regrets[n][p][k])
 
-    def strengthen(self, block: Any, task: Task, near: Array, clock: Clock) -> None:
+    def strengthen(self, block: Any, task: Task, near: Array, budget: Budget) -> None:
         # The cuts are found on one table that all samples share.
-        if task.decider.given is None and self.options:
-            add_cuts(block.lower_level, self.cases, task, near, clock)
+        if task.linear_decider.given is None and self.options:
+            add_cuts(block.lower_level, self.cases, task, near, budget)
 
     def _select(self, block: Any, chosen: Sequence[int]) -> Values:
         return [pair for sides, k in zip(block.lower_level.sides(), chosen, strict=True) for pair in select(sides, k)]

@@ -21,14 +21,14 @@ import pyomo.environ as pyo
 
 from pyomo_spo.casetree import Diagram, Part
 from pyomo_spo.casetree.output.diagram import as_affine
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.argmin import Argmin
 from pyomo_spo.gdp.formulations.base import Decisions, Values, WithDecisions
 from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST
 from pyomo_spo.gdp.formulations.listed.cuts import Charged
 from pyomo_spo.gdp.formulations.listed.listing import BARELY, Listed, Option
-from pyomo_spo.problem import Argmin
-from pyomo_spo.problem.ties import ROUNDING
+from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.training.task import Task
 
 # A node's two flows and three rows take Pyomo about as long as this many coefficients.
@@ -58,7 +58,7 @@ class Tree(Listed, WithDecisions):
 
     def __init__(self, task: Task, margin: float) -> None:
         super().__init__(task, margin)
-        variables = task.decider.variables
+        variables = task.linear_decider.variables
         bounds = np.zeros((2, len(task.samples), len(variables)))
         for sample in range(len(task.samples)):
             for part in self.cases.parts(sample):
@@ -115,14 +115,14 @@ class Tree(Listed, WithDecisions):
     def options(self) -> dict[Key, list[Option]]:
         return self._tests[0]
 
-    def _charge(self, block: Any, binaries: dict[Key, list[Any]], clock: Clock) -> Charged:
+    def _charge(self, block: Any, binaries: dict[Key, list[Any]], budget: Budget) -> Charged:
         lower_level, taken, walls = block.lower_level, dict[tuple[int, int, int], Any](), {}
         lower_level.flow = pyo.Var(pyo.Any, dense=False, bounds=(0, 1))
         lower_level.routing, lower_level.decided = pyo.ConstraintList(), pyo.ConstraintList()
         lower_level.walls, lower_level.alike = pyo.ConstraintList(), pyo.ConstraintList()
         holds = self._tests[1] | {key: sides[0] for key, sides in binaries.items()}
         for (sample, number), part in self._parts.items():
-            clock.check()
+            budget.check()
             tests = [holds[sample, number, test] for test in range(len(part.diagram.tests))]
             leaves, table = _route(lower_level, (sample, number), part.diagram, tests), self.cases.parts(sample)[number]
             taken.update({(sample, number, k): flow for k, flow in leaves.items()})

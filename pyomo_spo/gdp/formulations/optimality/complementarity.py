@@ -18,8 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Values, WithDecisions
 from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, check_size, select, unit_big_ms
 from pyomo_spo.gdp.formulations.implicit import regret_unit_without_a_list
@@ -28,10 +29,9 @@ from pyomo_spo.gdp.formulations.optimality.integrality import check_integral
 from pyomo_spo.gdp.formulations.optimality.rows import ENDS, side_labels, write_conditions, write_exact_duals
 from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.gdp.weights import linear, position_of
-from pyomo_spo.problem.deciders.oracle.vertex_solver import VertexSolver
-from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.problem.ties import TIE
-from pyomo_spo.solvers.propagation import System
+from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.propagation import System
+from pyomo_spo.lp.ties import TIE
 from pyomo_spo.training.task import Task
 
 # A level this near an end is on it, and a solver may leave rows off by the second share of their terms.
@@ -69,7 +69,7 @@ class Complementarity(WithDecisions):
 
     def __init__(self, task: Task, margin: float) -> None:
         super().__init__(task)
-        decider, layout, count = task.decider, task.layout, len(task.samples)
+        decider, layout, count = task.linear_decider, task.layout, len(task.samples)
         first = decider.matrices(0)
         if first.integer.any():
             check_integral(decider.program(0))
@@ -96,11 +96,11 @@ class Complementarity(WithDecisions):
             solve = self.conditions[samples[0]].polytope.solver()
             yield from ((sample, self.conditions[sample], solve) for sample in samples)
 
-    def write(self, block: Any, clock: Clock) -> Any:
+    def write(self, block: Any, budget: Budget) -> Any:
         if not self.conditions:
-            found = (zip(g, conditions_of(self.task, self.frame, g, clock), strict=True) for g in self._groups)
+            found = (zip(g, conditions_of(self.task, self.frame, g, budget), strict=True) for g in self._groups)
             self.conditions = [own for _, own in sorted((pair for each in found for pair in each), key=lambda p: p[0])]
-        write_conditions(block, self.conditions, self.decisions.names, clock)
+        write_conditions(block, self.conditions, self.decisions.names, budget)
         shares = self.task.samples.shares * [own.spread for own in self.conditions]
         return linear(shares, list(block.lower_level.loss.values()))
 
@@ -180,9 +180,13 @@ class Complementarity(WithDecisions):
         return found
 
     def outcome(self, weights: Array) -> tuple[Array, float]:
-        decider, observed, predicted = self.task.decider, self.task.samples.observed, self.task.layout.predict(weights)
-        decisions, regrets = decider.decide(predicted), decider.regret(predicted, observed)
-        lost = decider.value(decisions, observed) - decider.optimal_value(observed)
+        decider, observed, predicted = (
+            self.task.linear_decider,
+            self.task.samples.observed,
+            self.task.layout.predict(weights),
+        )
+        decisions, regrets = decider.plan(predicted), decider.regret(predicted, observed)
+        lost = decider.settle(decisions, observed) - decider.optimal_value(observed)
         solver = cache(lambda: VertexSolver(decider.matrices(0)))
         for sample in np.flatnonzero(lost < (1 - _ON_THE_END) * regrets).tolist():
             solver().load(decider.matrices(sample))

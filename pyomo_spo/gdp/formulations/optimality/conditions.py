@@ -16,11 +16,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.optimality.polytope import Polytope
 from pyomo_spo.gdp.frame import Frame
-from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.training.task import Task
 
 # The lean is this many margins, as a share of the predictions at the edge of the box.
@@ -72,7 +72,7 @@ def _probed(polytope: Polytope, probes: Array, sizes: Array) -> Array:
     return np.maximum(seen, np.median(real) if len(real) else 1.0)
 
 
-def conditions_of(task: Task, frame: Frame, samples: Sequence[int], clock: Clock) -> list[Conditions]:
+def conditions_of(task: Task, frame: Frame, samples: Sequence[int], budget: Budget) -> list[Conditions]:
     """For ``samples``, which have one program."""
     span, known, random = frame.coordinates.span, frame.has_known_terms, np.random.default_rng(samples[0])
     rows = [_price_rows(frame, sample) for sample in samples]
@@ -87,7 +87,7 @@ def conditions_of(task: Task, frame: Frame, samples: Sequence[int], clock: Clock
 
     truths = observed[:_PROBES]
     extremes = np.vstack([probes, truths * np.r_[-np.ones(len(span.pivots)), 1.0]])
-    polytope = Polytope.of(task.decider.program(samples[0]), images_of, truths, extremes, clock)
+    polytope = Polytope.of(task.linear_decider.program(samples[0]), images_of, truths, extremes, budget)
     widths, solve = abs(polytope.images).sum(axis=1), polytope.solver()
     reach = np.array([abs(own).sum(axis=1) for own in rows])
     sizes, spreads = reach[:, :-1] @ widths[:-1], abs(observed[:, :-1]) @ widths[:-1]
@@ -95,7 +95,7 @@ def conditions_of(task: Task, frame: Frame, samples: Sequence[int], clock: Clock
     sizes = np.maximum(sizes, usual) if known else np.where(sizes > 0, sizes, usual)
     seen, found = _probed(polytope, probes, sizes[owners]), []
     for n, truth in enumerate(observed):
-        clock.check()
+        budget.check()
         factor = _LEAN * sizes[n] / spreads[n] if spreads[n] else np.inf if known else 0.0
         lean = truth * min(factor, _MOST_LEAN / frame.margin / frame.radius if known else np.inf)
         jitter = np.r_[random.normal(size=len(span.pivots)) * _LEAN * sizes[n] / (widths[:-1].sum() or 1.0), 0.0]

@@ -14,15 +14,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pyomo_spo.casetree import Program
-from pyomo_spo.casetree.budget import Budget
+from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.presolve import simplified, simplified_parts
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
 from pyomo_spo.casetree.vertices.enumeration import find_vertices
-from pyomo_spo.errors import InputError, TooLargeError
-from pyomo_spo.problem.matrices import Matrices
+from pyomo_spo.core.errors import InputError, TooLargeError
+from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.program import Program
 
-# The work for listing a relaxation's vertices, in the units of a Budget: about a tenth of a second.
+# The work for listing a relaxation's vertices, in the units of a WorkLimit: about a tenth of a second.
 _LISTING_WORK = 3e5
 
 
@@ -33,7 +33,7 @@ class NotIntegral(InputError):
 def relaxation(program: Program) -> Program:
     """``program`` with the sides of its integer rows rounded, and without rows that bounds replace."""
     with suppress(Infeasible):
-        return simplified(program, None)
+        return simplified(program)
     # It is feasible only within rounding, which a solver's tolerance covers.
     return program
 
@@ -90,10 +90,10 @@ def has_whole_vertices(part: Program) -> bool:
     return all(side.denominator == 1 for side in sides) and _is_unimodular(Matrices.of(part).rows.sign())
 
 
-def _has_whole_cases(part: Program, budget: Budget) -> bool:
+def _has_whole_cases(part: Program, work_limit: WorkLimit) -> bool:
     relaxed = replace(part, variables=tuple(replace(variable, integer=False) for variable in part.variables))
     with suppress(TooLargeError, Infeasible, Unbounded):
-        pairs = (zip(part.variables, decision, strict=True) for decision in find_vertices(relaxed, budget))
+        pairs = (zip(part.variables, decision, strict=True) for decision in find_vertices(relaxed, work_limit))
         return all(value.denominator == 1 for own in pairs for variable, value in own if variable.integer)
     return False
 
@@ -102,12 +102,12 @@ def check_integral(program: Program) -> None:
     """Raise NotIntegral unless every cost has an optimum of the relaxation that is whole where it must be."""
     if not any(variable.integer for variable in program.variables):
         return
-    budget, parts = Budget(_LISTING_WORK), [program]
+    work_limit, parts = WorkLimit(_LISTING_WORK), [program]
     with suppress(Infeasible):
-        parts = [part for _, part in simplified_parts(program, None)]
+        parts = [part for _, part in simplified_parts(program)]
     for part in parts:
         whole = next((variable.name for variable in part.variables if variable.integer), None)
-        if whole is not None and not (has_whole_vertices(part) or _has_whole_cases(part, budget)):
+        if whole is not None and not (has_whole_vertices(part) or _has_whole_cases(part, work_limit)):
             raise NotIntegral(
                 f"formulation='complementarity' needs an LP, or a relaxation whose vertices are known to be whole, "
                 f"and {whole} may be fractional in this one. Use formulation='auto' or 'implicit', or make the "

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pyomo_spo.casetree import Program
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.errors import SPOError
 from pyomo_spo.data.tables import Array
-from pyomo_spo.errors import SPOError
 from pyomo_spo.gdp.formulations.optimality.integrality import has_whole_vertices, relaxation
-from pyomo_spo.problem.conditioning.units import Units
-from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.solvers.linear import LinearModel
-from pyomo_spo.solvers.propagation import System
+from pyomo_spo.lp.highs import LinearModel
+from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.program import Program
+from pyomo_spo.lp.propagation import System
+from pyomo_spo.lp.units import Units
 
 # Values within this share of each other, or of 1, are the same.
 _SAME = 1e-9
@@ -58,12 +58,12 @@ def _same(one: Array, other: Array) -> Array:
         return np.isfinite(one - other) & (abs(one - other) <= _SAME * np.maximum(abs(one), 1.0))
 
 
-def _ends_and_walls(rows: sparse.csr_array, bounds: Array, clock: Clock) -> tuple[Array, Array]:
+def _ends_and_walls(rows: sparse.csr_array, bounds: Array, budget: Budget) -> tuple[Array, Array]:
     """(2, items) the least and the greatest value of each item, and flags on the walls."""
     model, count = _linear_model(rows, 0.0, bounds), bounds.shape[1]
 
     def end(side: int, item: int) -> float:
-        clock.check()
+        budget.check()
         model.set_cost(-_OUTWARD[side, 0] * np.eye(1, count, item)[0])
         return model.values[item] if model.solve() == "optimal" else _OUTWARD[side, 0] * np.inf
 
@@ -114,7 +114,7 @@ class Polytope:
         images_of: Callable[[Matrices], sparse.csr_array],
         truths: Array,
         probes: Array,
-        clock: Clock,
+        budget: Budget,
     ) -> Polytope:
         """The relaxation of ``program``. Its optima at true prices and at ``probes`` show how far it is used."""
         program = relaxation(program)
@@ -125,7 +125,7 @@ class Polytope:
         rows = sparse.csr_array(scaled.rows @ identity[:width] - identity[width:])
         bounds, images = np.hstack([scaled.bounds, scaled.row_bounds]), images_of(scaled) @ identity[:width]
         if exact := count + width <= _MOST_ITEMS:
-            ends, walls = _ends_and_walls(rows, bounds, clock)
+            ends, walls = _ends_and_walls(rows, bounds, budget)
         else:
             system = System(rows, np.zeros((2, count)), np.zeros(count + width, dtype=bool))
             ends = system.implied_bounds(bounds, _PASSES, _SAME)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.gdp.formulations.disjunctions import Row, add_disjunction, at_most_zero
 from pyomo_spo.gdp.formulations.optimality.conditions import Conditions
 from pyomo_spo.gdp.formulations.optimality.duals import Duals, declare_duals, linear_rows
@@ -61,7 +61,7 @@ def _write_sample(block: Any, sample: int, own: Conditions, names: list[str]) ->
     return duals
 
 
-def write_conditions(block: Any, conditions: list[Conditions], names: list[str], clock: Clock) -> None:
+def write_conditions(block: Any, conditions: list[Conditions], names: list[str], budget: Budget) -> None:
     """Write each sample's ``conditions`` at the leaning prices. Its ``loss`` is its regret over its spread."""
     lower_level = block.lower_level
     lower_level.level = pyo.Var(pyo.Any, dense=False, bounds=(0, 1))
@@ -72,7 +72,7 @@ def write_conditions(block: Any, conditions: list[Conditions], names: list[str],
     declare_duals(lower_level.leaning)
     lower_level.leaning._duals = []
     for sample, own in enumerate(conditions):
-        clock.check()
+        budget.check()
         lower_level.leaning._duals.append(_write_sample(block, sample, own, names))
     # With three sides, this is tighter than what big-M makes of the disjuncts.
     _only_on_walls(lower_level, lower_level.leaning)

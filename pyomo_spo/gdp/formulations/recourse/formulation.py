@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.recourse.decider import RecourseDecider
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Values, WithDecisions
 from pyomo_spo.gdp.formulations.disjunctions import (
     DISJUNCT_COST,
@@ -26,8 +27,8 @@ from pyomo_spo.gdp.formulations.recourse.system import Plan, System, usual_cost
 from pyomo_spo.gdp.formulations.recourse.walls import Walls
 from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.gdp.weights import linear
+from pyomo_spo.predictors.layouts.coordinates import Span
 from pyomo_spo.training.task import Task
-from pyomo_spo.weights.layouts.coordinates import Span
 
 # Where plans tie, costs lean by this many margins, and at most by the second share.
 _LEAN, _MOST_LEAN = 30.0, 0.1
@@ -51,8 +52,8 @@ class RecourseComplementarity(WithDecisions):
 
     def __init__(self, task: Task, margin: float) -> None:
         super().__init__(task)
-        assert task.forecasts is not None
-        self._decider, observed, layout = task.forecasts.decider, task.samples.observed, task.layout
+        assert isinstance(task.decider, RecourseDecider)
+        self._decider, observed, layout = task.decider, task.samples.observed, task.layout
         count, width = len(observed), len(self._decider.variables)
         if not self._decider.has_conditions:
             raise NotIntegral(
@@ -87,21 +88,21 @@ class RecourseComplementarity(WithDecisions):
             found.append(own)
         return [own / usual for own in found or [costs]]
 
-    def _build(self, clock: Clock) -> list[System]:
+    def _build(self, budget: Budget) -> list[System]:
         decider, model, observed, systems = self._decider, self._decider.model, self.task.samples.observed, []
         eye, random, optimal = np.diag(self._sizes), np.random.default_rng(0), decider.optimal_value(observed)
         raws = [self.frame.radius * self.frame.coordinates.rows(n, eye) for n in range(len(observed))]
         reach = np.max([abs(raw).sum(axis=1) for raw in raws], axis=0)
         box, known = np.array([-reach, reach]).clip(*model.domains.bounds), dict[bytes, Plan]()
         for n, (truth, raw) in enumerate(zip(observed, raws, strict=True)):
-            clock.check()
+            budget.check()
             matrices, probes = decider.matrices(n, self._sizes), model.domains.nearest(self._probes(truth, raw, random))
             walls, plans = Walls.of(matrices, len(truth)), []
             seen = np.vstack([observed[:_BOUND_PROBES], probes[:_BOUND_PROBES]])
             for costs in self._plan_costs(walls, walls.milder(seen), leans_for(decider, n, probes, truth)):
                 key = costs.tobytes() + (b"" if decider.given is None else decider.given.values[n].tobytes())
                 if key not in known:
-                    known[key] = Plan(costs, *walls.limits(costs, box, seen, clock))
+                    known[key] = Plan(costs, *walls.limits(costs, box, seen, budget))
                 plans.append(known[key])
             least = optimal[n] - matrices.known_constant - matrices.known[walls.width :] @ truth
             systems.append(System(walls, plans, raw, model.domains.bounds, model.committed, truth, least))
@@ -114,13 +115,13 @@ class RecourseComplementarity(WithDecisions):
         levels = (lower_level.level[sample, j] for j in range(self._systems[sample].bounds.shape[1] - first))
         return [*block.scaled.values(), lower_level.loss[sample], *levels]
 
-    def write(self, block: Any, clock: Clock) -> Any:
-        self._systems, lower_level = self._systems or self._build(clock), block.lower_level
+    def write(self, block: Any, budget: Budget) -> Any:
+        self._systems, lower_level = self._systems or self._build(budget), block.lower_level
         lower_level.level = pyo.Var(pyo.Any, dense=False)
         lower_level.loss = pyo.Var(range(len(self._systems)), within=pyo.NonNegativeReals)
         lower_level.planning, lower_level.recourse, lower_level.decided = (pyo.ConstraintList() for _ in range(3))
         for sample, system in enumerate(self._systems):
-            clock.check()
+            budget.check()
             self._write_sample(block, sample, system)
         return linear(self.task.samples.shares * [own.spread for own in self._systems], list(lower_level.loss.values()))
 
@@ -183,9 +184,7 @@ class RecourseComplementarity(WithDecisions):
         return values
 
     def outcome(self, weights: Array) -> tuple[Array, float]:
-        return self._decider.decide(self.task.layout.predict(weights)).clip(*self.decisions.bounds), self.regret(
-            weights
-        )
+        return self._decider.plan(self.task.layout.predict(weights)).clip(*self.decisions.bounds), self.regret(weights)
 
     def claimed_regret(self, block: Any) -> tuple[float, float]:
         spreads, mean = np.array([own.spread for own in self._systems]), self.task.samples.mean

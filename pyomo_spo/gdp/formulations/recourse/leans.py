@@ -10,9 +10,9 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.recourse.decider import RecourseDecider
+from pyomo_spo.deciders.recourse.tied_plans import differ
 from pyomo_spo.kernels.layouts import WORST_TIE
-from pyomo_spo.problem.deciders.recourse.decider import RecourseDecider
-from pyomo_spo.problem.deciders.recourse.tied_plans import differ
 
 # Costs after recourse that differ by less than this share of their terms are the same.
 _SAME = 1e-9

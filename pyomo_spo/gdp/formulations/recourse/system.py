@@ -16,7 +16,7 @@ from scipy import sparse
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.recourse.walls import Walls
-from pyomo_spo.solvers.linear import LinearModel
+from pyomo_spo.lp.highs import LinearModel
 
 # A multiplier above this, among costs of size 1, holds its row tight.
 _POSITIVE = 1e-9

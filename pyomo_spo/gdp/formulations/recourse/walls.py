@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from pyomo_spo.clock import Clock
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.problem.conditioning.units import Units
-from pyomo_spo.problem.matrices import Matrices
-from pyomo_spo.solvers.linear import LinearModel
+from pyomo_spo.lp.highs import LinearModel
+from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.units import Units
 
 # Where no bound can be derived, it is this many times the largest value that was seen.
 _GUESS = 3.0
@@ -83,7 +83,7 @@ class Walls:
                     return costs
         return mild
 
-    def limits(self, costs: Array, box: Array, probes: Array, clock: Clock) -> tuple[Array, Array, Array]:
+    def limits(self, costs: Array, box: Array, probes: Array, budget: Budget) -> tuple[Array, Array, Array]:
         """For ``costs`` of size 1 and forecasts in ``box`` (2, d): the most slack of each row, and its least and most
         multiplier. An LP gives each where it can, and else it is guessed from the optima at the ``probes`` (K, d).
         """
@@ -102,7 +102,7 @@ class Walls:
             return -lp.objective if lp.solve() == "optimal" else otherwise
 
         for j in np.flatnonzero(~self.equal).tolist():
-            clock.check()
+            budget.check()
             own = np.eye(1, len(least), j)[0]
             slacks[j] = min(slacks[j], greatest(model, self.rows[[j]].toarray()[0], np.inf) - self.sides[j])
             least[j], most[j] = -greatest(dual, -own, 0.0), greatest(dual, own, most[j])

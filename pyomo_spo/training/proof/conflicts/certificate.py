@@ -15,7 +15,7 @@ import numpy as np
 from pyomo_spo import kernels
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.layouts import floats, indices
-from pyomo_spo.problem.ties import ROUNDING
+from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.training.proof.conflicts.literals import Literals, PerSampleLiterals, whole_numbers
 
 # Elimination in whole numbers takes about the cube of the row count; past this a conflict is left unused.

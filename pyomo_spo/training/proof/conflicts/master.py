@@ -22,7 +22,7 @@ _MOST_TIGHT, _MOST_WATCHED = 1000, 400
 _POOL = 3000
 # When the cuts hold this many entries, all are forgotten.
 _MOST_ENTRIES = 30_000_000
-# The work of one solve, after which Python looks at the clock and at Ctrl-C.
+# The work of one solve, after which Python looks at the budget and at Ctrl-C.
 _SLICE = 5e7
 _NOTHING = indices([])
 

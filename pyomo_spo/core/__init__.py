@@ -1,0 +1,1 @@
+"""Errors, checks on options, threads, and the budget of time and work."""

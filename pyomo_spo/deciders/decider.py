@@ -1,0 +1,164 @@
+"""The Decider: what training and evaluation know of a problem.
+
+It *plans* on a forecast, and *settles* the plan at the observed values: the committed variables stay, and the others
+are decided again. *Regret* is how much worse that ends than perfect information. Predicted costs are the case in which
+everything is committed.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.data.tables import Array, Table
+from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.program import Program
+from pyomo_spo.model.domains import Domains
+
+# The work units of a warm solve for each row and variable, and how many times more it takes with integers.
+_SOLVE_WORK, _INTEGER_FACTOR = 2e-7, 8
+
+
+def refuse_nonlinear(what: str, remedy: str) -> NoReturn:
+    """Refuse ``what``, which needs an objective that is linear in the forecast."""
+    raise InputError(f"{what} exists only for predicted costs, and this problem has uncertain=. {remedy}")
+
+
+class Decider(ABC):
+    """Solves the lower level, as a minimisation, for N samples.
+
+    Forecasts and observed values are (N, d). Row n of every array is sample n, unless ``samples`` (M,) names the
+    sample of each row. A method of training asks for the capabilities that it needs: a ``LinearDecider``,
+    ``has_slopes`` or ``has_conditions``.
+    """
+
+    may_lack_a_plan: ClassVar[bool] = False
+    """Whether a forecast can make the model infeasible."""
+    has_unproved_ties = False
+    """Whether a regret so far was that of the plan which ``plan`` makes, since the worst tie was out of reach."""
+
+    def __init__(self, count: int, program: Program, given: Table | None = None) -> None:
+        self._count, self._program = count, program
+        self.given = given
+        """The (N, entries) values of the given Params, if there are any."""
+        self.n_jobs = 1
+        """The threads over which a solver's work is spread."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy or a pickle starts without the solvers and the bases that an oracle remembers.
+        return {name: value for name, value in vars(self).items() if name != "_solvers"}
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The name of the route, or of the one that most samples take."""
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of the plans' columns."""
+        return [variable.name for variable in self._program.variables]
+
+    @property
+    def committed(self) -> Array:
+        """The positions of the variables that settling leaves as they were planned."""
+        return np.arange(len(self._program.variables))
+
+    @property
+    @abstractmethod
+    def domains(self) -> Domains:
+        """The values that a forecast is moved to before anything is planned on it."""
+
+    @property
+    def has_slopes(self) -> bool:
+        """Whether the settled cost is piecewise linear in the forecast, and ``settled_cost`` gives its slopes."""
+        return False
+
+    @property
+    def has_conditions(self) -> bool:
+        """Whether linear optimality conditions lead from a forecast to its plan, and on to the settled cost."""
+        return False
+
+    @property
+    @abstractmethod
+    def outline(self) -> Matrices:
+        """A program with the shape and the integers of every sample's."""
+
+    @property
+    def solve_work(self) -> float:
+        """The work units that a solver takes for one sample."""
+        return float(
+            _SOLVE_WORK * sum(self.outline.rows.shape) * (_INTEGER_FACTOR if self.outline.integer.any() else 1)
+        )
+
+    @abstractmethod
+    def plan(self, forecasts: Array) -> Array:
+        """(N, variables) optimal decisions. Ties go by a fixed rule that sees only that sample."""
+
+    @abstractmethod
+    def settle(self, plans: Array, observed: Array) -> Array:
+        """(N,) what ``plans`` cost at the ``observed`` values. One row of either argument stands for every sample."""
+
+    @abstractmethod
+    def optimal_value(self, observed: Array) -> Array:
+        """(N,) the cost with perfect information."""
+
+    def regret_of_plans(self, plans: Array, observed: Array) -> Array:
+        """(N,) regret of these very ``plans``."""
+        return np.maximum(self.settle(plans, observed) - self.optimal_value(observed), 0.0)
+
+    @abstractmethod
+    def regret(self, forecasts: Array, observed: Array, samples: Array | None = None) -> Array:
+        """(M,) regret of the worst plan that ``forecasts`` make optimal. Infinite without a plan or a recourse."""
+
+    @abstractmethod
+    def checked_regret(self, forecasts: Array, observed: Array, *, worst_tie: bool = True) -> Array:
+        """``regret`` as it may be reported. A sample that has none is refused, with the cause.
+
+        With ``worst_tie`` it also refuses where that is out of reach, and the result of ``plan`` would stand in.
+        """
+
+    @abstractmethod
+    def settled_cost(
+        self, forecasts: Array, observed: Array, samples: Array, *, slopes: bool = False
+    ) -> tuple[Array, Array]:
+        """For a search: the (M,) cost of one of the tied plans once it is settled, and if asked its (M, d) slopes."""
+
+    @abstractmethod
+    def smoothed_regret(self, forecasts: Array, observed: Array, width: float) -> tuple[Array, Array]:
+        """The (N,) regret, smoothed over a ``width`` relative to the observed values, and its (N, d) gradients."""
+
+    @abstractmethod
+    def scenario(self, sample: int, observed: Array) -> Matrices:
+        """The program of one sample at its ``observed`` values (d,), with the whole objective in ``known``."""
+
+    @abstractmethod
+    def take(self, samples: Array) -> Decider:
+        """The decider for ``samples`` alone."""
+
+    def relaxed(self) -> Decider | None:
+        """The decider without integrality, if a solver has to search for integers and that can be left out."""
+        return None
+
+    def has_plan(self, forecasts: Array, samples: Array) -> Array:
+        """(M,) flags on the ``forecasts``, within their domains, at which the model is feasible."""
+        return np.ones(len(forecasts), dtype=bool)
+
+    def feasibility_cut(self, sample: int, forecast: Array, scale: Array) -> tuple[Array, float] | None:
+        """``normal · values ≤ side`` for all values that leave a plan, but not for ``forecast``; if one is known."""
+        return None
+
+    def check_totals(self, values: Array, what: str) -> None:  # noqa: B027
+        """Refuse the first sample whose plan for ``values``, which are ``what``, breaks a total's sign bound."""
+
+    def first_fault(self, plans: Array) -> tuple[int, list[str]] | None:
+        """The first sample whose plan is infeasible and yet can be settled, and what it misses."""
+        return None
+
+    def name_samples(self, positions: Array, index: Any) -> None:  # noqa: B027
+        """Before any solve: have messages name the samples as those at ``positions`` of a table with this ``index``."""

@@ -1,0 +1,115 @@
+"""The numbers of programs with one sparsity, as the kernel takes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.oracle.relaxation import MISS
+from pyomo_spo.kernels.layouts import floats, indices
+from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.violations import missed_rows
+
+# The kernel takes a scaled program whose coefficients lie within this range.
+_COEFFICIENTS = 1e-4, 1e5
+# A side this near to a value that its row can take is left as it is, for the checks to judge.
+_NEARLY_WHOLE = 1e-5
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The numbers of some programs. Each array has a row for each of them, or one for all."""
+
+    outline: Matrices
+    """Their sparsity and their integers. Its numbers may be those of none of them."""
+    entries: Array
+    bounds: Array
+    """(programs, 2, quantities) on the variables, and then on minus the rows."""
+    usage: Array
+    known: Array
+    units: Array | float = 1.0
+    """(variables,) what takes their decisions back to the user's units."""
+    original: Stack | None = None
+    """The same programs as the user wrote them, if these are scaled."""
+
+    @classmethod
+    def of(cls, outline: Matrices, varying: dict[str, Array] | None = None) -> Stack:
+        """The program ``outline``, or several whose ``varying`` fields differ from its own."""
+        fields = {name: values[None] for name, values in outline.fields().items()} | (varying or {})
+        both = fields["bounds"], -_reachable_sides(outline, fields["rows"], fields["row_bounds"])[:, ::-1]
+        sides = [np.broadcast_to(own, (max(map(len, both)), *own.shape[1:])) for own in both]
+        bounds = floats(np.concatenate(sides, axis=2))
+        return cls(outline, floats(fields["rows"]), bounds, floats(fields["usage"]), floats(fields["known"]))
+
+    @cached_property
+    def arrays(self) -> tuple[Array, ...]:
+        """As the kernel takes them."""
+        usage = self.outline.usage
+        return indices(usage.indptr), indices(usage.indices), self.entries, self.bounds, self.usage, self.known
+
+    @property
+    def is_one_polytope(self) -> bool:
+        """Whether all have the same decisions and the same usage."""
+        return len(self.entries) == len(self.bounds) == len(self.usage) == len(self.known) == 1
+
+    @property
+    def suits_kernel(self) -> Array:
+        """Flags on the rows of scaled ``entries`` that the kernel can take."""
+        sizes = abs(self.entries)
+        return np.asarray(((sizes == 0) | ((sizes >= _COEFFICIENTS[0]) & (sizes <= _COEFFICIENTS[1]))).all(axis=1))
+
+    def side_by_side(self, places: Array) -> Matrices:
+        """The programs ``places`` as the independent parts of one, which has no objective."""
+        rows, turns = self.outline.rows, np.arange(len(places))[:, None]
+        (count, width), all_width = rows.shape, rows.shape[1] * len(places)
+        pattern = (rows.indices + width * turns).ravel(), np.r_[0, (rows.indptr[1:] + rows.nnz * turns).ravel()]
+        entries, bounds = self.entries[places % len(self.entries)], self.bounds[places % len(self.bounds)]
+        return Matrices(
+            sparse.csr_array((entries.ravel(), *pattern), shape=(count * len(places), all_width)),
+            (-bounds[:, 1, width:].ravel(), -bounds[:, 0, width:].ravel()),
+            (bounds[:, 0, :width].ravel(), bounds[:, 1, :width].ravel()),
+            np.tile(self.outline.integer, len(places)),
+            sparse.csr_array((0, all_width)),
+            np.zeros(0),
+            np.zeros(all_width),
+            0.0,
+        )
+
+    @cached_property
+    def first(self) -> Matrices:
+        """The rows and bounds of the first program."""
+        return self.side_by_side(np.arange(1))
+
+    def missed(self, places: Array, decisions: Array) -> Array:
+        """Flags on the ``decisions`` (M, variables), in the user's units, that miss a row of their ``original``."""
+        original, give = self.original, np.broadcast_to(MISS[1] * self.units, decisions.shape)
+        if original is None or not len(places):
+            return np.zeros(len(places), dtype=bool)
+        if self.is_one_polytope:
+            matrices = original.first
+        else:
+            matrices, decisions, give = original.side_by_side(places), decisions.ravel(), give.ravel()
+        missed = missed_rows(matrices, matrices.row_bounds, decisions, MISS[0], give)
+        return np.asarray(missed.reshape(len(places), -1).any(axis=1))
+
+
+def _reachable_sides(outline: Matrices, entries: Array, sides: Array) -> Array:
+    """``sides`` (programs, 2, rows), where those of whole multiples of integers are moved in to such a multiple."""
+    count, columns, starts = outline.rows.shape[0], outline.rows.indices, outline.rows.indptr[:-1]
+    among_integers = np.bincount(outline.owners, ~outline.integer[columns], count) == 0
+    among_integers &= np.diff(outline.rows.indptr) > 0
+    if not among_integers.any():
+        return sides
+    whole = np.pad((entries % 1 == 0) & (abs(entries) < 2**31), [(0, 0), (0, 1)], constant_values=True)
+    numbers = np.where(whole, np.pad(abs(entries), [(0, 0), (0, 1)]), 0.0).astype(np.int64)
+    steps = np.gcd.reduceat(numbers, starts, axis=1) * np.logical_and.reduceat(whole, starts, axis=1) * among_integers
+    step = np.maximum(steps, 1)[:, None]
+    moved = np.floor(sides / step * [[-1], [1]]) * step * [[-1], [1]]
+    with np.errstate(invalid="ignore"):
+        apart = abs(sides - np.round(sides / step) * step) > _NEARLY_WHOLE * (1 + abs(sides))
+    # An equation that no multiple meets stays as it is, so that no sides cross.
+    return np.where((steps > 0)[:, None] & apart & (moved[:, :1] <= moved[:, 1:]), moved + 0.0, sides)

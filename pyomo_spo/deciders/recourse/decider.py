@@ -1,0 +1,356 @@
+"""The Decider for predicted right-hand sides: it settles a plan by solving for the variables that are not committed."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from pyomo_spo.core.errors import InputError, TooLargeError
+from pyomo_spo.data.tables import Array, Table, listing
+from pyomo_spo.deciders.batches import batches
+from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.deciders.oracle.relaxation import TOLERANCE
+from pyomo_spo.deciders.oracle.route import OracleRoute
+from pyomo_spo.deciders.recourse import infeasibility
+from pyomo_spo.deciders.recourse.inexact_plans import are_inexact, value_within_tolerance
+from pyomo_spo.deciders.recourse.interpolation import interpolated_regret
+from pyomo_spo.deciders.recourse.stage import Solved, Stage
+from pyomo_spo.deciders.recourse.templates import Templates
+from pyomo_spo.deciders.recourse.tied_plans import COST, FARTHEST, Parts, answered, differ, worst_plan
+from pyomo_spo.kernels.layouts import LARGEST_USAGE, WORST_TIE
+from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.program import Program
+from pyomo_spo.lp.ties import SOLVER_NOISE
+from pyomo_spo.lp.units import LEFT_OVER
+from pyomo_spo.lp.violations import first_fault
+from pyomo_spo.model.domains import Domains
+from pyomo_spo.model.given import sample_name
+from pyomo_spo.model.two_stage import TwoStage
+
+_ONE_PLAN = "Give the committed Vars distinct costs, however slightly, which leaves one plan."
+UNPROVED_TIES = (
+    "Some forecasts leave tied plans whose worst is out of reach. There the regret is that of the plan which decide() "
+    f"makes, and another solver's plan may do worse. {_ONE_PLAN}"
+)
+# Where plans tie, the quick passes lean towards the worse ones by this share of the recourse's slopes.
+_LEAN = 1e-6
+# A value is what rounding has left of a zero if it is below a solver's tolerance, is this share of its sample's
+# largest, and is worth this share of the most valuable.
+_TINY, _TINY_SHARE, _WORTHLESS = 1e-7, 2e-13, 1e-9
+# Solvers take values not far above this for infinite.
+_LARGEST = 1e18
+
+
+class UnprovedTies(UserWarning):
+    """A regret is that of the plan which ``decide`` makes, and not of the worst tied one."""
+
+
+def _excess(solved: Solved, values: Array, sizes: Array) -> Array:
+    """By how much ``solved`` costs more than ``values``, where that is more than rounding."""
+    gaps = solved.values - values
+    return np.where(gaps > SOLVER_NOISE * (solved.sizes + sizes + abs(values)), gaps, 0.0)
+
+
+class RecourseDecider(Decider):
+    """Forecasts are moved into their domains, and observed values are taken as they are.
+
+    ``plan``, ``settle`` and ``checked_regret`` raise Unsolvable for a sample without a plan or a recourse.
+
+    Attributes
+    ----------
+    has_ties : bool
+        Whether a regret so far has met tied plans.
+    """
+
+    may_lack_a_plan = True
+    has_ties = False
+
+    def __init__(self, program: Program, model: TwoStage, count: int, given: Table | None, index: Any) -> None:
+        super().__init__(count, program, given)
+        self.model, self._index, self._positions, self._is_relaxed = model, index, np.arange(count), False
+        self._known = np.empty((count, 0)) if given is None else given.values
+        self._observed = np.full((count, len(model.uncertain)), np.nan)
+        self._optimal_values, self._optimal_points = np.zeros(count), np.zeros((count, len(model.joint.variables)))
+        self._slopes = np.zeros((count, len(model.committed)))
+        self._cuts: list[tuple[Array, float]] = []
+
+    @cached_property
+    def _solvers(self) -> tuple[Stage, Stage]:
+        plan, recourse = self._templates.stages if self.has_slopes else self._templates.searched
+        own = partial(Stage, positions=self._positions, index=self._index, relaxed=self._is_relaxed)
+        return own(plan), own(recourse)
+
+    @property
+    def _templates(self) -> Templates:
+        return Templates.of(self.model)
+
+    def _values(self, samples: Array, *fixed: Array) -> Array:
+        """What a stage takes for ``samples``, with their uncertain values and perhaps their plans ``fixed``."""
+        values = np.hstack(fixed)
+        sizes = abs(values)
+        largest = sizes.max(axis=1, keepdims=True)
+        for row in np.flatnonzero(largest > _LARGEST).tolist():
+            raise InputError(
+                f"The values of {self._name(samples[row])} hold {largest[row, 0]:g}, which solvers take for infinite. "
+                "Correct them, or use larger units."
+            )
+        if (tiny := (sizes > 0) & (sizes < np.minimum(_TINY_SHARE * largest, _TINY))).any():
+            worth = sizes * self._templates.worth[: sizes.shape[1]]
+            counts = worth > _WORTHLESS * worth.max(axis=1, keepdims=True)
+            for row, column in np.argwhere(tiny & counts & (sizes <= np.minimum(LEFT_OVER * largest, TOLERANCE))):
+                name = self.model.joint.variables[np.r_[self.model.uncertain, self.model.committed][column]].name
+                raise InputError(
+                    f"{name} is {values[row, column]:g} in {self._name(samples[row])}, which a solver reads as 0 "
+                    f"beside {largest[row, 0]:g}, though its price makes it count. Measure it in smaller units."
+                )
+            values = np.where(tiny & ~counts, 0.0, values)
+        return np.hstack([self._known[samples], values])
+
+    def _stage(self, number: int) -> Stage:
+        self._solvers[number].oracle.n_jobs = self.n_jobs
+        return self._solvers[number]
+
+    @property
+    def name(self) -> str:
+        return OracleRoute.name
+
+    @property
+    def committed(self) -> Array:
+        return self.model.committed
+
+    @property
+    def domains(self) -> Domains:
+        return self.model.domains
+
+    @property
+    def outline(self) -> Matrices:
+        return self._stage(0).outline
+
+    @property
+    def has_slopes(self) -> bool:
+        return self._is_relaxed or not self._templates.stages[0].outline.integer.any()
+
+    @property
+    def has_conditions(self) -> bool:
+        return self.has_slopes and self.model.domains.are_intervals
+
+    def take(self, samples: Array) -> RecourseDecider:
+        taken = copy.copy(self)
+        taken._count = len(samples)
+        taken.given = None if self.given is None else Table(self.given.values[samples])
+        for name in ("_positions", "_known", "_observed", "_optimal_values", "_optimal_points", "_slopes"):
+            setattr(taken, name, getattr(self, name)[samples])
+        return taken
+
+    def relaxed(self) -> RecourseDecider | None:
+        if self.has_slopes:
+            return None
+        relaxed = self.take(np.arange(len(self)))
+        vars(relaxed).pop("_parts", None)
+        relaxed._is_relaxed, relaxed._observed = True, np.full_like(self._observed, np.nan)
+        return relaxed
+
+    def matrices(self, sample: int, values: Array | None = None, plan: Array | None = None) -> Matrices:
+        """One sample's joint program, with the uncertain entries at ``values`` or 0, and perhaps a ``plan`` fixed."""
+        fixed = [np.zeros(len(self.model.uncertain)) if values is None else values, *([] if plan is None else [plan])]
+        template, own = self._templates.stages[len(fixed) - 1], self._values(np.array([sample]), np.hstack(fixed)[None])
+        return replace(template.matrices(template.numbers(own)[0]), integer=self._stage(0).outline.integer)
+
+    def scenario(self, sample: int, observed: Array) -> Matrices:
+        return self.matrices(sample, observed)
+
+    def name_samples(self, positions: Array, index: Any) -> None:
+        self._positions, self._index = positions, index
+
+    def _name(self, sample: int) -> str:
+        return sample_name(int(self._positions[sample]), self._index)
+
+    def _rows(self, count: int, samples: Array | None) -> list[tuple[slice, Array]]:
+        """Batches of ``count`` rows, each with its samples."""
+        samples = np.arange(count) if samples is None else np.asarray(samples, dtype=int)
+        return [(part, samples[part]) for part in batches(count, len(self.model.joint.variables) // 2)]
+
+    def planned(self, values: Array, samples: Array, **tie: Any) -> Solved:
+        """The optima at the uncertain ``values`` (M, d), as they are."""
+        return self._stage(0).solve(self._values(samples, values), samples, **tie)
+
+    def after(self, plans: Array, values: Array, samples: Array) -> Solved:
+        """The optima at the uncertain ``values`` after committing to ``plans`` (M, committed)."""
+        return self._stage(1).solve(self._values(samples, values, plans), samples)
+
+    def rates(self, recourse: Solved) -> Array:
+        """(M, committed) the slopes of the value of ``recourse``, or of its relaxation, in what was committed."""
+        return self._stage(1).rates(recourse)[:, self.model.committed]
+
+    def _solutions(self, forecasts: Array, samples: Array | None, **tie: Any) -> Array:
+        moved = self.domains.nearest(forecasts)
+        decisions = np.empty((len(moved), len(self._program.variables)))
+        for part, own in self._rows(len(forecasts), samples):
+            solved = self.planned(moved[part], own, **tie)
+            for row in np.flatnonzero(np.isinf(solved.values)):
+                raise infeasibility.no_plan(self.matrices(own[row], moved[part][row]), self._name(own[row]))
+            decisions[part] = solved.points[:, : decisions.shape[1]]
+        return decisions
+
+    def plan(self, forecasts: Array) -> Array:
+        return self._solutions(forecasts, None, tie=LARGEST_USAGE)
+
+    def best(self, costs: Array, samples: Array | None = None) -> Array:
+        return self._solutions(costs, samples)
+
+    def _optima(self, observed: Array, samples: Array) -> tuple[Array, Array]:
+        """The (M,) values with perfect information, and their points. They are remembered."""
+        if (new := (self._observed[samples] != observed).any(axis=1)).any():
+            fresh, first = np.unique(samples[new], return_index=True)
+            truth = observed[new][first]
+            solved = self.planned(truth, fresh)
+            for row in np.flatnonzero(np.isinf(solved.values)):
+                raise infeasibility.no_optimum(self.matrices(fresh[row], truth[row]), self._name(fresh[row]))
+            self._optimal_values[fresh], self._optimal_points[fresh] = solved.values, solved.points
+            self._observed[fresh] = truth
+        return self._optimal_values[samples], self._optimal_points[samples]
+
+    def optimal_value(self, observed: Array) -> Array:
+        batched = self._rows(len(observed), None)
+        return np.concatenate([[], *(self._optima(observed[part], samples)[0] for part, samples in batched)])
+
+    def settle(self, plans: Array, observed: Array) -> Array:
+        committed, integer = self.model.committed, self._stage(0).outline.integer
+        plans = np.broadcast_to(plans[:, committed], (len(self), len(committed)))
+        observed = np.broadcast_to(observed, (len(self), observed.shape[1]))
+        self._check_plans(plans)
+        plans, values = np.where(integer[committed], plans.round(), plans), np.full(len(self), np.inf)
+        inexact = are_inexact(plans, observed, integer_recourse=bool(np.delete(integer, committed).any()))
+        exact = np.flatnonzero(~inexact)
+        for _, samples in self._rows(len(exact), exact):
+            values[samples] = self.after(plans[samples], observed[samples], samples).values
+        for sample in np.flatnonzero(np.isinf(values)).tolist():
+            values[sample] = value_within_tolerance(self.matrices(sample, observed[sample]), committed, plans[sample])
+            if values[sample] == np.inf:
+                self._optima(observed[[sample]], np.array([sample]))
+                matrices = self.matrices(sample, observed[sample], plans[sample])
+                raise infeasibility.no_recourse(matrices, self._name(sample), tied=False)
+        return values
+
+    def _check_plans(self, plans: Array) -> None:
+        """The recourse fixes the committed variables, and so does not see their own bounds and domains."""
+        committed, variables = self.model.committed, self._program.variables
+        program = Program(tuple(variables[j] for j in committed), (), (), (), self._program.known)
+        for sample in range(min(len(self), 1) if self.given is None else len(self)):
+            own = plans if self.given is None else plans[[sample]]
+            if (fault := first_fault(program, self.matrices(sample).of_variables(committed), own)) is not None:
+                name, missed = self._name(sample + fault[0]), listing(fault[1])
+                raise InputError(f"The plan of {name} misses {missed}, so it has no value. Pass one from decide().")
+
+    def worst_plans(
+        self, forecasts: Array, observed: Array, samples: Array, *, proved: bool = False
+    ) -> tuple[Array, Array]:
+        """The (M, committed) tied plans that end worst, with NaN where there is none; and flags where ties matter.
+
+        Where the worst is out of reach, that of ``decide`` stands in for it, unless it must be ``proved``.
+        """
+        committed, moved = self.model.committed, self.domains.nearest(forecasts)
+        effects = self._templates.effects
+        # Two plans that are farthest apart along a generic mix of the effects agree in them only if all tied plans do.
+        generic = np.tile(np.random.default_rng(0).uniform(1, 2, effects.shape[0]) @ effects, (len(samples), 1))
+        first = self.planned(moved, samples, tie=WORST_TIE, second=generic)
+        other = self.planned(moved, samples, tie=WORST_TIE, second=-generic).points[:, committed]
+        plans = first.points[:, committed]
+        if not (tied := np.asarray(differ(plans @ effects.T, other @ effects.T).any(axis=1))).any():
+            return plans, tied
+
+        def answer(kind: int, rows: Array, vectors: Array) -> Array:
+            return np.concatenate([ask(kind, rows[part], vectors[part]) for part, _ in self._rows(len(rows), rows)])
+
+        def ask(kind: int, rows: Array, vectors: Array) -> Array:
+            if kind == FARTHEST:
+                return self.planned(moved[rows], samples[rows], tie=WORST_TIE, second=vectors).points[:, committed]
+            if kind == COST:
+                return self.after(vectors, observed[rows], samples[rows]).values
+            return _excess(self.after(vectors, moved[rows], samples[rows]), first.values[rows], first.sizes[rows])
+
+        pairs = np.stack([plans, other], axis=1)
+        searches = [worst_plan(row, pairs[row], self._parts) for row in np.flatnonzero(tied).tolist()]
+        self.has_ties, unreached = True, []
+        for row, worst in zip(np.flatnonzero(tied).tolist(), answered(searches, answer), strict=True):
+            if worst is not None:
+                plans[row] = worst
+            elif proved:
+                raise TooLargeError(
+                    f"The forecast of {self._name(samples[row])} leaves tied plans that are too many to search, or "
+                    f"that differ in continuous Vars before an integer recourse, so their worst regret is not known. "
+                    f"{_ONE_PLAN} Or judge the plan that decide() makes, with value() and optimal_value()."
+                )
+            else:
+                unreached.append(row)
+        if unreached:
+            decided = self.planned(moved[unreached], samples[unreached], tie=LARGEST_USAGE)
+            plans[unreached] = decided.points[:, committed]
+            if not self.has_unproved_ties:
+                self.has_unproved_ties = True
+                warnings.warn(UNPROVED_TIES, UnprovedTies, stacklevel=1)
+        return plans, tied
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return Parts(self._stage(0).outline, self.model.committed, self.model.uncertain, self._templates.effects)
+
+    def regret(self, forecasts: Array, observed: Array, samples: Array | None = None) -> Array:
+        return self._regret(forecasts, observed, samples, strict=False, proved=False)
+
+    def checked_regret(self, forecasts: Array, observed: Array, *, worst_tie: bool = True) -> Array:
+        return self._regret(forecasts, observed, None, strict=True, proved=worst_tie)
+
+    def smoothed_regret(self, forecasts: Array, observed: Array, width: float) -> tuple[Array, Array]:
+        return interpolated_regret(self, forecasts, observed, width)
+
+    def _regret(self, forecasts: Array, observed: Array, samples: Array | None, *, strict: bool, proved: bool) -> Array:
+        regrets = np.full(len(forecasts), np.inf)
+        for part, own in self._rows(len(forecasts), samples):
+            truth, optima = observed[part], self._optima(observed[part], own)[1]
+            plans, tied = self.worst_plans(forecasts[part], truth, own, proved=proved)
+            exist = ~np.isnan(plans[:, 0])
+            settled = self.after(plans[exist], truth[exist], own[exist])
+            regrets[part][exist] = self._stage(1).excess(settled, optima[exist])
+            for row in np.flatnonzero(np.isinf(regrets[part]) & strict):
+                if not exist[row]:
+                    forecast = self.domains.nearest(forecasts[part][[row]])[0]
+                    raise infeasibility.no_plan(self.matrices(own[row], forecast), self._name(own[row]))
+                matrices = self.matrices(own[row], truth[row], plans[row])
+                raise infeasibility.no_recourse(matrices, self._name(own[row]), tied=tied[row])
+        return regrets
+
+    def settled_cost(
+        self, forecasts: Array, observed: Array, samples: Array, *, slopes: bool = False
+    ) -> tuple[Array, Array]:
+        """The slopes are the recourse's rates on the committed variables, carried back through the plan's basis."""
+        committed, uncertain, moved = self.model.committed, self.model.uncertain, self.domains.nearest(forecasts)
+        costs, gradients = np.full(len(moved), np.inf), np.zeros(moved.shape)
+        for part, own in self._rows(len(moved), samples):
+            plan = self.planned(moved[part], own, costs=-_LEAN * self._slopes[own] if self.has_ties else None)
+            exist, rates = np.isfinite(plan.values), np.zeros(plan.points.shape)
+            recourse = self.after(plan.points[exist][:, committed], observed[part][exist], own[exist])
+            costs[part][exist] = recourse.values
+            if slopes or self.has_ties:
+                self._slopes[own[exist]] = rates[np.ix_(exist, committed)] = self.rates(recourse)
+            if slopes:
+                gradients[part] = self._stage(0).rates(plan, rates)[:, uncertain]
+        return costs, gradients * (forecasts == np.clip(forecasts, *self.model.domains.bounds))
+
+    def has_plan(self, forecasts: Array, samples: Array) -> Array:
+        each = (self.planned(forecasts[part], rows).values for part, rows in self._rows(len(forecasts), samples))
+        return np.isfinite(np.concatenate([[], *each]))
+
+    def feasibility_cut(self, sample: int, forecast: Array, scale: Array) -> tuple[Array, float] | None:
+        cut = next(((normal, side) for normal, side in self._cuts if normal @ forecast > side), None)
+        if cut is None:
+            cut = infeasibility.feasibility_cut(self.matrices(sample, forecast), self.model.uncertain, scale)
+            # Without given data, one cut serves every sample.
+            if cut is not None and self.given is None:
+                self._cuts.append(cut)
+        return cut

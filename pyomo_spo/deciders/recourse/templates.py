@@ -1,0 +1,97 @@
+"""The programs of a two-stage model's stages, and what its recourse sees of a plan."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+
+from pyomo_spo.data.tables import Array
+from pyomo_spo.deciders.oracle.relaxation import TOLERANCE
+from pyomo_spo.lp.program import Row
+from pyomo_spo.lp.units import Units
+from pyomo_spo.model.formula import Formula, Number, apply, total
+from pyomo_spo.model.template import Template
+from pyomo_spo.model.two_stage import TwoStage
+
+_MADE: WeakKeyDictionary[TwoStage, Templates] = WeakKeyDictionary()
+
+
+class Templates:
+    """A stage's values hold the given entries and the uncertain ones, and for the recourse then what is committed."""
+
+    def __init__(self, model: TwoStage) -> None:
+        self._joint, self._given, self._uncertain = model.joint, model.given, model.uncertain
+        self._committed = model.committed
+
+    @classmethod
+    def of(cls, model: TwoStage) -> Templates:
+        """They are made once for each ``model``, and are no part of its pickle."""
+        return _MADE.setdefault(model, cls(model))
+
+    @cached_property
+    def stages(self) -> tuple[Template, Template]:
+        """The plan and the recourse."""
+        return self._both(self._joint.rows)
+
+    @cached_property
+    def searched(self) -> tuple[Template, Template]:
+        """The same decisions with a tighter relaxation, for branch and bound."""
+        rows = tuple(map(self._rounded, self._joint.rows))
+        return self.stages if rows == self._joint.rows else self._both(rows)
+
+    def _both(self, rows: tuple[Row, ...]) -> tuple[Template, Template]:
+        return self._fixing(rows, self._uncertain), self._fixing(rows, np.r_[self._uncertain, self._committed])
+
+    def _fixing(self, rows: tuple[Row, ...], positions: Array) -> Template:
+        variables = list(self._joint.variables)
+        for k, j in enumerate(positions.tolist(), self._given):
+            value: Number = Formula("given", (k,))
+            variables[j] = replace(variables[j], lower=value, upper=value)
+        return Template.of(replace(self._joint, variables=tuple(variables), rows=rows))
+
+    def _rounded(self, row: Row) -> Row:
+        """An inequality on whole multiples of integers, with its uncertain side moved in to such a multiple."""
+        first = int(self._uncertain[0])
+        own, uncertain = (tuple(term for term in row.terms if (term[0] >= first) == side) for side in (False, True))
+        whole = all(self._joint.variables[j].integer and not isinstance(a, Formula) and a % 1 == 0 for j, a in own)
+        if not (own and uncertain and whole) or None not in (row.lower, row.upper):
+            return row
+        step = math.gcd(*(int(a) for _, a in own))
+        moved = [-1 * a * Formula("given", (self._given + j - first,)) for j, a in uncertain]
+        side = apply("quotient", total([row.upper if row.lower is None else row.lower, *moved]), step)
+        if row.lower is None:
+            return Row(row.name, own, None, step * apply("floor", side + TOLERANCE))
+        return Row(row.name, own, step * apply("ceil", side - TOLERANCE), None)
+
+    @cached_property
+    def worth(self) -> Array:
+        """Roughly, what a unit of each uncertain entry and then of each committed variable means to the objective."""
+        plan = self.stages[0].outline
+        rows = sparse.csr_array(sparse.vstack([plan.rows, sparse.csr_array(plan.known[None])]))
+        priced = replace(plan, rows=rows, row_bounds=tuple(np.c_[plan.row_bounds, [-np.inf, np.inf]]))
+        return 1 / Units.of(priced).variables[np.r_[self._uncertain, self._committed]]
+
+    @cached_property
+    def effects(self) -> sparse.csr_array:
+        """(effects, committed): plans that agree in these have the same cost after recourse.
+
+        They are a plan's cost, and its terms in the rows that hold more than committed variables.
+        """
+        place, found = {j: k for k, j in enumerate(self._committed.tolist())}, set[tuple[tuple[int, float], ...]]()
+        linking = [row.terms for row in self._joint.rows if any(j not in place for j, _ in row.terms)]
+        for terms in (*linking, self._joint.known.terms):
+            own = [(place[j], a) for j, a in terms if j in place]
+            # A coefficient that changes by sample makes its variable an effect of its own.
+            found |= {((k, 1.0),) for k, a in own if isinstance(a, Formula)}
+            if own := [(k, a) for k, a in own if not isinstance(a, Formula)]:
+                largest = max((a for _, a in own), key=abs)
+                found.add(tuple((k, float(a / largest)) for k, a in own))
+        rows, columns, values = np.reshape(
+            [(i, *term) for i, own in enumerate(sorted(found)) for term in own], (-1, 3)
+        ).T
+        return sparse.csr_array((values, (rows.astype(int), columns.astype(int))), shape=(len(found), len(place)))

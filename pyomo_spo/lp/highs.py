@@ -1,0 +1,209 @@
+"""A persistent, warm-started LP or MILP on arrays, for the package's own inner loops."""
+
+from __future__ import annotations
+
+import math
+import threading
+from typing import Any
+
+import highspy
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.data.tables import Array
+from pyomo_spo.lp.solvers.adapters.highs import STOPS
+from pyomo_spo.lp.solvers.adapters.running import run_in_thread
+
+_ERROR = highspy.HighsStatus.kError
+_STOPS = {
+    **STOPS,
+    highspy.HighsModelStatus.kModelEmpty: "optimal",
+    highspy.HighsModelStatus.kObjectiveBound: "cutoff",
+    highspy.HighsModelStatus.kInterrupt: "time_limit",
+}
+
+
+def _floats(values: ArrayLike, count: int) -> Array:
+    result = np.empty(count)
+    result[:] = values
+    return result
+
+
+def _compressed(vectors: Array | sparse.sparray) -> tuple[int, Array, Array, Array]:
+    """Return the rows of `vectors` as HiGHS takes them: the count of nonzeros, row starts, indices and values."""
+    if isinstance(vectors, np.ndarray):
+        # Several times quicker than building a sparse array, which matters in inner loops.
+        rows, indices = np.nonzero(vectors)
+        starts = np.searchsorted(rows, np.arange(len(vectors)))
+        return len(indices), starts.astype(np.int32), indices.astype(np.int32), vectors[rows, indices].astype(float)
+    packed = sparse.csr_array(vectors)
+    starts, indices = packed.indptr[:-1].astype(np.int32), packed.indices.astype(np.int32)
+    return packed.nnz, starts, indices, packed.data.astype(float)
+
+
+class LinearModel:
+    """Minimise ``cost · x`` subject to ``row_bounds`` on ``matrix @ x`` and ``bounds`` on ``x``.
+
+    HiGHS answers a change that it cannot take, such as a coefficient of 1e15, by a status alone, and goes on without
+    it. Such a model is ``refused``, and no later solve of it ends in anything but "error".
+    """
+
+    def __init__(
+        self,
+        matrix: Array | sparse.sparray,
+        row_bounds: tuple[ArrayLike, ArrayLike],
+        bounds: tuple[ArrayLike, ArrayLike],
+        cost: ArrayLike = 0.0,
+        integer: Array | None = None,
+        **options: bool | int | float | str,
+    ) -> None:
+        # The stubs of highspy lack the methods on the basis.
+        self.highs: Any = highspy.Highs()
+        self.refused = False
+        self.set_options(output_flag=False, threads=1, **options)
+        count = self._width = matrix.shape[1]
+        self._check(self.highs.addVars(count, _floats(bounds[0], count), _floats(bounds[1], count)))
+        self.set_cost(cost)
+        self.add_rows(matrix, *row_bounds)
+        self._searches = integer is not None and bool(integer.any())
+        if integer is not None and self._searches:
+            self._check(self.highs.changeColsIntegrality(count, self._columns(None), integer.astype(np.uint8)))
+
+    def _check(self, status: highspy.HighsStatus) -> None:
+        self.refused |= status == _ERROR
+
+    def _columns(self, columns: ArrayLike | None) -> Array:
+        return np.asarray(np.arange(self._width) if columns is None else columns, dtype=np.int32)
+
+    def set_options(self, **options: bool | int | float | str) -> None:
+        """Change options of HiGHS."""
+        for name, value in options.items():
+            self._check(self.highs.setOptionValue(name, value))
+
+    def set_cost(self, cost: ArrayLike, columns: ArrayLike | None = None) -> None:
+        """Change the cost of ``columns``, by default of all."""
+        where = self._columns(columns)
+        self._check(self.highs.changeColsCost(len(where), where, _floats(cost, len(where))))
+
+    def set_bounds(self, lower: ArrayLike, upper: ArrayLike, columns: ArrayLike | None = None) -> None:
+        """Change the bounds of ``columns``, by default of all."""
+        where = self._columns(columns)
+        self._check(self.highs.changeColsBounds(len(where), where, *(_floats(s, len(where)) for s in (lower, upper))))
+
+    def set_row_bounds(self, row: int, lower: float, upper: float) -> None:
+        """Change the sides of one row."""
+        self._check(self.highs.changeRowBounds(row, lower, upper))
+
+    def set_coefficient(self, row: int, column: int, value: float) -> None:
+        """Change one entry of the matrix."""
+        self._check(self.highs.changeCoeff(row, column, value))
+
+    def set_start(self, point: Array) -> None:
+        """Give the next search a feasible point."""
+        self._check(self.highs.setSolution(len(point), self._columns(None), point))
+
+    def add_rows(self, rows: Array | sparse.sparray, lower: ArrayLike, upper: ArrayLike) -> None:
+        """Append ``rows``, (count, columns)."""
+        count = rows.shape[0]
+        self._check(self.highs.addRows(count, _floats(lower, count), _floats(upper, count), *_compressed(rows)))
+
+    def forget(self) -> None:
+        """Drop the basis and the solution, so that the next solve starts cold."""
+        self._check(self.highs.clearSolver())
+
+    @property
+    def pivots(self) -> int:
+        """The simplex iterations of the last solve."""
+        return int(self.highs.getInfoValue("simplex_iteration_count")[1])
+
+    def solve(self, seconds: float = math.inf) -> str:
+        """Solve from the last basis: "optimal", "infeasible", "unbounded", "time_limit", "cutoff" or "error"."""
+        # The limit of HiGHS counts from the model's creation, over all of its runs.
+        self.set_options(time_limit=self.highs.getRunTime() + max(seconds, 0.0))
+        if self.refused or (self._search(seconds) if self._searches else self._run()) == _ERROR:
+            return "error"
+        return _STOPS.get(self.highs.getModelStatus(), "error")
+
+    def _run(self) -> highspy.HighsStatus:
+        """The first run on a thread fixes the size of HiGHS's scheduler there, and runs of another size then fail.
+
+        So no scheduler is left behind, and one that the user has left gives way: their next solve makes it anew.
+        """
+        highspy.Highs.resetGlobalScheduler(True)
+        try:
+            return self.highs.run()
+        finally:
+            highspy.Highs.resetGlobalScheduler(True)
+
+    def _search(self, seconds: float) -> highspy.HighsStatus:
+        """A search can take long, so it runs on a thread of its own, and is stopped by Ctrl-C and after ``seconds``."""
+        budget, cancelled, statuses = Budget(seconds), threading.Event(), []
+
+        def poll(event: Any) -> None:
+            event.data_in.user_interrupt = cancelled.is_set() or not budget.left
+
+        self.highs.cbMipInterrupt.subscribe(poll)
+        interrupted = run_in_thread(lambda: statuses.append(self.highs.run()), cancelled.set)
+        self.highs.cbMipInterrupt.unsubscribe(poll)
+        if interrupted:
+            raise KeyboardInterrupt
+        return statuses[0]
+
+    @property
+    def status(self) -> str:
+        """How the last solve ended, in words."""
+        return "Model refused" if self.refused else str(self.highs.modelStatusToString(self.highs.getModelStatus()))
+
+    @property
+    def has_solution(self) -> bool:
+        """Whether the last solve left a point that HiGHS takes for feasible, optimal or not."""
+        return not self.refused and self.highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
+
+    @property
+    def values(self) -> Array:
+        """The last solution."""
+        return np.array(self.highs.getSolution().col_value)
+
+    @property
+    def duals(self) -> Array:
+        """The rows' multipliers in the last solution."""
+        return np.array(self.highs.getSolution().row_dual)
+
+    @property
+    def objective(self) -> float:
+        """The cost of the last solution."""
+        return float(self.highs.getObjectiveValue())
+
+    @property
+    def basis(self) -> Array:
+        """The basic variables of an LP's optimum. The rows' values count as variables, after the columns."""
+        width = self.highs.getNumCol()
+        if not self.highs.getNumNz():
+            # HiGHS solves this without a factorisation, and crashes when it is asked for one.
+            return width + np.arange(self.highs.getNumRow())
+        status, basic = self.highs.getBasicVariables()
+        self._check(status)
+        return np.where(basic >= 0, basic, width - 1 - basic)
+
+    def edges(self, nonbasic: Array) -> Array:
+        """(count, columns): how an LP's optimum moves when each of the ``nonbasic`` variables rises by one."""
+        width, basis = self.highs.getNumCol(), self.basis
+        moves, structural = 1.0 * (nonbasic[:, None] == np.arange(width)), basis < width
+        for move, k in zip(moves, nonbasic.tolist() if structural.any() else (), strict=False):
+            status, column = self.highs.getReducedColumn(k) if k < width else self.highs.getBasisInverseCol(k - width)
+            self._check(status)
+            move[basis[structural]] = column[structural] * (-1.0 if k < width else 1.0)
+        return moves
+
+    def correction(self, shortfall: Array) -> Array:
+        """(columns,) the move of an LP's basic variables that raises the nonbasic rows by ``shortfall`` (rows,)."""
+        width, basis = self.highs.getNumCol(), self.basis
+        move, structural, size = np.zeros(width), basis < width, abs(shortfall).max(initial=0.0)
+        if size and structural.any():
+            # HiGHS drops the entries below 1e-14.
+            status, column = self.highs.getBasisSolve(shortfall / size)
+            self._check(status)
+            move[basis[structural]] = size * column[structural]
+        return move

@@ -1,0 +1,202 @@
+"""The user's Params and Vars: listing their entries, and finding them again in a copy of the model."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
+from pyomo.common.numeric_types import native_types
+from pyomo.core.base.component import Component, ComponentData
+from pyomo.core.base.component_namer import index_repr
+from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables
+from pyomo.core.kernel.base import ICategorizedObject
+
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.data.tables import Columns
+
+# What an argument may name, where that is not just a mutable Param.
+_NAMEABLE = {"cost": ((pyo.Param, pyo.Var), "mutable Param or a Var"), "commit": ((pyo.Var,), "Var")}
+
+
+def root_of(component: Any) -> Any:
+    """The outermost block above ``component``."""
+    while component.parent_block() is not None:
+        component = component.parent_block()
+    return component
+
+
+def is_inside(component: Any, block: Any) -> bool:
+    """Whether ``component`` is ``block``, or sits in it at any depth."""
+    while component is not None and component is not block:
+        component = component.parent_block()
+    return component is block
+
+
+def entries_in(block: Any, kinds: Any, *, active: bool | None = None, descend_into: Any = True) -> list[Any]:
+    """As ``block.component_data_objects``, which raises on a MatrixConstraint."""
+    components = block.component_objects(kinds, active=active, descend_into=descend_into)
+    return list(ComponentSet(own for each in components for own in each.values() if not active or own.active))
+
+
+def nodes_of(expression: Any) -> list[Any]:
+    """Everything in ``expression`` but plain values, once each: operations, named expressions and leaves."""
+    found, waiting = {}, [expression]
+    while waiting:
+        node = waiting.pop()
+        if type(node) not in native_types and id(node) not in found and hasattr(node, "is_expression_type"):
+            found[id(node)] = node
+            waiting += reversed(node.args) if node.is_expression_type() else ()
+    return list(found.values())
+
+
+def leaves_of(expression: Any) -> list[Any]:
+    """The mutable Params and the Vars, fixed or not, in ``expression``."""
+    return [*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True)]
+
+
+def _index_in(component: Any, index: Hashable) -> Hashable:
+    """``index``, or the one of ``component`` whose text it is: a pickle keeps some labels only as text."""
+    indices = component.index_set()
+    if isinstance(index, str) and index not in indices and indices.isfinite():
+        return next((member for member in indices if str(member) == index), index)
+    return index
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where an entry of a component sits in a model, or in any copy of it."""
+
+    path: tuple[tuple[str, Hashable], ...]
+    """The local name and the index of each block on the way down from the model, and last those of the entry."""
+    name: str = field(compare=False)
+
+    @classmethod
+    def of(cls, component: Any, index: Hashable) -> Address:
+        """The address of ``component[index]``, which need not exist yet."""
+        path, block = [(component.local_name, index)], component.parent_block()
+        while block is not None and block.parent_block() is not None:
+            path.append((block.parent_component().local_name, block.index()))
+            block = block.parent_block()
+        return cls(tuple(path[::-1]), component.name + (index_repr(index) if component.is_indexed() else ""))
+
+    @classmethod
+    def of_entry(cls, data: Any) -> Address:
+        """The address of an entry. Pyomo's own ``index()`` would store a scalar Param that has no value yet."""
+        component = data.parent_component()
+        return cls.of(component, data.index() if component.is_indexed() else None)
+
+    @property
+    def index(self) -> Hashable:
+        """That of the entry."""
+        return self.path[-1][1]
+
+    @property
+    def component_name(self) -> str:
+        """The name without the index."""
+        if self.index is None:
+            return self.name
+        local_name = self.path[-1][0]
+        # The index may be only the text of the one in the name.
+        suffix = index_repr(self.index)
+        return (
+            self.name.removesuffix(suffix)
+            if self.name.endswith(suffix)
+            else self.name[: self.name.rindex(f"{local_name}[") + len(local_name)]
+        )
+
+    def locate(self, model: Any, ctype: type) -> tuple[Any, Hashable]:
+        """The component of ``model`` that holds this entry, and its index there."""
+        if getattr(model, "ctype", None) is not pyo.Block:
+            raise InputError(f"Pass the Pyomo model to write into first, not a {type(model).__name__}.")
+        block = root_of(model)
+        for depth, (name, label) in enumerate(self.path, 1):
+            component = block.component(name)
+            if (
+                not hasattr(component, "index_set")
+                or (index := _index_in(component, label)) not in component.index_set()
+            ):
+                break
+            if depth == len(self.path) and component.ctype is ctype:
+                return component, index
+            if depth == len(self.path) or index not in component or not hasattr(block := component[index], "component"):
+                break
+        raise InputError(
+            f"The model has no {ctype.__name__} {self.name}. "
+            "Pass the model that the Problem was made from, or a copy of it."
+        )
+
+    def entry_in(self, model: Any, ctype: type) -> Entry:
+        """This entry in ``model``, without creating it there."""
+        component, index = self.locate(model, ctype)
+        data = component._data.get(index) if component.is_indexed() else component
+        return Entry(component, Address.of(component, index), data)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One entry of a Param or Var that the user named."""
+
+    component: Any
+    address: Address
+    data: Any
+    """None for an entry that no expression has asked for: asking would create it in the user's model."""
+
+
+def _entries_of(item: Any, keyword: str) -> list[Entry]:
+    if isinstance(item, Entry):
+        return [item]
+    immutable = "Pyomo has already folded it into plain numbers. Make it mutable (mutable=True)"
+    if keyword == "cost":
+        immutable += ", or name the Vars whose objective coefficients are uncertain, as in cost=m.x"
+    kinds, wanted = _NAMEABLE.get(keyword, ((pyo.Param,), "mutable Param"))
+    if isinstance(item, ICategorizedObject):
+        raise InputError(f"{keyword}= names a pyomo.kernel object. Declare it as a {wanted} of pyomo.environ.")
+    if not isinstance(item, Component | ComponentData):
+        if isinstance(item, Iterable) and not isinstance(item, str | dict):
+            return [entry for part in item for entry in _entries_of(part, keyword)]
+        if isinstance(item, int | float) and pyo.Param in kinds:
+            raise InputError(f"{keyword}= holds the number {item}, as an immutable Param's entries are: {immutable}.")
+        raise InputError(
+            f"{keyword}= is a {type(item).__name__}. Name a component of the model: a {wanted}, "
+            "or a list of them or of their entries."
+        )
+    if item.ctype not in kinds:
+        raise InputError(f"{keyword}= names the {item.ctype.__name__} {item.name}. Name a {wanted}.")
+    if item.is_reference():
+        return _entries_of(list(item.values()), keyword)
+    component = item.parent_component()
+    if not component.is_constructed():
+        raise InputError(f"{component.name} belongs to an abstract model. Name the instance's own component instead.")
+    if item.ctype is pyo.Param and not component.mutable:
+        raise InputError(f"The Param {component.name} is immutable, so {immutable}.")
+    if not item.is_indexed():
+        return [Entry(component, Address.of_entry(item), item)]
+    present = dict(component._data)
+    index_set = component.index_set()
+    indices = index_set if index_set.isfinite() else present
+    return [Entry(component, Address.of(component, index), present.get(index)) for index in indices]
+
+
+def named_entries(named: Any, keyword: str) -> list[Entry]:
+    """The entries behind the argument ``keyword``: a component, an entry, or a list of either."""
+    entries = [] if named is None else _entries_of(named, keyword)
+    seen: set[tuple[int, Hashable]] = set()
+    for entry in entries:
+        key = (id(entry.component), entry.address.index)
+        if key in seen:
+            raise InputError(f"{keyword}= names {entry.address.name} twice. List each entry once.")
+        seen.add(key)
+    return entries
+
+
+def columns_of(entries: list[Entry]) -> Columns:
+    """Entries of one indexed component are labelled by their index, all others by their name."""
+    names = tuple(entry.address.name for entry in entries)
+    first = entries[0].component
+    if first.is_indexed() and all(entry.component is first for entry in entries):
+        sets = tuple(part.local_name for part in first.index_set().subsets())
+        return Columns(tuple(entry.address.index for entry in entries), names, sets=sets)
+    return Columns(names, names)

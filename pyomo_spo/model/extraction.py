@@ -1,0 +1,321 @@
+"""Read a Pyomo block into an exact program, without changing it. Maximisation is flipped here."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentMap, ComponentSet
+from pyomo.core.expr import RangedExpression
+from pyomo.core.expr.visitor import (
+    replace_expressions,
+)
+
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.data.tables import listing
+from pyomo_spo.lp.program import Affine, Program, Row, Variable
+from pyomo_spo.model.components import Address, Entry, columns_of, leaves_of, named_entries, root_of
+from pyomo_spo.model.domains import Domains
+from pyomo_spo.model.expansion import nonlinear
+from pyomo_spo.model.expressions import check_expression
+from pyomo_spo.model.formula import Formula, Number, apply
+from pyomo_spo.model.given import GivenParam
+from pyomo_spo.model.lower_level import LowerLevel, Total
+from pyomo_spo.model.proportions import in_proportion
+from pyomo_spo.model.reader import Reader, finite_number
+from pyomo_spo.model.repeats import repeating_rows
+from pyomo_spo.model.rows import active_rows, rows_outside
+from pyomo_spo.model.signed_totals import SignedTotal
+from pyomo_spo.model.structure import only_objective
+from pyomo_spo.model.template import Template, substitute
+from pyomo_spo.model.totals import substitute_totals
+from pyomo_spo.model.two_stage import committed_positions, read_two_stage
+from pyomo_spo.model.unwritten import left_unwritten
+
+# A row of fixed variables may miss its bound by what a solver that produced those values would allow.
+_CONSTANT_ROW_TOLERANCE = 1e-6
+_OPEN = (-math.inf, math.inf)
+
+
+def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:
+    linear = sorted((j, sense * value) for j, value in terms.items() if j is not None and value)
+    return Affine(tuple(linear), sense * terms.get(None, Fraction(0)))
+
+
+def _row(constraint: Any, position: ComponentMap, reader: Reader) -> Row | None:
+    where = f"The constraint {constraint.name}"
+    ranged = isinstance(constraint.expr, RangedExpression)
+    lower, body, upper = constraint.expr.args if ranged else constraint.to_bounded_expression()
+    if any(not reader.is_fixed(side, where) for side in (lower, upper)):
+        raise InputError(f"{where} is a range with variables in its bounds. Write it as two constraints.")
+    repn = reader.expand(body, where)
+    for (first, second), value in zip(repn.quadratic_vars, repn.quadratic_coefs, strict=True):
+        if value:
+            raise nonlinear(where, f"{first.name}*{second.name}")
+    pairs = zip(repn.linear_vars, repn.linear_coefs, strict=True)
+    terms = _affine({position[variable]: finite_number(value, where) for variable, value in pairs}).terms
+    constant = finite_number(repn.constant, where)
+    low, high = reader.side(lower, -math.inf, where), reader.side(upper, math.inf, where)
+    low, high = (None if side is None else side - constant for side in (low, high))
+    if low is None and high is None:
+        return None
+    if terms or isinstance(low, Formula) or isinstance(high, Formula):
+        return Row(constraint.name, terms, low, high)
+    if float(max(low or 0, -(high or 0))) > _CONSTANT_ROW_TOLERANCE * max(1.0, abs(float(constant))):
+        raise InputError(
+            f"The lower level is infeasible: the constraint {constraint.name} has no free variable and does "
+            "not hold. Check its Params and the values of its fixed variables."
+        )
+    return None
+
+
+def _objective(
+    objective: Any, expression: Any, costs: list[Entry], used: ComponentSet, position: ComponentMap, reader: Reader
+) -> tuple[tuple[Affine, ...], Affine, dict[int, Number]]:
+    """Split the objective into what each cost multiplies, the known terms, and the cost Vars' present coefficients."""
+    where = f"The objective {objective.name}"
+    # Scratch variables stand in for the cost Params, which need no values, and for fixed cost Vars,
+    # which would otherwise fold into the constant.
+    stand_ins, cost_of, named = {}, ComponentMap(), ComponentSet()
+    usage: list[dict[int | None, Fraction]] = [defaultdict(Fraction) for _ in costs]
+    for i, entry in enumerate(costs):
+        if entry.data is None or entry.data not in used:
+            continue
+        is_variable = entry.component.ctype is pyo.Var
+        if is_variable and entry.data.fixed:
+            usage[i][None] = finite_number(entry.data.value, entry.address.name)
+            stand_ins[id(entry.data)] = 0
+        elif is_variable:
+            usage[i][position[entry.data]] = Fraction(1)
+            named.add(entry.data)
+        else:
+            stand_in = stand_ins[id(entry.data)] = pyo.Var(name=entry.address.name)
+            stand_in.construct()
+            cost_of[stand_in] = i
+    repn = reader.expand(replace_expressions(expression, stand_ins), where)
+    known: dict[int | None, Fraction] = {None: finite_number(repn.constant, where)}
+    prices: dict[int, Number] = {position[variable]: Fraction(0) for variable in named}
+    for variable, value in zip(repn.linear_vars, repn.linear_coefs, strict=True):
+        if variable in cost_of:
+            usage[cost_of[variable]][None] += finite_number(value, where)
+        elif variable not in named:
+            known[position[variable]] = finite_number(value, where)
+        elif isinstance(value, Formula) or math.isfinite(value):
+            prices[position[variable]] = finite_number(value, where)
+    for pair, value in zip(repn.quadratic_vars, repn.quadratic_coefs, strict=True):
+        cost, variable = pair if pair[0] in cost_of else pair[::-1]
+        if not value:
+            continue
+        if cost not in cost_of or variable in cost_of:
+            raise nonlinear(where, f"{cost.name}*{variable.name}")
+        if variable in named:
+            raise InputError(
+                f"cost= names both {variable.name} and its coefficient {cost.name}. Name only one of them."
+            )
+        usage[cost_of[cost]][position[variable]] += finite_number(value, where)
+    sense = int(objective.sense)
+    return tuple(_affine(terms, sense) for terms in usage), _affine(known, sense), prices
+
+
+def find_component(block: Any, name: str) -> Any:
+    """The component called ``name``, in ``block`` or else in its model."""
+    try:
+        return next((c for b in (block, root_of(block)) if (c := b.find_component(name)) is not None), None)
+    except (AssertionError, OSError, ValueError, IndexError):
+        # Pyomo's parser raises these on text that is no name.
+        return None
+
+
+def _extra_bounds(block: Any, variable_bounds: Any) -> ComponentMap:
+    """The bounds of ``variable_bounds=``, by variable."""
+    extra_bounds = ComponentMap()
+    if variable_bounds is None:
+        return extra_bounds
+    form = "Pass variable_bounds={'x': (lower, upper)}, keyed by the name of a Var or of an entry."
+    if not isinstance(variable_bounds, Mapping):
+        raise InputError(f"variable_bounds is a {type(variable_bounds).__name__}. {form}")
+    for key, pair in variable_bounds.items():
+        found = find_component(block, key) if isinstance(key, str) else key
+        if getattr(found, "ctype", None) is not pyo.Var or root_of(found) is not root_of(block):
+            raise InputError(f"variable_bounds names {key}, which is no Var of the model. {form}")
+        try:
+            low, high = (end if s is None else float(s) for s, end in zip(pair, _OPEN, strict=True))
+            if not low <= high:
+                raise ValueError("the bounds are crossed, or NaN")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"variable_bounds gives {pair!r} for {key}. {form}") from error
+        for variable in found.values() if found.is_indexed() else [found]:
+            earlier = extra_bounds.get(variable, _OPEN)
+            extra_bounds[variable] = max(low, earlier[0]), min(high, earlier[1])
+    return extra_bounds
+
+
+def _tightest(bounds: Sequence[Number], integer: bool, *, lower: bool) -> Number | None:
+    if not bounds:
+        return None
+    if any(isinstance(bound, Formula) for bound in bounds):
+        formula = apply("max" if lower else "min", *bounds) if len(bounds) > 1 else bounds[0]
+        return apply("whole above" if lower else "whole below", formula) if integer else formula
+    bound = max(bounds) if lower else min(bounds)
+    return Fraction(math.ceil(bound) if lower else math.floor(bound)) if integer else bound
+
+
+def _variable(variable: Any, extra: tuple[float, float], reader: Reader) -> Variable:
+    name = variable.name
+    if variable.fixed:
+        value = finite_number(variable.value, name)
+        return Variable(name, value, value, integer=False)
+    if not (variable.is_integer() or variable.is_continuous()):
+        raise InputError(
+            f"The domain of {name}, {variable.domain}, is neither an interval nor a range of integers. "
+            "Model its values with binary variables."
+        )
+    where = f"the bounds of {name}"
+    for side in (variable.lower, variable.upper):
+        reader.scan(side, where)
+    pairs = [(variable.lower, variable.upper), extra]
+    lows = [s for pair in pairs if (s := reader.side(pair[0], -math.inf, where)) is not None]
+    highs = [s for pair in pairs if (s := reader.side(pair[1], math.inf, where)) is not None]
+    low, high = (_tightest(s, variable.is_integer(), lower=s is lows) for s in (lows, highs))
+    if isinstance(low, Fraction) and isinstance(high, Fraction) and low > high:
+        raise InputError(f"The lower level is infeasible: no value lies within {where}. Widen them.")
+    return Variable(name, low, high, variable.is_integer())
+
+
+def _in_declared_order(variables: ComponentSet, block: Any) -> list[Any]:
+    declared = root_of(block).component_data_objects(pyo.Var, descend_into=True)
+    ordered = ComponentSet(variable for variable in declared if variable in variables)
+    ordered.update(variables)
+    return list(ordered)
+
+
+def _check_used(objective: Any, costs: list[Entry], used: ComponentSet) -> None:
+    in_use = {id(entry.parent_component()) for entry in used}
+    idle = {id(e.component): e.component.name for e in costs if id(e.component) not in in_use}
+    if idle:
+        raise InputError(
+            f"The objective {objective.name} never uses {listing(idle.values())}. Name this model's own cost "
+            "Param. A Param that was initialised from it is a frozen copy: make that an Expression instead. "
+            "A total that stands between them must be defined by one equality, and be in no other row or bound."
+        )
+
+
+def _predicted(cost: Any, uncertain: Any, commit: Any) -> tuple[list[Entry], list[Entry]]:
+    """The entries that are costs, and those that are uncertain. One of the two is empty."""
+    if cost is not None and uncertain is not None:
+        raise InputError(
+            "cost= and uncertain= cannot be predicted together. Name one of them, in a model whose other numbers are "
+            "all known when you decide."
+        )
+    if commit is not None and uncertain is None:
+        raise InputError("commit= goes with uncertain=, the Params in right-hand sides. With cost=, leave it out.")
+    costs, forecasts = named_entries(cost, "cost"), named_entries(uncertain, "uncertain")
+    if uncertain is not None and not forecasts:
+        raise InputError("uncertain= names nothing. Name the mutable Param that holds the right-hand sides.")
+    if not (costs or forecasts):
+        raise InputError(
+            "cost= names nothing. Name the mutable Param that holds the costs, or their Vars; or, to predict "
+            "right-hand sides, pass uncertain= and commit=."
+        )
+    return costs, forecasts
+
+
+def _given_by_param(given: Any, entries: list[Entry], keyword: str) -> list[list[Entry]]:
+    predicted = {(id(entry.component), entry.address.index) for entry in entries}
+    params = defaultdict(list)
+    for entry in named_entries(given, "given"):
+        if (id(entry.component), entry.address.index) in predicted:
+            raise InputError(
+                f"{entry.address.name} is in both {keyword}= and given=. It is predicted or known: name it once."
+            )
+        params[id(entry.component)].append(entry)
+    return list(params.values())
+
+
+def _check_varying(block: Any, keyword: str, entries: list[Entry], reader: Reader) -> None:
+    if idle := dict.fromkeys(entry.component.name for entry in entries if entry.component not in reader.varying):
+        raise InputError(
+            f"{keyword}= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param "
+            "or a bound that was set from its value is a frozen copy: use the Param itself there."
+        )
+
+
+def _cautions(block: Any, variables: ComponentSet, repeating: list[str]) -> Iterator[str]:
+    if repeating:
+        yield (
+            f"The objective's coefficients of the Vars in cost= also stand in {listing(repeating)}. They stay frozen "
+            "there, and only the objective's follow the prediction. Deactivate a row that should not hold as it is now."
+        )
+    if outside := rows_outside(block, variables):
+        yield (
+            f"The decisions ignore {listing(outside)}, outside {block.name}, though its variables stand there. "
+            "Move what must hold into the block, or pass the whole model."
+        )
+
+
+@left_unwritten()
+def extract(
+    block: Any, cost: Any, variable_bounds: Any = None, given: Any = None, uncertain: Any = None, commit: Any = None
+) -> LowerLevel:
+    """Read ``block``, whose objective is affine in ``cost``, or whose right-hand sides are affine in ``uncertain``."""
+    objective = only_objective(block)
+    costs, forecasts = _predicted(cost, uncertain, commit)
+    params = _given_by_param(given, costs or forecasts, "cost" if costs else "uncertain")
+    known_entries = [entry for entries in params for entry in entries]
+    reader = Reader(costs, known_entries + forecasts)
+    active = active_rows(block)
+    for kind, own in [*(("constraint", row) for row in active), ("objective", objective)]:
+        check_expression(own.expr, f"The {kind} {own.name}", block)
+    plain = substitute_totals(objective, active, ComponentSet(reader.cost_of))
+    constraints = plain.rows
+    for constraint in constraints:
+        reader.scan(constraint.expr, f"the constraint {constraint.name}")
+    used = ComponentSet(leaf for leaf in leaves_of(plain.expression) if leaf in reader.cost_of)
+    _check_used(objective, costs, used)
+    reader.scan(plain.expression, f"the objective {objective.name}", is_objective=True)
+    signed = plain.signed()
+    for total, expression in signed:
+        reader.scan(expression, f"the total {total.name}", is_objective=True)
+    variables = _in_declared_order(reader.variables, block)
+    extra_bounds = _extra_bounds(block, variable_bounds)
+    declared = tuple(_variable(variable, extra_bounds.get(variable, _OPEN), reader) for variable in variables)
+    position = ComponentMap((variable, j) for j, variable in enumerate(variables))
+    usage, known, prices = _objective(objective, plain.expression, costs, used, position, reader)
+    # Where Vars are named as the cost, a total keeps their present coefficients, as every row does.
+    cost_params = ComponentSet(entry for entry in reader.cost_of if entry.ctype is pyo.Param)
+    signed_forms = {
+        total.name: _objective(objective, int(objective.sense) * expression, costs, cost_params, position, reader)[:2]
+        for total, expression in signed
+    }
+    rows = [(own, row) for own in constraints if (row := _row(own, position, reader)) is not None]
+    _check_varying(block, "given", known_entries, reader)
+    _check_varying(block, "uncertain", forecasts, reader)
+    names = tuple(entry.address.name for entry in costs)
+    program = in_proportion(Program(declared, tuple(row for _, row in rows), names, usage, known))
+    unused = frozenset(i for i, entry in enumerate(costs) if entry.data is None or entry.data not in used)
+    two_stage, predicted, varies = None, costs or forecasts, bool(params or forecasts)
+    if forecasts:
+        uncertain_names, committed = [entry.address.name for entry in forecasts], committed_positions(commit, position)
+        two_stage = read_two_stage(program, len(known_entries), uncertain_names, committed, Domains.of(forecasts))
+    return LowerLevel(
+        substitute(program, lambda _: Fraction(1)) if varies else program,
+        int(objective.sense),
+        replace(columns_of(predicted), optional=unused if two_stage is None else two_stage.unused),
+        tuple(entry.address for entry in predicted),
+        tuple(entry.component.ctype is pyo.Var for entry in predicted),
+        tuple(map(Address.of_entry, variables)),
+        Address.of_entry(objective),
+        tuple(param.name for param in reader.frozen),
+        {variable.name: extra for variable, extra in extra_bounds.items()},
+        tuple(map(GivenParam.of, params)),
+        Template.of(program) if varies else None,
+        tuple(Total(Address.of_entry(v), Address.of_entry(row)) for v, row in plain.totals),
+        tuple(_cautions(block, reader.variables, repeating_rows(objective, prices, variables, rows))),
+        two_stage,
+        tuple(SignedTotal.of(name, program, *forms) for name, forms in signed_forms.items()),
+    )

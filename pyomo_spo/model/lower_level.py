@@ -1,0 +1,107 @@
+"""The lower level: the program that was read from a Pyomo block, and where its parts are in that model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyomo_spo.data.families import CostFamily
+from pyomo_spo.data.tables import Columns, listing
+from pyomo_spo.lp.program import Program
+from pyomo_spo.model.components import Address
+from pyomo_spo.model.formula import Formula, Number
+from pyomo_spo.model.given import GivenParam
+from pyomo_spo.model.signed_totals import SignedTotal
+from pyomo_spo.model.template import Template
+from pyomo_spo.model.two_stage import TwoStage
+
+
+@dataclass(frozen=True)
+class Total:
+    """A variable that only names a sum of costs, and its defining row."""
+
+    variable: Address
+    row: Address
+
+
+@dataclass(frozen=True)
+class LowerLevel:
+    """The program read from a Pyomo block, and where its costs, variables and objective are in that model."""
+
+    program: Program
+    """With given Params, 1 stands in for each number that depends on them: use ``template`` for a sample's own."""
+    sense: int
+    """1 where the user minimises and -1 where they maximise: their objective is sense × the program's."""
+    costs: Columns
+    """What is predicted: the costs, or the uncertain entries."""
+    cost_addresses: tuple[Address, ...]
+    costs_are_variables: tuple[bool, ...]
+    variable_addresses: tuple[Address, ...]
+    objective_address: Address
+    frozen: tuple[str, ...]
+    """The other mutable Params, taken at their values."""
+    variable_bounds: Mapping[str, tuple[float, float]]
+    """The bounds from ``variable_bounds=``, by the name of the entry."""
+    given: tuple[GivenParam, ...]
+    template: Template | None
+    """Where there are given Params, what makes each sample's program from their values."""
+    totals: tuple[Total, ...]
+    """The totals that were substituted out, each before those that it is made of."""
+    cautions: tuple[str, ...] = ()
+    """Warnings, on what the user may expect of the model and will not get."""
+    two_stage: TwoStage | None = None
+    """Where right-hand sides are predicted. The template's formulas then have those entries after the given ones."""
+    signed_totals: tuple[SignedTotal, ...] = ()
+
+    @property
+    def families(self) -> dict[str, CostFamily]:
+        """The costs of each component, by its name."""
+        places: dict[str, list[int]] = {}
+        for position, address in enumerate(self.cost_addresses):
+            places.setdefault(address.component_name, []).append(position)
+        families = {}
+        for name, own in places.items():
+            labels, names = (tuple(getattr(self.cost_addresses[i], part) for i in own) for part in ("index", "name"))
+            families[name] = CostFamily(Columns(labels, names, sets=self.costs.sets), np.array(own))
+        return families
+
+    @property
+    def symbolic(self) -> Program:
+        """The program with a Formula for each number that depends on given or uncertain Params."""
+        return self.program if self.template is None else self.template.symbolic
+
+    @property
+    def committed(self) -> list[int]:
+        """The positions of the variables that are decided on the forecast."""
+        return list(range(len(self.program.variables))) if self.two_stage is None else self.two_stage.committed.tolist()
+
+    def describe(self) -> str:
+        """What was read, a line for each part."""
+        program, model = self.symbolic, self.two_stage
+
+        def text(value: Number) -> str:
+            if isinstance(value, Formula):
+                return "(uncertain)" if model is not None and max(value.entries()) >= model.given else "(given)"
+            return f"{float(self.sense * value):g}"
+
+        known = [f"{text(value)}*{program.variables[j].name}" for j, value in program.known.terms]
+        known += [text(program.known.constant)] if program.known.constant else []
+        unused = [name for name, g in zip(program.costs, program.usage, strict=True) if not (g.terms or g.constant)]
+        unused += [] if model is None else [self.costs.names[i] for i in sorted(model.unused)]
+        predicted = "costs" if model is None else "uncertain"
+        committed = [program.variables[j].name for j in self.committed]
+        lines = {
+            "Problem": f"{'minimise' if self.sense > 0 else 'maximise'} {self.objective_address.name}",
+            "  variables": f"{len(program.variables)}, of which {sum(v.integer for v in program.variables)} integer",
+            "  constraints": str(len(program.rows)),
+            f"  {predicted}": f"{len(self.costs)} ({listing(self.costs.names)})",
+            f"  unused {predicted}": listing(unused),
+            "  committed": "" if model is None else f"{len(committed)} ({listing(committed)})",
+            "  totals substituted": listing(total.variable.name for total in self.totals),
+            "  known terms": listing(known) or "none",
+            "  given Params": listing((param.name for param in self.given), 20),
+            "  frozen Params": listing(self.frozen, 20) or "none",
+        }
+        return "\n".join(f"{name}: {line}" for name, line in lines.items() if line)

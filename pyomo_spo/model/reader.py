@@ -1,0 +1,115 @@
+"""Turn the expressions of a model into exact numbers, and keep track of the Vars and Params that they use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, SupportsFloat
+
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentMap, ComponentSet
+from pyomo.core.expr.visitor import evaluate_expression, identify_mutable_parameters, identify_variables
+from pyomo.repn import generate_standard_repn
+
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.model.components import Entry
+from pyomo_spo.model.expansion import expand, nonlinear
+from pyomo_spo.model.formula import Formula, Number
+from pyomo_spo.model.rational import rational
+
+
+def _evaluated(evaluate: Callable[[Any], Any], expression: Any, where: str) -> Any:
+    try:
+        return evaluate(expression)
+    except InputError:
+        raise
+    except Exception as error:  # An ExternalFunction may raise anything.
+        raise InputError(
+            f"{where} cannot be evaluated: {type(error).__name__}: {error}. Check the values of its Params, and any "
+            "ExternalFunction that it calls."
+        ) from error
+
+
+def finite_number(value: Any, where: str) -> Number:
+    """``value`` as a Fraction, unless it is a Formula."""
+    if isinstance(value, Formula):
+        return value
+    if isinstance(value, complex) or not math.isfinite(value):
+        raise InputError(f"{where} holds the number {value}. Give it a finite value.")
+    return rational(value)
+
+
+def _has_value(param: Any) -> bool:
+    """Whether a Param's entry has a value. Calling an empty scalar Param would store it in the user's model."""
+    component = param.parent_component()
+    if not component._data and component.default() is pyo.Param.NoValue:
+        return False
+    return param(exception=False) is not None
+
+
+class Reader:
+    """Walks the expressions, and gathers the variables and Params that they use."""
+
+    def __init__(self, costs: list[Entry], given: list[Entry]) -> None:
+        self.cost_of, self.given_of = (
+            ComponentMap((e.data, i) for i, e in enumerate(entries) if e.data is not None) for entries in (costs, given)
+        )
+        self.variables = ComponentSet()
+        self.frozen = ComponentSet()
+        self.varying = ComponentSet()
+
+    def scan(self, expression: Any, where: str, *, is_objective: bool = False) -> None:
+        """Record the variables and Params that ``expression`` uses, and refuse those that it may not use."""
+        for param in identify_mutable_parameters(expression):
+            if getattr(param, "ctype", None) is not pyo.Param:
+                continue
+            if param in self.cost_of:
+                if not is_objective:
+                    raise InputError(
+                        f"The cost {param.name} appears in {where}, so the feasible decisions would depend on "
+                        "the prediction. Costs may appear only in the objective, or in a total that is defined by "
+                        "one equality and is in no other row or bound: give this use a Param of its own."
+                    )
+            elif param in self.given_of:
+                self.varying.add(param.parent_component())
+            elif not _has_value(param):
+                raise InputError(
+                    f"The Param {param.name} in {where} has no value. Set it, or list it as predicted or in given=."
+                )
+            elif not isinstance(param(), SupportsFloat):
+                raise InputError(f"The Param {param.name} in {where} holds {param()!r}. Give it a real number.")
+            else:
+                self.frozen.add(param.parent_component())
+        for variable in identify_variables(expression, include_fixed=True):
+            if variable.fixed and variable.value is None:
+                raise InputError(f"{variable.name} is fixed but has no value. Give it one, or unfix it.")
+            self.variables.add(variable)
+
+    def is_given_in(self, expression: Any) -> bool:
+        """Whether ``expression`` uses a given Param."""
+        return bool(self.given_of) and any(p in self.given_of for p in identify_mutable_parameters(expression))
+
+    def expand(self, expression: Any, where: str) -> Any:
+        """The constant, linear and quadratic terms of ``expression``."""
+        if self.is_given_in(expression):
+            return _evaluated(partial(expand, given=self.given_of, where=where), expression, where)
+        repn = _evaluated(partial(generate_standard_repn, quadratic=True), expression, where)
+        if repn.nonlinear_expr is not None:
+            raise nonlinear(where, repn.nonlinear_expr)
+        return repn
+
+    def is_fixed(self, bound: Any, where: str) -> bool:
+        """Whether a row's ``bound`` has no free variable."""
+        if bound is None or not self.is_given_in(bound):
+            return bound is None or pyo.is_fixed(bound)
+        terms = self.expand(bound, where)
+        return not (terms.linear_vars or terms.quadratic_vars)
+
+    def side(self, bound: Any, open_end: float, where: str) -> Number | None:
+        """The value of a ``bound``, or None where it is open."""
+        if bound is None:
+            return None
+        given = self.is_given_in(bound)
+        value = self.expand(bound, where).constant if given else _evaluated(evaluate_expression, bound, where)
+        return None if value == open_end else finite_number(value, where)

@@ -1,0 +1,155 @@
+"""Write a prediction or a decision into the user's model: all or nothing. Costs and decisions are never clipped."""
+
+from __future__ import annotations
+
+import math
+import operator
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
+from pyomo.core.expr.calculus.derivatives import differentiate
+from pyomo.core.expr.visitor import replace_expressions
+from pyomo.gdp import Disjunct
+
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.data.tables import Array
+from pyomo_spo.model.components import Address, entries_in, nodes_of, root_of
+from pyomo_spo.model.lower_level import LowerLevel
+from pyomo_spo.model.rows import active_rows, readable
+from pyomo_spo.model.totals import substitute_totals
+from pyomo_spo.model.unwritten import left_unwritten
+
+# Decisions that come from a solver miss bounds and whole numbers by about this much.
+_FEASIBILITY = 1e-6
+# Every solver reads this as 0, and no file format fails on it.
+_LEAST_POSITIVE = 1e-30
+
+
+def _check_accepted(component: Any, index: Any, address: Address, value: float) -> None:
+    if not component.mutable:
+        raise InputError(f"The Param {component.name} of this model is immutable. Declare it mutable=True.")
+    rule = component._validate
+    if value not in component.domain or (rule and not rule(component.parent_block(), value, index)):
+        raise InputError(
+            f"{address.name} does not accept {value}: it lies outside its domain, {component.domain}, or "
+            "fails its validation rule. Clipping would change the decision, so nothing was written. "
+            "Declare the Param within=Reals, or use decide(), which does not touch the model."
+        )
+
+
+def _off_an_open_end(domain: Any, value: float) -> float:
+    """``value``, or its neighbour if it is an end that ``domain`` leaves out, as PositiveReals does 0."""
+    step = max(math.ulp(value), _LEAST_POSITIVE)
+    return next((own for own in (value, value + step, value - step) if own in domain), value)
+
+
+@left_unwritten()
+def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> None:
+    """Set the predicted and the given Params. Where Vars were named as the cost, rewrite their coefficients."""
+    params, terms = [], []
+    if level.two_stage is not None:
+        costs = level.two_stage.domains.nearest(costs[None])[0]
+    for i, (address, is_variable) in enumerate(zip(level.cost_addresses, level.costs_are_variables, strict=True)):
+        (component, index), value = address.locate(model, pyo.Var if is_variable else pyo.Param), float(costs[i])
+        if i in level.costs.optional:
+            continue
+        if is_variable:
+            terms.append((value, component[index]))
+        else:
+            value = value if level.two_stage is None else _off_an_open_end(component.domain, value)
+            _check_accepted(component, index, address, value)
+            params.append((component, index, value))
+    for address, value in zip((a for param in level.given for a in param.addresses), given.tolist(), strict=True):
+        component, index = address.locate(model, pyo.Param)
+        _check_accepted(component, index, address, value)
+        params.append((component, index, value))
+    if terms:
+        objective = operator.getitem(*level.objective_address.locate(model, pyo.Objective))
+        # A total keeps its old coefficients, so the objective no longer goes through it.
+        rows = active_rows(root_of(model)) if level.totals else []
+        plain = substitute_totals(objective, rows, ComponentSet(x for _, x in terms)).expression
+        rewritten = _without(plain, terms) + sum(value * x for value, x in terms)
+        for holder, expression in [*_detached(objective), (objective, rewritten)]:
+            holder.set_value(expression)
+    for component, index, value in params:
+        component[index] = value
+
+
+def _detached(objective: Any) -> list[tuple[Any, Any]]:
+    """The rows that hold ``objective``, and the named expressions through which rows do, each with its copy instead.
+
+    An Objective stands in other expressions by reference, so they would all change with it. Expressions that no row
+    uses only report on it, and go on doing so.
+    """
+    kinds, blocks = (pyo.Constraint, pyo.LogicalConstraint), (pyo.Block, Disjunct)
+    rows = entries_in(root_of(objective), kinds, descend_into=blocks)
+    holders = ComponentSet()
+    for row in rows:
+        nodes = nodes_of(row.expr if row.ctype is pyo.LogicalConstraint else readable(row).expr)
+        if any(node is objective for node in nodes):
+            holders.add(row)
+            holders.update(node for node in nodes if node.is_named_expression_type() and node is not objective)
+    copy_of = partial(replace_expressions, substitution_map={id(objective): objective.expr})
+    copies = [(own, copy_of(own.expr, descend_into_named_expressions=False)) for own in holders]
+    return [(own, copy) for own, copy in copies if copy is not own.expr]
+
+
+def _without(expression: Any, terms: list[tuple[float, Any]]) -> Any:
+    """The linear ``expression`` less the variables of ``terms``; it does not grow when this is repeated."""
+    rest = replace_expressions(expression, {id(variable): 0 for _, variable in terms})
+    if not getattr(rest, "is_expression_type", bool)() or rest.getname() != "sum":
+        return rest
+    return sum(term for term in rest.args if not (pyo.is_constant(term) and pyo.value(term) == 0))
+
+
+def _bounded_by_forecasts(level: LowerLevel) -> dict[str, tuple[float | None, ...]]:
+    """The constant bounds of each variable that has an uncertain one too, by its name."""
+    if level.two_stage is None or level.template is None:
+        return {}
+    pairs = zip(level.template.symbolic.variables, level.two_stage.joint.variables, strict=False)
+    return {
+        own.name: tuple(float(end) if isinstance(end, Fraction) else None for end in (own.lower, own.upper))
+        for declared, own in pairs
+        if declared != own
+    }
+
+
+@left_unwritten()
+def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
+    """Set the variables' values, and those of the totals that were substituted out."""
+    pending, forecast_bound = [], _bounded_by_forecasts(level)
+    for address, value in zip(level.variable_addresses, decision.tolist(), strict=True):
+        variable = operator.getitem(*address.locate(model, pyo.Var))
+        slack = _FEASIBILITY * max(1.0, abs(value))
+        # The model's uncertain Params may hold another sample's values, or none.
+        low, high = forecast_bound.get(address.name) or variable.bounds
+        low, high = (variable.value, variable.value) if variable.fixed else (low, high)
+        outside = (low is not None and value < low - slack) or (high is not None and value > high + slack)
+        if outside or (variable.is_integer() and not variable.fixed and abs(value - round(value)) > _FEASIBILITY):
+            allowed = f"is fixed at {low}" if variable.fixed else f"lies in {variable.domain}, within {low, high}"
+            raise InputError(
+                f"The decision gives {address.name} the value {value}, but that variable {allowed}. Nothing was "
+                "written. Pass a decision from decide(), or make a new Problem if the model has changed."
+            )
+        if not variable.fixed:
+            pending.append((variable, value))
+    totals = [
+        (total.variable.entry_in(model, pyo.Var), total.row.entry_in(model, pyo.Constraint)) for total in level.totals
+    ]
+    for variable, value in pending:
+        variable.set_value(value, skip_validation=True)
+    for total, row in reversed(totals):
+        if total.data is not None and row.data is not None and not total.data.fixed:
+            _set_total(total.data, row.data)
+
+
+def _set_total(total: Any, row: Any) -> None:
+    """Give ``total`` the value that its linear ``row`` defines, or none while a cost has none."""
+    lower, body, _ = row.to_bounded_expression()
+    total.set_value(0.0, skip_validation=True)
+    rest = pyo.value(body - lower, exception=False)
+    slope = None if rest is None else differentiate(body - lower, wrt=total)
+    total.set_value(-rest / slope if slope else None, skip_validation=True)

@@ -1,0 +1,88 @@
+"""A predictor with a linear map for each family of costs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.data import files
+from pyomo_spo.data.arrays import Trust
+from pyomo_spo.data.families import by_family, naming
+from pyomo_spo.data.tables import Array, Columns, Table, align
+from pyomo_spo.predictors.predictor import Predictor, read_predictor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FamilyPredictor(Predictor):
+    """``coef``, ``intercept`` and ``features`` are dicts by family, and ``predict`` takes a table for each.
+
+    Attributes
+    ----------
+    families : dict
+        The Predictor of each family alone.
+    """
+
+    _FORMAT_VERSION: ClassVar[int] = 2
+
+    families: Mapping[str, Predictor] = field(default_factory=dict)
+    _positions: Mapping[str, Array] = field(default_factory=dict)
+    """Where each family's costs stand among all."""
+
+    @classmethod
+    def of(cls, families: Mapping[str, Predictor], positions: Mapping[str, Array], costs: Columns) -> FamilyPredictor:
+        """Join ``families``, whose costs stand at ``positions`` among ``costs``."""
+        coef, intercept = ({name: getattr(own, a) for name, own in families.items()} for a in ("coef", "intercept"))
+        return cls(coef, intercept, costs, None, families, positions)
+
+    @property
+    def features(self) -> Any:
+        """By family, the labels of its features, if they had any in training."""
+        return {name: own.features for name, own in self.families.items()}
+
+    def _read_each(self, features: Any) -> tuple[Table, dict[str, Array], Trust | None]:
+        tables = {}
+        for name, data in by_family(features, self.families).items():
+            with naming(name):
+                tables[name] = self.families[name]._read(data)[0]
+        form = align({f"features[{name!r}]": table for name, table in tables.items()})
+        return form, {name: np.ascontiguousarray(table.values) for name, table in tables.items()}, Trust.SOFT
+
+    def _parts(self) -> dict[str, tuple[Predictor, Array]]:
+        return {name: (own, self._positions[name]) for name, own in self.families.items()}
+
+    def _joined(self, inputs: Mapping[str, Array]) -> Array:
+        costs = np.empty((len(next(iter(inputs.values()))), len(self._costs)))
+        for name, own in self.families.items():
+            costs[:, self._positions[name]] = own._apply(inputs[name])
+        return costs
+
+    def _arranged(self, costs: Columns, order: list[int]) -> Predictor:
+        places = np.argsort(order)
+        return replace(self, _costs=costs, _positions={name: places[own] for name, own in self._positions.items()})
+
+    def _content(self) -> dict[str, Any]:
+        families = [
+            {"name": name, "positions": self._positions[name].tolist(), **own._content()}
+            for name, own in self.families.items()
+        ]
+        return {"costs": files.encode_columns(self._costs), "families": families}
+
+    def __repr__(self) -> str:
+        return f"Predictor({', '.join(f'{name}: {own._summary()}' for name, own in self.families.items())})"
+
+
+def read_any_predictor(content: Mapping[str, Any]) -> Predictor:
+    """Rebuild what ``Predictor.save`` wrote, with or without families."""
+    if "families" not in content:
+        return read_predictor(content)
+    costs, families = files.decode_columns(content["costs"]), content["families"]
+    parts = {own["name"]: read_predictor(own) for own in families}
+    positions = {own["name"]: np.array(own["positions"], dtype=int) for own in families}
+    fitting = all(positions[name].shape == (len(own.costs),) for name, own in parts.items())
+    if not (fitting and sorted(place for own in positions.values() for place in own) == list(range(len(costs)))):
+        raise InputError(f"its families do not fit its {len(costs)} costs")
+    return FamilyPredictor.of(parts, positions, costs)

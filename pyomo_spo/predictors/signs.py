@@ -1,0 +1,143 @@
+"""Give each cost's predictions the sign that all its observations have, by the least step that changes no decision.
+
+That is a projection on a polyhedron with a wall for each sample and cost. Few of them matter, so each round adds
+the most violated wall of each cost, and forgets those that no longer bind.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array
+from pyomo_spo.predictors.freedom import Freedom, Steps
+from pyomo_spo.predictors.layouts.per_cost import PerCost
+from pyomo_spo.predictors.region import Region
+
+# Predictions are put this share of their cost's size on the right side of 0, so that rounding leaves them there.
+_MARGIN = 1e-6
+# What a move of length 1 changes by less than this share, it changes through rounding alone.
+_NOISE = 1e-9
+# The scale keeps the first share of its value, or the second where a region leaves no other way.
+_LEAST_SCALES = 1e-2, 1e-4
+# A sign is not worth a move that is this many times as long as the costs themselves.
+_LONGEST = 100.0
+# All steps are tried up to this many weights, and for this many multiplications: under a second together.
+_MOST_WEIGHTS, _MOST_WORK = 700, 5e8
+_ROUNDS = 100
+
+
+def signs_of(samples: Samples) -> Array:
+    """(d,) the sign that each cost always has, or 0. A cost that is always 0 follows the others, if they agree."""
+    observed = samples.observed[samples.shares > 0]
+    above, below = (observed > 0).any(axis=0), (observed < 0).any(axis=0)
+    return np.where(above | below, 1.0 * above - below, 1.0 * above.any() - below.any())
+
+
+def count_wrong_signs(samples: Samples, predicted: Array) -> int:
+    """How many of ``predicted`` (N, d) have a sign that their cost never has."""
+    return int((predicted * signs_of(samples) < 0)[samples.shares > 0].sum())
+
+
+def keep_signs(freedom: Freedom, weights: Array) -> Array:
+    """The allowed weights nearest to ``weights`` that decide alike, with the right sign on the costs that allow it."""
+    region, signs = freedom.region, signs_of(freedom.samples)
+    if not count_wrong_signs(freedom.samples, freedom.layout.predict(weights)):
+        return weights
+    directions, rates = np.zeros((region.size, 2)), np.zeros(2)
+    if region.size <= _MOST_WEIGHTS:
+        steps = freedom.all_steps(weights)
+        move, done = _least_move(freedom, weights, steps, signs, _MOST_WORK)
+        if done:
+            return region.repair(weights + steps.directions @ move) if move.any() else weights
+        directions[:, 0], rates[0] = steps.directions @ move, steps.rates @ move
+    directions[: freedom.layout.size, 1] = _lift(freedom, signs)
+    steps = freedom.few_steps(weights, Steps(directions, rates))
+    move, done = _least_move(freedom, weights, steps, signs, _MOST_WORK)
+    return region.repair(weights + steps.directions @ move) if done and move.any() else weights
+
+
+def _lift(freedom: Freedom, signs: Array) -> Array:
+    """Idle weights that move the predictions of every sample towards ``signs``, as far as such are found."""
+    layout, samples, wanted = freedom.layout, freedom.samples, signs * freedom.unit / np.sqrt(len(signs))
+    if layout.intercepts != len(signs) or len(signs) > _MOST_WEIGHTS:
+        return layout.fit_idle(replace(samples, observed=np.broadcast_to(wanted, samples.observed.shape)), freedom.span)
+    # It is the step that corrects intercepts which all have the wrong sign.
+    levels = PerCost(np.zeros((1, 0)), layout.costs, None, len(signs))
+    alone = Freedom(levels, Samples(wanted[None]), Region.free(levels.size), freedom.span, anchored=True)
+    steps = alone.all_steps(-wanted)
+    return np.r_[np.zeros(layout.coef_size), steps.directions @ _least_move(alone, -wanted, steps, signs, np.inf)[0]]
+
+
+def _shortest(walls: Array) -> tuple[Array | None, Array]:
+    """The shortest z with ``walls @ (z, 1) ≥ 0`` and flags on the walls that bind; or None, and those that conflict.
+
+    This is least distance programming as in Lawson and Hanson, Solving Least Squares Problems, chapter 23.
+    """
+    rows, target = walls / np.linalg.norm(walls, axis=1, keepdims=True), -np.eye(walls.shape[1])[-1]
+    multipliers = nnls(rows.T, target, maxiter=30 * len(rows))[0]
+    residual = multipliers @ rows - target
+    if residual[-1] * (1 + _LONGEST**2) < 1:
+        return None, multipliers > multipliers.max() / _LONGEST**2
+    return residual[:-1] / residual[-1], multipliers > 0
+
+
+def _least_move(freedom: Freedom, weights: Array, steps: Steps, signs: Array, work: float) -> tuple[Array, bool]:
+    """The shortest move within the region that gives the ``signs``, and whether the ``work`` was enough to find it.
+
+    Costs whose signs cannot all be had are left as they come.
+    """
+    layout, samples, region, unit = freedom.layout, freedom.samples, freedom.region, freedom.unit
+    signs, ignored, costs = signs.copy(), samples.shares == 0, np.arange(len(signs))
+    margins = np.maximum(_MARGIN * np.sqrt(samples.shares @ samples.observed**2), _NOISE * unit)
+    # A move, followed by a 1, leads to the weights and to the scale.
+    to_weights, to_scale = np.column_stack([steps.directions, weights]), np.r_[steps.rates, 1.0]
+    limits, move, scales = _walls_of(region, to_weights), np.zeros(len(steps.rates)), list(_LEAST_SCALES)
+    walls, owners = limits[:0], costs[:0]
+    for _ in range(_ROUNDS):
+        signed = layout.predict(to_weights @ np.r_[move, 1.0]) * signs
+        signed[ignored] = 0.0
+        wrong = costs[signed.min(axis=0) < 0]
+        outside = limits[limits @ np.r_[move, 1.0] < -_NOISE / 1000]
+        if not len(wrong) and not len(outside):
+            return move, True
+        new = layout.entries(signed[:, wrong].argmin(axis=0), wrong) @ to_weights[: layout.size] * signs[wrong, None]
+        # A prediction that can only be scaled keeps its sign.
+        signs[wrong[np.linalg.norm(new - new[:, -1:] * to_scale, axis=1) <= _NOISE * unit]] = 0.0
+        new[:, -1] -= margins[wrong]
+        walls, owners = np.vstack([walls, new, outside]), np.r_[owners, wrong, np.full(len(outside), -1)]
+        while True:
+            kept = (owners < 0) | (signs[owners] != 0)
+            walls, owners = walls[kept], owners[kept]
+            if (work := work - len(walls) * len(move) * min(len(walls), len(move))) < 0:
+                return move, False
+            try:
+                found, binding = _shortest(np.vstack([walls, np.r_[steps.rates, 1 - scales[0]]]))
+            except (RuntimeError, np.linalg.LinAlgError):
+                # SciPy gives up on walls that are all but dependent.
+                return move, False
+            if found is not None:
+                break
+            if binding[-1] and not region.is_free and len(scales) > 1:
+                del scales[0]
+            elif len(culprits := owners[binding[:-1] & (owners >= 0)]):
+                signs[culprits] = 0.0
+            else:
+                return move, False
+        move, walls, owners = found, walls[binding[:-1]], owners[binding[:-1]]
+    return move, False
+
+
+def _walls_of(region: Region, to_weights: Array) -> Array:
+    """The region's walls on a move followed by a 1, as unit rows. Those that no move comes nearer to are left out."""
+    if region.is_free:
+        return to_weights[:0]
+    own = region.interior.walls
+    walls = own @ np.vstack([to_weights, np.eye(to_weights.shape[1])[-1]])
+    walls[:, -1] = np.maximum(walls[:, -1], 0.0)
+    lengths = np.linalg.norm(walls[:, :-1], axis=1)
+    moved = lengths > _NOISE * (abs(own) @ np.r_[region.scale, 0.0])
+    return walls[moved] / lengths[moved, None]

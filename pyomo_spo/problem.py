@@ -1,0 +1,309 @@
+"""The public ``Problem``: a Pyomo model whose costs or right-hand sides are to be predicted."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from pyomo_spo.casetree import MAX_CASES, fingerprint
+from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.options import number, one_of
+from pyomo_spo.core.threads import one_thread
+from pyomo_spo.data import files
+from pyomo_spo.data.matching import read_table
+from pyomo_spo.data.pickles import Versioned
+from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.tables import Array, Columns, Table, align, listing
+from pyomo_spo.deciders.argmin import Argmin, read_argmin
+from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.deciders.factory import DeciderFactory
+from pyomo_spo.deciders.linear import as_linear
+from pyomo_spo.deciders.routes import ROUTES
+from pyomo_spo.model.extraction import extract
+from pyomo_spo.model.given import read_given, refuse_given, sample_name
+from pyomo_spo.model.lower_level import LowerLevel
+from pyomo_spo.model.plain import plain_level, read_level
+from pyomo_spo.model.proportions import in_proportion
+from pyomo_spo.model.writing import write_costs, write_decision
+
+
+class Rows(Protocol):
+    """Samples, of which only the number and the pandas row index matter."""
+
+    @property
+    def index(self) -> Any:
+        """The pandas row index, or None."""
+
+    def __len__(self) -> int: ...
+
+
+_ONE_SAMPLE = Table(np.empty((1, 0)), single=True)
+
+
+def _one_vector(data: Any, columns: Columns, what: str) -> Array:
+    table = read_table(data, columns, what)
+    if len(table) != 1:
+        raise InputError(f"{what} has {len(table)} rows, and a model holds one. Pass a single row.")
+    return table.values[0]
+
+
+class Problem(Versioned):
+    """A snapshot of an LP or MILP whose costs, or right-hand sides, are unknown at the time of deciding.
+
+    It never changes the model that it reads. Every method that takes costs accepts one vector (d,) or a
+    table (N, d), and answers in the same form; pandas columns are matched by label. With ``uncertain``, its
+    values stand wherever a method speaks of costs.
+
+    Parameters
+    ----------
+    block : ConcreteModel or Block
+        Linear, with one active objective. Params that are neither cost nor given are frozen at their values.
+    cost : Param, Var, or a list of them or of their entries
+        The mutable Params to predict, or the Vars whose objective coefficients are to be predicted.
+    uncertain : Param, or a list of Params or of their entries
+        In place of ``cost``: the mutable Params to predict, which enter right-hand sides, variable bounds and the
+        objective's constant affinely. A forecast is moved into their declared domains before it is used.
+    commit : Var, or a list of Vars or of their entries
+        With ``uncertain``: the Vars that are decided on the forecast. The others are decided again once the truth is
+        known.
+    given : Param, or a list of Params or of their entries, optional
+        Mutable Params that are known when deciding, but change from sample to sample. Every method that takes
+        costs then takes their values too, as ``given={"demand": table}`` with a row per sample.
+    variable_bounds : mapping, optional
+        Further bounds ``(lower, upper)``, by the name of a Var or of one entry.
+    argmin : path, or the result of ``spo.load``, optional
+        A saved argmin of this same model, which is then not derived again.
+    max_cases : int
+        The most cases that the argmin may list for one independent part of the model.
+    route : {"table", "diagram", "selection", "oracle"}, optional
+        How decisions are found: from the argmin's list of them, by dynamic programming over a diagram of them,
+        by picking the cheapest items as in top-K, or by a solver. By default, the first of these that suits the
+        model and stays small, chosen when it is first needed.
+
+    Examples
+    --------
+    >>> import pyomo_spo as spo
+    >>> m = spo.library.classification(3)
+    >>> problem = spo.Problem(m, cost=m.cost)
+    >>> problem.decide([2.0, 1.0, 3.0])
+    array([0., 1., 0.])
+    >>> problem.regret([2.0, 1.0, 3.0], [0.0, 5.0, 1.0])
+    5.0
+    """
+
+    _level: LowerLevel
+    _deciders: DeciderFactory
+
+    def __init__(
+        self,
+        block: Any,
+        *,
+        cost: Any = None,
+        uncertain: Any = None,
+        commit: Any = None,
+        given: Any = None,
+        variable_bounds: Any = None,
+        argmin: Argmin | files.PathLike | None = None,
+        max_cases: int = MAX_CASES,
+        route: str | None = None,
+    ) -> None:
+        if not isinstance(max_cases, numbers.Integral) or max_cases < 1:
+            raise InputError(f"max_cases is {max_cases!r}. Pass a whole number of at least 1.")
+        route = None if route is None else one_of("route", route, ROUTES)
+        self._level = extract(block, cost, variable_bounds, given, uncertain, commit)
+        self._deciders = DeciderFactory(self._level, route, int(max_cases))
+        if argmin is not None:
+            self._deciders.argmin = self._load_argmin(argmin)
+        for caution in self._level.cautions:
+            warnings.warn(caution, stacklevel=2)
+        self._deciders.check_solvable()
+
+    def _to_plain(self) -> dict[str, Any]:
+        deciders = self._deciders
+        options = {"route": deciders.route_name, "max_cases": deciders.max_cases, "argmin": deciders.argmin}
+        return {"level": plain_level(self._level), **options}
+
+    def _from_plain(self, plain: Mapping[str, Any]) -> None:
+        self._level = read_level(plain["level"])
+        self._deciders = DeciderFactory(self._level, plain["route"], plain["max_cases"], plain["argmin"])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Problem:
+        # A snapshot never changes, so copies, such as scikit-learn's clones, share it and its argmin.
+        return self
+
+    def _refuse_if_given(self, remedy: str) -> None:
+        if self._level.given:
+            names = listing(param.name for param in self._level.given)
+            raise InputError(f"The argmin changes with the given {names}, so each sample has its own. {remedy}")
+
+    def _load_argmin(self, source: Argmin | files.PathLike) -> Argmin:
+        self._deciders.require_linear("The symbolic argmin", "Use decide().")
+        self._refuse_if_given("Leave argmin= out.")
+        argmin = source if isinstance(source, Argmin) else files.read(source, {"argmin": read_argmin})
+        # A file may hold the numbers as they were read, before they were put into proportion.
+        saved = argmin._solution.program
+        if fingerprint(self._level.program) not in (fingerprint(saved), fingerprint(in_proportion(saved))):
+            raise InputError(
+                "The argmin belongs to another model: its variables, constraints, objective or costs differ from "
+                "this one's, or come in another order, as a Python set's may. Leave argmin= out to derive it afresh, "
+                "then save that."
+            )
+        return Argmin(argmin._solution, self._level.costs)
+
+    @property
+    def variables(self) -> list[str]:
+        """The Pyomo names of the decisions' columns: each variable that the model uses, as declared."""
+        return [variable.name for variable in self._level.program.variables]
+
+    @property
+    def costs(self) -> list[Any]:
+        """The labels of the predicted columns, in order."""
+        return list(self._level.costs.labels)
+
+    @property
+    def committed(self) -> list[str]:
+        """The names of the variables that are decided on the forecast: with ``cost=``, all of them."""
+        variables = self.variables
+        return [variables[j] for j in self._level.committed]
+
+    @cached_property
+    def _variable_columns(self) -> Columns:
+        return Columns.of(self.variables)
+
+    def _read_costs(self, costs: Any, what: str = "costs") -> Table:
+        return read_table(costs, self._level.costs, what)
+
+    def _bind(self, given: Any, table: Rows) -> Decider:
+        """The Decider for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
+        if not self._level.given:
+            refuse_given(given)
+        values = read_given(self._level.given, given, len(table), table.index) if self._level.given else None
+        index = None if isinstance(table.index, list) else table.index
+        return self._deciders.decider(len(table), values, index, table.observed if isinstance(table, Samples) else None)
+
+    def argmin(self, *, given: Any = None) -> Argmin:
+        """The optimal decision as a symbolic function of the costs. It is derived once and kept.
+
+        With given Params it is derived on each call, for the one sample whose values ``given`` holds.
+        """
+        if totals := listing(total.name for total in self._level.signed_totals):
+            raise InputError(
+                f"The argmin holds for costs of either sign, and some of those break the sign bound of the total "
+                f"{totals}. Declare it within=Reals, or use decide()."
+            )
+        self._deciders.require_linear("The symbolic argmin", "Use decide().")
+        if given is not None:
+            return as_linear(self._bind(given, _ONE_SAMPLE)).argmin(0)
+        self._refuse_if_given("Pass the values of one sample, as in argmin(given={name: values}).")
+        return self._deciders.derive()
+
+    def decide(self, costs: Any, *, given: Any = None) -> Any:
+        """The (N, variables) optimal decisions. Ties go by a fixed rule that sees only that sample's inputs."""
+        table = self._read_costs(costs)
+        decider = self._bind(given, table)
+        decider.check_totals(table.values, "costs")
+        return table.answer(decider.plan(table.values), self._variable_columns)
+
+    def value(self, decisions: Any, costs: Any, *, given: Any = None) -> Any:
+        """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row.
+
+        It warns of a decision that is infeasible. With ``uncertain``, only the committed variables are read, and a
+        labelled table needs no others: the rest are solved for at ``costs``, the observed values.
+        """
+        settled_later = frozenset(range(len(self.variables))) - set(self._level.committed)
+        columns = replace(self._variable_columns, optional=settled_later)
+        decisions, costs = read_table(decisions, columns, "decisions"), self._read_costs(costs)
+        tables = {"decisions": decisions, "costs": costs}
+        form = align({name: table for name, table in tables.items() if not table.single} or tables)
+        decider = self._bind(given, form)
+        if (fault := decider.first_fault(decisions.values)) is not None:
+            plan = "The plan" if form.single else f"The plan of {sample_name(fault[0], form.index)}"
+            warnings.warn(f"{plan} is infeasible: it misses {listing(fault[1])}. It is valued as it is.", stacklevel=2)
+        return form.answer(self._level.sense * decider.settle(decisions.values, costs.values) + 0.0)
+
+    def optimal_value(self, costs: Any, *, given: Any = None) -> Any:
+        """The (N,) best objective under ``costs``."""
+        table = self._read_costs(costs)
+        decider = self._bind(given, table)
+        decider.check_totals(table.values, "costs")
+        return table.answer(self._level.sense * decider.optimal_value(table.values) + 0.0)
+
+    def _read_pair(self, predicted: Any, observed: Any) -> tuple[Table, Array, Array]:
+        predicted, observed = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
+        return align({"predicted": predicted, "observed": observed}), predicted.values, observed.values
+
+    def regret(self, predicted: Any, observed: Any, *, given: Any = None) -> Any:
+        """The (N,) loss, under ``observed``, of deciding on ``predicted``. Among ties the worst counts."""
+        return self._regret(predicted, observed, given, worst_tie=True)
+
+    def _regret(self, predicted: Any, observed: Any, given: Any, *, worst_tie: bool) -> Any:
+        form, predicted, observed = self._read_pair(predicted, observed)
+        with one_thread():
+            return form.answer(self._bind(given, form).checked_regret(predicted, observed, worst_tie=worst_tie))
+
+    def normalized_regret(self, predicted: Any, observed: Any, *, given: Any = None) -> float:
+        """Σ regret / Σ |optimal value|. Where every optimal value is 0, any regret makes it infinite."""
+        form, predicted, observed = self._read_pair(predicted, observed)
+        decider = self._bind(given, form)
+        total = float(decider.checked_regret(predicted, observed).sum())
+        scale = float(abs(decider.optimal_value(observed)).sum())
+        return total / scale if scale else (np.inf if total else 0.0)
+
+    def loss(
+        self, predicted: Any, observed: Any, *, kind: str = "spo+", given: Any = None, smoothing: float = 0.25
+    ) -> tuple[Any, Any]:
+        """The (N,) losses, in the objective's units, and their (N, d) gradients in ``predicted``, to train any model.
+
+        The gradients have the columns of ``predicted``, in its order.
+
+        ``kind="spo+"`` is convex and never below the regret. ``kind="smooth"`` is the mean regret of
+        ``(predicted + t × observed) / (1 + t)`` for t within ±``smoothing``, which is between 0 and 1.
+        With ``uncertain`` there is only "smooth": the regret, interpolated on a grid through ``observed`` whose steps
+        are ``smoothing`` times its values.
+        """
+        smooth = one_of("kind", kind, ("spo+", "smooth")) == "smooth"
+        width = number("smoothing", smoothing, high=1.0)
+        if not smooth:
+            self._deciders.require_linear("kind='spo+'", "Pass kind='smooth'.")
+        forecast, truth = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
+        form, predicted, observed = align({"predicted": forecast, "observed": truth}), forecast.values, truth.values
+        with one_thread():
+            decider = self._bind(given, form)
+            decider.check_totals(observed, "observed costs")
+            if smooth:
+                losses, gradients = decider.smoothed_regret(predicted, observed, width)
+            else:
+                losses, gradients = as_linear(decider).spo_plus(predicted, observed)
+        return form.answer(losses), form.answer(*forecast.in_users_order(gradients + 0.0))
+
+    def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:
+        """Write one sample into ``model``: its costs (Params, or the named Vars' coefficients) and given values.
+
+        A forecast of uncertain Params is moved into their domains first, as ``decide`` moves it.
+        """
+        level = self._level
+        if not level.given:
+            refuse_given(given)
+        vector = _one_vector(costs, level.costs, "costs")
+        values = read_given(level.given, given, 1, None) if level.given else _ONE_SAMPLE
+        write_costs(level, model, vector, values.values[0])
+
+    def set_decision(self, model: Any, decision: Any) -> None:
+        """Write one decision into the variables of ``model``."""
+        write_decision(self._level, model, _one_vector(decision, self._variable_columns, "decision"))
+
+    def __repr__(self) -> str:
+        return self._level.describe()
+
+
+def check_problem(problem: object) -> Problem:
+    """``problem``, which must be a Problem."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem is a {type(problem).__name__}. Pass spo.Problem(model, cost=...).")
+    return problem

@@ -1,0 +1,79 @@
+"""What users stored with a release loads, predicts and decides as it did."""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+import pyomo_spo as spo
+
+FOLDERS = sorted((Path(__file__).parent / "fixtures").glob("pickles_v*"))
+ANSWERS = {name: own for folder in FOLDERS for name, own in json.loads((folder / "answers.json").read_text()).items()}
+
+
+def path_of(name):
+    pytest.importorskip("numpy._core", reason="NumPy reads the pickles of NumPy 2 from version 1.26.1 on")
+    return next(path for folder in FOLDERS if (path := folder / f"{name}.pickle").exists())
+
+
+def stored(name):
+    return pickle.loads(path_of(name).read_bytes())
+
+
+def features_of(name):
+    if isinstance(families := ANSWERS[name]["features"], dict):
+        return {family: np.array(table) for family, table in families.items()}
+    features, columns = np.array(ANSWERS[name]["features"]), ANSWERS[name]["columns"]
+    # In another order, which only the stored labels can put right.
+    return pd.DataFrame(features, columns=columns)[columns[::-1]] if columns else features
+
+
+@pytest.mark.parametrize("name", [name for name in ANSWERS if not name.endswith("on_a_base")])
+def test_a_predictor_predicts_as_it_did(name):
+    predicted = stored(f"{name}_predictor").predict(features_of(name))
+    assert np.asarray(predicted) == pytest.approx(np.array(ANSWERS[name]["predicted"]), rel=1e-12)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_an_estimator_decides_and_scores_as_it_did_and_fits_again(name):
+    answers, features = ANSWERS[name], features_of(name)
+    estimator, given = pickle.loads(pickle.dumps(stored(f"{name}_estimator"))), answers["given"]
+    assert np.asarray(estimator.predict(features)) == pytest.approx(np.array(answers["predicted"]), rel=1e-12)
+    assert np.asarray(estimator.decide(features, given=given)) == pytest.approx(np.array(answers["decided"]))
+    assert estimator.score(features, answers["observed"], given=given) == pytest.approx(answers["score"])
+    assert "variables" in repr(estimator.problem)
+    refitted = estimator.set_params(time_limit=1).fit(features, answers["observed"], given=given)
+    assert np.shape(refitted.predict(features)) == np.shape(answers["predicted"])
+
+
+def test_the_argmin_inside_an_estimator_is_whole():
+    argmin = stored("explained_estimator").problem.argmin()
+    assert len(list(argmin.cases)) == 6 and argmin.to_dot().startswith("digraph")
+    assert argmin(ANSWERS["explained"]["predicted"]) == pytest.approx(np.array(ANSWERS["explained"]["decided"]))
+
+
+def test_a_grid_search_with_its_scorer_and_a_result():
+    answers = ANSWERS["table"]
+    assert stored("table_search").score(features_of("table"), answers["observed"]) == pytest.approx(answers["score"])
+    assert "optimal" in repr(stored("table_result"))
+
+
+def test_a_pickle_loads_before_the_package_is_imported():
+    code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).costs)"
+    command = [sys.executable, "-c", code, path_of("table_predictor")]
+    output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=FOLDERS[0].parents[2]).stdout
+    assert output.strip() == "['tea', 'coffee', 'cocoa']"
+
+
+def test_a_function_that_mentions_an_old_name_goes_to_another_process():
+    def train(problem):
+        return spo.fit(problem, [0, 1], [[1, 2], [2, 1]]).predictor.coef.shape
+
+    model = spo.library.classification(2)
+    assert joblib.Parallel(2)([joblib.delayed(train)(spo.Problem(model, cost=model.cost))]) == [(2, 1)]
