@@ -56,7 +56,7 @@ class SelectionRoute:
 
     @property
     def work(self) -> float:
-        """Nominal seconds for one sample."""
+        """Work units for one sample."""
         return 1e-8 * len(self.items)
 
     @cached_property

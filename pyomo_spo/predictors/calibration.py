@@ -28,7 +28,7 @@ def calibrate(space: Space, samples: Samples, layout: Layout, weights: Array) ->
     predicted = (roots * layout.predict(deciding)).ravel()
     wanted = (roots * (samples.observed - layout.predict(offset))).ravel()
     size, scale, least = np.linalg.norm(predicted), 1.0, 1.0
-    if not space.anchored and size and wanted.any():
+    if not space.has_known_terms and size and wanted.any():
         least = float(_LEAST_SCALE * np.linalg.norm(wanted) / size)
         scale = max(predicted @ wanted / size**2, least)
     best = np.r_[scale * deciding + offset, scale * weights[layout.size :]]

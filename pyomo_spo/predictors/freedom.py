@@ -33,13 +33,13 @@ class Steps:
 
 @dataclass(frozen=True)
 class Freedom:
-    """What is left free where decisions differ within ``span``. Known cost terms make the scale ``anchored``."""
+    """What is left free where decisions differ within ``span``. Known cost terms make the scale ``has_known_terms``."""
 
     layout: Layout
     samples: Samples
     region: Region
     span: Span
-    anchored: bool
+    has_known_terms: bool
 
     @property
     def unit(self) -> float:
@@ -61,20 +61,20 @@ class Freedom:
         reduction /= np.linalg.norm(reduction, axis=1, keepdims=True)
         idle = linalg.null_space(np.vstack([reduction, np.zeros(size)]), _NOISE)
         own = (weights[:size] + shift @ weights[:size]) / sizes
-        steps = np.column_stack([(own - idle @ (own @ idle)) * (not self.anchored), idle]) * sizes[:, None]
+        steps = np.column_stack([(own - idle @ (own @ idle)) * (not self.has_known_terms), idle]) * sizes[:, None]
         auxiliary = np.diag(self.region.scale[size:])
         stiffness = linalg.block_diag(steps.T @ centred.gram(shares) @ steps, 0 * auxiliary)
         directions = linalg.block_diag(steps - shift @ steps, auxiliary)
-        return self._whitened(directions, np.eye(1, len(stiffness))[0] * (not self.anchored), stiffness)
+        return self._whitened(directions, np.eye(1, len(stiffness))[0] * (not self.has_known_terms), stiffness)
 
     def few_steps(self, weights: Array, others: Steps) -> Steps:
         """The scale of ``weights``, the size of their idle part, and ``others``. Each takes a pass over the samples."""
         layout, own = self.layout, weights[: self.layout.size]
         idle = layout.fit_idle(replace(self.samples, observed=layout.predict(own)), self.span)
-        ours = np.column_stack([(own - idle) * (not self.anchored), idle])
+        ours = np.column_stack([(own - idle) * (not self.has_known_terms), idle])
         directions = np.hstack([np.pad(ours, [(0, len(weights) - len(own)), (0, 0)]), others.directions])
         pulls = [layout.adjoint(layout.predict(step) * self.samples.shares[:, None]) for step in directions.T]
-        rates = np.r_[not self.anchored, 0.0, others.rates]
+        rates = np.r_[not self.has_known_terms, 0.0, others.rates]
         return self._whitened(directions, rates, np.array(pulls) @ directions[: len(own)])
 
     def _whitened(self, directions: Array, rates: Array, stiffness: Array) -> Steps:

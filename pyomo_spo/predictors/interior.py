@@ -18,7 +18,7 @@ from pyomo_spo.predictors.layouts.coordinates import as_fractions
 TOLERANCE = 1e-9
 """Rows that contradict each other, or leave room between them, by less than this share of their terms just touch."""
 
-# A point is inside once it clears every wall by this much, which is well above the LP's tolerance.
+# A point is inside once it clears every inequality by this much, which is well above the LP's tolerance.
 _CLEAR = 1e-6
 _ZOOMS = 3
 
@@ -38,11 +38,11 @@ class Interior:
     """(size + 1, m) spans the vectors that meet the equations. Its rows at ``free`` are the identity."""
     exact_subspace: list[dict[int, Fraction]]
     free: Array
-    walls: sparse.csr_array
-    """(walls, size + 1) the inequalities, each at least 0. None is tight on the whole polyhedron."""
+    inequalities: sparse.csr_array
+    """(inequalities, size + 1) the inequalities, each at least 0. None is tight on the whole polyhedron."""
     centre: Array
     depth: float
-    """How far ``centre`` is from the nearest wall, in natural sizes. 0 where there is no wall."""
+    """How far ``centre`` is from the nearest inequality, in natural sizes. 0 where there is no inequality."""
 
     def snap(self, weights: Array) -> Array:
         """(size + 1,) the homogeneous vector that meets the equations and has the free entries of ``weights``."""

@@ -1,8 +1,8 @@
 """The presolve: from a layout and a region to the fewest, well-scaled coordinates that training needs.
 
 A vector w of the region stands as the ray of (w, 1), so that all its rows are homogeneous. The equations are solved,
-and what is left splits into *deciding* directions, which change a decision, and *idle* ones. A wall that an idle
-direction can always satisfy restricts no decision and is dropped. Idle directions stay only where a wall uses them.
+and what is left splits into *deciding* directions, which change a decision, and *idle* ones. An inequality that an idle
+direction can always satisfy restricts no decision and is dropped. Idle directions stay only where an inequality uses them.
 """
 
 from __future__ import annotations
@@ -22,16 +22,16 @@ from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.region import DENSE_SIZE, Region
 from pyomo_spo.predictors.space import Space
 
-# A wall of unit length that uses an idle direction by less than this does so through rounding alone.
+# An inequality of unit length that uses an idle direction by less than this does so through rounding alone.
 _UNUSED = 1e-11
-# Past this many coefficients or pivots, the LP that finds the walls to drop takes longer than it saves.
+# Past this many coefficients or pivots, the LP that finds the inequalities to drop takes longer than it saves.
 _LOOSENING_SIZE, _LOOSENING_PIVOTS = 200_000, 3000
-# A wall this many natural sizes away is all but parallel to the multiplier's, and would only confuse the LPs. Leaving
+# An inequality this many natural sizes away is all but parallel to the multiplier's, and would only confuse the LPs. Leaving
 # it out keeps every bound true, and the weights are still put within it.
 _FAR = 1e6
-# From this many free weights on, an LP over dense walls is markedly slower than one over sparse walls.
+# From this many free weights on, an LP over dense inequalities is markedly slower than one over sparse inequalities.
 _MANY = 40
-# Weights are put this far inside the dropped walls, as a share of the point's length.
+# Weights are put this far inside the dropped inequalities, as a share of the point's length.
 _ROOM = 0.1
 
 
@@ -44,22 +44,24 @@ def presolve(layout: Layout, region: Region, span: Span, observed: Array, known:
     return RegionSpace(coordinates, unit, known > 0, region)
 
 
-def _loosening(walls: Array, reduction: Array, idle: Array) -> tuple[Array, Array]:
-    """A direction among ``idle`` that loosens as many ``walls`` as it can and tightens none; and flags on those."""
-    (count, width), size = walls.shape, np.count_nonzero(walls) + np.count_nonzero(reduction)
+def _loosening(inequalities: Array, reduction: Array, idle: Array) -> tuple[Array, Array]:
+    """A direction among ``idle`` that loosens as many ``inequalities`` as it can and tightens none; and flags on those."""
+    (count, width), size = inequalities.shape, np.count_nonzero(inequalities) + np.count_nonzero(reduction)
     if idle.size and size <= _LOOSENING_SIZE:
         # The LP is on the weights and not on ``idle``, since only there are its rows sparse.
-        matrix = sparse.bmat([[sparse.csr_array(walls), -sparse.eye(count)], [sparse.csr_array(reduction), None]])
+        matrix = sparse.bmat(
+            [[sparse.csr_array(inequalities), -sparse.eye(count)], [sparse.csr_array(reduction), None]]
+        )
         sides = 0.0, np.r_[np.full(count, np.inf), np.zeros(len(reduction))]
         bounds = np.r_[np.full(width, -1e4), np.zeros(count)], np.r_[np.full(width, 1e4), np.ones(count)]
         lp = LinearModel(
             matrix, sides, bounds, np.r_[np.zeros(width), -np.ones(count)], simplex_iteration_limit=_LOOSENING_PIVOTS
         )
         if lp.solve() == "optimal" and (loose := lp.values[width:] > 0.5).any():
-            # The shortest such direction, parallel to the other walls up to rounding and not to the LP's tolerance.
-            _, singular, axes = np.linalg.svd(walls[~loose] @ idle)
+            # The shortest such direction, parallel to the other inequalities up to rounding and not to the LP's tolerance.
+            _, singular, axes = np.linalg.svd(inequalities[~loose] @ idle)
             parallel = idle @ axes[(singular > _UNUSED).sum() :].T
-            rates = walls[loose] @ parallel
+            rates = inequalities[loose] @ parallel
             for mix in (np.linalg.lstsq(rates, np.ones(len(rates)), rcond=1e-4)[0], lp.values[:width] @ parallel):
                 if (rates @ mix > 0.1).all():
                     return parallel @ mix / np.linalg.norm(mix), loose
@@ -79,46 +81,53 @@ class RegionSpace(Space):
     The cone has an interior, so every tie that can be broken within the region can be broken by a small step.
     """
 
-    def __init__(self, coordinates: Coordinates, unit: float, anchored: bool, region: Region) -> None:
+    def __init__(self, coordinates: Coordinates, unit: float, has_known_terms: bool, region: Region) -> None:
         interior = region.interior
         # Without known terms only the region sets the scale, so lengths are counted in the size of its centre.
-        zoom = 1.0 if anchored else float(np.linalg.norm(interior.centre / region.scale) + interior.depth) or 1.0
-        super().__init__(coordinates, unit * zoom, anchored)
+        zoom = 1.0 if has_known_terms else float(np.linalg.norm(interior.centre / region.scale) + interior.depth) or 1.0
+        super().__init__(coordinates, unit * zoom, has_known_terms)
         self.region = region
         own = sparse.coo_array(coordinates.sparse_reduction)
-        places = [*own.row, *[coordinates.size] * anchored], [*own.col, *[region.size] * anchored]
-        full = sparse.csr_array((np.r_[own.data / self.unit, [1.0] * anchored], places), (self.size, region.size + 1))
+        places = [*own.row, *[coordinates.size] * has_known_terms], [*own.col, *[region.size] * has_known_terms]
+        full = sparse.csr_array(
+            (np.r_[own.data / self.unit, [1.0] * has_known_terms], places), (self.size, region.size + 1)
+        )
         natural = sparse.diags(1 / np.r_[region.scale * zoom, 1.0]) @ interior.subspace
         self._lengths = np.sqrt(np.asarray(natural.multiply(natural).sum(axis=0))).ravel()
         self._mix = sparse.csr_array(interior.subspace @ sparse.diags(1 / self._lengths))
-        self._sides = sparse.csr_array(sparse.vstack([interior.walls, sparse.eye(1, region.size + 1, region.size)]))
-        walls = (self._sides @ self._mix).toarray()
-        near = np.r_[_FAR * np.linalg.norm(walls[:-1, :-1], axis=1) > walls[:-1, -1], True]
-        self._sides, walls = self._sides[np.flatnonzero(near)], walls[near]
-        walls /= np.linalg.norm(walls, axis=1, keepdims=True)
+        self._sides = sparse.csr_array(
+            sparse.vstack([interior.inequalities, sparse.eye(1, region.size + 1, region.size)])
+        )
+        inequalities = (self._sides @ self._mix).toarray()
+        near = np.r_[_FAR * np.linalg.norm(inequalities[:-1, :-1], axis=1) > inequalities[:-1, -1], True]
+        self._sides, inequalities = self._sides[np.flatnonzero(near)], inequalities[near]
+        inequalities /= np.linalg.norm(inequalities, axis=1, keepdims=True)
         reduction, magnitude = full @ self._mix, float(np.linalg.norm((abs(full) @ abs(self._mix)).data))
-        used = (abs(reduction).sum(axis=0) > 0) | walls.any(axis=0)
+        used = (abs(reduction).sum(axis=0) > 0) | inequalities.any(axis=0)
         axes: Any = sparse.csc_array(sparse.eye(len(used)))[:, np.flatnonzero(used)]
         self._embedding, self._idle = None, np.zeros((len(used), 0))
-        self._way, dropped = np.zeros(len(used)), np.zeros(len(walls), dtype=bool)
+        self._way, dropped = np.zeros(len(used)), np.zeros(len(inequalities), dtype=bool)
         if used.sum() <= DENSE_SIZE:
             reduction, axes = reduction.toarray(), axes.toarray()
             self._split(reduction, magnitude, axes)
-            self._way, dropped = _loosening(walls, reduction, self._idle)
-        self._dropped, self._kept, self.strict = walls[dropped], np.flatnonzero(~dropped), not dropped[-1]
-        walls = walls[~dropped]
-        if used.sum() > DENSE_SIZE or len(walls) >= used.sum() > _MANY:
-            # The walls use every direction, so nothing would be saved. On the weights' own axes they stay sparse.
+            self._way, dropped = _loosening(inequalities, reduction, self._idle)
+        self._dropped, self._kept, self.strict = inequalities[dropped], np.flatnonzero(~dropped), not dropped[-1]
+        inequalities = inequalities[~dropped]
+        if used.sum() > DENSE_SIZE or len(inequalities) >= used.sum() > _MANY:
+            # The inequalities use every direction, so nothing would be saved. On the weights' own axes they stay sparse.
             self._lift, self._forward, self._embedding = axes, axes.T, reduction[:, np.flatnonzero(used)]
             self.deciding, self.whitened, self.amplification = axes.shape[1], 0, magnitude
         else:
             self.whitened = min(self.whitened, self.deciding)
-            self._keep_idle(walls)
-        self.size, self.walls = self._lift.shape[1], walls @ self._lift
-        self.walls[:, self.deciding :] *= abs(self.walls[:, self.deciding :]) > _UNUSED / 1000
-        lengths, stretch = np.linalg.norm(self.walls, axis=1), np.sqrt((self._lift**2).sum(axis=0).max(initial=0.0))
+            self._keep_idle(inequalities)
+        self.size, self.inequalities = self._lift.shape[1], inequalities @ self._lift
+        self.inequalities[:, self.deciding :] *= abs(self.inequalities[:, self.deciding :]) > _UNUSED / 1000
+        lengths, stretch = (
+            np.linalg.norm(self.inequalities, axis=1),
+            np.sqrt((self._lift**2).sum(axis=0).max(initial=0.0)),
+        )
         self.amplification += len(used) * float(stretch / lengths.min(initial=np.inf))
-        self.walls /= lengths[:, None]
+        self.inequalities /= lengths[:, None]
         inner = self.point(interior.centre)
         self.inner = inner / (np.linalg.norm(inner) or 1.0)
 
@@ -140,11 +149,11 @@ class RegionSpace(Space):
             self._lift, self._forward, self._embedding = right.T / singular, singular[:, None] * right, left
             self.amplification += noise / ROUNDING / singular.min(initial=np.inf)
 
-    def _keep_idle(self, walls: Array) -> None:
-        """Append the idle directions that ``walls`` use, scaled to move them about as much as the deciding ones do."""
-        _, singular, axes = np.linalg.svd(walls @ self._idle, full_matrices=False)
+    def _keep_idle(self, inequalities: Array) -> None:
+        """Append the idle directions that ``inequalities`` use, scaled to move them about as much as the deciding ones do."""
+        _, singular, axes = np.linalg.svd(inequalities @ self._idle, full_matrices=False)
         kept = self._idle @ axes[singular > _UNUSED].T
-        reach = float(np.median(np.linalg.norm(walls @ self._lift, axis=1))) if kept.size else 1.0
+        reach = float(np.median(np.linalg.norm(inequalities @ self._lift, axis=1))) if kept.size else 1.0
         reach = float(np.clip(reach, 1e-3, 1e3)) if reach > _UNUSED else 1.0
         self._lift, self._forward = np.hstack([self._lift, kept * reach]), np.vstack([self._forward, kept.T / reach])
 
@@ -180,15 +189,15 @@ class RegionSpace(Space):
         unused = np.flatnonzero(~((abs(self._lift).sum(axis=1) > 0) | self._idle.any(axis=1)))
         return np.hstack([self._mix @ self._idle, self._mix[:, unused].toarray()])
 
-    def exact_rows(self, samples: list[int], directions: list[Array], walls: Array) -> list[list[Fraction]]:
+    def exact_rows(self, samples: list[int], directions: list[Array], inequalities: Array) -> list[list[Fraction]]:
         basis, layout = self.region.interior.exact_subspace, self.coordinates.layout
-        if not len(walls) and len(basis) > self.region.size:
-            return super().exact_rows(samples, directions, walls)
+        if not len(inequalities) and len(basis) > self.region.size:
+            return super().exact_rows(samples, directions, inequalities)
         ways = np.array(directions, dtype=object)
-        rows = np.zeros((len(ways) + len(walls), self.region.size + 1), dtype=object)
+        rows = np.zeros((len(ways) + len(inequalities), self.region.size + 1), dtype=object)
         exact = replace(layout, features=as_fractions(layout.features[samples]))
         rows[: len(ways), : layout.size], rows[: len(ways), -1] = exact.gradients(ways[:, :-1]), ways[:, -1]
-        rows[len(ways) :] = as_fractions(self._sides[self._kept[walls]].toarray())
+        rows[len(ways) :] = as_fractions(self._sides[self._kept[inequalities]].toarray())
         return [
             [sum((row[k] * value for k, value in mix.items() if row[k]), Fraction(0)) for mix in basis]
             for row in rows.tolist()

@@ -18,7 +18,7 @@ DENSE_SIZE = 1500
 
 # Directions that predict nothing are held near their target by this share of the others' stiffness.
 _RIDGE = 1e-8
-# The most work, in directions² × walls, for the dense QP. It cannot be interrupted, and then takes under a second.
+# The most work, in directions² × inequalities, for the dense QP. It cannot be interrupted, and then takes under a second.
 _MOST_WORK = 5e8
 # DAQP's code for an equation, and its stand-in for an open side.
 _EQUATION, _OPEN = 5, 1e30
@@ -67,7 +67,7 @@ class Region:
 
     @cached_property
     def interior(self) -> Interior:
-        """Its equations, its walls and a point well inside them. Raises EmptyRegion."""
+        """Its equations, its inequalities and a point well inside them. Raises EmptyRegion."""
         rows = sparse.csr_array(sparse.vstack([sparse.eye(self.size), self.rows]))
         return find_interior(rows, np.hstack([self.bounds, self.sides]), self.scale, self.names)
 
@@ -104,9 +104,9 @@ class Region:
             return weights
         interior = self.interior
         point, centre = interior.snap(weights), interior.snap(interior.centre)
-        slack, room = interior.walls @ point, interior.walls @ centre
+        slack, room = interior.inequalities @ point, interior.inequalities @ centre
         if (broken := slack < 0).any():
-            # A little further than the wall, so that rounding leaves the point on its right side.
+            # A little further than the inequality, so that rounding leaves the point on its right side.
             share = 1.001 * (slack / np.where(broken, slack - room, np.inf)).max() + 1e-15
             point = interior.snap((point + min(share, 1.0) * (centre - point))[:-1])
         return np.clip(point[:-1], *self.bounds)
@@ -124,7 +124,7 @@ class Region:
 
         The directions are homogeneous, as in ``Interior``, and keep its equations. The first counts at least ``least``.
         """
-        if directions.shape[1] ** 2 * self.interior.walls.shape[0] > _MOST_WORK:
+        if directions.shape[1] ** 2 * self.interior.inequalities.shape[0] > _MOST_WORK:
             return None
         scale, count = np.r_[self.scale, 1.0], len(gram)
         lengths = np.linalg.norm(directions / scale[:, None], axis=0)
@@ -132,9 +132,9 @@ class Region:
         stiffness = np.zeros((len(scale), len(scale)))
         stiffness[:count, :count] = gram * np.outer(scale[:count], scale[:count])
         stiffness = stiffness / (stiffness.max() or 1.0) + np.diag(np.r_[np.full(self.size, _RIDGE), 1.0])
-        walls = self.interior.walls @ (basis * scale[:, None])
-        sizes = np.linalg.norm(walls, axis=1)
-        rows = np.vstack([basis[-1], np.eye(1, len(lengths)), walls[sizes > 0] / sizes[sizes > 0, None]])
+        inequalities = self.interior.inequalities @ (basis * scale[:, None])
+        sizes = np.linalg.norm(inequalities, axis=1)
+        rows = np.vstack([basis[-1], np.eye(1, len(lengths)), inequalities[sizes > 0] / sizes[sizes > 0, None]])
         lower, upper, kinds = np.zeros(len(rows)), np.full(len(rows), _OPEN), np.zeros(len(rows), dtype=np.intc)
         lower[:2], upper[0], kinds[0] = (1.0, max(least * lengths[0], -_OPEN)), 1.0, _EQUATION
         pull = basis.T @ stiffness

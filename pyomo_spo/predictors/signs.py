@@ -1,7 +1,7 @@
 """Give each cost's predictions the sign that all its observations have, by the least step that changes no decision.
 
-That is a projection on a polyhedron with a wall for each sample and cost. Few of them matter, so each round adds
-the most violated wall of each cost, and forgets those that no longer bind.
+That is a projection on a polyhedron with an inequality for each sample and cost. Few of them matter, so each round adds
+the most violated inequality of each cost, and forgets those that no longer bind.
 """
 
 from __future__ import annotations
@@ -67,17 +67,20 @@ def _lift(freedom: Freedom, signs: Array) -> Array:
         return layout.fit_idle(replace(samples, observed=np.broadcast_to(wanted, samples.observed.shape)), freedom.span)
     # It is the step that corrects intercepts which all have the wrong sign.
     levels = PerCost(np.zeros((1, 0)), layout.costs, None, len(signs))
-    alone = Freedom(levels, Samples(wanted[None]), Region.free(levels.size), freedom.span, anchored=True)
+    alone = Freedom(levels, Samples(wanted[None]), Region.free(levels.size), freedom.span, has_known_terms=True)
     steps = alone.all_steps(-wanted)
     return np.r_[np.zeros(layout.coef_size), steps.directions @ _least_move(alone, -wanted, steps, signs, np.inf)[0]]
 
 
-def _shortest(walls: Array) -> tuple[Array | None, Array]:
-    """The shortest z with ``walls @ (z, 1) ≥ 0`` and flags on the walls that bind; or None, and those that conflict.
+def _shortest(inequalities: Array) -> tuple[Array | None, Array]:
+    """The shortest z with ``inequalities @ (z, 1) ≥ 0`` and flags on the inequalities that bind; or None, and those that conflict.
 
     This is least distance programming as in Lawson and Hanson, Solving Least Squares Problems, chapter 23.
     """
-    rows, target = walls / np.linalg.norm(walls, axis=1, keepdims=True), -np.eye(walls.shape[1])[-1]
+    rows, target = (
+        inequalities / np.linalg.norm(inequalities, axis=1, keepdims=True),
+        -np.eye(inequalities.shape[1])[-1],
+    )
     multipliers = nnls(rows.T, target, maxiter=30 * len(rows))[0]
     residual = multipliers @ rows - target
     if residual[-1] * (1 + _LONGEST**2) < 1:
@@ -96,7 +99,7 @@ def _least_move(freedom: Freedom, weights: Array, steps: Steps, signs: Array, wo
     # A move, followed by a 1, leads to the weights and to the scale.
     to_weights, to_scale = np.column_stack([steps.directions, weights]), np.r_[steps.rates, 1.0]
     limits, move, scales = _walls_of(region, to_weights), np.zeros(len(steps.rates)), list(_LEAST_SCALES)
-    walls, owners = limits[:0], costs[:0]
+    inequalities, owners = limits[:0], costs[:0]
     for _ in range(_ROUNDS):
         signed = layout.predict(to_weights @ np.r_[move, 1.0]) * signs
         signed[ignored] = 0.0
@@ -108,16 +111,16 @@ def _least_move(freedom: Freedom, weights: Array, steps: Steps, signs: Array, wo
         # A prediction that can only be scaled keeps its sign.
         signs[wrong[np.linalg.norm(new - new[:, -1:] * to_scale, axis=1) <= _NOISE * unit]] = 0.0
         new[:, -1] -= margins[wrong]
-        walls, owners = np.vstack([walls, new, outside]), np.r_[owners, wrong, np.full(len(outside), -1)]
+        inequalities, owners = np.vstack([inequalities, new, outside]), np.r_[owners, wrong, np.full(len(outside), -1)]
         while True:
             kept = (owners < 0) | (signs[owners] != 0)
-            walls, owners = walls[kept], owners[kept]
-            if (work := work - len(walls) * len(move) * min(len(walls), len(move))) < 0:
+            inequalities, owners = inequalities[kept], owners[kept]
+            if (work := work - len(inequalities) * len(move) * min(len(inequalities), len(move))) < 0:
                 return move, False
             try:
-                found, binding = _shortest(np.vstack([walls, np.r_[steps.rates, 1 - scales[0]]]))
+                found, binding = _shortest(np.vstack([inequalities, np.r_[steps.rates, 1 - scales[0]]]))
             except (RuntimeError, np.linalg.LinAlgError):
-                # SciPy gives up on walls that are all but dependent.
+                # SciPy gives up on inequalities that are all but dependent.
                 return move, False
             if found is not None:
                 break
@@ -127,17 +130,17 @@ def _least_move(freedom: Freedom, weights: Array, steps: Steps, signs: Array, wo
                 signs[culprits] = 0.0
             else:
                 return move, False
-        move, walls, owners = found, walls[binding[:-1]], owners[binding[:-1]]
+        move, inequalities, owners = found, inequalities[binding[:-1]], owners[binding[:-1]]
     return move, False
 
 
 def _walls_of(region: Region, to_weights: Array) -> Array:
-    """The region's walls on a move followed by a 1, as unit rows. Those that no move comes nearer to are left out."""
+    """The region's inequalities on a move followed by a 1, as unit rows. Those that no move comes nearer to are left out."""
     if region.is_free:
         return to_weights[:0]
-    own = region.interior.walls
-    walls = own @ np.vstack([to_weights, np.eye(to_weights.shape[1])[-1]])
-    walls[:, -1] = np.maximum(walls[:, -1], 0.0)
-    lengths = np.linalg.norm(walls[:, :-1], axis=1)
+    own = region.interior.inequalities
+    inequalities = own @ np.vstack([to_weights, np.eye(to_weights.shape[1])[-1]])
+    inequalities[:, -1] = np.maximum(inequalities[:, -1], 0.0)
+    lengths = np.linalg.norm(inequalities[:, :-1], axis=1)
     moved = lengths > _NOISE * (abs(own) @ np.r_[region.scale, 0.0])
-    return walls[moved] / lengths[moved, None]
+    return inequalities[moved] / lengths[moved, None]

@@ -13,32 +13,32 @@ from scipy.optimize import nnls
 from pyomo_spo.data.tables import Array
 from pyomo_spo.predictors.layouts.coordinates import Coordinates
 
-# A point of unit length that is moved into the cone ends at least this far from the multiplier's wall.
+# A point of unit length that is moved into the cone ends at least this far from the multiplier's inequality.
 _LEAST_MULTIPLIER = 1e-7
-# An exact projection takes the cube of the number of walls that it meets. Past this many, repeated pushes stand in.
+# An exact projection takes the cube of the number of inequalities that it meets. Past this many, repeated pushes stand in.
 _EXACT_WALLS, _ROUNDS = 300, 20
 
 
-def push(walls: Array, point: Array) -> Array:
-    """One cheap step of ``point`` towards the cone ``walls @ point ≥ 0``. It is exact where one wall is violated."""
-    shortfall = np.maximum(-walls @ point, 0.0)
-    way = shortfall @ walls
+def push(inequalities: Array, point: Array) -> Array:
+    """One cheap step of ``point`` towards the cone ``inequalities @ point ≥ 0``. It is exact where one inequality is violated."""
+    shortfall = np.maximum(-inequalities @ point, 0.0)
+    way = shortfall @ inequalities
     return point + way * (shortfall @ shortfall / (way @ way)) if way.any() else point
 
 
-def project(walls: Array, point: Array) -> Array:
-    """The point of the cone ``walls @ point ≥ 0`` that is nearest to ``point``, or nearly so among many walls."""
-    met, moved = np.zeros(len(walls), dtype=bool), point
+def project(inequalities: Array, point: Array) -> Array:
+    """The point of the cone ``inequalities @ point ≥ 0`` that is nearest to ``point``, or nearly so among many inequalities."""
+    met, moved = np.zeros(len(inequalities), dtype=bool), point
     for _ in range(_ROUNDS):
-        violated = walls @ moved < -1e-12
+        violated = inequalities @ moved < -1e-12
         if not violated.any():
             break
         met |= violated
         if met.sum() > _EXACT_WALLS:
-            moved = push(walls, moved)
+            moved = push(inequalities, moved)
             continue
         with suppress(RuntimeError):
-            moved = point + nnls(walls[met].T, -point)[0] @ walls[met]
+            moved = point + nnls(inequalities[met].T, -point)[0] @ inequalities[met]
     return moved
 
 
@@ -52,26 +52,26 @@ class Space:
     ----------
     unit : float
         The typical size of a reduced cost.
-    anchored : bool
+    has_known_terms : bool
         Whether known cost terms fix the scale, so that a full point ends in their multiplier.
     size, deciding : int
         The length of a point, and how many of its first entries can change a decision.
     whitened : int
         How many of its first entries are decorrelated features, which a search may mix further.
-    walls : (walls, size)
+    inequalities : (inequalities, size)
         Unit rows that are at least 0 on the cone. If ``strict``, the last is the multiplier, which is above 0.
     inner : (size,)
-        A point that is on no wall.
+        A point that is on no inequality.
     amplification : float
         By how much the way from a point to a full point can multiply rounding errors.
     """
 
-    def __init__(self, coordinates: Coordinates, unit: float, anchored: bool) -> None:
-        self.coordinates, self.unit, self.anchored = coordinates, unit, anchored
-        self.size = self.deciding = coordinates.size + anchored
+    def __init__(self, coordinates: Coordinates, unit: float, has_known_terms: bool) -> None:
+        self.coordinates, self.unit, self.has_known_terms = coordinates, unit, has_known_terms
+        self.size = self.deciding = coordinates.size + has_known_terms
         self.whitened = coordinates.size
-        self.walls, self.strict = np.eye(int(anchored), self.size, self.size - 1), anchored
-        self.inner, self.amplification = self.walls.sum(axis=0), 1.0
+        self.inequalities, self.strict = np.eye(int(has_known_terms), self.size, self.size - 1), has_known_terms
+        self.inner, self.amplification = self.inequalities.sum(axis=0), 1.0
 
     def take(self, samples: Array) -> Space:
         """The same points, whose ``costs`` and ``pullback`` are those of ``samples`` alone."""
@@ -95,17 +95,17 @@ class Space:
 
     def point(self, weights: Array) -> Array:
         """The point that stands for allowed ``weights``."""
-        return np.r_[self.coordinates.reduce(weights) / self.unit, [1.0] * self.anchored]
+        return np.r_[self.coordinates.reduce(weights) / self.unit, [1.0] * self.has_known_terms]
 
     def weights(self, point: Array) -> Array:
         """Allowed weights that decide as ``point`` does."""
-        multiplier = point[-1] if self.anchored else 1.0
+        multiplier = point[-1] if self.has_known_terms else 1.0
         return self.coordinates.lift(point[: self.coordinates.size] * (self.unit / multiplier))
 
-    def exact_rows(self, samples: list[int], directions: list[Array], walls: Array) -> list[list[Fraction]]:
-        """In Fractions and from the data itself: rows for each sample's direction (d + 1,), and then for ``walls``."""
+    def exact_rows(self, samples: list[int], directions: list[Array], inequalities: Array) -> list[list[Fraction]]:
+        """In Fractions and from the data itself: rows for each sample's direction (d + 1,), and then for ``inequalities``."""
         rows = [[*self.coordinates.exact_row(n, way[:-1]), way[-1]] for n, way in zip(samples, directions, strict=True)]
-        return rows + [[Fraction(0)] * self.coordinates.size + [Fraction(1)]] * len(walls)
+        return rows + [[Fraction(0)] * self.coordinates.size + [Fraction(1)]] * len(inequalities)
 
     @cached_property
     def error(self) -> Array:
@@ -114,43 +114,45 @@ class Space:
 
     @cached_property
     def is_one_ray(self) -> bool:
-        """Whether all points off the walls decide as ``inner`` does, whose regret is then the least.
+        """Whether all points off the inequalities decide as ``inner`` does, whose regret is then the least.
 
-        That is so with one deciding coordinate whose sign a wall fixes: at 0 all decisions tie, which is no better.
+        That is so with one deciding coordinate whose sign an inequality fixes: at 0 all decisions tie, which is no better.
         """
-        return not self.deciding or (self.deciding == 1 and not self.walls[:, 1:].any(axis=1).all())
+        return not self.deciding or (self.deciding == 1 and not self.inequalities[:, 1:].any(axis=1).all())
 
     def costs(self, point: Array) -> Array:
         """(N, r + 1) the reduced costs, and last what multiplies the known terms."""
         full = self.expand(point)
         costs = self.coordinates.costs(full[: self.coordinates.size])
-        return np.column_stack([costs, np.full(len(costs), full[-1] if self.anchored else 0.0)])
+        return np.column_stack([costs, np.full(len(costs), full[-1] if self.has_known_terms else 0.0)])
 
     def pullback(self, slopes: Array) -> Array:
         """The gradient of ``Σ slopes · costs(point)``."""
         gradient = self.coordinates.pullback(slopes[:, :-1])
-        return self.contract(np.append(gradient, slopes[:, -1].sum()) if self.anchored else gradient)
+        return self.contract(np.append(gradient, slopes[:, -1].sum()) if self.has_known_terms else gradient)
 
     def rows(self, samples: Array, directions: Array, known: Array) -> Array:
         """(m, size) rows whose product with a point is ``(directions[i], known[i]) · costs(point)[samples[i]]``."""
         rows = self.coordinates.rows(samples, directions)
-        return np.column_stack([rows, known]) if self.anchored else rows
+        return np.column_stack([rows, known]) if self.has_known_terms else rows
 
     def random_point(self, random: np.random.Generator) -> Array:
-        """A random point that is on no wall."""
+        """A random point that is on no inequality."""
         step = random.uniform(-1, 1, self.size)
-        return self.inner + step / (2 * (abs(self.walls @ step) / (self.walls @ self.inner)).max(initial=0.5))
+        return self.inner + step / (
+            2 * (abs(self.inequalities @ step) / (self.inequalities @ self.inner)).max(initial=0.5)
+        )
 
     def admit(self, point: Array) -> Array | None:
         """``point``, moved into the cone and to unit length; or None if it is not finite."""
         if not np.isfinite(point).all():
             return None
         point = point / (np.linalg.norm(point) or 1.0)
-        slack = self.walls @ point
+        slack = self.inequalities @ point
         if (slack < 0).any() or (self.strict and not slack[-1]):
-            point = project(self.walls, point)
-            slack = self.walls @ point
-            slack[-1] -= _LEAST_MULTIPLIER * (self.strict and slack[-1] < 1e-12) * (self.walls[-1] @ self.inner)
-            point = point + max((-slack / (self.walls @ self.inner)).max(), 0.0) * self.inner
+            point = project(self.inequalities, point)
+            slack = self.inequalities @ point
+            slack[-1] -= _LEAST_MULTIPLIER * (self.strict and slack[-1] < 1e-12) * (self.inequalities[-1] @ self.inner)
+            point = point + max((-slack / (self.inequalities @ self.inner)).max(), 0.0) * self.inner
             point = point / (np.linalg.norm(point) or 1.0)
         return point

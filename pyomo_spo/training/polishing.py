@@ -37,11 +37,11 @@ def with_signs(task: Task, weights: Array) -> Array:
         return weights
     # Later samples have other given values, and with them decisions that no table of these samples lists.
     if task.decider.given is not None or (table := task.table) is None:
-        span, anchored = task.span, task.linear_decider.has_known_terms
+        span, has_known_terms = task.span, task.linear_decider.has_known_terms
     else:
         # The decisions themselves can leave more freedom than the model's equalities show.
-        span, anchored = Span.of(table, len(task.layout.costs)), any(np.ptp(part.known) for part in table.parts)
-    return keep_signs(Freedom(task.layout, task.samples, task.region, span, anchored), weights)
+        span, has_known_terms = Span.of(table, len(task.layout.costs)), any(np.ptp(part.known) for part in table.parts)
+    return keep_signs(Freedom(task.layout, task.samples, task.region, span, has_known_terms), weights)
 
 
 def rescalings(task: Task, weights: Array) -> Iterator[Array]:
@@ -63,24 +63,26 @@ def rescalings(task: Task, weights: Array) -> Iterator[Array]:
 def _on_the_face(task: Task, weights: Array, poor: bool) -> Iterator[Array]:
     """The least-squares weights within the freedom of the face; and where ``weights`` are ``poor``, other scales."""
     layout, samples, region = task.layout, task.samples, task.region
-    span, anchored, face = task.span, task.linear_decider.has_known_terms, face_of(task, weights)
+    span, has_known_terms, face = task.span, task.linear_decider.has_known_terms, face_of(task, weights)
     if face is not None:
-        span, anchored = Span.spanning(usage_directions(face)), known_terms_differ(face)
-    freedom = Freedom(layout, samples, region, span, anchored)
+        span, has_known_terms = Span.spanning(usage_directions(face)), known_terms_differ(face)
+    freedom = Freedom(layout, samples, region, span, has_known_terms)
 
-    def nearest(own: Array, anchored: bool) -> Array:
-        return calibrate(presolve(layout, region, span, samples.observed, float(anchored)), samples, layout, own)
+    def nearest(own: Array, has_known_terms: bool) -> Array:
+        return calibrate(presolve(layout, region, span, samples.observed, float(has_known_terms)), samples, layout, own)
 
-    if anchored and poor:
+    if has_known_terms and poor:
         # Known terms fix the scale only as far as they tip a decision.
-        scaled = nearest(weights, anchored=False)
+        scaled = nearest(weights, has_known_terms=False)
         for share in _TOWARDS_THE_SCALE:
-            yield keep_signs(freedom, nearest(region.repair(weights + share * (scaled - weights)), anchored=True))
-    if (len(span.pivots), anchored) != (len(task.span.pivots), task.linear_decider.has_known_terms):
-        yield (best := keep_signs(freedom, nearest(weights, anchored)))
+            yield keep_signs(
+                freedom, nearest(region.repair(weights + share * (scaled - weights)), has_known_terms=True)
+            )
+    if (len(span.pivots), has_known_terms) != (len(task.span.pivots), task.linear_decider.has_known_terms):
+        yield (best := keep_signs(freedom, nearest(weights, has_known_terms)))
         if poor:
             # Predictions that pass a penalty make it worth paying, and smaller ones may not.
-            yield from (share * best for share in _SHRUNK if not anchored)
+            yield from (share * best for share in _SHRUNK if not has_known_terms)
             yield keep_signs(freedom, weights)
 
 

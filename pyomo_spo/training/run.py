@@ -1,6 +1,6 @@
 """One run of training on one independent problem, in which trainers and provers take turns.
 
-Turns go by *work*, the nominal seconds that each step reports, and not by the budget. Their order therefore depends
+Turns go by *work*, the work units that each step reports, and not by the budget. Their order therefore depends
 only on the seed.
 """
 
@@ -20,10 +20,10 @@ from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.incumbent import SAME_REGRET, Incumbent
 from pyomo_spo.training.pace import Pace
 
-# Search goes first for this many nominal seconds, since a good incumbent shrinks the proof. Where decisions are listed,
+# Search goes first for this many work units, since a good incumbent shrinks the proof. Where decisions are listed,
 # it is no more than this much for each decision of each sample.
 _HEAD_START, _HEAD_START_EACH = 0.15, 3e-5
-# Once only cells too thin to judge are left, the provers get this many nominal seconds on top of as many as the proof
+# Once only cells too thin to judge are left, the provers get this many work units on top of as many as the proof
 # has taken. They rarely decide those cells, and would otherwise try until the time limit.
 _LAST_CHANCE = 0.3
 # The search gains while the last three quarters of its work took this share off the regret. A prover gains while the
@@ -57,7 +57,7 @@ class Worker(ABC):
 
     @abstractmethod
     def step(self) -> float:
-        """Do a little. Returns the work, in nominal seconds."""
+        """Do a little. Returns the work, in work units."""
 
     @property
     def done(self) -> bool:
@@ -97,9 +97,9 @@ class Prover(Worker):
     """Raises a bound on the regret of every point. The prover with the best forecast *leads*."""
 
     head_start = 0.0
-    """The nominal seconds for which it goes before the other provers."""
+    """The work units for which it goes before the other provers."""
     trial = 0.1
-    """The nominal seconds for which it counts as gaining and as leading, whatever it proves."""
+    """The work units for which it counts as gaining and as leading, whatever it proves."""
     patience = 8.0
     """While another prover leads, it gets one turn for this many."""
 
@@ -148,9 +148,9 @@ class Run:
         self.gap, self.seed, self.budget = gap, seed, budget
         self.search_random, self.proof_random = np.random.default_rng(seed).spawn(2)
         self.incumbent = Incumbent(decisions, starts[0])
-        # A start on the walls may tie everything. But a pool that has seen a far-off point misjudges the decisions.
+        # A start on the boundary may tie everything. But a pool that has seen a far-off point misjudges the decisions.
         inside = isinstance(decisions, Instance) or self.space.is_one_ray or not self.space.expand(starts[0]).any()
-        for point in [*starts[1:], *[self.space.inner] * bool(len(self.space.walls) and inside)]:
+        for point in [*starts[1:], *[self.space.inner] * bool(len(self.space.inequalities) and inside)]:
             self.incumbent.offer(point)
         self.trainers: list[Trainer] | None = None
         self.provers: list[Prover] | None = None

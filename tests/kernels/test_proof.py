@@ -140,17 +140,17 @@ def test_a_box_keeps_every_decision_that_wins_in_it(width):
 def test_the_elastic_lp_agrees_with_highs(seed):
     rng = np.random.default_rng(seed)
     size, space = int(rng.integers(1, 9)), Space.__new__(Space)
-    space.size, space.walls, space.strict = size, np.eye(size)[: seed % 3], seed % 3 > 0 and seed % 2 == 0
+    space.size, space.inequalities, space.strict = size, np.eye(size)[: seed % 3], seed % 3 > 0 and seed % 2 == 0
     lp, rows = ElasticLP(space), np.zeros((0, size))
-    sides = np.arange(len(space.walls)) >= len(space.walls) - space.strict
+    sides = np.arange(len(space.inequalities)) >= len(space.inequalities) - space.strict
     for _ in range(4):
         fresh = rng.integers(-2, 3, (2 * size, size)) * 1.0 if seed % 2 else rng.normal(size=(2 * size, size))
         lp.add(fresh)
         rows = np.vstack([rows, fresh])
         prices = rng.random(len(rows)) * (rng.random(len(rows)) < 0.8)
         point = lp.solve(prices, Budget())
-        matrix = np.block([[rows, np.eye(len(rows))], [space.walls, np.zeros((len(sides), len(rows)))]])
+        matrix = np.block([[rows, np.eye(len(rows))], [space.inequalities, np.zeros((len(sides), len(rows)))]])
         bounds = [(None, None)] * size + [(0, None)] * len(rows)
         best = linprog(np.r_[np.zeros(size), prices], -matrix, -np.r_[np.ones(len(rows)), sides], bounds=bounds)
-        assert (space.walls @ point >= sides - 1e-7).all()
+        assert (space.inequalities @ point >= sides - 1e-7).all()
         assert prices @ np.maximum(1 - rows @ point, 0) == pytest.approx(best.fun, abs=1e-6)

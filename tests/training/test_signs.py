@@ -87,9 +87,11 @@ def test_the_signs_are_kept_whenever_an_lp_finds_that_possible(name):
         task = task_of(problem, features, observed * wanted, intercept, coef_bounds=bounds)
         weights = task.least_squares()
         signed, (design, same) = with_signs(task, weights), family(task, weights)
-        walls, scales = (design * wanted[:, None]).reshape(-1, len(weights) + 1), (0.05, None)
+        inequalities, scales = (design * wanted[:, None]).reshape(-1, len(weights) + 1), (0.05, None)
         limits = [*task.region.bounds.T, (1, 1) if name == "known terms" else scales]
-        found = linprog(0 * walls[0], -walls, np.full(len(walls), -0.01), same, 0 * same[:, 0], limits)
+        found = linprog(
+            0 * inequalities[0], -inequalities, np.full(len(inequalities), -0.01), same, 0 * same[:, 0], limits
+        )
         assert found.status != 0 or (task.layout.predict(signed) * wanted).min() > 0
         assert task.regret(signed) == pytest.approx(task.regret(weights))
         assert task.region.contains(signed)

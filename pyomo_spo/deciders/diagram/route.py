@@ -48,7 +48,7 @@ class DiagramRoute:
 
     @property
     def work(self) -> float:
-        """Nominal seconds for one sample."""
+        """Work units for one sample."""
         return 1e-9 * (len(self.graph) + 4 * self.terms.nnz) + 1e-8 * len(self.graph.start)
 
     def best(self, costs: Array) -> Array:

@@ -23,14 +23,14 @@ _TOLERANCE = 1e-10
 
 @dataclass(frozen=True)
 class Cell:
-    """The point of largest ``margin`` in the unit cube, and the ``rows`` (3, m) and ``walls`` that hold it there."""
+    """The point of largest ``margin`` in the unit cube, and the ``rows`` (3, m) and ``inequalities`` that bind."""
 
     point: Array
     margin: float
     rows: Array
     prices: Array
     """(m,) how quickly the margin grows as each of the rows gives way."""
-    walls: Array
+    inequalities: Array
     work: float
 
 
@@ -44,10 +44,10 @@ def centre(instance: Instance, chosen: Array, near: Array, budget: Budget, *, al
     idle = instance.regrets <= instance.regrets[own, samples]
     if all_rivals:
         idle = own == np.arange(len(own))[:, None]
-    # The last variable is the margin. Only the multiplier's wall is strict, and so takes part in it.
-    strict = np.arange(len(space.walls)) >= len(space.walls) - space.strict
+    # The last variable is the margin. Only the multiplier's inequality is strict, and so takes part in it.
+    strict = np.arange(len(space.inequalities)) >= len(space.inequalities) - space.strict
     lp = LinearModel(
-        np.column_stack([space.walls, -1.0 * strict]),
+        np.column_stack([space.inequalities, -1.0 * strict]),
         (0.0, np.inf),
         (-1.0, 1.0),
         -np.eye(space.size + 1)[-1],
@@ -81,8 +81,8 @@ def centre(instance: Instance, chosen: Array, near: Array, budget: Budget, *, al
         point = np.array(coordinates)
         work += 5e-4 + 2e-8 * scores.size + 2e-6 * space.size * lp.pivots
     duals = lp.duals
-    walls, prices = duals[: len(space.walls)], duals[len(space.walls) :]
-    return Cell(point, float(margin), rows[:, prices > 0], prices[prices > 0], np.flatnonzero(walls > 0), work)
+    inequalities, prices = duals[: len(space.inequalities)], duals[len(space.inequalities) :]
+    return Cell(point, float(margin), rows[:, prices > 0], prices[prices > 0], np.flatnonzero(inequalities > 0), work)
 
 
 def centre_of(decisions: Instance | Pool, point: Array, regret: float, budget: Budget) -> Array:

@@ -48,7 +48,7 @@ class Forecasts:
         self.decider, self.samples, self.layout, self._region = decider, samples, layout, region
         self._cuts: list[Array] = []
         self.work = 0.0
-        """The nominal seconds of all solves so far."""
+        """The work units of all solves so far."""
 
     @cached_property
     def clipped(self) -> Array:
@@ -106,9 +106,9 @@ class Forecasts:
         return self.space.unit * (space or self.space).costs(point)[:, :-1]
 
     @property
-    def walls(self) -> Array:
-        """(walls, size) unit rows that are at least 0 where every sample has a plan, as far as they have been met."""
-        return np.vstack([self.space.walls, *self._cuts])
+    def inequalities(self) -> Array:
+        """Unit rows that are at least 0 on allowed points: the space's, and the feasibility cuts found so far."""
+        return np.vstack([self.space.inequalities, *self._cuts])
 
     @property
     def has_cuts(self) -> bool:
@@ -131,7 +131,7 @@ class Forecasts:
         for _ in range(_ROUNDS):
             if not self._add_cuts(self.layout.predict(moved)):
                 return moved
-            point = project(self.walls, self.space.point(weights))
+            point = project(self.inequalities, self.space.point(weights))
             if not self.space.expand(point)[-1] > 0:
                 break
             moved = self.space.weights(point)

@@ -122,7 +122,7 @@ class Instance:
     def scores(self, point: Array) -> Array:
         """(K, N) the predicted values."""
         full, coordinates = self.space.expand(point), self.space.coordinates
-        if not self.space.anchored:
+        if not self.space.has_known_terms:
             return self.usage @ coordinates.costs(full).T
         return self.usage @ coordinates.costs(full[:-1]).T + (self.known * full[-1])[:, None]
 

@@ -35,7 +35,7 @@ class PerSampleInstance(Instance):
         if usage is None:
             usage = space.coordinates.span.project(np.asarray(images - images[:, :1], dtype=float)[..., :-1])
         # Only dominance is claimed of a choice: that needs no ties broken, and no list to be complete.
-        known = np.asarray(images[..., -1] - images[:, :1, -1], dtype=float).T / space.unit * space.anchored
+        known = np.asarray(images[..., -1] - images[:, :1, -1], dtype=float).T / space.unit * space.has_known_terms
         return cls(space, [images], [slice(0, len(regrets))], usage, known, regrets, generic=False)
 
     @classmethod

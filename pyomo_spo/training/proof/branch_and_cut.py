@@ -34,7 +34,7 @@ _WHOLE = 1e-6
 _RECALLED = 25
 # The weight, in a split's score, of the side that makes a group err. It mostly gains anyway.
 _DEARER_SIDE = 0.6
-# The nominal seconds of a step.
+# The work units of a step.
 _STEP = 3e-3
 # Once the open nodes take this many bytes, the search goes depth first.
 _MEMORY = 4e8
@@ -267,7 +267,7 @@ class BranchAndCut(Prover):
             cost = instance.floor + float(columns.losses[taken].sum())
             if self.incumbent.offer(cell.point) <= cost * (1 + SAME_REGRET) and node.bound >= self.run.cutoff:
                 return self._close(node.bound)
-            if self.separator.add(cell.rows, cell.walls):
+            if self.separator.add(cell.rows, cell.inequalities):
                 return None
         if not budget.left:
             return None

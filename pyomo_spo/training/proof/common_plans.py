@@ -20,7 +20,7 @@ from pyomo_spo.training.run import Prover, Run
 
 # A larger group is split, which only weakens the bound. With more integers, its linear relaxation is solved.
 _MOST_VARIABLES, _MOST_INTEGERS = 30_000, 60
-# The share of the time left that one group may take, and its nominal seconds for each variable.
+# The share of the time left that one group may take, and its work units for each variable.
 _SHARE, _WORK = 0.2, 2e-5
 # The bound gives up this share of the terms in the optimal value, for the solver's tolerances.
 _SAFETY = 1e-11

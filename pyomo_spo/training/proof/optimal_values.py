@@ -29,14 +29,14 @@ _LEAST_MULTIPLIER = 1e-3
 _MEMORY, _MOST_POINTS = 5e8, 200_000
 # The rows of values for each point, on average at most.
 _ROWS = 6
-# An LP's sweep takes this share of the time of its warm solves. Any solve costs at least so many nominal seconds.
+# An LP's sweep takes this share of the time of its warm solves. Any solve costs at least so many work units.
 _SWEEP_SHARE, _LEAST_WORK = 0.2, 1e-6
-# The nominal seconds for which the lower level is asked at a time.
+# The work units for which the lower level is asked at a time.
 _STEP = 0.03
 
 
 def solve_work(pool: Pool) -> float:
-    """The nominal seconds of one solve among many."""
+    """The work units of one solve among many."""
     sweeps = not pool.has_quick_route and pool.decider.route is not None and not pool.decider.matrices(0).integer.any()
     return pool.sample_work * (_SWEEP_SHARE if sweeps else 1.0) + _LEAST_WORK + 3e-8 * pool.truth.shape[1]
 

@@ -93,7 +93,7 @@ class _Cover:
         yield 1e-3 + 1e-7 * total + len(going) * (5e-6 + 8e-9 * size**2 * len(values.pool.samples))
 
     def _halves(self, parents: _Simplices) -> _Simplices:
-        """Those that no wall cuts off. With idle coordinates, walls are found as simplices run into them."""
+        """Those that no inequality cuts off. With idle coordinates, inequalities are found as simplices run into them."""
         corners, points = parents.corners, self.values.points
         for middle in points[corners[:_FEWEST]].mean(axis=1) @ self.axes:
             self.shadow.point_above(middle)

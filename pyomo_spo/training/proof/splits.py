@@ -13,7 +13,7 @@ _TRIED_SAMPLES = 2000
 _MOST_SAMPLES = 1500
 
 
-def by_nearest_wall(instance: Instance, point: Array, random: np.random.Generator) -> Array:
+def by_nearest_rival(instance: Instance, point: Array, random: np.random.Generator) -> Array:
     """An order of the samples in which those stand together whose best decision is at stake along the same line.
 
     That is the line to its least-scoring rival at ``point``. Short conflicts hold samples of one line.

@@ -17,7 +17,7 @@ from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.proof.boxes import MOST_ENTRIES, BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import MOST_COLUMNS, MOST_COORDINATES, BranchAndCut
-from pyomo_spo.training.proof.splits import by_conflicts, by_nearest_wall
+from pyomo_spo.training.proof.splits import by_conflicts, by_nearest_rival
 from pyomo_spo.training.run import Errand, Prover, Run
 
 # A subset's proof ends at this gap, since the split loses more.
@@ -182,7 +182,7 @@ class Blocks(_Subsets):
                 blocks = np.array_split(run.proof_random.permutation(count), math.ceil(count / first))
                 allowance = math.inf if len(blocks) <= _SIDE_BY_SIDE else _TREE_WORK
             else:
-                order = by_nearest_wall(run.instance, run.incumbent.point, run.proof_random)
+                order = by_nearest_rival(run.instance, run.incumbent.point, run.proof_random)
                 blocks, allowance = np.array_split(order, 2 ** math.ceil(math.log2(count / first))), 0.0
             return [_Subset(block, float(self.floors[block].sum()), allowance) for block in blocks]
         subsets, allowance = self.subsets, max(subset.allowance for subset in self.subsets)

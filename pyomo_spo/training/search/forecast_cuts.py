@@ -24,7 +24,7 @@ _FIRST, _WIDEST, _NARROWEST = 0.02, 2.0, 1e-7
 _STEPS = 40
 # Costs that differ by less than this share of the usual slope, over one spread, are the same.
 _SAME = 1e-8
-# The nominal seconds of an LP, for each of its entries.
+# The work units of an LP, for each of its entries.
 _LP_WORK = 2e-6
 
 
@@ -60,14 +60,14 @@ class CuttingPlanes:
 
     def _model(self, radius: float) -> LinearModel:
         """The LP in a step and the rise of each sample's cost, which is at least what any of its planes gives."""
-        walls, count, size = self._forecasts.walls, len(self._everyone), len(self.point)
+        inequalities, count, size = self._forecasts.inequalities, len(self._everyone), len(self.point)
         rises = sparse.eye(count, format="csr")[self._owners]
         below = (self._costs[self._owners] - self._planes @ self.point) / self._unit
-        # The step keeps within the walls, and leaves the multiplier as it is.
-        sides = np.vstack([-walls, self._multiplier]) * self._steps
+        # The step keeps within the inequalities, and leaves the multiplier as it is.
+        sides = np.vstack([-inequalities, self._multiplier]) * self._steps
         lengths = np.linalg.norm(sides, axis=1)
         slopes, sides = (sparse.csr_array(own) for own in (self._slopes(self._planes), sides / lengths[:, None]))
-        upper = np.r_[below, (walls @ self.point).clip(0.0) / lengths[:-1], 0.0]
+        upper = np.r_[below, (inequalities @ self.point).clip(0.0) / lengths[:-1], 0.0]
         reach = np.r_[np.full(size, radius), np.full(count, np.inf)]
         return LinearModel(
             sparse.bmat([[slopes / self._unit, -rises], [sides, None]]),

@@ -43,8 +43,8 @@ class ForecastLoss:
         return gradient, float(np.mean(forecasts.values(gradient, space) ** 2))
 
     def allowed(self, position: Array) -> Array | None:
-        walls = self._forecasts.walls
-        position = push(walls, push(walls, position))
+        inequalities = self._forecasts.inequalities
+        position = push(inequalities, push(inequalities, position))
         return self._forecasts.normalised(position) if self._forecasts.multiplier @ position > 0 else None
 
     def point(self, position: Array) -> Array:

@@ -29,7 +29,7 @@ _LPS_PER_CHECK = 4
 _JUMP = 1.0, 5.0
 # The search ends after so many rounds in a row that take less than this share off the regret.
 _FRUITLESS, _GAIN = 8, 1e-5
-# The nominal seconds of a step beside its solves.
+# The work units of a step beside its solves.
 _STEP_WORK = 3e-4
 
 

@@ -32,17 +32,17 @@ _TINY = np.finfo(float).tiny
 
 def _truth(space: Space, observed: Array) -> Array:
     reduced = observed @ space.coordinates.span.basis.T / space.unit
-    return np.column_stack([reduced, np.full(len(observed), float(space.anchored))])
+    return np.column_stack([reduced, np.full(len(observed), float(space.has_known_terms))])
 
 
 def _decide(space: Space, decider: LinearDecider, costs: Array, rows: Array) -> Array:
     """(M, r + 1) the reduced usage and known terms of the best decisions under the reduced ``costs``."""
     span, reduced = space.coordinates.span, costs[:, :-1]
-    if space.anchored:
+    if space.has_known_terms:
         least = _LEAST_MULTIPLIER * abs(reduced).max(axis=1, keepdims=True, initial=0.0) + _TINY
         reduced = reduced / np.maximum(costs[:, -1:], least)
     images = decider.images(decider.best(span.lift(space.unit * reduced.T).T, rows), rows)
-    return np.column_stack([span.project(images[:, :-1]), images[:, -1] / space.unit * space.anchored])
+    return np.column_stack([span.project(images[:, :-1]), images[:, -1] / space.unit * space.has_known_terms])
 
 
 def probed_geometry(space: Space, decider: LinearDecider, samples: Samples, point: Array, rows: Array) -> Smoothed:
@@ -77,7 +77,7 @@ class PerturbedCosts:
         return gradient, float(gradient @ gradient)
 
     def allowed(self, position: Array) -> Array:
-        position = push(self._geometry.walls, push(self._geometry.walls, position))
+        position = push(self._geometry.inequalities, push(self._geometry.inequalities, position))
         return position / (np.linalg.norm(position) or 1.0)
 
     def point(self, position: Array) -> Array:

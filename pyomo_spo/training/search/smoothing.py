@@ -20,8 +20,8 @@ Kernel = Callable[[Array, Array], tuple[float, Array]]
 # A sample's temperature follows the spread of its own scores, so that none is drowned by the others, and by this
 # share the point's length, so that a choice between only two decisions has a slope too.
 _COMMON_SHARE = 0.25
-# Passing a wall by one temperature costs this many times the smoothed regret.
-_WALL_STIFFNESS = 0.5
+# Passing an inequality by one temperature costs this many times the smoothed regret.
+_INEQUALITY_STIFFNESS = 0.5
 # Noisy descent: the momentum, and the noise of a step beside its length.
 _MOMENTUM, _NOISE = 0.5, 1.5
 # Lower logits weigh nothing, and their exponentials would be slow subnormal numbers.
@@ -56,16 +56,16 @@ class Smoothed:
     """Makes a step of the position move the scores alike in every direction."""
     lengths: Array
     """(N,) the squared spread of each sample's scores at a typical position of unit length."""
-    walls: Array
+    inequalities: Array
     """The space's, as unit rows on a position."""
     work: float
-    """Nominal seconds for one evaluation."""
+    """Work units for one evaluation."""
 
     @classmethod
     def of(cls, space: Space, kernel: Kernel | None, spread: Spread, work: float, by_solver: bool = False) -> Smoothed:
         """Choose the metric from a sample of the directions in which decisions differ."""
         random, size, count = np.random.default_rng(0), space.size, len(space.coordinates.layout.features)
-        metric, walls = sparse.csr_array(sparse.eye(size)), space.walls
+        metric, inequalities = sparse.csr_array(sparse.eye(size)), space.inequalities
         if size <= (_LARGEST_SOLVER_METRIC if by_solver else _LARGEST_METRIC):
             directions = spread.draw(random, 8 * size + 200)[:, :-1]
             samples = random.integers(count, size=len(directions))
@@ -77,14 +77,22 @@ class Smoothed:
             if rows.any():
                 values, axes = np.linalg.eigh(rows.T @ rows)
                 metric[: len(axes), : len(axes)] = axes / np.sqrt(values / values.mean() + 0.03) @ axes.T
-                walls = walls @ metric
+                inequalities = inequalities @ metric
         lengths = np.zeros(count)
         for position in random.normal(size=(16, size)):
             enforced().check()
             costs = space.costs(metric @ position / np.linalg.norm(position))
             lengths += (spread.times(costs) * costs).sum(axis=1) / 16
-        walls = walls / np.linalg.norm(walls, axis=1, keepdims=True)
-        return cls(space, kernel, spread, metric, np.where(lengths > 0, lengths, 1.0), walls, work + 1e-9 * walls.size)
+        inequalities = inequalities / np.linalg.norm(inequalities, axis=1, keepdims=True)
+        return cls(
+            space,
+            kernel,
+            spread,
+            metric,
+            np.where(lengths > 0, lengths, 1.0),
+            inequalities,
+            work + 1e-9 * inequalities.size,
+        )
 
     def take(self, samples: Array) -> Smoothed:
         """The same metric for ``samples`` alone, which need a kernel of their own."""
@@ -118,18 +126,18 @@ class Smoothed:
     ) -> tuple[Array, float]:
         """Up to ``steps`` of L-BFGS at one temperature: the point reached, and the work.
 
-        Moving a unit of length away from ``point`` costs ``pull`` times the smoothed regret there. Passing a wall
+        Moving a unit of length away from ``point`` costs ``pull`` times the smoothed regret there. Passing an inequality
         is penalised in the same way, and the point is moved back into the cone at the end.
         """
-        position, walls = self.position(point), self.walls
-        typical = self.evaluate(position, temperature)[0] if pull or len(walls) else 0.0
+        position, inequalities = self.position(point), self.inequalities
+        typical = self.evaluate(position, temperature)[0] if pull or len(inequalities) else 0.0
 
         # L-BFGS takes a first step of unit length, so lengths are counted in temperatures.
         def objective(scaled: Array) -> tuple[float, Array]:
             value, gradient = self.evaluate(scaled * temperature, temperature)
-            away, beyond = scaled * temperature - position, np.minimum(walls @ scaled, 0.0)
-            penalty = pull * away @ away + _WALL_STIFFNESS * beyond @ beyond
-            slope = pull * temperature * away + _WALL_STIFFNESS * beyond @ walls
+            away, beyond = scaled * temperature - position, np.minimum(inequalities @ scaled, 0.0)
+            penalty = pull * away @ away + _INEQUALITY_STIFFNESS * beyond @ beyond
+            slope = pull * temperature * away + _INEQUALITY_STIFFNESS * beyond @ inequalities
             return value + typical * float(penalty), gradient * temperature + 2 * typical * slope
 
         def watch(_: Array) -> None:
@@ -156,6 +164,6 @@ class Smoothed:
             power += max(0.01, 1 / step) * (gradient @ gradient - power)
             noise = random.normal(size=len(point)) * (_NOISE / np.sqrt(len(point)))
             position = position + 0.5 * temperature * (noise - momentum / (np.sqrt(power) or 1.0))
-            position = push(self.walls, push(self.walls, position))
+            position = push(self.inequalities, push(self.inequalities, position))
             position /= np.linalg.norm(position) or 1.0
             yield self.metric @ position

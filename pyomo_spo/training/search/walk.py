@@ -35,9 +35,9 @@ _ROUNDS = 2
 _RIVALS, _ROWS_PER_COORDINATE = 2, 10
 # The walk starts afresh after this many steps without a gain, for each coordinate.
 _PATIENCE = 12
-# The price of passing a wall of the cone, beside prices of about 1.
-_WALL_PRICE = 1e7
-# A solve is given up after this many pivots for each coordinate, and looks at the budget after so many nominal seconds.
+# The price of passing an inequality of the cone, beside prices of about 1.
+_INEQUALITY_PRICE = 1e7
+# A solve is given up after this many pivots for each coordinate, and looks at the budget after so many work units.
 _PIVOTS, _SLICE = 50, 0.05
 
 
@@ -47,10 +47,10 @@ def heat(samples: int, size: int) -> float:
 
 
 class ElasticLP:
-    """The point within the walls of ``space`` that pays least for the rows on which it falls short of 1."""
+    """The point within the inequalities of ``space`` that pays least for the rows on which it falls short of 1."""
 
     def __init__(self, space: Space) -> None:
-        self._rows, self._walls = floats(space.walls.T), len(space.walls)
+        self._rows, self._walls = floats(space.inequalities.T), len(space.inequalities)
         self._targets = 1.0 * (np.arange(self._walls) >= self._walls - space.strict)
         self._basis = np.full(space.size, -1, dtype=np.int64), np.eye(space.size)
         self.work = 0.0
@@ -64,7 +64,7 @@ class ElasticLP:
 
     def solve(self, prices: Array, budget: Budget) -> Array | None:
         """The point for the ``prices`` of the rows, or None if the solve fails or time runs out."""
-        (size, count), prices = self._rows.shape, np.concatenate([np.full(self._walls, _WALL_PRICE), prices])
+        (size, count), prices = self._rows.shape, np.concatenate([np.full(self._walls, _INEQUALITY_PRICE), prices])
         room = np.empty((3, size)), np.empty((3, count)), np.empty(count + 1, np.uint32)
         each = 1e-6 + 5e-10 * (size + 20) * (count + 2 * size)
         most = min(int(_SLICE / each), _PIVOTS * size) + 2
@@ -133,7 +133,7 @@ class Walk:
         return lp
 
     def step(self, budget: Budget) -> float:
-        """Try one move. Returns the work done, in nominal seconds."""
+        """Try one move. Returns the work done, in work units."""
         instance, random = self.instance, self.random
         if self.lp is None or self.rows.shape[1] > self.capacity:
             self.lp = self._rebuild()

@@ -38,7 +38,7 @@ Cut = tuple[dict[tuple[int, int], float], float]
 """Coefficients by (decision, sample) of an Instance, and a lower side."""
 
 _ROUNDS = 40
-# Nominal seconds for the conflicts, and for the proof of the tilted bound.
+# Work units for the conflicts, and for the proof of the tilted bound.
 _CONFLICT_WORK, _PROOF_WORK = 0.5, 1.5
 _TILT = 0.01
 # The row counts in small mistakes, but in no less than this share of its side.

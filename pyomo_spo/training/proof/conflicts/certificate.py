@@ -1,6 +1,6 @@
 """Proof that a set of rows cannot all hold.
 
-Rows a_i·x > 0, and walls w_j·x ≥ 0, have no common solution if positive multiples of them sum to zero
+Rows a_i·x > 0, and inequalities w_j·x ≥ 0, have no common solution if positive multiples of them sum to zero
 (Motzkin). An LP only suggests such a set. It is believed once the multipliers are shown to exist for the exact
 data: by a perturbation bound where the rows' structure forces a dependence, and otherwise in whole numbers.
 """
@@ -61,22 +61,25 @@ class Certifier:
         self._ranks: dict[frozenset[int], tuple[int, bool]] = {}
         self.work = 0.0
 
-    def certify(self, rows: Array, walls: Array) -> Array | None:
-        """Those of the literals ``rows`` (3, m) that provably conflict, given the ``walls`` (by number)."""
-        count = rows.shape[1] + len(walls)
+    def certify(self, rows: Array, inequalities: Array) -> Array | None:
+        """Those of the literals ``rows`` (3, m) that provably conflict, given the ``inequalities`` (by number)."""
+        count = rows.shape[1] + len(inequalities)
         if not rows.shape[1]:
             return None
         vectors, errors = self.unit_rows(rows)
-        vectors, errors = np.vstack([vectors, self.instance.space.walls[walls]]), np.r_[errors, np.zeros(len(walls))]
+        vectors, errors = (
+            np.vstack([vectors, self.instance.space.inequalities[inequalities]]),
+            np.r_[errors, np.zeros(len(inequalities))],
+        )
         self.work += 2e-4
         sure = self.have_sure_signs(floats(vectors), errors, indices([0, count]), indices(np.arange(count)))[0]
-        if sure and self.are_dependent(rows, walls):
+        if sure and self.are_dependent(rows, inequalities):
             return rows
         if count > _EXACT_ROWS:
             return None
         self.work += 1e-4 * count + 5e-7 * count**3
         directions = [self.literals.exact(*literal) for literal in rows.T.tolist()]
-        multipliers = exact_multipliers(self.instance.space.exact_rows(rows[0].tolist(), directions, walls))
+        multipliers = exact_multipliers(self.instance.space.exact_rows(rows[0].tolist(), directions, inequalities))
         if multipliers is None:
             return None
         used = np.array(multipliers[: rows.shape[1]]) > 0
@@ -102,19 +105,19 @@ class Certifier:
         self.work += 1e-5 + 2e-8 * len(sets) * size
         return sure
 
-    def are_dependent(self, rows: Array, walls: Array) -> bool:
-        """Whether the structure of these literals and walls makes their exact vectors dependent."""
-        space, count = self.instance.space, rows.shape[1] + len(walls)
+    def are_dependent(self, rows: Array, inequalities: Array) -> bool:
+        """Whether the structure of these literals and inequalities makes their exact vectors dependent."""
+        space, count = self.instance.space, rows.shape[1] + len(inequalities)
         if count > space.size:
             return True
         self.work += 3e-6 * count
-        strict = space.strict and len(space.walls) - 1 in walls
-        return count > self.rank_bound(rows, len(set(rows[0].tolist())), strict=strict) + len(walls) - strict
+        strict = space.strict and len(space.inequalities) - 1 in inequalities
+        return count > self.rank_bound(rows, len(set(rows[0].tolist())), strict=strict) + len(inequalities) - strict
 
     def rank_bound(self, rows: Array, samples: int, *, strict: bool = False) -> int:
         """The largest rank of literals along the lines of ``rows``, on so many ``samples``.
 
-        With ``strict``, the strict wall is among them. That is the multiplier itself, as known terms use it.
+        With ``strict``, the strict inequality is among them. That is the multiplier itself, as known terms use it.
         """
         space = self.instance.space
         lines = {self.literals.line(*literal): literal for literal in rows.T.tolist()}
@@ -126,7 +129,7 @@ class Certifier:
             own_rank = len(pivots) in columns
             # Known terms that follow from the usage are as good as a shift of all samples' costs.
             known = own_rank if space.coordinates.has_levels else bool(directions[:, -1].any())
-            self._ranks[key] = len(columns) - own_rank, known and space.anchored
+            self._ranks[key] = len(columns) - own_rank, known and space.has_known_terms
             self.work += 5e-5 + 2e-7 * directions.size * len(pivots)
         rank, known = self._ranks[key]
         return space.coordinates.rank_bound(samples, rank) + (strict or known)

@@ -27,7 +27,7 @@ class _Effort(NamedTuple):
 _EFFORTS, _ENOUGH = (_Effort(6, 4), _Effort(3, 1), _Effort(8, 2)), 3
 # The most conflicts of one round.
 _MOST_CONFLICTS = 150
-# Beside the walls, the LP holds about this many coefficients at most: those of the literals that the store has first.
+# Beside the inequalities, the LP holds about this many coefficients at most: those of the literals that the store has first.
 _MOST_COEFFICIENTS = 150_000
 
 
@@ -48,7 +48,7 @@ class Separator:
 
     @property
     def work(self) -> float:
-        """Nominal seconds so far."""
+        """Work units so far."""
         return self._work + self.store.work + self._finder.work + self.certifier.work
 
     def separate(self, near: Array, regret: float) -> int:
@@ -62,9 +62,9 @@ class Separator:
                 found += self._search(levels, some, effort, regret / self.certifier.instance.count)
         return found
 
-    def add(self, rows: Array, walls: Array) -> bool:
-        """Add the cut of the literals ``rows`` (3, m), if they provably conflict, given the ``walls``."""
-        proved = self.certifier.certify(rows, walls)
+    def add(self, rows: Array, inequalities: Array) -> bool:
+        """Add the cut of the literals ``rows`` (3, m), if they provably conflict, given the ``inequalities``."""
+        proved = self.certifier.certify(rows, inequalities)
         if proved is None or len(numbers := self.store.numbers(proved)) < proved.shape[1]:
             return False
         self.master.add(self.store.arrays, indices([0, len(numbers)]), numbers, np.ones(1, dtype=bool))
@@ -93,8 +93,8 @@ class Separator:
         proved, exact = sure & (np.diff(starts) > levels.ranks[owners[:count]]), 0
         for i in np.flatnonzero(~proved).tolist():
             own = sets[starts[i] : starts[i + 1]]
-            rows, walls = store.rows[:, own[store.lines[own] >= 0]], own[store.lines[own] < 0].astype(int)
-            proved[i] = sure[i] and self.certifier.are_dependent(rows, walls)
-            exact += not proved[i] and self.add(rows, walls)
+            rows, inequalities = store.rows[:, own[store.lines[own] >= 0]], own[store.lines[own] < 0].astype(int)
+            proved[i] = sure[i] and self.certifier.are_dependent(rows, inequalities)
+            exact += not proved[i] and self.add(rows, inequalities)
         master.add(arrays, starts, sets, proved)
         return exact + int(proved.sum())

@@ -12,7 +12,7 @@ from pyomo_spo.training.proof.conflicts.columns import Columns
 
 # Up to this many pairs of a column and a rival, all literals are made at once.
 _ALL_AT_ONCE = 12_000
-# The most literals, and coefficients, that are added at a time: those nearest to the walls of the incumbent's cell.
+# The most literals, and coefficients, that are added at a time: those nearest to the inequalities of the incumbent's cell.
 _MOST_LITERALS, _MOST_COEFFICIENTS = 20_000, 1_000_000
 # The most pairs of decisions whose directions are worked out at a time.
 _MOST_PAIRS = 40_000
@@ -21,14 +21,14 @@ _BATCHES = 3
 
 
 class LiteralStore:
-    """The walls of the cone come first.
+    """The inequalities of the cone come first.
 
     Attributes
     ----------
     rows : (3, literals)
         Each literal's sample, chosen decision and rival.
     lines : (literals,)
-        Each literal's line, and -1 for a wall.
+        Each literal's line, and -1 for an inequality.
     """
 
     def __init__(self, certifier: Certifier, columns: Columns) -> None:
@@ -42,10 +42,10 @@ class LiteralStore:
         return len(self.lines)
 
     def _clear(self) -> None:
-        walls = self.instance.space.walls
-        zeros = np.zeros(len(walls))
-        self.arrays = LiteralArrays(floats(walls), zeros, zeros, indices([0, *zeros]), indices([]))
-        self.rows, self.lines = np.zeros((3, len(walls)), dtype=int), np.full(len(walls), -1)
+        inequalities = self.instance.space.inequalities
+        zeros = np.zeros(len(inequalities))
+        self.arrays = LiteralArrays(floats(inequalities), zeros, zeros, indices([0, *zeros]), indices([]))
+        self.rows, self.lines = np.zeros((3, len(inequalities)), dtype=int), np.full(len(inequalities), -1)
         self._seen = np.zeros(len(self.columns), dtype=bool)
         self._known: dict[tuple[int, int], tuple[int, list[int]]] = {}
 
@@ -89,7 +89,7 @@ class LiteralStore:
                 own = sorted({numbering.item(k, sample) for k in literals.members(sample, chosen, rival)} - {-1})
                 number = len(self) + len(fresh)
                 members += own
-                assert own, "A literal without members would pass for a wall."
+                assert own, "A literal without members would pass for an inequality."
                 added[key] = number, own
                 fresh.append(i)
                 lines.append(literals.line(sample, chosen, rival))
