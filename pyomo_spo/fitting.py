@@ -203,7 +203,8 @@ def fit(
         trained = train(task, methods, budget, settings=settings, starts=starts, report=report)
         route = task.decider.name
 
-    regret, status, seconds = task.reported_regret(trained.best), trained.status(settings.gap), budget.elapsed
+    regret = trained.best.reported("trained predictor's costs", "observed costs")
+    status, seconds = trained.status(settings.gap), budget.elapsed
     return Result(
         predictor=layout.predictor(trained.weights),
         regret=regret,

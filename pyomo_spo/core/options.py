@@ -18,7 +18,8 @@ def number(name: str, value: object, *, low: float = 0.0, high: float = math.inf
         if low < result < high or (closed and result in (low, high)):
             return result
     span = f"{'at least' if closed else 'above'} {low:g}"
-    span += f" and {'at most' if closed else 'below'} {high:g}" * math.isfinite(high)
+    if math.isfinite(high):
+        span += f" and {'at most' if closed else 'below'} {high:g}"
     raise InputError(f"{name} is {value!r}. Pass a number that is {span}.")
 
 

@@ -45,7 +45,7 @@ class Inputs:
     def of(cls, layout: Layout) -> dict[str, Inputs]:
         """Those of each family in ``layout``."""
         parts = layout.parts().items()
-        return {name: cls(own.features, own.feature_labels, own.costs, at) for name, (own, at) in parts}
+        return {name: cls(family.features, family.feature_labels, family.costs, at) for name, (family, at) in parts}
 
     @property
     def by_cost(self) -> bool:
@@ -83,12 +83,12 @@ def as_it_is(frame: Any, costs: Columns) -> dict[str, Inputs]:
 
 def take(inputs: InputsByFamily, rows: Array) -> dict[str, Inputs]:
     """``inputs`` for the samples at ``rows``."""
-    return {name: own.take(rows) for name, own in inputs.items()}
+    return {name: family.take(rows) for name, family in inputs.items()}
 
 
 def as_features(inputs: InputsByFamily, index: Any = None) -> Any:
     """``inputs`` in a form that ``features=`` takes. DataFrames get the row labels ``index``."""
-    return inputs[""].table(index) if "" in inputs else {name: own.table(index) for name, own in inputs.items()}
+    return inputs[""].table(index) if "" in inputs else {name: family.table(index) for name, family in inputs.items()}
 
 
 def inner_regressor(regressor: Any) -> Any:
@@ -131,18 +131,18 @@ class Forecaster:
         cls, regressor: Any, inputs: InputsByFamily, observed: Array, importance: Array | None = None
     ) -> Forecaster:
         """Fit copies of ``regressor`` to the ``observed`` costs (N, d)."""
-        return cls({name: _fitted(regressor, own, observed, importance) for name, own in inputs.items()})
+        return cls({name: _fitted(regressor, family, observed, importance) for name, family in inputs.items()})
 
     def predict(self, inputs: InputsByFamily) -> Array:
         """The (N, d) costs."""
-        count, width = len(next(iter(inputs.values())).values), sum(len(own.costs) for own in inputs.values())
+        count, width = len(next(iter(inputs.values())).values), sum(len(family.costs) for family in inputs.values())
         costs = np.empty((count, width))
-        for name, own in inputs.items() if count else ():
-            found = np.asarray(self.models[name].predict(own.table(flat=True)), dtype=float)
-            if found.size != count * len(own.costs) or not np.isfinite(found).all():
+        for name, family in inputs.items() if count else ():
+            found = np.asarray(self.models[name].predict(family.table(flat=True)), dtype=float)
+            if found.size != count * len(family.costs) or not np.isfinite(found).all():
                 raise InputError(
-                    f"{type(self.models[name]).__name__} must predict {len(own.costs)} finite costs for each of "
+                    f"{type(self.models[name]).__name__} must predict {len(family.costs)} finite costs for each of "
                     f"{count} samples, and gave shape {found.shape} with {(~np.isfinite(found)).sum()} NaN or infinite."
                 )
-            costs[:, own.positions] = found.reshape(count, len(own.costs))
+            costs[:, family.positions] = found.reshape(count, len(family.costs))
         return costs

@@ -69,7 +69,7 @@ def explaining_folds(problem: Problem, given: Any, count: int) -> Iterator[None]
                 f"{error} A cross-validation hands it to the scorer only after "
                 "sklearn.set_config(enable_metadata_routing=True)."
             ) from None
-        if any(isinstance(own, Sized) and getattr(own, "ndim", 1) and len(own) > count for own in tables):
+        if any(isinstance(table, Sized) and getattr(table, "ndim", 1) and len(table) > count for table in tables):
             raise InputError(
                 f"{error} scikit-learn does not slice a dict with its folds. {_sliceable_forms(params)}"
             ) from None

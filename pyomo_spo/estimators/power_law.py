@@ -22,8 +22,8 @@ from pyomo_spo.training.task import Task
 _POWERS = (1.0, 0.5, 0.25, 0.1, 0.0)
 # No invented cost exceeds the largest observed one by more than this factor.
 _EXTRAPOLATION = 1e4
-# The most samples that are invented: where decisions are listed, where they are not, and with given data.
-_LISTED, _UNLISTED, _WITH_GIVEN_DATA = 20_000, 6000, 2000
+# The most samples that are invented: where decisions are enumerated, where they are not, and with given data.
+_ENUMERATED, _BY_SOLVER, _WITH_GIVEN_DATA = 20_000, 6000, 2000
 # Nor are they more than this many for each real one. Their features, and their (sample, decision) pairs, are limited.
 _PER_SAMPLE, _NUMBERS, _PAIRS = 100, 2_000_000, 300_000
 # Each mixes the features of this many real ones, and so reaches into the tails that a small sample lacks.
@@ -36,7 +36,7 @@ _TINY = 1e-30
 def invented_count(task: Task) -> int:
     """How many samples to invent: none unless the costs are positive."""
     samples, table = task.samples, task.table
-    most = _WITH_GIVEN_DATA if task.decider.given is not None else _UNLISTED if table is None else _LISTED
+    most = _WITH_GIVEN_DATA if task.decider.given is not None else _BY_SOLVER if table is None else _ENUMERATED
     count = min(most, _PER_SAMPLE * len(samples), _NUMBERS // (task.layout.features[0].size + len(task.layout.costs)))
     if table is not None:
         count = min(count, _PAIRS // max(1, sum(map(len, table.parts))))
@@ -63,7 +63,10 @@ def _fit(task: Task) -> _Fit:
     costs = np.where(samples.shares[:, None] > 0, samples.observed, 1.0)
     unit = float(np.exp(samples.mean(np.log(costs).mean(axis=1))))
     transformed = ((power, boxcox(costs / unit, power)) for power in _POWERS)
-    fits = (_Fit(teacher, least_squares(teacher, own, samples.shares), power, unit, own) for power, own in transformed)
+    fits = (
+        _Fit(teacher, least_squares(teacher, targets, samples.shares), power, unit, targets)
+        for power, targets in transformed
+    )
     return min(fits, key=lambda fit: samples.mean((fit.residuals**2).sum(axis=1)))
 
 
@@ -75,7 +78,7 @@ def head_start(task: Task) -> float:
     """
     fit, samples = _fit(task), task.samples
     parts = fit.residuals, fit.targets - samples.shares @ fit.targets
-    left, whole = (samples.mean(own.var(axis=1) if own.shape[1] > 1 else own[:, 0] ** 2) for own in parts)
+    left, whole = (samples.mean(part.var(axis=1) if part.shape[1] > 1 else part[:, 0] ** 2) for part in parts)
     # As in an adjusted R², each weight explains some of the variance by chance.
     free = max(1 - fit.teacher.size / samples.observed.size, 0.0)
     explained = np.log(max(whole * free, _TINY) / max(left, _TINY))

@@ -230,7 +230,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
         with enforcing(grace), one_thread():
             choice, weights = self._chosen(task, settings, base, splits, folds, budget)
         if choice.cut_short:
-            remedy = "Raise it" + ", or pass a quicker base or fewer folds" * (self.base is not None)
+            remedy = "Raise it" if self.base is None else "Raise it, or pass a quicker base or fewer folds"
             note = (
                 f"time_limit={self.time_limit:g} left only {choice.name}: nothing was trained on decisions. {remedy}."
             )
@@ -288,9 +288,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             with suppress(InputError):
                 starts = [read_start(task.layout, self.predictor_)]
         selection = Selection(task, settings, base, budget, starts)
-        choice = selection.repeated(self._choice) if starts else None
-        tested = sum(len(test) for _, test in folds)
-        choice = choice or selection.cross_validated(splits, tested)
+        choice = selection.choose(splits, sum(len(test) for _, test in folds), self._choice if starts else None)
         return choice, selection.finished(choice)
 
     def _check(self, X: Any) -> None:

@@ -101,21 +101,28 @@ class Selection:
     def _fallback(self) -> Choice:
         return Choice({self._plain[0]: 1.0}, cut_short=True)
 
-    def cross_validated(self, folds: Iterable[Split], tested: int) -> Choice:
-        """Try the candidates in turn, and weigh them by their regret on the ``tested`` held-out samples."""
-        note = f"No fold has enough samples that count on both sides, so only {self._plain[0]} is left. Add samples."
-        without_folds = Choice({self._plain[0]: 1.0}, notes=(note,))
-        if not tested:
-            return without_folds
-        regrets: dict[str, Array] = {}
+    def choose(self, folds: Iterable[Split], tested: int, earlier: Choice | None = None) -> Choice:
+        """Weigh the candidates by their regret on the ``tested`` held-out samples, or repeat an ``earlier`` choice."""
         names: list[str] = []
+        regrets: dict[str, Array] = {}
+        has_folds, is_repeated = tested > 0, earlier is not None and bool(earlier.regrets) and not earlier.cut_short
         with self._working.attempt():
             self._working.check()
             names = self._final.offered()
-            self._prepare(folds, tested)
-            if not self._folds:
-                return without_folds
-            self._compare(names, regrets)
+            if earlier is not None and is_repeated and {*earlier.shares, *earlier.anchor} <= set(names):
+                self._fit_again(earlier, names)
+            elif has_folds:
+                is_repeated = False
+                self._prepare(folds, tested)
+                if has_folds := bool(self._folds):
+                    self._compare(names, regrets)
+        if earlier is not None and is_repeated:
+            return self._as_far_as_fitted(earlier)
+        if not has_folds:
+            note = (
+                f"No fold has enough samples that count on both sides, so only {self._plain[0]} is left. Add samples."
+            )
+            return Choice({self._plain[0]: 1.0}, notes=(note,))
         if not regrets:
             return self._fallback()
         if late := [name for name in names if name not in regrets]:
@@ -156,7 +163,8 @@ class Selection:
         count, seconds, random = len(task.samples), _SCORING * self._working.left, np.random.default_rng(0)
         pace = _pace(task, weights, seconds)
         relaxed_pace = pace if relaxed is task else _pace(relaxed, weights, seconds)
-        if relaxing := relaxed is not task and pace * min(count, _FEW_SCORED) > seconds:
+        relaxing = relaxed is not task and pace * min(count, _FEW_SCORED) > seconds
+        if relaxing:
             pace = relaxed_pace
             self._notes.append("The MILP is slow, so the held-out regrets are those of its LP relaxation.")
         most = max(_FOLD_SAMPLES, _FOLD_NUMBERS // (task.layout.features[0].size + len(task.layout.costs)))
@@ -233,16 +241,15 @@ class Selection:
                 means[choice.name] = float(self._held_out(average).mean())
         return choice if choice.name in means else replace(choice, shares={next(iter(shares)): 1.0})
 
-    def repeated(self, earlier: Choice) -> Choice | None:
-        """Fit what was chosen before, as far as there is time. None if that is no longer on offer."""
-        final, needed = self._final, {*earlier.shares, *earlier.anchor}
-        with self._working.attempt():
-            if earlier.cut_short or not earlier.regrets or not needed <= set(names := final.offered()):
-                return None
-            for name, turn in self._turns([name for name in names if name in needed - set(self._plain)]):
-                if set(earlier.anchor) <= set(final.fitted):
-                    final.anchor = earlier.anchor
-                final.fit(name, turn)
+    def _fit_again(self, earlier: Choice, names: list[str]) -> None:
+        final, needed = self._final, {*earlier.shares, *earlier.anchor} - set(self._plain)
+        for name, turn in self._turns([name for name in names if name in needed]):
+            if set(earlier.anchor) <= set(final.fitted):
+                final.anchor = earlier.anchor
+            final.fit(name, turn)
+
+    def _as_far_as_fitted(self, earlier: Choice) -> Choice:
+        final = self._final
         if not (late := [name for name in earlier.shares if name not in final.fitted]):
             return earlier
         if not (kept := {name: share for name, share in earlier.shares.items() if name not in late}):

@@ -53,16 +53,19 @@ def _seeded(base: Any, seed: int) -> Any:
 def _layer_inputs(inputs: InputsByFamily, forecasts: list[Array]) -> dict[str, Inputs]:
     """Each cost's own features, or else its linear forecast; and last its forecast by the base."""
     layer = {}
-    for name, own in inputs.items():
-        if own.by_cost:
-            first, labels = own.values, list(own.labels.labels if own.labels else range(own.values.shape[2]))
+    for name, family in inputs.items():
+        if family.by_cost:
+            first, labels = (
+                family.values,
+                list(family.labels.labels if family.labels else range(family.values.shape[2])),
+            )
         else:
-            first, labels = forecasts[1][:, own.positions, None], ["linear forecast"]
+            first, labels = forecasts[1][:, family.positions, None], ["linear forecast"]
         label = "base forecast"
         while label in labels:
             label += "_"
-        values = np.concatenate([first, forecasts[0][:, own.positions, None]], axis=2)
-        layer[name] = replace(own, values=values, labels=Columns.of([*labels, label]))
+        values = np.concatenate([first, forecasts[0][:, family.positions, None]], axis=2)
+        layer[name] = replace(family, values=values, labels=Columns.of([*labels, label]))
     return layer
 
 
@@ -95,8 +98,8 @@ def _forecasters(base: Any, raw: _Raw, samples: Samples, rows: Array) -> list[Fo
     rows = rows[samples.shares[rows] > 0]
     raw, samples = raw.take(rows), samples.take(rows)
     forecasters = [Forecaster.fitted(base, raw.all, samples.observed, samples.importance)]
-    if not all(own.by_cost for own in raw.numbers.values()):
-        enough = len(rows) >= _RIDGE_SAMPLES and all(own.values.shape[-1] for own in raw.numbers.values())
+    if not all(family.by_cost for family in raw.numbers.values()):
+        enough = len(rows) >= _RIDGE_SAMPLES and all(family.values.shape[-1] for family in raw.numbers.values())
         linear = make_pipeline(StandardScaler(), RidgeCV(_RIDGES)) if enough else DummyRegressor()
         importance = None if samples.importance is None else samples.shares * len(rows)
         forecasters.append(Forecaster.fitted(linear, raw.numbers, samples.observed, importance))
@@ -104,7 +107,7 @@ def _forecasters(base: Any, raw: _Raw, samples: Samples, rows: Array) -> list[Fo
 
 
 def _forecasts(forecasters: list[Forecaster], raw: _Raw) -> list[Array]:
-    return [own.predict(inputs) for own, inputs in zip(forecasters, (raw.all, raw.numbers), strict=False)]
+    return [forecaster.predict(inputs) for forecaster, inputs in zip(forecasters, (raw.all, raw.numbers), strict=False)]
 
 
 @dataclass(frozen=True)
@@ -207,5 +210,5 @@ class Base:
 def base_alone(layer: Layout) -> Array:
     """The weights with which ``layer`` passes the base's forecast on as it is."""
     weights = np.zeros(layer.size)
-    weights[np.cumsum([own.coef_size for own, _ in layer.parts().values()]) - 1] = 1.0
+    weights[np.cumsum([part.coef_size for part, _ in layer.parts().values()]) - 1] = 1.0
     return weights

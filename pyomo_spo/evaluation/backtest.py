@@ -49,8 +49,8 @@ from pyomo_spo.problem import Problem, check_problem
 
 def _problem_of(estimator: Any) -> Problem | None:
     """The problem of an SPORegressor, also within a pipeline or a search; or of a search that scores by regret."""
-    own = inner_regressor(estimator), getattr(estimator, "scoring", None)
-    return next((each.problem for each in own if isinstance(each, SPORegressor | RegretScorer)), None)
+    holders = inner_regressor(estimator), getattr(estimator, "scoring", None)
+    return next((each.problem for each in holders if isinstance(each, SPORegressor | RegretScorer)), None)
 
 
 def _features_for(problem: Problem, inputs: InputsByFamily) -> Any:
@@ -86,7 +86,7 @@ class _Data:
     """For messages: the samples' places among all, and the labels of all."""
 
     def take(self, rows: Array) -> _Data:
-        given, groups = (None if own is None else own[rows] for own in (self.given, self.groups))
+        given, groups = (None if values is None else values[rows] for values in (self.given, self.groups))
         return _Data(self.problem, take(self.inputs, rows), self.observed[rows], given, groups, rows, self.index)
 
     def _records(self, given: Array) -> list[dict[str, Array]]:
@@ -228,7 +228,7 @@ def backtest(
         for name, model in estimators.items()
         for number, (train, test) in enumerate(folds, 1)
     )
-    for caution in dict.fromkeys(own for _, _, cautions in runs for own in cautions):
+    for caution in dict.fromkeys(text for _, _, cautions in runs for text in cautions):
         warnings.warn(caution, stacklevel=2)
     tested = np.concatenate([test for _, test in folds])
     order, rows, reference = np.argsort(tested, kind="stable"), {}, None
@@ -236,7 +236,7 @@ def backtest(
         figures, seconds, _ = zip(*runs[number * len(folds) : (number + 1) * len(folds)], strict=True)
         paid, regrets = np.hstack(figures)[:, order]
         reference = paid if reference is None else reference
-        # Rounding that leans one way would give an interval that is clear of 0.
+        # Rounding that errs one way would give an interval that is clear of 0.
         gains = np.where(abs(reference - paid) > SOLVER_NOISE * abs(paid), reference - paid, 0.0)
         rows[name] = Outcome.of(
             tested[order], problem._level.sense * paid, regrets, gains if number else None, sum(seconds)

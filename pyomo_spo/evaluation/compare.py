@@ -6,12 +6,13 @@ import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from pyomo_spo.core import options
-from pyomo_spo.core.budget import Budget, enforced, enforcing, now
+from pyomo_spo.core.budget import Budget, enforcing, now
 from pyomo_spo.core.errors import InputError, TooLargeError
 from pyomo_spo.data.arrays import mark
 from pyomo_spo.data.containers import collected
@@ -63,9 +64,6 @@ class _Split:
             predicted = self.problem._read_costs(self._predict(model), "the prediction")
         observed = self.problem._read_costs(self.observed, "observed")
         align({"predicted": predicted, "observed": observed})
-        with enforced().attempt():
-            self.decider.check_totals(observed.values, f"observed {self.name} costs")
-            self.decider.check_totals(predicted.values, f"predicted {self.name} costs")
         return Measurement(self.decider, Samples(observed.values), predicted.values)
 
     def _predict(self, model: Any) -> Any:
@@ -120,8 +118,8 @@ def _read_test(training: _Split, blank: Predictor, test: Any, given: Any) -> _Sp
 
 def _read_methods(task: Task, methods: Any) -> list[str]:
     methods = methods_for(task) if methods is METHODS else methods
-    listed = [methods] if isinstance(methods, str) or not isinstance(methods, Iterable) else list(methods)
-    names = [options.one_of("A method", name, METHOD_NAMES) for name in listed]
+    named = [methods] if isinstance(methods, str) or not isinstance(methods, Iterable) else list(methods)
+    names = [options.one_of("A method", name, METHOD_NAMES) for name in named]
     for name in names:
         check_method(task, "A method", name)
     if not names:
@@ -157,45 +155,53 @@ def _measure_other(name: str, model: Any, split: _Split) -> Measurement:
         ) from error
 
 
+def _measure(measurements: Iterable[Measurement], budget: Budget) -> None:
+    for measurement in measurements:
+        measurement.measure(budget)
+
+
 class _Turns:
-    """Trains the methods one after another and scores them, within the time of ``budget``."""
+    """Trains the methods one after another and scores them, within ``budget``.
+
+    Attributes
+    ----------
+    measurements : dict
+        For each method, that on the test samples if there are any. For each of the user's models, those on all splits.
+    """
 
     def __init__(self, splits: list[_Split], common: dict[str, Any], budget: Budget) -> None:
         self._splits, self._common, self._budget = splits, common, budget
         self.results: dict[str, Result] = {}
         self.skipped: dict[str, str] = {}
-        self._measurements: dict[str, list[Measurement]] = {}
+        self.measurements: dict[str, list[Measurement]] = {}
 
-    def run(self, names: list[str], supplied: dict[str, list[Measurement]]) -> dict[str, list[float | Later]]:
-        """The regrets of the methods ``names`` and of the ``supplied`` models, on each split."""
-        budget, shares, scoring = self._budget, [_EXACT_SHARES if name == "exact" else 1 for name in names], 0.0
-        self._measure(
-            [measurement for measurements in supplied.values() for measurement in measurements], budget.share(_SCORING)
-        )
+    def run(self, names: list[str], supplied: dict[str, list[Measurement]]) -> None:
+        """Train the methods ``names``, and measure them and the ``supplied`` models as far as there is time."""
+        budget, scoring = self._budget, 0.0
+        shares = [_EXACT_SHARES if name == "exact" else 1 for name in names]
+        _measure(chain(*supplied.values()), budget.share(_SCORING))
         for position, name in enumerate(names):
             spare = max(0.0, budget.left - scoring * (len(names) - position))
+            seconds = spare * shares[position] / sum(shares[position:])
             try:
-                self._train(name, turn := spare * shares[position] / sum(shares[position:]))
+                self._train(name, seconds)
             except TooLargeError as error:
                 if name == "exact" or len(self.skipped) + 1 == len(names):
                     raise
                 self.skipped[name] = str(error)
                 continue
             started = now()
-            self._measurements[name] = [split.measurement(self.results[name].predictor) for split in self._splits[1:]]
-            self._measure(self._measurements[name], Budget(_SCORING * turn))
+            self.measurements[name] = [split.measurement(self.results[name].predictor) for split in self._splits[1:]]
+            _measure(self.measurements[name], Budget(_SCORING * seconds))
             scoring = now() - started
-        measurements = self._measurements | supplied
-        self._measure([measurement for each in measurements.values() for measurement in each], budget.with_grace())
-        trained = {name: [unread(result, "regret")] for name, result in self.results.items()}
-        return {
-            name: trained.get(name, []) + [measurement.later() for measurement in each]
-            for name, each in measurements.items()
-        }
+        self.measurements |= supplied
+        _measure(chain(*self.measurements.values()), budget.with_grace())
 
-    def _measure(self, measurements: list[Measurement], budget: Budget) -> None:
-        for measurement in measurements:
-            measurement.measure(budget)
+    def regrets(self, name: str) -> list[float | Later]:
+        """Those of a method or a model, on each split."""
+        trained = [unread(self.results[name], "regret")] if name in self.results else []
+        measured = zip(self.measurements[name], self._splits[len(trained) :], strict=True)
+        return trained + [m.reported(f"predicted {s.name} costs", f"observed {s.name} costs") for m, s in measured]
 
     def _train(self, name: str, seconds: float) -> None:
         """After Ctrl-C a method gets no time, and so ends where it would have started."""
@@ -275,7 +281,7 @@ def compare(
         for split in splits:
             split.decider.n_jobs = Settings.read(0.0, seed, n_jobs).n_jobs
         turns = _Turns(splits, {"given": given, "intercept": intercept, "seed": seed, "n_jobs": n_jobs}, budget)
-        regrets = turns.run(names, supplied)
+        turns.run(names, supplied)
     lower_bound = max(result.lower_bound for result in turns.results.values())
-    rows = {name: Row.of(found, lower_bound, turns.results.get(name)) for name, found in regrets.items()}
+    rows = {name: Row.of(turns.regrets(name), lower_bound, turns.results.get(name)) for name in turns.measurements}
     return Comparison(rows, lower_bound, turns.results, turns.skipped)

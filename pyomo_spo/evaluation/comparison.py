@@ -64,7 +64,7 @@ class Row(Versioned):
         def cell(name: str, form: str) -> str:
             return _UNREAD if is_pending(self, name) else "-" if self[name] is None else format(self[name], form)
 
-        return [cell(own.name, form) for own, form in zip(fields(self), _FORMATS, strict=True)]
+        return [cell(column.name, form) for column, form in zip(fields(self), _FORMATS, strict=True)]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -109,7 +109,7 @@ class Comparison(NamedRows[Row]):
     def __repr__(self) -> str:
         cells = [["method", "train regret", "test regret", "above bound", "gap", "seconds", "status"]]
         cells += [[name, *row._cells()] for name, row in self.items()]
-        left = aligned([own[:-1] for own in cells])
+        left = aligned([row[:-1] for row in cells])
         lines = [f"{line}  {status}" for line, (*_, status) in zip(left, cells, strict=True)]
         reasons = [f"{name} was skipped. {reason}" for name, reason in self.skipped.items()]
         if any(_UNREAD in figures for _, *figures in cells):

@@ -48,7 +48,7 @@ def _tight_rows(programs: list[Matrices], decisions: Array) -> Array:
 def _fixed(items: Sequence[Any], flags: Array) -> tuple[Any, ...]:
     """The variables or rows, with both sides of the flagged ones at 0: only the directions of the face matter."""
     pairs, zero = zip(items, flags, strict=True), Fraction(0)
-    return tuple(replace(own, lower=zero, upper=zero) if flag and not is_fixed(own) else own for own, flag in pairs)
+    return tuple(replace(item, lower=zero, upper=zero) if flag and not is_fixed(item) else item for item, flag in pairs)
 
 
 def face_of(task: Task, weights: Array) -> Program | None:
@@ -57,7 +57,7 @@ def face_of(task: Task, weights: Array) -> Program | None:
     some = np.arange(0, len(task.samples), 1 + len(task.samples) // _SAMPLES)
     programs = [task.linear_decider.matrices(sample) for sample in some.tolist()]
     shape = len(program.rows), len(program.variables)
-    if len(program.usage) != len(task.layout.costs) or any(own.rows.shape != shape for own in programs):
+    if len(program.usage) != len(task.layout.costs) or any(matrices.rows.shape != shape for matrices in programs):
         # The samples come from different models.
         return None
     decisions = task.linear_decider.best(task.layout.predict(weights))

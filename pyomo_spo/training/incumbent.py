@@ -12,7 +12,7 @@ SAME_REGRET = 1e-11
 
 
 class Decisions(Protocol):
-    """The listed or the pooled decisions of the samples."""
+    """The enumerated or the pooled decisions of the samples."""
 
     @property
     def space(self) -> Space:

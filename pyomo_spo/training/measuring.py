@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,9 @@ class Measurement:
     @property
     def seconds_for_all(self) -> float:
         """How long a whole pass takes at the pace so far. Infinite until there is a pace."""
-        return self.seconds / self._timed * len(self._order) if self._timed else 0.0 if self.done else math.inf
+        if self._timed:
+            return self.seconds / self._timed * len(self._order)
+        return 0.0 if self.done else math.inf
 
     @property
     def seconds_left(self) -> float:
@@ -84,13 +87,15 @@ class Measurement:
             self.seconds, self._timed = self.seconds + now() - started, self._timed + len(rows)
         self._record(self.count + len(rows))
 
-    def measure(self, budget: Budget, *, hopeless: float = math.inf) -> float | None:
+    def measure(self, budget: Budget, *, hopeless: float = math.inf, until: float = math.inf) -> float | None:
         """Go on within ``budget``, and return the regret if it is then known.
 
-        It stops early once it is clear that the whole pass takes more than ``hopeless`` seconds.
+        It stops early once it has passed ``until`` samples, or the whole pass will take over ``hopeless`` seconds.
         """
         with budget.attempt():
-            while not self.done and (self.seconds < hopeless / 4 or self.seconds + self.seconds_left < hopeless):
+            while not self.done and self.count <= until:
+                if self.seconds >= hopeless / 4 and self.seconds + self.seconds_left >= hopeless:
+                    break
                 self.advance()
         return self.regret
 
@@ -106,12 +111,23 @@ class Measurement:
             self._decider.checked_regret(self._forecasts, self._samples.observed, worst_tie=False)
         return self.regret
 
-    def later(self) -> float | Later:
-        """The mean regret, now or when it is read. The samples are copied, since they may be the user's own arrays."""
+    def reported(self, forecasts: str, observed: str) -> Any:
+        """The mean regret, or a Later if it is not known yet.
+
+        It is refused if a plan breaks the sign bound of a total. That message names the ``forecasts`` or ``observed``.
+        """
+
+        def checked() -> float:
+            regret = self.finish()
+            self._decider.check_totals(self._samples.observed, observed)
+            self._decider.check_totals(self._forecasts, forecasts)
+            return regret
+
         if self.done:
-            return self.finish()
+            return checked()
+        # These may be the user's own arrays, which could change before the regret is read.
         self._samples, self._forecasts = self._samples.take(np.arange(len(self._order))), self._forecasts.copy()
-        return Later(self.finish)
+        return Later(checked)
 
 
 class Candidate(Measurement):
@@ -142,15 +158,19 @@ def best_of(candidates: Sequence[Candidate]) -> Candidate:
 
 
 def measure_side_by_side(candidates: Sequence[Candidate], budget: Budget) -> None:
-    """Measure all on the same samples, but turn to the best alone in time to finish it. Raises OutOfTime.
+    """Measure all on the same samples, but turn to the best alone in time to finish it.
 
-    Once ``budget`` is used up, it goes on only while a whole regret is within reach.
+    Once ``budget`` is used up, it goes on only while the enforced budget can still yield a whole regret.
     """
+    overtime = budget.overtime()
     while not (behind := min(candidates, key=lambda candidate: candidate.count)).done:
-        left, one = enforced().left, max(candidate.seconds_left for candidate in candidates)
+        left, count = min(enforced().left, overtime.left), behind.count
+        one = max(candidate.seconds_left for candidate in candidates)
         if sum(candidate.seconds_left for candidate in candidates) > left and one < left < _CAUTION * one:
-            best_of(candidates).finish()
+            best_of(candidates).measure(overtime)
             return
         if left < one < math.inf and not budget.left:
             return
-        behind.advance()
+        behind.measure(overtime, until=count)
+        if behind.count == count:
+            return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.core.budget import Budget, now
+from pyomo_spo.core.budget import Budget, enforcing, now
 from pyomo_spo.data.tables import Array
 from pyomo_spo.predictors.calibration import calibrate
 from pyomo_spo.training.measuring import best_of, measure_side_by_side
@@ -49,7 +49,7 @@ class MinibatchDescent(Method):
                 objective(relaxed.decider, point), random, hot, budget.share(0.3 if affordable else 0.85)
             )
             rivals = [relaxed.candidate(start), relaxed.candidate(task.weights_at(found, start))]
-            with (comparing := budget.share(0.1 if affordable else 0.9)).attempt():
+            with enforcing(comparing := budget.share(0.1 if affordable else 0.9)):
                 measure_side_by_side(rivals, comparing)
             if best_of(rivals) is rivals[1]:
                 point, hot = found, _WARM

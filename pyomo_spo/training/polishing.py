@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from pyomo_spo.core.budget import Budget, enforced, now
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.differences import known_terms_differ, usage_directions
 from pyomo_spo.predictors.calibration import calibrate
@@ -16,6 +17,9 @@ from pyomo_spo.predictors.presolve import presolve
 from pyomo_spo.predictors.signs import count_wrong_signs, keep_signs
 from pyomo_spo.training.face import face_of
 from pyomo_spo.training.incumbent import SAME_REGRET
+from pyomo_spo.training.measuring import Candidate
+from pyomo_spo.training.method import Method, Settings
+from pyomo_spo.training.scheduler import Training
 from pyomo_spo.training.task import Task
 
 ALWAYS_SPARE = 0.3
@@ -48,71 +52,99 @@ def rescalings(task: Task, weights: Array) -> Iterator[Array]:
     """Weights that look more like costs, the best first. Each may change a decision, so its regret must be checked."""
     layout, samples = task.layout, task.samples
 
-    def faults(own: Array) -> tuple[int, float]:
-        predicted = layout.predict(own)
+    def faults(version: Array) -> tuple[int, float]:
+        predicted = layout.predict(version)
         return count_wrong_signs(samples, predicted), samples.mean(((predicted - samples.observed) ** 2).sum(axis=1))
 
-    if len(layout.costs) <= _MOST_COSTS and ((before := faults(weights))[0] or task.linear_decider.has_known_terms):
-        poor = before[0] > 0 or before[1] > faults(0 * weights)[1]
-        better = (before[0], _NEARER * before[1])
-        yield from (
-            own for own in _on_the_face(task, weights, poor) if task.region.contains(own) and faults(own) < better
-        )
+    if len(layout.costs) > _MOST_COSTS:
+        return
+    wrong_signs, error = faults(weights)
+    if not (wrong_signs or task.linear_decider.has_known_terms):
+        return
+    is_poor = wrong_signs > 0 or error > faults(0 * weights)[1]
+    for version in _on_the_face(task, weights, is_poor):
+        if task.region.contains(version) and faults(version) < (wrong_signs, _NEARER * error):
+            yield version
 
 
-def _on_the_face(task: Task, weights: Array, poor: bool) -> Iterator[Array]:
-    """The least-squares weights within the freedom of the face; and where ``weights`` are ``poor``, other scales."""
+def _on_the_face(task: Task, weights: Array, is_poor: bool) -> Iterator[Array]:
+    """The least-squares weights among those that decide alike on the face. If ``weights`` fit poorly, other scales."""
     layout, samples, region = task.layout, task.samples, task.region
-    span, has_known_terms, face = task.span, task.linear_decider.has_known_terms, face_of(task, weights)
-    if face is not None:
-        span, has_known_terms = Span.spanning(usage_directions(face)), known_terms_differ(face)
-    freedom = Freedom(layout, samples, region, span, has_known_terms)
+    span, fixed_scale = task.span, task.linear_decider.has_known_terms
+    if (face := face_of(task, weights)) is not None:
+        span, fixed_scale = Span.spanning(usage_directions(face)), known_terms_differ(face)
+    freedom = Freedom(layout, samples, region, span, fixed_scale)
 
-    def nearest(own: Array, has_known_terms: bool) -> Array:
-        return calibrate(presolve(layout, region, span, samples.observed, float(has_known_terms)), samples, layout, own)
+    def calibrated(version: Array, *, keep_scale: bool) -> Array:
+        return calibrate(presolve(layout, region, span, samples.observed, float(keep_scale)), samples, layout, version)
 
-    if has_known_terms and poor:
+    if fixed_scale and is_poor:
         # Known terms fix the scale only as far as they tip a decision.
-        scaled = nearest(weights, has_known_terms=False)
+        scaled = calibrated(weights, keep_scale=False)
         for share in _TOWARDS_THE_SCALE:
-            yield keep_signs(
-                freedom, nearest(region.repair(weights + share * (scaled - weights)), has_known_terms=True)
-            )
-    if (len(span.pivots), has_known_terms) != (len(task.span.pivots), task.linear_decider.has_known_terms):
-        yield (best := keep_signs(freedom, nearest(weights, has_known_terms)))
-        if poor:
+            yield keep_signs(freedom, calibrated(region.repair(weights + share * (scaled - weights)), keep_scale=True))
+    if (len(span.pivots), fixed_scale) != (len(task.span.pivots), task.linear_decider.has_known_terms):
+        best = keep_signs(freedom, calibrated(weights, keep_scale=fixed_scale))
+        yield best
+        if is_poor:
             # Predictions that pass a penalty make it worth paying, and smaller ones may not.
-            yield from (share * best for share in _SHRUNK if not has_known_terms)
+            yield from (share * best for share in _SHRUNK if not fixed_scale)
             yield keep_signs(freedom, weights)
 
 
-def in_time(versions: Iterable[Array], budget: Budget, seconds: float) -> Iterator[Array]:
-    """``versions``, for as long as there is time for the ``seconds`` that it takes to recompute a regret."""
-    spare, waiting = Budget(max(budget.left, ALWAYS_SPARE)), iter(versions)
-    while spare.left > 2 * seconds and (weights := next(waiting, None)) is not None:
+@dataclass(eq=False)
+class Polishing(Method):
+    """Changes the best weights as far as that does not raise their regret. It needs no turn but its ``finish``.
+
+    It ``calibrates`` them, gives the predictions the ``signs`` of the observed costs, and ``rescales`` them. The last
+    keeps the regret, but not the margins between decisions.
+    """
+
+    calibrates: bool = True
+    signs: bool = True
+    rescales: bool = True
+
+    def accepts(self, task: Task) -> bool:
+        return task.is_linear_in_costs
+
+    def step(self, training: Training, budget: Budget) -> None:
+        pass
+
+    def finish(self, training: Training, budget: Budget) -> None:
+        task, start = training.task, training.best
+        versions = [start.weights]
+        if self.calibrates:
+            # This changes no decision but through rounding, so it stands if there is no time to check it.
+            versions = [training.offer(calibrate(task.space, task.samples, task.layout, start.weights)).weights]
+        if self.signs and (signed := with_signs(task, versions[0])) is not versions[0]:
+            versions.insert(0, signed)
+        start = start if start.done else training.measured(start.weights)
+        training.keep(best := _first_as_good(training, versions, start))
+        if self.rescales and not budget.is_cancelled:
+            rescaled = _while_there_is_time(rescalings(task, best.weights), budget, training.pass_seconds)
+            training.keep(_first_as_good(training, rescaled, best))
+
+
+def _first_as_good(training: Training, versions: Iterable[Array], best: Candidate) -> Candidate:
+    """The first of ``versions`` that has the regret of ``best``, or else ``best``."""
+    tried = (best if weights is best.weights else training.measured(weights) for weights in versions)
+    return next((candidate for candidate in tried if candidate.is_within(best.finish(), SAME_REGRET)), best)
+
+
+def _while_there_is_time(versions: Iterator[Array], budget: Budget, pass_seconds: float) -> Iterator[Array]:
+    spare = Budget(max(budget.left, ALWAYS_SPARE))
+    while spare.left > 2 * pass_seconds and (weights := next(versions, None)) is not None:
         yield weights
 
 
 def polished(task: Task, weights: Array, budget: Budget | None = None, *, fitted: bool = False) -> Array:
-    """``weights``, calibrated unless least squares ``fitted`` them, and with signs: as far as regret does not rise.
+    """The allowed ``weights`` after ``Polishing``. They are rescaled only within a ``budget``.
 
-    With a ``budget`` the rescalings are tried too, which keep the regret but not the margins between decisions.
-    If the enforced budget runs out before any regret is known, they are only calibrated.
+    Weights that least squares has ``fitted`` need no calibration.
     """
-    if not task.is_linear_in_costs:
-        return task.with_plans(weights)
-    if fitted and not count_wrong_signs(task.samples, task.layout.predict(weights)):
+    if fitted and task.is_linear_in_costs and not count_wrong_signs(task.samples, task.layout.predict(weights)):
         return weights
-
-    def first_as_good(versions: Iterable[Array], otherwise: Array) -> Array:
-        return next((own for own in versions if own is weights or task.regret(own) <= allowed), otherwise)
-
-    best = weights
-    with enforced().attempt():
-        best = calibrated = weights if fitted else calibrate(task.space, task.samples, task.layout, weights)
-        started = now()
-        allowed, seconds = task.regret(weights) * (1 + SAME_REGRET), now() - started
-        best = first_as_good((with_signs(task, calibrated), calibrated), weights)
-        if budget is not None:
-            best = first_as_good(in_time(rescalings(task, best), budget, seconds), best)
-    return best
+    training = Training(task, Settings(n_jobs=task.decider.n_jobs))
+    training.offer(task.with_plans(weights))
+    polishing = Polishing(calibrates=not fitted, rescales=budget is not None)
+    return training.run([polishing], budget or Budget(), measure=False).weights

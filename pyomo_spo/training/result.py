@@ -52,8 +52,9 @@ def closes(value: float, bound: float, gap: float) -> bool:
 
 def predictors_covered(layouts: Sequence[Layout], restrictions: Sequence[str]) -> str:
     """In words, the predictors of ``layouts`` that meet what is named in ``restrictions``."""
-    limits = " without an intercept" * (not all(layout.intercepts for layout in layouts))
-    limits += f" that meet {listing(restrictions)}" * bool(restrictions)
+    limits = "" if all(layout.intercepts for layout in layouts) else " without an intercept"
+    if restrictions:
+        limits += f" that meet {listing(restrictions)}"
     return f"the linear predictors{limits}" if limits else _EVERY_PREDICTOR
 
 

@@ -1,7 +1,6 @@
 """One run of training on one independent problem, in which trainers and provers take turns.
 
-Turns go by *work*, the work units that each step reports, and not by the budget. Their order therefore depends
-only on the seed.
+Turns go by the work units that each step reports, and not by time. Their order therefore depends only on the seed.
 """
 
 from __future__ import annotations
@@ -20,9 +19,6 @@ from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.incumbent import SAME_REGRET, Incumbent
 from pyomo_spo.training.pace import Pace
 
-# Search goes first for this many work units, since a good incumbent shrinks the proof. Where decisions are listed,
-# it is no more than this much for each decision of each sample.
-_HEAD_START, _HEAD_START_EACH = 0.15, 3e-5
 # Once only cells too thin to judge are left, the provers get this many work units on top of as many as the proof
 # has taken. They rarely decide those cells, and would otherwise try until the time limit.
 _LAST_CHANCE = 0.3
@@ -135,6 +131,11 @@ class Prover(Worker):
 class Run:
     """What the ``workers`` share while they work on the ``decisions``, from the points ``starts``."""
 
+    head_start = 0.15
+    """The work units for which search goes first, since a good incumbent shrinks the proof."""
+    head_start_per_decision = 3e-5
+    """Where decisions are enumerated, it is no more than this much for each decision of each sample."""
+
     def __init__(
         self,
         decisions: Instance | Pool | Forecasts,
@@ -150,8 +151,10 @@ class Run:
         self.incumbent = Incumbent(decisions, starts[0])
         # A start on the boundary may tie everything. But a pool that has seen a far-off point misjudges the decisions.
         inside = isinstance(decisions, Instance) or self.space.is_one_ray or not self.space.expand(starts[0]).any()
-        for point in [*starts[1:], *[self.space.inner] * bool(len(self.space.inequalities) and inside)]:
+        for point in starts[1:]:
             self.incumbent.offer(point)
+        if len(self.space.inequalities) and inside:
+            self.incumbent.offer(self.space.inner)
         self.trainers: list[Trainer] | None = None
         self.provers: list[Prover] | None = None
         self.restart: Array | None = None
@@ -159,12 +162,12 @@ class Run:
         self.searched_elsewhere = False
         """Whether others search, which leaves this run's time to the proof."""
         self._proof_budget, self._search = np.inf, Pace(-self.regret)
-        listed = decisions.regrets.size if isinstance(decisions, Instance) else np.inf
-        self._head_start = min(_HEAD_START, _HEAD_START_EACH * listed)
+        enumerated = decisions.regrets.size if isinstance(decisions, Instance) else np.inf
+        self._head_start = min(self.head_start, self.head_start_per_decision * enumerated)
 
     @property
     def instance(self) -> Instance:
-        """The decisions, for a worker that accepts only listed ones."""
+        """The decisions, for a worker that accepts only enumerated ones."""
         assert isinstance(self.decisions, Instance)
         return self.decisions
 

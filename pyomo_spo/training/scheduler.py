@@ -100,9 +100,10 @@ class Training:
 
     def adopt(self, weights: Array) -> None:
         """Make ``weights`` the result whatever their regret, for a method that has another criterion."""
-        reference = self.reference
-        same = reference is not None and (reference.weights == weights).all()
-        self.candidates = [reference if reference is not None and same else self.task.candidate(weights)]
+        if self.reference is not None and (self.reference.weights == weights).all():
+            self.candidates = [self.reference]
+        else:
+            self.candidates = [self.task.candidate(weights)]
 
     def measured(self, weights: Array) -> Candidate:
         """``weights`` with their regret, from one pass over the samples. Raises OutOfTime."""
@@ -113,7 +114,7 @@ class Training:
 
     def keep(self, candidate: Candidate) -> None:
         """Add a ``measured`` candidate, in place of any that were offered in case there was no time for it."""
-        self.candidates = [*(each for each in self.candidates if each.done), candidate]
+        self.candidates = [*(each for each in self.candidates if each.done and each is not candidate), candidate]
 
     def prove(self, bound: float, restricted_bound: float) -> None:
         """Raise the bounds to these."""
@@ -133,10 +134,8 @@ class Training:
             # Only Ctrl-C can have come before the first weights.
             raise KeyboardInterrupt
         if measure:
-            with budget.overtime().attempt():
-                self._measure_if_quick()
-                measure_side_by_side(self.candidates, budget)
-                self._refuse_if_infeasible()
+            measure_side_by_side(self.candidates, budget)
+            self._refuse_if_infeasible()
         return self._result(budget, exact=any(turn.method.is_exact for turn in turns))
 
     def _take(self, turn: Turn, whole: Budget, measure: bool) -> None:
@@ -169,13 +168,21 @@ class Training:
         for position, candidate in enumerate(self.candidates):
             if not candidate.done:
                 self.candidates[position] = self.measured(candidate.weights)
-                self.reference = self.candidates[position] if candidate is self.reference else self.reference
+                if candidate is self.reference:
+                    self.reference = self.candidates[position]
         self._refuse_if_infeasible()
         self.report(self.regret, self.bound)
 
     def _refuse_if_infeasible(self) -> None:
         if self.best.regret == math.inf:
-            self.task.checked_regret(self.best.weights)
+            self.best.finish()
+
+    def _stop_reason(self, budget: Budget) -> StopReason:
+        if budget.is_cancelled:
+            return "interrupted"
+        if self.has_failed:
+            return "error"
+        return "finished" if budget.left else "time_limit"
 
     def _result(self, budget: Budget, *, exact: bool) -> Trained:
         best, reference, notes = self.best, self.reference, list(self.notes)
@@ -186,10 +193,9 @@ class Training:
             notes.append(UNPROVED_TIES)
         if self.task.has_feasibility_cuts:
             notes.append(messages.KEPT_FEASIBLE)
-        stop: StopReason = "finished" if budget.left else "time_limit"
         trained = Trained(
             best,
-            stop="interrupted" if budget.is_cancelled else "error" if self.has_failed else stop,
+            stop=self._stop_reason(budget),
             is_exact=exact,
             has_unproved_ties=self.task.decider.has_unproved_ties,
             note=" ".join(filter(None, dict.fromkeys(notes))),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,7 +25,7 @@ from pyomo_spo.training.helpers import helped
 from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.measuring import Candidate, best_of
 from pyomo_spo.training.method import Method
-from pyomo_spo.training.polishing import ALWAYS_SPARE, in_time, rescalings, with_signs
+from pyomo_spo.training.polishing import ALWAYS_SPARE, Polishing, with_signs
 from pyomo_spo.training.proof import branch_and_cut, simplices
 from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.common_plans import CommonPlans
@@ -134,13 +134,13 @@ class SearchAndProof(Method):
 
     def _start(self, training: Training, budget: Budget, *, drop_penalties: bool) -> None:
         task, settings, first = training.task, training.settings, training.candidates[0]
-        listed, reduced = decision_tables(task), None
-        if listed is not None and drop_penalties and first.regret is not None:
+        tables, reduced = decision_tables(task), None
+        if tables is not None and drop_penalties and first.regret is not None:
             observed, shares = task.samples.observed, task.samples.shares
-            reduced = without_penalties(listed, observed, task.layout.predict(first.weights), shares, first.regret)
+            reduced = without_penalties(tables, observed, task.layout.predict(first.weights), shares, first.regret)
         parts = []
         for decisions, mask in independent_problems(
-            task, None if listed is None else reduced or [table for table, _ in listed]
+            task, None if tables is None else reduced or [table for table, _ in tables]
         ):
             points = [decisions.space.point(candidate.weights) for candidate in training.candidates]
             parts.append(_Part(Run(decisions, points, self.workers, settings.gap, settings.seed, budget), mask))
@@ -202,7 +202,7 @@ class SearchAndProof(Method):
                 chosen = self._keep_best_version(training, budget)
             # Without a search, and with regret left, there was no time for more.
             if training.task.is_linear_in_costs and (self._parts or training.regret == 0):
-                _polish(training, budget, has_signs=training.best is chosen)
+                Polishing(calibrates=False, signs=training.best is not chosen).finish(training, budget)
         finally:
             self._seen = list(training.candidates)
 
@@ -260,22 +260,6 @@ class SearchAndProof(Method):
         weights = training.best.weights
         for _, mask, found in heapq.merge(*map(of, self._parts), key=lambda entry: entry[0]):
             yield (weights := np.where(mask, found, weights))
-
-
-def _polish(training: Training, budget: Budget, *, has_signs: bool) -> None:
-    """Make the best weights look more like costs, as far as that leaves their regret as it is."""
-
-    def keep_first_as_good(versions: Iterable[Array]) -> None:
-        best = training.best
-        for candidate in (training.measured(weights) for weights in versions if weights is not best.weights):
-            if candidate.is_within(training.regret, SAME_REGRET):
-                training.keep(candidate)
-                return
-
-    if not has_signs:
-        keep_first_as_good([with_signs(training.task, training.best.weights)])
-    if not budget.is_cancelled:
-        keep_first_as_good(in_time(rescalings(training.task, training.best.weights), budget, training.pass_seconds))
 
 
 def _obstacle(task: Task, widest: Run | None) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -26,11 +25,10 @@ from pyomo_spo.predictors.presolve import presolve
 from pyomo_spo.predictors.region import Region
 from pyomo_spo.predictors.space import Space
 from pyomo_spo.training.decisions.forecasts import Forecasts
-from pyomo_spo.training.later import then
 from pyomo_spo.training.measuring import Candidate
 
-# The most (sample, decision) pairs that are listed; the arrays over them then take about a gigabyte.
-_MAX_LISTED = 12_000_000
+# The most (sample, decision) pairs that are enumerated; the arrays over them then take about a gigabyte.
+_MAX_ENUMERATED = 12_000_000
 # Predictions that differ by less than this share of their terms differ through rounding alone.
 _CANCELLED = 1e-13
 # Seconds that calibration takes for each observed cost, and for each number among the features.
@@ -60,9 +58,9 @@ class Task:
         features = np.zeros((sum(len(task.samples) for task in tasks), costs, size))
         observed, row, column = np.zeros(features.shape[:2]), 0, 0
         for task in tasks:
-            (count, own), rows = task.samples.observed.shape, slice(row, row + len(task.samples))
-            observed[rows, :own] = task.samples.observed
-            for cost, slopes in enumerate(np.eye(own)):
+            (count, width), rows = task.samples.observed.shape, slice(row, row + len(task.samples))
+            observed[rows, :width] = task.samples.observed
+            for cost, slopes in enumerate(np.eye(width)):
                 features[rows, cost, column : column + task.layout.size] = task.layout.gradients(
                     np.tile(slopes, (count, 1))
                 )
@@ -99,25 +97,6 @@ class Task:
     def regret(self, weights: Array) -> float:
         """The mean regret of ``weights``, recomputed from their predictions. Infinite without a plan or a recourse."""
         return self.samples.mean_or_infinity(self.decider.regret(self.layout.predict(weights), self.samples.observed))
-
-    def checked_regret(self, weights: Array) -> float:
-        """The same, but a sample that has no regret is refused."""
-        forecasts = self.layout.predict(weights)
-        return self.samples.mean(self.decider.checked_regret(forecasts, self.samples.observed, worst_tie=False))
-
-    def reported_regret(self, candidate: Candidate) -> Any:
-        """The regret for a result, or a Later if there was no time to measure it.
-
-        It is refused if a decision behind it breaks the sign bound of a total.
-        """
-        predicted, observed = self.layout.predict(candidate.weights), self.samples.observed.copy()
-
-        def checked(known: float) -> float:
-            self.decider.check_totals(observed, "observed costs")
-            self.decider.check_totals(predicted, "trained predictor's costs")
-            return known
-
-        return then(candidate.later(), checked)
 
     @property
     def polishing_seconds(self) -> float:
@@ -188,7 +167,7 @@ class Task:
 
     @cached_property
     def space(self) -> Space:
-        """The presolved weights, where the decisions are not listed."""
+        """The presolved weights, where the decisions are not enumerated."""
         if not self.is_linear_in_costs:
             return self.forecasts.space
         known = float(self.linear_decider.has_known_terms)
@@ -198,7 +177,7 @@ class Task:
     def table(self) -> DecisionTable | None:
         """The table that all samples share, if there is one and its regrets fit in memory."""
         table = self.linear_decider.route if self.is_linear_in_costs else None
-        if isinstance(table, DecisionTable) and len(self.samples) * sum(map(len, table.parts)) <= _MAX_LISTED:
+        if isinstance(table, DecisionTable) and len(self.samples) * sum(map(len, table.parts)) <= _MAX_ENUMERATED:
             return table
         return None
 
@@ -206,7 +185,7 @@ class Task:
         """The groups of parts of ``table`` that no weight and no row connects, each with flags on its weights."""
         parts, owners = [part for part in table.parts if len(part) > 1], self.layout.owners
         if owners is None or len(parts) < 2:
-            return [(DecisionTable(parts, table.width), np.ones(self.region.size, dtype=bool))] * bool(parts)
+            return [(DecisionTable(parts, table.width), np.ones(self.region.size, dtype=bool))] if parts else []
         costs = len(self.layout.costs)
         # A node is a cost or an auxiliary variable, and each part and each row joins those that it uses.
         nodes = np.r_[owners, costs + np.arange(self.region.size - len(owners))]
@@ -219,4 +198,4 @@ class Task:
         of_parts, of_weights = labels[: len(parts)], labels[links.shape[0] + nodes]
         groups = dict.fromkeys(of_parts.tolist())
         tables = [DecisionTable([parts[i] for i in np.flatnonzero(of_parts == g)], table.width) for g in groups]
-        return [(own, (of_weights == g) | (len(groups) == 1)) for own, g in zip(tables, groups, strict=True)]
+        return [(part, (of_weights == g) | (len(groups) == 1)) for part, g in zip(tables, groups, strict=True)]

@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_is_fitted
 import pyomo_spo as spo
 from pyomo_spo.training import polishing
 from pyomo_spo.training.baselines.adam import Adam
+from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
 
@@ -258,7 +259,7 @@ def test_degenerate_given_values(need, route):
         (Task, "least_squares", 0),
         (Adam, "epoch", 0),
         (Smoothed, "descend", 1),
-        (Task, "regret", 0),
+        (Measurement, "measure_at_once", 0),
         (polishing, "with_signs", 0),
     ],
 )

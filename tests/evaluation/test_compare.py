@@ -62,13 +62,14 @@ def test_without_time_exact_is_still_above_no_baseline(problem, data):
     assert table["exact"].train_regret == min(row.train_regret for row in table.values())
 
 
-def test_a_baseline_that_the_model_is_too_large_for_is_skipped(problem, data, monkeypatch):
-    monkeypatch.setattr("pyomo_spo.training.baselines.relaxation._LARGEST", 1)
-    table = spo.compare(problem, *data[:2], methods=["qptl", "two-stage"])
+def test_a_baseline_that_the_model_is_too_large_for_is_skipped():
+    m = spo.library.classification(4000)
+    problem, data = spo.Problem(m, cost=m.cost), (np.zeros((2, 0)), np.random.default_rng(0).normal(size=(2, 4000)))
+    table = spo.compare(problem, *data, methods=["qptl", "two-stage"])
     assert list(table) == ["two-stage"]
     assert "qptl was skipped. The model has" in str(table)
     with pytest.raises(spo.SPOError, match="The model has"):
-        spo.compare(problem, *data[:2], methods=["qptl", "intopt"])
+        spo.compare(problem, *data, methods=["qptl", "intopt"])
 
 
 def test_the_figures_are_those_of_the_predictors(table, problem, data):

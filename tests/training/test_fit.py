@@ -21,6 +21,7 @@ from pyomo_spo.training.proof.boxes import BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.conflicts.master import Master
 from pyomo_spo.training.proof.conflicts.separation import Separator
+from pyomo_spo.training.run import Run
 from pyomo_spo.training.scheduler import train
 from pyomo_spo.training.search import no_regret
 from pyomo_spo.training.search.annealing import Annealing
@@ -103,7 +104,7 @@ def test_ctrl_c_returns_true_figures(problem, best, monkeypatch, owner, name, ca
     monkeypatch.setattr(owner, name, interrupting)
     # Otherwise a problem this small is proved before the walk and the boxes have had a turn.
     monkeypatch.setattr(BranchAndCut, "head_start", 0.0)
-    monkeypatch.setattr("pyomo_spo.training.run._HEAD_START_EACH", 1.0)
+    monkeypatch.setattr(Run, "head_start_per_decision", 1.0)
     try:
         result = spo.fit(problem, FEATURES, OBSERVED)
     except KeyboardInterrupt:

@@ -53,6 +53,8 @@ class SurrogateTraining(Method):
 
     minimise: Callable[[Surrogate, list[Array], Best, Budget, int], None]
     ridge: float = 0.0
+    epochs: int = 300
+    """As in Jeong et al."""
 
     def __post_init__(self) -> None:
         self._best: Best | None = None
@@ -63,7 +65,7 @@ class SurrogateTraining(Method):
     def step(self, training: Training, budget: Budget) -> None:
         task, starts = training.task, [candidate.weights for candidate in reversed(training.candidates)]
         self._best = Best(starts[0])
-        surrogate = Surrogate.of(task.linear_decider, Scaling.of(task), self.ridge)
+        surrogate = Surrogate.of(task.linear_decider, Scaling.of(task), self.ridge, self.epochs)
         self.minimise(surrogate, starts, self._best, budget, training.settings.seed)
 
     def finish(self, training: Training, budget: Budget) -> None:

@@ -64,9 +64,9 @@ class Scaling:
     def rows(self) -> tuple[sparse.csr_array, Array]:
         """What else does: rows on a point, each of unit length, and their (2, rows) sides."""
         layout, region, size = self.layout, self.region, self.layout.size
-        own = sparse.csr_array(sparse.vstack([sparse.eye(layout.intercepts, size, layout.coef_size), region.rows]))
+        stated = sparse.csr_array(sparse.vstack([sparse.eye(layout.intercepts, size, layout.coef_size), region.rows]))
         shift = layout.level_rows(self.middle) * (np.arange(size) < layout.coef_size)
-        rows = (own - own[:, layout.coef_size :] @ sparse.csr_array(shift)) @ sparse.diags(self.sizes)
+        rows = (stated - stated[:, layout.coef_size :] @ sparse.csr_array(shift)) @ sparse.diags(self.sizes)
         lengths = np.sqrt((rows**2).sum(axis=1))
         lengths[lengths == 0] = 1.0
         sides = np.hstack([region.bounds[:, layout.coef_size :], region.sides])

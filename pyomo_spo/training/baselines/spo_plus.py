@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.budget import Budget, now
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.baselines.adam import Adam
 from pyomo_spo.training.baselines.cutting_planes import Planes
@@ -34,17 +34,17 @@ def _evaluate(surrogate: Surrogate, point: Array) -> tuple[float, Array, Array]:
     return surrogate.score(point, losses), losses, slopes
 
 
-def _descend(surrogate: Surrogate, best: Best, epochs: int, budget: Budget, seed: int) -> None:
+def descend(surrogate: Surrogate, best: Best, epochs: int, budget: Budget, seed: int) -> None:
     """Stochastic subgradients, with a step that falls to zero as the epochs or the ``budget`` run out."""
     scaling = surrogate.scaling
     descent = Adam(surrogate, lambda costs, rows: _at(surrogate, costs, rows)[1], scaling.point(best.weights), seed)
     try:
         done, pace = 0, 0.0
         while done < epochs and budget.left:
-            watch = Budget()
+            started = now()
             remaining = min(epochs - done, budget.left / pace if pace else np.inf)
             descent.epoch(_RATE * (remaining / (done + remaining)) ** 2, budget)
-            done, pace = done + 1, watch.elapsed
+            done, pace = done + 1, now() - started
     finally:
         point = scaling.allowed(descent.point)
         best.offer(scaling.weights(point), _evaluate(surrogate, point)[0])
@@ -81,7 +81,7 @@ def train_spo_plus(surrogate: Surrogate, starts: list[Array], best: Best, budget
     # Time is kept back for scoring the last point, with as much again to spare.
     usable = max(budget.left - 2 * surrogate.pass_seconds, 0.0)
     descent_budget = Budget(usable).share(_BEFORE_LP if as_lp else 0.95)
-    _descend(surrogate, best, int(np.clip(size // _SIZE_PER_EPOCH, *_EPOCHS)), descent_budget, seed)
+    descend(surrogate, best, int(np.clip(size // _SIZE_PER_EPOCH, *_EPOCHS)), descent_budget, seed)
     if as_lp:
         budget.check()
         # What the loss leaves free stays at the start, so that predictions still look like costs.

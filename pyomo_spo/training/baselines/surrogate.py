@@ -41,9 +41,11 @@ class Surrogate:
     """The factor on the square of each entry of a point."""
     pass_seconds: float
     """How long it took to solve every sample once."""
+    epochs: int
+    """How long the best trial of a search over hyperparameters is trained."""
 
     @classmethod
-    def of(cls, decider: LinearDecider, scaling: Scaling, ridge: float) -> Surrogate:
+    def of(cls, decider: LinearDecider, scaling: Scaling, ridge: float, epochs: int) -> Surrogate:
         """Solve every sample under its observed costs. Raises OutOfTime."""
         samples, layout = scaling.samples, scaling.layout
         # The first solve also prepares the route, which later passes do not repeat.
@@ -56,7 +58,7 @@ class Surrogate:
         # As in least squares, a cost pays for its own coefficients, and the costs are averaged.
         penalty = ridge / (1 if layout.shared else len(scaling.unit))
         penalties = np.r_[np.full(layout.coef_size, penalty), np.zeros(layout.intercepts)]
-        return cls(decider, scaling, optima, images, unit, penalties, seconds)
+        return cls(decider, scaling, optima, images, unit, penalties, seconds, epochs)
 
     def score(self, point: Array, losses: Array) -> float:
         """The objective at ``point``, where the samples have these ``losses`` (N,)."""

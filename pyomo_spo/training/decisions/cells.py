@@ -40,10 +40,10 @@ def centre(instance: Instance, chosen: Array, near: Array, budget: Budget, *, al
     Rows enter as they are violated, starting from the point ``near``. None if the LP fails or time runs out.
     """
     space, samples = instance.space, np.arange(instance.count)
-    own = chosen[instance.part_of]
-    idle = instance.regrets <= instance.regrets[own, samples]
+    taken = chosen[instance.part_of]
+    idle = instance.regrets <= instance.regrets[taken, samples]
     if all_rivals:
-        idle = own == np.arange(len(own))[:, None]
+        idle = taken == np.arange(len(taken))[:, None]
     # The last variable is the margin. Only the multiplier's inequality is strict, and so takes part in it.
     strict = np.arange(len(space.inequalities)) >= len(space.inequalities) - space.strict
     lp = LinearModel(
@@ -59,7 +59,7 @@ def centre(instance: Instance, chosen: Array, near: Array, budget: Budget, *, al
     rows, point, margin, work = np.zeros((3, 0), dtype=int), near, np.inf, 0.0
     while margin > _TOLERANCE:
         scores = instance.scores(point)
-        slack = np.where(idle, np.inf, (scores - scores[own, samples]) / instance.lengths)
+        slack = np.where(idle, np.inf, (scores - scores[taken, samples]) / instance.lengths)
         nearest = instance.winners(slack)
         values = slack[nearest, samples].ravel()
         order = np.argsort(values)[: _ROWS_PER_ROUND * space.size]
@@ -104,8 +104,8 @@ def by_increasing_margin(decisions: Instance | Pool, point: Array, budget: Budge
             if cell.margin > 0 and (middle := decisions.space.admit(cell.point)) is not None:
                 point = middle
                 yield cell.margin, middle
-            samples, own, rivals = cell.rows
-            k = np.argmin((instance.regrets[rivals, samples] - instance.regrets[own, samples]) / cell.prices)
+            samples, taken, rivals = cell.rows
+            k = np.argmin((instance.regrets[rivals, samples] - instance.regrets[taken, samples]) / cell.prices)
             chosen[instance.part_of[rivals[k]], samples[k]] = rivals[k]
 
 

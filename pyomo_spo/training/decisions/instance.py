@@ -1,4 +1,4 @@
-"""The training problem over listed decisions, as arrays.
+"""The training problem over enumerated decisions, as arrays.
 
 A *group* is one sample's choice within one independent part. Decisions of all parts are numbered together,
 and arrays are (decisions, samples), so that a minimum over decisions runs over whole rows at a time.
@@ -141,8 +141,8 @@ class Instance:
 
     def rows(self, samples: Array, chosen: Array, rivals: Array) -> Array:
         """(m, size) rows that are positive where each ``chosen`` decision scores below its rival."""
-        (own, own_known), (other, other_known) = self.images(samples, chosen), self.images(samples, rivals)
-        return self.space.rows(samples, other - own, other_known - own_known)
+        (usage, usage_known), (other, other_known) = self.images(samples, chosen), self.images(samples, rivals)
+        return self.space.rows(samples, other - usage, other_known - usage_known)
 
     def charged(self, point: Array) -> Array:
         """(K, N) the regrets of the decisions that ``point`` makes optimal, and -1 for the others."""

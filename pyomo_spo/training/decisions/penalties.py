@@ -30,7 +30,7 @@ def without_penalties(
     shows that the weights can keep clear of it.
     """
     ranges = [[_range(part, observed[rows], shares[rows]) for part in table.parts] for table, rows in tables]
-    lows, highs = np.hstack([own for each in ranges for own in each])
+    lows, highs = np.hstack([extremes for each in ranges for extremes in each])
     ordinary = beaten
     while (larger := highs[lows <= _APART * ordinary].max(initial=0.0)) > ordinary:
         ordinary = larger
@@ -39,8 +39,8 @@ def without_penalties(
     reduced = []
     for (table, rows), each in zip(tables, ranges, strict=True):
         parts = [
-            part.take(np.minimum(own[0], 10 * _range(part, predicted[rows], shares[rows])[0]) <= _APART * ordinary)
-            for part, own in zip(table.parts, each, strict=True)
+            part.take(np.minimum(extremes[0], 10 * _range(part, predicted[rows], shares[rows])[0]) <= _APART * ordinary)
+            for part, extremes in zip(table.parts, each, strict=True)
         ]
         reduced.append(DecisionTable(parts, table.width))
     return reduced

@@ -19,8 +19,8 @@ LP_SIZE = 130
 
 # Each sample keeps up to this many decisions, and all of them together up to this many numbers.
 _SLOTS, _FEWEST_SLOTS, _MAX_VALUES = 32, 4, 1.2e7
-# Predicted costs lean away from the observed ones by this share, which gives a tie to the worse decision.
-_LEAN = 1e-6
+# Predicted costs are moved away from the observed ones by this share, which gives a tie to the worse decision.
+_PESSIMISM = 1e-6
 # Images that differ by less than this share are one decision, seen through a solver's rounding.
 _SAME_IMAGE = 1e-9
 
@@ -80,21 +80,22 @@ class Pool:
 
     def regret(self, point: Array) -> float:
         """The mean regret of ``point``, with pessimistic ties."""
-        return self.ask(point, _LEAN)
+        return self.ask(point, _PESSIMISM)
 
-    def ask(self, point: Array, lean: Array | float) -> float:
-        """The mean regret at ``point`` when its predictions lean away from the truth by the share ``lean``.
+    def ask(self, point: Array, perturbation: Array | float) -> float:
+        """The mean regret at ``point`` when its predictions are moved away from the truth by a ``perturbation``.
 
-        A negative share leans towards it. Raises OutOfTime if the answer would come too late.
+        That is a share of their size, and moves them towards the truth if it is negative.
+        Raises OutOfTime if the answer would come too late.
         """
         enforced().check(1.2 * self.pass_seconds)
         started = now()
         predicted, observed, basis = self.predict(point), self.samples.observed, self.space.coordinates.span.basis
-        own, other = (np.linalg.norm(costs @ basis.T, axis=1) for costs in (predicted, observed))
-        share = lean * np.where((own > 0) & (other > 0), own / np.where(other > 0, other, 1.0), 1.0)
+        size, other = (np.linalg.norm(costs @ basis.T, axis=1) for costs in (predicted, observed))
+        share = perturbation * np.where((size > 0) & (other > 0), size / np.where(other > 0, other, 1.0), 1.0)
         if self.decider.has_known_terms:
             # The known terms are part of the truth too, so the share is of the whole objective.
-            share = np.clip(share, -np.inf, abs(np.asarray(lean)))
+            share = np.clip(share, -np.inf, abs(np.asarray(perturbation)))
             predicted = (predicted - share[:, None] * observed) / (1 - share[:, None])
         else:
             predicted = predicted - share[:, None] * observed

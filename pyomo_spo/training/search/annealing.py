@@ -1,4 +1,4 @@
-"""Annealed softmin over listed decisions, which finds the broad optimum."""
+"""Annealed softmin over enumerated decisions, which finds the broad optimum."""
 
 from __future__ import annotations
 

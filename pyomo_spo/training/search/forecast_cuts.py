@@ -66,7 +66,7 @@ class CuttingPlanes:
         # The step keeps within the inequalities, and leaves the multiplier as it is.
         sides = np.vstack([-inequalities, self._multiplier]) * self._steps
         lengths = np.linalg.norm(sides, axis=1)
-        slopes, sides = (sparse.csr_array(own) for own in (self._slopes(self._planes), sides / lengths[:, None]))
+        slopes, sides = (sparse.csr_array(rows) for rows in (self._slopes(self._planes), sides / lengths[:, None]))
         upper = np.r_[below, (inequalities @ self.point).clip(0.0) / lengths[:-1], 0.0]
         reach = np.r_[np.full(size, radius), np.full(count, np.inf)]
         return LinearModel(

@@ -126,8 +126,8 @@ class Smoothed:
     ) -> tuple[Array, float]:
         """Up to ``steps`` of L-BFGS at one temperature: the point reached, and the work.
 
-        Moving a unit of length away from ``point`` costs ``pull`` times the smoothed regret there. Passing an inequality
-        is penalised in the same way, and the point is moved back into the cone at the end.
+        Moving a unit of length away from ``point`` costs ``pull`` times the smoothed regret there. Breaking an
+        inequality is penalised in the same way, and the point is moved back into the cone at the end.
         """
         position, inequalities = self.position(point), self.inequalities
         typical = self.evaluate(position, temperature)[0] if pull or len(inequalities) else 0.0

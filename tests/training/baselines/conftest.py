@@ -19,7 +19,10 @@ from pyomo_spo.training.task import Task
 @dataclass(frozen=True, eq=False)
 class Case(Task):
     def train(self, method, budget=None, seed=0, limits=None, start=None, ridge=0.0):
-        methods = [LeastSquares(ridge), *([] if method == "two-stage" else [BASELINES[method](ridge)])]
+        methods = [
+            LeastSquares(ridge),
+            *([] if method == "two-stage" else [replace(BASELINES[method](ridge), epochs=27)]),
+        ]
         budget, starts = budget or Budget.catching_ctrl_c(np.inf), [] if start is None or len(methods) == 1 else [start]
         return train(self.within(limits), methods, budget, settings=Settings(seed=seed), starts=starts).weights
 
@@ -72,8 +75,3 @@ def build(kind="grid", *, count=24, shared=False, intercept=True, route=None):
 @pytest.fixture
 def make():
     return build
-
-
-@pytest.fixture
-def few_epochs(monkeypatch):
-    monkeypatch.setattr("pyomo_spo.training.baselines.halving._EPOCHS", 27)

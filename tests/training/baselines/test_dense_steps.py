@@ -13,8 +13,9 @@ from pyomo_spo.training.baselines import dense_steps
 
 @pytest.fixture
 def grid():
-    m = spo.library.grid_shortest_path()
-    return spo.Problem(m, cost=m.cost), *spo.library.grid_data(6, degree=6, noise=0.5, features=1)[:2]
+    """Large enough for a step to be run in a thread."""
+    m = spo.library.grid_shortest_path(25)
+    return spo.Problem(m, cost=m.cost), *spo.library.grid_data(3, size=25, degree=6, noise=0.5, features=1)[:2]
 
 
 @pytest.mark.parametrize(
@@ -38,11 +39,10 @@ def test_training_returns_while_a_long_step_is_still_under_way(grid, monkeypatch
             events.append("ended")
         return original(*arguments, **options)
 
-    monkeypatch.setattr(budget, "_compiling_seconds", budget._compiling_seconds)
-    monkeypatch.setattr(dense_steps, "_QUICK", 0)
     monkeypatch.setattr(module, name, endless)
     result = spo.fit(problem, features, observed, method=method, time_limit=600)
     assert events == ["begun"]
+    budget.exclude_seconds(600.0)
     returned.set()
     assert result.regret == pytest.approx(problem.regret(result.predictor.predict(features), observed).mean())
 

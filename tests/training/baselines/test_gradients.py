@@ -29,7 +29,7 @@ def interior(batch, objectives, threshold, accuracy=ACCURACY):
 def check_gradient(case, reform, solution, gradient):
     """Compare with central differences along random directions, from the weights through to the mean true value."""
     scaling, rows = Scaling.of(case), np.arange(len(case.samples))
-    task = Surrogate.of(case.decider, scaling, 0.0)
+    task = Surrogate.of(case.decider, scaling, 0.0, epochs=1)
     relaxations, point = Relaxations(task, reform, Budget()), scaling.point(case.train("two-stage"))
 
     def value(at):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -5,6 +7,8 @@ from helpers import choice
 from scipy.optimize import linprog
 
 import pyomo_spo as spo
+from pyomo_spo.training.baselines import spo_plus
+from pyomo_spo.training.baselines.methods import BASELINES, SurrogateTraining
 
 
 def test_the_loss_of_a_choice():
@@ -84,8 +88,12 @@ def test_a_ridge_trades_loss_for_smaller_weights(make):
 def test_subgradients_alone_come_close(make, monkeypatch):
     case = make(count=600)
     least = case.loss(case.train("spo+"))
-    monkeypatch.setattr("pyomo_spo.training.baselines.spo_plus._LARGEST_LP", 0)
-    monkeypatch.setattr("pyomo_spo.training.baselines.spo_plus._EPOCHS", (100, 100))
+
+    def descend(surrogate, starts, best, budget, seed):
+        best.offer(starts[0], np.inf)
+        spo_plus.descend(surrogate, best, 100, budget, seed)
+
+    monkeypatch.setitem(BASELINES, "spo+", partial(SurrogateTraining, descend))
     assert least <= case.loss(case.train("spo+")) <= 1.002 * least
 
 

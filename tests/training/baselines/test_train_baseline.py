@@ -9,7 +9,6 @@ from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.errors import TooLargeError
 from pyomo_spo.training.baselines.adam import Adam
 
-pytestmark = pytest.mark.usefixtures("few_epochs")
 SMOOTHED = ["qptl", "intopt"]
 
 
@@ -101,7 +100,8 @@ def test_degenerate_problems(method, count, upper):
 
 
 @pytest.mark.parametrize("method", SMOOTHED)
-def test_a_model_too_large_for_dense_systems_is_refused(make, method, monkeypatch):
-    monkeypatch.setattr("pyomo_spo.training.baselines.relaxation._LARGEST", 10)
-    with pytest.raises(TooLargeError, match=r"Use method='spo\+'"):
-        make().train(method)
+def test_a_model_too_large_for_dense_systems_is_refused(method):
+    m = spo.library.classification(4000)
+    costs = np.random.default_rng(0).normal(size=(2, 4000))
+    with pytest.raises(TooLargeError, match=r"4001 variables and constraints.*Use method='spo\+'"):
+        spo.fit(spo.Problem(m, cost=m.cost), np.zeros((2, 0)), costs, method=method)
