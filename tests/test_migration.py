@@ -12,14 +12,20 @@ import pandas as pd
 import pytest
 
 import pyomo_spo as spo
+from pyomo_spo.data.pickles import VERSION
 
-FOLDERS = sorted((Path(__file__).parent / "fixtures").glob("pickles_v*"))
-ANSWERS = {name: own for folder in FOLDERS for name, own in json.loads((folder / "answers.json").read_text()).items()}
+FIXTURES = Path(__file__).parent / "fixtures"
+FOLDERS = sorted(folder.name for folder in FIXTURES.glob("pickles_v*"))
+ANSWERS = {
+    f"{folder}/{name}": answers
+    for folder in FOLDERS
+    for name, answers in json.loads((FIXTURES / folder / "answers.json").read_text()).items()
+}
 
 
 def path_of(name):
     pytest.importorskip("numpy._core", reason="NumPy reads the pickles of NumPy 2 from version 1.26.1 on")
-    return next(path for folder in FOLDERS if (path := folder / f"{name}.pickle").exists())
+    return FIXTURES / f"{name}.pickle"
 
 
 def stored(name):
@@ -52,22 +58,29 @@ def test_an_estimator_decides_and_scores_as_it_did_and_fits_again(name):
     assert np.shape(refitted.predict(features)) == np.shape(answers["predicted"])
 
 
-def test_the_argmin_inside_an_estimator_is_whole():
-    argmin = stored("explained_estimator").problem.argmin()
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_the_argmin_inside_an_estimator_is_whole(folder):
+    argmin, answers = stored(f"{folder}/explained_estimator").problem.argmin(), ANSWERS[f"{folder}/explained"]
     assert len(list(argmin.cases)) == 6 and argmin.to_dot().startswith("digraph")
-    assert argmin(ANSWERS["explained"]["predicted"]) == pytest.approx(np.array(ANSWERS["explained"]["decided"]))
+    assert argmin(answers["predicted"]) == pytest.approx(np.array(answers["decided"]))
 
 
-def test_a_grid_search_with_its_scorer_and_a_result():
-    answers = ANSWERS["table"]
-    assert stored("table_search").score(features_of("table"), answers["observed"]) == pytest.approx(answers["score"])
-    assert "optimal" in repr(stored("table_result"))
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_a_grid_search_with_its_scorer_and_a_result(folder):
+    name = f"{folder}/table"
+    score = stored(f"{name}_search").score(features_of(name), ANSWERS[name]["observed"])
+    assert score == pytest.approx(ANSWERS[name]["score"])
+    assert "optimal" in repr(stored(f"{name}_result"))
+
+
+def test_the_present_format_has_fixtures():
+    assert FOLDERS[-1] == f"pickles_v{VERSION}"
 
 
 def test_a_pickle_loads_before_the_package_is_imported():
     code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).costs)"
-    command = [sys.executable, "-c", code, path_of("table_predictor")]
-    output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=FOLDERS[0].parents[2]).stdout
+    command = [sys.executable, "-c", code, path_of("pickles_v1/table_predictor")]
+    output = subprocess.run(command, capture_output=True, text=True, check=True, cwd=FIXTURES.parents[1]).stdout
     assert output.strip() == "['tea', 'coffee', 'cocoa']"
 
 
