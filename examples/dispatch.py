@@ -32,7 +32,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     m, days = spo.library.dispatch(slots=options.slots), spo.library.read_load(options.path, slots=options.slots)
     problem = spo.Problem(m, uncertain=[m.system_load, m.wind], commit=[m.on, m.output, m.reserve])
-    features = {name: own[: options.days] for name, own in days.features.items()}
+    features = {name: table[: options.days] for name, table in days.features.items()}
     models = {
         "least squares": LinearRegression(),
         "as published": Published(),

@@ -1,8 +1,8 @@
-"""Exact training on listed decisions, beside the plain big-M formulations on HiGHS and SCIP.
+"""Exact training on enumerated decisions, beside the plain big-M formulations on HiGHS and SCIP.
 
     python examples/benchmarks/training.py DATA_FOLDER [--only proved open ...] [--seed 0]
 
-DATA_FOLDER holds semo_prices.csv and grid5/. The comparison with PyEPO needs `pip install pyepo gurobipy`.
+DATA_FOLDER holds semo_prices.csv. The comparison with PyEPO needs `pip install pyepo gurobipy`.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyomo.environ as pyo
 from measuring import in_fresh_process
 
@@ -31,12 +30,6 @@ def grid(size, samples, degree, noise, seed):
 def energy(folder, days):
     model, prices = spo.library.energy_scheduling(), spo.library.read_prices(folder / "semo_prices.csv")
     return model, model.price, prices.features[:days], prices.prices[:days]
-
-
-def record(folder, name):
-    model, rows = spo.library.grid_shortest_path(5), pd.read_csv(folder / "grid5" / f"{name}_train.csv.gz")
-    observed = rows.pivot(index="data", columns=["node_init", "node_term"], values="c")
-    return model, model.cost, rows.groupby("data")[["at2", "at3", "at4", "at5"]].first(), observed
 
 
 def tuned(instance, seconds):
@@ -109,11 +102,6 @@ def open_rows(options):
     grid_rows(OPEN, 60, [options.baseline_seconds] * 4, options.seed)
 
 
-def energy_rows(options):
-    for days in (100, 552):
-        report(f"{days} days", (energy, options.folder, days), 60)
-
-
 def constrained_rows(options):
     """The time of spo.solve leaves out the transformation's."""
     exact = pyo.TransformationFactory("spo.exact")
@@ -131,19 +119,6 @@ def constrained_rows(options):
         "Least squares, without the rows:",
         spo.fit(spo.Problem(model, cost=cost), features, observed, method="two-stage").regret,
     )
-
-
-def records(options):
-    ratios = []
-    for row in pd.read_csv(options.folder / "grid5" / "records.csv").itertuples():
-        run = report(row.instance, (record, options.folder, row.instance), 20, f", record {row.published_train:.2%}")
-        ratios.append(run["regret"] / 100 / row.published_train)
-    print("Shares of the records:", np.round(ratios, 3), f"geometric mean {np.exp(np.log(ratios).mean()):.3f}")
-
-
-def large(options):
-    for samples in (1_000, 10_000, 100_000):
-        report(f"N = {samples}", (grid, 3, samples, 5, 0.25, options.seed), 28)
 
 
 def regret_speed(options):
@@ -175,12 +150,9 @@ def time_regret(options):
 
 
 SECTIONS = {
-    "energy": energy_rows,
     "constrained": constrained_rows,
     "regret": regret_speed,
-    "records": records,
     "open": open_rows,
-    "large": large,
     "proved": proved,
 }
 

@@ -2,7 +2,7 @@
 
     python examples/benchmarks/transformation.py DATA_FOLDER [--only tree storage ...] [--seeds 3] [--bare]
 
-DATA_FOLDER is as for ordinary.py. --bare leaves out the cuts and the trained start. Every run has a fresh process.
+DATA_FOLDER holds the public data sets. --bare leaves out the cuts and the trained start. Every run has a fresh process.
 """
 
 import argparse
@@ -10,7 +10,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-import ordinary
+import instances
+import ordinary_models
 import pyomo.environ as pyo
 from measuring import in_fresh_process
 
@@ -34,9 +35,9 @@ def transport(spo, folder):
     return model, model.cost, data.features, data.observed, given
 
 
-def scheduling(spo, folder):
-    model, cost, features, observed = ordinary.scheduling(spo, folder)
-    return model, cost, features[:50], observed[:50]
+def ordinary(make, spo, folder, samples=None):
+    job = make(spo=spo, folder=folder)
+    return job.model, job.cost, *(table[:samples] for table in job.train)
 
 
 def grid(size, samples, degree, seed=0):
@@ -44,9 +45,9 @@ def grid(size, samples, degree, seed=0):
     return partial(generated, partial(spo.library.grid_shortest_path, size), data)
 
 
-MODELS = {name: source for name, (source, _) in ordinary.TRAININGS.items() if name != "knapsack-120"} | {
-    "scheduling": scheduling,
-    "top-k-generated": partial(ordinary.generated, ordinary.models.top_k),
+MODELS = {name: partial(ordinary, make) for name, (make, _) in instances.ORDINARY.items()} | {
+    "scheduling": partial(ordinary, instances.scheduling, samples=50),
+    "top-k-generated": partial(ordinary, partial(instances.generated, ordinary_models.top_k)),
     "classification": partial(generated, spo.library.classification, partial(spo.library.classification_data, 200)),
     "grid-5": grid(5, 200, 6),
     "grid-10": grid(10, 200, 6),
