@@ -70,6 +70,7 @@ def _problem(state: Mapping[str, Any]) -> dict[str, Any]:
 
     level = state["_level"]
     vars(level).update({"two_stage": None, "signed_totals": (), **vars(level)})
+    level.symbolic = level.program if level.template is None else level.template.symbolic
     addresses = [*level.cost_addresses, *level.variable_addresses, level.objective_address]
     addresses += [address for param in level.given for address in param.addresses]
     addresses += [address for total in level.totals for address in (total.variable, total.row)]

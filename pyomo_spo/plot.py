@@ -16,6 +16,7 @@ from pyomo_spo.core import options
 from pyomo_spo.core.errors import InputError, SPOError
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import match_table
+from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, Table, is_pandas
 from pyomo_spo.deciders.linear import LinearDecider, as_linear
 from pyomo_spo.evaluation.comparison import Comparison
@@ -111,6 +112,16 @@ def _weight_name(layout: Layout, position: int) -> str:
     return name if layout.shared else f"{name} in {layout.costs.names[cost]}"
 
 
+def _centre(layout: Layout, samples: Samples, around: Any) -> Array:
+    """The weights of the predictor ``around``, or by default those of least squares."""
+    if around is None:
+        return least_squares(layout, samples.observed, samples.shares)
+    try:
+        return read_start(layout, around)
+    except InputError as error:
+        raise InputError(str(error).replace("start", "around")) from error
+
+
 def _losses(layout: Layout, observed: Array, decider: LinearDecider, points: Array) -> Array:
     """(M, 2): the mean SPO and SPO+ loss at each of M vectors of weights."""
     optimal = decider.images(decider.optima(observed))
@@ -156,15 +167,10 @@ def loss_surface(
     _pyplot()
     _check("problem", problem, Problem, "spo.Problem")
     problem._deciders.require_linear("loss_surface, with its SPO+ loss,", "Draw problem.regret yourself.")
-    steps = options.whole("resolution", resolution, "of at least 2", lambda value: value >= 2)
+    steps = options.count("resolution", resolution, least=2)
     level, intercept = problem._level, True if around is None else "per_cost"
     layout, samples = read_history(level.costs, features, observed, intercept, families=level.families)
-    try:
-        centre = (
-            least_squares(layout, samples.observed, samples.shares) if around is None else read_start(layout, around)
-        )
-    except InputError as error:
-        raise InputError(str(error).replace("start", "around")) from error
+    centre = _centre(layout, samples, around)
     chosen = _positions(layout, weights)
     reach = 2 * (np.abs(centre[chosen]).max() or 1.0)
     window = centre[chosen, None] + [-reach, reach] if limits is None else _window(limits)
@@ -192,9 +198,9 @@ def loss_surface(
     return left, right
 
 
-def _clip(polygon: Array, wall: Array) -> Array:
-    """The part of a convex ``polygon`` (corners, 2) where ``wall · (c₁, c₂, 1) ≤ 0``."""
-    heights = polygon @ wall[:2] + wall[2]
+def _clip(polygon: Array, half_plane: Array) -> Array:
+    """The part of a convex ``polygon`` (corners, 2) where ``half_plane · (c₁, c₂, 1) ≤ 0``."""
+    heights = polygon @ half_plane[:2] + half_plane[2]
     corners = []
     for here, there, low, high in zip(polygon, np.roll(polygon, -1, 0), heights, np.roll(heights, -1), strict=True):
         if low <= 0:
@@ -293,7 +299,8 @@ def backtest(table: Backtest, *, ax: Any = None) -> Axes:
     from matplotlib.transforms import ScaledTranslation
 
     dated = is_pandas(table.index, "DatetimeIndex") or isinstance(np.ravel(table.index)[0], datetime.date)
-    across, (reference, *others) = np.asarray(table.index) if dated else table.samples, table
+    across = np.asarray(table.index) if dated else table.samples
+    reference, *others = table
     lines = [axes.axhline(0, color=_BOUND, linewidth=1)]
     for place, name in enumerate(others, 1):
         row = table[name]

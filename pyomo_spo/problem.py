@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import numbers
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from pyomo_spo.casetree import MAX_CASES, fingerprint
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.core.options import number, one_of
+from pyomo_spo.core.options import count, number, one_of
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data import files
 from pyomo_spo.data.matching import read_table
@@ -26,22 +25,11 @@ from pyomo_spo.deciders.factory import DeciderFactory
 from pyomo_spo.deciders.linear import as_linear
 from pyomo_spo.deciders.routes import ROUTES
 from pyomo_spo.model.extraction import extract
-from pyomo_spo.model.given import read_given, refuse_given, sample_name
+from pyomo_spo.model.given import read_given, sample_name
 from pyomo_spo.model.lower_level import LowerLevel
 from pyomo_spo.model.plain import plain_level, read_level
 from pyomo_spo.model.proportions import in_proportion
 from pyomo_spo.model.writing import write_costs, write_decision
-
-
-class Rows(Protocol):
-    """Samples, of which only the number and the pandas row index matter."""
-
-    @property
-    def index(self) -> Any:
-        """The pandas row index, or None."""
-
-    def __len__(self) -> int: ...
-
 
 _ONE_SAMPLE = Table(np.empty((1, 0)), single=True)
 
@@ -80,9 +68,9 @@ class Problem(Versioned):
     argmin : path, or the result of ``spo.load``, optional
         A saved argmin of this same model, which is then not derived again.
     max_cases : int
-        The most cases that the argmin may list for one independent part of the model.
+        The most cases that the argmin may enumerate for one independent part of the model.
     route : {"table", "diagram", "selection", "oracle"}, optional
-        How decisions are found: from the argmin's list of them, by dynamic programming over a diagram of them,
+        How decisions are found: from a table that enumerates them, by dynamic programming over a diagram of them,
         by picking the cheapest items as in top-K, or by a solver. By default, the first of these that suits the
         model and stays small, chosen when it is first needed.
 
@@ -113,11 +101,10 @@ class Problem(Versioned):
         max_cases: int = MAX_CASES,
         route: str | None = None,
     ) -> None:
-        if not isinstance(max_cases, numbers.Integral) or max_cases < 1:
-            raise InputError(f"max_cases is {max_cases!r}. Pass a whole number of at least 1.")
+        max_cases = count("max_cases", max_cases)
         route = None if route is None else one_of("route", route, ROUTES)
         self._level = extract(block, cost, variable_bounds, given, uncertain, commit)
-        self._deciders = DeciderFactory(self._level, route, int(max_cases))
+        self._deciders = DeciderFactory(self._level, route, max_cases)
         if argmin is not None:
             self._deciders.argmin = self._load_argmin(argmin)
         for caution in self._level.cautions:
@@ -146,7 +133,7 @@ class Problem(Versioned):
         self._deciders.require_linear("The symbolic argmin", "Use decide().")
         self._refuse_if_given("Leave argmin= out.")
         argmin = source if isinstance(source, Argmin) else files.read(source, {"argmin": read_argmin})
-        # A file may hold the numbers as they were read, before they were put into proportion.
+        # An older file holds the program as it was before ``in_proportion`` removed rounding errors.
         saved = argmin._solution.program
         if fingerprint(self._level.program) not in (fingerprint(saved), fingerprint(in_proportion(saved))):
             raise InputError(
@@ -179,11 +166,9 @@ class Problem(Versioned):
     def _read_costs(self, costs: Any, what: str = "costs") -> Table:
         return read_table(costs, self._level.costs, what)
 
-    def _bind(self, given: Any, table: Rows) -> Decider:
+    def _bind(self, given: Any, table: Table | Samples) -> Decider:
         """The Decider for the samples of ``table``, each of which is checked to be solvable with its ``given``."""
-        if not self._level.given:
-            refuse_given(given)
-        values = read_given(self._level.given, given, len(table), table.index) if self._level.given else None
+        values = read_given(self._level.given, given, len(table), table.index)
         index = None if isinstance(table.index, list) else table.index
         return self._deciders.decider(len(table), values, index, table.observed if isinstance(table, Samples) else None)
 
@@ -272,7 +257,8 @@ class Problem(Versioned):
         if not smooth:
             self._deciders.require_linear("kind='spo+'", "Pass kind='smooth'.")
         forecast, truth = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
-        form, predicted, observed = align({"predicted": forecast, "observed": truth}), forecast.values, truth.values
+        form = align({"predicted": forecast, "observed": truth})
+        predicted, observed = forecast.values, truth.values
         with one_thread():
             decider = self._bind(given, form)
             decider.check_totals(observed, "observed costs")
@@ -287,12 +273,9 @@ class Problem(Versioned):
 
         A forecast of uncertain Params is moved into their domains first, as ``decide`` moves it.
         """
-        level = self._level
-        if not level.given:
-            refuse_given(given)
-        vector = _one_vector(costs, level.costs, "costs")
-        values = read_given(level.given, given, 1, None) if level.given else _ONE_SAMPLE
-        write_costs(level, model, vector, values.values[0])
+        vector = _one_vector(costs, self._level.costs, "costs")
+        values = read_given(self._level.given, given, 1, None) or _ONE_SAMPLE
+        write_costs(self._level, model, vector, values.values[0])
 
     def set_decision(self, model: Any, decision: Any) -> None:
         """Write one decision into the variables of ``model``."""

@@ -51,10 +51,10 @@ def test_the_surfaces_are_the_two_losses(sense):
 
 
 def test_a_surface_over_shared_weights_draws_on_the_users_axes():
-    own = plt.subplots(1, 2)[1]
+    passed = plt.subplots(1, 2)[1]
     features = np.random.default_rng(1).normal(size=(8, 2, 3))
-    axes = spo.plot.loss_surface(example(), features, OBSERVED, weights=(2, 0), resolution=2, ax=own)
-    assert axes == tuple(own)
+    axes = spo.plot.loss_surface(example(), features, OBSERVED, weights=(2, 0), resolution=2, ax=passed)
+    assert axes == tuple(passed)
     assert (axes[0].get_xlabel(), axes[0].get_ylabel()) == ("weight of feature 2", "weight of feature 0")
 
 
@@ -76,9 +76,9 @@ def test_regions_follow_the_window_and_the_given_data():
 
 def test_the_history_ends_in_the_result():
     result = spo.fit(example(), FEATURES, OBSERVED)
-    own = plt.subplots()[1]
-    assert spo.plot.history(result, ax=own) is own
-    assert [line.get_ydata()[-1] for line in own.lines] == [result.regret, result.lower_bound]
+    passed = plt.subplots()[1]
+    assert spo.plot.history(result, ax=passed) is passed
+    assert [line.get_ydata()[-1] for line in passed.lines] == [result.regret, result.lower_bound]
 
 
 @pytest.mark.parametrize("test", [None, (-FEATURES, OBSERVED)])
@@ -92,8 +92,10 @@ def test_the_comparison_has_a_bar_for_each_regret(test):
 
 def test_names_are_drawn_as_text():
     problem, features = example(names=(MARKUP, "b")), pd.DataFrame(FEATURES, columns=[MARKUP])
-    own = spo.fit(problem, features, OBSERVED, method="two-stage")
-    bars = spo.plot.comparison(spo.compare(problem, features, OBSERVED, others={MARKUP: own}, methods=["two-stage"]))
+    baseline = spo.fit(problem, features, OBSERVED, method="two-stage")
+    bars = spo.plot.comparison(
+        spo.compare(problem, features, OBSERVED, others={MARKUP: baseline}, methods=["two-stage"])
+    )
     areas, (surface, _) = spo.plot.regions(problem), spo.plot.loss_surface(problem, features, OBSERVED, resolution=2)
     for ax in (bars, areas, surface):
         ax.figure.canvas.draw()

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from pyomo_spo.bounds.constants import BOUNDED, SAMPLING, confidence, count, shared, size
+from pyomo_spo.bounds.constants import BOUNDED, SAMPLING, confidence, shared
 from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.polytope import usage_radius
 from pyomo_spo.bounds.report import BoundReport, Terms
 from pyomo_spo.bounds.sets import ConvexSet
 from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.options import amount, count
 
 
 def _terms(dimension: int, features: int, radius: float, omega: float, delta: float, samples: int) -> Terms:
@@ -30,7 +31,7 @@ def covering_bound(
     """
     empirical, samples, omega, delta = shared(empirical, samples, omega, delta)
     dimension, features = count("dimension", dimension), count("features", features)
-    radius = max(size("radius", radius), 1.0)
+    radius = max(amount("radius", radius), 1.0)
     assumptions = SAMPLING, BOUNDED, "a remainder whose constant is not known is left out"
     constants = {"dimension": dimension, "features": features, "radius": radius}
     terms = partial(_terms, dimension, features, radius, omega, delta)

@@ -32,7 +32,7 @@ _UNIFORM: dict[str, Callable[..., BoundReport]] = {
     "margin": margin_report,
     "rademacher": rademacher_report,
 }
-_OWN_OPTIONS = {
+_OPTIONS_BY_KIND = {
     "natarajan": ("vertices",),
     "margin": ("gamma", "weight_norm", "cost_radius"),
     "rademacher": ("draws", "time_limit", "seed"),
@@ -40,7 +40,7 @@ _OWN_OPTIONS = {
 
 
 def _check_options(kind: str, options: dict[str, Any]) -> None:
-    for owner, names in _OWN_OPTIONS.items():
+    for owner, names in _OPTIONS_BY_KIND.items():
         for name in names:
             if name in options and owner != kind:
                 raise InputError(f"{name}= belongs to kind={owner!r}, and kind is {kind!r}. Leave it out.")
@@ -127,7 +127,8 @@ def generalization_bound(
     >>> report.certified, report.vacuous
     (True, False)
     """
-    kind, delta = one_of("kind", kind, ["holdout", *_UNIFORM]), number("delta", delta, high=1)
+    kind = one_of("kind", kind, ["holdout", *_UNIFORM])
+    delta = number("delta", delta, high=1)
     passed = {
         "vertices": vertices,
         "gamma": gamma,
@@ -164,4 +165,4 @@ def generalization_bound(
             report = holdout_report(inputs)
         else:
             report = _UNIFORM[kind](inputs, read_linear(problem, model, features, truth, intercept), **options)
-    return report._noting(estimated=["omega"] * (omega is None))
+    return report._noting(estimated=["omega"]) if omega is None else report

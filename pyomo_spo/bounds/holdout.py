@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from pyomo_spo.bounds.constants import SAMPLING, count, shared, size
+from pyomo_spo.bounds.constants import SAMPLING, shared
 from pyomo_spo.bounds.inputs import Inputs
 from pyomo_spo.bounds.report import BoundReport, Terms
 from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.options import amount, count
 
 
 def _terms(variance: float, omega: float, delta: float, samples: int) -> Terms:
@@ -25,7 +26,7 @@ def holdout_bound(empirical: float, *, samples: int, variance: float, omega: flo
     0.1258
     """
     empirical, samples, omega, delta = shared(empirical, count("samples", samples, 2), omega, delta)
-    variance = size("variance", variance)
+    variance = amount("variance", variance)
     assumptions = (
         SAMPLING,
         "these samples played no part in training, tuning or choosing the predictor",

@@ -15,7 +15,7 @@ from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import read_table, select
 from pyomo_spo.data.tables import Array, Columns, Table, align, is_count
 from pyomo_spo.deciders.linear import LinearDecider, as_linear
-from pyomo_spo.model.given import refuse_given
+from pyomo_spo.model.given import read_given
 from pyomo_spo.predictors.family_predictor import FamilyPredictor
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.predictor import Predictor
@@ -59,7 +59,7 @@ def linear_predictor(coef: Any, intercept: Any = 0.0, *, costs: Any = None) -> P
         raise InputError(
             f"coef has shape {shape} and intercept {offsets.cells.shape}. Pass (costs, features) and (costs,)."
         )
-    rows, features = (None if is_count(axis.own_labels) else axis.own_labels for axis in weights.axes)
+    rows, features = (None if is_count(axis.user_labels) else axis.user_labels for axis in weights.axes)
     columns = Columns.of(next(labels for labels in (costs, rows, range(shape[0])) if labels is not None))
     if len(columns) != shape[0]:
         raise InputError(f"coef has {shape[0]} rows, and costs has {len(columns)} labels. Pass one for each row.")
@@ -112,7 +112,7 @@ def read_costs(
     if not len(form):
         raise InputError("features and observed have no rows. Pass at least one sample.")
     if isinstance(problem, ConvexSet):
-        refuse_given(given)
+        read_given((), given, len(form), None)  # A ConvexSet has no given Params, so this refuses any values.
         return problem, guess.values, truth.values
     decider = problem._bind(given, form)
     decider.check_totals(truth.values, "observed costs")

@@ -23,18 +23,23 @@ def decision_regrets(lower: Lower, predicted: Array, observed: Array) -> Array:
     return lower.regret_of_plans(lower.plan(predicted), observed)
 
 
+def largest_regrets(table: DecisionTable, observed: Array) -> Array:
+    """(N,) regret of the worst enumerated decision."""
+    return sum((part.regrets(observed).max(axis=1) for part in table.parts), np.zeros(len(observed)))
+
+
 def reached_regrets(lower: Lower, observed: Array) -> Array:
-    """(N,) large regrets that some prediction incurs: the largest, unless there are known terms and no table."""
+    """(N,) lower bounds on the largest regret of any prediction. They are exact with a table, or no known terms."""
     if isinstance(lower, ConvexSet):
         return decision_regrets(lower, -observed, observed)
     lower = as_linear(lower)
     if isinstance(lower.route, DecisionTable):
-        return sum((part.regrets(observed).max(axis=1) for part in lower.route.parts), np.zeros(len(observed)))
+        return largest_regrets(lower.route, observed)
     return lower.regret_of_plans(lower.best(-observed), observed)
 
 
 def regret_ceilings(lower: Lower, observed: Array) -> Array:
-    """(N,) regrets that no prediction exceeds."""
+    """(N,) upper bounds on the largest regret of any prediction."""
     if isinstance(lower, ConvexSet):
         return reached_regrets(lower, observed)
     lower = as_linear(lower)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from pyomo_spo.bounds.constants import BOUNDED, SAMPLING, confidence, limit, shared, size
+from pyomo_spo.bounds.constants import BOUNDED, SAMPLING, confidence, limit, shared
 from pyomo_spo.bounds.inputs import Inputs, Linear
-from pyomo_spo.bounds.polytope import listed
+from pyomo_spo.bounds.polytope import enumerated_decisions
 from pyomo_spo.bounds.report import BoundReport, root_terms
 from pyomo_spo.bounds.sets import ConvexSet
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.core.options import flag, number
+from pyomo_spo.core.options import amount, flag, number
 from pyomo_spo.data.matching import numbers_like
 from pyomo_spo.data.tables import Array, numbers_of
 
@@ -73,7 +73,7 @@ def distance_to_degeneracy(predicted: Any, vertices: Any, known: Any = 0.0) -> A
 
 
 def polytope_mu(vertices: Any) -> float:
-    """2 / diameter: the μ with which a polytope's oracle is as steady as that of a μ-strongly convex set."""
+    """2 / diameter: the μ for which a polytope's oracle has the Lipschitz bound of a μ-strongly convex set."""
     return 2 / float(pdist(_vertices(vertices)).max())
 
 
@@ -82,11 +82,11 @@ def margin_lipschitz(*, omega: float, cost_radius: float, mu: float) -> float:
 
     On a polytope ``omega`` alone is enough.
     """
-    return size("omega", omega) + size("cost_radius", cost_radius) / number("mu", mu)
+    return amount("omega", omega) + amount("cost_radius", cost_radius) / number("mu", mu)
 
 
 def linear_complexity(features: Any, *, costs: int, weight_norm: float, intercept: bool = True) -> float:
-    """At least the multivariate Rademacher complexity of linear predictors on ``features``, (N, p) or (N, d, p).
+    """A bound on the multivariate Rademacher complexity of linear predictors on ``features``, (N, p) or (N, d, p).
 
     All their weights together, intercepts included, have a Euclidean norm of at most ``weight_norm``.
     """
@@ -95,10 +95,10 @@ def linear_complexity(features: Any, *, costs: int, weight_norm: float, intercep
         raise InputError(
             f"features has shape {values.shape}. Pass (samples, features) or (samples, {costs}, features)."
         )
-    squares = (values**2).sum() * (width if values.ndim == 2 else 1) + flag("intercept", intercept) * width * len(
-        values
-    )
-    return size("weight_norm", weight_norm) * math.sqrt(squares) / len(values)
+    squares = (values**2).sum() * (width if values.ndim == 2 else 1)
+    if flag("intercept", intercept):
+        squares += width * len(values)
+    return amount("weight_norm", weight_norm) * math.sqrt(squares) / len(values)
 
 
 def margin_bound(
@@ -116,7 +116,11 @@ def margin_bound(
     ``empirical`` is the mean of ``margin_loss``, and ``lipschitz / gamma`` is that loss's Lipschitz constant.
     """
     empirical, samples, omega, delta = shared(empirical, samples, omega, delta)
-    gamma, complexity, lipschitz = number("gamma", gamma), size("complexity", complexity), size("lipschitz", lipschitz)
+    gamma, complexity, lipschitz = (
+        number("gamma", gamma),
+        amount("complexity", complexity),
+        amount("lipschitz", lipschitz),
+    )
     unit = {"complexity": 2 * math.sqrt(2 * samples) * lipschitz * complexity / gamma}
     terms = partial(root_terms, {**unit, "confidence": confidence(omega, delta)})
     constants = {"gamma": gamma, "complexity": complexity, "lipschitz": lipschitz}
@@ -164,7 +168,7 @@ def _margins(inputs: Inputs) -> Array:
     lower, predicted = inputs.linear, inputs.predicted
     if isinstance(lower, ConvexSet):
         return np.linalg.norm(predicted, axis=1)
-    parts = [part for part in listed(lower, "margin").parts if len(part) > 1]
+    parts = [part for part in enumerated_decisions(lower, "margin").parts if len(part) > 1]
     if not parts:
         raise InputError("The costs change no decision of this model, so it has no margin, and its regret is always 0.")
     return np.min([distance_to_degeneracy(predicted[:, p.costs], p.usage, p.known) for p in parts], axis=0)

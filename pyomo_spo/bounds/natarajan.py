@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from pyomo_spo.bounds.constants import BOUNDED, EXACT_TIES, SAMPLING, count, shared
+from pyomo_spo.bounds.constants import BOUNDED, EXACT_TIES, SAMPLING, shared
 from pyomo_spo.bounds.inputs import Inputs, Linear
 from pyomo_spo.bounds.polytope import breaks_ties_in_order, vertex_count
 from pyomo_spo.bounds.report import BoundReport, Terms
 from pyomo_spo.bounds.sets import ConvexSet
 from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.options import count
 
 
 def log_patterns(samples: int, weights: int, vertices: int) -> float:
-    """At least the logarithm of the number of ways to rank the vertices in all samples, ties included."""
+    """An upper bound on the logarithm of the number of ways to rank the vertices in all samples, ties included."""
     return weights * math.log(samples * vertices**2)
 
 
@@ -43,9 +44,9 @@ def natarajan_report(inputs: Inputs, linear: Linear, vertices: int | None = None
         raise InputError(
             "kind='natarajan' counts the vertices of a Problem. For a ConvexSet use 'margin' or 'holdout'."
         )
-    vertices, source = (
-        vertex_count(lower) if vertices is None else (vertices, "the model has no more vertices than given")
-    )
+    source = "the model has no more vertices than given"
+    if vertices is None:
+        vertices, source = vertex_count(lower)
     notes = [EXACT_TIES, source]
     if not breaks_ties_in_order(lower):
         regrets = lower.regret(inputs.predicted, inputs.observed)

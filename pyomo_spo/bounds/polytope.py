@@ -16,10 +16,11 @@ from pyomo_spo.lp.matrices import Matrices
 
 
 def _model_count(matrices: Matrices) -> int:
-    """The settings of the integers, times the ways to choose the inequalities that fix the other variables."""
+    """A bound on the vertices: the values of the integers, times the choices of active inequalities for the rest."""
     limits = np.array(matrices.bounds).T
-    whole, loose = matrices.integer, matrices.integer & np.isinf(limits).any(axis=1)
-    limits[loose] = extents(matrices, 1.0 * (np.flatnonzero(loose)[:, None] == np.arange(len(limits))))
+    whole = matrices.integer
+    unbounded = np.flatnonzero(whole & np.isinf(limits).any(axis=1))
+    limits[unbounded] = extents(matrices, (unbounded[:, None] == np.arange(len(limits))).astype(float))
     if np.isinf(limits[whole]).any():
         raise InputError(
             "The vertices cannot be counted, because an integer variable has no limit. Pass vertices=, or bound it "
@@ -27,40 +28,40 @@ def _model_count(matrices: Matrices) -> int:
         )
     # Rounding to the nearest keeps every whole value, also where the LP is slightly off.
     settings = math.prod(round(high) - round(low) + 1 for low, high in limits[whole].tolist())
-    touching = abs(matrices.rows) @ (1.0 * ~whole) > 0
-    sides = np.vstack([np.array(matrices.row_bounds).T[touching], limits[~whole]])
+    has_continuous = abs(matrices.rows) @ (~whole).astype(float) > 0
+    sides = np.vstack([np.array(matrices.row_bounds).T[has_continuous], limits[~whole]])
     inequalities = int(np.isfinite(sides[sides[:, 0] < sides[:, 1]]).sum())
     return settings * math.comb(inequalities, min(int((~whole).sum()), inequalities // 2))
 
 
 def vertex_count(lower: LinearDecider) -> tuple[int, str]:
-    """At least the number of vertices, and in words how it was found."""
+    """An upper bound on the number of vertices, and in words how it was found."""
     route = lower.route
     if isinstance(route, DecisionTable):
-        return math.prod(map(len, route.parts)), "vertices counts the listed decisions"
+        return math.prod(map(len, route.parts)), "vertices counts the enumerated decisions"
     if isinstance(route, DiagramRoute):
         return route.count, "vertices counts the feasible integer points, which include every vertex"
     return _model_count(lower.matrices(0)), "vertices is an upper limit, from the model's bounds and rows"
 
 
 def breaks_ties_in_order(lower: LinearDecider) -> bool:
-    """Whether the set of tied decisions alone settles which is taken. A MILP solver's choice is its own."""
+    """Whether ties are broken by a fixed order of the decisions, which a MILP solver does not promise."""
     return not (isinstance(lower.route, OracleRoute) and lower.matrices(0).integer.any())
 
 
 def usage_radius(lower: LinearDecider) -> float:
-    """At least the norm of what the costs multiply, for every decision."""
+    """An upper bound, over all decisions, on the norm of the vector that the costs multiply."""
     matrices = lower.matrices(0)
     ends = extents(matrices, matrices.usage) + matrices.usage_constant[:, None]
     return float(np.linalg.norm(abs(ends).max(axis=1)))
 
 
-def listed(lower: LinearDecider, kind: str) -> DecisionTable:
+def enumerated_decisions(lower: LinearDecider, kind: str) -> DecisionTable:
     """The table of decisions, whichever route the problem takes."""
     try:
         return lower.argmin(0)._table
     except TooLargeError:
         raise TooLargeError(
-            f"kind={kind!r} needs every decision listed, and this model has too many. Use kind='holdout' or "
+            f"kind={kind!r} needs every decision enumerated, and this model has too many. Use kind='holdout' or "
             "'natarajan', or raise Problem(max_cases=)."
         ) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
@@ -87,15 +88,9 @@ class BoundReport(Versioned):
         def reached(samples: int) -> bool:
             return sum(self._terms_at(samples).values()) <= width
 
-        low, high = 1, 2
-        while not reached(high):
-            low, high = high, 2 * high
-            if high > _MOST_SAMPLES:
-                raise InputError(f"A width of {width:g} takes more than {_MOST_SAMPLES:.0e} samples. Pass a wider one.")
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if reached(middle) else (middle, high)
-        return high
+        if not reached(_MOST_SAMPLES):
+            raise InputError(f"A width of {width:g} takes more than {_MOST_SAMPLES:.0e} samples. Pass a wider one.")
+        return bisect.bisect_left(range(_MOST_SAMPLES), True, lo=2, key=reached)
 
     def _noting(self, *assumptions: str, estimated: Iterable[str] = (), **constants: float) -> BoundReport:
         return replace(
@@ -106,8 +101,9 @@ class BoundReport(Versioned):
         )
 
     def _standing(self) -> str:
-        faults = ["leading terms, not a certificate"] * (not self.complete)
-        faults += [f"an estimate: {', '.join(self.estimated)} came from the same data"] * bool(self.estimated)
+        faults = [] if self.complete else ["leading terms, not a certificate"]
+        if self.estimated:
+            faults.append(f"an estimate: {', '.join(self.estimated)} came from the same data")
         return "; ".join(faults) or "a certificate, under the assumptions"
 
     def __repr__(self) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.bounds.constants import count, limit, size
+from pyomo_spo.bounds.constants import limit
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.core.options import number
+from pyomo_spo.core.options import amount, count, number
 from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.tables import Array, Columns, numbers_of
 
@@ -40,7 +40,7 @@ class ConvexSet:
             raise InputError(f"oracle is {self.oracle!r}. Pass a function from costs to a minimiser.")
         count("dimension", self.dimension)
         number("radius", self.radius)
-        size("mu", self.mu)
+        amount("mu", self.mu)
 
     def decide(self, costs: Any) -> Any:
         """The (N, dimension) minimisers. One cost vector gives one."""

@@ -1,4 +1,4 @@
-"""How closely the regrets of a linear predictor can follow random signs: one exact training problem per draw."""
+"""The suprema in the empirical Rademacher complexity. Each draw of random signs is one exact training problem."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _proved(instance: Instance, start: Array, budget: Budget) -> tuple[float, bo
 
 
 def suprema(table: DecisionTable, layout: Layout, observed: Array, signs: Array, budget: Budget) -> tuple[Array, int]:
-    """For each row of ``signs`` (M, N), at least the supremum over all weights of the mean of sign × regret.
+    """For each row of ``signs`` (M, N), a bound on the supremum over all weights of the mean of sign × regret.
 
     Also returns the number of draws whose proof ended in time.
 
@@ -64,12 +64,12 @@ def suprema(table: DecisionTable, layout: Layout, observed: Array, signs: Array,
     regrets = np.vstack([part.regrets(observed).T for part in tables]) / len(observed)
     start = space.random_point(np.random.default_rng(0))
 
-    def supremum(draw: Array, own: Budget) -> tuple[float, bool]:
+    def supremum(draw: Array, share: Budget) -> tuple[float, bool]:
         gains = np.array([np.bincount(copies.ravel(), row) for row in regrets * draw])
         tops = [gains[part].max(axis=0) for part in parts]
         missed = np.vstack([top - gains[part] for top, part in zip(tops, parts, strict=True)])
         instance = Instance(space, exact, parts, usage, known / space.unit, missed, generic=True)
-        least, finished = _proved(instance, start, own)
+        least, finished = _proved(instance, start, share)
         return float(np.sum(tops)) - least, finished
 
     found = [supremum(draw, budget.share(1 / (len(signs) - done))) for done, draw in enumerate(signs)]

@@ -36,6 +36,19 @@ def whole(name: str, value: object, kind: str, suits: Callable[[int], bool]) -> 
     return int(value)
 
 
+def count(name: str, value: object, least: int = 1) -> int:
+    """``value`` as an int of at least ``least``."""
+    return whole(name, value, f"of at least {least}", lambda n: n >= least)
+
+
+def amount(name: str, value: object, most: float = math.inf) -> float:
+    """``value`` as a finite float from 0 to ``most``."""
+    result = number(name, value, high=most, closed=True)
+    if math.isinf(result):
+        raise InputError(f"{name} is {value!r}. Pass a finite number.")
+    return result
+
+
 def one_of(name: str, value: object, allowed: Collection[str]) -> str:
     """``value``, which must be among ``allowed``."""
     if not isinstance(value, str) or value not in allowed:

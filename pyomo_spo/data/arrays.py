@@ -20,12 +20,12 @@ _SELECTING = (np.broadcast_to, np.delete, np.median, np.percentile, np.quantile,
 
 
 class Trust(Enum):
-    """How far the labels of an axis bind."""
+    """How the labels of an axis are used when it is matched to the wanted columns."""
 
     FIRM = "firm"
-    """The user's own: they must match."""
+    """The user gave them, so they must match."""
     SOFT = "soft"
-    """They count if they are the wanted labels in some order. Otherwise position does."""
+    """They are used if they are the wanted labels in some order. Otherwise columns are matched by position."""
     EDITED = "edited"
     """The values were overwritten, and may have changed places. They are refused where the order matters."""
     ASSUMED = "assumed"
@@ -36,14 +36,14 @@ class Trust(Enum):
 
 @dataclass(frozen=True)
 class Marks:
-    """The labels of the last axis."""
+    """The labels of an array's columns. Pickled arrays name this class, ``Trust`` and ``mark``."""
 
     labels: tuple[Hashable, ...]
     trust: Trust = Trust.SOFT
 
 
 def mark(values: np.ndarray, marks: Marks | None, seen: np.ndarray | None = None) -> MarkedArray:
-    """A view of ``values`` with ``marks``. ``seen`` holds the values that these describe, by default the present."""
+    """A view of ``values`` with ``marks``. ``seen`` is the values when they were labelled, by default these."""
     result = values.view(MarkedArray)
     if marks is not None:
         result._marks, result._seen = marks, np.array(values) if seen is None else seen
@@ -61,6 +61,7 @@ def _is_like(result: Any, source: np.ndarray) -> bool:
 
 
 def _shared_marks(sources: Iterable[MarkedArray]) -> Marks | None:
+    """The labels of a result that combines ``sources`` column by column."""
     found = [source.marks for source in sources]
     known = [marks for marks in found if marks is not None]
     for marks in known:
@@ -106,7 +107,7 @@ def _following(name: str) -> Any:
 
 
 class MarkedArray(np.ndarray):
-    """An ndarray whose columns may have labels. Without them it passes that lack on to what is computed from it."""
+    """An ndarray whose columns may have labels. A result that is computed from one without labels has none either."""
 
     _marks: Marks | None = None
     _seen: np.ndarray
@@ -128,7 +129,7 @@ class MarkedArray(np.ndarray):
 
     @property
     def marks(self) -> Marks | None:
-        """The labels, as far as writes into the array have left them true."""
+        """The labels; None if the columns were permuted in place, and EDITED if they may have been."""
         if self._marks is None or not self._is_marked:
             return None
         if self._marks.trust is Trust.MIXED:
@@ -175,23 +176,23 @@ class MarkedArray(np.ndarray):
         return _by_column(np.round, (self, decimals), {"out": out})
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, int | slice) and self.ndim > 1 and self._is_marked:
-            return mark(_plain(self)[key], self._marks, self._seen[key])
         return self._follow(lambda values: values[key])
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        """Record the write as one that keeps the labels true, if it evidently moves nothing between columns."""
-        mask = isinstance(key, np.ndarray) and key.dtype == bool and key.shape == self.shape
+    def _write_keeps_labels(self, key: Any, value: Any) -> bool:
+        """Whether ``self[key] = value`` evidently moves nothing from one column to another."""
         if not self._is_marked:
-            true = False
-        elif isinstance(value, MarkedArray) and value._marks is not None:
-            true = value.marks == self._marks == getattr(self[key], "_marks", None)
-        elif np.ndim(value):
-            true = mask and self.marks == self._marks
-        else:
-            true = mask or np.size(self._seen[key]) > 1
+            return False
+        if isinstance(value, MarkedArray) and value._marks is not None:
+            return value.marks == self._marks == getattr(self[key], "_marks", None)
+        is_mask = isinstance(key, np.ndarray) and key.dtype == bool and key.shape == self.shape
+        if np.ndim(value):
+            return is_mask and self.marks == self._marks
+        return is_mask or np.size(self._seen[key]) > 1
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        keeps_labels = self._write_keeps_labels(key, value)
         super().__setitem__(key, value)
-        if true:
+        if keeps_labels:
             self._seen[key] = _plain(self)[key]
         elif isinstance(value, MarkedArray) and value._marks is not None and value._marks.trust is Trust.MIXED:
             self._marks, self._seen = value._marks, np.array(self)

@@ -13,12 +13,7 @@ import numpy as np
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import Trust
-from pyomo_spo.data.tables import (
-    Array,
-    listing,
-    numbers_of,
-    plain_label,
-)
+from pyomo_spo.data.tables import Array, listing, numbers_of, plain_label
 
 # The levels of an index are split into axes only if at least this share of their combinations occurs.
 _DENSITY = 0.01
@@ -26,7 +21,7 @@ _DENSITY = 0.01
 
 @dataclass(frozen=True)
 class Axis:
-    """One direction of the user's data."""
+    """The labels along one dimension of the user's data."""
 
     labels: Any = None
     """A sequence or a pandas index. None where only position tells the entries apart."""
@@ -42,7 +37,7 @@ class Axis:
     """Once matched by label: where each entry stood in the user's data, with -1 for one left out."""
 
     @property
-    def own_labels(self) -> Any:
+    def user_labels(self) -> Any:
         """The labels, if the user gave them."""
         return self.labels if self.trust is Trust.FIRM else None
 
@@ -54,7 +49,7 @@ class Labelled:
     cells: Array
     axes: tuple[Axis, ...]
     source: str = ""
-    """The library, if that is pandas, which is answered in kind, or xarray, whose axes come in no fixed order."""
+    """Either "pandas", which gets pandas results, or "xarray", whose axes come in no fixed order; or empty."""
     name: Hashable = None
     """The row label of a single vector."""
 
@@ -72,7 +67,7 @@ class Labelled:
 
     def split(self, what: str) -> Labelled:
         """With an axis for each level of the last one, if that is labelled by tuples. Absent cells hold NaN."""
-        labels = self.axes[-1].own_labels
+        labels = self.axes[-1].user_labels
         depths = {len(label) if isinstance(label, tuple) else 0 for label in (() if labels is None else labels)}
         if len(depths) != 1 or 0 in depths:
             return self
@@ -106,8 +101,10 @@ def _common_axis(axes: list[Axis], names: Sequence[Any], what: str, sort: bool) 
     if all(axis.labels is first.labels or list(axis.labels) == list(first.labels) for axis in labelled):
         return first
     if len(labelled) < len(axes):
-        bare = next(name for name, axis in zip(names, axes, strict=True) if axis.labels is None)
-        raise InputError(f"{what}[{bare!r}] has no labels, and those of the other parts differ. Label every part.")
+        unlabelled = next(name for name, axis in zip(names, axes, strict=True) if axis.labels is None)
+        raise InputError(
+            f"{what}[{unlabelled!r}] has no labels, and those of the other parts differ. Label every part."
+        )
     with suppress(TypeError):
         return replace(first, labels=sorted(first.labels)) if sort else first
     return first
@@ -116,12 +113,12 @@ def _common_axis(axes: list[Axis], names: Sequence[Any], what: str, sort: bool) 
 def _aligned(part: Labelled, axes: Sequence[Axis], what: str) -> Array:
     """The cells of ``part``, in the order of the labels of ``axes``."""
     cells = part.cells
-    for number, (own, common) in enumerate(zip(part.axes, axes, strict=True)):
-        if own.labels is None or common.labels is None or (mine := list(own.labels)) == list(common.labels):
+    for number, (axis, common) in enumerate(zip(part.axes, axes, strict=True)):
+        if axis.labels is None or common.labels is None or list(axis.labels) == list(common.labels):
             continue
-        places = _numbered(mine)
+        places = _numbered(axis.labels)
         lacking, extra = [label for label in common.labels if label not in places], set(places) - set(common.labels)
-        if lacking or extra or not len(places) == len(mine) == len(common.labels):
+        if lacking or extra or not len(places) == len(axis.labels) == len(common.labels):
             fault = f"lacks {listing(map(repr, lacking))}" if lacking else f"also has {listing(map(repr, extra))}"
             raise InputError(
                 f"The parts are aligned by label, and {what} {fault if lacking or extra else 'repeats a label'}, "
@@ -137,9 +134,9 @@ def stack(parts: list[Labelled], names: Sequence[Any], what: str, *, sort: bool 
         raise InputError(f"The rows of {what} differ in length. Give every sample every column.")
     dimensions = [axis.name for axis in parts[0].axes]
     for i, part in enumerate(parts):
-        own = [axis.name for axis in part.axes]
-        if part.source == "xarray" and set(own) == set(dimensions):
-            parts[i] = part.transpose([own.index(name) for name in dimensions])
+        part_dimensions = [axis.name for axis in part.axes]
+        if part.source == "xarray" and set(part_dimensions) == set(dimensions):
+            parts[i] = part.transpose([part_dimensions.index(name) for name in dimensions])
     axes = [_common_axis(list(same), names, what, sort) for same in zip(*(part.axes for part in parts), strict=True)]
     cells = [_aligned(part, axes, f"{what}[{name!r}]") for name, part in zip(names, parts, strict=True)]
     if len({part.shape for part in cells}) > 1:

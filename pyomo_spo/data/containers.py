@@ -1,4 +1,4 @@
-"""Whatever holds the user's data, as cells with the labels of each axis. No optional library is imported here."""
+"""Reading any container of the user's data into cells and labels, without importing an optional library."""
 
 from __future__ import annotations
 
@@ -14,18 +14,7 @@ import numpy as np
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import MarkedArray, Trust
 from pyomo_spo.data.axes import Axis, Labelled, stack
-from pyomo_spo.data.tables import (
-    Columns,
-    cells_of,
-    is_count,
-    is_instance,
-    is_pandas,
-    listing,
-)
-
-
-def _is_xarray(data: object, kind: str) -> bool:
-    return is_instance(data, "xarray", kind)
+from pyomo_spo.data.tables import Columns, cells_of, is_count, is_instance, is_pandas, listing
 
 
 def _is_batch(data: object) -> bool:
@@ -94,10 +83,11 @@ def _are_made_up(names: Sequence[Hashable]) -> bool:
     return list(names) == [f"column_{i}" for i in range(len(names))]
 
 
-def _title(item: Any) -> Hashable:
+def _series_name(item: Any) -> Hashable:
     """The name of a DataArray, or of a series of another library than pandas."""
-    titled = _is_xarray(item, "DataArray") or isinstance(item := _narwhals(item), nw.Series)
-    return item.name if titled and item.name != "" else None
+    item = _narwhals(item)
+    has_name = isinstance(item, nw.Series) or is_instance(item, "xarray", "DataArray")
+    return item.name if has_name and item.name != "" else None
 
 
 def _from_items(items: Sequence[Any], what: str, only: Columns | None) -> Labelled:
@@ -111,7 +101,7 @@ def _from_items(items: Sequence[Any], what: str, only: Columns | None) -> Labell
     whole = stack(parts, range(len(parts)), what)
     if whole.axes[1:] and whole.axes[-1].labels is not None and any(p.axes[-1].labels is None for p in parts):
         raise InputError(f"Some rows of {what} have labels and some have none. Label all of them, or none.")
-    titles = [None if part.source == "pandas" else _title(item) for item, part in zip(items, parts, strict=True)]
+    titles = [None if part.source == "pandas" else _series_name(item) for item, part in zip(items, parts, strict=True)]
     for names in (titles, [part.name for part in parts]):
         # Series that all bear one name are named after what they hold.
         if all(name is not None for name in names) and len(set(names)) > 1 and not _are_made_up(names):
@@ -121,8 +111,9 @@ def _from_items(items: Sequence[Any], what: str, only: Columns | None) -> Labell
 
 def _from_fields(data: Any, fields: list[tuple[Hashable, Any]], what: str, only: Columns | None) -> Labelled:
     """A mapping, a record or a frame: each field is a column."""
-    rows, field = None, "Index" if isinstance(data, tuple) else "index" if isinstance(data, np.recarray) else None
-    # Where itertuples() and to_records() put the row labels.
+    # itertuples() and to_records() put the row labels in a first field of this name.
+    field = "Index" if isinstance(data, tuple) else "index" if isinstance(data, np.recarray) else None
+    rows = None
     if field and len(fields) > 1 and fields[0][0] == field and (only is None or only.find(field) is None):
         (_, rows), *fields = fields
     made_up = _are_made_up([label for label, _ in fields])
@@ -134,7 +125,7 @@ def _from_fields(data: Any, fields: list[tuple[Hashable, Any]], what: str, only:
     else:
         whole = _unlabelled(contents, what)
     trust = Trust.SOFT if made_up and isinstance(data, nw.DataFrame) else Trust.FIRM
-    nested = len(whole.axes) > 1 and isinstance(data, Mapping | tuple) and not _is_xarray(data, "Dataset")
+    nested = len(whole.axes) > 1 and isinstance(data, Mapping | tuple) and not is_instance(data, "xarray", "Dataset")
     axes = [Axis(labels, trust=trust, keyed=isinstance(data, Mapping), nested=nested), *whole.axes[1:]]
     if rows is not None and len(axes) > 1:
         axes[1], rows = Axis(list(rows)), None
@@ -153,7 +144,7 @@ def _from_xarray(array: Any, what: str) -> Labelled:
 
 
 def labelled(data: Any, what: str, only: Columns | None = None) -> Labelled:
-    """Take ``data`` apart. Columns that are not among ``only`` need not be read, and may hold anything."""
+    """The cells and labels of ``data``. Columns that are not among ``only`` may hold anything."""
     if isinstance(data, MarkedArray) and data.ndim:
         marks, found = data.marks, _unlabelled(data, what)
         if marks is not None and marks.trust is Trust.MIXED:
@@ -172,12 +163,12 @@ def labelled(data: Any, what: str, only: Columns | None = None) -> Labelled:
         return Labelled(cells_of(data, what), axes, "pandas")
     if is_pandas(data, "Series"):
         return Labelled(cells_of(data, what), (Axis(data.index, data.index.name),), "pandas", data.name)
-    if _is_xarray(data, "Dataset") and data.data_vars:
+    if is_instance(data, "xarray", "Dataset") and data.data_vars:
         names = list(data.data_vars)
         (whole,) = sys.modules["xarray"].broadcast(data[[names[i] for i in _wanted(names, only)]])
         found = _from_fields(whole, list(whole.items()), what, None)
         return found.ending_in(replace(found.axes[-1], name="feature"))
-    if _is_xarray(data, "DataArray"):
+    if is_instance(data, "xarray", "DataArray"):
         return _from_xarray(data, what)
     if isinstance(data := _narwhals(collected(data)), nw.Series):
         data = _column_of(data)
@@ -192,7 +183,7 @@ def as_pandas(table: Any, user: str) -> Any:
     """A table of named columns of any type, as a pandas DataFrame. The function ``user`` needs that library."""
     if is_pandas(table, "DataFrame"):
         return table
-    if _is_xarray(table, "Dataset"):
+    if is_instance(table, "xarray", "Dataset"):
         return table.to_dataframe().reset_index()
     try:
         import pandas

@@ -14,24 +14,27 @@ from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array, is_pandas, plain_label
 
 _YEAR = r"(?:1[89]|2[01])\d\d"
-_MONTH = r"^(?i:(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|(?<=l)y|ust|t|\w*ber)?)(\W*)(\d\d?)$"
+# Dec 23, in which the number may be a day or a year.
+_MONTH_NAME = r"(?i:(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|(?<=l)y|ust|t|\w*ber)?)"
+_MONTH_AND_NUMBER = rf"^{_MONTH_NAME}(\W*)(\d\d?)$"
 # pandas would also read a date into "may" or "1001", so a label must show a year, or three fields, or a month and one.
-_DATED = re.compile(
-    rf"(?<!\d){_YEAR}(0[1-9]|1[0-2]|(\d\d){{2,5}})?(?!\d)|{_MONTH}"
+_LOOKS_LIKE_A_DATE = re.compile(
+    rf"(?<!\d){_YEAR}(0[1-9]|1[0-2]|(\d\d){{2,5}})?(?!\d)|{_MONTH_AND_NUMBER}"
     r"|\d[./-]\d\d?[./-]\d\d|\d[ /-]?[A-Za-z]{3,}[ /-]?\d\d|[A-Za-z]{3} \d\d?, \d\d"
 )
-_SPACES = re.compile(rf"(?<!^\D)_|(?:(?<=\D{_YEAR})|(?<=\d[A-Za-z]{{3}}\d\d)):|(?<=\d{{4}})\.0$")  # Odd separators.
+# What pandas needs a space for: the _ of 2024_01_29, the first : of 29JAN2024:11:00, and the .0 of a float.
+_ODD_SEPARATORS = re.compile(rf"(?<!^\D)_|(?:(?<=\D{_YEAR})|(?<=\d[A-Za-z]{{3}}\d\d)):|(?<=\d{{4}})\.0$")
 # Between the numbers of a date stand punctuation and units, such as the W of 2024-W08. Other words make it a name.
 _GAP = r"(?:[^\w+]{0,3}(?i:week|wk|[ck]w|month|quarter|[qmwdht]|[^\x00-\x7f]))?[^\w+]{0,3}"
 _FIELD = rf"(?:(?!\d){_GAP}(\d+))?"
 # 2024010111, 2024_01_29 or Week 08, 2024: the groups sort as the dates do. Offsets and fractions are left to pandas.
-_NUMBERED = re.compile(
+_YEAR_AND_NUMBERS = re.compile(
     rf"({_YEAR})(0[1-9]|1[0-2])(?:(0[1-9]|[12]\d|3[01])(?:{_GAP}([01]\d|2[0-4])([0-5]\d)?([0-5]\d)?)?)?"
     rf"|(?!.*:\d\d ?[.,-]\d)({_YEAR})(?!\d){_GAP}(\d{{1,3}}){_FIELD * 4}{_GAP}"
     rf"|(?=.*({_YEAR})$){_GAP}([0-4]?\d|5[0-3])(?!\d){_GAP}{_YEAR}"
 )
 # Day, month and year as numbers, in an order that the text does not tell; and the time of day.
-_FIELDS = r"^(?:[A-Za-z]+,? )?(\d\d?)[ ./-]+(\d\d?)[ ./-]+(\d{4}|\d\d)(?![\d:])(.*)"
+_DAY_MONTH_YEAR = r"^(?:[A-Za-z]+,? )?(\d\d?)[ ./-]+(\d\d?)[ ./-]+(\d{4}|\d\d)(?![\d:])(.*)"
 # What is left to read where the rest is unknown to pandas, such as the name of a time zone or the end of a range.
 _ISO_DATE = r"(\d{4}[ -]\d\d[ -]\d\d(?:[ T]\d\d?:\d\d(?::\d\d)?)?)"
 
@@ -52,11 +55,11 @@ def _levels(labels: Any) -> Iterator[Any]:
             yield level
 
 
-def _spellings(text: Any) -> list[Any]:
+def _with_year_first(text: Any) -> list[Any]:
     """The Series ``text``, with the year first: once for each order of day and month that suits all its dates."""
     import pandas
 
-    fields = text.str.extract(_FIELDS).dropna()
+    fields = text.str.extract(_DAY_MONTH_YEAR).dropna()
     if fields.empty:
         return [text]
     short = (fields[2].str.len() == 2).all()
@@ -72,11 +75,11 @@ def _spellings(text: Any) -> list[Any]:
     return [dates.reindex(text.index).fillna(text) for dates in rewritten]
 
 
-def _parsed(text: Any) -> Any:
+def _parse(text: Any) -> Any:
     """The Series ``text`` as times in UTC, or as they stand if they have no zone. NaT where there is no date."""
     import pandas
 
-    if len(parts := text.str.extract(_MONTH).dropna()) >= len(text) / 2:
+    if len(parts := text.str.extract(_MONTH_AND_NUMBER).dropna()) >= len(text) / 2:
         # "Dec 23" is a month, unless the labels run on as days do, or some number is too short for a year.
         days = pandas.to_datetime("2000" + parts[0] + parts[2], format="%Y%b%d", errors="coerce")
         steps = (days - days.shift(fill_value=days.iloc[0])).dt.days % 366
@@ -84,9 +87,25 @@ def _parsed(text: Any) -> Any:
             return pandas.to_timedelta(steps.cumsum(), unit="D").reindex(text.index)
         months = pandas.to_datetime(parts[0] + parts[2], format="%b%y", errors="coerce")
         return months.where(parts[2].str.len().eq(2).all() & months.notna()).reindex(text.index)
-    times = pandas.to_datetime(text.where(text.map(_DATED.search).notna()), format="mixed", errors="coerce", utc=True)
+    times = pandas.to_datetime(
+        text.where(text.map(_LOOKS_LIKE_A_DATE.search).notna()), format="mixed", errors="coerce", utc=True
+    )
     rest = text[times.isna()].str.extract(_ISO_DATE)[0]
     return times.fillna(pandas.to_datetime(rest, format="mixed", errors="coerce", utc=True)).dt.tz_localize(None)
+
+
+def _dates_needed(texts: list[str]) -> int | None:
+    """How many of ``texts`` must be read as dates for all to count as such, or None if too few look like dates."""
+    known = [text for text in texts if text not in ("NaT", "nan", "None", "<NA>", "")]
+    # One label such as "total" does not hide the dates, but numbers are dates only if all of them are.
+    needed = max(1, len(known) if all(text.isdigit() for text in known) else (len(known) + 1) // 2)
+    return needed if sum(1 for text in known if _LOOKS_LIKE_A_DATE.search(text)) >= needed else None
+
+
+def _numbers_in(text: str) -> tuple[Any, ...]:
+    """The year and the smaller units of a date that is written in numbers alone. Empty for any other ``text``."""
+    match = _YEAR_AND_NUMBERS.fullmatch(text)
+    return tuple(int(number) for number in match.groups() if number) if match else ()
 
 
 def _readings(level: Any) -> list[Array]:
@@ -95,16 +114,14 @@ def _readings(level: Any) -> list[Array]:
         return [(level.tz_convert(None) if getattr(level, "tz", None) else level).to_numpy()]
     # A period or an interval counts by its start.
     starts = [getattr(label, "start_time", getattr(label, "left", label)) for label in level]
-    texts = [_SPACES.sub(" ", str(start)).strip() for start in starts]
-    known = [text for text in texts if text not in ("NaT", "nan", "None", "<NA>", "")]
-    # One label such as "total" does not hide the dates, but numbers are dates only if all of them are.
-    needed = max(1, len(known) if all(text.isdigit() for text in known) else len(known) / 2)
-    if sum(map(bool, map(_DATED.search, known))) < needed or any(isinstance(x, float) and x % 1 > 0 for x in starts):
+    texts = [_ODD_SEPARATORS.sub(" ", str(start)).strip() for start in starts]
+    needed = _dates_needed(texts)
+    if needed is None or any(isinstance(start, float) and start % 1 > 0 for start in starts):
         return []
-    keys = [tuple(int(n) for n in match.groups() if n) if match else () for match in map(_NUMBERED.fullmatch, texts)]
-    if sum(map(bool, keys)) >= needed:
+    keys = [_numbers_in(text) for text in texts]
+    if sum(1 for key in keys if key) >= needed:
         try:
-            texts = [str(datetime(*key)) if key else text for key, text in zip(keys, texts, strict=True)]  # type: ignore[arg-type]
+            texts = [str(datetime(*key)) if key else text for key, text in zip(keys, texts, strict=True)]
         except (TypeError, ValueError, OverflowError):  # Months, weeks or an hour 24 count by their rank.
             ranks = {key: rank for rank, key in enumerate(sorted(set(keys))) if key}
             return [np.array([ranks.get(key, "NaT") for key in keys], dtype="timedelta64[D]")]
@@ -112,7 +129,7 @@ def _readings(level: Any) -> list[Array]:
         import pandas
     except ImportError as error:
         raise InputError("Checking the order of dates needs pandas. Install it with: pip install pandas") from error
-    readings = [_parsed(text) for text in _spellings(pandas.Series(texts, dtype=object))]
+    readings = [_parse(text) for text in _with_year_first(pandas.Series(texts, dtype=object))]
     return [times.to_numpy() for times in readings if times.count() >= needed]
 
 
@@ -128,7 +145,7 @@ def _clocks_went_back(before: np.datetime64, after: np.datetime64) -> bool:
 
 
 def _first_step_back(times: Array) -> tuple[int, int] | None:
-    """The first two rows in which ``times`` go back, other than with the clocks."""
+    """The first two rows in which ``times`` go back, other than at the end of summer time."""
     rows, changes = np.flatnonzero(~np.isnat(times)), set()
     for step in np.flatnonzero(times[rows[1:]] < times[rows[:-1]]):
         before, after = rows[step : step + 2]

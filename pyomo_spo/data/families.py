@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.containers import labelled
-from pyomo_spo.data.tables import Array, Columns, is_instance, listing
+from pyomo_spo.data.tables import Array, Columns, is_instance, values_by_name
 
 
 class CostFamily(NamedTuple):
@@ -25,7 +25,7 @@ def _is_mapping(features: Any) -> bool:
 
 
 def are_families(features: Any, names: Collection[str]) -> bool:
-    """Whether ``features`` maps ``names`` to whole tables, or tries to. Other mappings hold columns of one shape."""
+    """Whether ``features`` is meant as a table for each of ``names``, and not as a dict of columns."""
     if not (_is_mapping(features) and (set(features) <= set(names) or len(features) == len(names))):
         return False
     if len(names) > 1 and set(features) == set(names):
@@ -39,19 +39,12 @@ def by_family(features: Any, names: Collection[str]) -> dict[str, Any]:
     form = f"Pass features={{{', '.join(f'{name!r}: table' for name in names)}}}, a table for each family of costs."
     if not _is_mapping(features):
         raise InputError(f"features is a {type(features).__name__}. {form}")
-    faults = []
-    if missing := [repr(name) for name in names if name not in features]:
-        faults.append(f"lacks {listing(missing)}")
-    if unknown := [repr(name) for name in features if name not in names]:
-        faults.append(f"has the unknown {listing(unknown)}")
-    if faults:
-        raise InputError(f"features {' and '.join(faults)}. {form}")
-    return {name: features[name] for name in names}
+    return values_by_name(features, names, "features", form)
 
 
 @contextmanager
 def naming(family: str) -> Iterator[None]:
-    """Add to a refusal which family it is about."""
+    """Prefix the message of an InputError with the name of the ``family``."""
     try:
         yield
     except InputError as error:

@@ -31,12 +31,12 @@ CUBE_LEVELS = ["cost", "feature"]
 """The names of the column levels by which a DataFrame stands for (N, d, p) features."""
 
 FROM_LONG = "pyomo_spo.from_long"
-"""The key in ``attrs`` that marks features from a long table in which none differed between the costs."""
+"""The key in ``attrs`` that marks features from a long table where no feature differed between the costs."""
 
 _WHAT, _NAMES = "features", ("feature",)
 
 
-def _is_cube(labels: Any, costs: Columns) -> bool:
+def _has_cost_level(labels: Any, costs: Columns) -> bool:
     """Whether the levels of the pandas index ``labels`` hold, in any order, the features and the costs."""
     names = [stem(name) for name in labels.names]
     if any(sorted(names) == sorted(map(stem, ["feature", *others])) for others in (["cost"], costs.sets) if others):
@@ -49,7 +49,7 @@ def _is_cube(labels: Any, costs: Columns) -> bool:
 
 def is_plain_frame(data: Any, costs: Columns) -> bool:
     """Whether ``data`` is a pandas DataFrame with one set of features for each sample."""
-    return is_pandas(data, "DataFrame") and not _is_cube(data.columns, costs)
+    return is_pandas(data, "DataFrame") and not _has_cost_level(data.columns, costs)
 
 
 def check_sizes(frame: Any) -> None:
@@ -59,10 +59,10 @@ def check_sizes(frame: Any) -> None:
     numbers_of(cells, _WHAT, (numbers.index, numbers.columns))
 
 
-def _opened(data: Any, costs: Columns, only: Columns | None = None) -> Labelled:
-    """``data``, with axes for the costs and the features if pandas holds both in the levels of its labels."""
+def _read_features(data: Any, costs: Columns, only: Columns | None = None) -> Labelled:
+    """``data``. A MultiIndex over costs and features is split into an axis for each."""
     labels = data.columns if is_pandas(data, "DataFrame") else data.index if is_pandas(data, "Series") else None
-    if labels is None or not _is_cube(labels, costs):
+    if labels is None or not _has_cost_level(labels, costs):
         return labelled(data, _WHAT, only)
     level = [stem(name) for name in labels.names].index("feature")
     entries = labels.droplevel(level)
@@ -76,14 +76,16 @@ def _opened(data: Any, costs: Columns, only: Columns | None = None) -> Labelled:
 def _samples_first(found: Labelled, observed: Table) -> Labelled:
     """``found`` with the dimension first that is most like the rows of ``observed``."""
     first = found.axes[0].labels
-    named_first = first is not None and all(isinstance(label, str) for label in first)
+    first_is_text = first is not None and all(isinstance(label, str) for label in first)
 
     def likeness(i: int) -> tuple[bool, ...]:
         axis = found.axes[i]
-        long, labels = found.cells.shape[i] == len(observed), None if is_count(axis.labels) else axis.labels
-        rows = labels is not None and observed.index is not None and set(labels) == set(observed.index)
-        named = axis.name in (observed.dimension, "sample") and (long or not str(axis.name).startswith("dim_"))
-        return axis.name not in CUBE_LEVELS, rows, named, long and named_first
+        same_length = found.cells.shape[i] == len(observed)
+        labels = None if is_count(axis.labels) else axis.labels
+        same_labels = labels is not None and observed.index is not None and set(labels) == set(observed.index)
+        is_default_name = str(axis.name).startswith("dim_")
+        same_name = axis.name in (observed.dimension, "sample") and (same_length or not is_default_name)
+        return axis.name not in CUBE_LEVELS, same_labels, same_name, same_length and first_is_text
 
     best = max(range(len(found.axes)), key=likeness)
     return found.transpose([best, *(i for i in range(len(found.axes)) if i != best)])
@@ -114,7 +116,7 @@ def training_features(data: Any, costs: Columns, observed: Table) -> tuple[Table
     """The features of the samples of ``observed``, and their labels if they have any."""
     if is_pandas(data, "Series"):
         data = data.to_frame()
-    found = _opened(data, costs)
+    found = _read_features(data, costs)
     shape = found.cells.shape or found.numbers(_WHAT).shape
     if found.source == "xarray" and len(shape) > 1:
         found = _samples_first(found, observed)
@@ -137,10 +139,10 @@ def training_features(data: Any, costs: Columns, observed: Table) -> tuple[Table
             )
         found = matched
     axis = found.axes[-1]
-    if axis.own_labels is None or lost_labels(axis):
+    if axis.user_labels is None or lost_labels(axis):
         return as_table(found, _WHAT), None
     labels = Columns.of(axis.labels)
-    labels.order(list(axis.labels), _WHAT)
+    labels.order(list(axis.labels), _WHAT)  # This refuses a label that repeats.
     return as_table(found, _WHAT), labels
 
 
@@ -162,7 +164,7 @@ def shared_features(data: Any, costs: Columns, features: Columns | None, count: 
         # In these rows of a long table, no feature happened to differ between the costs.
         table = plain_features(data, features, count)
         return replace(table, values=np.repeat(table.values[:, None], len(costs), axis=1)), Trust.FIRM
-    found = _opened(data, costs, features)
+    found = _read_features(data, costs, features)
     matched = _by_cost(found, costs, features)
     if matched is not None:
         if features is None and not matched.axes[-1].keyed:

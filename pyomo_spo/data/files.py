@@ -27,9 +27,10 @@ def _checksum(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
-def _name(path: object) -> str:
+def file_name(path: object) -> str:
+    """``path`` as text."""
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"The file is given as a {type(path).__name__}. Pass the path, as a str or a Path.")
+        raise InputError(f"The path must be text or a Path, not a {type(path).__name__}. Pass the path of the file.")
     return os.fsdecode(path)
 
 
@@ -65,7 +66,7 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any], version: int = 
     """Save ``content``. A failure leaves an earlier file at ``path`` as it was."""
     document = {"format": FORMAT, "version": version, "kind": kind, "sha256": _checksum(content)}
     text = json.dumps({**document, "content": content}, indent=1)
-    name = _name(path)
+    name = file_name(path)
     target = Path(os.path.realpath(name))
     scratch = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
@@ -89,7 +90,7 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any], version: int = 
 
 def read(path: PathLike, readers: Mapping[str, Callable[[Any], T]]) -> T:
     """Open a file that ``write`` made, with the reader for its kind."""
-    name = _name(path)
+    name = file_name(path)
 
     def damaged(cause: object) -> InputError:
         return InputError(

@@ -36,6 +36,34 @@ def _factorize(table: Any, names: list[Hashable]) -> tuple[Array, Any]:
     return codes, distinct.set_names(names)
 
 
+def _pivot(table: Any, sample: Any, index: Any, columns: list[Hashable], drop: bool) -> tuple[Array, Any, Any]:
+    """The (samples, entries, columns) values of the complete samples, and the labels of those and of the entries."""
+    sample_of, samples = _factorize(table, _column_names(table, "sample", sample))
+    entry_of, entries = _factorize(table, _column_names(table, "index", index))
+    if (repeats := sys.modules["pandas"].Index(sample_of * len(entries) + entry_of).duplicated()).any():
+        row = int(repeats.argmax())
+        raise InputError(
+            f"Row {plain_label(table.index[row])!r} repeats the entry {plain_label(entries[entry_of[row]])!r} of "
+            f"sample {plain_label(samples[sample_of[row]])!r}. Drop the duplicates, or add a column to sample= or "
+            "index=."
+        )
+    usable = ~table[columns].isna().any(axis=1).to_numpy() if drop else np.ones(len(table), dtype=bool)
+    cube = np.full((len(samples), len(entries), len(columns)), np.nan)
+    values = numbers_of(table.loc[usable, columns].to_numpy(dtype=object), "The table", (table.index[usable], columns))
+    cube[sample_of[usable], entry_of[usable]] = values
+    present = np.zeros(cube.shape[:2], dtype=bool)
+    present[sample_of[usable], entry_of[usable]] = True
+    complete = present.all(axis=1)
+    if not (complete.any() if drop else complete.all()):
+        first = int(complete.argmin())
+        raise InputError(
+            f"The sample {plain_label(samples[first])!r} lacks the entries "
+            f"{listing(map(plain_label, entries[~present[first]]))}, and {int((~complete).sum())} of {len(samples)} "
+            "samples are incomplete. Add the rows" + (", as none is left." if drop else ", or pass incomplete='drop'.")
+        )
+    return cube[complete], samples[complete], entries
+
+
 def from_long(
     table: Any,
     *,
@@ -80,39 +108,15 @@ def from_long(
     for name in table.index.names:
         if name is not None and name not in table.columns:
             table = table.assign(**{str(name): table.index.get_level_values(name)})
-    pandas, drop = sys.modules["pandas"], options.one_of("incomplete", incomplete, ("raise", "drop")) == "drop"
+    drop = options.one_of("incomplete", incomplete, ("raise", "drop")) == "drop"
     inputs = _column_names(table, "features", features)
     columns = inputs + ([] if cost is None else _column_names(table, "cost", [cost]))
     if len(set(columns)) < len(columns):
         raise InputError(
             f"A column is named twice among the features and the cost: {listing(columns)}. Name each once."
         )
-    (owners, samples), (places, entries) = (
-        _factorize(table, _column_names(table, keyword, named))
-        for keyword, named in (("sample", sample), ("index", index))
-    )
-    cells = owners * len(entries) + places
-    if (again := pandas.Index(cells).duplicated()).any():
-        row = int(again.argmax())
-        raise InputError(
-            f"Row {plain_label(table.index[row])!r} repeats the entry {plain_label(entries[places[row]])!r} of sample "
-            f"{plain_label(samples[owners[row]])!r}. Drop the duplicates, or add a column to sample= or index=."
-        )
-    usable = ~table[columns].isna().any(axis=1).to_numpy() if drop else np.ones(len(table), dtype=bool)
-    cube = np.full((len(samples), len(entries), len(columns)), np.nan)
-    values = numbers_of(table.loc[usable, columns].to_numpy(dtype=object), "The table", (table.index[usable], columns))
-    cube[owners[usable], places[usable]] = values
-    present = np.zeros(cube.shape[:2], dtype=bool)
-    present[owners[usable], places[usable]] = True
-    complete = present.all(axis=1)
-    if not (complete.any() if drop else complete.all()):
-        first = int(complete.argmin())
-        raise InputError(
-            f"The sample {plain_label(samples[first])!r} lacks the entries "
-            f"{listing(map(plain_label, entries[~present[first]]))}, and {int((~complete).sum())} of {len(samples)} "
-            "samples are incomplete. Add the rows" + (", as none is left." if drop else ", or pass incomplete='drop'.")
-        )
-    cube, samples = cube[complete], samples[complete]
+    cube, samples, entries = _pivot(table, sample, index, columns, drop)
+    pandas = sys.modules["pandas"]
     by_entry = cube[..., : len(inputs)]
     differ = (by_entry != by_entry[:, :1]).any(axis=(0, 1))
     if shared is False and differ.any():

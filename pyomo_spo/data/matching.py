@@ -20,6 +20,8 @@ from pyomo_spo.data.tables import Array, Columns, Table, is_count, is_pandas, li
 
 Evidence = tuple[int, int, int]
 """How many axes are recognised by their name, by labels that are text, and by labels that are whole numbers."""
+Places = tuple[int, ...]
+"""For each role, the position of the axis that plays it."""
 
 
 def stem(name: Hashable) -> str:
@@ -29,7 +31,7 @@ def stem(name: Hashable) -> str:
 
 @dataclass(frozen=True)
 class Role:
-    """What an axis may run over: ``columns``, if they are known, and what such an axis may be called."""
+    """An axis that is looked for, such as that of the costs: its ``columns``, if known, and its possible ``names``."""
 
     columns: Columns | None
     names: tuple[str, ...]
@@ -42,10 +44,12 @@ class Role:
         return enough and axis.name != "sample" and all(self.columns.find(label) is not None for label in axis.labels)
 
     def evidence(self, axis: Axis, length: int) -> Evidence:
-        """What says that ``axis`` plays this role."""
+        """The signs that ``axis``, which has this ``length``, is the one that is looked for."""
         named = axis.name is not None and stem(axis.name) in map(stem, self.names)
-        if axis.name == "sample" or self.columns is None:
-            return named - (axis.name == "sample"), 0, 0
+        if axis.name == "sample":
+            return 0 if named else -1, 0, 0
+        if self.columns is None:
+            return named, 0, 0
         if axis.labels is None or length > 2 * len(self.columns):
             return named and length == len(self.columns), 0, 0
         known = [self.columns.labels[i] for i in map(self.columns.find, axis.labels) if i is not None]
@@ -53,17 +57,37 @@ class Role:
         return named and bool(known), text, not text and self.fits(axis)
 
 
+def _choose_by_numbers(found: Labelled, best: Places, default: Places, what: str) -> Places:
+    """Choose between two orders of the axes, where only labels that stand for whole numbers favour ``best``.
+
+    Samples and features are often numbered as the costs are, so these are weak grounds for a swap.
+    """
+    moved, displaced = next((found.axes[i], found.axes[j]) for i, j in zip(best, default, strict=True) if i != j)
+    if displaced.labels is None and moved.labels is not None and all(isinstance(a, str) for a in moved.labels):
+        # No library numbers its rows in text, so such labels are the user's names for the columns.
+        return best
+    same_shape = [found.cells.shape[i] for i in best] == [found.cells.shape[i] for i in default]
+    if found.source != "xarray" or (same_shape and is_count(moved.labels)):
+        return default
+    if same_shape:
+        raise InputError(
+            f"The dimension {moved.name!r} of {what} is numbered as the columns are, but another stands in their "
+            "place. Call the dimensions 'sample', 'cost' and 'feature', or give coordinates to all of them."
+        )
+    return best
+
+
 def locate(found: Labelled, roles: Sequence[Role], what: str) -> tuple[Labelled, Evidence]:
-    """``found`` with the axes of ``roles`` last. An axis leaves its place only on evidence."""
+    """``found`` with the axes of ``roles`` last. An axis is moved only if its name or its labels call for that."""
     count, shape = len(found.axes), found.cells.shape
-    if count == 1 or all(axis.own_labels is None and axis.name is None for axis in found.axes):
+    if count == 1 or all(axis.user_labels is None and axis.name is None for axis in found.axes):
         return found, (0, 0, 0)
     table = [list(map(role.evidence, found.axes, shape)) for role in roles]
 
-    def evidence(places: Sequence[int]) -> Any:
+    def evidence(places: Places) -> Any:
         return tuple(map(sum, zip(*(row[i] for row, i in zip(table, places, strict=True)), strict=True)))
 
-    def fits(places: Sequence[int]) -> bool:
+    def fits(places: Places) -> bool:
         return all(role.columns is None or role.fits(found.axes[i]) for role, i in zip(roles, places, strict=True))
 
     orders = sorted(permutations(range(count), len(roles)), key=lambda places: places[::-1], reverse=True)
@@ -71,22 +95,11 @@ def locate(found: Labelled, roles: Sequence[Role], what: str) -> tuple[Labelled,
     best = max(orders, key=evidence)
     if best != usual and fits(usual):
         best = max(filter(fits, orders), key=evidence)
-    # Samples and features are often numbered as the costs are, so numbers alone are weak grounds for a swap.
     known = sum(role.columns is not None for role in roles)
-    in_place = (p for p in orders if {*p} == {*usual} and p[known:] == usual[known:])
-    upright = max(in_place, key=lambda places: (evidence(places), fits(places)))
-    if best != upright and evidence(best)[:2] == evidence(upright)[:2]:
-        moved, ousted = next((found.axes[i], found.axes[j]) for i, j in zip(best, upright, strict=True) if i != j)
-        alike = [shape[i] for i in best] == [shape[i] for i in upright]
-        # No library numbers its rows in text, so such labels are the user's names for the columns.
-        spelled = ousted.labels is None and moved.labels is not None and all(isinstance(a, str) for a in moved.labels)
-        if not spelled and (found.source != "xarray" or (alike and is_count(moved.labels))):
-            best = upright
-        elif alike and not spelled:
-            raise InputError(
-                f"The dimension {moved.name!r} of {what} is numbered as the columns are, but another stands in their "
-                "place. Call the dimensions 'sample', 'cost' and 'feature', or give coordinates to all of them."
-            )
+    same_axes = (places for places in orders if {*places} == {*usual} and places[known:] == usual[known:])
+    default = max(same_axes, key=lambda places: (evidence(places), fits(places)))
+    if best != default and evidence(best)[:2] == evidence(default)[:2]:
+        best = _choose_by_numbers(found, best, default, what)
     return found.transpose([*(i for i in range(count) if i not in best), *best]), evidence(best)
 
 
@@ -139,7 +152,7 @@ def select(found: Labelled, columns: Columns, what: str, *, allow_others: bool =
         return found.ending_in(Axis()) if found.cells.shape[-1] == len(columns) else None
     cells = found.cells.take(order, axis=-1)
     cells[..., np.array(order, dtype=int) < 0] = 0
-    # No model was fitted on the mapping of one sample, so no forecast follows the order of its keys.
+    # The order of one sample's dict is not recorded: no model was fitted on it, so no forecast can follow it.
     places = None if found.axes[-1].keyed and len(found.axes) == 1 else tuple(order)
     return replace(found, cells=cells).ending_in(Axis(columns.labels, places=places))
 
@@ -162,7 +175,7 @@ def _flatten(found: Labelled, columns: Columns, what: str) -> Labelled | None:
 
 
 def _check_nesting(grid: Labelled, matched: Labelled, columns: Columns, what: str) -> None:
-    """Refuse a dict whose keys fit another axis of ``grid`` as well, unless that reading is ``matched`` too."""
+    """Refuse a nested dict whose keys fit two axes of ``grid``, unless both readings give the cells of ``matched``."""
     count, roles = len(grid.axes), [Role(factor, factor.sets) for factor in columns.factors]
 
     def evidence(found: Labelled) -> list[int]:
@@ -196,18 +209,20 @@ def gather(
     Columns over a product of sets may have an axis for each set. A shape that also fits a flat table is read as one.
     """
     others = [] if inner is None else [inner]
-    count, factors, flat, grid = len(found.axes) - len(others), columns.factors, None, None
+    count, factors = len(found.axes) - len(others), columns.factors
+    flat = grid = None
     if count in (1, 2):
-        flat = locate(found, [Role(columns, ("cost", *columns.sets[: len(columns.sets) == 1])), *others], what)
+        names = ("cost", *columns.sets) if len(columns.sets) == 1 else ("cost",)
+        flat = locate(found, [Role(columns, names), *others], what)
     if factors and count - len(factors) in (0, 1):
         # A named tuple of sequences is indexed from the outside in, as any tuple is.
-        outermost = found.axes[-1].nested and not found.axes[-1].keyed
-        written = found.transpose(np.roll(range(len(found.axes)), int(outermost)).tolist())
-        grid = locate(written, [*(Role(factor, factor.sets) for factor in factors), *others], what)
+        is_named_tuple = found.axes[-1].nested and not found.axes[-1].keyed
+        as_indexed = found.transpose([-1, *range(len(found.axes) - 1)]) if is_named_tuple else found
+        grid = locate(as_indexed, [*(Role(factor, factor.sets) for factor in factors), *others], what)
         places = enumerate(factors, count - len(factors))
-        misfits = [grid[0].axes[i] for i, factor in places if grid[0].cells.shape[i] != len(factor)]
-        # Where only a grid is possible, a fault in its labels says more than its shape would.
-        if misfits and (flat or any(axis.own_labels is None for axis in misfits)):
+        wrong_length = [grid[0].axes[i] for i, factor in places if grid[0].cells.shape[i] != len(factor)]
+        # Where only a grid is possible, a fault in its labels gives a better message than its shape would.
+        if wrong_length and (flat or any(axis.user_labels is None for axis in wrong_length)):
             grid = None
     if flat and grid and flat[1][:2] >= grid[1][:2] and flat[0].cells.shape[count - 1] == len(columns):
         grid = None
@@ -225,12 +240,12 @@ def gather(
 def as_table(found: Labelled, what: str, *, single: bool = False) -> Table:
     """Check the cells of ``found``, whose first axis runs over the samples unless it is a ``single`` one."""
     places = found.axes[-1].places
-    if places is not None and (kept := [place for place in places if place >= 0]) == sorted(kept):
-        places = places if -1 in places else None
+    if places is not None and -1 not in places and list(places) == sorted(places):
+        places = None
     if single:
         values = as_row(found).numbers(what)
         return Table(values, single=True, index=[found.name] if found.source == "pandas" else None, places=places)
-    labels, index = found.axes[0].own_labels, None
+    labels, index = found.axes[0].user_labels, None
     if found.source == "pandas" and labels is not None:
         index = labels if is_pandas(labels, "Index") else sys.modules["pandas"].Index(labels, name=found.axes[0].name)
     elif labels is not None:
@@ -253,7 +268,7 @@ def _is_column(found: Labelled, columns: Columns) -> bool:
     """Whether a vector runs over the samples, as it may where only one column is wanted."""
     if len(found.axes) != 1 or len(columns) != 1 or (axis := found.axes[0]).keyed:
         return False
-    if axis.own_labels is None:
+    if axis.user_labels is None:
         return len(found.cells) != 1
     known = [label for label in axis.labels if columns.find(label) is not None]
     one_sample = len(known) == 1 and (len(found.cells) == 1 or isinstance(known[0], str))
@@ -262,7 +277,7 @@ def _is_column(found: Labelled, columns: Columns) -> bool:
 
 def _readings(found: Labelled, columns: Columns, what: str) -> Iterator[Labelled]:
     """The ways to lay out ``found``: a long Series and a pivot table hold several axes in the levels of one."""
-    labels = found.axes[-1].own_labels
+    labels = found.axes[-1].user_labels
     if labels is not None and all(columns.find(label) is None for label in labels):
         yield (split := found.split(what))
         # An axis may only say what the table holds, as the one variable of a Dataset does.
@@ -298,8 +313,9 @@ def read_table(data: Any, columns: Columns, what: str) -> Table:
 
 def numbers_like(data: Any, model: Any, what: str) -> Array:
     """``data`` with its columns in the order of those of ``model``, if the two have the same labels."""
-    found, labels = labelled(data, what), labelled(model, what).axes[-1].labels
-    if found.axes and labels is not None and (own := found.axes[-1].labels) is not None:
-        columns = Columns.of(labels)
-        found = (columns.permutation(own) and select(found, columns, what)) or found
+    found, wanted = labelled(data, what), labelled(model, what).axes[-1].labels
+    if found.axes and wanted is not None and found.axes[-1].labels is not None:
+        columns = Columns.of(wanted)
+        if columns.permutation(found.axes[-1].labels):
+            found = select(found, columns, what) or found
     return found.numbers(what)

@@ -45,7 +45,7 @@ UPGRADES: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {}
 
 
 def _survives(label: Hashable) -> bool:
-    if isinstance(label, tuple) and type(label) is tuple:
+    if type(label) is tuple:
         return all(map(_survives, label))
     if label is None or type(label) in (str, int, float):
         return True

@@ -26,7 +26,7 @@ class Samples:
     row_labels: tuple[Any, ...] = ()
     """Every sequence of labels that the rows had in any of the user's tables. A subset of the samples has none."""
     places: tuple[int, ...] | None = None
-    """As in the ``Table`` of observed costs."""
+    """Where each cost stood in the user's table, as in ``Table.places``."""
 
     def __len__(self) -> int:
         return len(self.observed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import sys
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -21,7 +21,7 @@ from pyomo_spo.data.arrays import Marks, mark
 Array = NDArray[Any]
 
 LARGEST = 1e50
-"""The size of a value in the user's data. Training sums the squares of features times costs, which then stay finite."""
+"""The largest size of a value in the user's data, so that sums of squares of features times costs stay finite."""
 
 
 def listing(items: Iterable[object], limit: int = 6) -> str:
@@ -29,6 +29,19 @@ def listing(items: Iterable[object], limit: int = 6) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def label_faults(missing: Sequence[Hashable], unknown: Sequence[Hashable]) -> str:
+    """For a message, such as "lacks 'a' and has the unknown 'b'". Empty if there is no fault."""
+    faults = {"lacks": missing, "has the unknown": unknown}
+    return " and ".join(f"{words} {listing(map(repr, labels))}" for words, labels in faults.items() if labels)
+
+
+def values_by_name(data: Mapping[Any, Any], names: Collection[str], what: str, remedy: str) -> dict[str, Any]:
+    """``data`` in the order of ``names``, which must be exactly its keys."""
+    if faults := label_faults([name for name in names if name not in data], [key for key in data if key not in names]):
+        raise InputError(f"{what} {faults}. {remedy}")
+    return {name: data[name] for name in names}
 
 
 def plain_label(label: Hashable) -> Hashable:
@@ -71,7 +84,7 @@ class Columns:
 
     @cached_property
     def _loose_positions(self) -> dict[str, int | None]:
-        """Tuples as libraries spell them whose labels must be text. A spelling that fits two stands for neither."""
+        """The position of each tuple by its spellings as text, such as a,3 and a_3. None if a spelling fits two."""
         found: dict[str, int | None] = {}
         for i, label in enumerate(self.labels):
             for text in {_loose(label), "_".join(map(str, label))} if isinstance(label, tuple) else ():
@@ -102,9 +115,9 @@ class Columns:
 
     def permutation(self, found: Sequence[Hashable]) -> list[int] | None:
         """Where each column stands among ``found``, if those are the same labels in some order."""
-        if found is self.labels:
-            return list(range(len(self)))
-        places = {self.find(label): place for place, label in enumerate(found)} if len(found) == len(self) else {}
+        if len(found) != len(self):
+            return None
+        places = {self.find(label): place for place, label in enumerate(found)}
         return [places[i] for i in range(len(self))] if len(places) == len(self) and None not in places else None
 
     def order(self, found: Sequence[Hashable], what: str, *, allow_others: bool = False) -> list[int]:
@@ -114,15 +127,13 @@ class Columns:
         for place, label in enumerate(found):
             position = self.find(label)
             if position is None:
-                others.append(repr(label))
+                others.append(label)
             elif places.setdefault(position, place) != place:
                 raise InputError(f"{what} has the column {label!r} twice. Keep one of them.")
-        missing = [repr(label) for i, label in enumerate(self.labels) if i not in places and i not in self.optional]
+        missing = [label for i, label in enumerate(self.labels) if i not in places and i not in self.optional]
         if missing or (others and not allow_others):
-            faults = [f"lacks {listing(missing)}"] * bool(missing)
-            faults += [f"has the unknown {listing(others)}"] * bool(others)
             raise InputError(
-                f"The columns of {what} are matched by label, and it {' and '.join(faults)}. Label them "
+                f"The columns of {what} are matched by label, and it {label_faults(missing, others)}. Label them "
                 f"{listing(map(repr, self.labels))}, or pass a plain array in that order."
             )
         return [places.get(i, -1) for i in range(len(self))]
@@ -257,15 +268,15 @@ def _first_difference(one: Table, other: Table) -> int | None:
         if one.index.equals(other.index):
             return None
         return next((i for i in range(len(one)) if one.index[i] != other.index[i]), 0)
-    # Made-up numbers do not contradict the dates or names that another library holds.
-    for made_up, own in ((one.index, other.index), (other.index, one.index)):
-        if is_count(made_up) and not any(isinstance(label, numbers.Number) for label in own):
+    # A default index 0, 1, 2, ... does not contradict the dates or names that another library holds.
+    for made_up, labels in ((one.index, other.index), (other.index, one.index)):
+        if is_count(made_up) and not any(isinstance(label, numbers.Number) for label in labels):
             return None
     return next((i for i, (a, b) in enumerate(zip(one.index, other.index, strict=True)) if a != b), None)
 
 
 def _check_forecast_order(name: str, forecast: Table, other_name: str, other: Table) -> None:
-    """scikit-learn's models predict in the order of the table that they were fitted on, and forget its labels."""
+    """Refuse an unlabelled forecast beside a reordered table: scikit-learn's models predict in that table's order."""
     if not forecast.bare or other.places is None or other.columns is None or forecast.columns != other.columns:
         return
     if -1 not in other.places:
@@ -283,6 +294,7 @@ def align(tables: Mapping[str, Table]) -> Table:
     """
     for earlier, later in combinations(tables.items(), 2):
         _check_forecast_order(*earlier, *later)
+    # The answer takes the form of a table before that of a vector, and of pandas before other row labels.
     ranked = sorted(tables.items(), key=lambda item: (item[1].single, not item[1].is_pandas, item[1].index is None))
     for (name, first), (other_name, other) in combinations(ranked, 2):
         if len(other) != len(first):

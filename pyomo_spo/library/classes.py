@@ -4,7 +4,7 @@ import numpy as np
 import pyomo.environ as pyo
 from scipy.special import expit
 
-from pyomo_spo.library.arguments import check_count
+from pyomo_spo.core import options
 from pyomo_spo.library.dataset import Dataset, check_sampling, split
 
 
@@ -26,7 +26,7 @@ def classification(classes: int = 5) -> pyo.ConcreteModel:
     >>> list(classification(3).cost)
     [0, 1, 2]
     """
-    check_count("classes", classes, least=2)
+    options.count("classes", classes, least=2)
     m = pyo.ConcreteModel(name="classification")
     m.classes = pyo.RangeSet(0, classes - 1)
     m.cost = pyo.Param(m.classes, initialize=1.0, mutable=True, within=pyo.Reals)
@@ -50,31 +50,14 @@ def classification_data(
 
     With a random 0/1 vector b, features φ get the score ``sign(b·φ) |b·φ| ** degree``, times a factor from
     ``[1 - noise, 1 + noise]``. The logistic function maps it into (0, 1), of which each class owns an equal
-    part.
-
-    Parameters
-    ----------
-    samples : int
-        Training samples, N.
-    classes : int
-        As in `classification`.
-    features : int
-        Standard normal features per sample, p.
-    degree : int
-        The higher it is, the further the classes are from evenly spaced along b.
-    noise : float
-        From 0 to 1.
-    seed : int
-        The same arguments always give the same data.
-    test_samples : int
-        Test samples, T.
+    part. `classes` is as in `classification`, and the other options are those of `grid_data`.
 
     Returns
     -------
     Dataset
         Features of shape (N, p) and (T, p); costs of shape (N, classes) and (T, classes).
     """
-    check_count("classes", classes, least=2)
+    options.count("classes", classes, least=2)
     check_sampling(noise=noise, seed=seed, test_samples=test_samples, samples=samples, features=features, degree=degree)
     total = samples + test_samples
     rng = np.random.default_rng(seed)

@@ -1,10 +1,12 @@
-"""What the data generators return, and the options that they share."""
+"""What the data generators return, and the checks on arguments that the library's functions share."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from pyomo_spo.library.arguments import check_amount, check_count
+from pyomo_spo.core import options
+from pyomo_spo.core.errors import InputError
 
 
 class Dataset(NamedTuple):
@@ -25,13 +27,21 @@ class Dataset(NamedTuple):
     test_observed: np.ndarray
 
 
+def as_list(name: str, values: Iterable) -> list:
+    """`values` as a list, which must not be empty."""
+    items = list(values) if isinstance(values, Iterable) else []
+    if not items:
+        raise InputError(f"{name} must be a list with at least one entry, not {values!r}.")
+    return items
+
+
 def check_sampling(*, noise: float, seed: int, test_samples: int, **counts: int) -> None:
     """Check the options that every generator takes, and its own `counts`, which must be at least 1."""
     for name, count in counts.items():
-        check_count(name, count, least=1)
-    check_amount("noise", noise, most=1)
-    check_count("seed", seed, least=0)
-    check_count("test_samples", test_samples, least=0)
+        options.count(name, count)
+    options.amount("noise", noise, most=1)
+    options.count("seed", seed, least=0)
+    options.count("test_samples", test_samples, least=0)
 
 
 def polynomial_costs(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from pyomo_spo.core import options
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.library.arguments import check_count
 from pyomo_spo.library.delimited import read_columns
 
 _PERIODS = 48
@@ -17,7 +17,7 @@ _TIME_RANGES = {"Year": (1900, 9999), "Month": (1, 12), "Day": (1, 31), "PeriodO
 
 def check_slots(slots: int) -> None:
     """Refuse a number of slots that does not divide the half hours of a day."""
-    check_count("slots", slots, least=1)
+    options.count("slots", slots)
     if _PERIODS % slots:
         raise InputError(f"slots must divide {_PERIODS}, the half hours of a day, as 12 and 24 do, not {slots}.")
 

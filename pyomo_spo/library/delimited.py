@@ -1,7 +1,6 @@
 """Reading named columns from a CSV file."""
 
 import csv
-import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -57,9 +56,8 @@ def refuse_values(
         )
 
 
-@functools.lru_cache
 def _key(name: str) -> str:
-    """Return a column's name in lower case, without spaces and punctuation. The NULs of UTF-16 stay."""
+    """Return a column's name in lower case, without spaces and punctuation. NULs stay, so UTF-16 is refused."""
     return re.sub(r"[^\w\0]|_", "", name).casefold()
 
 
@@ -124,8 +122,7 @@ def parse_numbers(path: Path, cells: list[list[str]], lines: list[int], names: S
         row, column = np.argwhere(mask)[0]
         return f"line {lines[row]}, column {names[column]}: {cells[row][column]!r}"
 
-    number = functools.cache(_number)
-    point, comma = (np.array([[number(cell, mark) for cell in row] for row in cells]) for mark in ".,")
+    point, comma = (np.array([[_number(cell, mark) for cell in row] for row in cells]) for mark in ".,")
     not_point, not_comma = np.isinf(point), np.isinf(comma)
     if (neither := not_point & not_comma).any():
         raise InputError(f"{path}, {first(neither)} is not a number. Correct it, or write ? if it is missing.")

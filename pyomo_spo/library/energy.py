@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyomo.environ as pyo
 
+from pyomo_spo.core import options
 from pyomo_spo.core.errors import InputError, SolutionError
-from pyomo_spo.library.arguments import as_list, check_amount, check_count
-from pyomo_spo.library.dataset import Dataset, check_sampling, split
+from pyomo_spo.library.dataset import Dataset, as_list, check_sampling, split
 
 # Ten times the loosest integrality tolerance among the supported solvers.
 _BINARY_TOLERANCE = 1e-4
@@ -38,11 +38,11 @@ class Task:
     resource: float
 
     def __post_init__(self) -> None:
-        check_count("duration", self.duration, least=1)
-        check_count("earliest_start", self.earliest_start, least=0)
-        check_count("latest_start", self.latest_start, least=self.earliest_start)
-        check_amount("power", self.power)
-        check_amount("resource", self.resource)
+        options.count("duration", self.duration)
+        options.count("earliest_start", self.earliest_start, least=0)
+        options.count("latest_start", self.latest_start, least=self.earliest_start)
+        options.amount("power", self.power)
+        options.amount("resource", self.resource)
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,10 @@ def energy_scheduling(
     >>> len(energy_scheduling().start)
     15
     """
-    check_count("slots", slots, least=1)
+    options.count("slots", slots)
     tasks, capacities = as_list("tasks", tasks), as_list("capacities", capacities)
     for machine, capacity in enumerate(capacities):
-        check_amount(f"capacities[{machine}]", capacity)
+        options.amount(f"capacities[{machine}]", capacity)
     starts = [_allowed_starts(number, task, slots, capacities) for number, task in enumerate(tasks)]
 
     m = pyo.ConcreteModel(name="energy scheduling")

@@ -3,7 +3,7 @@
 import numpy as np
 import pyomo.environ as pyo
 
-from pyomo_spo.library.arguments import check_count
+from pyomo_spo.core import options
 from pyomo_spo.library.dataset import Dataset, check_sampling, polynomial_costs, split
 
 
@@ -91,7 +91,7 @@ def grid_data(
 
 
 def _edges(size: int) -> list[tuple[int, int]]:
-    check_count("size", size, least=2)
+    options.count("size", size, least=2)
     edges = []
     for row in range(size):
         nodes = range(row * size, (row + 1) * size)

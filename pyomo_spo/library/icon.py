@@ -1,14 +1,13 @@
 """The reader for scheduling instances of the ICON challenge (CSPLib problem 059)."""
 
 import math
-import os
 from collections import deque
 from pathlib import Path
 
 import pyomo.environ as pyo
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.library.arguments import check_path
+from pyomo_spo.data.files import PathLike, file_name
 from pyomo_spo.library.energy import Task, energy_scheduling
 
 _MINUTES_A_DAY = 24 * 60
@@ -67,7 +66,7 @@ def _task(lines: _Lines, slots: int) -> Task:
     return Task(duration=duration, earliest_start=earliest, latest_start=end - duration, power=power, resource=resource)
 
 
-def read_scheduling(path: str | os.PathLike[str]) -> pyo.ConcreteModel:
+def read_scheduling(path: PathLike) -> pyo.ConcreteModel:
     """Read an instance with one resource into an `energy_scheduling` model.
 
     The machines' idle, start-up and shut-down costs are not part of that model, and are left out.
@@ -84,8 +83,7 @@ def read_scheduling(path: str | os.PathLike[str]) -> pyo.ConcreteModel:
     InputError
         If the file is damaged. The message names the line and the value.
     """
-    check_path(path)
-    lines = _Lines(Path(path))
+    lines = _Lines(Path(file_name(path)))
     slots, rest = divmod(_MINUTES_A_DAY, lines.count("the minutes per slot"))
     if rest:
         raise lines.error(f"the minutes per slot must divide the {_MINUTES_A_DAY} of a day. Correct them.")

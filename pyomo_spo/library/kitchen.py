@@ -1,7 +1,6 @@
 """Preparing a restaurant's dishes before the demand is known, and the reader for the demand at YAZ in Stuttgart."""
 
 import datetime
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,9 @@ from types import MappingProxyType
 import numpy as np
 import pyomo.environ as pyo
 
+from pyomo_spo.core import options
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.library.arguments import check_amount, check_path
+from pyomo_spo.data.files import PathLike, file_name
 from pyomo_spo.library.dates import WEEKDAYS, parse_dates
 from pyomo_spo.library.delimited import parse_numbers, read_cells, refuse_values
 
@@ -51,7 +51,7 @@ def restaurant(
     >>> list(restaurant(prices={"soup": 6, "pie": 9}, costs={"soup": 1, "pie": 3}).dishes)
     ['soup', 'pie']
     """
-    check_amount("capacity", capacity)
+    options.amount("capacity", capacity)
     _check_menu(prices, costs)
     m = pyo.ConcreteModel(name="restaurant")
     m.dishes = pyo.Set(initialize=list(prices))
@@ -77,7 +77,7 @@ def _check_menu(prices: Mapping[str, float], costs: Mapping[str, float]) -> None
         if not (isinstance(amounts, Mapping) and amounts and all(isinstance(dish, str) for dish in amounts)):
             raise InputError(f"{name} must be a dict from each dish's name to an amount, not {amounts!r}.")
         for dish, amount in amounts.items():
-            check_amount(f"{name}[{dish!r}]", amount)
+            options.amount(f"{name}[{dish!r}]", amount)
     if unmatched := sorted(set(prices) ^ set(costs)):
         raise InputError(f"prices and costs must name the same dishes, but only one has {', '.join(unmatched)}.")
 
@@ -108,7 +108,7 @@ class Demand:
     dishes: tuple[str, ...]
 
 
-def read_restaurant(path: str | os.PathLike[str]) -> Demand:
+def read_restaurant(path: PathLike) -> Demand:
     """Read the data set YAZ of the package ``ddop`` from a text file.
 
     Days on which the restaurant was closed, and days that lack a number, are left out. The weekdays settle
@@ -130,8 +130,7 @@ def read_restaurant(path: str | os.PathLike[str]) -> Demand:
         If the file cannot be read in exactly one way, a demand is negative, or a date is not on its weekday. The
         message names the line, the column and the value.
     """
-    check_path(path)
-    path = Path(path)
+    path = Path(file_name(path))
     cells, lines = read_cells(path, ["date", "weekday", *_NUMBERS])
     table = parse_numbers(path, [row[2:] for row in cells], lines, _NUMBERS)
     closed, features, demand = np.split(table, [1, 1 + len(_FEATURES)], axis=1)

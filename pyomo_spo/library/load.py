@@ -1,13 +1,12 @@
 """The reader for the half-hourly Irish load and wind of the ICON challenge."""
 
 import datetime
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from pyomo_spo.library.arguments import check_path
+from pyomo_spo.data.files import PathLike, file_name
 from pyomo_spo.library.days import check_slots, complete_days, read_half_hours
 from pyomo_spo.library.delimited import refuse_values
 
@@ -45,7 +44,7 @@ class Load:
         return np.hstack([self.load, self.wind])
 
 
-def read_load(path: str | os.PathLike[str], *, slots: int = 24) -> Load:
+def read_load(path: PathLike, *, slots: int = 24) -> Load:
     """Read the load and the wind for `dispatch` from a text file of the data set ``electricity_prices_ICON``.
 
     Days that lack a value or a forecast for any of their 48 half hours are left out.
@@ -69,8 +68,7 @@ def read_load(path: str | os.PathLike[str], *, slots: int = 24) -> Load:
         column and the value.
     """
     check_slots(slots)
-    check_path(path)
-    path = Path(path)
+    path = Path(file_name(path))
     times, values, lines = read_half_hours(path, _COLUMNS)
     refuse_values(path, values, lines, _COLUMNS, where=values < 0, fault="negative")
     days, dates = complete_days(path, times, values, _COLUMNS, slots)

@@ -1,6 +1,5 @@
 """Choosing the most valuable items that fit in a knapsack."""
 
-import os
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -8,10 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 import pyomo.environ as pyo
 
+from pyomo_spo.core import options
 from pyomo_spo.core.errors import InputError
+from pyomo_spo.data.files import PathLike, file_name
 from pyomo_spo.data.tables import listing, numbers_of
-from pyomo_spo.library.arguments import as_list, check_amount, check_path
-from pyomo_spo.library.dataset import Dataset, check_sampling, split
+from pyomo_spo.library.dataset import Dataset, as_list, check_sampling, split
 
 _ARRAYS = ("weights", "X_1gtrain", "y_train", "X_1gtest", "y_test")
 
@@ -31,8 +31,8 @@ def knapsack(weights: Iterable[float], capacity: float) -> pyo.ConcreteModel:
     """
     weights = as_list("weights", weights)
     for item, weight in enumerate(weights):
-        check_amount(f"weights[{item}]", weight)
-    check_amount("capacity", capacity)
+        options.amount(f"weights[{item}]", weight)
+    options.amount("capacity", capacity)
     m = pyo.ConcreteModel(name="knapsack")
     m.goods = pyo.RangeSet(0, len(weights) - 1)
     m.weight = pyo.Param(m.goods, initialize=dict(enumerate(map(float, weights))))
@@ -73,7 +73,7 @@ def knapsack_data(
     return split(inputs, trend * rng.uniform(1 - noise, 1 + noise, trend.shape), samples)
 
 
-def read_knapsack(path: str | os.PathLike[str]) -> tuple[np.ndarray, Dataset]:
+def read_knapsack(path: PathLike) -> tuple[np.ndarray, Dataset]:
     """Read the knapsack on energy prices of Mandi et al., in which the half hours of a day are the items.
 
     Parameters
@@ -88,7 +88,7 @@ def read_knapsack(path: str | os.PathLike[str]) -> tuple[np.ndarray, Dataset]:
     data : Dataset
         Features of shape (days, items, p), and values of shape (days, items).
     """
-    check_path(path)
+    path = file_name(path)
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
             found = {name: archive[name] for name in _ARRAYS if name in archive}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pyomo.environ as pyo
 
-from pyomo_spo.library.arguments import check_amount, check_count
+from pyomo_spo.core import options
 
 
 class _Unit(NamedTuple):
@@ -72,8 +72,8 @@ def dispatch(*, slots: int = 24, reserve_share: float = 0.05) -> pyo.ConcreteMod
     >>> list(dispatch().flexible)
     ['gas_steam', 'gas_turbine', 'oil']
     """
-    check_count("slots", slots, least=1)
-    check_amount("reserve_share", reserve_share, most=1)
+    options.count("slots", slots)
+    options.amount("reserve_share", reserve_share, most=1)
     m = pyo.ConcreteModel(name="dispatch")
     m.slots = pyo.RangeSet(0, slots - 1)
     m.units = pyo.Set(initialize=list(_UNITS))

@@ -1,14 +1,13 @@
 """The reader for the half-hourly Irish electricity prices of the ICON challenge."""
 
 import datetime
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.library.arguments import check_path
+from pyomo_spo.data.files import PathLike, file_name
 from pyomo_spo.library.days import check_slots, complete_days, read_half_hours
 
 _CARBON = "CO2Intensity"
@@ -37,7 +36,7 @@ class Prices:
     feature_names: tuple[str, ...]
 
 
-def read_prices(path: str | os.PathLike[str], *, slots: int = 24) -> Prices:
+def read_prices(path: PathLike, *, slots: int = 24) -> Prices:
     """Read the data set ``electricity_prices_ICON`` from a text file.
 
     A CO2 intensity that is missing or 0 is interpolated in time. Days that still lack a feature or a price
@@ -61,8 +60,7 @@ def read_prices(path: str | os.PathLike[str], *, slots: int = 24) -> Prices:
         If the file cannot be read in exactly one way. The message names the line, the column and the value.
     """
     check_slots(slots)
-    check_path(path)
-    path = Path(path)
+    path = Path(file_name(path))
     names = [*_FEATURES, _PRICE]
     times, values, _ = read_half_hours(path, names)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyomo.environ as pyo
 
-from pyomo_spo.library.arguments import check_count
+from pyomo_spo.core import options
 from pyomo_spo.library.dataset import Dataset, check_sampling, polynomial_costs, split
 
 _LEAST_DEMAND, _MOST_DEMAND = 5.0, 15.0
@@ -25,9 +25,9 @@ def transport(*, plants: int = 4, markets: int = 6, seed: int = 0) -> pyo.Concre
     >>> len(transport().cost)
     24
     """
-    check_count("plants", plants, least=1)
-    check_count("markets", markets, least=1)
-    check_count("seed", seed, least=0)
+    options.count("plants", plants)
+    options.count("markets", markets)
+    options.count("seed", seed, least=0)
     shares = np.random.default_rng(seed).uniform(1, 2, plants)
     supply = np.ceil(_MOST_DEMAND * markets * shares / shares.sum())
     m = pyo.ConcreteModel(name="transport")

@@ -2,8 +2,8 @@
 
 import pyomo.environ as pyo
 
+from pyomo_spo.core import options
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.library.arguments import check_amount, check_count
 
 
 def battery(
@@ -38,11 +38,11 @@ def battery(
     >>> len(battery().price)
     24
     """
-    check_count("slots", slots, least=1)
-    check_amount("capacity", capacity)
-    check_amount("power", power)
-    check_amount("efficiency", efficiency, most=1)
-    check_amount("initial", initial, most=capacity)
+    options.count("slots", slots)
+    options.amount("capacity", capacity)
+    options.amount("power", power)
+    options.amount("efficiency", efficiency, most=1)
+    options.amount("initial", initial, most=capacity)
     if not efficiency:
         raise InputError("efficiency must be above 0, or the battery could deliver nothing.")
     m = pyo.ConcreteModel(name="battery")

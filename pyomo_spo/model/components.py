@@ -11,6 +11,7 @@ from pyomo.common.collections import ComponentSet
 from pyomo.common.numeric_types import native_types
 from pyomo.core.base.component import Component, ComponentData
 from pyomo.core.base.component_namer import index_repr
+from pyomo.core.base.indexed_component import IndexedComponent
 from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables
 from pyomo.core.kernel.base import ICategorizedObject
 
@@ -38,7 +39,7 @@ def is_inside(component: Any, block: Any) -> bool:
 def entries_in(block: Any, kinds: Any, *, active: bool | None = None, descend_into: Any = True) -> list[Any]:
     """As ``block.component_data_objects``, which raises on a MatrixConstraint."""
     components = block.component_objects(kinds, active=active, descend_into=descend_into)
-    return list(ComponentSet(own for each in components for own in each.values() if not active or own.active))
+    return list(ComponentSet(entry for each in components for entry in each.values() if not active or entry.active))
 
 
 def nodes_of(expression: Any) -> list[Any]:
@@ -55,6 +56,12 @@ def nodes_of(expression: Any) -> list[Any]:
 def leaves_of(expression: Any) -> list[Any]:
     """The mutable Params and the Vars, fixed or not, in ``expression``."""
     return [*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True)]
+
+
+def stored_entry(component: Any, index: Hashable) -> Any:
+    """``component[index]``, or None if asking for it would create it in the user's model."""
+    # A Param with a default claims to contain every index, so its base class is asked.
+    return component[index] if IndexedComponent.__contains__(component, index) else None
 
 
 def _index_in(component: Any, index: Hashable) -> Hashable:
@@ -90,7 +97,7 @@ class Address:
 
     @property
     def index(self) -> Hashable:
-        """That of the entry."""
+        """The index of the entry in its component."""
         return self.path[-1][1]
 
     @property
@@ -98,14 +105,11 @@ class Address:
         """The name without the index."""
         if self.index is None:
             return self.name
+        if self.name.endswith(suffix := index_repr(self.index)):
+            return self.name.removesuffix(suffix)
+        # A pickle kept the index only as text, which is not how the name spells it.
         local_name = self.path[-1][0]
-        # The index may be only the text of the one in the name.
-        suffix = index_repr(self.index)
-        return (
-            self.name.removesuffix(suffix)
-            if self.name.endswith(suffix)
-            else self.name[: self.name.rindex(f"{local_name}[") + len(local_name)]
-        )
+        return self.name[: self.name.rindex(f"{local_name}[") + len(local_name)]
 
     def locate(self, model: Any, ctype: type) -> tuple[Any, Hashable]:
         """The component of ``model`` that holds this entry, and its index there."""
@@ -113,16 +117,13 @@ class Address:
             raise InputError(f"Pass the Pyomo model to write into first, not a {type(model).__name__}.")
         block = root_of(model)
         for depth, (name, label) in enumerate(self.path, 1):
-            component = block.component(name)
-            if (
-                not hasattr(component, "index_set")
-                or (index := _index_in(component, label)) not in component.index_set()
-            ):
+            component = block.component(name) if hasattr(block, "component") else None
+            if not isinstance(component, IndexedComponent):
                 break
-            if depth == len(self.path) and component.ctype is ctype:
+            index = _index_in(component, label)
+            if depth == len(self.path) and component.ctype is ctype and index in component.index_set():
                 return component, index
-            if depth == len(self.path) or index not in component or not hasattr(block := component[index], "component"):
-                break
+            block = stored_entry(component, index)
         raise InputError(
             f"The model has no {ctype.__name__} {self.name}. "
             "Pass the model that the Problem was made from, or a copy of it."
@@ -131,7 +132,7 @@ class Address:
     def entry_in(self, model: Any, ctype: type) -> Entry:
         """This entry in ``model``, without creating it there."""
         component, index = self.locate(model, ctype)
-        data = component._data.get(index) if component.is_indexed() else component
+        data = stored_entry(component, index) if component.is_indexed() else component
         return Entry(component, Address.of(component, index), data)
 
 
@@ -174,10 +175,8 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
         raise InputError(f"The Param {component.name} is immutable, so {immutable}.")
     if not item.is_indexed():
         return [Entry(component, Address.of_entry(item), item)]
-    present = dict(component._data)
-    index_set = component.index_set()
-    indices = index_set if index_set.isfinite() else present
-    return [Entry(component, Address.of(component, index), present.get(index)) for index in indices]
+    indices = component.index_set() if component.index_set().isfinite() else component.keys()
+    return [Entry(component, Address.of(component, index), stored_entry(component, index)) for index in indices]
 
 
 def named_entries(named: Any, keyword: str) -> list[Entry]:

@@ -28,16 +28,16 @@ class Domains:
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> Domains:
-        """Those of the Params that ``entries`` belong to."""
+        """The domains of the Params that ``entries`` belong to."""
         params = {id(entry.component): entry.component for entry in entries}
         found = {key: _read(param) for key, param in params.items()}
         lower, upper, steps, lists = zip(*(found[id(entry.component)] for entry in entries), strict=True)
-        members = {i: own for i, own in enumerate(lists) if own is not None}
+        members = {i: values for i, values in enumerate(lists) if values is not None}
         return cls(np.array([lower, upper]), np.array(steps), members)
 
     @classmethod
     def unrestricted(cls, count: int) -> Domains:
-        """Those of ``count`` entries that take any value."""
+        """The domains of ``count`` entries that take any value."""
         return cls(np.array([[-np.inf], [np.inf]]).repeat(count, axis=1), np.zeros(count), {})
 
     @property

@@ -23,7 +23,7 @@ Polynomial = dict[tuple[int, ...], Number]
 
 
 def nonlinear(where: str, term: object) -> InputError:
-    """The refusal of a ``term`` that is not linear."""
+    """The error for a ``term`` that is not linear."""
     text = str(term)
     return InputError(
         f"{where} has the nonlinear term {text if len(text) <= 80 else text[:77] + '...'}. The model must be linear "
@@ -39,6 +39,8 @@ def _collect_terms(terms: Any) -> Polynomial:
 
 
 class _Walker:
+    """Turns an expression into a Polynomial. ``where`` names the expression in messages."""
+
     def __init__(self, given: ComponentMap, where: str) -> None:
         self.given, self.where = given, where
         self.variables: dict[int, Any] = {}
@@ -83,7 +85,7 @@ class _Walker:
 
     def _function(self, node: Any, arguments: list[Number]) -> Number:
         if not any(isinstance(argument, Formula) for argument in arguments):
-            return float(node._apply_operation(arguments))
+            return float(pyo.value(node.create_node_with_local_data(tuple(arguments))))
         if isinstance(node, expr.RangedExpression):
             first, second = ("<" if strict else "<=" for strict in node.strict)
             return apply(first, *arguments[:2]) * apply(second, *arguments[1:])

@@ -1,4 +1,4 @@
-"""Checks on what the expressions are made of, before any of Pyomo's walkers meets something that it cannot take."""
+"""Refuse expressions that hold components on which Pyomo's walkers would fail with an unclear message."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _fault_of_variable(variable: Any, root: Any) -> str | None:
 
 
 def _fault(node: Any, root: Any) -> str | None:
-    """What is wrong with ``node``, and the remedy, as they follow "uses"."""
+    """What is wrong with ``node`` and the remedy, to complete "The constraint c uses ...". None if it is fine."""
     if isinstance(node, GetItemExpression):
         return f"{node}, whose index is no plain value. Choose among the entries with binary variables, or use value()."
     kind = node.ctype.__name__ if node.is_component_type() and not node.is_variable_type() else None

@@ -12,9 +12,7 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
 from pyomo.core.expr import RangedExpression
-from pyomo.core.expr.visitor import (
-    replace_expressions,
-)
+from pyomo.core.expr.visitor import replace_expressions
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import listing
@@ -32,7 +30,6 @@ from pyomo_spo.model.repeats import repeating_rows
 from pyomo_spo.model.rows import active_rows, rows_outside
 from pyomo_spo.model.signed_totals import SignedTotal
 from pyomo_spo.model.structure import only_objective
-from pyomo_spo.model.template import Template, substitute
 from pyomo_spo.model.totals import substitute_totals
 from pyomo_spo.model.two_stage import committed_positions, read_two_stage
 from pyomo_spo.model.unwritten import left_unwritten
@@ -155,7 +152,8 @@ def _extra_bounds(block: Any, variable_bounds: Any) -> ComponentMap:
     return extra_bounds
 
 
-def _tightest(bounds: Sequence[Number], integer: bool, *, lower: bool) -> Number | None:
+def _tightest(sides: Sequence[Number | None], integer: bool, *, lower: bool) -> Number | None:
+    bounds = [side for side in sides if side is not None]
     if not bounds:
         return None
     if any(isinstance(bound, Formula) for bound in bounds):
@@ -179,9 +177,8 @@ def _variable(variable: Any, extra: tuple[float, float], reader: Reader) -> Vari
     for side in (variable.lower, variable.upper):
         reader.scan(side, where)
     pairs = [(variable.lower, variable.upper), extra]
-    lows = [s for pair in pairs if (s := reader.side(pair[0], -math.inf, where)) is not None]
-    highs = [s for pair in pairs if (s := reader.side(pair[1], math.inf, where)) is not None]
-    low, high = (_tightest(s, variable.is_integer(), lower=s is lows) for s in (lows, highs))
+    low = _tightest([reader.side(side, -math.inf, where) for side, _ in pairs], variable.is_integer(), lower=True)
+    high = _tightest([reader.side(side, math.inf, where) for _, side in pairs], variable.is_integer(), lower=False)
     if isinstance(low, Fraction) and isinstance(high, Fraction) and low > high:
         raise InputError(f"The lower level is infeasible: no value lies within {where}. Widen them.")
     return Variable(name, low, high, variable.is_integer())
@@ -196,10 +193,10 @@ def _in_declared_order(variables: ComponentSet, block: Any) -> list[Any]:
 
 def _check_used(objective: Any, costs: list[Entry], used: ComponentSet) -> None:
     in_use = {id(entry.parent_component()) for entry in used}
-    idle = {id(e.component): e.component.name for e in costs if id(e.component) not in in_use}
-    if idle:
+    unused = {id(e.component): e.component.name for e in costs if id(e.component) not in in_use}
+    if unused:
         raise InputError(
-            f"The objective {objective.name} never uses {listing(idle.values())}. Name this model's own cost "
+            f"The objective {objective.name} never uses {listing(unused.values())}. Name this model's own cost "
             "Param. A Param that was initialised from it is a frozen copy: make that an Expression instead. "
             "A total that stands between them must be defined by one equality, and be in no other row or bound."
         )
@@ -238,9 +235,9 @@ def _given_by_param(given: Any, entries: list[Entry], keyword: str) -> list[list
 
 
 def _check_varying(block: Any, keyword: str, entries: list[Entry], reader: Reader) -> None:
-    if idle := dict.fromkeys(entry.component.name for entry in entries if entry.component not in reader.varying):
+    if unused := dict.fromkeys(entry.component.name for entry in entries if entry.component not in reader.varying):
         raise InputError(
-            f"{keyword}= names {listing(idle)}, which {block.name} never uses. Name this model's own Param. A Param "
+            f"{keyword}= names {listing(unused)}, which {block.name} never uses. Name this model's own Param. A Param "
             "or a bound that was set from its value is a frozen copy: use the Param itself there."
         )
 
@@ -269,53 +266,52 @@ def extract(
     known_entries = [entry for entries in params for entry in entries]
     reader = Reader(costs, known_entries + forecasts)
     active = active_rows(block)
-    for kind, own in [*(("constraint", row) for row in active), ("objective", objective)]:
-        check_expression(own.expr, f"The {kind} {own.name}", block)
-    plain = substitute_totals(objective, active, ComponentSet(reader.cost_of))
-    constraints = plain.rows
-    for constraint in constraints:
+    for constraint in active:
+        check_expression(constraint.expr, f"The constraint {constraint.name}", block)
+    check_expression(objective.expr, f"The objective {objective.name}", block)
+    substituted = substitute_totals(objective, active, ComponentSet(reader.cost_of))
+    for constraint in substituted.rows:
         reader.scan(constraint.expr, f"the constraint {constraint.name}")
-    used = ComponentSet(leaf for leaf in leaves_of(plain.expression) if leaf in reader.cost_of)
+    used = ComponentSet(leaf for leaf in leaves_of(substituted.expression) if leaf in reader.cost_of)
     _check_used(objective, costs, used)
-    reader.scan(plain.expression, f"the objective {objective.name}", is_objective=True)
-    signed = plain.signed()
+    reader.scan(substituted.expression, f"the objective {objective.name}", is_objective=True)
+    signed = substituted.signed()
     for total, expression in signed:
         reader.scan(expression, f"the total {total.name}", is_objective=True)
     variables = _in_declared_order(reader.variables, block)
     extra_bounds = _extra_bounds(block, variable_bounds)
     declared = tuple(_variable(variable, extra_bounds.get(variable, _OPEN), reader) for variable in variables)
     position = ComponentMap((variable, j) for j, variable in enumerate(variables))
-    usage, known, prices = _objective(objective, plain.expression, costs, used, position, reader)
+    usage, known, prices = _objective(objective, substituted.expression, costs, used, position, reader)
     # Where Vars are named as the cost, a total keeps their present coefficients, as every row does.
     cost_params = ComponentSet(entry for entry in reader.cost_of if entry.ctype is pyo.Param)
     signed_forms = {
         total.name: _objective(objective, int(objective.sense) * expression, costs, cost_params, position, reader)[:2]
         for total, expression in signed
     }
-    rows = [(own, row) for own in constraints if (row := _row(own, position, reader)) is not None]
+    rows = [(source, row) for source in substituted.rows if (row := _row(source, position, reader)) is not None]
     _check_varying(block, "given", known_entries, reader)
     _check_varying(block, "uncertain", forecasts, reader)
     names = tuple(entry.address.name for entry in costs)
     program = in_proportion(Program(declared, tuple(row for _, row in rows), names, usage, known))
     unused = frozenset(i for i, entry in enumerate(costs) if entry.data is None or entry.data not in used)
-    two_stage, predicted, varies = None, costs or forecasts, bool(params or forecasts)
+    two_stage, predicted = None, costs or forecasts
     if forecasts:
         uncertain_names, committed = [entry.address.name for entry in forecasts], committed_positions(commit, position)
         two_stage = read_two_stage(program, len(known_entries), uncertain_names, committed, Domains.of(forecasts))
     return LowerLevel(
-        substitute(program, lambda _: Fraction(1)) if varies else program,
-        int(objective.sense),
-        replace(columns_of(predicted), optional=unused if two_stage is None else two_stage.unused),
-        tuple(entry.address for entry in predicted),
-        tuple(entry.component.ctype is pyo.Var for entry in predicted),
-        tuple(map(Address.of_entry, variables)),
-        Address.of_entry(objective),
-        tuple(param.name for param in reader.frozen),
-        {variable.name: extra for variable, extra in extra_bounds.items()},
-        tuple(map(GivenParam.of, params)),
-        Template.of(program) if varies else None,
-        tuple(Total(Address.of_entry(v), Address.of_entry(row)) for v, row in plain.totals),
-        tuple(_cautions(block, reader.variables, repeating_rows(objective, prices, variables, rows))),
-        two_stage,
-        tuple(SignedTotal.of(name, program, *forms) for name, forms in signed_forms.items()),
+        symbolic=program,
+        sense=int(objective.sense),
+        costs=replace(columns_of(predicted), optional=unused if two_stage is None else two_stage.unused),
+        cost_addresses=tuple(entry.address for entry in predicted),
+        costs_are_variables=tuple(entry.component.ctype is pyo.Var for entry in predicted),
+        variable_addresses=tuple(map(Address.of_entry, variables)),
+        objective_address=Address.of_entry(objective),
+        frozen=tuple(param.name for param in reader.frozen),
+        variable_bounds={variable.name: extra for variable, extra in extra_bounds.items()},
+        given=tuple(map(GivenParam.of, params)),
+        totals=tuple(Total(Address.of_entry(total), Address.of_entry(row)) for total, row in substituted.totals),
+        cautions=tuple(_cautions(block, reader.variables, repeating_rows(objective, prices, variables, rows))),
+        two_stage=two_stage,
+        signed_totals=tuple(SignedTotal.of(name, program, *forms) for name, forms in signed_forms.items()),
     )

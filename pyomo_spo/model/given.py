@@ -10,7 +10,7 @@ import numpy as np
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.matching import read_table
-from pyomo_spo.data.tables import Array, Columns, Table, align, listing, plain_label
+from pyomo_spo.data.tables import Array, Columns, Table, align, listing, plain_label, values_by_name
 from pyomo_spo.model.components import Address, Entry, columns_of
 from pyomo_spo.model.template import Template
 
@@ -35,32 +35,27 @@ def sample_name(position: int, index: Any) -> str:
     return f"sample {position} (counted from 0{label})"
 
 
-def refuse_given(given: Any) -> None:
-    """Refuse values for a problem that has no given Params."""
-    if given is not None and not (isinstance(given, Mapping) and not given):
+def read_given(params: Sequence[GivenParam], given: Any, count: int, index: Any) -> Table | None:
+    """The (count, entries) values of ``params``, for samples with the row labels ``index``. None without ``params``."""
+    if not params:
+        if given is None or (isinstance(given, Mapping) and not given):
+            return None
         raise InputError(
             "given= holds values, but the problem has no given Params. Name them when making it, as in "
             "spo.Problem(m, cost=m.price, given=[m.demand])."
         )
-
-
-def read_given(params: Sequence[GivenParam], given: Any, count: int, index: Any) -> Table:
-    """The (count, entries) values of ``params``, for samples that have the row labels ``index`` or None."""
     names = [param.name for param in params]
     form = f"Pass given={{{', '.join(f'{name!r}: values' for name in names)}}}, with a row of values per sample."
     if given is None:
         raise InputError(f"given= is missing: the problem needs each sample's {listing(names)}. {form}")
     if not isinstance(given, Mapping):
         raise InputError(f"given is a {type(given).__name__}. {form}")
-    faults = [f"lacks {listing(missing)}" for missing in [[repr(n) for n in names if n not in given]] if missing]
-    faults += [f"has the unknown {listing(other)}" for other in [[repr(n) for n in given if n not in names]] if other]
-    if faults:
-        raise InputError(f"given= {' and '.join(faults)}. {form}")
+    given = values_by_name(given, names, "given=", form)
     titled = {f"given[{param.name!r}]": param for param in params}
     tables = {what: read_table(given[param.name], param.columns, what) for what, param in titled.items()}
     # The index of a single vector is its name, which says nothing about its row.
-    own = Table(np.empty((count, 0)), index=None if isinstance(index, list) else index)
-    first = align({"the cost table": own, **tables})
+    samples = Table(np.empty((count, 0)), index=None if isinstance(index, list) else index)
+    first = align({"the cost table": samples, **tables})
     values: Array = np.hstack([table.values for table in tables.values()])
     return Table(values, index=None if first.single else first.index)
 

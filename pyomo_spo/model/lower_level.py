@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from pyomo_spo.model.components import Address
 from pyomo_spo.model.formula import Formula, Number
 from pyomo_spo.model.given import GivenParam
 from pyomo_spo.model.signed_totals import SignedTotal
-from pyomo_spo.model.template import Template
+from pyomo_spo.model.template import Template, substitute
 from pyomo_spo.model.two_stage import TwoStage
 
 
@@ -30,8 +32,8 @@ class Total:
 class LowerLevel:
     """The program read from a Pyomo block, and where its costs, variables and objective are in that model."""
 
-    program: Program
-    """With given Params, 1 stands in for each number that depends on them: use ``template`` for a sample's own."""
+    symbolic: Program
+    """The program, with a Formula for each number that depends on given or uncertain Params."""
     sense: int
     """1 where the user minimises and -1 where they maximise: their objective is sense × the program's."""
     costs: Columns
@@ -45,12 +47,10 @@ class LowerLevel:
     variable_bounds: Mapping[str, tuple[float, float]]
     """The bounds from ``variable_bounds=``, by the name of the entry."""
     given: tuple[GivenParam, ...]
-    template: Template | None
-    """Where there are given Params, what makes each sample's program from their values."""
     totals: tuple[Total, ...]
     """The totals that were substituted out, each before those that it is made of."""
     cautions: tuple[str, ...] = ()
-    """Warnings, on what the user may expect of the model and will not get."""
+    """The warnings to give, on constraints that the user may expect to have an effect which they do not have."""
     two_stage: TwoStage | None = None
     """Where right-hand sides are predicted. The template's formulas then have those entries after the given ones."""
     signed_totals: tuple[SignedTotal, ...] = ()
@@ -62,15 +62,21 @@ class LowerLevel:
         for position, address in enumerate(self.cost_addresses):
             places.setdefault(address.component_name, []).append(position)
         families = {}
-        for name, own in places.items():
-            labels, names = (tuple(getattr(self.cost_addresses[i], part) for i in own) for part in ("index", "name"))
-            families[name] = CostFamily(Columns(labels, names, sets=self.costs.sets), np.array(own))
+        for name, positions in places.items():
+            addresses = [self.cost_addresses[i] for i in positions]
+            columns = Columns(tuple(a.index for a in addresses), tuple(a.name for a in addresses), sets=self.costs.sets)
+            families[name] = CostFamily(columns, np.array(positions))
         return families
 
-    @property
-    def symbolic(self) -> Program:
-        """The program with a Formula for each number that depends on given or uncertain Params."""
-        return self.program if self.template is None else self.template.symbolic
+    @cached_property
+    def template(self) -> Template | None:
+        """What makes each sample's program from its given and uncertain values. None if all samples have the same."""
+        return Template.of(self.symbolic) if self.given or self.two_stage is not None else None
+
+    @cached_property
+    def program(self) -> Program:
+        """``symbolic``, with 1 in place of each Formula. Use ``template`` for the numbers of a sample."""
+        return self.symbolic if self.template is None else substitute(self.symbolic, lambda _: Fraction(1))
 
     @property
     def committed(self) -> list[int]:

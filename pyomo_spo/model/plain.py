@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from pyomo_spo.model.formula import Formula, Number
 from pyomo_spo.model.given import GivenParam
 from pyomo_spo.model.lower_level import LowerLevel, Total
 from pyomo_spo.model.signed_totals import SignedTotal
-from pyomo_spo.model.template import Template, substitute
+from pyomo_spo.model.template import Template
 from pyomo_spo.model.two_stage import read_two_stage
 
 
@@ -73,7 +72,7 @@ def plain_level(level: LowerLevel) -> dict[str, Any]:
     if (model := level.two_stage) is not None:
         recourse = model.committed.tolist(), (model.domains.bounds, model.domains.steps, model.domains.members)
     return {
-        "program": _plain_program(level.program if level.template is None else level.template.symbolic),
+        "program": _plain_program(level.symbolic),
         "sense": level.sense,
         "costs": plain_columns(level.costs),
         "cost_addresses": list(map(_plain_address, level.cost_addresses)),
@@ -96,9 +95,8 @@ def read_level(plain: Mapping[str, Any]) -> LowerLevel:
     if plain["recourse"] is not None:
         (committed, domains), entries = plain["recourse"], sum(len(param.columns) for param in given)
         two_stage = read_two_stage(program, entries, costs.names, np.array(committed), Domains(*domains))
-    varies = bool(given) or two_stage is not None
     return LowerLevel(
-        program=substitute(program, lambda _: Fraction(1)) if varies else program,
+        symbolic=program,
         sense=plain["sense"],
         costs=costs,
         cost_addresses=_read_addresses(plain["cost_addresses"]),
@@ -108,7 +106,6 @@ def read_level(plain: Mapping[str, Any]) -> LowerLevel:
         frozen=plain["frozen"],
         variable_bounds=plain["variable_bounds"],
         given=given,
-        template=Template.of(program) if varies else None,
         totals=tuple(Total(*_read_addresses(total)) for total in plain["totals"]),
         two_stage=two_stage,
         signed_totals=tuple(SignedTotal(name, Template.of(_read_program(p))) for name, p in plain["signed_totals"]),

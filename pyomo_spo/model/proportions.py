@@ -1,8 +1,9 @@
-"""Numbers that rounding has parted from their simple proportions, put back into them.
+"""Restore exact proportions between the numbers of a program, where floating-point rounding has broken them.
 
-In units of u, the row ``u·x + 2u·y ≤ 3u`` reaches us as three rounded floats, and in exact arithmetic the point (1, 1)
-may then miss it. Rows and continuous variables can each have such a unit. So every number is a link between a row and a
-variable, a spanning tree of the links gives each its unit, and the other links are then measured in those units.
+With a scale factor u, the row ``u·x + 2u·y ≤ 3u`` reaches us as three rounded floats, and in exact arithmetic the point
+(1, 1) may then violate it. Every row and every continuous variable can have such a factor, its *unit*. So the program
+is read as a graph, in which each number is a *link* between a row and a variable. A spanning tree gives each node its
+unit. Every other link is divided by those units, and replaced by a simple fraction if one is within rounding of it.
 """
 
 from __future__ import annotations
@@ -18,13 +19,15 @@ from fractions import Fraction
 from pyomo_spo.lp.program import Affine, Program, Row, Terms, Variable
 from pyomo_spo.model.formula import Number
 
-# The rounding in a few numbers together, and the denominators that seldom come this close by chance.
+# The relative rounding error of a few numbers. Fractions up to this denominator seldom come so close by chance.
 _NOISE, _DENOMINATOR = 4e-15, 100_000
-# A float holds whole numbers up to the first with digits to spare. From the second on, its rounding would show.
-_EXACT, _BIG = 2**48, 10**5
-# Binary digits that no rounded number has so few of, and that one in five hundred has.
+# Whole numbers below this are exact in a float, with digits to spare.
+_EXACT = 2**48
+# A number this many times larger than its neighbours is a big M, whose rounding error matters beside them.
+_BIG = 10**5
+# A rounded float practically never has at most _FEW_BITS binary digits, and one in 500 has at most _MANY_BITS.
 _FEW_BITS, _MANY_BITS = 24, 44
-# Further from the tree's root, the units have too many digits to be worth it.
+# Further from the tree's root, the units have too many digits to be useful.
 _MAX_DEPTH = 12
 # The unit of the integer variables and of the constants.
 _ONE = "one"
@@ -34,14 +37,14 @@ Link = tuple[Hashable, Hashable, Fraction]
 
 
 def _is_trusted(value: Fraction) -> bool:
-    """Whether it is a whole number that a float holds exactly, or has so few digits that it is as it was meant."""
+    """Whether it is a whole number that a float holds exactly, or has too few digits to have been rounded."""
     if abs(value.numerator) < (_EXACT if value.denominator == 1 else 1e9 / value.denominator):
         return True
     return Fraction(f"{float(value):.9g}") == value
 
 
 def _is_binary(value: Fraction, bits: int) -> bool:
-    """Whether its float has only this many binary digits, as a power of two has, whose decimals were cut off."""
+    """Whether its float has at most this many binary digits. 2⁻³⁰ has one, though its decimal form looks rounded."""
     return math.ldexp(math.frexp(float(value))[0], bits).is_integer()
 
 
@@ -119,11 +122,10 @@ def _as_meant(value: Fraction, ratio: Fraction) -> Fraction:
 
 
 def _in_whole_numbers(row: Row, variables: Sequence[Variable]) -> Row:
-    """A row in which a big M cancels against the side, in units in which floats hold both exactly."""
+    """If a big M cancels against the side of ``row``, the row scaled so that both are whole numbers, and so exact."""
     cancelling = [a for j, a in row.terms if variables[j].integer] + [side for side in (row.lower, row.upper) if side]
-    if not all(isinstance(a, Fraction) for a in (*cancelling, *dict(row.terms).values())) or all(
-        map(_is_trusted, cancelling)
-    ):
+    has_formulas = not all(isinstance(a, Fraction) for a in (*cancelling, *dict(row.terms).values()))
+    if has_formulas or all(map(_is_trusted, cancelling)):
         return row
     unit = Fraction(math.gcd(*(a.numerator for a in cancelling)), math.lcm(*(a.denominator for a in cancelling)))
     small = min((abs(a) if variables[j].integer else unit for j, a in row.terms), default=unit)
@@ -134,7 +136,7 @@ def _in_whole_numbers(row: Row, variables: Sequence[Variable]) -> Row:
 
 
 def _direction(row: Row) -> Hashable:
-    """What rows share that are multiples of each other to nine digits. None for a bound, or a row with formulas."""
+    """A key that is equal for rows that are parallel to nine digits. None for a bound, or a row with formulas."""
     if len(row.terms) < 2 or not all(isinstance(a, Fraction) for _, a in row.terms):
         return None
     return tuple((j, f"{float(a) / float(row.terms[0][1]):.9g}") for j, a in row.terms)
@@ -189,6 +191,5 @@ def in_proportion(program: Program) -> Program:
         return value if links[link] or root != other_root else _as_meant(value, value * below / above)
 
     program = _mapped(program, simple)
-    return replace(
-        program, rows=tuple(_in_whole_numbers(row, program.variables) for row in _exactly_parallel(program.rows))
-    )
+    rows = (_in_whole_numbers(row, program.variables) for row in _exactly_parallel(program.rows))
+    return replace(program, rows=tuple(rows))

@@ -13,7 +13,7 @@ from pyomo.core.expr.visitor import evaluate_expression, identify_mutable_parame
 from pyomo.repn import generate_standard_repn
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.model.components import Entry
+from pyomo_spo.model.components import Entry, stored_entry
 from pyomo_spo.model.expansion import expand, nonlinear
 from pyomo_spo.model.formula import Formula, Number
 from pyomo_spo.model.rational import rational
@@ -43,7 +43,8 @@ def finite_number(value: Any, where: str) -> Number:
 def _has_value(param: Any) -> bool:
     """Whether a Param's entry has a value. Calling an empty scalar Param would store it in the user's model."""
     component = param.parent_component()
-    if not component._data and component.default() is pyo.Param.NoValue:
+    is_empty_scalar = not component.is_indexed() and stored_entry(component, None) is None
+    if is_empty_scalar and component.default() is pyo.Param.NoValue:
         return False
     return param(exception=False) is not None
 
@@ -52,9 +53,8 @@ class Reader:
     """Walks the expressions, and gathers the variables and Params that they use."""
 
     def __init__(self, costs: list[Entry], given: list[Entry]) -> None:
-        self.cost_of, self.given_of = (
-            ComponentMap((e.data, i) for i, e in enumerate(entries) if e.data is not None) for entries in (costs, given)
-        )
+        self.cost_of = ComponentMap((entry.data, i) for i, entry in enumerate(costs) if entry.data is not None)
+        self.given_of = ComponentMap((entry.data, i) for i, entry in enumerate(given) if entry.data is not None)
         self.variables = ComponentSet()
         self.frozen = ComponentSet()
         self.varying = ComponentSet()

@@ -11,7 +11,7 @@ from fractions import Fraction
 from typing import Any
 
 import pyomo.environ as pyo
-from pyomo.common.collections import ComponentSet
+from pyomo.common.collections import ComponentMap, ComponentSet
 from pyomo.repn import generate_standard_repn
 
 from pyomo_spo.lp.program import Row
@@ -33,7 +33,7 @@ def _factor(row: Mapping[int, Number], prices: Mapping[int, Number]) -> float | 
 
 
 def _is_no_accident(row: Mapping[int, Number], factor: float, whole: bool) -> bool:
-    """Whether proportional coefficients are too telling for an ordinary row. ``whole``: it has all of those Vars."""
+    """Whether ``row`` is unlikely to be proportional to the prices by chance. It is ``whole`` if it has every Var."""
     sizes = {abs(value) if isinstance(value, Fraction) else value for value in row.values()}
     if len(sizes) >= (2 if whole else 3):
         return True
@@ -42,8 +42,8 @@ def _is_no_accident(row: Mapping[int, Number], factor: float, whole: bool) -> bo
 
 def _coefficient_params(expression: Any, variable: Any) -> ComponentSet:
     form = generate_standard_repn(expression, compute_values=False, quadratic=False)
-    own = (value for other, value in zip(form.linear_vars, form.linear_coefs, strict=True) if other is variable)
-    return ComponentSet(leaf for value in own for leaf in leaves_of(value) if getattr(leaf, "ctype", None) is pyo.Param)
+    coefficient = ComponentMap(zip(form.linear_vars, form.linear_coefs, strict=True)).get(variable, 0)
+    return ComponentSet(leaf for leaf in leaves_of(coefficient) if getattr(leaf, "ctype", None) is pyo.Param)
 
 
 def _has_same_source(constraint: Any, objective: Any, variable: Any) -> bool:
@@ -53,8 +53,8 @@ def _has_same_source(constraint: Any, objective: Any, variable: Any) -> bool:
         return True
     if not any(getattr(node, "ctype", None) is pyo.Param for node in nodes):
         return False
-    own = _coefficient_params(constraint.to_bounded_expression()[1], variable)
-    return bool(own) and not own.isdisjoint(_coefficient_params(objective.expr, variable))
+    params = _coefficient_params(constraint.to_bounded_expression()[1], variable)
+    return bool(params) and not params.isdisjoint(_coefficient_params(objective.expr, variable))
 
 
 def repeating_rows(
@@ -69,10 +69,10 @@ def repeating_rows(
 
     def repeats(constraint: Any, row: Row) -> bool:
         for group, nonzero in priced:
-            own = {j: value for j, value in row.terms if j in group}
-            if (factor := _factor(own, prices)) is not None and (
-                _is_no_accident(own, factor, len(own) == len(nonzero))
-                or _has_same_source(constraint, objective, variables[min(own)])
+            terms = {j: value for j, value in row.terms if j in group}
+            if (factor := _factor(terms, prices)) is not None and (
+                _is_no_accident(terms, factor, len(terms) == len(nonzero))
+                or _has_same_source(constraint, objective, variables[min(terms)])
             ):
                 return True
         return False

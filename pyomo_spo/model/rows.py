@@ -16,7 +16,7 @@ from pyomo_spo.model.components import entries_in, is_inside, nodes_of, root_of
 
 @dataclass(frozen=True, eq=False)
 class MatrixRow:
-    """A row of a MatrixConstraint, with the parts of a Constraint's interface that Pyomo's own lacks."""
+    """A row of a MatrixConstraint, with the parts of a Constraint's interface that Pyomo does not give it."""
 
     name: str
     expr: RangedExpression
@@ -30,7 +30,7 @@ class MatrixRow:
 
 def readable(row: Any) -> Any:
     """``row``, or a stand-in if it stores no expression."""
-    if hasattr(row, "_expr"):
+    if hasattr(row, "expr"):
         return row
     name = f"{row.parent_component().name}[{row.index()}]"
     return MatrixRow(name, RangedExpression((row.lower, row.body, row.upper), (False, False)))
@@ -49,7 +49,7 @@ def _variables_in(row: Any) -> list[Any]:
 
 
 def rows_outside(block: Any, variables: ComponentSet) -> dict[str, str]:
-    """The active constraints of the model, outside ``block``, that use one of its free ``variables``, and which."""
+    """The active constraints of the model, outside ``block``, on its free ``variables``: the first of those, by row."""
     root, found = root_of(block), {}
     kinds = (pyo.Constraint, pyo.SOSConstraint, pyo.LogicalConstraint)
     for row in () if root is block else entries_in(root, kinds, active=True, descend_into=(pyo.Block, Disjunct)):

@@ -38,7 +38,7 @@ class SignedTotal:
         return cls(name, Template.of(Program(variables, (), program.costs, usage, known)))
 
     def may_break(self, costs: Array) -> Array:
-        """(N,) flags on the ``costs`` (N, d) under which the variables' bounds do not already settle the sign."""
+        """(N,) flags on the ``costs`` (N, d) under which the variables' bounds do not already imply the sign."""
         if self.template.formulas:
             return np.ones(len(costs), dtype=bool)
         form = self.template.outline

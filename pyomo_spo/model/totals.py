@@ -18,7 +18,7 @@ from pyomo.repn import generate_standard_repn
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.model.components import leaves_of
 
-# Coefficients that are this many times smaller than those in a total look like a fee, or like a rule for ties.
+# Objective coefficients that are this many times smaller than those in a total may be a fee or a tie-breaker.
 _FEE = 10
 
 
@@ -100,7 +100,7 @@ def _is_budget_slack(variable: Any, definition: Any, costs: ComponentSet) -> boo
 
 
 def _check_costs_are_direct(objective: Any, rows: list[Any], costs: ComponentSet) -> None:
-    """Refuse cost Vars whose own coefficients are a small fee beside those that they have in a total."""
+    """Refuse cost Vars whose objective coefficients are small beside those that they have in a total."""
     form = _linear_form(objective.expr)
     rates = ComponentMap(zip(form.linear_vars, (pyo.value(c, exception=False) for c in form.linear_coefs), strict=True))
     others = ComponentSet(v for v, rate in rates.items() if rate and v not in costs)
@@ -157,21 +157,26 @@ def substitute_totals(objective: Any, rows: list[Any], costs: ComponentSet) -> S
     expression, changed = objective.expr, True
     while changed:
         changed, present = False, _free_variables(expression)
-        for variable in [v for v, own in uses.items() if len(own) == 1]:
+        for variable in [v for v, using in uses.items() if len(using) == 1]:
             row = next(iter(uses[variable]), None)
             if row is None or (definition := _definition(variable, row, costs)) is None:
                 continue
             on_params = any(leaf in params for leaf in leaves_of(definition))
             if variable not in present:
-                if on_params and _is_plain_sum(variable, definition, params):
-                    remove(variable, row, definition)
-                    changed = True
-            elif leads_to_costs(row, ComponentSet()) and (
-                len(present) == 1
-                or (on_params and not _is_budget_slack(variable, definition, params))
-                or (not on_params and _keeps_its_sign(variable, definition))
-            ):
+                is_total = on_params and _is_plain_sum(variable, definition, params)
+            elif not leads_to_costs(row, ComponentSet()):
+                is_total = False
+            elif len(present) == 1:
+                is_total = True
+            elif on_params:
+                is_total = not _is_budget_slack(variable, definition, params)
+            else:
+                is_total = _keeps_its_sign(variable, definition)
+            if not is_total:
+                continue
+            if variable in present:
                 expression = replace_expressions(expression, {id(variable): definition})
-                remove(variable, row, definition)
-                changed, present = True, _free_variables(expression)
+                present = _free_variables(expression)
+            remove(variable, row, definition)
+            changed = True
     return Substituted(expression, [row for row in rows if row not in removed], totals, definitions)

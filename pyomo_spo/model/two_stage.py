@@ -59,28 +59,28 @@ def _exact(number: Number) -> Number:
 
 
 class _Splitter:
-    """Takes formulas apart. Their entries from ``first`` on are uncertain, and have the ``names``."""
+    """Splits formulas into terms in the uncertain entries and a rest. Those entries are numbered from ``first``."""
 
     def __init__(self, first: int, names: Sequence[str], width: int) -> None:
         self._first, self._names, self._width = first, names, width
 
-    def within(self, number: Number) -> list[str]:
+    def uncertain_in(self, number: Number) -> list[str]:
         """The names of the uncertain entries that ``number`` depends on."""
         entries = number.entries() if isinstance(number, Formula) else ()
         return [self._names[k - self._first] for k in sorted(entries) if k >= self._first]
 
     def check_coefficients(self, terms: Terms, variables: Sequence[Variable], where: str, remedy: str) -> None:
         for j, coefficient in terms:
-            if names := self.within(coefficient):
+            if names := self.uncertain_in(coefficient):
                 raise InputError(f"{listing(names)} multiplies {variables[j].name} in {where}. {_ALLOWED}. {remedy}")
 
     def form(self, number: Number, where: str) -> Form:
-        if not (names := self.within(number)):
+        if not (names := self.uncertain_in(number)):
             return {None: number}
         operation, arguments = number.operation, number.arguments
         if operation == "given":
             return {arguments[0] - self._first: 1.0}
-        known = [not self.within(argument) for argument in arguments]
+        known = [not self.uncertain_in(argument) for argument in arguments]
         if operation == "sum":
             terms = defaultdict(list)
             for key, value in (pair for argument in arguments for pair in self.form(argument, where).items()):
@@ -118,21 +118,21 @@ class _Splitter:
 
     def limits(self, bound: Number, tightest: str) -> list[Number]:
         """The numbers of which ``bound`` is the ``tightest``, "max" or "min". An integer's rounding is left off."""
-        if self.within(bound) and bound.operation in (tightest, "whole above", "whole below"):
-            return [own for argument in bound.arguments for own in self.limits(argument, tightest)]
+        if self.uncertain_in(bound) and bound.operation in (tightest, "whole above", "whole below"):
+            return [limit for argument in bound.arguments for limit in self.limits(argument, tightest)]
         return [bound]
 
     def bounded(self, j: int, variable: Variable) -> tuple[Variable, list[Row]]:
-        """The variable with its other bounds, and a row for each one that is uncertain."""
+        """The variable without its uncertain bounds, and a row for each of those."""
         where, rows, kept = f"the bounds of {variable.name}", list[Row](), []
         ends = (variable.lower, "max", "whole above"), (variable.upper, "min", "whole below")
         for bound, tightest, whole in ends:
             limits = self.limits(bound, tightest)
-            for limit in filter(self.within, limits):
+            for limit in filter(self.uncertain_in, limits):
                 sides = (limit, None) if tightest == "max" else (None, limit)
                 rows += self.rows(Row(where, ((j, Fraction(1)),), *sides), where)
-            if self.within(bound):
-                others = [limit for limit in limits if not self.within(limit)]
+            if self.uncertain_in(bound):
+                others = [limit for limit in limits if not self.uncertain_in(limit)]
                 bound = apply(tightest, *others) if others else None
                 bound = bound if bound is None else _exact(apply(whole, bound) if variable.integer else bound)
             kept.append(bound)
@@ -149,8 +149,8 @@ def committed_positions(commit: Any, position: ComponentMap) -> Array:
         )
     used = [entry for entry in entries if entry.data is not None and entry.data in position]
     in_use = {id(entry.component) for entry in used}
-    if idle := dict.fromkeys(entry.component.name for entry in entries if id(entry.component) not in in_use):
-        raise InputError(f"commit= names {listing(idle)}, which the model never uses. Name this model's own Vars.")
+    if unused := dict.fromkeys(entry.component.name for entry in entries if id(entry.component) not in in_use):
+        raise InputError(f"commit= names {listing(unused)}, which the model never uses. Name this model's own Vars.")
     return np.array(sorted(position[entry.data] for entry in used))
 
 

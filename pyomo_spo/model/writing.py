@@ -10,6 +10,7 @@ from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
+from pyomo.core.base.misc import apply_parameterized_indexed_rule
 from pyomo.core.expr.calculus.derivatives import differentiate
 from pyomo.core.expr.visitor import replace_expressions
 from pyomo.gdp import Disjunct
@@ -28,11 +29,16 @@ _FEASIBILITY = 1e-6
 _LEAST_POSITIVE = 1e-30
 
 
+def _passes_validation(param: Any, index: Any, value: float) -> bool:
+    # Pyomo's public interface runs the rule only while it writes the value, which would change the user's model.
+    rule = param._validate
+    return not rule or apply_parameterized_indexed_rule(param, rule, param.parent_block(), value, index)
+
+
 def _check_accepted(component: Any, index: Any, address: Address, value: float) -> None:
     if not component.mutable:
         raise InputError(f"The Param {component.name} of this model is immutable. Declare it mutable=True.")
-    rule = component._validate
-    if value not in component.domain or (rule and not rule(component.parent_block(), value, index)):
+    if value not in component.domain or not _passes_validation(component, index, value):
         raise InputError(
             f"{address.name} does not accept {value}: it lies outside its domain, {component.domain}, or "
             "fails its validation rule. Clipping would change the decision, so nothing was written. "
@@ -43,7 +49,7 @@ def _check_accepted(component: Any, index: Any, address: Address, value: float) 
 def _off_an_open_end(domain: Any, value: float) -> float:
     """``value``, or its neighbour if it is an end that ``domain`` leaves out, as PositiveReals does 0."""
     step = max(math.ulp(value), _LEAST_POSITIVE)
-    return next((own for own in (value, value + step, value - step) if own in domain), value)
+    return next((near for near in (value, value + step, value - step) if near in domain), value)
 
 
 @left_unwritten()
@@ -79,10 +85,10 @@ def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> No
 
 
 def _detached(objective: Any) -> list[tuple[Any, Any]]:
-    """The rows that hold ``objective``, and the named expressions through which rows do, each with its copy instead.
+    """The rows and named expressions that refer to ``objective``, each with an expression that has a copy of it.
 
-    An Objective stands in other expressions by reference, so they would all change with it. Expressions that no row
-    uses only report on it, and go on doing so.
+    An Objective stands in other expressions by reference, so they would all change with it. Named expressions that
+    no row uses are left alone, so that they go on reporting the objective.
     """
     kinds, blocks = (pyo.Constraint, pyo.LogicalConstraint), (pyo.Block, Disjunct)
     rows = entries_in(root_of(objective), kinds, descend_into=blocks)
@@ -93,8 +99,8 @@ def _detached(objective: Any) -> list[tuple[Any, Any]]:
             holders.add(row)
             holders.update(node for node in nodes if node.is_named_expression_type() and node is not objective)
     copy_of = partial(replace_expressions, substitution_map={id(objective): objective.expr})
-    copies = [(own, copy_of(own.expr, descend_into_named_expressions=False)) for own in holders]
-    return [(own, copy) for own, copy in copies if copy is not own.expr]
+    copies = [(holder, copy_of(holder.expr, descend_into_named_expressions=False)) for holder in holders]
+    return [(holder, copy) for holder, copy in copies if copy is not holder.expr]
 
 
 def _without(expression: Any, terms: list[tuple[float, Any]]) -> Any:
@@ -107,13 +113,12 @@ def _without(expression: Any, terms: list[tuple[float, Any]]) -> Any:
 
 def _bounded_by_forecasts(level: LowerLevel) -> dict[str, tuple[float | None, ...]]:
     """The constant bounds of each variable that has an uncertain one too, by its name."""
-    if level.two_stage is None or level.template is None:
+    if level.two_stage is None:
         return {}
-    pairs = zip(level.template.symbolic.variables, level.two_stage.joint.variables, strict=False)
     return {
-        own.name: tuple(float(end) if isinstance(end, Fraction) else None for end in (own.lower, own.upper))
-        for declared, own in pairs
-        if declared != own
+        joint.name: tuple(float(end) if isinstance(end, Fraction) else None for end in (joint.lower, joint.upper))
+        for declared, joint in zip(level.symbolic.variables, level.two_stage.joint.variables, strict=False)
+        if declared != joint
     }
 
 

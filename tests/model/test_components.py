@@ -161,7 +161,7 @@ def test_the_transformation_trains_on_it(way, least_regret):
     model, (features, observed) = capped(way), history(5)
     copy = exact(model, features, observed)
     apply("spo.exact", model, cost=model.price, features=features, observed=observed)
-    assert [spo.solve(own).objective for own in (copy, model)] == pytest.approx([least_regret] * 2)
+    assert [spo.solve(each).objective for each in (copy, model)] == pytest.approx([least_regret] * 2)
 
 
 def test_a_matrix_constraint_is_copied_as_ordinary_rows(least_regret):

@@ -130,7 +130,7 @@ def cautions(model, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         spo.Problem(model, **{"cost": model.buy, **options})
-    return [str(own.message).partition("also stand in ")[2].partition(". They stay frozen")[0] for own in caught]
+    return [str(each.message).partition("also stand in ")[2].partition(". They stay frozen")[0] for each in caught]
 
 
 def test_unit_costs_are_warned_of_where_the_row_takes_them_from_the_same_source():

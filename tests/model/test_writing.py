@@ -70,3 +70,17 @@ def test_a_zero_cost_on_a_var_leaves_it_in_the_objective():
     model.total.expr = sum(model.x.values())
     spo.Problem(model, cost=model.x).set_costs(model, [0, 0, 0])
     assert spo.Problem(model, cost=model.x).decide([2, 1, 3]).tolist() == [0, 1, 0]
+
+
+def test_a_validation_rule_gets_its_indices_as_pyomo_passes_them():
+    m = pyo.ConcreteModel()
+    m.price = pyo.Param([1], "ab", mutable=True, validate=lambda m, value, plant, market: value >= plant)
+    m.fee = pyo.Param(mutable=True, validate=lambda m, value: value >= 0)
+    m.x = pyo.Var([1], "ab", bounds=(0, 1))
+    m.total = pyo.Objective(expr=sum((m.price[lane] + m.fee) * m.x[lane] for lane in m.x))
+    problem = spo.Problem(m, cost=[m.price, m.fee])
+    problem.set_costs(m, [1, 2, 3])
+    for costs in ([5, 0.5, 5], [5, 5, -1]):
+        with pytest.raises(spo.SPOError, match="validation rule"):
+            problem.set_costs(m, costs)
+    assert [entry.value for entry in (*m.price.values(), m.fee)] == [1, 2, 3]
