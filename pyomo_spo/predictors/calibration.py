@@ -21,13 +21,14 @@ _MOST_WEIGHTS = 4000
 
 def calibrate(space: Space, samples: Samples, layout: Layout, weights: Array) -> Array:
     """The least-squares predictor among the allowed ones that rank all decisions as ``weights`` do."""
-    span, own = space.coordinates.span, weights[: layout.size]
-    deciding = own - layout.fit_idle(replace(samples, observed=layout.predict(own)), span)
+    span, trained = space.coordinates.span, weights[: layout.size]
+    deciding = trained - layout.fit_idle(replace(samples, observed=layout.predict(trained)), span)
     offset = layout.fit_idle(samples, span)
     roots = np.sqrt(samples.shares)[:, None]
     predicted = (roots * layout.predict(deciding)).ravel()
     wanted = (roots * (samples.observed - layout.predict(offset))).ravel()
-    size, scale, least = np.linalg.norm(predicted), 1.0, 1.0
+    size = np.linalg.norm(predicted)
+    scale = least = 1.0
     if not space.has_known_terms and size and wanted.any():
         least = float(_LEAST_SCALE * np.linalg.norm(wanted) / size)
         scale = max(predicted @ wanted / size**2, least)

@@ -1,4 +1,4 @@
-"""The few predictions that bound all others: a linear function is extreme at the corners of its inputs' hull."""
+"""Which predictions need a row for ``prediction_bounds``: those at the vertices of the features' convex hull."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _HULL_DIMENSIONS = 5
 
 
 def _corners(points: Array) -> Array:
-    """The numbers of some of ``points`` (m, p) whose hull holds them all."""
+    """The positions of a subset of ``points`` (m, p) that has the same convex hull."""
     points = points[:, np.ptp(points, axis=0) > 0]
     distinct = np.unique(points, axis=0, return_index=True)[1]
     if len(distinct) < 3:
@@ -41,13 +41,13 @@ def extreme_predictions(layout: Layout, sides: Array) -> tuple[Array, Array]:
         # Costs that have the same intercept and the same sides differ in their features alone.
         kinds = np.unique(np.vstack([layout.level_of, sides])[:, closed], axis=1, return_inverse=True)[1].ravel()
         pairs = []
-        for own in (closed[kinds == kind] for kind in range(kinds.max() + 1)):
-            points = layout.features[:, own].reshape(count * len(own), layout.coef_size)
-            samples, places = np.divmod(_corners(points), len(own))
-            pairs.append((samples, own[places]))
+        for group in (closed[kinds == kind] for kind in range(kinds.max() + 1)):
+            points = layout.features[:, group].reshape(count * len(group), layout.coef_size)
+            samples, places = np.divmod(_corners(points), len(group))
+            pairs.append((samples, group[places]))
         samples, costs = map(np.concatenate, zip(*pairs, strict=True))
     else:
-        samples, costs = (own.ravel() for own in np.meshgrid(_corners(layout.features), closed))
+        samples, costs = (axis.ravel() for axis in np.meshgrid(_corners(layout.features), closed))
     if len(samples) * layout.size > MAX_BOUNDED:
         raise TooLargeError(
             f"prediction_bounds come to {len(samples):,} rows on {layout.size:,} weights; the limit of their product "

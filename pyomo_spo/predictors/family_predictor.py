@@ -35,13 +35,14 @@ class FamilyPredictor(Predictor):
     @classmethod
     def of(cls, families: Mapping[str, Predictor], positions: Mapping[str, Array], costs: Columns) -> FamilyPredictor:
         """Join ``families``, whose costs stand at ``positions`` among ``costs``."""
-        coef, intercept = ({name: getattr(own, a) for name, own in families.items()} for a in ("coef", "intercept"))
+        coef = {name: family.coef for name, family in families.items()}
+        intercept = {name: family.intercept for name, family in families.items()}
         return cls(coef, intercept, costs, None, families, positions)
 
     @property
     def features(self) -> Any:
         """By family, the labels of its features, if they had any in training."""
-        return {name: own.features for name, own in self.families.items()}
+        return {name: part.features for name, part in self.families.items()}
 
     def _read_each(self, features: Any) -> tuple[Table, dict[str, Array], Trust | None]:
         tables = {}
@@ -52,27 +53,27 @@ class FamilyPredictor(Predictor):
         return form, {name: np.ascontiguousarray(table.values) for name, table in tables.items()}, Trust.SOFT
 
     def _parts(self) -> dict[str, tuple[Predictor, Array]]:
-        return {name: (own, self._positions[name]) for name, own in self.families.items()}
+        return {name: (part, self._positions[name]) for name, part in self.families.items()}
 
     def _joined(self, inputs: Mapping[str, Array]) -> Array:
         costs = np.empty((len(next(iter(inputs.values()))), len(self._costs)))
-        for name, own in self.families.items():
-            costs[:, self._positions[name]] = own._apply(inputs[name])
+        for name, part in self.families.items():
+            costs[:, self._positions[name]] = part._apply(inputs[name])
         return costs
 
     def _arranged(self, costs: Columns, order: list[int]) -> Predictor:
         places = np.argsort(order)
-        return replace(self, _costs=costs, _positions={name: places[own] for name, own in self._positions.items()})
+        return replace(self, _costs=costs, _positions={name: places[old] for name, old in self._positions.items()})
 
     def _content(self) -> dict[str, Any]:
         families = [
-            {"name": name, "positions": self._positions[name].tolist(), **own._content()}
-            for name, own in self.families.items()
+            {"name": name, "positions": self._positions[name].tolist(), **part._content()}
+            for name, part in self.families.items()
         ]
         return {"costs": files.encode_columns(self._costs), "families": families}
 
     def __repr__(self) -> str:
-        return f"Predictor({', '.join(f'{name}: {own._summary()}' for name, own in self.families.items())})"
+        return f"Predictor({', '.join(f'{name}: {part._summary()}' for name, part in self.families.items())})"
 
 
 def read_any_predictor(content: Mapping[str, Any]) -> Predictor:
@@ -80,9 +81,9 @@ def read_any_predictor(content: Mapping[str, Any]) -> Predictor:
     if "families" not in content:
         return read_predictor(content)
     costs, families = files.decode_columns(content["costs"]), content["families"]
-    parts = {own["name"]: read_predictor(own) for own in families}
-    positions = {own["name"]: np.array(own["positions"], dtype=int) for own in families}
-    fitting = all(positions[name].shape == (len(own.costs),) for name, own in parts.items())
-    if not (fitting and sorted(place for own in positions.values() for place in own) == list(range(len(costs)))):
+    parts = {part["name"]: read_predictor(part) for part in families}
+    positions = {part["name"]: np.array(part["positions"], dtype=int) for part in families}
+    fitting = all(positions[name].shape == (len(part.costs),) for name, part in parts.items())
+    if not (fitting and sorted(place for places in positions.values() for place in places) == list(range(len(costs)))):
         raise InputError(f"its families do not fit its {len(costs)} costs")
     return FamilyPredictor.of(parts, positions, costs)

@@ -1,4 +1,7 @@
-"""The steps from a predictor that change no decision: a positive scale, and the idle directions."""
+"""The changes to a predictor that change no decision: a positive scale, and the *idle* directions of the weights.
+
+A direction is idle if it adds the same amount to the predicted cost of every decision.
+"""
 
 from __future__ import annotations
 
@@ -14,9 +17,9 @@ from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.least_squares import RANK
 from pyomo_spo.predictors.region import Region
 
-# A step of natural size that moves the decisions, or breaks an equation, by less than this does so through rounding.
+# A step of natural size that changes a reduced cost, or violates an equation, by less than this is rounding noise.
 _NOISE = 1e-11
-# Steps that predict nothing are held back by this share of the others' stiffness.
+# Added to the Gram matrix, so that steps which change no prediction have a length too.
 _RIDGE = 1e-8
 
 
@@ -33,7 +36,7 @@ class Steps:
 
 @dataclass(frozen=True)
 class Freedom:
-    """What is left free where decisions differ within ``span``. Known cost terms make the scale ``has_known_terms``."""
+    """The changes that keep all decisions, where those differ only within ``span``. Known cost terms fix the scale."""
 
     layout: Layout
     samples: Samples
@@ -46,8 +49,12 @@ class Freedom:
         """The root mean square length of an observed cost vector."""
         return float(np.sqrt(self.samples.mean((self.samples.observed**2).sum(axis=1)))) or 1.0
 
+    @property
+    def _scale_rate(self) -> float:
+        return 0.0 if self.has_known_terms else 1.0
+
     def all_steps(self, weights: Array) -> Steps:
-        """Every step from ``weights``. It takes the cube of their number."""
+        """A basis of all such changes to ``weights``. The time grows with the cube of the number of weights."""
         layout, shares, size = self.layout, self.samples.shares, self.layout.size
         # A feature far from 0, such as a date, is all but parallel to the intercept until it is centred.
         mean = layout.level(layout.features, shares)
@@ -60,31 +67,33 @@ class Freedom:
         reduction = centred.coordinates(self.span).reduction * sizes
         reduction /= np.linalg.norm(reduction, axis=1, keepdims=True)
         idle = linalg.null_space(np.vstack([reduction, np.zeros(size)]), _NOISE)
-        own = (weights[:size] + shift @ weights[:size]) / sizes
-        steps = np.column_stack([(own - idle @ (own @ idle)) * (not self.has_known_terms), idle]) * sizes[:, None]
+        scaled = (weights[:size] + shift @ weights[:size]) / sizes
+        deciding = scaled - idle @ (scaled @ idle)
+        steps = np.column_stack([self._scale_rate * deciding, idle]) * sizes[:, None]
         auxiliary = np.diag(self.region.scale[size:])
-        stiffness = linalg.block_diag(steps.T @ centred.gram(shares) @ steps, 0 * auxiliary)
+        gram = linalg.block_diag(steps.T @ centred.gram(shares) @ steps, 0 * auxiliary)
         directions = linalg.block_diag(steps - shift @ steps, auxiliary)
-        return self._whitened(directions, np.eye(1, len(stiffness))[0] * (not self.has_known_terms), stiffness)
+        return self._orthonormal(directions, self._scale_rate * np.eye(1, len(gram))[0], gram)
 
     def few_steps(self, weights: Array, others: Steps) -> Steps:
-        """The scale of ``weights``, the size of their idle part, and ``others``. Each takes a pass over the samples."""
-        layout, own = self.layout, weights[: self.layout.size]
-        idle = layout.fit_idle(replace(self.samples, observed=layout.predict(own)), self.span)
-        ours = np.column_stack([(own - idle) * (not self.has_known_terms), idle])
-        directions = np.hstack([np.pad(ours, [(0, len(weights) - len(own)), (0, 0)]), others.directions])
-        pulls = [layout.adjoint(layout.predict(step) * self.samples.shares[:, None]) for step in directions.T]
-        rates = np.r_[not self.has_known_terms, 0.0, others.rates]
-        return self._whitened(directions, rates, np.array(pulls) @ directions[: len(own)])
+        """Only these changes: to the scale of ``weights``, to the size of their idle part, and ``others``."""
+        layout, trained = self.layout, weights[: self.layout.size]
+        idle = layout.fit_idle(replace(self.samples, observed=layout.predict(trained)), self.span)
+        ours = np.column_stack([self._scale_rate * (trained - idle), idle])
+        directions = np.hstack([np.pad(ours, [(0, len(weights) - len(trained)), (0, 0)]), others.directions])
+        products = [layout.adjoint(layout.predict(step) * self.samples.shares[:, None]) for step in directions.T]
+        rates = np.r_[self._scale_rate, 0.0, others.rates]
+        return self._orthonormal(directions, rates, np.array(products) @ directions[: len(trained)])
 
-    def _whitened(self, directions: Array, rates: Array, stiffness: Array) -> Steps:
-        """The mixes of ``directions`` that keep the region's equations, orthonormal under ``stiffness``."""
-        mixes, region = np.eye(len(rates)), self.region
-        if not region.is_free and len((interior := region.interior).free) <= region.size:
+    def _orthonormal(self, directions: Array, rates: Array, gram: Array) -> Steps:
+        """The combinations of ``directions`` that keep the region's equations, orthonormal under ``gram``."""
+        combinations, region = np.eye(len(rates)), self.region
+        if not region.is_free and region.interior.has_equations:
+            interior = region.interior
             homogeneous = np.vstack([directions, np.zeros(len(rates))])
-            broken = (homogeneous - interior.subspace @ homogeneous[interior.free])[:-1] / region.scale[:, None]
-            _, singular, axes = np.linalg.svd(broken)
-            mixes = axes[(singular > _NOISE * max(singular[0], 1.0)).sum() :].T
-        values, axes = np.linalg.eigh(mixes.T @ stiffness @ mixes / self.unit**2)
-        mixes = mixes @ axes / np.sqrt(abs(values) + _RIDGE)
-        return Steps(directions @ mixes, rates @ mixes)
+            violations = (homogeneous - interior.subspace @ homogeneous[interior.free])[:-1] / region.scale[:, None]
+            _, singular, axes = np.linalg.svd(violations)
+            combinations = axes[(singular > _NOISE * max(singular[0], 1.0)).sum() :].T
+        values, axes = np.linalg.eigh(combinations.T @ gram @ combinations / self.unit**2)
+        combinations = combinations @ axes / np.sqrt(abs(values) + _RIDGE)
+        return Steps(directions @ combinations, rates @ combinations)

@@ -18,8 +18,9 @@ from pyomo_spo.predictors.layouts.coordinates import as_fractions
 TOLERANCE = 1e-9
 """Rows that contradict each other, or leave room between them, by less than this share of their terms just touch."""
 
-# A point is inside once it clears every inequality by this much, which is well above the LP's tolerance.
+# A point is interior once it clears every inequality by this much, which is well above the LP's tolerance.
 _CLEAR = 1e-6
+# How often a thin polyhedron is magnified before its inequalities are taken for equations.
 _ZOOMS = 3
 
 
@@ -39,10 +40,15 @@ class Interior:
     exact_subspace: list[dict[int, Fraction]]
     free: Array
     inequalities: sparse.csr_array
-    """(inequalities, size + 1) the inequalities, each at least 0. None is tight on the whole polyhedron."""
+    """(count, size + 1) rows that are at least 0 on the polyhedron. None is 0 on all of it."""
     centre: Array
     depth: float
     """How far ``centre`` is from the nearest inequality, in natural sizes. 0 where there is no inequality."""
+
+    @property
+    def has_equations(self) -> bool:
+        """Whether the polyhedron lies in a proper affine subspace."""
+        return self.subspace.shape[1] < self.subspace.shape[0]
 
     def snap(self, weights: Array) -> Array:
         """(size + 1,) the homogeneous vector that meets the equations and has the free entries of ``weights``."""
@@ -57,7 +63,7 @@ def _null_space(equations: sparse.csr_array) -> list[dict[int, Fraction]]:
         for column, value in zip(equations.indices[span], whole, strict=True):
             columns[column][row] = value
     found = enumerate(dependencies(columns))
-    return [{k: Fraction(value, mix[own]) for k, value in mix.items()} for own, mix in found if mix is not None]
+    return [{k: Fraction(a, vector[free]) for k, a in vector.items()} for free, vector in found if vector is not None]
 
 
 def _solve_equations(rows: sparse.csr_array, sides: Array, names: Array) -> tuple[Array, Array]:
@@ -83,9 +89,9 @@ def _solve_equations(rows: sparse.csr_array, sides: Array, names: Array) -> tupl
 
 
 def _deepest(rows: sparse.csr_array, sides: Array, equal: Array) -> tuple[Array, float, Array]:
-    """A short step that clears ``rows @ step ≥ sides`` by a depth of up to ½; that depth; and the LP's multipliers."""
+    """A short step with ``rows @ step ≥ sides + depth``, for a depth of up to ½; that depth; and the LP's duals."""
     count = rows.shape[1]
-    matrix = sparse.hstack([rows, -rows, sparse.csr_array(-1.0 * ~equal[:, None])])
+    matrix = sparse.hstack([rows, -rows, sparse.csr_array(np.where(equal, 0.0, -1.0)[:, None])])
     bounds = np.r_[np.zeros(2 * count), -np.inf], np.r_[np.full(2 * count, np.inf), 1.0]
     tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "small_matrix_value": 1e-12}
     cost = np.r_[np.zeros(2 * count), -1.0]
@@ -101,46 +107,56 @@ def _deepest(rows: sparse.csr_array, sides: Array, equal: Array) -> tuple[Array,
     return values[:count] - values[count:-1], float(values[-1]), multipliers
 
 
-def find_interior(rows: sparse.csr_array, sides: Array, scale: Array, names: Sequence[str]) -> Interior:
-    """The interior of ``sides[0] ≤ rows @ w ≤ sides[1]``, where the first rows are the identity. Raises EmptyRegion."""
-    size = len(scale)
-    side, number = np.nonzero(np.isfinite(sides) & [np.ones(sides.shape[1], dtype=bool), sides[0] != sides[1]])
-    # From here on each row is one inequality, unit·x ≥ least, on x = w / scale; ``equal`` flags the equations.
-    exact = sparse.hstack([rows[number], sparse.csr_array(-sides[side, number][:, None])])
-    exact = sparse.csr_array(sparse.diags(1.0 - 2 * side, shape=(len(side),) * 2) @ exact)
-    exact.eliminate_zeros()
-    scaled = sparse.csr_array(exact[:, :size] @ sparse.diags(scale))
-    lengths = np.sqrt((scaled**2).sum(axis=1))
-    lengths[lengths == 0] = 1.0
-    unit = sparse.csr_array(sparse.diags(1 / lengths, shape=(len(side),) * 2) @ scaled)
-    least, equal = (1 - 2 * side) * sides[side, number] / lengths, (sides[0] == sides[1])[number]
-    labels = np.array([*names, *[""] * (sides.shape[1] - len(names))], dtype=object)[number]
+def _interior_point(rows: sparse.csr_array, sides: Array, equal: Array, names: Array) -> tuple[Array, float, Array]:
+    """A point inside ``rows @ x ≥ sides``, its depth, and the positions of independent equations.
+
+    The rows have unit length. ``equal`` flags the equations, and gains the inequalities that turn out to be such.
+    """
     while True:
         equations = np.flatnonzero(equal)
-        point, independent = _solve_equations(unit[equations], least[equations], labels[equations])
-        used, depth, zoom = np.r_[equations[independent], np.flatnonzero(~equal)], 0.0, 1.0
+        point, independent = _solve_equations(rows[equations], sides[equations], names[equations])
         if equal.all():
-            break
+            return point, 0.0, equations[independent]
+        used, zoom = np.r_[equations[independent], np.flatnonzero(~equal)], 1.0
         # Where the room is too small for the LP's tolerance, it is magnified and the LP is solved again.
         for _ in range(_ZOOMS):
-            step, depth, multipliers = _deepest(unit[used], (least - unit @ point)[used] / zoom, equal[used])
-            point, binding = point + zoom * step, abs(multipliers) > TOLERANCE
-            # A mix of these rows has no terms left, so its side is the room between them.
-            terms = -(multipliers * least[used])[binding]
-            room, noise = terms.sum(), TOLERANCE * abs(terms).sum()
-            if depth > _CLEAR or abs(room) <= noise:
+            step, depth, duals = _deepest(rows[used], (sides - rows @ point)[used] / zoom, equal[used])
+            point = point + zoom * step
+            if depth > _CLEAR:
+                return point, depth * zoom, equations[independent]
+            # The binding rows, times their duals, add up to 0. The sum of their sides is the room between them.
+            binding = abs(duals) > TOLERANCE
+            terms = -(duals * sides[used])[binding]
+            room = terms.sum()
+            if abs(room) <= TOLERANCE * abs(terms).sum():
                 break
             if room < 0:
-                raise EmptyRegion(labels[used[binding]].tolist())
+                raise EmptyRegion(names[used[binding]].tolist())
             zoom = room
-        if depth > _CLEAR:
-            break
         # These rows leave no room, so each holds with equality everywhere.
         equal[used[binding]] = True
-    basis = _null_space(exact[equations[independent]])
-    places, columns, values = zip(
-        *((k, j, float(v)) for j, mix in enumerate(basis) for k, v in mix.items()), strict=True
-    )
+
+
+def find_interior(rows: sparse.csr_array, sides: Array, scale: Array, names: Sequence[str]) -> Interior:
+    """The interior of ``sides[0] ≤ rows @ w ≤ sides[1]``, where the first rows are the identity. Raises EmptyRegion."""
+    size, is_equation = len(scale), sides[0] == sides[1]
+    # Each finite side becomes one row that is at least 0. An equation keeps only its lower side.
+    side, number = np.nonzero([np.isfinite(sides[0]), np.isfinite(sides[1]) & ~is_equation])
+    signs, square = np.where(side == 0, 1.0, -1.0), (len(side), len(side))
+    homogeneous = sparse.hstack([rows[number], sparse.csr_array(-sides[side, number][:, None])])
+    homogeneous = sparse.csr_array(sparse.diags(signs, shape=square) @ homogeneous)
+    homogeneous.eliminate_zeros()
+    # The LPs are on w / scale, with rows of unit length.
+    scaled = sparse.csr_array(homogeneous[:, :size] @ sparse.diags(scale))
+    lengths = np.sqrt((scaled**2).sum(axis=1))
+    lengths[lengths == 0] = 1.0
+    unit_rows = sparse.csr_array(sparse.diags(1 / lengths, shape=square) @ scaled)
+    labels = np.array([*names, *[""] * (sides.shape[1] - len(names))], dtype=object)[number]
+    equal = is_equation[number]
+    point, depth, equations = _interior_point(unit_rows, signs * sides[side, number] / lengths, equal, labels)
+    basis = _null_space(homogeneous[equations])
+    entries = [(k, j, float(value)) for j, vector in enumerate(basis) for k, value in vector.items()]
+    places, columns, values = zip(*entries, strict=True)
     subspace = sparse.csr_array((values, (places, columns)), shape=(size + 1, len(basis)))
-    free = np.array([max(mix) for mix in basis])
-    return Interior(subspace, basis, free, exact[np.flatnonzero(~equal)], point * scale, depth * zoom)
+    free = np.array([max(vector) for vector in basis])
+    return Interior(subspace, basis, free, homogeneous[np.flatnonzero(~equal)], point * scale, depth)

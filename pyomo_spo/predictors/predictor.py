@@ -56,7 +56,7 @@ class Predictor(Versioned):
         return None if self._features is None else list(self._features.labels)
 
     def _read(self, features: Any) -> tuple[Table, Trust | None]:
-        """The features, and how far the labels of the costs hold for what is predicted from them."""
+        """The features, and the Trust of the column labels of a prediction from them. None means that it has none."""
         if self.coef.ndim == 2:
             return plain_features(features, self._features, self.coef.shape[-1]), Trust.SOFT
         table, trust = shared_features(features, self._costs, self._features, len(self.coef))
@@ -64,7 +64,7 @@ class Predictor(Versioned):
         return table, Trust.SOFT if trust is Trust.FIRM else trust
 
     def _read_each(self, features: Any) -> tuple[Table, dict[str, Array], Trust | None]:
-        """The form of an answer, the features of each of ``_parts``, and that trust."""
+        """The table whose form the prediction takes, the features of each of ``_parts``, and the Trust of ``_read``."""
         table, trust = self._read(features)
         return table, {"": table.values}, trust
 

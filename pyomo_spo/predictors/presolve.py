@@ -1,8 +1,9 @@
 """The presolve: from a layout and a region to the fewest, well-scaled coordinates that training needs.
 
-A vector w of the region stands as the ray of (w, 1), so that all its rows are homogeneous. The equations are solved,
-and what is left splits into *deciding* directions, which change a decision, and *idle* ones. An inequality that an idle
-direction can always satisfy restricts no decision and is dropped. Idle directions stay only where an inequality uses them.
+A vector w of the region is represented by the ray of (w, 1), so that all rows are homogeneous. The equations are
+eliminated. What is left splits into *deciding* directions, which can change a decision, and *idle* ones, which cannot.
+An inequality that an idle direction can always satisfy restricts no decision, and is dropped. Idle directions are kept
+only if a remaining inequality uses them.
 """
 
 from __future__ import annotations
@@ -22,14 +23,14 @@ from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.region import DENSE_SIZE, Region
 from pyomo_spo.predictors.space import Space
 
-# An inequality of unit length that uses an idle direction by less than this does so through rounding alone.
+# A coefficient below this, in an inequality of unit length, is rounding noise.
 _UNUSED = 1e-11
 # Past this many coefficients or pivots, the LP that finds the inequalities to drop takes longer than it saves.
 _LOOSENING_SIZE, _LOOSENING_PIVOTS = 200_000, 3000
-# An inequality this many natural sizes away is all but parallel to the multiplier's, and would only confuse the LPs. Leaving
-# it out keeps every bound true, and the weights are still put within it.
+# An inequality this many natural sizes from the origin is almost parallel to "multiplier ≥ 0", which is bad for the
+# LPs. Leaving it out keeps every lower bound true, and the final weights are still repaired to meet it.
 _FAR = 1e6
-# From this many free weights on, an LP over dense inequalities is markedly slower than one over sparse inequalities.
+# From this many free weights on, LPs are markedly slower over dense inequalities than over sparse ones.
 _MANY = 40
 # Weights are put this far inside the dropped inequalities, as a share of the point's length.
 _ROOM = 0.1
@@ -45,36 +46,41 @@ def presolve(layout: Layout, region: Region, span: Span, observed: Array, known:
 
 
 def _loosening(inequalities: Array, reduction: Array, idle: Array) -> tuple[Array, Array]:
-    """A direction among ``idle`` that loosens as many ``inequalities`` as it can and tightens none; and flags on those."""
-    (count, width), size = inequalities.shape, np.count_nonzero(inequalities) + np.count_nonzero(reduction)
-    if idle.size and size <= _LOOSENING_SIZE:
-        # The LP is on the weights and not on ``idle``, since only there are its rows sparse.
-        matrix = sparse.bmat(
-            [[sparse.csr_array(inequalities), -sparse.eye(count)], [sparse.csr_array(reduction), None]]
-        )
-        sides = 0.0, np.r_[np.full(count, np.inf), np.zeros(len(reduction))]
-        bounds = np.r_[np.full(width, -1e4), np.zeros(count)], np.r_[np.full(width, 1e4), np.ones(count)]
-        lp = LinearModel(
-            matrix, sides, bounds, np.r_[np.zeros(width), -np.ones(count)], simplex_iteration_limit=_LOOSENING_PIVOTS
-        )
-        if lp.solve() == "optimal" and (loose := lp.values[width:] > 0.5).any():
-            # The shortest such direction, parallel to the other inequalities up to rounding and not to the LP's tolerance.
-            _, singular, axes = np.linalg.svd(inequalities[~loose] @ idle)
-            parallel = idle @ axes[(singular > _UNUSED).sum() :].T
-            rates = inequalities[loose] @ parallel
-            for mix in (np.linalg.lstsq(rates, np.ones(len(rates)), rcond=1e-4)[0], lp.values[:width] @ parallel):
-                if (rates @ mix > 0.1).all():
-                    return parallel @ mix / np.linalg.norm(mix), loose
-    return np.zeros(width), np.zeros(count, dtype=bool)
+    """An ``idle`` direction that adds slack to as many ``inequalities`` as it can, and flags on those.
+
+    It takes slack from none. It is 0 where no such direction is found.
+    """
+    count, width = inequalities.shape
+    nothing = np.zeros(width), np.zeros(count, dtype=bool)
+    if not idle.size or np.count_nonzero(inequalities) + np.count_nonzero(reduction) > _LOOSENING_SIZE:
+        return nothing
+    # The LP is on the weights and not on ``idle``, since only there are its rows sparse.
+    matrix = sparse.bmat([[sparse.csr_array(inequalities), -sparse.eye(count)], [sparse.csr_array(reduction), None]])
+    sides = 0.0, np.r_[np.full(count, np.inf), np.zeros(len(reduction))]
+    bounds = np.r_[np.full(width, -1e4), np.zeros(count)], np.r_[np.full(width, 1e4), np.ones(count)]
+    cost = np.r_[np.zeros(width), -np.ones(count)]
+    lp = LinearModel(matrix, sides, bounds, cost, simplex_iteration_limit=_LOOSENING_PIVOTS)
+    if lp.solve() != "optimal" or not (loose := lp.values[width:] > 0.5).any():
+        return nothing
+    # The direction must be parallel to the other inequalities up to rounding, and not only to the LP's tolerance.
+    _, singular, axes = np.linalg.svd(inequalities[~loose] @ idle)
+    parallel = idle @ axes[(singular > _UNUSED).sum() :].T
+    rates = inequalities[loose] @ parallel
+    shortest = np.linalg.lstsq(rates, np.ones(len(rates)), rcond=1e-4)[0]
+    for direction in (shortest, lp.values[:width] @ parallel):
+        if (rates @ direction > 0.1).all():
+            return parallel @ direction / np.linalg.norm(direction), loose
+    return nothing
 
 
 class RegionSpace(Space):
     """The space of the weights in a region. A point has the deciding coordinates first, and then the idle ones.
 
-    A *mix* has an entry for each free weight, and last the multiplier. The matrices lead from one form to the next::
+    A *free vector* has an entry for each weight that the equations leave free, and last the multiplier. These matrices
+    lead from one form to the next::
 
-        weights, with a 1  ←_mix─  mix  ←_lift─  point  ─_embedding→  full point
-                                   mix  ─_forward→  point
+        (weights, 1)  ←_basis─  free vector  ←_lift─  point  ─_embedding→  full point
+                                free vector  ─_forward→  point
 
     ``_embedding`` is None where the deciding coordinates are a full point already.
 
@@ -87,62 +93,74 @@ class RegionSpace(Space):
         zoom = 1.0 if has_known_terms else float(np.linalg.norm(interior.centre / region.scale) + interior.depth) or 1.0
         super().__init__(coordinates, unit * zoom, has_known_terms)
         self.region = region
-        own = sparse.coo_array(coordinates.sparse_reduction)
-        places = [*own.row, *[coordinates.size] * has_known_terms], [*own.col, *[region.size] * has_known_terms]
-        full = sparse.csr_array(
-            (np.r_[own.data / self.unit, [1.0] * has_known_terms], places), (self.size, region.size + 1)
-        )
         natural = sparse.diags(1 / np.r_[region.scale * zoom, 1.0]) @ interior.subspace
         self._lengths = np.sqrt(np.asarray(natural.multiply(natural).sum(axis=0))).ravel()
-        self._mix = sparse.csr_array(interior.subspace @ sparse.diags(1 / self._lengths))
-        self._sides = sparse.csr_array(
-            sparse.vstack([interior.inequalities, sparse.eye(1, region.size + 1, region.size)])
-        )
-        inequalities = (self._sides @ self._mix).toarray()
-        near = np.r_[_FAR * np.linalg.norm(inequalities[:-1, :-1], axis=1) > inequalities[:-1, -1], True]
-        self._sides, inequalities = self._sides[np.flatnonzero(near)], inequalities[near]
-        inequalities /= np.linalg.norm(inequalities, axis=1, keepdims=True)
-        reduction, magnitude = full @ self._mix, float(np.linalg.norm((abs(full) @ abs(self._mix)).data))
-        used = (abs(reduction).sum(axis=0) > 0) | inequalities.any(axis=0)
-        axes: Any = sparse.csc_array(sparse.eye(len(used)))[:, np.flatnonzero(used)]
-        self._embedding, self._idle = None, np.zeros((len(used), 0))
-        self._way, dropped = np.zeros(len(used)), np.zeros(len(inequalities), dtype=bool)
-        if used.sum() <= DENSE_SIZE:
-            reduction, axes = reduction.toarray(), axes.toarray()
-            self._split(reduction, magnitude, axes)
-            self._way, dropped = _loosening(inequalities, reduction, self._idle)
-        self._dropped, self._kept, self.strict = inequalities[dropped], np.flatnonzero(~dropped), not dropped[-1]
-        inequalities = inequalities[~dropped]
-        if used.sum() > DENSE_SIZE or len(inequalities) >= used.sum() > _MANY:
-            # The inequalities use every direction, so nothing would be saved. On the weights' own axes they stay sparse.
-            self._lift, self._forward, self._embedding = axes, axes.T, reduction[:, np.flatnonzero(used)]
-            self.deciding, self.whitened, self.amplification = axes.shape[1], 0, magnitude
-        else:
-            self.whitened = min(self.whitened, self.deciding)
-            self._keep_idle(inequalities)
-        self.size, self.inequalities = self._lift.shape[1], inequalities @ self._lift
-        self.inequalities[:, self.deciding :] *= abs(self.inequalities[:, self.deciding :]) > _UNUSED / 1000
-        lengths, stretch = (
-            np.linalg.norm(self.inequalities, axis=1),
-            np.sqrt((self._lift**2).sum(axis=0).max(initial=0.0)),
-        )
-        self.amplification += len(used) * float(stretch / lengths.min(initial=np.inf))
-        self.inequalities /= lengths[:, None]
+        self._basis = sparse.csr_array(interior.subspace @ sparse.diags(1 / self._lengths))
+        self._set_inequalities(self._choose_coordinates(self._near_inequalities()))
         inner = self.point(interior.centre)
         self.inner = inner / (np.linalg.norm(inner) or 1.0)
 
+    def _near_inequalities(self) -> Array:
+        """Unit rows on a free vector: the inequalities that are not too far, and last that of the multiplier."""
+        multiplier = sparse.eye(1, self.region.size + 1, self.region.size)
+        on_weights = sparse.csr_array(sparse.vstack([self.region.interior.inequalities, multiplier]))
+        rows = (on_weights @ self._basis).toarray()
+        near = np.r_[_FAR * np.linalg.norm(rows[:-1, :-1], axis=1) > rows[:-1, -1], True]
+        self._on_weights = on_weights[np.flatnonzero(near)]
+        return rows[near] / np.linalg.norm(rows[near], axis=1, keepdims=True)
+
+    def _to_full_point(self) -> sparse.csr_array:
+        """The matrix that takes (weights, 1) to a full point."""
+        entries = sparse.coo_array(self.coordinates.sparse_reduction)
+        values, rows, columns = entries.data / self.unit, entries.row, entries.col
+        if self.has_known_terms:
+            values, rows, columns = np.r_[values, 1.0], np.r_[rows, self.size - 1], np.r_[columns, self.region.size]
+        return sparse.csr_array((values, (rows, columns)), (self.size, self.region.size + 1))
+
+    def _choose_coordinates(self, inequalities: Array) -> Array:
+        """Set the matrices between free vectors and points, and return the ``inequalities`` that are not dropped."""
+        full = self._to_full_point()
+        reduction = full @ self._basis
+        magnitude = float(np.linalg.norm((abs(full) @ abs(self._basis)).data))
+        width, used = reduction.shape[1], np.flatnonzero((abs(reduction).sum(axis=0) > 0) | inequalities.any(axis=0))
+        axes: Any = sparse.csc_array(sparse.eye(width))[:, used]
+        self._embedding, self._idle = None, np.zeros((width, 0))
+        self._loosening, dropped = np.zeros(width), np.zeros(len(inequalities), dtype=bool)
+        if len(used) <= DENSE_SIZE:
+            reduction, axes = reduction.toarray(), axes.toarray()
+            self._split(reduction, magnitude, axes)
+            self._loosening, dropped = _loosening(inequalities, reduction, self._idle)
+        self._dropped, self._on_weights = inequalities[dropped], self._on_weights[np.flatnonzero(~dropped)]
+        self.strict = not dropped[-1]
+        inequalities = inequalities[~dropped]
+        if len(used) > DENSE_SIZE or len(inequalities) >= len(used) > _MANY:
+            # The inequalities use every direction, so a change of basis would save none, and would make them dense.
+            self._lift, self._forward, self._embedding = axes, axes.T, reduction[:, used]
+            self.deciding, self.whitened, self.amplification = len(used), 0, magnitude
+        else:
+            self.whitened = min(self.whitened, self.deciding)
+            self._keep_idle(inequalities)
+        self.size = self._lift.shape[1]
+        return inequalities
+
+    def _set_inequalities(self, inequalities: Array) -> None:
+        """Store ``inequalities`` on a free vector as unit rows on a point."""
+        rows = inequalities @ self._lift
+        on_idle = rows[:, self.deciding :]
+        on_idle[abs(on_idle) <= _UNUSED / 1000] = 0.0
+        lengths = np.linalg.norm(rows, axis=1)
+        stretch = np.sqrt((self._lift**2).sum(axis=0).max(initial=0.0))
+        self.amplification += self._lift.shape[0] * float(stretch / lengths.min(initial=np.inf))
+        self.inequalities = rows / lengths[:, None]
+
     def _split(self, reduction: Array, magnitude: float, axes: Array) -> None:
-        """Split the mixes along ``axes`` into deciding coordinates and orthonormal idle directions."""
+        """Split the free vectors along ``axes`` into deciding coordinates and orthonormal idle directions."""
         left, singular, right = np.linalg.svd(reduction @ axes)
         # Equations may take directions away, and leave only the rounding noise of the terms that cancel in them.
         noise = ROUNDING * np.sqrt(axes.shape[1]) * magnitude
-        self.deciding = rank = int((singular > noise).sum()) if len(axes) <= self.region.size else len(singular)
-        left, singular, right, self._idle = (
-            left[:, :rank],
-            singular[:rank],
-            right[:rank] @ axes.T,
-            axes @ right[rank:].T,
-        )
+        self.deciding = rank = int((singular > noise).sum()) if self.region.interior.has_equations else len(singular)
+        self._idle = axes @ right[rank:].T
+        left, singular, right = left[:, :rank], singular[:rank], right[:rank] @ axes.T
         if rank == len(reduction):
             self._lift, self._forward = right.T / singular @ left.T, reduction
         else:
@@ -150,12 +168,12 @@ class RegionSpace(Space):
             self.amplification += noise / ROUNDING / singular.min(initial=np.inf)
 
     def _keep_idle(self, inequalities: Array) -> None:
-        """Append the idle directions that ``inequalities`` use, scaled to move them about as much as the deciding ones do."""
+        """Append the idle directions that ``inequalities`` use, with coefficients like those of the deciding ones."""
         _, singular, axes = np.linalg.svd(inequalities @ self._idle, full_matrices=False)
         kept = self._idle @ axes[singular > _UNUSED].T
-        reach = float(np.median(np.linalg.norm(inequalities @ self._lift, axis=1))) if kept.size else 1.0
-        reach = float(np.clip(reach, 1e-3, 1e3)) if reach > _UNUSED else 1.0
-        self._lift, self._forward = np.hstack([self._lift, kept * reach]), np.vstack([self._forward, kept.T / reach])
+        scale = float(np.median(np.linalg.norm(inequalities @ self._lift, axis=1))) if kept.size else 1.0
+        scale = float(np.clip(scale, 1e-3, 1e3)) if scale > _UNUSED else 1.0
+        self._lift, self._forward = np.hstack([self._lift, kept * scale]), np.vstack([self._forward, kept.T / scale])
 
     def expand(self, point: Array) -> Array:
         return point[: self.deciding] if self._embedding is None else self._embedding @ point[: self.deciding]
@@ -177,28 +195,28 @@ class RegionSpace(Space):
         return self._forward @ (np.r_[weights, 1.0][self.region.interior.free] * self._lengths)
 
     def weights(self, point: Array) -> Array:
-        mix = self._lift @ point
+        free = self._lift @ point
         if len(self._dropped):
-            needed = (-self._dropped @ mix / (self._dropped @ self._way)).max()
-            mix = mix + (needed + _ROOM * (np.linalg.norm(mix) or 1.0)) * self._way
-        vector = self._mix @ mix
+            needed = (-self._dropped @ free / (self._dropped @ self._loosening)).max()
+            free = free + (needed + _ROOM * (np.linalg.norm(free) or 1.0)) * self._loosening
+        vector = self._basis @ free
         return self.region.repair(vector[:-1] / vector[-1] if vector[-1] > 0 else self.region.interior.centre)
 
     def idle_directions(self) -> Array:
         """(size of the region + 1, m) the homogeneous directions that keep the equations and change no decision."""
         unused = np.flatnonzero(~((abs(self._lift).sum(axis=1) > 0) | self._idle.any(axis=1)))
-        return np.hstack([self._mix @ self._idle, self._mix[:, unused].toarray()])
+        return np.hstack([self._basis @ self._idle, self._basis[:, unused].toarray()])
 
     def exact_rows(self, samples: list[int], directions: list[Array], inequalities: Array) -> list[list[Fraction]]:
         basis, layout = self.region.interior.exact_subspace, self.coordinates.layout
-        if not len(inequalities) and len(basis) > self.region.size:
+        if not len(inequalities) and not self.region.interior.has_equations:
             return super().exact_rows(samples, directions, inequalities)
         ways = np.array(directions, dtype=object)
         rows = np.zeros((len(ways) + len(inequalities), self.region.size + 1), dtype=object)
         exact = replace(layout, features=as_fractions(layout.features[samples]))
         rows[: len(ways), : layout.size], rows[: len(ways), -1] = exact.gradients(ways[:, :-1]), ways[:, -1]
-        rows[len(ways) :] = as_fractions(self._sides[self._kept[inequalities]].toarray())
+        rows[len(ways) :] = as_fractions(self._on_weights[inequalities].toarray())
         return [
-            [sum((row[k] * value for k, value in mix.items() if row[k]), Fraction(0)) for mix in basis]
+            [sum((row[k] * value for k, value in vector.items() if row[k]), Fraction(0)) for vector in basis]
             for row in rows.tolist()
         ]

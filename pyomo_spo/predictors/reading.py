@@ -1,4 +1,4 @@
-"""The user's features, costs and ``start=``, checked once, at the door."""
+"""The user's features, costs and ``start=``, checked once and turned into a Layout, Samples and weights."""
 
 from __future__ import annotations
 
@@ -33,13 +33,15 @@ MAX_NUMBERS = 50_000_000
 
 def _check_size(layouts: list[Layout], samples: Samples, joined: bool) -> None:
     """Families are ``joined`` into one array, with a number for every sample, cost and weight."""
-    sharing = ", or share the weights with features of shape (samples, costs, features)"
-    sharing *= not all(own.shared for own in layouts)
-    numbers = sum(samples.observed.size * own.coef_size if joined else own.features.size for own in layouts)
+    sharing = ""
+    if not all(layout.shared for layout in layouts):
+        sharing = ", or share the weights with features of shape (samples, costs, features)"
+    inputs = sum(samples.observed.size * layout.coef_size if joined else layout.features.size for layout in layouts)
+    fewer_numbers = "Use fewer samples or features" + (sharing if joined else "")
     for count, most, what, remedy in (
         (len(samples), MAX_SAMPLES, "samples", "Train on a random subset, or on the most recent"),
-        (sum(own.size for own in layouts), MAX_WEIGHTS, "weights", f"Use fewer features{sharing}"),
-        (numbers + samples.observed.size, MAX_NUMBERS, "numbers", f"Use fewer samples or features{sharing * joined}"),
+        (sum(layout.size for layout in layouts), MAX_WEIGHTS, "weights", f"Use fewer features{sharing}"),
+        (inputs + samples.observed.size, MAX_NUMBERS, "numbers", fewer_numbers),
     ):
         if count > most:
             raise TooLargeError(f"These data come to {count:,} {what}; the limit is {most:,}. {remedy}.")
@@ -50,8 +52,9 @@ def _read_layout(features: Any, costs: Columns, targets: Table, intercept: Any) 
     shape = inputs.values.shape
     if not shape[-1] and not intercept:
         raise InputError("features has no columns and intercept is False: nothing is left to train. Add either.")
-    intercepts = 0 if not intercept else len(costs) if isinstance(intercept, str) or len(shape) == 2 else 1
-    return (PerCost if len(shape) == 2 else Shared)(inputs.values, costs, labels, intercepts), inputs
+    if len(shape) == 2:
+        return PerCost(inputs.values, costs, labels, len(costs) if intercept else 0), inputs
+    return Shared(inputs.values, costs, labels, len(costs) if intercept == "per_cost" else int(intercept)), inputs
 
 
 def read_history(
@@ -81,12 +84,12 @@ def read_history(
         raise InputError("features and observed have no rows. Pass at least one sample.")
     rows = Table(targets.values, index=None if form.single else form.index)
     samples = Samples(rows.values, rows.index, read_importance(rows, sample_weight), form.coordinates, targets.places)
-    _check_size([own for own, _ in parts.values()] or [layout], samples, joined=bool(parts))
+    _check_size([part for part, _ in parts.values()] or [layout], samples, joined=bool(parts))
     return Families.of(costs, parts) if parts else layout, samples
 
 
 def _family_start(layout: Layout, predictor: Predictor) -> Array:
-    ours, theirs = (list(getattr(own, "families", ())) for own in (layout, predictor))
+    ours, theirs = (list(getattr(side, "families", ())) for side in (layout, predictor))
     if set(ours) != set(theirs):
         raise InputError(
             f"start has features by family for {listing(theirs) or 'no costs'}, and this training for "

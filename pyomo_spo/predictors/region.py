@@ -16,9 +16,9 @@ from pyomo_spo.predictors.interior import TOLERANCE, Interior, find_interior
 DENSE_SIZE = 1500
 """Past this many free weights a dense factorisation takes seconds, so projection and presolve do without."""
 
-# Directions that predict nothing are held near their target by this share of the others' stiffness.
+# Added to the scaled Gram matrix, so that directions which change no prediction stay near their target.
 _RIDGE = 1e-8
-# The most work, in directions² × inequalities, for the dense QP. It cannot be interrupted, and then takes under a second.
+# The most directions² × inequalities of the dense QP. It cannot be interrupted, and then takes under a second.
 _MOST_WORK = 5e8
 # DAQP's code for an equation, and its stand-in for an open side.
 _EQUATION, _OPEN = 5, 1e30
@@ -77,18 +77,18 @@ class Region:
 
     def leading(self, count: int) -> tuple[Region, Array]:
         """The bounds of the first ``count`` entries and the rows that use no others; and flags on those rows."""
-        own = np.diff(self.rows[:, count:].indptr) == 0
-        rows = self.rows[np.flatnonzero(own)][:, :count]
-        return Region(self.bounds[:, :count], rows, self.sides[:, own], self.scale[:count]), own
+        kept = np.diff(self.rows[:, count:].indptr) == 0
+        rows = self.rows[np.flatnonzero(kept)][:, :count]
+        return Region(self.bounds[:, :count], rows, self.sides[:, kept], self.scale[:count]), kept
 
     def only(self, kept: Array) -> Region:
         """The region of the entries flagged ``kept``, with all others at 0."""
         return Region(self.bounds[:, kept], self.rows[:, np.flatnonzero(kept)], self.sides, self.scale[kept])
 
-    def around(self, own: Array) -> Region:
-        """The bounds and rows on the entries flagged ``own``, with all other entries free."""
-        kept = np.flatnonzero(abs(self.rows) @ own.astype(float))
-        bounds = np.where(own, self.bounds, [[-np.inf], [np.inf]])
+    def around(self, mask: Array) -> Region:
+        """The bounds and rows on the entries flagged ``mask``, with all other entries free."""
+        kept = np.flatnonzero(abs(self.rows) @ mask.astype(float))
+        bounds = np.where(mask, self.bounds, [[-np.inf], [np.inf]])
         return replace(self, bounds=bounds, rows=self.rows[kept], sides=self.sides[:, kept], names=())
 
     def contains(self, weights: Array) -> bool:
@@ -120,26 +120,28 @@ class Region:
         return self.repair(target) if nearest is None else nearest
 
     def nearest(self, target: Array, gram: Array, directions: Array, least: float = -np.inf) -> Array | None:
-        """The allowed vector nearest to ``target`` among the mixes of ``directions`` (size + 1, m). None on failure.
+        """The allowed vector nearest to ``target`` in the span of ``directions`` (size + 1, m). None on failure.
 
-        The directions are homogeneous, as in ``Interior``, and keep its equations. The first counts at least ``least``.
+        The directions are homogeneous and keep the equations. The factor on the first is at least ``least``.
         """
         if directions.shape[1] ** 2 * self.interior.inequalities.shape[0] > _MOST_WORK:
             return None
         scale, count = np.r_[self.scale, 1.0], len(gram)
         lengths = np.linalg.norm(directions / scale[:, None], axis=0)
         basis, goal = directions / scale[:, None] / lengths, np.r_[target, 1.0] / scale
-        stiffness = np.zeros((len(scale), len(scale)))
-        stiffness[:count, :count] = gram * np.outer(scale[:count], scale[:count])
-        stiffness = stiffness / (stiffness.max() or 1.0) + np.diag(np.r_[np.full(self.size, _RIDGE), 1.0])
+        metric = np.zeros((len(scale), len(scale)))
+        metric[:count, :count] = gram * np.outer(scale[:count], scale[:count])
+        metric = metric / (metric.max() or 1.0) + np.diag(np.r_[np.full(self.size, _RIDGE), 1.0])
         inequalities = self.interior.inequalities @ (basis * scale[:, None])
         sizes = np.linalg.norm(inequalities, axis=1)
         rows = np.vstack([basis[-1], np.eye(1, len(lengths)), inequalities[sizes > 0] / sizes[sizes > 0, None]])
         lower, upper, kinds = np.zeros(len(rows)), np.full(len(rows), _OPEN), np.zeros(len(rows), dtype=np.intc)
-        lower[:2], upper[0], kinds[0] = (1.0, max(least * lengths[0], -_OPEN)), 1.0, _EQUATION
-        pull = basis.T @ stiffness
-        mix, _, status, _ = daqp.solve(pull @ basis, -pull @ goal, rows, upper, lower, kinds, primal_tol=1e-11)
-        if status <= 0 or not np.isfinite(mix).all():
+        # The first row keeps the homogeneous coordinate at 1.
+        lower[0], upper[0], kinds[0] = 1.0, 1.0, _EQUATION
+        lower[1] = max(least * lengths[0], -_OPEN)
+        hessian, gradient = basis.T @ metric @ basis, -basis.T @ (metric @ goal)
+        factors, _, status, _ = daqp.solve(hessian, gradient, rows, upper, lower, kinds, primal_tol=1e-11)
+        if status <= 0 or not np.isfinite(factors).all():
             return None
-        point = basis @ mix * scale
+        point = basis @ factors * scale
         return self.repair(point[:-1] / point[-1]) if point[-1] > 0 else None

@@ -59,7 +59,7 @@ def _in_families(layout: Families, key: Hashable) -> Iterator[Array]:
         if whole == (name,):
             yield family.coef.ravel()
         elif whole[0] == name or whole[0] not in layout.families:
-            inner = whole[whole[0] == name :]
+            inner = whole[1:] if whole[0] == name else whole
             with suppress(InputError):
                 yield np.ravel(family.coef[find_weights(family.layout, inner if inner[1:] else inner[0], "")])
 
@@ -85,8 +85,8 @@ def _find_costs(layout: Layout, key: Hashable, option: str) -> Any:
     if (cost := layout.costs.find(key)) is not None:
         return [cost]
     if isinstance(key, tuple) and key[1:] and key[0] in (parts := layout.parts()):
-        own, positions = parts[key[0]]
-        if (cost := own.costs.find(key[1:] if key[2:] else key[1])) is not None:
+        family, positions = parts[key[0]]
+        if (cost := family.costs.find(key[1:] if key[2:] else key[1])) is not None:
             return positions[[cost]]
     if found := [i for i, name in enumerate(layout.costs.names) if name.startswith(f"{key}[")]:
         return found
@@ -101,7 +101,8 @@ def _read_sides(layout: Layout, option: str, bounds: Any) -> Array:
     lower, upper = sides = np.array([np.full(shape, -np.inf), np.full(shape, np.inf)])
     named = _named(bounds)
     if bounds is not None and not isinstance(bounds, Mapping) and all(np.ndim(pair) == 0 for pair in named.values()):
-        named, (lower[...], upper[...]) = {}, _pair(option, f"every {_KEYS[option]}", bounds)
+        lower[...], upper[...] = _pair(option, f"every {_KEYS[option]}", bounds)
+        return sides
     for key, pair in named.items():
         (low, high), place = _pair(option, key, pair), find(layout, key, option)
         lower[place], upper[place] = np.maximum(lower[place], low), np.minimum(upper[place], high)
@@ -119,8 +120,8 @@ class Restrictions:
     prediction_bounds: Any = None
 
     def binding(self, layout: Layout) -> list[str]:
-        """The names of those that close some side."""
-        given = {own.name: getattr(self, own.name) for own in fields(self)}
+        """The names of the options that give some finite bound."""
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
         return [name for name, bounds in given.items() if np.isfinite(_read_sides(layout, name, bounds)).any()]
 
     def _on_intercepts(self, layout: Layout) -> Array:
@@ -149,7 +150,7 @@ class Restrictions:
         region = Region.box(bounds, layout.natural_sizes(samples.observed))
         if not np.isfinite(sides).any():
             return region
-        every = replace(layout, features=np.concatenate([own.features for own in (layout, *others)]))
+        every = replace(layout, features=np.concatenate([part.features for part in (layout, *others)]))
         rows, costs = extreme_predictions(every, sides)
         names = ["coef_bounds"] * layout.coef_size + ["intercept_bounds"] * layout.intercepts
         names += ["prediction_bounds"] * len(rows)

@@ -13,40 +13,42 @@ from scipy.optimize import nnls
 from pyomo_spo.data.tables import Array
 from pyomo_spo.predictors.layouts.coordinates import Coordinates
 
-# A point of unit length that is moved into the cone ends at least this far from the multiplier's inequality.
+# A point of unit length that is moved into the cone has at least this multiplier.
 _LEAST_MULTIPLIER = 1e-7
-# An exact projection takes the cube of the number of inequalities that it meets. Past this many, repeated pushes stand in.
-_EXACT_WALLS, _ROUNDS = 300, 20
+# An exact projection takes cubic time in the violated inequalities. Past this many, repeated ``push`` replaces it.
+_MOST_PROJECTED = 300
+_ROUNDS = 20
 
 
 def push(inequalities: Array, point: Array) -> Array:
-    """One cheap step of ``point`` towards the cone ``inequalities @ point ≥ 0``. It is exact where one inequality is violated."""
+    """One cheap step of ``point`` towards the cone ``inequalities @ x ≥ 0``. It is exact if one row is violated."""
     shortfall = np.maximum(-inequalities @ point, 0.0)
-    way = shortfall @ inequalities
-    return point + way * (shortfall @ shortfall / (way @ way)) if way.any() else point
+    direction = shortfall @ inequalities
+    return point + direction * (shortfall @ shortfall / (direction @ direction)) if direction.any() else point
 
 
 def project(inequalities: Array, point: Array) -> Array:
-    """The point of the cone ``inequalities @ point ≥ 0`` that is nearest to ``point``, or nearly so among many inequalities."""
-    met, moved = np.zeros(len(inequalities), dtype=bool), point
+    """The projection of ``point`` on the cone ``inequalities @ x ≥ 0``. It is approximate if many rows are violated."""
+    active, moved = np.zeros(len(inequalities), dtype=bool), point
     for _ in range(_ROUNDS):
         violated = inequalities @ moved < -1e-12
         if not violated.any():
             break
-        met |= violated
-        if met.sum() > _EXACT_WALLS:
+        active |= violated
+        if active.sum() > _MOST_PROJECTED:
             moved = push(inequalities, moved)
             continue
         with suppress(RuntimeError):
-            moved = point + nnls(inequalities[met].T, -point)[0] @ inequalities[met]
+            moved = point + nnls(inequalities[active].T, -point)[0] @ inequalities[active]
     return moved
 
 
 class Space:
     """The space of all weights. ``presolve`` builds it, or its subclass for a region.
 
-    A *full point* is the ``coordinates``' own, followed by a positive multiplier on the known cost terms if there are
-    any. That makes every condition homogeneous, and ``weights`` divides it out again. Here a point is a full point.
+    A *full point* is a point of the ``coordinates``, followed by a positive multiplier on the known cost terms if
+    there are any. That makes every condition homogeneous, and ``weights`` divides it out again. In this base class,
+    a point is a full point.
 
     Attributes
     ----------
@@ -58,31 +60,26 @@ class Space:
         The length of a point, and how many of its first entries can change a decision.
     whitened : int
         How many of its first entries are decorrelated features, which a search may mix further.
-    inequalities : (inequalities, size)
+    inequalities : (count, size)
         Unit rows that are at least 0 on the cone. If ``strict``, the last is the multiplier, which is above 0.
     inner : (size,)
-        A point that is on no inequality.
+        An interior point of the cone.
     amplification : float
         By how much the way from a point to a full point can multiply rounding errors.
     """
 
     def __init__(self, coordinates: Coordinates, unit: float, has_known_terms: bool) -> None:
         self.coordinates, self.unit, self.has_known_terms = coordinates, unit, has_known_terms
-        self.size = self.deciding = coordinates.size + has_known_terms
+        multipliers = 1 if has_known_terms else 0
+        self.size = self.deciding = coordinates.size + multipliers
         self.whitened = coordinates.size
-        self.inequalities, self.strict = np.eye(int(has_known_terms), self.size, self.size - 1), has_known_terms
+        self.inequalities, self.strict = np.eye(multipliers, self.size, self.size - 1), has_known_terms
         self.inner, self.amplification = self.inequalities.sum(axis=0), 1.0
 
     def take(self, samples: Array) -> Space:
-        """The same points, whose ``costs`` and ``pullback`` are those of ``samples`` alone."""
+        """The same points, for ``samples`` alone."""
         taken = copy.copy(self)
-        taken.coordinates = self.coordinates.take(samples)
-        return taken
-
-    def subset(self, samples: Array) -> Space:
-        """As ``take``, but in every respect, which takes longer."""
-        taken = copy.copy(self)
-        taken.coordinates, taken.error = self.coordinates.subset(samples), self.error[samples]
+        taken.coordinates, taken.error = self.coordinates.take(samples), self.error[samples]
         return taken
 
     def expand(self, point: Array) -> Array:
@@ -95,7 +92,8 @@ class Space:
 
     def point(self, weights: Array) -> Array:
         """The point that stands for allowed ``weights``."""
-        return np.r_[self.coordinates.reduce(weights) / self.unit, [1.0] * self.has_known_terms]
+        point = self.coordinates.reduce(weights) / self.unit
+        return np.append(point, 1.0) if self.has_known_terms else point
 
     def weights(self, point: Array) -> Array:
         """Allowed weights that decide as ``point`` does."""
@@ -103,7 +101,7 @@ class Space:
         return self.coordinates.lift(point[: self.coordinates.size] * (self.unit / multiplier))
 
     def exact_rows(self, samples: list[int], directions: list[Array], inequalities: Array) -> list[list[Fraction]]:
-        """In Fractions and from the data itself: rows for each sample's direction (d + 1,), and then for ``inequalities``."""
+        """Rows in Fractions, from the unscaled data: for each sample's direction (d + 1,), then ``inequalities``."""
         rows = [[*self.coordinates.exact_row(n, way[:-1]), way[-1]] for n, way in zip(samples, directions, strict=True)]
         return rows + [[Fraction(0)] * self.coordinates.size + [Fraction(1)]] * len(inequalities)
 
@@ -114,9 +112,9 @@ class Space:
 
     @cached_property
     def is_one_ray(self) -> bool:
-        """Whether all points off the inequalities decide as ``inner`` does, whose regret is then the least.
+        """Whether all interior points decide as ``inner`` does, whose regret is then the least.
 
-        That is so with one deciding coordinate whose sign an inequality fixes: at 0 all decisions tie, which is no better.
+        That is so if an inequality fixes the sign of the only deciding coordinate. At 0 all tie, which is no better.
         """
         return not self.deciding or (self.deciding == 1 and not self.inequalities[:, 1:].any(axis=1).all())
 
@@ -137,11 +135,10 @@ class Space:
         return np.column_stack([rows, known]) if self.has_known_terms else rows
 
     def random_point(self, random: np.random.Generator) -> Array:
-        """A random point that is on no inequality."""
+        """A random interior point of the cone."""
         step = random.uniform(-1, 1, self.size)
-        return self.inner + step / (
-            2 * (abs(self.inequalities @ step) / (self.inequalities @ self.inner)).max(initial=0.5)
-        )
+        overshoot = (abs(self.inequalities @ step) / (self.inequalities @ self.inner)).max(initial=0.5)
+        return self.inner + step / (2 * overshoot)
 
     def admit(self, point: Array) -> Array | None:
         """``point``, moved into the cone and to unit length; or None if it is not finite."""
@@ -151,8 +148,10 @@ class Space:
         slack = self.inequalities @ point
         if (slack < 0).any() or (self.strict and not slack[-1]):
             point = project(self.inequalities, point)
-            slack = self.inequalities @ point
-            slack[-1] -= _LEAST_MULTIPLIER * (self.strict and slack[-1] < 1e-12) * (self.inequalities[-1] @ self.inner)
-            point = point + max((-slack / (self.inequalities @ self.inner)).max(), 0.0) * self.inner
+            # What the projection still violates is made up for by a step along the interior point.
+            slack, rates = self.inequalities @ point, self.inequalities @ self.inner
+            if self.strict and slack[-1] < 1e-12:
+                slack[-1] -= _LEAST_MULTIPLIER * rates[-1]
+            point = point + max((-slack / rates).max(), 0.0) * self.inner
             point = point / (np.linalg.norm(point) or 1.0)
         return point

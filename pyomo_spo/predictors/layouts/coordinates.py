@@ -6,10 +6,12 @@ These are linear in a *point* of q coordinates, which in turn is linear in the u
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +23,8 @@ from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.model.rational import rational
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.layouts.whitening import independent_columns
+
+Self = TypeVar("Self", bound="Coordinates")
 
 as_fractions: Callable[[Array], Array] = np.frompyfunc(lru_cache(maxsize=1 << 16)(rational), 1, 1)
 """An array of floats as the Fractions that they stand for."""
@@ -73,16 +77,16 @@ class Span:
         return (basis @ flat).reshape(len(self.pivots), len(costs), costs.shape[2]).swapaxes(0, 1)
 
     @cached_property
-    def _tied(self) -> tuple[sparse.csr_array, Callable[[Array], Array]]:
-        """The columns E of a sparse basis beside its pivots, and what solves ``I + EᵀE``."""
+    def _non_pivots(self) -> tuple[sparse.csr_array, Callable[[Array], Array]]:
+        """The non-pivot columns E of a sparse basis, and a function that solves systems in ``I + EᵀE``."""
         basis = sparse.csr_array(self.basis)
         others = basis[:, np.setdiff1d(basis.indices, self.pivots)]
         gram = sparse.csc_matrix(sparse.eye(others.shape[1]) + others.T @ others)
         return others, splu(gram).solve if others.shape[1] else np.asarray
 
     def orthogonal(self, reduced: Array) -> Array:
-        """(N, r): times a sparse basis, the costs within the span that have the ``reduced`` costs (N, r)."""
-        others, solve = self._tied
+        """(N, r) factors on a sparse basis, which give the costs within the span that have these ``reduced`` costs."""
+        others, solve = self._non_pivots
         return reduced - (others @ solve(others.T @ reduced.T)).T
 
     def within(self, costs: Array) -> Array:
@@ -121,13 +125,9 @@ class Coordinates(ABC):
     def __init__(self, layout: Layout, span: Span) -> None:
         self.layout, self.span = layout, span
 
-    @abstractmethod
-    def take(self, samples: Array) -> Coordinates:
-        """The same coordinates, whose ``costs`` and ``pullback`` are those of ``samples`` alone."""
-
-    def subset(self, samples: Array) -> Coordinates:
-        """As ``take``, but in every respect, which takes longer."""
-        taken = self.take(samples)
+    def take(self: Self, samples: Array) -> Self:
+        """The same coordinates, for ``samples`` alone."""
+        taken = copy.copy(self)
         taken.layout, taken.error = self.layout.take(samples), self.error[samples]
         return taken
 
@@ -153,7 +153,7 @@ class Coordinates(ABC):
 
     @abstractmethod
     def exact_row(self, sample: int, usage: Array) -> Array:
-        """In Fractions and from the data itself, a row for ``usage`` (d,), in some basis that all rows share."""
+        """A row for ``usage`` (d,) in Fractions, from the unscaled data, in some basis that all such rows share."""
 
     @abstractmethod
     def rank_bound(self, samples: int, directions: int) -> int:

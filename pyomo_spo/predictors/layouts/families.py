@@ -51,19 +51,21 @@ class Families(Shared):
     @classmethod
     def of(cls, costs: Columns, parts: Mapping[str, tuple[Layout, Array]]) -> Families:
         """Join the layout of each family, whose costs stand at the positions beside it."""
-        families, leaders, size = {}, np.empty(len(costs), dtype=int), 0
-        for name, (own, positions) in parts.items():
-            coef = size + np.arange(own.coef_size).reshape(own.coef_shape)
-            families[name], size = Family(own.take([]), positions, coef), size + coef.size
-            leaders[positions] = positions[own.level_of]
-        layouts = [own for own, _ in parts.values()]
+        families, size = {}, 0
+        intercept_keys = np.empty(len(costs), dtype=int)
+        for name, (layout, positions) in parts.items():
+            coef = size + np.arange(layout.coef_size).reshape(layout.coef_shape)
+            families[name] = Family(layout.take([]), positions, coef)
+            intercept_keys[positions] = positions[layout.level_of]
+            size += coef.size
+        layouts = [layout for layout, _ in parts.values()]
         features = np.zeros((len(layouts[0].features), len(costs), size))
-        for family, own in zip(families.values(), layouts, strict=True):
+        for family, layout in zip(families.values(), layouts, strict=True):
             cost, weight = family.cells
-            features[:, cost, weight] = own.features if own.shared else own.features[:, None]
+            features[:, cost, weight] = layout.features if layout.shared else layout.features[:, None]
         labels = Columns.of(label for name, family in families.items() for label in family.coef_labels(name))
-        levels = np.unique(leaders, return_inverse=True)[1]
-        return cls(features, costs, labels, sum(own.intercepts for own in layouts), families, levels)
+        levels = np.unique(intercept_keys, return_inverse=True)[1]
+        return cls(features, costs, labels, sum(layout.intercepts for layout in layouts), families, levels)
 
     @property
     def level_of(self) -> Array:
@@ -83,12 +85,12 @@ class Families(Shared):
         return np.r_[family.coef.ravel(), self.coef_size + self.levels[family.costs][: family.layout.intercepts]]
 
     def with_intercepts(self) -> Layout:
-        families = {name: replace(own, layout=own.layout.with_intercepts()) for name, own in self.families.items()}
+        families = {name: replace(part, layout=part.layout.with_intercepts()) for name, part in self.families.items()}
         return replace(self, intercepts=int(self.levels.max()) + 1, families=families)
 
     def parts(self) -> dict[str, tuple[Layout, Array]]:
         families = self.families.items()
-        return {name: (replace(own.layout, features=self._inputs[name]), own.costs) for name, own in families}
+        return {name: (replace(part.layout, features=self._inputs[name]), part.costs) for name, part in families}
 
     @cached_property
     def _inputs(self) -> dict[str, Array]:
@@ -101,8 +103,8 @@ class Families(Shared):
 
     def predictor(self, weights: Array) -> FamilyPredictor:
         families = self.families.items()
-        parts = {name: own.layout.predictor(np.asarray(weights)[self.places(own)]) for name, own in families}
-        return FamilyPredictor.of(parts, {name: own.costs for name, own in families}, self.costs)
+        parts = {name: part.layout.predictor(np.asarray(weights)[self.places(part)]) for name, part in families}
+        return FamilyPredictor.of(parts, {name: part.costs for name, part in families}, self.costs)
 
     def predict(self, weights: Array) -> Array:
         return self.predictor(weights)._joined(self._inputs)

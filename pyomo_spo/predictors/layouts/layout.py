@@ -72,11 +72,13 @@ class Layout(ABC):
     @property
     def level_of(self) -> Array:
         """(d,) the number of each cost's intercept, or of the one that it would have."""
-        return np.arange(len(self.costs)) * (self.intercepts > 1 or not self.shared)
+        if self.shared and self.intercepts <= 1:
+            return np.zeros(len(self.costs), dtype=int)
+        return np.arange(len(self.costs))
 
     @property
     def leaders(self) -> Array:
-        """(intercepts,) the first cost of each."""
+        """(intercepts,) the first cost that has each trained intercept."""
         return np.unique(self.level_of, return_index=True)[1][: self.intercepts]
 
     @property
@@ -143,10 +145,10 @@ class Layout(ABC):
         if self.shared and 0 < self.intercepts < len(self.costs):
             members = self.level_of == np.arange(self.intercepts)[:, None]
             return (members / members.sum(axis=1, keepdims=True) @ mean)[self.level_of]
-        return mean * bool(self.intercepts)
+        return mean if self.intercepts else np.zeros_like(mean)
 
     def level_rows(self, features: Array) -> Array:
-        """(intercepts, size) rows that give the prediction for each one's first cost, at one sample's ``features``."""
+        """(intercepts, size) rows that give the predictions for the ``leaders``, at one sample's ``features``."""
         return replace(self, features=features[None]).entries(0 * self.leaders, self.leaders).toarray()
 
     def natural_sizes(self, observed: Array) -> Array:

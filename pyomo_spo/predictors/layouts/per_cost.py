@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from functools import cached_property
 
 import numpy as np
@@ -67,8 +66,8 @@ class _Coordinates(Coordinates):
         self.size, self.has_levels = self.shape[0] * self.shape[1], bool(layout.intercepts)
         self.error = ROUNDING * np.linalg.norm(abs(centred) @ abs(self.basis.back), axis=1)
 
-    def take(self, samples: Array) -> Coordinates:
-        taken = copy.copy(self)
+    def take(self, samples: Array) -> _Coordinates:
+        taken = super().take(samples)
         taken.features = self.features[samples]
         return taken
 
@@ -97,7 +96,7 @@ class _Coordinates(Coordinates):
         slopes, levels = np.hsplit(self.basis.forward, [len(self.centre)])
         slopes = slopes + levels.sum(axis=1, keepdims=True) * self.centre
         basis = sparse.csr_array(self.span.basis)
-        return sparse.csr_array(sparse.hstack([sparse.kron(basis, own, "coo") for own in (slopes, levels)]))
+        return sparse.csr_array(sparse.hstack([sparse.kron(basis, block, "coo") for block in (slopes, levels)]))
 
     def lift(self, point: Array) -> Array:
         coef = self.span.lift(point.reshape(self.shape) @ self.basis.back.T)

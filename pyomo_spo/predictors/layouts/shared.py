@@ -11,7 +11,7 @@ from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.predictors.layouts.coordinates import Coordinates, Span
 from pyomo_spo.predictors.layouts.layout import Layout
-from pyomo_spo.predictors.layouts.shared_coordinates import Levelled, Slopes
+from pyomo_spo.predictors.layouts.shared_coordinates import Slopes, WithCostIntercepts
 
 # Directions of unit-scaled weights that move the decisions, or the predictions, by less than this move nothing.
 _IDLE = 1e-11
@@ -43,46 +43,55 @@ class Shared(Layout):
         return np.block([[slopes, mixed], [mixed.T, np.diag(levels[0])]])
 
     @property
-    def _levelled(self) -> bool:
+    def _has_cost_intercepts(self) -> bool:
         """Whether each of several costs has an intercept of its own."""
         return self.intercepts == len(self.costs) > 1
 
     def coordinates(self, span: Span) -> Coordinates:
-        coordinates = Levelled(self, span) if self._levelled else Slopes(self, span)
-        slopes = coordinates.slopes if isinstance(coordinates, Levelled) else coordinates
+        coordinates = WithCostIntercepts(self, span) if self._has_cost_intercepts else Slopes(self, span)
+        slopes = coordinates.slopes if isinstance(coordinates, WithCostIntercepts) else coordinates
         self._reductions[id(span)] = span, slopes.reduction
         return coordinates
 
     @cached_property
     def _reductions(self) -> dict[int, tuple[Span, Array]]:
-        """For each span so far, how ``coef`` and common intercepts move the decisions. That takes many passes."""
+        """A cache of ``Slopes.reduction`` with its span, by the id of that. Computing it takes many passes."""
         return {}
 
-    def fit_idle(self, samples: Samples, span: Span) -> Array:
+    def _idle_directions(self, span: Span) -> Array:
+        """Rows that span the changes to ``coef`` and to common intercepts that change no cost within ``span``."""
+        # In a copy of this layout, an id may belong to another span.
         if self._reductions.get(id(span), [None])[0] is not span:
             self.coordinates(span)
-        reduction, levelled = self._reductions[id(span)][1], self._levelled
+        reduction = self._reductions[id(span)][1]
         sizes, width = np.linalg.norm(reduction, axis=0), reduction.shape[1]
         sizes[sizes == 0] = 1.0
         # Older versions of SciPy take no empty matrix.
         padded = np.vstack([reduction / sizes, np.zeros(width)])
-        idle = linalg.null_space(padded, _IDLE).T / sizes if width else np.zeros((0, 0))
+        return linalg.null_space(padded, _IDLE).T / sizes if width else np.zeros((0, 0))
 
-        def predict(own: Array) -> Array:
-            return self.predict(np.pad(own, (0, self.size - width)))
+    def fit_idle(self, samples: Samples, span: Span) -> Array:
+        idle, shares = self._idle_directions(span), samples.shares
+        roots = np.sqrt(shares * len(shares))[:, None]
+
+        def predict(weights: Array) -> Array:
+            return self.predict(np.pad(weights, (0, self.size - len(weights))))
+
+        def to_fit(costs: Array) -> Array:
+            """``costs`` (N, d) as one weighted vector, without the means that the costs' intercepts will fit."""
+            return (roots * (costs - shares @ costs if self._has_cost_intercepts else costs)).ravel()
 
         # With dependent features, some idle directions predict nothing but rounding noise. Scaled up to fit, they
         # would change decisions, so each is judged beside the size of its terms.
-        sizes = np.array([np.linalg.norm(predict(unit)) or 1.0 for unit in np.eye(width)])
+        sizes = np.array([np.linalg.norm(predict(unit)) or 1.0 for unit in np.eye(idle.shape[1])])
         directions = np.linalg.qr((idle * sizes).T)[0].T / sizes
-        effects, shares = np.zeros((samples.observed.size, len(directions))), samples.shares
-        roots = np.sqrt(shares * len(shares))[:, None]
+        effects = np.zeros((samples.observed.size, len(directions)))
         for number, direction in enumerate(directions):
-            effect = predict(direction)
-            effects[:, number] = (roots * (effect - levelled * shares @ effect)).ravel()
+            effects[:, number] = to_fit(predict(direction))
         left, singular, right = np.linalg.svd(effects, full_matrices=False)
-        real, mean = singular > _IDLE, levelled * shares @ samples.observed
-        fitted = ((roots * (samples.observed - mean)).ravel() @ left)[real] / singular[real] @ right[real] @ directions
-        if not levelled:
+        real = singular > _IDLE
+        fitted = (to_fit(samples.observed) @ left)[real] / singular[real] @ right[real] @ directions
+        if not self._has_cost_intercepts:
             return fitted
+        mean = shares @ samples.observed
         return np.r_[fitted, mean - span.within(mean[None])[0] - shares @ predict(fitted)]

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +14,7 @@ from pyomo_spo.predictors.layouts.coordinates import Coordinates, Span, as_fract
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.layouts.whitening import whiten
 
-# Rows are made from about this many of the samples' numbers at a time.
+# Rows are computed in chunks of about this many numbers, which stay in the processor's cache.
 _GATHERED = 1 << 17
 # The typical sample is chosen among at most about this many.
 _CANDIDATES = 64
@@ -34,12 +32,13 @@ class Slopes(Coordinates):
         count, costs, width = raw.shape
         self.members = (layout.level_of[:, None] == np.arange(layout.intercepts)).astype(int)
         self.centre = np.zeros((layout.intercepts, width))
-        for level, own in enumerate(self.members.T > 0):
-            self.centre[level] = np.median(raw[:, own].reshape(count * own.sum(), width), axis=0)
+        for level, has_it in enumerate(self.members.T > 0):
+            self.centre[level] = np.median(raw[:, has_it].reshape(count * has_it.sum(), width), axis=0)
         self.origin = self.members @ self.centre if origin is None else origin
         ones = np.broadcast_to(self.members, (count, costs, layout.intercepts))
         centred = np.concatenate([raw - self.origin, ones], axis=2)
-        reduced, terms = span.reduce(centred), abs(raw) if origin is None else np.maximum(abs(raw), abs(origin))
+        reduced = span.reduce(centred)
+        terms = abs(raw) if origin is None else np.maximum(abs(raw), abs(origin))
         magnitude = span.reduce(np.concatenate([terms, ones], axis=2), absolute=True)
         reduced[abs(reduced) <= ROUNDING * magnitude] = 0.0
         stacked = (count * len(span.pivots), layout.size)
@@ -51,7 +50,7 @@ class Slopes(Coordinates):
         self.error = ROUNDING * sizes.max(axis=1, initial=0.0)
 
     def take(self, samples: Array) -> Slopes:
-        taken = copy.copy(self)
+        taken = super().take(samples)
         taken.maps = self.maps[samples]
         taken.flat = taken.maps.reshape(len(samples) * len(self.span.pivots), self.size)
         return taken
@@ -65,8 +64,8 @@ class Slopes(Coordinates):
     def rows(self, samples: Array | int, directions: Array) -> Array:
         rows, step = np.empty((len(directions), self.size)), 1 + _GATHERED // max(1, self.maps[0].size)
         for part in (slice(begin, begin + step) for begin in range(0, len(rows), step)):
-            own = self.maps[samples if np.ndim(samples) == 0 else np.asarray(samples)[part]]
-            rows[part] = (directions[part, None, :] @ own)[:, 0]
+            maps = self.maps[samples if np.ndim(samples) == 0 else np.asarray(samples)[part]]
+            rows[part] = (directions[part, None, :] @ maps)[:, 0]
         # Two decisions that no weights can tell apart must not be told apart by rounding.
         noise = abs(directions).sum(axis=1) * self.error[samples]
         rows[np.linalg.norm(rows, axis=1) <= noise] = 0.0
@@ -101,7 +100,7 @@ def _typical(features: Array) -> Array:
     return candidates[(distances / (np.median(distances, axis=0) + np.finfo(float).tiny ** 0.25)).sum(axis=1).argmin()]
 
 
-class Levelled(Coordinates):
+class WithCostIntercepts(Coordinates):
     """For an intercept on each cost. A point has the coordinates of the ``slopes``, and then r *levels*.
 
     A level is a reduced cost in the median sample, which the intercepts set freely. The slopes count from one actual
@@ -117,19 +116,14 @@ class Levelled(Coordinates):
         self.size = self.slopes.size + len(span.pivots)
         self.error = self.slopes.error + ROUNDING * (1 + np.linalg.norm(self.median, axis=1).max(initial=0.0))
 
-    def take(self, samples: Array) -> Coordinates:
-        taken = copy.copy(self)
+    def take(self, samples: Array) -> WithCostIntercepts:
+        taken = super().take(samples)
         taken.slopes = self.slopes.take(samples)
         return taken
 
-    def subset(self, samples: Array) -> Coordinates:
-        taken = cast(Levelled, super().subset(samples))
-        taken.slopes = cast(Slopes, self.slopes.subset(samples))
-        return taken
-
     def costs(self, point: Array) -> Array:
-        own, levels = np.split(point, [self.slopes.size])
-        return self.slopes.costs(own) + (levels - self.median @ own)
+        slopes, levels = np.split(point, [self.slopes.size])
+        return self.slopes.costs(slopes) + (levels - self.median @ slopes)
 
     def pullback(self, slopes: Array) -> Array:
         total = slopes.sum(axis=0)
@@ -140,19 +134,19 @@ class Levelled(Coordinates):
 
     def reduce(self, weights: Array) -> Array:
         coef, intercepts = self.layout.split(weights)
-        own = self.slopes.reduce(coef)
-        return np.r_[own, self.span.basis @ (intercepts + self.slopes.origin @ coef) + self.median @ own]
+        slopes = self.slopes.reduce(coef)
+        return np.r_[slopes, self.span.basis @ (intercepts + self.slopes.origin @ coef) + self.median @ slopes]
 
     @cached_property
     def reduction(self) -> Array:
-        own, basis = self.slopes.reduction, sparse.csr_array(self.span.basis).toarray()
-        idle = np.zeros((len(own), basis.shape[1]))
-        return np.block([[own, idle], [basis @ self.slopes.origin + self.median @ own, basis]])
+        slopes, basis = self.slopes.reduction, sparse.csr_array(self.span.basis).toarray()
+        idle = np.zeros((len(slopes), basis.shape[1]))
+        return np.block([[slopes, idle], [basis @ self.slopes.origin + self.median @ slopes, basis]])
 
     def lift(self, point: Array) -> Array:
-        own, levels = np.split(point, [self.slopes.size])
-        coef = self.slopes.lift(own)
-        return np.r_[coef, self.span.lift(levels - self.median @ own) - self.slopes.origin @ coef]
+        slopes, levels = np.split(point, [self.slopes.size])
+        coef = self.slopes.lift(slopes)
+        return np.r_[coef, self.span.lift(levels - self.median @ slopes) - self.slopes.origin @ coef]
 
     def exact_row(self, sample: int, usage: Array) -> Array:
         return np.r_[self.slopes.exact_row(sample, usage), usage[self.span.pivots]]

@@ -82,7 +82,7 @@ class Instance:
 
     def subset(self, samples: Array) -> Instance:
         """The problem of ``samples`` alone, with the same points. Their regrets keep their shares."""
-        return replace(self, space=self.space.subset(samples), regrets=self.regrets.take(samples, axis=1))
+        return replace(self, space=self.space.take(samples), regrets=self.regrets.take(samples, axis=1))
 
     @property
     def count(self) -> int:

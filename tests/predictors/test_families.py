@@ -68,9 +68,9 @@ def test_fit_proves_what_brute_force_finds(problem, shapes, intercept):
 def test_least_squares_is_a_regression_for_each_family(problem, shapes):
     features, observed = data(1, shapes, count=20)
     predictor = spo.fit(problem, features, observed, method="two-stage").predictor
-    for name, own in (("price", observed[:, :3]), ("wage", observed[:, 3:])):
+    for name, costs in (("price", observed[:, :3]), ("wage", observed[:, 3:])):
         table = features[name]
-        rows = (table, own) if table.ndim == 2 else (table.reshape(own.size, -1), own.ravel())
+        rows = (table, costs) if table.ndim == 2 else (table.reshape(costs.size, -1), costs.ravel())
         regression = LinearRegression().fit(*rows)
         assert predictor.coef[name] == pytest.approx(regression.coef_)
         assert predictor.intercept[name] == pytest.approx(regression.intercept_)

@@ -8,7 +8,6 @@ from helpers import choice, exact, history
 from scipy.optimize import LinearConstraint, linprog, minimize
 
 import pyomo_spo as spo
-from pyomo_spo.predictors import extremes
 
 INF = np.inf
 
@@ -18,14 +17,14 @@ def case(seed):
     rng = np.random.default_rng(seed)
     program = SmallProgram.random(rng, size=2, costs=2, integers=seed % 3, known=seed % 2, sense=(-1) ** (seed // 2))
     features = rng.integers(-4, 5, (6, 2, 1) if seed % 4 == 3 else (6, 1)).astype(float)
-    observed, own = rng.uniform(-5, 5, (6, 2)).round(2), designs(features, 2, True)
+    observed, matrices = rng.uniform(-5, 5, (6, 2)).round(2), designs(features, 2, True)
     low, high = [(0, INF), (1, 3), (-INF, -1), (-2, 0.5), (2, INF)][seed % 5]
     options = {"prediction_bounds": tuple(None if np.isinf(side) else side for side in (low, high))}
-    rows = [(row, low, high) for design in own for row in design]
+    rows = [(row, low, high) for design in matrices for row in design]
     if seed % 5 in (0, 4):
         options["intercept_bounds"] = (None, 3)
-        rows += [(row, -INF, 3) for row in np.eye(own[0].shape[1])[-1 if features.ndim == 3 else -2 :]]
-    return program, features, observed, options, own, rows
+        rows += [(row, -INF, 3) for row in np.eye(matrices[0].shape[1])[-1 if features.ndim == 3 else -2 :]]
+    return program, features, observed, options, matrices, rows
 
 
 def meets(predictor, rows):
@@ -35,9 +34,9 @@ def meets(predictor, rows):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_fit_and_the_transformation_reach_the_optimum_within_the_bounds(seed):
-    program, features, observed, options, own, rows = case(seed)
+    program, features, observed, options, matrices, rows = case(seed)
     model, judge = program.model(), program.judge()
-    best = least_regret([(judge, design, costs, 1 / 6) for design, costs in zip(own, observed, strict=True)], rows)
+    best = least_regret([(judge, design, costs, 1 / 6) for design, costs in zip(matrices, observed, strict=True)], rows)
     result = spo.fit(spo.Problem(model, cost=model.c), features, observed, **options)
     assert (result.status, result.regret) == ("optimal", pytest.approx(best))
     assert meets(result.predictor, rows) and "prediction_bounds" in result.covers
@@ -49,7 +48,7 @@ def test_fit_and_the_transformation_reach_the_optimum_within_the_bounds(seed):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_baselines_are_the_best_within_the_bounds(seed):
-    program, features, observed, options, own, rows = case(seed)
+    program, features, observed, options, matrices, rows = case(seed)
     model, judge = program.model(), program.judge()
     problem, (matrix, low, high) = spo.Problem(model, cost=model.c), map(np.array, zip(*rows, strict=True))
     fits = {
@@ -59,7 +58,7 @@ def test_the_baselines_are_the_best_within_the_bounds(seed):
     assert all(meets(predictor, rows) for predictor in fits.values())
 
     def error(weights):
-        return ((np.array(own) @ weights - observed) ** 2).sum()
+        return ((np.array(matrices) @ weights - observed) ** 2).sum()
 
     least = minimize(error, np.zeros(matrix.shape[1]), constraints=LinearConstraint(matrix, low, high), tol=1e-12).fun
     assert ((fits["two-stage"].predict(features) - observed) ** 2).sum() == pytest.approx(least, rel=1e-6)
@@ -67,7 +66,7 @@ def test_the_baselines_are_the_best_within_the_bounds(seed):
     # The LP of SPO+ has the weights, and then a loss for each sample.
     left, right = [np.r_[s * row, np.zeros(6)] for row in matrix for s in (1, -1)], list(np.c_[high, -low].ravel())
     usage, known = judge.usage.astype(float), judge.known.astype(float)
-    for n, (design, costs) in enumerate(zip(own, observed, strict=True)):
+    for n, (design, costs) in enumerate(zip(matrices, observed, strict=True)):
         best = (usage @ costs + known).argmin()
         left += [np.r_[2 * way @ design, -np.eye(6)[n]] for way in usage[best] - usage]
         right += list((usage[best] - usage) @ costs - (known[best] - known))
@@ -110,7 +109,7 @@ def test_the_corners_of_the_features_stand_for_all_samples(shape):
     assert predicted.min() == pytest.approx(middle + 0.1, abs=1e-6) and predicted.max() <= middle + 1 + 1e-6
 
 
-def test_misuse_is_named(monkeypatch):
+def test_misuse_is_named():
     model, (features, observed) = choice(), history()
     problem = spo.Problem(model, cost=model.price)
     for options, words in [
@@ -123,6 +122,6 @@ def test_misuse_is_named(monkeypatch):
     ]:
         with pytest.raises(spo.SPOError, match=words):
             spo.fit(problem, features, observed, **options)
-    monkeypatch.setattr(extremes, "MAX_BOUNDED", 10)
-    with pytest.raises(spo.SPOError, match="6 rows on 6 weights"):
-        spo.fit(problem, features, observed, prediction_bounds=(0, None))
+    large, wide = choice(range(100)), np.random.default_rng(0).normal(size=(400, 6))
+    with pytest.raises(spo.SPOError, match="40,000 rows on 700 weights"):
+        spo.fit(spo.Problem(large, cost=large.price), wide, np.ones((400, 100)), prediction_bounds=(0, None))

@@ -11,7 +11,9 @@ from scipy.optimize import linprog, minimize
 import pyomo_spo as spo
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.gdp.solving.stages import Stages
-from pyomo_spo.predictors import signs
+from pyomo_spo.predictors.freedom import Freedom
+from pyomo_spo.predictors.layouts.coordinates import Span
+from pyomo_spo.predictors.signs import SignLimits, keep_signs
 from pyomo_spo.training.polishing import polished, rescalings, with_signs
 
 
@@ -146,13 +148,13 @@ def test_a_sample_without_weight_has_no_say():
     assert with_signs(task, task.least_squares()) == pytest.approx(with_signs(alone, alone.least_squares()), rel=1e-4)
 
 
-@pytest.mark.parametrize(("limit", "value"), [("_MOST_WEIGHTS", 20), ("_MOST_WEIGHTS", 2), ("_MOST_WORK", 3000)])
-def test_large_predictors_get_their_signs_from_a_few_steps(monkeypatch, limit, value):
-    monkeypatch.setattr(signs, limit, value)
-    problem = problem_of(suppliers(markets=4) if value == 2 else routes())
+@pytest.mark.parametrize("limits", [SignLimits(weights=20), SignLimits(weights=2), SignLimits(multiplications=3000)])
+def test_large_predictors_get_their_signs_from_a_few_steps(limits):
+    problem = problem_of(suppliers(markets=4) if limits.weights == 2 else routes())
     task = task_of(problem, *skewed(12, 2))
     weights = task.least_squares()
-    signed = with_signs(task, weights)
+    freedom = Freedom(task.layout, task.samples, task.region, Span.of(task.table, 12), has_known_terms=False)
+    signed = keep_signs(freedom, weights, limits)
     assert task.layout.predict(weights).min() < 0 < task.layout.predict(signed).min()
     assert task.regret(signed) == pytest.approx(task.regret(weights))
 
@@ -192,7 +194,7 @@ def with_a_shortfall(penalty, *, at_least=False, fees=(0, 0, 0)):
 
 @pytest.mark.parametrize("kind", ["table", "oracle", "at least", "fees", "forced", "estimator", "solve"])
 @pytest.mark.parametrize(("penalty", "shared"), [(100, False), (1e4, True)])
-def test_a_penalty_that_no_prediction_incurs_takes_no_freedom_away(monkeypatch, penalty, shared, kind):
+def test_a_penalty_that_no_prediction_incurs_takes_no_freedom_away(penalty, shared, kind):
     model = with_a_shortfall(penalty, at_least=kind == "at least", fees=(1, 0, 3) if kind == "fees" else (0, 0, 0))
     features, observed = skewed(3, 3, samples=10, shared=shared)
     observed = np.minimum(observed, 90)
@@ -234,7 +236,7 @@ def test_on_the_oracle_route():
     assert result.predictor.predict(features).max() < 0
 
 
-def test_every_candidate_of_the_estimator(monkeypatch):
+def test_every_candidate_of_the_estimator():
     features, observed = skewed(3, 3)
     estimator = spo.SPORegressor(problem_of(suppliers()), cv=2, warm_start=True).fit(features, observed)
     for name in estimator.cv_regret_:
