@@ -296,7 +296,7 @@ def match_table(found: Labelled, columns: Columns, what: str, *, allow_others: b
     for reading in _readings(found, columns, what):
         if (matched := gather(reading, columns, what, allow_others=allow_others)) is not None:
             table = as_table(matched, what, single=len(matched.axes) == 1)
-            return replace(table, columns=columns, bare=matched.axes[-1].labels is None)
+            return replace(table, columns=columns, is_unlabelled=matched.axes[-1].labels is None)
     grid = f" or (samples, {', '.join(str(len(part)) for part in columns.factors)})" if columns.is_product else ""
     dimensions = ", or give coordinates to the dimension of the columns" if found.source == "xarray" else ""
     raise InputError(
@@ -308,7 +308,7 @@ def match_table(found: Labelled, columns: Columns, what: str, *, allow_others: b
 def read_table(data: Any, columns: Columns, what: str) -> Table:
     """Read one vector, or a table with a row per sample, as (N, columns)."""
     table = match_table(labelled(data, what), columns, what)
-    return replace(table, bare=False) if isinstance(data, MarkedArray) else table
+    return replace(table, is_unlabelled=False) if isinstance(data, MarkedArray) else table
 
 
 def numbers_like(data: Any, model: Any, what: str) -> Array:

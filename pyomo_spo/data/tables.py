@@ -155,7 +155,7 @@ class Table:
     """What the columns were matched to."""
     places: tuple[int, ...] | None = None
     """Where each column stood in the user's table, if its labels came in another order. -1 for one left out."""
-    bare: bool = False
+    is_unlabelled: bool = False
     """Whether the columns were read by position from an array that this package did not make."""
 
     def __len__(self) -> int:
@@ -277,7 +277,7 @@ def _first_difference(one: Table, other: Table) -> int | None:
 
 def _check_forecast_order(name: str, forecast: Table, other_name: str, other: Table) -> None:
     """Refuse an unlabelled forecast beside a reordered table: scikit-learn's models predict in that table's order."""
-    if not forecast.bare or other.places is None or other.columns is None or forecast.columns != other.columns:
+    if not forecast.is_unlabelled or other.places is None or other.columns is None or forecast.columns != other.columns:
         return
     if -1 not in other.places:
         raise InputError(

@@ -39,7 +39,7 @@ def extreme_predictions(layout: Layout, sides: Array) -> tuple[Array, Array]:
     count, closed = len(layout.features), np.flatnonzero(np.isfinite(sides).any(axis=0))
     if layout.shared:
         # Costs that have the same intercept and the same sides differ in their features alone.
-        kinds = np.unique(np.vstack([layout.level_of, sides])[:, closed], axis=1, return_inverse=True)[1].ravel()
+        kinds = np.unique(np.vstack([layout.intercept_of, sides])[:, closed], axis=1, return_inverse=True)[1].ravel()
         pairs = []
         for group in (closed[kinds == kind] for kind in range(kinds.max() + 1)):
             points = layout.features[:, group].reshape(count * len(group), layout.coef_size)

@@ -57,11 +57,11 @@ class Freedom:
         """A basis of all such changes to ``weights``. The time grows with the cube of the number of weights."""
         layout, shares, size = self.layout, self.samples.shares, self.layout.size
         # A feature far from 0, such as a date, is all but parallel to the intercept until it is centred.
-        mean = layout.level(layout.features, shares)
+        mean = layout.absorbed_mean(layout.features, shares)
         spread, axes = layout.features - mean, tuple(range(layout.features.ndim - 1))
         centred = replace(layout, features=spread * (abs(spread).max(axes) > RANK * abs(layout.features).max(axes)))
         shift = np.zeros((size, size))
-        shift[layout.coef_size :] = layout.level_rows(mean)
+        shift[layout.coef_size :] = layout.intercept_rows(mean)
         shift[:, layout.coef_size :] = 0.0
         sizes = centred.natural_sizes(self.samples.observed)
         reduction = centred.coordinates(self.span).reduction * sizes

@@ -9,7 +9,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.region import Region
 
-# A spread or a direction that is this small beside the numbers it comes from is rounding noise.
+# A spread or a singular value below this share of the numbers that it comes from is rounding noise.
 RANK = 1e-12
 
 
@@ -39,7 +39,7 @@ def least_squares(
     Each regression minimises its mean squared error plus ``ridge`` × Σ (coefficient × its feature's spread)².
     """
     inputs = layout.features
-    input_mean, target_mean = layout.level(inputs, shares), layout.level(targets, shares)
+    input_mean, target_mean = layout.absorbed_mean(inputs, shares), layout.absorbed_mean(targets, shares)
     repeats = int(np.prod(inputs.shape[1:-1]))
     roots = np.sqrt(np.repeat(shares, repeats) / repeats)
     flat = (len(roots), inputs.shape[-1])
@@ -59,5 +59,5 @@ def least_squares(
     else:
         coef = _regress(centred, residual, magnitude)
     coef = coef.T.reshape(layout.coef_shape)
-    weights = np.r_[coef.ravel(), (target_mean - input_mean @ coef.T)[layout.leaders]]
+    weights = np.r_[coef.ravel(), (target_mean - input_mean @ coef.T)[layout.first_costs]]
     return weights if region is None or separable else region.project(weights, lambda: layout.gram(shares))

@@ -85,7 +85,7 @@ class Predictor(Versioned):
     def _table(self, features: Any) -> Table:
         """The predicted costs in this predictor's order, with the rows of ``features``."""
         form, inputs, _ = self._read_each(features)
-        return replace(form, values=self._joined(inputs), columns=self._costs, places=None, bare=False)
+        return replace(form, values=self._joined(inputs), columns=self._costs, places=None, is_unlabelled=False)
 
     def _apply(self, features: Array) -> Array:
         return features @ self.coef.T + self.intercept

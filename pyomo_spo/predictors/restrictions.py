@@ -131,8 +131,8 @@ class Restrictions:
                 raise InputError("intercept_bounds rule out 0, and intercept is False. Leave one of the two out.")
             return np.zeros((2, 0))
         sides = Region.free(layout.intercepts).bounds
-        np.maximum.at(sides[0], layout.level_of, lower)
-        np.minimum.at(sides[1], layout.level_of, upper)
+        np.maximum.at(sides[0], layout.intercept_of, lower)
+        np.minimum.at(sides[1], layout.intercept_of, upper)
         if (sides[0] > sides[1]).any():
             raise InputError(
                 "intercept_bounds contradict each other for costs that share an intercept. Widen them, or pass "
@@ -166,7 +166,7 @@ def within_trust_region(layout: Layout, samples: Samples, region: Region, start:
     The intercepts are standardised too, as the predictions at the features' mean, and so get rows and not bounds.
     """
     coef = layout.split(start)[0]
-    means = layout.level(layout.features, np.full(len(samples), 1 / len(samples)))
+    means = layout.absorbed_mean(layout.features, np.full(len(samples), 1 / len(samples)))
     spread = np.sqrt(((layout.features - means) ** 2).mean(axis=tuple(range(layout.features.ndim - 1))))
     # Slopes of zero have no size of their own, and then the costs' spread stands in.
     reach = radius * (np.sqrt(np.mean((coef * spread) ** 2)) if coef.any() else samples.observed.std())
@@ -175,7 +175,7 @@ def within_trust_region(layout: Layout, samples: Samples, region: Region, start:
     bounds = np.array([np.maximum(start - widths, region.bounds[0]), np.minimum(start + widths, region.bounds[1])])
     if (bounds[0] > bounds[1]).any():
         raise InputError("No predictor within trust_region of start meets coef_bounds. Widen either.")
-    rows = layout.level_rows(means)
+    rows = layout.intercept_rows(means)
     sides = np.hstack([region.sides, rows @ start + [[-reach], [reach]]])
     names = ["trust_region"] * layout.size + [*region.names[layout.size :]] + ["trust_region"] * len(rows)
     stacked = sparse.csr_array(sparse.vstack([region.rows, sparse.csr_array(rows)]))

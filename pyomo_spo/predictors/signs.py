@@ -76,8 +76,8 @@ def _towards_signs(freedom: Freedom, signs: Array, limits: SignLimits) -> Array:
     if layout.intercepts != len(signs) or len(signs) > limits.weights:
         return layout.fit_idle(replace(samples, observed=np.broadcast_to(wanted, samples.observed.shape)), freedom.span)
     # Each cost has an intercept, so solve the small problem of correcting intercepts that all have the wrong sign.
-    levels = PerCost(np.zeros((1, 0)), layout.costs, None, len(signs))
-    alone = Freedom(levels, Samples(wanted[None]), Region.free(levels.size), freedom.span, has_known_terms=True)
+    intercepts = PerCost(np.zeros((1, 0)), layout.costs, None, len(signs))
+    alone = Freedom(intercepts, Samples(wanted[None]), Region.free(intercepts.size), freedom.span, has_known_terms=True)
     steps = alone.all_steps(-wanted)
     return np.r_[np.zeros(layout.coef_size), steps.directions @ _least_move(alone, -wanted, steps, signs, np.inf)[0]]
 

@@ -45,7 +45,7 @@ class Families(Shared):
     """Shared weights on features (N, d, all of ``coef``) that are 0 wherever a weight is not the cost's."""
 
     families: Mapping[str, Family]
-    levels: Array
+    intercept_numbers: Array
     """(d,) the number of each cost's intercept."""
 
     @classmethod
@@ -56,7 +56,7 @@ class Families(Shared):
         for name, (layout, positions) in parts.items():
             coef = size + np.arange(layout.coef_size).reshape(layout.coef_shape)
             families[name] = Family(layout.take([]), positions, coef)
-            intercept_keys[positions] = positions[layout.level_of]
+            intercept_keys[positions] = positions[layout.intercept_of]
             size += coef.size
         layouts = [layout for layout, _ in parts.values()]
         features = np.zeros((len(layouts[0].features), len(costs), size))
@@ -64,29 +64,31 @@ class Families(Shared):
             cost, weight = family.cells
             features[:, cost, weight] = layout.features if layout.shared else layout.features[:, None]
         labels = Columns.of(label for name, family in families.items() for label in family.coef_labels(name))
-        levels = np.unique(intercept_keys, return_inverse=True)[1]
-        return cls(features, costs, labels, sum(layout.intercepts for layout in layouts), families, levels)
+        intercept_numbers = np.unique(intercept_keys, return_inverse=True)[1]
+        return cls(features, costs, labels, sum(layout.intercepts for layout in layouts), families, intercept_numbers)
 
     @property
-    def level_of(self) -> Array:
-        return self.levels
+    def intercept_of(self) -> Array:
+        return self.intercept_numbers
 
     @property
     def intercept_labels(self) -> list[Hashable]:
         labels = {}
         for name, family in self.families.items():
             alone = family.layout.shared and family.layout.intercepts <= 1
-            for level, cost in zip(self.levels[family.costs].tolist(), family.layout.costs.labels, strict=True):
-                labels[level] = name if alone else _label(name, cost)
-        return [labels[level] for level in sorted(labels)]
+            numbers = self.intercept_numbers[family.costs].tolist()
+            for number, cost in zip(numbers, family.layout.costs.labels, strict=True):
+                labels[number] = name if alone else _label(name, cost)
+        return [labels[number] for number in sorted(labels)]
 
     def places(self, family: Family) -> Array:
         """Where the weights of a family's own layout stand among all."""
-        return np.r_[family.coef.ravel(), self.coef_size + self.levels[family.costs][: family.layout.intercepts]]
+        intercepts = self.intercept_numbers[family.costs][: family.layout.intercepts]
+        return np.r_[family.coef.ravel(), self.coef_size + intercepts]
 
     def with_intercepts(self) -> Layout:
         families = {name: replace(part, layout=part.layout.with_intercepts()) for name, part in self.families.items()}
-        return replace(self, intercepts=int(self.levels.max()) + 1, families=families)
+        return replace(self, intercepts=int(self.intercept_numbers.max()) + 1, families=families)
 
     def parts(self) -> dict[str, tuple[Layout, Array]]:
         families = self.families.items()

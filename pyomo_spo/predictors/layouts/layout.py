@@ -70,16 +70,16 @@ class Layout(ABC):
         return None
 
     @property
-    def level_of(self) -> Array:
+    def intercept_of(self) -> Array:
         """(d,) the number of each cost's intercept, or of the one that it would have."""
         if self.shared and self.intercepts <= 1:
             return np.zeros(len(self.costs), dtype=int)
         return np.arange(len(self.costs))
 
     @property
-    def leaders(self) -> Array:
+    def first_costs(self) -> Array:
         """(intercepts,) the first cost that has each trained intercept."""
-        return np.unique(self.level_of, return_index=True)[1][: self.intercepts]
+        return np.unique(self.intercept_of, return_index=True)[1][: self.intercepts]
 
     @property
     def intercept_labels(self) -> list[Hashable] | None:
@@ -107,7 +107,7 @@ class Layout(ABC):
 
     def with_intercepts(self) -> Layout:
         """The same, with the usual intercepts if it has none."""
-        return replace(self, intercepts=int(self.level_of.max()) + 1)
+        return replace(self, intercepts=int(self.intercept_of.max()) + 1)
 
     def parts(self) -> dict[str, tuple[Layout, Array]]:
         """The layout of each family alone, and the positions of its costs. Without families, the name is empty."""
@@ -135,21 +135,21 @@ class Layout(ABC):
         columns = first[:, None] + np.arange(values.shape[1])
         if self.intercepts:
             values = np.column_stack([values, np.ones(len(costs))])
-            columns = np.column_stack([columns, self.coef_size + self.level_of[costs]])
+            columns = np.column_stack([columns, self.coef_size + self.intercept_of[costs]])
         starts = np.arange(len(costs) + 1) * values.shape[1]
         return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(costs), self.size))
 
-    def level(self, values: Array, shares: Array) -> Array:
+    def absorbed_mean(self, values: Array, shares: Array) -> Array:
         """The mean of ``values``, the features or the costs, as far as the intercepts can absorb it."""
         mean = np.tensordot(shares, values, axes=1)
         if self.shared and 0 < self.intercepts < len(self.costs):
-            members = self.level_of == np.arange(self.intercepts)[:, None]
-            return (members / members.sum(axis=1, keepdims=True) @ mean)[self.level_of]
+            members = self.intercept_of == np.arange(self.intercepts)[:, None]
+            return (members / members.sum(axis=1, keepdims=True) @ mean)[self.intercept_of]
         return mean if self.intercepts else np.zeros_like(mean)
 
-    def level_rows(self, features: Array) -> Array:
-        """(intercepts, size) rows that give the predictions for the ``leaders``, at one sample's ``features``."""
-        return replace(self, features=features[None]).entries(0 * self.leaders, self.leaders).toarray()
+    def intercept_rows(self, features: Array) -> Array:
+        """(intercepts, size) rows that give the predictions for the ``first_costs``, at one sample's ``features``."""
+        return replace(self, features=features[None]).entries(0 * self.first_costs, self.first_costs).toarray()
 
     def natural_sizes(self, observed: Array) -> Array:
         """(size,) the value at which each weight alone would predict costs about as large as ``observed``."""
@@ -161,4 +161,4 @@ class Layout(ABC):
             return slopes[:, : self.intercepts]
         if self.intercepts == 1:
             return slopes.sum(axis=1, keepdims=True)
-        return np.column_stack([slopes[:, self.level_of == level].sum(axis=1) for level in range(self.intercepts)])
+        return np.column_stack([slopes[:, self.intercept_of == k].sum(axis=1) for k in range(self.intercepts)])

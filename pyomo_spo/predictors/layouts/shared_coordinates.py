@@ -21,19 +21,19 @@ _CANDIDATES = 64
 
 
 class Slopes(Coordinates):
-    """For intercepts that costs have in common, or none. Each sample has an (r, q) matrix of its own.
+    """Coordinates where costs share their intercepts, or have none. Each sample has an (r, q) matrix.
 
-    The features count from ``origin`` (d, p) if there is one. An intercept lets them count from their median.
+    The features are centred on ``origin`` (d, p) if it is passed, and else on their median if there is an intercept.
     """
 
     def __init__(self, layout: Layout, span: Span, origin: Array | None = None) -> None:
         super().__init__(layout, span)
         raw = layout.features
         count, costs, width = raw.shape
-        self.members = (layout.level_of[:, None] == np.arange(layout.intercepts)).astype(int)
+        self.members = (layout.intercept_of[:, None] == np.arange(layout.intercepts)).astype(int)
         self.centre = np.zeros((layout.intercepts, width))
-        for level, has_it in enumerate(self.members.T > 0):
-            self.centre[level] = np.median(raw[:, has_it].reshape(count * has_it.sum(), width), axis=0)
+        for number, mask in enumerate(self.members.T > 0):
+            self.centre[number] = np.median(raw[:, mask].reshape(count * mask.sum(), width), axis=0)
         self.origin = self.members @ self.centre if origin is None else origin
         ones = np.broadcast_to(self.members, (count, costs, layout.intercepts))
         centred = np.concatenate([raw - self.origin, ones], axis=2)
@@ -103,8 +103,8 @@ def _typical(features: Array) -> Array:
 class WithCostIntercepts(Coordinates):
     """For an intercept on each cost. A point has the coordinates of the ``slopes``, and then r *levels*.
 
-    A level is a reduced cost in the median sample, which the intercepts set freely. The slopes count from one actual
-    sample, so features, and mixes of them, that are alike in all samples drop out.
+    A level is a reduced cost in the median sample, which the intercepts set freely. The features are centred on
+    one actual sample, so that any combination of them which is the same in all samples cancels exactly.
     """
 
     has_levels = True

@@ -47,11 +47,11 @@ class Scaling:
     def of(cls, task: Task) -> Scaling:
         """Standardise ``task``, whose region has no auxiliary variables."""
         samples, layout, shares = task.samples, task.layout, task.samples.shares
-        middle = layout.level(layout.features, shares)
+        middle = layout.absorbed_mean(layout.features, shares)
         widths = spread(layout.features, middle, shares, pooled=layout.shared)
         unit = spread(samples.observed, shares @ samples.observed, shares, pooled=layout.shared)
         units = np.broadcast_to(unit, len(layout.costs))
-        sizes = np.r_[(unit[..., None] / widths).ravel(), units[layout.leaders]]
+        sizes = np.r_[(unit[..., None] / widths).ravel(), units[layout.first_costs]]
         standard = replace(layout, features=(layout.features - middle) / widths)
         bounds = np.hstack([task.region.bounds[:, : layout.coef_size], Region.free(layout.intercepts).bounds])
         return cls(samples, layout, standard, middle, units, sizes, bounds, task.region)
@@ -65,7 +65,7 @@ class Scaling:
         """What else does: rows on a point, each of unit length, and their (2, rows) sides."""
         layout, region, size = self.layout, self.region, self.layout.size
         own = sparse.csr_array(sparse.vstack([sparse.eye(layout.intercepts, size, layout.coef_size), region.rows]))
-        shift = layout.level_rows(self.middle) * (np.arange(size) < layout.coef_size)
+        shift = layout.intercept_rows(self.middle) * (np.arange(size) < layout.coef_size)
         rows = (own - own[:, layout.coef_size :] @ sparse.csr_array(shift)) @ sparse.diags(self.sizes)
         lengths = np.sqrt((rows**2).sum(axis=1))
         lengths[lengths == 0] = 1.0
@@ -80,7 +80,7 @@ class Scaling:
     def _shift(self, weights: Array) -> Array:
         """What centring the features moves from ``coef`` into the intercepts."""
         coef = self.layout.split(weights)[0]
-        return np.r_[np.zeros(coef.size), (coef * self.middle).sum(axis=-1)[self.layout.leaders]]
+        return np.r_[np.zeros(coef.size), (coef * self.middle).sum(axis=-1)[self.layout.first_costs]]
 
     def point(self, weights: Array) -> Array:
         """The point of ``weights``, once they are brought within the bounds."""
