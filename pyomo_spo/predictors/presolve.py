@@ -30,8 +30,6 @@ _LOOSENING_SIZE, _LOOSENING_PIVOTS = 200_000, 3000
 # An inequality this many natural sizes from the origin is almost parallel to "multiplier ≥ 0", which is bad for the
 # LPs. Leaving it out keeps every lower bound true, and the final weights are still repaired to meet it.
 _FAR = 1e6
-# From this many free weights on, LPs are markedly slower over dense inequalities than over sparse ones.
-_MANY = 40
 # Weights are put this far inside the dropped inequalities, as a share of the point's length.
 _ROOM = 0.1
 
@@ -126,22 +124,20 @@ class RegionSpace(Space):
         axes: Any = sparse.csc_array(sparse.eye(width))[:, used]
         self._embedding, self._idle = None, np.zeros((width, 0))
         self._loosening, dropped = np.zeros(width), np.zeros(len(inequalities), dtype=bool)
-        if len(used) <= DENSE_SIZE:
-            reduction, axes = reduction.toarray(), axes.toarray()
-            self._split(reduction, magnitude, axes)
-            self._loosening, dropped = _loosening(inequalities, reduction, self._idle)
-        self._dropped, self._on_weights = inequalities[dropped], self._on_weights[np.flatnonzero(~dropped)]
-        self.strict = not dropped[-1]
-        inequalities = inequalities[~dropped]
-        if len(used) > DENSE_SIZE or len(inequalities) >= len(used) > _MANY:
-            # The inequalities use every direction, so a change of basis would save none, and would make them dense.
+        if len(used) > DENSE_SIZE:
+            # A factorisation would take too long, so each free weight is a coordinate.
             self._lift, self._forward, self._embedding = axes, axes.T, reduction[:, used]
             self.deciding, self.whitened, self.amplification = len(used), 0, magnitude
         else:
+            reduction = reduction.toarray()
+            self._split(reduction, magnitude, axes.toarray())
+            self._loosening, dropped = _loosening(inequalities, reduction, self._idle)
             self.whitened = min(self.whitened, self.deciding)
-            self._keep_idle(inequalities)
+            self._keep_idle(inequalities[~dropped])
+        self._dropped, self._on_weights = inequalities[dropped], self._on_weights[np.flatnonzero(~dropped)]
+        self.strict = not dropped[-1]
         self.size = self._lift.shape[1]
-        return inequalities
+        return inequalities[~dropped]
 
     def _set_inequalities(self, inequalities: Array) -> None:
         """Store ``inequalities`` on a free vector as unit rows on a point."""
