@@ -45,50 +45,54 @@ class Families(Shared):
     """Shared weights on features (N, d, all of ``coef``) that are 0 wherever a weight is not the cost's."""
 
     families: Mapping[str, Family]
-    levels: Array
+    intercept_numbers: Array
     """(d,) the number of each cost's intercept."""
 
     @classmethod
     def of(cls, costs: Columns, parts: Mapping[str, tuple[Layout, Array]]) -> Families:
         """Join the layout of each family, whose costs stand at the positions beside it."""
-        families, leaders, size = {}, np.empty(len(costs), dtype=int), 0
-        for name, (own, positions) in parts.items():
-            coef = size + np.arange(own.coef_size).reshape(own.coef_shape)
-            families[name], size = Family(own.take([]), positions, coef), size + coef.size
-            leaders[positions] = positions[own.level_of]
-        layouts = [own for own, _ in parts.values()]
+        families, size = {}, 0
+        intercept_keys = np.empty(len(costs), dtype=int)
+        for name, (layout, positions) in parts.items():
+            coef = size + np.arange(layout.coef_size).reshape(layout.coef_shape)
+            families[name] = Family(layout.take([]), positions, coef)
+            intercept_keys[positions] = positions[layout.intercept_of]
+            size += coef.size
+        layouts = [layout for layout, _ in parts.values()]
         features = np.zeros((len(layouts[0].features), len(costs), size))
-        for family, own in zip(families.values(), layouts, strict=True):
+        for family, layout in zip(families.values(), layouts, strict=True):
             cost, weight = family.cells
-            features[:, cost, weight] = own.features if own.shared else own.features[:, None]
+            features[:, cost, weight] = layout.features if layout.shared else layout.features[:, None]
         labels = Columns.of(label for name, family in families.items() for label in family.coef_labels(name))
-        levels = np.unique(leaders, return_inverse=True)[1]
-        return cls(features, costs, labels, sum(own.intercepts for own in layouts), families, levels)
+        intercept_numbers = np.unique(intercept_keys, return_inverse=True)[1]
+        return cls(features, costs, labels, sum(layout.intercepts for layout in layouts), families, intercept_numbers)
 
     @property
-    def level_of(self) -> Array:
-        return self.levels
+    def intercept_of(self) -> Array:
+        return self.intercept_numbers
 
     @property
     def intercept_labels(self) -> list[Hashable]:
         labels = {}
         for name, family in self.families.items():
             alone = family.layout.shared and family.layout.intercepts <= 1
-            for level, cost in zip(self.levels[family.costs].tolist(), family.layout.costs.labels, strict=True):
-                labels[level] = name if alone else _label(name, cost)
-        return [labels[level] for level in sorted(labels)]
+            numbers = self.intercept_numbers[family.costs].tolist()
+            for number, cost in zip(numbers, family.layout.costs.labels, strict=True):
+                labels[number] = name if alone else _label(name, cost)
+        return [labels[number] for number in sorted(labels)]
 
     def places(self, family: Family) -> Array:
         """Where the weights of a family's own layout stand among all."""
-        return np.r_[family.coef.ravel(), self.coef_size + self.levels[family.costs][: family.layout.intercepts]]
+        intercepts = self.intercept_numbers[family.costs][: family.layout.intercepts]
+        return np.r_[family.coef.ravel(), self.coef_size + intercepts]
 
     def with_intercepts(self) -> Layout:
-        families = {name: replace(own, layout=own.layout.with_intercepts()) for name, own in self.families.items()}
-        return replace(self, intercepts=int(self.levels.max()) + 1, families=families)
+        families = {name: replace(part, layout=part.layout.with_intercepts()) for name, part in self.families.items()}
+        return replace(self, intercepts=int(self.intercept_numbers.max()) + 1, families=families)
 
     def parts(self) -> dict[str, tuple[Layout, Array]]:
         families = self.families.items()
-        return {name: (replace(own.layout, features=self._inputs[name]), own.costs) for name, own in families}
+        return {name: (replace(part.layout, features=self._inputs[name]), part.costs) for name, part in families}
 
     @cached_property
     def _inputs(self) -> dict[str, Array]:
@@ -101,8 +105,8 @@ class Families(Shared):
 
     def predictor(self, weights: Array) -> FamilyPredictor:
         families = self.families.items()
-        parts = {name: own.layout.predictor(np.asarray(weights)[self.places(own)]) for name, own in families}
-        return FamilyPredictor.of(parts, {name: own.costs for name, own in families}, self.costs)
+        parts = {name: part.layout.predictor(np.asarray(weights)[self.places(part)]) for name, part in families}
+        return FamilyPredictor.of(parts, {name: part.costs for name, part in families}, self.costs)
 
     def predict(self, weights: Array) -> Array:
         return self.predictor(weights)._joined(self._inputs)
