@@ -4,7 +4,7 @@ The objective is ``c · usage(x) + known(x)``, for unknown costs ``c``. Througho
 
 - the *image* of a decision x is ``(usage(x), known(x))``, which fixes its value under every cost;
 - a *vertex* is an image that is the only optimal one on an open set of costs, and that set is its *case*;
-- a *wall* is a hyperplane in cost space that separates two adjacent cases;
+- a *facet* of a case is the hyperplane in cost space that separates it from an adjacent case;
 - a *part* is a group of variables that shares no constraint with the rest;
 - *homogeneous costs* ``(c, λ)``, with λ > 0, stand for ``c / λ``, so that all arithmetic is on integers.
 """

@@ -58,7 +58,7 @@ def derive(program: Program, *, max_cases: int = MAX_CASES) -> Solution:
 
 
 def independent_parts(program: Program, max_cases: int) -> Iterator[Program]:
-    """The parts whose cases ``derive`` would list. Raises Infeasible where it would have to mend a row."""
+    """The parts whose cases ``derive`` would enumerate. Raises Infeasible where it would shift a row for rounding."""
     for _, component in _components(program):
         yield from (part for _, part in _parts(component, WorkLimit.for_cases(max_cases)))
 

@@ -32,7 +32,7 @@ class Part:
     def diagram(self) -> Diagram:
         return build_diagram(self._neighbours, self.costs)
 
-    def walls(self, k: int) -> list[Vector]:
+    def facets(self, k: int) -> list[Vector]:
         """The irredundant inequalities ``form · (c, 1) < 0`` that hold exactly where decision k alone is optimal."""
         return [value_gap(self.images[k], self.images[j]) for j in self._neighbours.of(k)]
 
@@ -43,8 +43,8 @@ class Part:
 
 def make_parts(program: Program, pieces: Sequence[tuple[Sequence[int], Sequence[Decision]]]) -> tuple[Part, ...]:
     """A Part for each pair in ``pieces``: the positions of its variables, and its decisions."""
-    owners = restrict(replace(program, rows=()), [group for group, _ in pieces])
+    subprograms = restrict(replace(program, rows=()), [group for group, _ in pieces])
     return tuple(
-        Part(tuple(group), tuple(decisions), costs, tuple(map(Objective(own).image, decisions)))
-        for (group, decisions), (costs, own) in zip(pieces, owners, strict=True)
+        Part(tuple(group), tuple(decisions), costs, tuple(map(Objective(subprogram).image, decisions)))
+        for (group, decisions), (costs, subprogram) in zip(pieces, subprograms, strict=True)
     )

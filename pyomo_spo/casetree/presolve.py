@@ -103,12 +103,19 @@ def activity(terms: Terms, variables: Sequence[Variable]) -> tuple[Bound, Bound]
     for j, a in terms:
         v = variables[j]
         low, high = (v.lower, v.upper) if a > 0 else (v.upper, v.lower)
-        least = None if least is None or low is None else least + a * low if low else least
-        most = None if most is None or high is None else most + a * high if high else most
+        least, most = _plus_product(least, a, low), _plus_product(most, a, high)
     return least, most
 
 
+def _plus_product(total: Bound, a: Fraction, bound: Bound) -> Bound:
+    if total is None or bound is None:
+        return None
+    # Most bounds are 0, and fractions are slow.
+    return total + a * bound if bound else total
+
+
 def minus(a: Bound, b: Bound) -> Bound:
+    """The difference, which is infinite if either is."""
     return None if a is None or b is None else a - b
 
 
@@ -175,7 +182,7 @@ def _rounded_sides(terms: Terms, lower: Bound, upper: Bound) -> tuple[Bound, Bou
 
 
 def drop_implied_rows(program: Program, work_limit: WorkLimit) -> Program:
-    """Drop the inequalities that the linear relaxation of the others implies, as far as the work_limit goes."""
+    """Drop the inequalities that the linear relaxation of the others implies, until the work runs out."""
     candidates = [r for r, row in enumerate(program.rows) if not is_fixed(row)]
     if len(program.rows) < 2 or not candidates:
         return program

@@ -7,6 +7,7 @@ import pytest
 import sympy
 from casetree import programs
 from casetree.reference import decide, feasible, random_program, some_costs, value
+from casetree.variable_elimination import symbolic_argmin
 
 from pyomo_spo.casetree import derive
 from pyomo_spo.casetree.calculus.case_functions import Calculus, NonlinearTest
@@ -14,7 +15,6 @@ from pyomo_spo.casetree.calculus.elimination import casemax, casemin, maximise, 
 from pyomo_spo.casetree.calculus.expression import Expression
 from pyomo_spo.casetree.calculus.pruning import prune
 from pyomo_spo.casetree.calculus.symbolic import from_sympy, to_sympy
-from pyomo_spo.casetree.calculus.variable_elimination import symbolic_argmin
 from pyomo_spo.core.errors import InputError
 
 X, Y, N = range(3)

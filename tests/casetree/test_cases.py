@@ -7,9 +7,10 @@ from casetree.reference import decide, dense, has_interior, image, random_progra
 
 from pyomo_spo.casetree import derive
 from pyomo_spo.casetree.limits import WorkLimit
-from pyomo_spo.casetree.output import diagram
+from pyomo_spo.casetree.output.diagram import build_diagram
 from pyomo_spo.casetree.vectors import dot
-from pyomo_spo.casetree.vertices import envelope, neighbours
+from pyomo_spo.casetree.vertices import envelope
+from pyomo_spo.casetree.vertices.neighbours import Neighbours
 from pyomo_spo.casetree.vertices.separation import strict_point
 from pyomo_spo.core.errors import TooLargeError
 
@@ -20,9 +21,9 @@ EXAMPLES = [random_program(seed) for seed in range(100, 130)] + [programs.grid(3
 def test_cases_and_diagrams_pick_the_first_optimal_decision(program):
     solution = derive(program)
     cases = list(solution.cases)
-    listed = sorted((tuple(case.decision.values()) for case in cases), key=lambda d: image(program, d))[::-1]
+    ordered = sorted((tuple(case.decision.values()) for case in cases), key=lambda d: image(program, d))[::-1]
     for costs in some_costs(program, 20):
-        first = min(listed, key=lambda decision: value(program, decision, costs))
+        first = min(ordered, key=lambda decision: value(program, decision, costs))
         assert [tuple(case.decision.values()) for case in cases if case.holds(costs)] == [first]
         assert decide(solution, costs) == first
 
@@ -30,22 +31,20 @@ def test_cases_and_diagrams_pick_the_first_optimal_decision(program):
 @pytest.mark.parametrize("program", EXAMPLES[::2])
 def test_no_case_is_empty_and_no_condition_redundant(program):
     for case in derive(program).cases:
-        walls = [
+        facets = [
             [-a if c.strict else a for a in (*dense(c.test.terms, len(program.costs)), c.test.constant)]
             for c in case.conditions
         ]
-        assert not walls or has_interior(walls)
-        for k, wall in enumerate(walls):
-            assert has_interior([*walls[:k], [-a for a in wall], *walls[k + 1 :]])
+        assert not facets or has_interior(facets)
+        for k, facet in enumerate(facets):
+            assert has_interior([*facets[:k], [-a for a in facet], *facets[k + 1 :]])
 
 
 @pytest.mark.parametrize("program", [programs.battery(3), programs.lot_sizing([20, 50, 10]), programs.diet(5, 3)])
-def test_separation_agrees_with_the_double_description(program, monkeypatch):
+def test_separation_agrees_with_the_double_description(program):
     (part,) = derive(program).parts
-    walls = [part.walls(k) for k in range(len(part.decisions))]
-    monkeypatch.setattr(neighbours, "CONE_FAILURES", 0)
-    (part,) = derive(program).parts
-    assert [part.walls(k) for k in range(len(part.decisions))] == walls
+    with_cones, without = Neighbours(part.images), Neighbours(part.images, cone_failures=0)
+    assert all(with_cones.of(k) == without.of(k) for k in range(len(part.decisions)))
     midpoints = [
         tuple(a * q[-1] + b * p[-1] for a, b in zip(p, q, strict=True))
         for p, q in zip(part.images, part.images[1:], strict=False)
@@ -92,13 +91,9 @@ def test_the_small_grid_has_a_smaller_diagram_than_the_papers():
 
 
 @pytest.mark.parametrize("program", [programs.classes(5), programs.battery(2), programs.knapsack(4)])
-def test_the_fallback_diagrams_agree_and_have_a_limit(program, monkeypatch):
-    searched = derive(program)
-    monkeypatch.setattr(diagram, "SEARCH_WORK", 0)
-    fallback = derive(program)
-    found = [decide(fallback, costs) for costs in some_costs(program, 40)]
-    monkeypatch.undo()
-    assert found == [decide(searched, costs) for costs in some_costs(program, 40)]
-    monkeypatch.setattr(diagram, "MAX_NODES", 5)
+def test_the_fallback_diagrams_agree_and_have_a_limit(program):
+    (part,) = derive(program).parts
+    fallback = build_diagram(Neighbours(part.images), part.costs, search_work=0)
+    assert all(fallback.decide(costs) == part.diagram.decide(costs) for costs in some_costs(program, 40))
     with pytest.raises(TooLargeError, match="dominance"):
-        decide(derive(program), [0] * len(program.costs))
+        build_diagram(Neighbours(part.images), part.costs, max_nodes=5)

@@ -1,6 +1,7 @@
 import pickle
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import pytest
 from casetree import programs
@@ -16,12 +17,13 @@ from casetree.reference import (
     some_costs,
     value,
 )
+from casetree.variable_elimination import eliminated_decisions
 
 from pyomo_spo.casetree import Solution, derive
-from pyomo_spo.casetree.calculus.variable_elimination import eliminated_decisions
 from pyomo_spo.casetree.limits import WorkLimit
+from pyomo_spo.casetree.simplex import feasible_tableau
 from pyomo_spo.casetree.vertices import branching, enumeration
-from pyomo_spo.casetree.vertices.envelope import Objective, vertices
+from pyomo_spo.casetree.vertices.envelope import Objective, probe, vertices
 from pyomo_spo.core.budget import Budget, OutOfTime, enforcing
 from pyomo_spo.core.errors import InputError, TooLargeError
 
@@ -54,10 +56,10 @@ def test_integer_programs_match_brute_force(seed):
     program = random_program(seed, integer_share=1, span=2)
     images = {image(program, point) for point in integer_points(program)}
     expected = [
-        own
-        for own in images
+        point
+        for point in images
         if len(images) == 1
-        or has_interior([[a - b for a, b in zip(own, other, strict=True)] for other in images - {own}])
+        or has_interior([[a - b for a, b in zip(point, other, strict=True)] for other in images - {point}])
     ]
     assert sorted(image(program, decision) for decision in decisions(program)) == sorted(expected)
 
@@ -213,14 +215,14 @@ def test_a_used_solution_pickles():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_lattice_branching_finds_the_same_vertices(seed, monkeypatch):
-    monkeypatch.setattr(branching, "PLAIN_NODES", 0)
+def test_lattice_branching_finds_the_same_vertices(seed):
     program = random_program(seed, integer_share=0.8, floats=seed % 2 == 0, span=6)
     program = replace(program, rows=tuple(row for row in program.rows if row.terms))
-    probed, listed = (
-        method(program, WorkLimit.for_cases()) for method in (enumeration.by_probing, enumeration.by_enumeration)
-    )
-    assert sorted(image(program, d) for d in probed) == sorted(image(program, d) for d in listed)
+    work_limit = WorkLimit.for_cases()
+    root = feasible_tableau(program.variables, program.rows, work_limit)
+    probed = probe(Objective(program), partial(branching.branch_and_bound, root, plain_nodes=0), work_limit)
+    enumerated = enumeration.by_enumeration(program, WorkLimit.for_cases())
+    assert sorted(image(program, d) for d in probed) == sorted(image(program, d) for d in enumerated)
 
 
 def test_a_long_face_without_integer_points():

@@ -1,5 +1,1 @@
-"""The case calculus: operations on piecewise functions, and the argmin by symbolic variable elimination."""
-
-from pyomo_spo.casetree.calculus.case_functions import Calculus, NonlinearTest
-
-__all__ = ["Calculus", "NonlinearTest"]
+"""The case calculus of Jeong et al. (2022): operations on piecewise functions. ``derive`` does not need it."""

@@ -62,12 +62,12 @@ class Case:
         return f"{where}: {', '.join(assignments(list(self.decision.items()), TEXT))}"
 
 
-def conditions_of(walls: Sequence[Vector], costs: Sequence[int], program: Program) -> list[Condition]:
-    """The condition ``wall < 0`` for each wall, or ``wall ≤ 0`` where the tie rule gives the wall to this side."""
+def conditions_of(facets: Sequence[Vector], costs: Sequence[int], program: Program) -> list[Condition]:
+    """The condition ``facet < 0`` for each facet, or ``facet ≤ 0`` where this side wins the tie."""
     conditions = []
-    for wall in walls:
-        strict = next(a for a in wall if a) < 0
-        conditions.append(Condition(as_affine(negated(wall) if strict else wall, costs), strict, program.costs))
+    for facet in facets:
+        strict = next(a for a in facet if a) < 0
+        conditions.append(Condition(as_affine(negated(facet) if strict else facet, costs), strict, program.costs))
     return conditions
 
 
@@ -79,15 +79,15 @@ class _Factor:
     costs: list[int]
     choices: list[tuple[int, ...]]
 
-    def walls(self, choice: tuple[int, ...]) -> list[Vector]:
+    def facets(self, choice: tuple[int, ...]) -> list[Vector]:
         if len(self.parts) == 1:
-            return self.parts[0].walls(choice[0])
+            return self.parts[0].facets(choice[0])
         pairs = zip(self.parts, choice, strict=True)
-        walls = list(dict.fromkeys(wall for part, k in pairs for wall in _lifted(part, k, self.costs)))
-        for wall in walls[:]:
-            if _interior_point([negated(w) if w == wall else w for w in walls], WorkLimit(inf)) is None:
-                walls.remove(wall)
-        return walls
+        facets = list(dict.fromkeys(facet for part, k in pairs for facet in _lifted(part, k, self.costs)))
+        for facet in facets[:]:
+            if _interior_point([negated(w) if w == facet else w for w in facets], WorkLimit(inf)) is None:
+                facets.remove(facet)
+        return facets
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class Cases(Sequence[Case]):
         values: dict[int, Fraction] = {}
         for factor in reversed(self._factors):
             index, digit = divmod(index, len(factor.choices))
-            conditions[:0] = conditions_of(factor.walls(factor.choices[digit]), factor.costs, self.program)
+            conditions[:0] = conditions_of(factor.facets(factor.choices[digit]), factor.costs, self.program)
             for part, k in zip(factor.parts, factor.choices[digit], strict=True):
                 values.update(zip(part.variables, part.decisions[k], strict=True))
         return Case(tuple(conditions), {v.name: values[j] for j, v in enumerate(self.program.variables)})
@@ -152,12 +152,14 @@ class Cases(Sequence[Case]):
 
 def _coupled(parts: Sequence[Part]) -> list[list[int]]:
     """Group the parts, by position, so that different groups depend on linearly independent directions of cost."""
+    if len(parts) == 1:
+        return [[0]]
     owners, directions = [], []
     for p, part in enumerate(parts):
         first = part.images[0]
         spanning = [
             {i: d for i, a, b in zip(part.costs, image, first, strict=False) if (d := a * first[-1] - b * image[-1])}
-            for image in (part.images[1:] if len(parts) > 1 else ())
+            for image in part.images[1:]
         ]
         basis = list(independent(spanning))
         owners += [p] * len(basis)
@@ -173,11 +175,12 @@ def _combinations(parts: list[Part], costs: list[int], work_limit: WorkLimit) ->
     for part in parts:
         options = [_lifted(part, k, costs) for k in range(len(part.decisions))]
         refined = []
-        for choice, walls, witness in cells:
-            for k, own in enumerate(options):
-                joint = list(dict.fromkeys(walls + own))
+        for choice, facets, witness in cells:
+            for k, added in enumerate(options):
+                joint = list(dict.fromkeys(facets + added))
                 work_limit.spend(20 + len(joint) * (2 + len(costs)))
-                point = witness if all(dot(wall, witness) < 0 for wall in own) else _interior_point(joint, work_limit)
+                is_inside = all(dot(facet, witness) < 0 for facet in added)
+                point = witness if is_inside else _interior_point(joint, work_limit)
                 if point is not None:
                     refined.append(((*choice, k), joint, point))
         cells = refined
@@ -185,11 +188,11 @@ def _combinations(parts: list[Part], costs: list[int], work_limit: WorkLimit) ->
 
 
 def _lifted(part: Part, k: int, costs: list[int]) -> list[Vector]:
-    """The walls of a decision, over more costs than its part uses."""
-    forms = [(dict(zip(part.costs, wall, strict=False)), wall[-1]) for wall in part.walls(k)]
+    """The facets of a decision, over more costs than its part uses."""
+    forms = [(dict(zip(part.costs, facet, strict=False)), facet[-1]) for facet in part.facets(k)]
     return [(*[terms.get(i, 0) for i in costs], constant) for terms, constant in forms]
 
 
-def _interior_point(walls: list[Vector], work_limit: WorkLimit) -> Vector | None:
-    size = len(walls[0])
-    return strict_point([unit(size, size - 1), *map(negated, walls)], work_limit)
+def _interior_point(facets: list[Vector], work_limit: WorkLimit) -> Vector | None:
+    size = len(facets[0])
+    return strict_point([unit(size, size - 1), *map(negated, facets)], work_limit)

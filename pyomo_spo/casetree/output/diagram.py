@@ -69,23 +69,26 @@ _Branches = dict[int, tuple[Vector, int, int]]
 """For each node, children first: its test, and the keys of its children. The key of leaf k is ``1 << k``."""
 
 
-def build_diagram(neighbours: Neighbours, costs: Sequence[int]) -> Diagram:
+def build_diagram(
+    neighbours: Neighbours, costs: Sequence[int], *, max_nodes: int = MAX_NODES, search_work: int = SEARCH_WORK
+) -> Diagram:
     """The smallest of a decision list, a tournament, and the diagrams for a few orders of tests."""
     images, count = neighbours.images, len(neighbours.images)
     pairs = count * (count - 1) // 2
-    walls = accumulate(len(neighbours.of(k)) for k in range(count))
-    if count > MAX_DECISIONS or (pairs > MAX_NODES and any(total > MAX_NODES for total in walls)):
+    list_sizes = accumulate(len(neighbours.of(k)) for k in range(count))
+    if count > MAX_DECISIONS or (pairs > max_nodes and any(total > max_nodes for total in list_sizes)):
         raise TooLargeError(
             f"The decision diagram of a part with {count} decisions is too large: the limits are "
-            f'{MAX_DECISIONS} decisions and {MAX_NODES} nodes. Use formulation="dominance", or `spo.fit`.'
+            f'{MAX_DECISIONS} decisions and {max_nodes} nodes. Use formulation="dominance", or `spo.fit`.'
         )
     best = _decision_list(neighbours)
-    if len(best) > MAX_NODES or _size(best) > 2 * pairs:
+    if len(best) > max_nodes or _size(best) > 2 * pairs:
         best = _tournament(images)
     losers = _losers(neighbours)
     for order in _orders(losers):
         with suppress(OutOfWork):
-            found = _search(images, [(test, *losers[test]) for test in order], min(_size(best), MAX_NODES))
+            facets = [(test, *losers[test]) for test in order]
+            found = _search(images, facets, min(_size(best), max_nodes), search_work)
             best = min(found, best, key=_size)
     return _flatten(best, costs)
 
@@ -109,7 +112,7 @@ def _decision_list(neighbours: Neighbours) -> _Branches:
 
 
 def _losers(neighbours: Neighbours) -> dict[Vector, tuple[int, int]]:
-    """For each wall, the vertices that it rules out when its test is true, and when it is false."""
+    """For each facet, the vertices that it rules out when its test is true, and when it is false."""
     losers: dict[Vector, tuple[int, int]] = {}
     for k, image in enumerate(neighbours.images):
         for j in neighbours.of(k):
@@ -131,26 +134,29 @@ def _orders(losers: dict[Vector, tuple[int, int]]) -> Iterator[list[Vector]]:
     return (sorted(losers, key=key) for key in keys)
 
 
-def _search(images: Sequence[Vector], walls: list[tuple[Vector, int, int]], limit: int) -> _Branches:
-    """The diagram that always tests the first wall with candidates on both sides. OutOfWork near ``limit`` nodes."""
-    work_limit = WorkLimit(SEARCH_WORK)
-    node_work = max(30, SEARCH_WORK // (limit + 1))
+def _search(images: Sequence[Vector], facets: list[tuple[Vector, int, int]], max_nodes: int, work: int) -> _Branches:
+    """The diagram that always tests the first facet with candidates on both sides.
+
+    Raises OutOfWork once it has about ``max_nodes``, or has taken so much ``work``.
+    """
+    work_limit = WorkLimit(work)
+    node_work = max(30, work // (max_nodes + 1))
     branches: _Branches = {}
-    stack = [((1 << len(images)) - 1, walls)]
+    stack = [((1 << len(images)) - 1, facets)]
     while stack:
-        alive, walls = stack.pop()
+        alive, facets = stack.pop()
         if alive in branches or alive.bit_count() == 1:
             continue
-        work_limit.spend(max(node_work, len(walls)))
-        walls = [wall for wall in walls if wall[1] & alive and wall[2] & alive]
-        if walls:
-            test, if_true, if_false = walls[0]
+        work_limit.spend(max(node_work, len(facets)))
+        facets = [facet for facet in facets if facet[1] & alive and facet[2] & alive]
+        if facets:
+            test, if_true, if_false = facets[0]
         else:
             k, j = islice(set_bits(alive), 2)
             test, if_true, if_false = value_gap(images[k], images[j]), 1 << j, 1 << k
         branches[alive] = test, alive & ~if_true, alive & ~if_false
-        # A vertex is on one side of a wall only, so neither outcome leaves the set empty.
-        stack += [(alive & ~if_true, walls), (alive & ~if_false, walls)]
+        # A vertex is on one side of a facet only, so neither outcome leaves the set empty.
+        stack += [(alive & ~if_true, facets), (alive & ~if_false, facets)]
     return {alive: branches[alive] for alive in sorted(branches, key=int.bit_count)}
 
 

@@ -83,7 +83,7 @@ def to_sympy(program: Program, parts: Sequence[Part]) -> dict[str, Any]:
 
 
 def _conditions(program: Program, part: Part, k: int) -> list[Condition]:
-    return conditions_of(part.walls(k), part.costs, program)
+    return conditions_of(part.facets(k), part.costs, program)
 
 
 def _values(program: Program, part: Part, k: int) -> list[tuple[str, Fraction]]:

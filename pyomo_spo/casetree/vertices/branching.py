@@ -25,7 +25,9 @@ RESOLUTION = 1000
 """Widths are rounded to this many steps per unit. They only guide the choice of a direction."""
 
 
-def branch_and_bound(root: Tableau, objective: Mapping[int, int], below: Fraction | None) -> Decision | None:
+def branch_and_bound(
+    root: Tableau, objective: Mapping[int, int], below: Fraction | None, plain_nodes: int = PLAIN_NODES
+) -> Decision | None:
     """An optimal mixed-integer point, or None if no point has a value under ``below``.
 
     Integer variables must have integer bounds. ``root`` keeps the optimum of the relaxation, as a warm start.
@@ -45,7 +47,7 @@ def branch_and_bound(root: Tableau, objective: Mapping[int, int], below: Fractio
         if not fractional:
             return node.point()
         j = min(fractional, key=lambda j: (j in wide, abs(2 * (node.values[j] % 1) - 1)))
-        if visited >= PLAIN_NODES and j in wide and 1 < len(wide) <= MAX_LATTICE:
+        if visited >= plain_nodes and j in wide and 1 < len(wide) <= MAX_LATTICE:
             # Rounding every variable changes the objective by about the sum of its coefficients.
             gap = Fraction(sum(map(abs, objective.values())))
             direction = _thin_direction(node, wide, gap if below is None else min(gap, below - bound))

@@ -6,13 +6,8 @@ from collections.abc import Iterator
 from functools import reduce
 from operator import mul, or_
 
-import numpy as np
-
 from pyomo_spo.casetree.limits import WorkLimit, integer_work
 from pyomo_spo.casetree.vectors import Vector, combine, dot, negated, set_bits, unit
-
-MATRIX_PAIRS = 3000
-"""From this many pairs of rays on, NumPy counts their common rows faster than a loop does."""
 
 
 class Cone:
@@ -84,20 +79,8 @@ class Cone:
         needed, around = self._rank - 2, reduce(or_, [masks[k] for k in cut])
         pool = [j for j, tight in enumerate(masks) if (tight & around).bit_count() >= needed]
         self.work_limit.spend(len(masks) * (1 + self.count / 1000))
-        if len(cut) * len(pool) < MATRIX_PAIRS:
-            self.work_limit.spend(len(cut) * len(pool) * (1 + self.count / 1000))
-            yield from ([j for j in pool if (masks[k] & masks[j]).bit_count() >= needed] for k in cut)
-            return
-        width, columns = self.count // 8 + 1, np.array(list(set_bits(around)), dtype=int)
-        self.work_limit.spend(300 + len(pool) * (3 + (width + len(columns)) / 30))
-        raw = b"".join([masks[j].to_bytes(width, "little") for j in pool])
-        table = np.frombuffer(raw, dtype=np.uint8).reshape(len(pool), width)
-        tight_on = np.ascontiguousarray((table[:, columns // 8] >> (columns % 8).astype(np.uint8) & 1).T)
-        place, indices = {int(row): k for k, row in enumerate(columns)}, np.array(pool)
-        for k in cut:
-            own = [place[row] for row in set_bits(masks[k])]
-            self.work_limit.spend(80 + len(own) * (2 + len(pool) / 200))
-            yield indices[tight_on[own].sum(axis=0, dtype=np.int32) >= needed].tolist()
+        self.work_limit.spend(len(cut) * len(pool) * (1 + self.count / 1000))
+        yield from ([j for j in pool if (masks[k] & masks[j]).bit_count() >= needed] for k in cut)
 
     def _adjacent(self, k: int, near: list[int], masks: list[int]) -> list[tuple[int, int]]:
         """The rays that share an edge with ray k: those whose common tight rows are maximal."""

@@ -12,7 +12,6 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
 
-from pyomo_spo.casetree.calculus.variable_elimination import eliminated_decisions
 from pyomo_spo.casetree.limits import OutOfWork, WorkLimit
 from pyomo_spo.casetree.presolve import activity, bound_integers, is_fixed, minus, simplify, split
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded, feasible_tableau
@@ -27,10 +26,6 @@ from pyomo_spo.lp.program import Program, Row
 Method = Callable[[Program, WorkLimit], list[Decision] | None]
 """Returns one decision for each vertex, or None for a kind of program that it does not cover."""
 
-FEW_VARIABLES = 2
-FEW_VALUES = 3
-"""Elimination takes milliseconds up to this many variables, with integers that span this much."""
-
 FEW_COSTS = 6
 """Up to this many costs the value function has few breakpoints, so that ``by_probing`` is tried early."""
 
@@ -40,19 +35,19 @@ LINEAR_WORK = 4
 
 def find_vertices(program: Program, work_limit: WorkLimit) -> list[Decision]:
     """One decision for each vertex. Each method that suits the program is tried on a share of the work that is left."""
-    few_costs = len(program.costs) <= FEW_COSTS
-    plan: list[tuple[Method, float]] = [(by_elimination, 0.02)]
-    if all(v.integer for v in program.variables):
-        if any(minus(v.upper, v.lower) not in (0, 1) for v in program.variables):
-            plan.append((by_corners, 0.05))
-        plan.append((by_layers, 0.7))
-    elif any(v.integer for v in program.variables):
-        plan += [(by_probing, 0.15 * few_costs), (by_enumeration, 0.5)]
+    has_few_costs = len(program.costs) <= FEW_COSTS
+    integers = [v for v in program.variables if v.integer]
+    plan: list[tuple[Method, float]]
+    if len(integers) == len(program.variables):
+        is_binary = all(minus(v.upper, v.lower) in (0, 1) for v in integers)
+        plan = [(by_layers, 0.7)] if is_binary else [(by_corners, 0.05), (by_layers, 0.7)]
+    elif integers:
+        plan = [(by_probing, 0.15), (by_enumeration, 0.5)] if has_few_costs else [(by_enumeration, 0.5)]
+    elif has_few_costs:
+        work_limit = replace(work_limit, work=LINEAR_WORK * work_limit.work)
+        plan = [(by_corners, 0.005), (by_probing, 0.01), (by_walking, 0.75)]
     else:
-        plan.append((by_corners, 0.005 if few_costs else 0.5))
-        if few_costs:
-            work_limit = replace(work_limit, work=LINEAR_WORK * work_limit.work)
-            plan += [(by_probing, 0.01), (by_walking, 0.75)]
+        plan = [(by_corners, 0.5)]
     for method, fraction in plan:
         with suppress(OutOfWork):
             if (decisions := method(program, work_limit.share(fraction))) is not None:
@@ -60,17 +55,8 @@ def find_vertices(program: Program, work_limit: WorkLimit) -> list[Decision]:
     return by_probing(program, work_limit)
 
 
-def by_elimination(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
-    """Very small programs: symbolic variable elimination."""
-    spans = [minus(v.upper, v.lower) for v in program.variables if v.integer]
-    if len(program.variables) > FEW_VARIABLES or any(span is None or span > FEW_VALUES for span in spans):
-        return None
-    candidates = eliminated_decisions(program, work_limit)
-    return None if candidates is None else vertices(Objective(program), candidates, work_limit)
-
-
 def by_corners(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
-    """Linear programs, and integer ones whose relaxation has integral corners: list them by double description."""
+    """Linear programs, and integer ones whose relaxation has integral corners: enumerate them by double description."""
     objective, corners = Objective(program), _corners(program, work_limit)
     if any(v.integer and x.denominator != 1 for c in corners for v, x in zip(program.variables, c, strict=True)):
         return None
@@ -93,7 +79,7 @@ def by_layers(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
         return None
     priced = {form.terms[0][0] for form in program.usage if len(form.terms) == 1}
     values = [{value for _, value, _ in layer} for layer in layers.arcs]
-    if all(len(taken) <= 1 + (j in priced) for j, taken in enumerate(values)):
+    if all(len(taken) <= (2 if j in priced else 1) for j, taken in enumerate(values)):
         # Each path is then a different corner of a box of usages, so each is a vertex.
         work_limit.check_cases(layers.count())
     objective = Objective(program)
@@ -104,7 +90,7 @@ def by_layers(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
 
 
 def by_enumeration(program: Program, work_limit: WorkLimit) -> list[Decision] | None:
-    """Mixed programs with bounded integers: for each assignment of those, list the corners of the LP that is left."""
+    """Mixed programs with bounded integers: for each assignment of those, find the corners of the LP that is left."""
     layers = _integer_layers(program, work_limit)
     if layers is None:
         return None

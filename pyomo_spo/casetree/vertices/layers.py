@@ -31,6 +31,7 @@ class Layers:
     arcs: list[list[Arc]]
 
     def count(self) -> int:
+        """The number of paths."""
         paths = {0: 1}
         for layer in self.arcs:
             reached: dict[int, int] = {}
@@ -98,6 +99,7 @@ class Layers:
         return (_decision_of(prefix) for _, prefix in labels[0].values())
 
     def paths(self, work_limit: WorkLimit) -> list[Decision]:
+        """All the feasible decisions."""
         work_limit.spend(min(self.count(), work_limit.work + 1) * (10 + 10 * len(self.arcs)))
         prefixes: dict[int, list[Prefix]] = {0: [()]}
         for layer in self.arcs:
@@ -113,7 +115,8 @@ def build_layers(
 ) -> Layers:
     """The graph of an integer program. A state holds the partial sums of the rows that can still be violated.
 
-    It gives up once the share ``foresight`` of the layers to come would pass the limit, at the pace of the last one.
+    With ``foresight``, it gives up early: when that share of the remaining layers, each as costly as the last one,
+    would pass the limit.
     """
     checks = _row_terms(domains, rows)
     states: dict[frozenset[tuple[int, int]], int] = {frozenset(): 0}

@@ -1,4 +1,4 @@
-"""Which vertices are adjacent: their cases share a wall. The walls are the irredundant conditions of a case."""
+"""Which vertices are adjacent: their cases share a facet. Those are the irredundant conditions of a case."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pyomo_spo.casetree.vertices.envelope import coordinates, value_gap
 from pyomo_spo.casetree.vertices.separation import strict_point
 
 CONE_WORK_PER_VERTEX = 1000
-"""The cone of a vertex is tried for this much work per other vertex, below that of an LP for each."""
+"""The cone of a vertex gets this much work for each other vertex, which is less than an LP for each would take."""
 
 CONE_FAILURES = 2
 """Once the cone of a vertex has proved too large this many times more than not, it is not tried again."""
@@ -25,13 +25,13 @@ MAX_PACKED_BITS = 256
 class Neighbours:
     """The adjacency graph of the vertices, worked out one vertex at a time. Sets of vertices are bit masks."""
 
-    def __init__(self, images: Sequence[Vector]) -> None:
+    def __init__(self, images: Sequence[Vector], cone_failures: int = CONE_FAILURES) -> None:
         self.images = images
         self._known: dict[int, int] = {}
         self._faces: list[int] = []
         self._faces_of = [0] * len(images)
-        self._facets: set[Vector] = set()
-        self._credit = CONE_FAILURES
+        self._supporting: set[Vector] = set()
+        self._cone_failures_left = cone_failures
         for i, column in enumerate(zip(*map(coordinates, images), strict=True)):
             # The last column is the known cost, whose largest value is no face of a lower envelope.
             for end in {min(column), max(column)} if i < len(images[0]) - 2 else {min(column)}:
@@ -47,19 +47,21 @@ class Neighbours:
         # Vertices that share many faces with k are the likeliest neighbours, and rule out the others.
         order = sorted(set_bits(rivals), key=lambda j: -(self._faces_of[j] & self._faces_of[k]).bit_count())
         found: list[int] = []
-        try_cone = self._credit > 0
+        try_cone = self._cone_failures_left > 0
         for j in order:
             adjacent = self._by_shortcuts(k, j, rivals, found)
             if adjacent is None and try_cone:
                 try:
                     likely = dict.fromkeys([*found, *[i for i in order if rivals >> i & 1]])
-                    walls = self._by_cone(k, list(likely))
-                    self._credit += 1
-                    return walls
+                    neighbours = self._by_cone(k, list(likely))
+                    self._cone_failures_left += 1
+                    return neighbours
                 except OutOfWork:
-                    self._credit -= 1
+                    self._cone_failures_left -= 1
                     try_cone = False
-            if self._by_separation(k, j, rivals) if adjacent is None else adjacent:
+            if adjacent is None:
+                adjacent = self._by_separation(k, j, rivals)
+            if adjacent:
                 found.append(j)
             else:
                 rivals ^= 1 << j
@@ -88,33 +90,33 @@ class Neighbours:
 
     def _by_cone(self, k: int, rivals: list[int]) -> int:
         """The neighbours of k, as the facets of its cone of costs, which is cut until no rival wins at a generator."""
-        own = self.images[k]
+        image = self.images[k]
         work_limit = WorkLimit(CONE_WORK_PER_VERTEX * len(self.images))
-        cone = Cone(len(own) - 1, work_limit)
+        cone = Cone(len(image) - 1, work_limit)
         cone.add(unit(cone.size, cone.size - 1))
         added: list[int] = []
         while True:
             for costs in cone.generators():
-                # A facet is shared by many vertices, and is checked for the first of them only.
-                facet = primitive([*[c * own[-1] for c in costs], -dot(costs, own)])
+                # A supporting hyperplane touches many vertices, and is checked for the first of them only.
+                plane = primitive([*[c * image[-1] for c in costs], -dot(costs, image)])
                 work_limit.spend(10 + 2 * cone.size)
-                if facet in self._facets:
+                if plane in self._supporting:
                     continue
-                at = next((n for n, j in enumerate(rivals) if dot(facet, self.images[j]) < 0), None)
+                at = next((n for n, j in enumerate(rivals) if dot(plane, self.images[j]) < 0), None)
                 work_limit.spend((len(rivals) if at is None else at) * (4 + cone.size / 2))
                 if at is not None:
                     added.append(rivals.pop(at))
-                    cone.add(value_gap(self.images[added[-1]], own))
+                    cone.add(value_gap(self.images[added[-1]], image))
                     break
-                self._facets.add(facet)
+                self._supporting.add(plane)
             else:
                 return sum(1 << added[row - 1] for row in cone.facets() if row)
 
     def _by_separation(self, k: int, j: int, rivals: int) -> bool:
         """Whether k and j are adjacent: at some costs j beats k, while k beats the rest of their common face."""
-        own, size = self.images[k], len(self.images[k]) - 1
-        rows = [unit(size, size - 1), value_gap(own, self.images[j])]
-        rows += [value_gap(self.images[i], own) for i in set_bits(self._on_common_face(k, j, rivals))]
+        image, size = self.images[k], len(self.images[k]) - 1
+        rows = [unit(size, size - 1), value_gap(image, self.images[j])]
+        rows += [value_gap(self.images[i], image) for i in set_bits(self._on_common_face(k, j, rivals))]
         return strict_point(rows, WorkLimit(inf)) is not None
 
     def _add_face(self, vertices: int) -> None:

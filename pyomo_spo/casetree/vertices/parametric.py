@@ -14,10 +14,10 @@ from pyomo_spo.lp.program import Program
 
 
 def by_walking(program: Program, work_limit: WorkLimit) -> list[Decision]:
-    """The vertices of a linear program. Each basis is optimal on a cone of costs, and every wall of each is crossed.
+    """The vertices of a linear program. Each basis is optimal on a cone of costs, and every facet of each is crossed.
 
-    Only columns whose reduced cost is zero all over a wall may enter while crossing it. So the new basis is
-    optimal on the whole wall, and degeneracy leaves no gaps.
+    Only columns whose reduced cost is zero all over a facet may enter while crossing it. So the new basis is
+    optimal on the whole facet, and degeneracy leaves no gaps.
     """
     objective = Objective(program)
     start = feasible_tableau(program.variables, program.rows, work_limit)
@@ -41,17 +41,17 @@ def by_walking(program: Program, work_limit: WorkLimit) -> list[Decision]:
         work_limit.spend(objective.work)
         found.setdefault(objective.image(tableau.point()), tableau.point())
         work_limit.check_cases(len(found))
-        walls = list(dict.fromkeys([positive, *normals.values()]))
+        facets = list(dict.fromkeys([positive, *normals.values()]))
         cone = Cone(len(forms), work_limit)
-        for wall in walls:
-            cone.add(wall)
+        for facet in facets:
+            cone.add(facet)
         for k in cone.facets():
             rays = frozenset(ray for ray, tight in cone.rays.items() if tight >> k & 1)
-            if k and (negated(walls[k]), rays) not in crossed:
-                crossed.add((walls[k], rays))
+            if k and (negated(facets[k]), rays) not in crossed:
+                crossed.add((facets[k], rays))
                 beyond = tableau.copy()
-                outwards = {form: -a for form, a in zip(forms, walls[k], strict=True) if a}
-                beyond.minimise(outwards, {j for j, normal in normals.items() if normal != walls[k]})
+                outwards = {form: -a for form, a in zip(forms, facets[k], strict=True) if a}
+                beyond.minimise(outwards, {j for j, normal in normals.items() if normal != facets[k]})
                 queue.append(beyond)
     return list(found.values())
 

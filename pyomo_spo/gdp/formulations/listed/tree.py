@@ -44,7 +44,7 @@ def _settled(part: Part) -> dict[tuple[int, bool], list[int]]:
     """By test and outcome, the decisions whose case has that test for a wall."""
     numbers, found = {test: number for number, test in enumerate(part.diagram.tests)}, defaultdict(list)
     for k in range(len(part.decisions)):
-        for wall in part.walls(k):
+        for wall in part.facets(k):
             for holds, form in ((True, wall), (False, tuple(-value for value in wall))):
                 if (number := numbers.get(as_affine(form, part.costs))) is not None:
                     found[number, holds].append(k)

@@ -1,4 +1,7 @@
-"""The argmin of a program by symbolic variable elimination: Algorithm 2 of Jeong et al. (2022)."""
+"""The argmin of a program by symbolic variable elimination: Algorithm 2 of Jeong et al. (2022).
+
+It shares no method with ``derive``, and so serves as a reference for it.
+"""
 
 from __future__ import annotations
 
