@@ -55,8 +55,8 @@ def bounds(prover, steps):
 
 
 class SmallBlocks(Blocks):
-    @staticmethod
-    def _sizes(run):
+    @classmethod
+    def _sizes(cls, run):
         return 2, 4
 
     @classmethod
@@ -74,7 +74,9 @@ class SubsetsAtOnce(ConflictSubsets):
             if tree.root_conflicts is None and not tree.done:
                 tree._advance()
         # On so few samples the root's optimum is mostly whole, and it closes without a record of its cuts.
-        tree.root_conflicts = [(tree.columns.samples[own], weight) for own, _, weight in tree.master.tight_cuts()]
+        tree.root_conflicts = [
+            (tree.columns.samples[members], weight) for members, _, weight in tree.master.tight_cuts()
+        ]
 
     @property
     def done(self):
@@ -139,7 +141,7 @@ def check(seed, names=PROVERS):
         tables = [table for table, _ in search_and_proof.decision_tables(task)] if route == "table" else None
         parts = search_and_proof.independent_problems(task, tables)
         kind = Unimproved if seed // 2 % 2 else Incumbent
-        runs = [poor(own, kind, search_and_proof.PROVERS) for own, _ in parts if own.space.deciding]
+        runs = [poor(decisions, kind, search_and_proof.PROVERS) for decisions, _ in parts if decisions.space.deciding]
         if runs := [run for run in runs if run.regret and make.accepts(run)]:
             found[name] = sum(max(bounds(make(run), steps)) for run in runs), least
     return found

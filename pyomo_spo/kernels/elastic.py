@@ -2,7 +2,7 @@
 
 It minimises ``Σ price_j · max(0, target_j − row_j · point)``. A basis is as many rows as there are coordinates, which
 are met exactly. This is the dual simplex method on the LP's dual, where each row has a multiplier between 0 and its
-price. A step passes over rows for as long as that still pays. Nothing is checked: the point only guides a search.
+price. It uses the long-step ratio test. Nothing is checked: the point only guides a search.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ _FEASIBLE, _PIVOT = 1e-7, 1e-8
 
 
 @routine
-def _entering(slopes: Array, slacks: Array, ways: Array, prices: Array, excess: float, places: Array) -> int:
-    """The row at which the step ends, or -1. Those that it passes change their way."""
+def _entering(slopes: Array, slacks: Array, status: Array, prices: Array, excess: float, places: Array) -> int:
+    """The long-step ratio test: the row at which the step ends, or -1. The rows that it passes change their status."""
     count = 0
     for j in range(len(slopes)):
         places[count] = j
-        count += ways[j] * slopes[j] < -_PIVOT
+        count += status[j] * slopes[j] < -_PIVOT
     for left in range(count, 0, -1):
         first, least = 0, math.inf
         for k in range(left):
@@ -33,7 +33,7 @@ def _entering(slopes: Array, slacks: Array, ways: Array, prices: Array, excess: 
         excess -= abs(slopes[row]) * prices[row]
         if excess <= _FEASIBLE:
             return row
-        ways[row] = -ways[row]
+        status[row] = -status[row]
     return signed(-1)
 
 
@@ -51,28 +51,30 @@ def solve_elastic(
         The (size,) rows that are met, and the (size, size) inverse of their columns. In place of a row, -1 holds that
         coordinate at 0.
     room
-        (3, size), whose first is given the point; (3, m); and (m,) places.
+        Workspace of shapes (3, size), (3, m) and (m,). The point is written to ``room[0][0]``.
     """
-    (basic, inverse), (size, count), places = basis, rows.shape, room[2]
-    (point, total, way), (slacks, slopes, ways) = (
-        (room[0][0], room[0][1], room[0][2]),
-        (room[1][0], room[1][1], room[1][2]),
-    )
+    basic, inverse = basis
+    size, count = rows.shape
+    point, total, direction = room[0][0], room[0][1], room[0][2]
+    slacks, slopes, status = room[1][0], room[1][1], room[1][2]
+    places = room[2]
     clear(point, size)
     for i in range(size):
         add(point, targets[basic[i]] if basic[i] >= 0 else 0.0, inverse[i], size)
     scale(slacks, -1.0, targets, count)
     for i in range(size):
         add(slacks, point[i], rows[i], count)
-    # A row's way is 1 if it is met, -1 if it is paid for, and 0 if it is basic or free of charge.
+    # A row's status is 1 if it is met, -1 if it is paid for, and 0 if it is basic or has no price.
     for j in range(count):
-        ways[j] = (-1.0 if slacks[j] < -1e-11 else 1.0) * (prices[j] > 0)
+        status[j] = -1.0 if slacks[j] < -1e-11 else 1.0
+        if prices[j] <= 0:
+            status[j] = 0.0
     for i in range(size):
         if basic[i] >= 0:
-            ways[basic[i]] = 0.0
+            status[basic[i]] = 0.0
     for pivots in range(most):
         for j in range(count):
-            slopes[j] = prices[j] if ways[j] < 0 else 0.0
+            slopes[j] = prices[j] if status[j] < 0 else 0.0
         for i in range(size):
             total[i] = dot(rows[i], slopes, count)
         out, best, excess = -1, 0.0, 0.0
@@ -86,8 +88,9 @@ def solve_elastic(
         sign = -math.copysign(1.0, excess)
         clear(slopes, count)
         for i in range(size):
-            add(slopes, sign * inverse[out, i], rows[i], count * (inverse[out, i] != 0))
-        entering = _entering(slopes, slacks, ways, prices, abs(excess), places)
+            if inverse[out, i] != 0:
+                add(slopes, sign * inverse[out, i], rows[i], count)
+        entering = _entering(slopes, slacks, status, prices, abs(excess), places)
         if entering < 0:
             break
         step = -slacks[entering] / slopes[entering]
@@ -95,10 +98,10 @@ def solve_elastic(
         add(point, step * sign, inverse[out], size)
         for i in range(size):
             total[i] = rows[i, entering]
-        scale(way, sign / slopes[entering], inverse[out], size)
+        scale(direction, sign / slopes[entering], inverse[out], size)
         for i in range(size):
-            add(inverse[i], (i == out) - dot(inverse[i], total, size), way, size)
+            add(inverse[i], (i == out) - dot(inverse[i], total, size), direction, size)
         if basic[out] >= 0:
-            ways[basic[out]] = sign * (prices[basic[out]] > 0)
-        basic[out], ways[entering] = entering, 0.0
+            status[basic[out]] = sign if prices[basic[out]] > 0 else 0.0
+        basic[out], status[entering] = entering, 0.0
     return -1

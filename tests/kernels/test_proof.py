@@ -11,7 +11,6 @@ from pyomo_spo.core.budget import Budget
 from pyomo_spo.kernels.layouts import indices
 from pyomo_spo.kernels.proof.arrays import CUT_OFF, SOLVED, Flats, LiteralArrays, empty_tableau
 from pyomo_spo.predictors.space import Space
-from pyomo_spo.training.proof.conflicts import master as master_module
 from pyomo_spo.training.proof.conflicts.columns import Columns
 from pyomo_spo.training.proof.conflicts.master import Master, Start
 from pyomo_spo.training.search.walk import ElasticLP
@@ -75,15 +74,15 @@ def test_the_master_agrees_with_highs_down_a_tree_and_from_saved_bases(seed):
     assert len(nodes) > 3
 
 
-def test_a_start_is_dropped_with_its_cuts(monkeypatch):
+def test_a_start_is_dropped_with_its_cuts():
     rng = np.random.default_rng(0)
     losses = np.sort(rng.random((20, 4)), axis=1)
-    master, allowed = Master(columns_of(losses)), np.ones(losses.size, dtype=bool)
+    master, allowed = Master(columns_of(losses), most_entries=10), np.ones(losses.size, dtype=bool)
     master.solve(allowed, 1e3)
     solved(master, allowed, *add_cuts(master, rng, 60, 4))
     start = master.save()
-    monkeypatch.setattr(master_module, "_MOST_ENTRIES", 10)
     rows, sides = add_cuts(master, rng, 5, 4)
+    assert master.save().era > start.era
     master.restore(start)
     bound, *cuts = solved(master, allowed, rows, sides)
     assert bound == pytest.approx(by_highs(losses, *cuts, allowed))
@@ -95,15 +94,15 @@ def test_conflicts_are_found_where_there_are_any(seed):
     size = int(rng.integers(1, 8))
     count = 2 * size + 1
     vectors = rng.integers(-2, 3, (count, size)) * 1.0 if seed % 2 else rng.normal(size=(count, size))
-    own, nothing = indices(range(count + 1)), np.zeros(count)
-    flats = Flats(indices([0, count]), own[:-1], indices([0, size]), own[:size])
+    numbers, nothing = indices(range(count + 1)), np.zeros(count)
+    flats = Flats(indices([0, count]), numbers[:-1], indices([0, size]), numbers[:size])
     starts, sets = np.zeros(5, np.uint32), np.zeros(4 * size + 4, np.uint32)
     found, _ = kernels.find_conflicts(
         tuple(empty_tableau(size, count, seed)),
-        (vectors, nothing, nothing, own, own[:-1]),
+        (vectors, nothing, nothing, numbers, numbers[:-1]),
         tuple(flats),
         indices([0]),
-        (own[:-1], np.ones(count)),
+        (numbers[:-1], np.ones(count)),
         (4, 2, 1.0),
         (starts, sets, np.zeros(4, np.uint32), np.zeros(2 * count, np.uint32), np.zeros(size)),
     )

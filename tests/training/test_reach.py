@@ -1,4 +1,4 @@
-"""Bounds for many samples and for decisions that are not listed, who gets the time, and what a result says of it."""
+"""Bounds for many samples and without enumerated decisions, who gets the time, and what a result says of it."""
 
 import gc
 import pickle
@@ -16,12 +16,19 @@ from pyomo_spo.core.budget import Budget
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.pool import Pool
 from pyomo_spo.training.helpers import helped
-from pyomo_spo.training.proof import branch_and_cut, subsets
-from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
+from pyomo_spo.training.proof.branch_and_cut import BranchAndCut, TreeSettings
 from pyomo_spo.training.proof.simplices import SimplexSearch
 from pyomo_spo.training.proof.splits import by_conflicts
-from pyomo_spo.training.proof.subsets import Blocks
+from pyomo_spo.training.proof.subsets import Blocks, SubsetSettings
 from pyomo_spo.training.run import Prover, Run, Trainer
+
+
+class LendingEarly(BranchAndCut):
+    settings = TreeSettings(fewest_to_lend=4)
+
+
+def with_settings(prover, settings):
+    return type(prover.__name__, (prover,), {"settings": settings})
 
 
 def grid_run(samples, methods, degree=1):
@@ -76,12 +83,11 @@ def test_fit_bounds_a_battery_that_cannot_be_listed(steady_clock):
 
 
 @pytest.mark.parametrize("side_by_side", [0, 16])
-def test_blocks_of_many_samples_add_up_to_nearly_the_optimum(side_by_side, monkeypatch):
-    monkeypatch.setattr(subsets, "MOST_ENTRIES", 300)
-    monkeypatch.setattr(subsets, "_SIDE_BY_SIDE", side_by_side)
+def test_blocks_of_many_samples_add_up_to_nearly_the_optimum(side_by_side):
+    blocks = with_settings(Blocks, SubsetSettings(box_entries=300, side_by_side=side_by_side))
     m = choice()
     task = task_of(spo.Problem(m, cost=m.price), *noisy(300), False)
-    found = bounds(prover := Blocks(poor(Instance.of(task.table, task), Unimproved)), 5000)
+    found = bounds(prover := blocks(poor(Instance.of(task.table, task), Unimproved)), 5000)
     assert prover.done and 0.8 <= found[-1] / least_on_the_circle(task) <= 1
 
 
@@ -98,9 +104,8 @@ def test_helpers_share_a_tree_and_reach_the_known_optimum(backend, monkeypatch, 
         distributed = pytest.importorskip("distributed")
         client = distributed.Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None)
         request.addfinalizer(client.close)
-    monkeypatch.setattr(branch_and_cut, "_FEW_NODES", 4)
     monkeypatch.setattr(Run, "search_share", lambda run: 0.0)
-    (run, percent), lent = grid_run(50, [BranchAndCut]), 0
+    (run, percent), lent = grid_run(50, [LendingEarly]), 0
     work_for(run, 0.02)
     with joblib.parallel_backend(backend):
         while not run.done:
@@ -123,9 +128,9 @@ def test_an_interrupted_round_neither_warns_nor_touches_the_filters(monkeypatch,
     assert not recwarn.list
 
 
-def test_lent_blocks_come_back_with_the_bounds_that_they_get_at_home(monkeypatch):
-    monkeypatch.setattr(subsets, "_FIRST_BLOCK", 40)
-    home, away = (Blocks(grid_run(160, [])[0]) for _ in range(2))
+def test_lent_blocks_come_back_with_the_bounds_that_they_get_at_home():
+    blocks = with_settings(Blocks, SubsetSettings(first_block=40))
+    home, away = (blocks(grid_run(160, [])[0]) for _ in range(2))
     for prover in (home, away):
         prover.step()
     errand = away.lend(10.0, 60.0, 1)
@@ -137,18 +142,19 @@ def test_lent_blocks_come_back_with_the_bounds_that_they_get_at_home(monkeypatch
     assert away.bound == home.bound > 0
 
 
-def test_nodes_that_never_come_back_are_searched_at_home(monkeypatch):
-    monkeypatch.setattr(branch_and_cut, "_FEW_NODES", 4)
-    run, percent = grid_run(50, [BranchAndCut])
+def test_nodes_that_never_come_back_are_searched_at_home():
+    run, percent = grid_run(50, [LendingEarly])
     work_for(run, 0.05)
-    run.provers[0].lend(1.0, 60.0, 1).settle(None)
+    while (errand := run.provers[0].lend(1.0, 60.0, 1)) is None:
+        assert not run.done
+        run.step()
+    errand.settle(None)
     work_for(run, np.inf)
     assert run.bound * percent == pytest.approx(0.6768, abs=2e-4)
 
 
-def test_a_tree_that_has_no_memory_left_goes_depth_first(monkeypatch):
-    monkeypatch.setattr(branch_and_cut, "_MEMORY", 1e4)
-    run, percent = grid_run(30, [BranchAndCut])
+def test_a_tree_that_has_no_memory_left_goes_depth_first():
+    run, percent = grid_run(30, [with_settings(BranchAndCut, TreeSettings(memory=1e4))])
     work_for(run, np.inf)
     assert run.bound * percent == pytest.approx(0.4867, abs=2e-4)
 

@@ -16,7 +16,7 @@ SOLVED, CUT_OFF, UNFINISHED, FULL, FAILED = range(5)
 """How a solve of the master LP ends. It is full when its basis has no room for another cut."""
 
 MOST_DOUBT = 0.55
-"""Conflicts are sought among the literals that all but this share of their group's choice implies."""
+"""Conflicts are sought among the literals whose *doubt*, the share of the choice that does not imply them, is less."""
 
 # Its columns are ``entries[start:stop]``, which pass its side by ``excess``. It was last tight in the solve ``used``.
 CUT = record(f8="side excess", u4="start stop", i4="used")
@@ -38,7 +38,7 @@ class Program(NamedTuple):
 
 
 class Basis(NamedTuple):
-    """One column of each group is its *key*, which takes what the others leave. Each tight cut has a basic one."""
+    """A basis with generalised upper bounds: a *key* column for each group, and a basic column for each tight cut."""
 
     keys: Array
     basic: Array
@@ -79,7 +79,7 @@ def empty_basis(columns: int, groups: int, most: int, cuts: int) -> Basis:
 
 
 class LiteralArrays(NamedTuple):
-    """The literals among which conflicts are sought. The walls of the cone come first, and have no members."""
+    """The literals among which conflicts are sought. The inequalities on the weights come first, without members."""
 
     vectors: Array
     """(literals, size) of unit length."""
@@ -102,12 +102,12 @@ class Flats(NamedTuple):
 
 
 class Tableau(NamedTuple):
-    """Room for the LP that finds conflicts. Its first columns miss zero, one each way along each axis."""
+    """Workspace for the LP that finds conflicts. Its first columns are artificial, two for each axis."""
 
     body: Array
     """(size + 1, columns)"""
     sides: Array
-    """(2, size + 1) the basic multipliers: for a right-hand side shaken against degeneracy, and for the true one."""
+    """(2, size + 1) the basic multipliers: for a right-hand side perturbed against degeneracy, and for the true one."""
     basis: Array
     columns: Array
     """(6, columns) the prices, the reduced costs, the edges' squared lengths, the doubts, and room for two more."""

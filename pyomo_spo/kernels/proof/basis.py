@@ -43,15 +43,15 @@ def toggle(lp: Program, basis: Basis, position: int) -> None:
 @routine
 def coefficients(lp: Program, basis: Basis, column: int, found: Array) -> None:
     """How each tight cut's sum changes when ``column`` takes share from its key."""
-    own, key = basis.holds[column], basis.holds[basis.keys[lp.groups[column]]]
+    bits, key_bits = basis.holds[column], basis.holds[basis.keys[lp.groups[column]]]
     for r in range(basis.state[0]["size"]):
-        found[r] = float((own[r >> 3] >> (r & 7)) & 1) - float((key[r >> 3] >> (r & 7)) & 1)
+        found[r] = float((bits[r >> 3] >> (r & 7)) & 1) - float((key_bits[r >> 3] >> (r & 7)) & 1)
 
 
 @routine
 def invert(lp: Program, basis: Basis) -> bool:
     """Compute the inverse afresh, by Gauss and Jordan. It reorders the basic columns. False if there is none."""
-    inverse, state, order = basis.inverse, basis.state[0], basis.vectors[1]
+    inverse, state, pivot_row = basis.inverse, basis.state[0], basis.vectors[1]
     size, state.stale = state["size"], 0
     for c in range(size):
         coefficients(lp, basis, signed(basis.basic[c]), inverse[c])
@@ -63,14 +63,15 @@ def invert(lp: Program, basis: Basis) -> bool:
             return False
         basis.basic[r], basis.basic[best] = basis.basic[best], basis.basic[r]
         factor, inverse[best, r] = 1 / inverse[best, r], 1.0
-        scale(order, factor, inverse[best], size)
-        scale(inverse[best], 1.0, inverse[r], size * (best != r))
-        scale(inverse[r], 1.0, order, size)
+        scale(pivot_row, factor, inverse[best], size)
+        if best != r:
+            scale(inverse[best], 1.0, inverse[r], size)
+        scale(inverse[r], 1.0, pivot_row, size)
         for c in range(size):
             entry = inverse[c, r]
             if c != r and entry != 0:
                 inverse[c, r] = 0.0
-                add(inverse[c], -entry, order, size)
+                add(inverse[c], -entry, pivot_row, size)
     # That inverted the transpose.
     for c in range(size):
         for r in range(c):
@@ -83,7 +84,7 @@ def invert(lp: Program, basis: Basis) -> bool:
 def correct(lp: Program, basis: Basis) -> float:
     """Take the rounding out of the shares and the multipliers, and recompute the reduced costs and the bound.
 
-    The bound comes from the program's own numbers and multipliers of at least 0, so it holds however inexact they
+    The bound comes from the program's bits numbers and multipliers of at least 0, so it holds however inexact they
     are. Returns the largest correction to a share.
     """
     size, shares, rates = basis.state[0]["size"], basis.values[0], basis.values[1]

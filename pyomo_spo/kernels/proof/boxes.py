@@ -13,9 +13,9 @@ _RIVALS = 12
 
 
 @vectorised
-def _beat(own: Array, rival: Array, reach: float, live: Array) -> None:
+def _drop_beaten(score: Array, rival: Array, reach: float, live: Array) -> None:
     for b in range(len(live)):
-        live[b] &= not own[b] - rival[b] > reach
+        live[b] &= not score[b] - rival[b] > reach
 
 
 @kernel
@@ -33,26 +33,27 @@ def bound_boxes(
         The decisions in question, group by group.
     middles : (size, boxes)
     scores : (the largest group + 2, boxes)
-        Room.
+        Workspace.
     live : (entries, boxes)
-        Is given flags on the decisions that may win.
+        Output: flags on the decisions that may win.
     totals : (2, boxes)
-        Is given the least regret of those, and that of the winners at the middle, summed over the groups.
+        Output: the least regret of those, and that of the winners at the middle, summed over the groups.
     """
-    (vectors, noise, regrets, groups), (size, boxes) = table, middles.shape
+    vectors, noise, regrets, groups = table
+    size, boxes = middles.shape
     least, winners, begin = scores[-1], scores[-2], 0
     clear(totals[0], boxes)
     clear(totals[1], boxes)
     while begin < len(entries):
         count = 0
         while begin + count < len(entries) and groups[entries[begin + count]] == groups[entries[begin]]:
-            own = scores[count]
-            clear(own, boxes)
+            score = scores[count]
+            clear(score, boxes)
             for i in range(size):
-                add(own, vectors[entries[begin + count], i], middles[i], boxes)
+                add(score, vectors[entries[begin + count], i], middles[i], boxes)
             for b in range(boxes):
-                lower = count == 0 or own[b] < least[b]
-                least[b], winners[b] = own[b] if lower else least[b], count if lower else winners[b]
+                lower = count == 0 or score[b] < least[b]
+                least[b], winners[b] = score[b] if lower else least[b], count if lower else winners[b]
                 live[begin + count, b] = True
             count += 1
         rivals = 0
@@ -69,7 +70,7 @@ def bound_boxes(
                 reach = noise[entry] + noise[rival]
                 for i in range(size):
                     reach += abs(vectors[entry, i] - vectors[rival, i]) * half[i]
-                _beat(scores[k], scores[r], reach, live[begin + k])
+                _drop_beaten(scores[k], scores[r], reach, live[begin + k])
         for k in range(count):
             for b in range(boxes):
                 regret = regrets[entries[begin + k]] if live[begin + k, b] else math.inf

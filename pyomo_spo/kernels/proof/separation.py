@@ -14,12 +14,12 @@ from pyomo_spo.kernels.compiling import kernel, routine, signed
 from pyomo_spo.kernels.dense import clear
 from pyomo_spo.kernels.proof.arrays import MOST_DOUBT, Array, Flats, LiteralArrays, Tableau
 from pyomo_spo.kernels.proof.cuts import common_columns
-from pyomo_spo.kernels.proof.tableau import NOISE, optimise, pivot, relieve
+from pyomo_spo.kernels.proof.tableau import NOISE, optimise, pivot, reduce_doubt
 
-# The price of missing zero, beside prices of about 1. It keeps the LP feasible, and bounds its multipliers.
-_MISS = 1e4
-# The right-hand side is shaken by this much, so that no pivot is degenerate.
-_SHAKE = 1e-8
+# The price of the artificial columns, beside prices of about 1. They keep the LP feasible, and bound its multipliers.
+_ARTIFICIAL_PRICE = 1e4
+# The right-hand side is perturbed by this much, so that no pivot is degenerate.
+_PERTURBATION = 1e-8
 # A cut that is violated by less than this is not worth a row.
 _VIOLATION = 0.1
 # The weight of the preference for literals that are dear to give up, since they make the stronger cut.
@@ -43,8 +43,8 @@ def _fill(table: Tableau, literals: LiteralArrays, flat: Array, axes: Array, sha
     body, prices, doubts, size = table.body, table.columns[0], table.columns[3], len(axes)
     width, first = 2 * size, signed(-1)
     for literal in flat:
-        # A wall has no mass and no doubt.
-        doubt = mass = 1.0 * (literals.starts[literal] < literals.starts[literal + 1])
+        # An inequality on the weights has no members, and so neither mass nor doubt.
+        doubt = mass = 1.0 if literals.starts[literal] < literals.starts[literal + 1] else 0.0
         for k in range(literals.starts[literal], literals.starts[literal + 1]):
             doubt -= shares[literals.members[k]]
         if doubt < MOST_DOUBT and width < len(prices):
@@ -57,14 +57,14 @@ def _fill(table: Tableau, literals: LiteralArrays, flat: Array, axes: Array, sha
     if first < 0:
         return 0
     for i in range(size):
-        shake = _SHAKE * (2 * _uniform(table.random) - 1)
-        sign = 1.0 if body[i, first] < shake else -1.0
+        perturbation = _PERTURBATION * (2 * _uniform(table.random) - 1)
+        sign = 1.0 if body[i, first] < perturbation else -1.0
         clear(body[i], 2 * size)
         for j in range(2 * size, width):
             body[i, j] *= sign
         body[i, i], body[i, size + i], table.basis[i] = sign, -sign, i if sign > 0 else size + i
-        table.sides[0, i], table.sides[1, i] = sign * shake, 0.0
-        prices[i] = prices[size + i] = doubts[i] = doubts[size + i] = _MISS
+        table.sides[0, i], table.sides[1, i] = sign * perturbation, 0.0
+        prices[i] = prices[size + i] = doubts[i] = doubts[size + i] = _ARTIFICIAL_PRICE
     clear(body[size], 2 * size)
     table.sides[0, size] = table.sides[1, size] = 1.0
     pivot(table, size + 1, width, size, first)
@@ -73,7 +73,7 @@ def _fill(table: Tableau, literals: LiteralArrays, flat: Array, axes: Array, sha
 
 @routine
 def _support(table: Tableau, size: int, rows: Array) -> int:
-    """Write the literals in the mix into ``rows``, ascending. Returns how many, or 0 if the mix misses zero."""
+    """Write the literals in use into ``rows``, ascending. Returns how many, or 0 if an artificial column is in use."""
     count = 0
     for i in range(size + 1):
         if table.sides[1, i] > NOISE:
@@ -102,12 +102,12 @@ def find_conflicts(
     tableau: tuple[Array, ...],
     literal_arrays: tuple[Array, ...],
     flat_arrays: tuple[Array, ...],
-    some: Array,
+    numbers: Array,
     choice: tuple[Array, Array],
     effort: tuple[int, int, float],
     found: tuple[Array, Array, Array, Array, Array],
 ) -> tuple[int, float]:
-    """Seek violated conflicts within each of ``some`` flats. Returns how many were found, and the work.
+    """Seek violated conflicts within the flats that have these ``numbers``. Returns how many were found, and the work.
 
     Parameters
     ----------
@@ -116,25 +116,28 @@ def find_conflicts(
     effort
         For each flat, the most conflicts and the most solves without one; and a typical loss.
     found
-        Is given the conflicts' starts, their literals, and each one's flat. Then room for the columns of a cut, and
-        for the point that the last flat's first LP has as its dual solution.
+        Output: the conflicts' starts, their literals, and each one's flat. Then workspace for the columns of a cut.
+        Last, as output, the dual solution of the last flat's first LP, which is a point.
     """
     table, literals, flats = Tableau(*tableau), LiteralArrays(*literal_arrays), Flats(*flat_arrays)
-    (groups, shares), (most, patience, scale), (starts, sets, owners, entries, point) = choice, effort, found
+    groups, shares = choice
+    most, patience, scale = effort
+    starts, sets, owners, entries, point = found
     prices, doubts, count, work = table.columns[0], table.columns[3], signed(0), 0.0
-    for flat in some:
+    for flat in numbers:
         axes = flats.axes[flats.axis_starts[flat] : flats.axis_starts[flat + 1]]
-        own, size = flats.literals[flats.starts[flat] : flats.starts[flat + 1]], len(axes)
-        width, first, failures = signed(_fill(table, literals, own, axes, shares, scale)), count, 0
+        members, size = flats.literals[flats.starts[flat] : flats.starts[flat + 1]], len(axes)
+        width, first, failures = signed(_fill(table, literals, members, axes, shares, scale)), count, 0
         step = 150 + 0.7 * (size + 6) * (width + 20)
-        work += 10 * len(own) + 3 * step
+        work += 10 * len(members) + 3 * step
         while width and count < min(first + most, len(owners)) and failures < patience and work < _SLICE:
             work += step * (1 + optimise(table, size + 1, width, int(min(20 * size + 20, _SLICE / step))))
-            for i in range(size * (count == first and not failures)):
-                point[axes[i]] = table.columns[1, i] - _MISS
+            if count == first and not failures:
+                for i in range(size):
+                    point[axes[i]] = table.columns[1, i] - _ARTIFICIAL_PRICE
             for _ in range(_DESCENT):
                 work += 2 * step
-                if not relieve(table, size + 1, width):
+                if not reduce_doubt(table, size + 1, width):
                     break
             rows = sets[starts[count] :]
             length = _support(table, size, rows)
@@ -149,5 +152,8 @@ def find_conflicts(
                     # After a failure, the doubts that small multipliers hid from the LP are made to count.
                     rise = _RISE * chance if useful else doubts[column] / table.sides[1, i] + 0.5 * chance
                     prices[column] += rise / length
-            count, failures = count + useful, failures + (not useful)
+            if useful:
+                count += 1
+            else:
+                failures += 1
     return count, work

@@ -1,8 +1,9 @@
 """A bound on the regret within each of some simplices of points, from optimal values at their corners.
 
-Each sample may take any known decision and any rung, or count as 0, and the least corner of the sum is a bound. So is
-that of an average of such sums. This is a game between the corners and the samples: each round, the samples answer
-the present weights on the corners, and the corners that come out low gain weight.
+``training.proof.simplices`` gives the concave bound of one sample, for any decision x₀ and any factor s (a *rung*).
+Each sample takes the decision of any corner and any rung, or else the bound 0. The least value of their sum at a corner
+is a bound, and so is that of an average of such sums. Multiplicative weights on the corners seek a good choice: each
+round, every sample maximises its weighted bound, and the corners that come out low gain weight.
 """
 
 from __future__ import annotations
@@ -24,12 +25,12 @@ def _keep_lower(offered: Array, least: Array, places: Array, place: float) -> No
 
 
 @routine
-def _answer(
+def _best_response(
     scores: Array, values: Array, rows: Array, factors: Array, weights: Array, room: Array, sums: Array
 ) -> float:
-    """Write into ``sums`` what each corner comes to when each sample does best against the ``weights``.
+    """Write into ``sums`` the bound at each corner, when every sample maximises its bound under the ``weights``.
 
-    Returns how far the rungs that they take lie above the middle one, on average by what they bring.
+    Returns how far the rungs that they take lie above the middle one, as a mean weighted by their bounds.
     """
     mixed, least, decisions, losses, rungs = room[0], room[1], room[2], room[3], room[4]
     count, size = len(mixed), len(weights)
@@ -80,24 +81,29 @@ def bound_simplices(
     known
         The (V, q) points; (V, q, N) the slopes of the score of each one's decisions; and (rows, N) optimal values.
     simplices
-        (S, q + 1) the corners, and one more point whose decisions may serve; (S, q, L) the row of values for each
-        corner and rung; and (S, L) what the scores are multiplied by on each rung.
+        (S, q) the corners; (S, q, L) the row of values for each corner and rung; and (S, L) what the scores are
+        multiplied by on each rung.
     room
-        (q + 1, q, N), (5, N) and (3, q).
+        Workspace of shapes (q, q, N), (5, N) and (3, q).
     """
-    (points, slopes, values), (members, rows, factors), (scores, by_sample, by_corner) = known, simplices, room
-    (size, count), weights, sums, best = slopes.shape[1:], by_corner[0], by_corner[1], by_corner[2]
+    points, slopes, values = known
+    corners, rows, factors = simplices
+    scores, by_sample, by_corner = room
+    size, count = slopes.shape[1:]
+    weights, sums, best = by_corner[0], by_corner[1], by_corner[2]
     for s in range(len(bounds)):
         for i in range(size):
             weights[i] = 1 / size
-            for decision in range(size + 1):
+            for decision in range(size):
                 clear(scores[decision, i], count)
                 for k in range(size):
-                    add(scores[decision, i], points[members[s, i], k], slopes[members[s, decision], k], count)
+                    add(scores[decision, i], points[corners[s, i], k], slopes[corners[s, decision], k], count)
         for turn in range(_ROUNDS):
-            tilts[s] = _answer(scores, values, rows[s], factors[s], weights, by_sample, sums)
-            scale(best, 1.0, sums, size * (turn == 0))
-            bounds[s], low, high, total = _mix_in(best, sums), math.inf, -math.inf, 0.0
+            tilts[s] = _best_response(scores, values, rows[s], factors[s], weights, by_sample, sums)
+            if turn == 0:
+                scale(best, 1.0, sums, size)
+            bounds[s] = _mix_in(best, sums)
+            low, high, total = math.inf, -math.inf, 0.0
             for i in range(size):
                 low, high = min(low, sums[i]), max(high, sums[i])
             for i in range(size):

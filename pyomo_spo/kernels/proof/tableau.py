@@ -1,4 +1,4 @@
-"""A dense simplex for the LP that finds conflicts: the cheapest mix of vectors that sums to zero.
+"""A dense simplex for the LP that finds conflicts: the cheapest combination of vectors that sums to zero.
 
 It minimises ``prices · λ`` over ``λ ≥ 0`` with ``Σ λ_i vector_i = 0`` and ``Σ λ_i mass_i = 1``. It has few rows and
 dense columns, so a full tableau with exact steepest edges is quickest. Nothing rests on its accuracy: what it finds is
@@ -31,12 +31,12 @@ def pivot(table: Tableau, height: int, width: int, leaving: int, entering: int) 
     body, sides, gains, lengths, source = table.body, table.sides, table.columns[1], table.columns[2], table.columns[4]
     inverse = 1 / body[leaving, entering]
     scale(source, inverse, body[leaving], width)
-    shaken, true = sides[0, leaving] * inverse, sides[1, leaving] * inverse
+    perturbed, true = sides[0, leaving] * inverse, sides[1, leaving] * inverse
     clear(lengths, width)
     for i in range(height):
         factor = body[i, entering] - (i == leaving)
         _eliminate(body[i], factor, source, lengths, width)
-        sides[0, i], sides[1, i] = sides[0, i] - factor * shaken, sides[1, i] - factor * true
+        sides[0, i], sides[1, i] = sides[0, i] - factor * perturbed, sides[1, i] - factor * true
     add(gains, -gains[entering], source, width)
     table.basis[leaving] = entering
 
@@ -74,7 +74,7 @@ def optimise(table: Tableau, height: int, width: int, most: int) -> int:
 
 
 @vectorised
-def _compete(row: Array, inverse: float, relief: float, speeds: Array, reliefs: Array, width: int) -> None:
+def _ratio_tests(row: Array, inverse: float, relief: float, speeds: Array, reliefs: Array, width: int) -> None:
     """One row's part in the ratio tests of all columns."""
     for j in range(width):
         speed = row[j] * inverse
@@ -84,14 +84,14 @@ def _compete(row: Array, inverse: float, relief: float, speeds: Array, reliefs: 
 
 
 @routine
-def relieve(table: Tableau, height: int, width: int) -> bool:
+def reduce_doubt(table: Tableau, height: int, width: int) -> bool:
     """Go to the neighbouring vertex whose basic columns have the least doubt in all, if that is less than here."""
     doubts, speeds, reliefs = table.columns[3], table.columns[4], table.columns[5]
     clear(speeds, width)
     clear(reliefs, width)
     for i in range(height):
-        relief = doubts[table.basis[i]] * (table.sides[1, i] > NOISE)
-        _compete(table.body[i], 1 / max(table.sides[0, i], 1e-15), relief, speeds, reliefs, width)
+        relief = doubts[table.basis[i]] if table.sides[1, i] > NOISE else 0.0
+        _ratio_tests(table.body[i], 1 / max(table.sides[0, i], 1e-15), relief, speeds, reliefs, width)
     best, most = signed(-1), _RELIEF
     for j in range(width):
         if reliefs[j] - doubts[j] > most:

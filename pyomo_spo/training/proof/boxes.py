@@ -1,4 +1,4 @@
-"""Branching on the point itself, for few weights and many samples.
+"""Spatial branch and bound on the weights, for few weights and many samples.
 
 Only a point's direction matters, so the faces of the unit cube hold every predictor. Within a box, a group costs
 at least the least regret among the decisions that no rival beats everywhere in it. Boxes around a point where
@@ -32,8 +32,8 @@ _MAX_SIZE = 7
 _CHILDREN = 70
 # Splits in a row that settle nothing, before a box is handed over.
 _STALLS = 2
-# A stalled box with more undecided entries than this is split on, since branch and cut would be slow on it. Around
-# a single point that ends after a few boxes for each scale; many more show a whole line of such points.
+# A stalled box with more undecided entries than this is split further, since branch and cut would be slow on it. That
+# ends soon if the hyperplanes meet in one point. So many stalled boxes of one kind show that they meet along a line.
 _FEW_ENTRIES, _ZOOMS = 40, 400
 # A box this narrow is not split, since rounding would blur its parts.
 _NARROWEST = 1e-11
@@ -84,9 +84,10 @@ class BoxSearch(Prover):
         self.made = 2 * size
         self.open: list[_Box] = []
         for number, (axis, sign) in enumerate(itertools.product(np.eye(size), (1, -1))):
-            live = np.packbits(everything >= 0)
+            live = np.packbits(np.ones(len(everything), dtype=bool))
             self.open.append(_Box(instance.floor, number, sign * axis, 1 - axis, everything, live, 0.0, 0))
         self.pruned = self.splitting = math.inf
+        """The least bound of the closed boxes, and that of the box under way, which Ctrl-C must not lose."""
         self.finisher: BranchAndCut | None = None
         self.stalled: Counter[tuple[int, float]] = Counter()
         self.handed: set[bytes] = set()
@@ -94,7 +95,8 @@ class BoxSearch(Prover):
     @property
     def restricted_bound(self) -> float:
         waiting = [box.bound for box in self.open[:1]]
-        waiting += [] if self.finisher is None else [self.finisher.restricted_bound]
+        if self.finisher is not None:
+            waiting.append(self.finisher.restricted_bound)
         return min(self.incumbent.regret, self.pruned, self.splitting, *waiting)
 
     @property
@@ -105,10 +107,15 @@ class BoxSearch(Prover):
     def done(self) -> bool:
         return len(self.open) > _MAX_BOXES or not (self.open or (self.finisher and not self.finisher.done))
 
-    def _runs(self, entries: Array) -> tuple[Array, Array]:
-        groups = self.groups[entries]
+    def _undecided(self, box: _Box) -> tuple[Array, float]:
+        """The entries of the groups whose regret may vary within ``box``, and the regret of all other groups."""
+        entries = box.entries[np.unpackbits(box.live, count=len(box.entries)).view(bool)]
+        groups, regrets = self.groups[entries], self.regrets[entries]
         starts = np.flatnonzero(np.r_[True, groups[1:] != groups[:-1]])
-        return starts, np.diff(starts, append=len(entries))
+        least = np.minimum.reduceat(regrets, starts)
+        varies = np.maximum.reduceat(regrets, starts) > least
+        sizes = np.diff(starts, append=len(entries))
+        return entries[np.repeat(varies, sizes)], box.settled + float(least[~varies].sum())
 
     def _bound(self, entries: Array, middles: Array, half: Array) -> tuple[Array, Array]:
         """Flags (entries, boxes) on what may win, and (2, boxes) their least regret and that at the middle."""
@@ -138,25 +145,16 @@ class BoxSearch(Prover):
     def _split(self, box: _Box) -> float:
         if not self.shadow.meets(box.middle[None], box.half)[0]:
             return 1e-5
-        entries = box.entries[np.unpackbits(box.live, count=len(box.entries)).view(bool)]
-        starts, counts = self._runs(entries)
-        regrets = self.regrets[entries]
-        least = np.minimum.reduceat(regrets, starts)
-        undecided = np.maximum.reduceat(regrets, starts) > least
-        entries, settled = entries[np.repeat(undecided, counts)], box.settled + float(least[~undecided].sum())
-        stalls = box.stalls + 1 if len(entries) == len(box.entries) else 0
-        if not len(entries) and self._offer(box.middle) * (1 - self.run.gap / 2) <= settled:
-            self.pruned = min(self.pruned, settled)
-            return 1e-4
-        if len(entries) and box.half.max() < _NARROWEST:
+        entries, settled = self._undecided(box)
+        if not len(entries):
+            return self._close_constant(box, settled)
+        if box.half.max() < _NARROWEST:
             return self._hand_over(box)
+        stalls = box.stalls + 1 if len(entries) == len(box.entries) else 0
         if stalls >= _STALLS:
             self.stalled[len(entries), settled] += 1
-        endless = stalls >= _STALLS and (len(entries) <= _FEW_ENTRIES or self.stalled[len(entries), settled] > _ZOOMS)
-        if not (len(entries) or self.shadow.meets(box.middle[None], box.half)[0]):
-            return 1e-4
-        if endless or not len(entries):
-            return self._hand_over(box)
+            if len(entries) <= _FEW_ENTRIES or self.stalled[len(entries), settled] > _ZOOMS:
+                return self._hand_over(box)
         half, middles = box.half / self.pieces, np.tile(box.middle, (len(self.offsets), 1))
         middles[:, box.half > 0] += self.offsets * box.half[box.half > 0]
         middles = middles[self.shadow.meets(middles, half)]
@@ -169,10 +167,21 @@ class BoxSearch(Prover):
         regrets[~self.shadow.meets(middles, 0 * half)] = math.inf
         if regrets.min() < self.incumbent.regret * (1 - 1e-12):
             self._offer(middles[regrets.argmin()])
-        for child, own in zip(np.flatnonzero(promising).tolist(), np.packbits(live.T[promising], axis=1), strict=True):
-            bound, self.made = max(box.bound, float(bounds[child])), self.made + 1
-            heapq.heappush(self.open, _Box(bound, self.made, middles[child], half, entries, own, settled, stalls))
+        masks = np.packbits(live.T[promising], axis=1)
+        for middle, bound, mask in zip(middles[promising], bounds[promising].tolist(), masks, strict=True):
+            self.made += 1
+            child = _Box(max(box.bound, bound), self.made, middle, half, entries, mask, settled, stalls)
+            heapq.heappush(self.open, child)
         return 2e-4 + 6e-9 * live.size + 3e-6 * promising.sum()
+
+    def _close_constant(self, box: _Box, regret: float) -> float:
+        """Close a box in which every point has the same ``regret``, if its middle bears that out."""
+        if self._offer(box.middle) * (1 - self.run.gap / 2) <= regret:
+            self.pruned = min(self.pruned, regret)
+        # The offer may have found an inequality that cuts the box off.
+        elif self.shadow.meets(box.middle[None], box.half)[0]:
+            return self._hand_over(box)
+        return 1e-4
 
     def _hand_over(self, box: _Box) -> float:
         """Give branch and cut the decisions that may win in ``box``, in every group."""

@@ -1,4 +1,7 @@
-"""Branch and cut on the choice of decisions, with conflicts as the only rows."""
+"""Branch and cut on which decision each sample takes.
+
+The only cuts are *conflicts*: sets of choices that no predictor makes together.
+"""
 
 from __future__ import annotations
 
@@ -26,36 +29,44 @@ from pyomo_spo.training.run import Errand, Prover, Run
 MOST_COLUMNS = 200_000
 """Past this many decisions of samples, a pivot is too slow for a tree."""
 MOST_COORDINATES = 1000
-"""Past this many, the LP that finds conflicts is."""
+"""Past this many coordinates, the LP that finds conflicts is too slow."""
 
-# A share this near 0 or 1 is whole.
-_WHOLE = 1e-6
-# With this many cuts back from the pool, a round seeks no new ones.
-_RECALLED = 25
-# The weight, in a split's score, of the side that makes a group err. It mostly gains anyway.
-_DEARER_SIDE = 0.6
-# The work units of a step.
-_STEP = 3e-3
-# Once the open nodes take this many bytes, the search goes depth first.
-_MEMORY = 4e8
-# A node is given up after this many solves that failed, or that together ran for some seconds without a gain.
-_FAILURES = 30
-# With fewer open nodes, none are lent to another process.
-_FEW_NODES = 30
+# A share this near 0 or 1 is integral.
+_INTEGRAL = 1e-6
 
 
-class _Effort(NamedTuple):
+@dataclass(frozen=True)
+class _Effort:
     """At least ``rounds`` of cuts, and more while the bound grows by this share of the incumbent's regret."""
 
     rounds: int
     progress: float
 
 
-_ROOT, _BELOW_ROOT = _Effort(5, 1e-4), _Effort(2, 0.01)
+_AT_ROOT, _BELOW_ROOT = _Effort(5, 1e-4), _Effort(2, 0.01)
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    """The tuning of branch and cut."""
+
+    at_root: _Effort = _AT_ROOT
+    below_root: _Effort = _BELOW_ROOT
+    enough_recalled: int = 25
+    """With this many cuts back from the pool, a round seeks no new ones."""
+    dearer_side: float = 0.6
+    """The exponent, in a split's score, of the side with the higher regrets. That side mostly gains anyway."""
+    step_work: float = 3e-3
+    memory: float = 4e8
+    """Once the open nodes take this many bytes, the search goes depth first."""
+    most_failures: int = 30
+    """A node is given up after this many solves that failed, or that ended unfinished without a gain."""
+    fewest_to_lend: int = 30
+    """With fewer open nodes, none are lent to another process."""
 
 
 class _Split(NamedTuple):
-    """The ``side`` of the split after a ``column``, the share that it ``moved``, and the LP's ``value`` before."""
+    """For pseudo-costs: the ``side`` taken after a ``column``, the share ``moved``, and the parent's ``value``."""
 
     side: int
     column: int
@@ -99,6 +110,7 @@ class BranchAndCut(Prover):
     """Bounds all choices if ``whole``, and else those given to ``push``. It takes the node of least bound first."""
 
     head_start = 0.1
+    settings = TreeSettings()
 
     def __init__(self, run: Run, *, whole: bool = True) -> None:
         super().__init__(run)
@@ -112,7 +124,9 @@ class BranchAndCut(Prover):
         self.lent: list[_Node] = []
         """The first of the nodes that each other process has."""
         self.pruned = self.undecided = math.inf
+        """The least bound of the closed nodes, and of those that were given up."""
         self.gains, self.trials = np.zeros((2, 2, len(columns)))
+        """For pseudo-costs, by side and column."""
         self.made, self.nodes, self.work = 0, 0, 0.0
         self.root_conflicts: list[tuple[Array, float]] | None = None
         """Once the root is solved: the samples of each cut that its bound rests on, and that cut's multiplier."""
@@ -127,9 +141,8 @@ class BranchAndCut(Prover):
 
     @property
     def restricted_bound(self) -> float:
-        return min(
-            self.incumbent.regret, self.pruned, *(node.bound for node in self.diving + self.open[:1] + self.lent)
-        )
+        waiting = self.diving + self.open[:1] + self.lent
+        return min(self.incumbent.regret, self.pruned, *(node.bound for node in waiting))
 
     @property
     def bound(self) -> float:
@@ -156,18 +169,22 @@ class BranchAndCut(Prover):
     def step(self) -> float:
         before = self._work()
         self._advance()
-        while self._work() - before < _STEP and not self.waits and self.run.budget.left:
+        while self._work() - before < self.settings.step_work and not self.waits and self.run.budget.left:
             self._advance()
         return self._work() - before
 
     def lend(self, work: float, seconds: float, helpers: int) -> Errand | None:
         """A copy of the tree with its share of the open nodes. It brings back what is left of them, and its cuts."""
-        if len(self.open) < _FEW_NODES:
+        if len(self.open) < self.settings.fewest_to_lend:
             return None
-        run, twin, mark, nodes = self.run, copy.copy(self), self.master.mark(), sorted(self.open)
-        twin.run = Run(self.instance, [self.incumbent.point], (), run.gap, run.seed, run.budget)
-        twin.incumbent, twin.open, twin.diving, twin.lent = twin.run.incumbent, nodes[1 :: helpers + 1], [], []
-        own, first = twin.open, twin.open[0]
+        run, mark, kept = self.run, self.master.mark(), sorted(self.open)
+        given = kept[1 :: helpers + 1]
+        del kept[1 :: helpers + 1]
+        first = given[0]
+        helper = copy.copy(self)
+        helper.run = Run(self.instance, [self.incumbent.point], (), run.gap, run.seed, run.budget)
+        helper.incumbent = helper.run.incumbent
+        helper.open, helper.diving, helper.lent = given, [], []
 
         def settle(result: _Outcome | None) -> None:
             if result is not None:
@@ -177,13 +194,12 @@ class BranchAndCut(Prover):
                 for node in result.nodes:
                     node.start = translate(node.start)
                 self._solving = None
-            self.open = sorted(self.open + (own if result is None else result.nodes))
+            self.open = sorted(self.open + (given if result is None else result.nodes))
             self.lent = [node for node in self.lent if node is not first]
 
         # It is copied at once, since this tree goes on while joblib waits for a process.
-        errand = Errand(_search_elsewhere, (pickle.dumps(twin), work, seconds), settle)
-        del nodes[1 :: helpers + 1]
-        self.lent, self.open = [*self.lent, first], nodes
+        errand = Errand(_search_elsewhere, (pickle.dumps(helper), work, seconds), settle)
+        self.lent, self.open = [*self.lent, first], kept
         return errand
 
     def _work(self) -> float:
@@ -207,20 +223,24 @@ class BranchAndCut(Prover):
             self._solving = node
         outcome = master.solve(allowed, cutoff - floor)
         value = floor + master.bound
-        node.failures += outcome == FAILED or (outcome == UNFINISHED and not value > node.bound)
-        node.bound = max(node.bound, value if outcome != FAILED else 0.0, cutoff if outcome == CUT_OFF else 0.0)
-        if outcome in (FAILED, UNFINISHED):
-            return self._give_up(node, thin=False) if node.failures > _FAILURES else None
-        progress, node.value, node.rounds = value - node.value, value, node.rounds + 1
+        if outcome == FAILED or (outcome == UNFINISHED and not value > node.bound):
+            return self._note_failure(node)
+        node.bound = max(node.bound, value)
+        if outcome == UNFINISHED:
+            return None
+        progress = value - node.value
+        node.value = value
+        node.rounds += 1
         if outcome == CUT_OFF:
-            self._learn(node)
-            return self._close(node.bound)
+            self._record(node)
+            return self._close(max(node.bound, cutoff))
+        # Reduced-cost fixing.
         allowed &= value + master.penalties < self.incumbent.regret
         node.allowed = np.packbits(allowed)
-        if outcome != FULL and (abs(master.shares - 0.5) > 0.5 - _WHOLE).all():
-            return self._settle(node, allowed)
+        if outcome != FULL and (abs(master.shares - 0.5) > 0.5 - _INTEGRAL).all():
+            return self._check_integral(node, allowed)
         if outcome == FULL or not self._cut(node, progress):
-            self._learn(node)
+            self._record(node)
             self._branch(node, allowed)
         return None
 
@@ -228,14 +248,20 @@ class BranchAndCut(Prover):
         """End the node under way. It stays open until its children are, so Ctrl-C leaves the bound true."""
         self.pruned, self.nodes = min(self.pruned, bound), self.nodes + 1
         size = 500 + len(self.columns) / 8 + sum(child.start.basis.nbytes for child in children)
-        if len(self.open) * size > _MEMORY:
+        if len(self.open) * size > self.settings.memory:
             self.diving[-1:] = children
             return
         for child in children:
             heapq.heappush(self.open, child)
         self.diving.pop()
 
+    def _note_failure(self, node: _Node) -> None:
+        node.failures += 1
+        if node.failures > self.settings.most_failures:
+            self._give_up(node, thin=False)
+
     def _give_up(self, node: _Node, *, thin: bool) -> None:
+        """Close a node without proof. If its cell is too ``thin`` to judge, the restricted bound leaves it out."""
         self.undecided = min(self.undecided, node.bound)
         self._close(math.inf if thin else node.bound)
 
@@ -247,15 +273,15 @@ class BranchAndCut(Prover):
         return found > 0
 
     def _cut(self, node: _Node, progress: float) -> bool:
-        """Tighten the node, if that still pays."""
-        effort = _BELOW_ROOT if self.nodes else _ROOT
+        """Add cuts to the node, if they still raise its bound enough. Returns whether there were any."""
+        effort = self.settings.below_root if self.nodes else self.settings.at_root
         if node.rounds > effort.rounds and progress < effort.progress * self.incumbent.regret:
             return False
         recalled = self.master.recall()
-        return recalled >= _RECALLED or self._separate() or recalled > 0
+        return recalled >= self.settings.enough_recalled or self._separate() or recalled > 0
 
-    def _settle(self, node: _Node, allowed: Array) -> None:
-        """A whole choice is realised by a point, or cut off, or split off as undecidable."""
+    def _check_integral(self, node: _Node, allowed: Array) -> None:
+        """Find a point that makes the integral choice, or a cut against it. Failing both, branch on a part of it."""
         instance, columns, budget = self.instance, self.columns, self.run.budget
         if self.master.recall() or self._separate():
             return None
@@ -273,49 +299,52 @@ class BranchAndCut(Prover):
             return None
         for column in [] if cell is None else columns.numbers[cell.rows[1], cell.rows[0]].tolist():
             if allowed[column] and allowed[columns.beside(column)].sum() > 1:
-                alone, start = allowed.copy(), self.master.save()
-                alone[columns.beside(column)], alone[column], allowed[column] = False, True, False
-                return self._close(math.inf, *(self._node(own, node.bound, start) for own in (alone, allowed)))
+                chosen_only, start = allowed.copy(), self.master.save()
+                chosen_only[columns.beside(column)] = False
+                chosen_only[column] = True
+                allowed[column] = False
+                return self._close(math.inf, *(self._node(mask, node.bound, start) for mask in (chosen_only, allowed)))
         return self._give_up(node, thin=cell is not None)
 
-    def _learn(self, node: _Node) -> None:
+    def _record(self, node: _Node) -> None:
+        """Update the pseudo-costs, or at the root keep its conflicts."""
         if node.origin is not None:
             side, column, moved, before = node.origin
             self.gains[side, column] += max(min(node.value, self.incumbent.regret) - before, 0.0) / moved
             self.trials[side, column] += 1
         elif self.root_conflicts is None:
             samples, cuts = self.columns.samples, self.master.tight_cuts()
-            self.root_conflicts = [(np.unique(samples[own]), multiplier) for own, _, multiplier in cuts]
+            self.root_conflicts = [(np.unique(samples[members]), multiplier) for members, _, multiplier in cuts]
 
     def _branch(self, node: _Node, allowed: Array) -> None:
         """Split one group's decisions into those up to some regret and those above, by pseudo-costs."""
         columns, regret = self.columns, self.incumbent.regret
         shares = np.maximum(self.master.shares, 0.0) * allowed
-        taken = np.flatnonzero(shares > _WHOLE)
+        taken = np.flatnonzero(shares > _INTEGRAL)
         pairs = np.flatnonzero(columns.groups[taken[:-1]] == columns.groups[taken[1:]])
         if not len(pairs):
             return self._split_any(node, allowed)
         after, sums = taken[pairs], np.concatenate([[0.0], np.cumsum(shares)])
-        below = np.clip(sums[after + 1] - sums[columns.starts[columns.groups[after]]], _WHOLE, 1 - _WHOLE)
-        moved, prior = np.array([1 - below, below]), np.minimum(columns.losses[after + 1], regret)
+        below = np.clip(sums[after + 1] - sums[columns.starts[columns.groups[after]]], _INTEGRAL, 1 - _INTEGRAL)
+        moved = np.array([1 - below, below])
+        prior = np.minimum(columns.losses[after + 1], regret)
         gains = (self.gains[:, after] + prior) / (self.trials[:, after] + 1) * moved + 1e-6 * regret
-        best = int(np.argmax(gains[0] * gains[1] ** _DEARER_SIDE))
+        best = int(np.argmax(gains[0] * gains[1] ** self.settings.dearer_side))
         return self._split(node, allowed, int(after[best]), moved[:, best].tolist())
 
     def _split_any(self, node: _Node, allowed: Array) -> None:
-        """Where the shares point to no split, as when the incumbent has just ruled some of them out."""
+        """Split any group. It is for shares that suggest none, as after reduced-cost fixing."""
         left = np.flatnonzero(allowed)
         pairs = np.flatnonzero(self.columns.groups[left[:-1]] == self.columns.groups[left[1:]])
         if len(pairs):
             return self._split(node, allowed, int(left[pairs[0]]), [1.0, 1.0])
-        node.failures += 1
-        return self._give_up(node, thin=False) if node.failures > _FAILURES else None
+        return self._note_failure(node)
 
     def _split(self, node: _Node, allowed: Array, column: int, moved: list[float]) -> None:
         group, start, children = self.columns.beside(column), self.master.save(), []
         for side, dropped in enumerate((slice(column + 1, group.stop), slice(group.start, column + 1))):
-            own = allowed.copy()
-            own[dropped] = False
-            children.append(self._node(own, node.bound, start, _Split(side, column, moved[side], node.value)))
+            mask = allowed.copy()
+            mask[dropped] = False
+            children.append(self._node(mask, node.bound, start, _Split(side, column, moved[side], node.value)))
         self.work += 1.5e-4 + 2e-8 * len(allowed)
         self._close(math.inf, *children)

@@ -33,16 +33,19 @@ def _scenarios(programs: list[Matrices], shares: Array, committed: Array) -> Mat
     picks = sparse.csr_array(sparse.eye(count * width))
     integer = np.tile(programs[0].integer, count)
     integer[copies] = False
-    rows = sparse.vstack([sparse.block_diag([own.rows for own in programs]), picks[copies] - picks[copies % width]])
-    lower, upper = np.hstack([*(own.row_bounds for own in programs), np.zeros((2, len(copies)))])
+    if integer.sum() > _MOST_INTEGERS:
+        integer[:] = False
+    same_plan = picks[copies] - picks[copies % width]
+    rows = sparse.vstack([sparse.block_diag([program.rows for program in programs]), same_plan])
+    lower, upper = np.hstack([*(program.row_bounds for program in programs), np.zeros((2, len(copies)))])
     return Matrices(
         sparse.csr_array(rows),
         (lower, upper),
-        tuple(np.hstack([own.bounds for own in programs])),
-        integer & (integer.sum() <= _MOST_INTEGERS),
+        tuple(np.hstack([program.bounds for program in programs])),
+        integer,
         sparse.csr_array((0, count * width)),
         np.zeros(0),
-        np.concatenate([share * own.known for share, own in zip(shares, programs, strict=True)]),
+        np.concatenate([share * program.known for share, program in zip(shares, programs, strict=True)]),
         0.0,
     )
 
@@ -54,13 +57,14 @@ class CommonPlans(Prover):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        forecasts, self._bound, groups = run.forecasts, 0.0, defaultdict(list)
+        self._bound = 0.0
+        forecasts, groups = run.forecasts, defaultdict(list)
         features, given = forecasts.layout.features, forecasts.decider.given
         for n in np.flatnonzero(forecasts.samples.shares).tolist():
             groups[features[n].tobytes(), b"" if given is None else given.values[n].tobytes()].append(n)
         most = max(2, _MOST_VARIABLES // len(forecasts.decider.outline.known))
-        pieces = (own[first : first + most] for own in groups.values() for first in range(0, len(own), most))
-        self._groups = sorted((np.array(own) for own in pieces if len(own) > 1), key=len)
+        pieces = (group[first : first + most] for group in groups.values() for first in range(0, len(group), most))
+        self._groups = sorted((np.array(group) for group in pieces if len(group) > 1), key=len)
 
     @property
     def bound(self) -> float:
@@ -71,12 +75,14 @@ class CommonPlans(Prover):
         return not self._groups
 
     def step(self) -> float:
-        rows, decider, samples = self._groups.pop(), self.run.forecasts.decider, self.run.forecasts.samples
+        rows = self._groups.pop()
+        decider, samples = self.run.forecasts.decider, self.run.forecasts.samples
         observed, shares = samples.observed[rows], samples.shares[rows]
         programs = [decider.scenario(sample, values) for sample, values in zip(rows, observed, strict=True)]
         whole = _scenarios(programs, shares, decider.committed)
+        # A group that takes too long is skipped, and the others still count.
         with self.run.budget.share(_SHARE).attempt(), suppress(SolverFailure):
             terms = whole.known * VertexSolver(whole).best(np.zeros(0))
-            optimal = decider.take(rows).optimal_value(observed) - [own.known_constant for own in programs]
+            optimal = decider.take(rows).optimal_value(observed) - [program.known_constant for program in programs]
             self._bound += max(float(terms.sum() - shares @ optimal - _SAFETY * abs(terms).sum()), 0.0)
         return _WORK * len(whole.known)

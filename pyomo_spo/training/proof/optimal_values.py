@@ -1,8 +1,8 @@
-"""What the lower level answers at some points: its decisions, and its optimal values as the truth is mixed in.
+"""A cache of the lower level's solutions at the corners of the simplices.
 
-Everything counts from each sample's best decision, and is multiplied by the sample's share. With ĉ the predicted
-costs at a point and c the observed ones, *rung* l holds V(2^l ĉ + c), where V is the optimal value. Each sample's
-predictions are scaled so that the same rungs suit all.
+With ĉ the predicted costs at a point and c the observed ones, *rung* l holds V(2^l ĉ + c), where V is the optimal
+value. Each sample's predictions are scaled so that the same rungs suit all. Values are relative to each sample's best
+decision, and are multiplied by the sample's share.
 """
 
 from __future__ import annotations
@@ -13,25 +13,24 @@ import numpy as np
 
 from pyomo_spo.core.budget import enforced
 from pyomo_spo.data.tables import Array
-from pyomo_spo.kernels.layouts import floats
 from pyomo_spo.training.decisions.pool import Pool
 
 RUNGS = 20
-"""Higher ones would be lost in a solver's tolerance."""
+"""On higher rungs, the observed costs would be lost in a solver's tolerance."""
 PLAIN = -1
 """In place of a rung: the decisions at the point itself."""
 
 # A solver's optimal value may be too high by this share of its terms, which is its tolerance. That is taken off.
 _SOLVER_ERROR = 1e-7
-# Known terms keep a multiplier of at least this share of the truth's, so that costs can be divided by it.
+# Costs are divided by the multiplier of the known terms, so a smaller one gives no usable value.
 _LEAST_MULTIPLIER = 1e-3
 # The bytes for the slopes and the values together, and the most points.
 _MEMORY, _MOST_POINTS = 5e8, 200_000
-# The rows of values for each point, on average at most.
+# The rows of values that are reserved for each point.
 _ROWS = 6
 # An LP's sweep takes this share of the time of its warm solves. Any solve costs at least so many work units.
 _SWEEP_SHARE, _LEAST_WORK = 0.2, 1e-6
-# The work units for which the lower level is asked at a time.
+# The work units for which the lower level is solved at a time.
 _STEP = 0.03
 
 
@@ -39,6 +38,24 @@ def solve_work(pool: Pool) -> float:
     """The work units of one solve among many."""
     sweeps = not pool.has_quick_route and pool.decider.route is not None and not pool.decider.matrices(0).integer.any()
     return pool.sample_work * (_SWEEP_SHARE if sweeps else 1.0) + _LEAST_WORK + 3e-8 * pool.truth.shape[1]
+
+
+def _cost_maps(pool: Pool, axes: Array) -> Array:
+    """(N, q, d + 1) each sample's predicted costs along the ``axes``, scaled to about the size of the observed ones."""
+    space, span = pool.space, pool.space.coordinates.span
+    (count, width), size = pool.truth.shape, len(axes)
+    maps = np.empty((count, size, width))
+    for k, costs in enumerate(map(space.costs, axes)):
+        maps[:, k] = np.column_stack([span.lift(costs[:, :-1].T).T * space.unit, costs[:, -1]])
+    predicted = np.sqrt(sum((span.within(maps[:, k, :-1]) ** 2).sum(axis=1) for k in range(size)) / size)
+    observed = np.linalg.norm(span.within(pool.samples.observed), axis=1)
+    nonzero = (predicted > 0) & (observed > 0)
+    ratios = predicted[nonzero] / observed[nonzero]
+    typical = float(np.median(ratios)) if len(ratios) else 1.0
+    scales = np.ones(count)
+    scales[nonzero] = np.sqrt(ratios / typical)
+    maps /= typical * scales[:, None, None]
+    return maps
 
 
 class OptimalValues:
@@ -60,18 +77,11 @@ class OptimalValues:
     """
 
     def __init__(self, pool: Pool, axes: Array) -> None:
-        self.pool, (count, width), size = pool, pool.truth.shape, len(axes)
-        space, self._best, observed = pool.space, pool.images[:, 0], pool.samples.observed
-        span, self._truth = space.coordinates.span, np.column_stack([observed, np.ones(count)])
-        self._maps = np.empty((count, size, width))
-        for k, costs in enumerate(map(space.costs, axes)):
-            self._maps[:, k] = np.column_stack([span.lift(costs[:, :-1].T).T * space.unit, costs[:, -1]])
-        own = np.sqrt(sum((span.within(self._maps[:, k, :-1]) ** 2).sum(axis=1) for k in range(size)) / size)
-        other = np.linalg.norm(span.within(observed), axis=1)
-        ratios = (own / np.where(other > 0, other, 1.0))[usual := (own > 0) & (other > 0)]
-        typical, scales = float(np.median(ratios)) if len(ratios) else 1.0, np.ones(count)
-        scales[usual] = np.sqrt(ratios / typical)
-        self._maps /= typical * scales[:, None, None]
+        self.pool = pool
+        count, size = len(pool.truth), len(axes)
+        self._best = pool.images[:, 0]
+        self._truth = np.column_stack([pool.samples.observed, np.ones(count)])
+        self._maps = _cost_maps(pool, axes)
         self._reach = abs(pool.images - self._best[:, None]).max(axis=1)
         most = int(min(_MEMORY / (8 * count * (size + _ROWS)), _MOST_POINTS)) + 4 * size
         self.points, self.totals, self.regrets = np.empty((most, size)), np.empty((most, size)), np.empty(most)
@@ -84,31 +94,34 @@ class OptimalValues:
         """Whether so many more fit."""
         return len(self._numbers) + points <= len(self.points) and self._filled + rows <= len(self.values)
 
-    def numbers(self, points: Array, *, adding: bool) -> Array:
-        """The number of each of the ``points`` (m, q). One that is new gets one if ``adding``, and else -1."""
-        keys, known = floats(points + 0.0).view(f"V{8 * points.shape[1]}").ravel().tolist(), self._numbers
-        for key, point in zip(keys, points, strict=True) if adding else ():
+    def numbers(self, points: Array) -> Array:
+        """The number of each of the ``points`` (m, q). New ones are added."""
+        known = self._numbers
+        # Adding 0 turns -0.0 into 0.0, whose bytes differ.
+        keys = [point.tobytes() for point in points + 0.0]
+        for key, point in zip(keys, points, strict=True):
             if key not in known:
                 self.points[len(known)], self.rows[len(known)] = point, -1
                 known[key] = len(known)
-        return np.array([known.get(key, -1) for key in keys], dtype=int)
+        return np.array([known[key] for key in keys], dtype=int)
 
     def missing(self, numbers: Array, rungs: Array) -> Array:
-        """(m, 2) the distinct pairs of ``numbers`` and ``rungs`` that have not been asked."""
+        """(m, 2) the distinct pairs of ``numbers`` and ``rungs`` that have not been solved."""
         numbers, rungs = np.broadcast_arrays(numbers, rungs)
         absent = self.rows[numbers, rungs] < 0
-        own, places = np.divmod(np.unique(numbers[absent] * (RUNGS + 1) + rungs[absent] + 1), RUNGS + 1)
-        return np.column_stack([own, places - 1])
+        points, places = np.divmod(np.unique(numbers[absent] * (RUNGS + 1) + rungs[absent] + 1), RUNGS + 1)
+        return np.column_stack([points, places - 1])
 
-    def ask(self, pairs: Array) -> Iterator[float]:
+    def solve(self, pairs: Array) -> Iterator[float]:
         """Solve every sample for the ``pairs`` of a number and a rung. Yields the work, a little at a time."""
         if not len(pairs):
             return
         pool, (count, size, width) = self.pool, self._maps.shape
-        mixes = np.column_stack([self.points[pairs[:, 0]] * 2.0 ** pairs[:, 1:], pairs[:, 1] != PLAIN])
-        order = _tour(mixes / np.linalg.norm(mixes, axis=1, keepdims=True))
-        (numbers, rungs), mixes, work = pairs[order].T, mixes[order], solve_work(pool) * len(pairs)
-        plain, values = rungs == PLAIN, np.empty((len(pairs), count))
+        numbers, rungs = pairs.T
+        plain = rungs == PLAIN
+        mixes = np.column_stack([self.points[numbers] * 2.0 ** rungs[:, None], ~plain])
+        work = solve_work(pool) * len(pairs)
+        values = np.empty((len(pairs), count))
         slopes, regrets = np.empty((count, size, plain.sum())), np.empty((count, plain.sum()))
         step = int(_STEP / work) + 1
         for part in (slice(begin, begin + step) for begin in range(0, count, step)):
@@ -125,7 +138,8 @@ class OptimalValues:
             slopes[part], regrets[part] = priced[:, :-1], priced[:, -1]
             yield 5e-4 + work * len(maps)
         shares, rows = pool.samples.shares, self._filled + np.arange(np.count_nonzero(~plain))
-        self.values[rows], self._filled = values[~plain] * shares, self._filled + len(rows)
+        self.values[rows] = values[~plain] * shares
+        self._filled += len(rows)
         self.slopes[numbers[plain]], self.totals[numbers[plain]] = slopes.T * shares, slopes.T @ shares
         self.regrets[numbers[plain]] = shares @ regrets
         self.rows[numbers[~plain], rungs[~plain]], self.rows[numbers[plain], PLAIN] = rows, 0
@@ -137,12 +151,3 @@ class OptimalValues:
         flat = costs.reshape(len(owners), -1)
         decisions = pool.decider.sweep(flat[:, :-1] / np.maximum(flat[:, -1:], _LEAST_MULTIPLIER), owners)
         return pool.decider.images(decisions, owners).reshape(costs.shape) - self._best[samples, None]
-
-
-def _tour(directions: Array) -> list[int]:
-    """An order of the unit ``directions`` in which each is followed by the nearest that is left."""
-    nearness, order = directions @ directions.T, [0]
-    for _ in range(len(directions) - 1):
-        nearness[:, order[-1]] = -np.inf
-        order.append(int(nearness[order[-1]].argmax()))
-    return order

@@ -1,7 +1,7 @@
-"""The cone of allowed points, projected on the deciding coordinates.
+"""The cone of allowed points, projected on the *deciding* coordinates, which are those that change a decision.
 
-Branching on an idle coordinate would double the boxes at every level and settle no decision. So boxes have only the
-deciding ones, and the inequalities of the projection are found one by one, as the boxes run into them.
+Branching on any other, *idle*, coordinate would double the boxes at every level and settle nothing. The inequalities of
+the projection are found one by one, as Benders cuts.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class Shadow:
         return meets
 
     def point_above(self, middle: Array) -> Array | None:
-        """A point with the deciding coordinates ``middle``. Where none is allowed, None, and the inequality is learnt."""
+        """A point with the deciding coordinates ``middle``. If none is allowed, None and a new inequality."""
         count, width = self.idle.shape
         if not width:
             return middle

@@ -1,4 +1,4 @@
-"""Branching on the point, with a bound that needs nothing but optima of the lower level.
+"""Spatial branch and bound on the weights, with a bound that needs nothing but optima of the lower level.
 
 Let x be optimal for the predicted costs ĉ, let x₀ be any decision, and let V be the optimal value. For s ≥ 0,
 
@@ -29,9 +29,10 @@ from pyomo_spo.training.run import Prover, Run
 MOST_COORDINATES = 7
 """Past this many, the simplices are too many for any to be small."""
 
-# A simplex uses this many rungs, around the one on which s is this number divided by its width. Its halves shift that
-# by this share of what the samples would rather have.
-_WINDOW, _STRETCH, _ADAPTATION = 2, 0.8, 0.4
+# The factor s is a power of 2, called a rung. A simplex tries so many rungs, around s = _STRETCH / its width.
+_WINDOW, _STRETCH = 2, 0.8
+# Its halves move that window by this share of the distance to the rung that the samples prefer.
+_ADAPTATION = 0.4
 # A round halves this share of the simplices, but at least and at most so many.
 _SHARE, _FEWEST, _MOST = 0.03, 8, 300
 # A simplex this narrow is not halved: the rungs end there, and its midpoints would soon be inexact.
@@ -58,14 +59,15 @@ class _Cover:
 
     def __init__(self, run: Run) -> None:
         self.run, self.shadow, size = run, Shadow(run.space), run.space.deciding
-        # The lower level cannot be asked at a negative multiplier, so no corner may have one.
+        # The lower level cannot be solved at a negative multiplier, so no corner may have one.
         multiplier = np.array([run.space.costs(axis)[0, -1] for axis in np.eye(size, run.space.size)])
-        first = [multiplier] * bool(multiplier.any()) + [run.incumbent.point[:size]]
+        incumbent = run.incumbent.point[:size]
+        first = [multiplier, incumbent] if multiplier.any() else [incumbent]
         self.axes = np.linalg.qr(np.column_stack([*first, np.eye(size)]))[0].T
         self.values = OptimalValues(run.pool, self.axes @ np.eye(size, run.space.size))
         faces = np.array([np.diag(signs) for signs in itertools.product((1.0, -1.0), repeat=size)])
         faces = faces[faces[:, 0, 0] * (self.axes[0] @ multiplier) >= 0]
-        corners = self.values.numbers(faces.reshape(-1, size), adding=True).reshape(-1, size)
+        corners = self.values.numbers(faces.reshape(-1, size)).reshape(-1, size)
         self.open = _Simplices(corners, *np.zeros((2, len(faces))))
         self.closed, self.bound, self.done = math.inf, 0.0, False
 
@@ -78,11 +80,11 @@ class _Cover:
             return
         order = np.argsort(self.open.bounds, kind="stable")
         parents, rest = self.open.take(order[:count]), self.open.take(order[count:])
-        yield from values.ask(values.missing(parents.corners, np.array(PLAIN)))
+        yield from values.solve(values.missing(parents.corners, np.array(PLAIN)))
         children = self._halves(parents)
         rungs, widths = self._rungs(children)
         asked = np.column_stack([rungs, np.full(len(rungs), PLAIN)])
-        yield from values.ask(values.missing(children.corners[:, :, None], asked[:, None]))
+        yield from values.solve(values.missing(children.corners[:, :, None], asked[:, None]))
         children = self._bounded(children, rungs)
         self._offer(np.setdiff1d(children.corners, parents.corners))
         going = (children.bounds < self.run.cutoff) & (widths > _NARROWEST)
@@ -93,18 +95,19 @@ class _Cover:
         yield 1e-3 + 1e-7 * total + len(going) * (5e-6 + 8e-9 * size**2 * len(values.pool.samples))
 
     def _halves(self, parents: _Simplices) -> _Simplices:
-        """Those that no inequality cuts off. With idle coordinates, inequalities are found as simplices run into them."""
+        """The halves that no known inequality cuts off."""
         corners, points = parents.corners, self.values.points
+        # Testing the first middles finds the inequalities of the projection that they break.
         for middle in points[corners[:_FEWEST]].mean(axis=1) @ self.axes:
             self.shadow.point_above(middle)
         ends = self._longest_edges(corners)
-        middles = self.values.numbers(points[ends].mean(axis=1), adding=True)
+        middles = self.values.numbers(points[ends].mean(axis=1))
         halves = np.vstack([np.where(corners == end[:, None], middles[:, None], corners) for end in ends.T])
         children = _Simplices(halves, np.tile(parents.bounds, 2), np.tile(parents.shifts, 2))
         return children.take(self.shadow.meets_hulls(points[halves] @ self.axes))
 
     def _longest_edges(self, corners: Array) -> Array:
-        """(S, 2) their ends. An edge's length is what each end predicts to lose by the decisions of the other."""
+        """(S, 2) their ends. An edge is long if each end predicts a high cost for the other's decisions."""
         points, size = self.values.points[corners], corners.shape[1]
         crossed = points @ self.values.totals[corners].swapaxes(1, 2)
         losses = np.maximum(crossed - np.diagonal(crossed, axis1=1, axis2=2)[:, :, None], 0.0)
@@ -116,7 +119,7 @@ class _Cover:
         return np.take_along_axis(corners, ends, axis=1)
 
     def _rungs(self, simplices: _Simplices) -> tuple[Array, Array]:
-        """(S, window) rungs, and the widths. A narrow simplex bears a high rung, where the truth weighs less."""
+        """(S, window) rungs, and the widths. The narrower a simplex, the higher the rungs that bound it best."""
         points = self.values.points[simplices.corners]
         widths = np.linalg.norm(points[:, :, None] - points[:, None], axis=3).mean(axis=(1, 2))
         first = np.round(np.log2(_STRETCH / np.maximum(widths, _NARROWEST)) + simplices.shifts - (_WINDOW - 1) / 2)
@@ -124,17 +127,12 @@ class _Cover:
 
     def _bounded(self, simplices: _Simplices, rungs: Array) -> _Simplices:
         values, corners = self.values, simplices.corners
-        (size, count), (bounds, tilts) = values.slopes.shape[1:], np.empty((2, len(corners)))
-        # A neighbour may have solved for the middle of the longest edge, whose decisions are the most central.
-        middles = values.numbers(values.points[self._longest_edges(corners)].mean(axis=1), adding=False)
-        middles = np.where((middles >= 0) & (values.rows[middles, PLAIN] >= 0), middles, corners[:, 0])
-        members, rows = np.column_stack([corners, middles]), values.rows[corners[:, :, None], rungs[:, None]]
-        known, own = (
-            (values.points, values.slopes, values.values),
-            (indices(members), indices(rows), floats(2.0**rungs)),
-        )
-        room = np.empty((size + 1, size, count)), np.empty((5, count)), np.empty((3, size))
-        kernels.bound_simplices(known, own, room, bounds, tilts)
+        size, count = values.slopes.shape[1:]
+        rows = values.rows[corners[:, :, None], rungs[:, None]]
+        known = values.points, values.slopes, values.values
+        room = np.empty((size, size, count)), np.empty((5, count)), np.empty((3, size))
+        bounds, tilts = np.empty((2, len(corners)))
+        kernels.bound_simplices(known, (indices(corners), indices(rows), floats(2.0**rungs)), room, bounds, tilts)
         return _Simplices(corners, np.fmax(simplices.bounds, bounds), simplices.shifts + _ADAPTATION * tilts)
 
     def _offer(self, numbers: Array) -> None:
@@ -161,7 +159,7 @@ class SimplexSearch(Prover):
 
     @property
     def waits(self) -> bool:
-        """Its first bound is dear, so the search goes first: for as long as that takes, and while it gains."""
+        """The first bound takes long, so the search goes first: for as much work, and then while it gains."""
         return self._cover is None and self.run.is_search_young(self.trial / 2)
 
     @property
@@ -174,7 +172,7 @@ class SimplexSearch(Prover):
 
     def step(self) -> float:
         cover = self._cover = self._cover or _Cover(self.run)
-        # A round that an exception ends is begun again. What it had asked is kept.
+        # A round that an exception ends is begun again. What it had solved is kept.
         steps, self._steps = self._steps or cover.round(), None
         if (work := next(steps, None)) is None:
             return 1e-4

@@ -14,9 +14,9 @@ _MOST_SAMPLES = 1500
 
 
 def by_nearest_rival(instance: Instance, point: Array, random: np.random.Generator) -> Array:
-    """An order of the samples in which those stand together whose best decision is at stake along the same line.
+    """An order of the samples, grouped by the line from their best decision to its nearest rival at ``point``.
 
-    That is the line to its least-scoring rival at ``point``. Short conflicts hold samples of one line.
+    Short conflicts are among the samples of one line.
     """
     samples, scores = np.arange(instance.count), instance.scores(point)
     best = instance.winners(instance.regrets)[instance.part_of]
@@ -31,7 +31,7 @@ def by_nearest_rival(instance: Instance, point: Array, random: np.random.Generat
 def by_conflicts(
     count: int, conflicts: list[tuple[Array, float]], parts: int, random: np.random.Generator
 ) -> list[Array]:
-    """So many equal ``parts`` of ``count`` samples, which separate little of the weight of the ``conflicts``.
+    """Partition ``count`` samples into so many equal ``parts``, and cut little of the weight of the ``conflicts``.
 
     Each conflict is its samples and its weight. Samples that are in none are dealt out at random.
     """
@@ -41,32 +41,31 @@ def by_conflicts(
             flags[conflict[0]] = True
             kept.append(conflict)
     used = np.flatnonzero(flags)
-    ties = np.zeros((len(used), len(used)))
+    affinity = np.zeros((len(used), len(used)))
     for samples, weight in kept:
         places = np.searchsorted(used, samples)
-        ties[np.ix_(places, places)] += weight / len(samples)
-    np.fill_diagonal(ties, 0.0)
-    tried = [
-        _exchanged(ties, random.permutation(len(used)) % parts) for _ in range(1 + min(_TRIED_SAMPLES // len(used), 10))
-    ]
+        affinity[np.ix_(places, places)] += weight / len(samples)
+    np.fill_diagonal(affinity, 0.0)
+    starts = 1 + min(_TRIED_SAMPLES // len(used), 10)
+    tried = [_exchanged(affinity, random.permutation(len(used)) % parts) for _ in range(starts)]
     labels = random.permutation(count) % parts
-    labels[used] = max(tried, key=lambda own: ties[own[:, None] == own].sum())
+    labels[used] = max(tried, key=lambda split: affinity[split[:, None] == split].sum())
     return [np.flatnonzero(labels == part) for part in np.unique(labels)]
 
 
-def _exchanged(ties: Array, labels: Array) -> Array:
-    """Let one sample after another change places with the best partner in another part, until none gains."""
-    everyone, least = np.arange(len(labels)), 1e-9 * ties.max()
-    pulls = ties @ np.eye(labels.max() + 1)[labels]
+def _exchanged(affinity: Array, labels: Array) -> Array:
+    """Local search: swap each sample with its best partner in another part, until no swap gains."""
+    everyone, least = np.arange(len(labels)), 1e-9 * affinity.max()
+    pulls = affinity @ np.eye(labels.max() + 1)[labels]
     for _ in range(10):
         before = labels.copy()
-        for one, row in enumerate(ties):
-            own = labels[one]
-            gains = pulls[one, labels] - pulls[one, own] + pulls[:, own] - pulls[everyone, labels] - 2 * row
+        for one, row in enumerate(affinity):
+            label = labels[one]
+            gains = pulls[one, labels] - pulls[one, label] + pulls[:, label] - pulls[everyone, labels] - 2 * row
             other = gains.argmax()
             if gains[other] > least:
-                pulls[:, [own, labels[other]]] += np.outer(ties[other] - row, [1, -1])
-                labels[one], labels[other] = labels[other], own
+                pulls[:, [label, labels[other]]] += np.outer(affinity[other] - row, [1, -1])
+                labels[one], labels[other] = labels[other], label
         if (labels == before).all():
             break
     return labels

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,18 +19,26 @@ from pyomo_spo.training.proof.branch_and_cut import MOST_COLUMNS, MOST_COORDINAT
 from pyomo_spo.training.proof.splits import by_conflicts, by_nearest_rival
 from pyomo_spo.training.run import Errand, Prover, Run
 
-# A subset's proof ends at this gap, since the split loses more.
-_GAP = 2e-3
-# Up to this many proofs are kept under way side by side. More are run one by one, and again with more work.
-_SIDE_BY_SIDE = 16
-# The first blocks have up to this many samples, and the last up to this many, whose root takes some seconds.
-_FIRST_BLOCK, _LAST_BLOCK = 250, 1300
-# With up to this many coordinates, boxes solve a block of any size that they accept.
-_FEW_COORDINATES = 5
-# A subset gets about this many of the root's tight cuts. A tree with so many still moves quickly.
-_TIGHT_CUTS = 110
-# The whole is split by its conflicts once its tree has had this work, and is short of this share of the regret.
-_TREE_WORK, _FAR = 1.0, 0.72
+
+@dataclass(frozen=True)
+class SubsetSettings:
+    """The tuning of the provers that split the samples."""
+
+    gap: float = 2e-3
+    """A subset's proof ends at this gap, since the split loses more."""
+    side_by_side: int = 16
+    """Up to this many proofs take turns. More are run one by one, and again with more work."""
+    first_block: int = 250
+    last_block: int = 1300
+    """The most samples in the first blocks, and in the last, whose root takes some seconds."""
+    few_coordinates: int = 5
+    box_entries: int = MOST_ENTRIES
+    """With so few coordinates, boxes solve a block that has up to so many decisions of samples."""
+    tight_cuts: int = 110
+    """A subset gets about this many of the root's tight cuts. A tree with so many still moves quickly."""
+    tree_work: float = 1.0
+    far: float = 0.72
+    """The samples are split by conflicts once their tree has had that work, and is below this share of the regret."""
 
 
 def _tree(run: Run) -> BranchAndCut | None:
@@ -55,7 +62,9 @@ class _Subset:
         assert self.run is not None
         self.run.budget = budget
         work = 0.0 if self.run.done else self.run.step()
-        self.bound, self.spent, tree = max(self.bound, self.run.bound), self.spent + work, _tree(self.run)
+        self.bound = max(self.bound, self.run.bound)
+        self.spent += work
+        tree = _tree(self.run)
         if self.run.done or (self.spent >= self.allowance and tree is not None and tree.nodes):
             self.ended, self.run = True, None
         return work
@@ -71,6 +80,9 @@ def _prove_elsewhere(subsets: list[_Subset], work: float, seconds: float) -> lis
 
 class _Subsets(Prover):
     """Works through one split of the samples after another."""
+
+    trial = 0.5
+    settings = SubsetSettings()
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -102,23 +114,34 @@ class _Subsets(Prover):
 
     def step(self) -> float:
         if not self._open:
-            subsets = self._next_split()
-            self.subsets, self._open, self._exhausted = subsets or self.subsets, subsets, not subsets
+            self._open = self._next_split()
+            self._exhausted = not self._open
+            self.subsets = self._open or self.subsets
             return 1e-3 + 2e-7 * self.run.instance.regrets.size
-        work = self._started(next(self._in_turn())).step(self.run.budget)
+        work = self._started(self._in_turn()[0]).step(self.run.budget)
         self._add_up()
         return work + 1e-7 * len(self.subsets)
 
-    def _in_turn(self) -> Iterator[_Subset]:
-        """Proofs without an end take turns. The others are finished one by one, which keeps few in memory."""
-        here = (subset for subset in self._open if not subset.lent)
-        return iter(sorted(here, key=lambda own: own.spent if own.allowance == math.inf else own.run is None))
+    def _in_turn(self) -> list[_Subset]:
+        """Proofs without an allowance take turns. The others are finished one by one, which keeps few in memory."""
+        here = [subset for subset in self._open if not subset.lent]
+        if self._take_turns:
+            return sorted(here, key=lambda subset: subset.spent)
+        return sorted(here, key=lambda subset: subset.run is None)
+
+    @property
+    def _take_turns(self) -> bool:
+        return any(subset.allowance == math.inf for subset in self._open)
+
+    @classmethod
+    def _uses_boxes(cls, run: Run) -> bool:
+        return run.space.deciding <= cls.settings.few_coordinates
 
     def _started(self, subset: _Subset) -> _Subset:
         if subset.run is None:
             run = self.run
-            methods = (BranchAndCut, BoxSearch) if run.space.deciding <= _FEW_COORDINATES else (BranchAndCut,)
-            instance, gap = run.instance.subset(subset.samples), max(run.gap, _GAP)
+            methods = (BranchAndCut, BoxSearch) if self._uses_boxes(run) else (BranchAndCut,)
+            instance, gap = run.instance.subset(subset.samples), max(run.gap, self.settings.gap)
             subset.run = Run(instance, [run.incumbent.point], methods, gap, run.seed, run.budget)
         return subset
 
@@ -128,11 +151,12 @@ class _Subsets(Prover):
         self._bound = max(self._bound, self._level)
 
     def lend(self, work: float, seconds: float, helpers: int) -> Errand | None:
-        here, spent = list(self._in_turn()), [subset.spent for subset in self.subsets if subset.ended]
-        endless = not spent or any(subset.allowance == math.inf for subset in here)
-        lent = here[1:][
-            : 1 if endless else int(min(work / (np.mean(spent) + 1e-2), len(here) // (helpers + 1) - 1)) + 1
-        ]
+        """As many subsets as ``work`` should finish, but no more than a fair share. The next in turn stays here."""
+        here, count = self._in_turn(), 1
+        spent = [subset.spent for subset in self.subsets if subset.ended]
+        if spent and not self._take_turns:
+            count = int(min(work / (np.mean(spent) + 1e-2), len(here) // (helpers + 1) - 1)) + 1
+        lent = here[1 : 1 + count]
         if not lent:
             return None
 
@@ -149,24 +173,21 @@ class _Subsets(Prover):
             subset.run = None
         return Errand(_prove_elsewhere, (copies, work, seconds), settle)
 
-    def _again(self, allowance: float) -> list[_Subset]:
-        """The same subsets, to be proved anew with more work."""
-        allowance = math.inf if len(self.subsets) <= _SIDE_BY_SIDE else allowance
-        return [_Subset(subset.samples, subset.bound, allowance) for subset in self.subsets]
+    def _new(self, split: list[Array], allowance: float) -> list[_Subset]:
+        return [_Subset(samples, float(self.floors[samples].sum()), allowance) for samples in split]
 
 
 class Blocks(_Subsets):
     """For more samples than one LP takes quickly: the roots of blocks, which double in size, and then their trees."""
 
-    trial = 0.5
-
-    @staticmethod
-    def _sizes(run: Run) -> tuple[int, int]:
+    @classmethod
+    def _sizes(cls, run: Run) -> tuple[int, int]:
         """The most samples in the first blocks, and in the last."""
-        decisions = len(run.instance.regrets)
-        if run.space.deciding <= _FEW_COORDINATES:
-            return MOST_ENTRIES // decisions, MOST_ENTRIES // decisions
-        return min(_FIRST_BLOCK, MOST_COLUMNS // decisions), min(_LAST_BLOCK, MOST_COLUMNS // decisions)
+        settings, decisions = cls.settings, len(run.instance.regrets)
+        if cls._uses_boxes(run):
+            return settings.box_entries // decisions, settings.box_entries // decisions
+        most = MOST_COLUMNS // decisions
+        return min(settings.first_block, most), min(settings.last_block, most)
 
     @classmethod
     def accepts(cls, run: Run) -> bool:
@@ -176,27 +197,34 @@ class Blocks(_Subsets):
         return first > 1 and run.instance.count > min(2 * first, last)
 
     def _next_split(self) -> list[_Subset]:
-        run, count, (first, last) = self.run, self.run.instance.count, self._sizes(self.run)
-        if not self.subsets:
-            if run.space.deciding <= _FEW_COORDINATES:
-                blocks = np.array_split(run.proof_random.permutation(count), math.ceil(count / first))
-                allowance = math.inf if len(blocks) <= _SIDE_BY_SIDE else _TREE_WORK
-            else:
-                order = by_nearest_rival(run.instance, run.incumbent.point, run.proof_random)
-                blocks, allowance = np.array_split(order, 2 ** math.ceil(math.log2(count / first))), 0.0
-            return [_Subset(block, float(self.floors[block].sum()), allowance) for block in blocks]
-        subsets, allowance = self.subsets, max(subset.allowance for subset in self.subsets)
-        if not allowance and 2 * len(subsets[0].samples) <= last:
+        subsets, (first, last) = self.subsets, self._sizes(self.run)
+        if not subsets:
+            return self._first_split(first)
+        solved_roots_only = not any(subset.allowance for subset in subsets)
+        if solved_roots_only and 2 * len(subsets[0].samples) <= last:
             pairs = zip(subsets[::2], subsets[1::2], strict=True)
-            return [_Subset(np.r_[a.samples, b.samples], a.bound + b.bound, 0.0) for a, b in pairs if len(subsets) > 2]
-        unsolved = any(subset.spent >= subset.allowance for subset in subsets)
-        return self._again(4 * max(subset.spent for subset in subsets)) * unsolved
+            merged = [_Subset(np.r_[a.samples, b.samples], a.bound + b.bound, 0.0) for a, b in pairs]
+            # A single block would repeat the tree of all samples.
+            return merged if len(merged) > 1 else []
+        if all(subset.spent < subset.allowance for subset in subsets):
+            return []
+        allowance = self._allowance(len(subsets), 4 * max(subset.spent for subset in subsets))
+        return [_Subset(subset.samples, subset.bound, allowance) for subset in subsets]
+
+    def _first_split(self, size: int) -> list[_Subset]:
+        run, count = self.run, self.run.instance.count
+        if self._uses_boxes(run):
+            blocks = np.array_split(run.proof_random.permutation(count), math.ceil(count / size))
+            return self._new(blocks, self._allowance(len(blocks), self.settings.tree_work))
+        order = by_nearest_rival(run.instance, run.incumbent.point, run.proof_random)
+        return self._new(np.array_split(order, 2 ** math.ceil(math.log2(count / size))), 0.0)
+
+    def _allowance(self, blocks: int, work: float) -> float:
+        return math.inf if blocks <= self.settings.side_by_side else work
 
 
 class ConflictSubsets(_Subsets):
     """Where the tree of the whole moves slowly: subsets that keep most of the conflicts that its root rests on."""
-
-    trial = 0.5
 
     @classmethod
     def accepts(cls, run: Run) -> bool:
@@ -207,19 +235,24 @@ class ConflictSubsets(_Subsets):
         if self.subsets:
             return super().waits
         tree = _tree(self.run)
-        return tree is not None and (
-            not tree.root_conflicts or tree.spent < _TREE_WORK or self.run.bound > _FAR * self.run.regret
-        )
+        if tree is None:
+            return False
+        is_near = self.run.bound > self.settings.far * self.run.regret
+        return is_near or not tree.root_conflicts or tree.spent < self.settings.tree_work
 
     @property
     def done(self) -> bool:
-        return super().done or (tree := _tree(self.run)) is None or (tree.done and not self.subsets)
+        tree = _tree(self.run)
+        return super().done or tree is None or (tree.done and not self.subsets)
 
     def _next_split(self) -> list[_Subset]:
-        conflicts = [] if (tree := _tree(self.run)) is None else tree.root_conflicts or []
+        tree = _tree(self.run)
+        if tree is None or not tree.root_conflicts:
+            return []
+        conflicts = tree.root_conflicts
         # Once all are solved, half as many are tried.
-        parts = len(self.subsets) // 2 if self.subsets else max(2, round(len(conflicts) / _TIGHT_CUTS))
-        if parts < 2 or not conflicts:
+        parts = len(self.subsets) // 2 if self.subsets else max(2, round(len(conflicts) / self.settings.tight_cuts))
+        if parts < 2:
             return []
         split = by_conflicts(self.run.instance.count, conflicts, parts, self.run.proof_random)
-        return [_Subset(samples, float(self.floors[samples].sum()), math.inf) for samples in split]
+        return self._new(split, math.inf)

@@ -1,7 +1,7 @@
-"""The LP walk: force a few wrong groups to a better decision, and let an elastic LP say who gives way.
+"""The LP walk: simulated annealing over the cells of weights in which all decisions are constant.
 
-It works on cells, not on points, so it reaches the narrow cones that a smoothed objective steps over. The LP is
-kept from step to step: only its prices change, and rows are added.
+A move forces a few groups to a better decision, and an elastic LP finds the point at which the other groups lose least.
+It reaches narrow cells that a smoothed objective misses. The LP is kept between moves, with new prices and rows.
 """
 
 from __future__ import annotations
@@ -16,8 +16,7 @@ from pyomo_spo.predictors.space import Space
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.run import Run, Trainer
 
-# How much dearer it is to give way for a forced group than its regret alone would make it. Little force lets the
-# LP refuse a hopeless move cheaply, and a hot walk needs less.
+# The factor on the prices of a forced group's rows. It is low, so that the LP can refuse a hopeless move.
 _FORCE = 4.0
 # A step forces up to this many groups, drawn with odds that grow with their loss to this power.
 _FORCED, _GREED = 2, 0.8
@@ -37,7 +36,7 @@ _RIVALS, _ROWS_PER_COORDINATE = 2, 10
 _PATIENCE = 12
 # The price of passing an inequality of the cone, beside prices of about 1.
 _INEQUALITY_PRICE = 1e7
-# A solve is given up after this many pivots for each coordinate, and looks at the budget after so many work units.
+# A solve is given up after this many pivots for each coordinate, and checks the time after so many work units.
 _PIVOTS, _SLICE = 50, 0.05
 
 
@@ -50,27 +49,28 @@ class ElasticLP:
     """The point within the inequalities of ``space`` that pays least for the rows on which it falls short of 1."""
 
     def __init__(self, space: Space) -> None:
-        self._rows, self._walls = floats(space.inequalities.T), len(space.inequalities)
-        self._targets = 1.0 * (np.arange(self._walls) >= self._walls - space.strict)
+        self._rows, self._inequalities = floats(space.inequalities.T), len(space.inequalities)
+        self._targets = np.zeros(self._inequalities)
+        if space.strict:
+            self._targets[-1] = 1.0
         self._basis = np.full(space.size, -1, dtype=np.int64), np.eye(space.size)
         self.work = 0.0
 
     def add(self, rows: Array) -> None:
         """Append ``rows`` (m, size)."""
-        self._rows, self._targets = (
-            floats(np.hstack([self._rows, rows.T])),
-            np.append(self._targets, np.ones(len(rows))),
-        )
+        self._rows = floats(np.hstack([self._rows, rows.T]))
+        self._targets = np.append(self._targets, np.ones(len(rows)))
 
     def solve(self, prices: Array, budget: Budget) -> Array | None:
         """The point for the ``prices`` of the rows, or None if the solve fails or time runs out."""
-        (size, count), prices = self._rows.shape, np.concatenate([np.full(self._walls, _INEQUALITY_PRICE), prices])
+        size, count = self._rows.shape
+        prices = np.concatenate([np.full(self._inequalities, _INEQUALITY_PRICE), prices])
         room = np.empty((3, size)), np.empty((3, count)), np.empty(count + 1, np.uint32)
-        each = 1e-6 + 5e-10 * (size + 20) * (count + 2 * size)
-        most = min(int(_SLICE / each), _PIVOTS * size) + 2
+        pivot_work = 1e-6 + 5e-10 * (size + 20) * (count + 2 * size)
+        most = min(int(_SLICE / pivot_work), _PIVOTS * size) + 2
         for _ in range(_PIVOTS * size // most + 1):
             pivots = kernels.solve_elastic(self._rows, self._targets, prices, self._basis, room, most)
-            self.work += each * (most if pivots < 0 else pivots + 2)
+            self.work += pivot_work * (most if pivots < 0 else pivots + 2)
             if pivots >= 0 or not budget.left:
                 break
         return room[0][0] if pivots >= 0 else None
@@ -96,13 +96,13 @@ class Walk:
     def _near(self, point: Array, target: Array, rivals: int, limit: float) -> Array:
         """(3, m) the sample, target and rival of the rows that ``point`` comes nearest to violating."""
         instance = self.instance
-        scores, own = instance.scores(point), target[instance.part_of]
-        slack = (scores - scores[own, self.samples]) / instance.lengths
-        slack[instance.regrets <= instance.regrets[own, self.samples]] = np.inf
+        scores, chosen = instance.scores(point), target[instance.part_of]
+        slack = (scores - scores[chosen, self.samples]) / instance.lengths
+        slack[instance.regrets <= instance.regrets[chosen, self.samples]] = np.inf
         found, slacks = [], []
         for _ in range(rivals):
             nearest = instance.winners(slack)
-            found.append(np.array([self.samples + 0 * target, target, nearest]).reshape(3, -1))
+            found.append(np.array([np.broadcast_to(self.samples, target.shape), target, nearest]).reshape(3, -1))
             slacks.append(slack[nearest, self.samples].ravel())
             slack[nearest, self.samples] = np.inf
         rows, values = np.hstack(found), np.concatenate(slacks)
@@ -132,6 +132,21 @@ class Walk:
         self.jitter = np.exp(_SCATTER * self.random.normal(size=self.chosen.shape))
         return lp
 
+    def _force(self, loss: Array) -> tuple[Array, Array]:
+        """(parts, N) the decisions to aim for, a few of them better than now, and the weights of their rows."""
+        instance, random, regrets = self.instance, self.random, self.instance.regrets
+        target, weight = self.chosen.copy(), self.jitter.copy()
+        scores, odds = instance.scores(self.point), loss.ravel() ** _GREED
+        forced = min(int(np.count_nonzero(loss)), int(random.integers(1, _FORCED + 1)))
+        for group in random.choice(loss.size, forced, p=odds / odds.sum()):
+            part, sample = divmod(group, instance.count)
+            options = np.arange(len(regrets))[instance.parts[part]]
+            options = options[regrets[options, sample] < regrets[self.chosen[part, sample], sample]]
+            options = options[np.argsort(scores[options, sample])]
+            target[part, sample] = options[min(random.geometric(0.6), len(options)) - 1]
+            weight[part, sample] = _FORCE / self.heat
+        return target, weight
+
     def step(self, budget: Budget) -> float:
         """Try one move. Returns the work done, in work units."""
         instance, random = self.instance, self.random
@@ -142,23 +157,15 @@ class Walk:
         wrong = int(np.count_nonzero(loss))
         if not wrong:
             return 1e-3
-        scale = float(np.sort(loss, axis=None)[-(wrong + 1) // 2])
-        odds = loss.ravel() ** _GREED
-        target, weight, scores = self.chosen.copy(), self.jitter.copy(), instance.scores(self.point)
-        for group in random.choice(loss.size, min(wrong, int(random.integers(1, _FORCED + 1))), p=odds / odds.sum()):
-            part, sample = divmod(group, instance.count)
-            options = np.arange(len(regrets))[instance.parts[part]]
-            options = options[regrets[options, sample] < regrets[self.chosen[part, sample], sample]]
-            options = options[np.argsort(scores[options, sample])]
-            target[part, sample] = options[min(random.geometric(0.6), len(options)) - 1]
-            weight[part, sample] = _FORCE / self.heat
+        median_loss = float(np.sort(loss, axis=None)[-(wrong + 1) // 2])
+        target, weight = self._force(loss)
         point, before = self.point, lp.work
         self._add(lp, self._near(point, target, _RIVALS, 0.0))
         for attempt in range(_ROUNDS + 1):
             sample, chosen, rival = self.rows
             group = instance.part_of[chosen], sample
-            price = weight[group] * (regrets[rival, sample] - regrets[chosen, sample]) / scale
-            price = np.clip(price, 1e-3, 1e6) * (target[group] == chosen)
+            price = weight[group] * (regrets[rival, sample] - regrets[chosen, sample]) / median_loss
+            price = np.where(target[group] == chosen, np.clip(price, 1e-3, 1e6), 0.0)
             if (solved := lp.solve(price, budget)) is None:
                 self.lp = None
                 return 1e-3 + lp.work - before
@@ -168,7 +175,7 @@ class Walk:
         admitted = instance.space.admit(point)
         if admitted is not None:
             regret = instance.regret(admitted)
-            if regret <= self.regret + self.heat * _TEMPERATURE * scale * random.exponential():
+            if regret <= self.regret + self.heat * _TEMPERATURE * median_loss * random.exponential():
                 self.point, self.regret = admitted, regret
                 self.chosen = instance.winners(instance.scores(admitted))
         return (attempt + 2) * (3e-4 + 2e-8 * regrets.size) + lp.work - before

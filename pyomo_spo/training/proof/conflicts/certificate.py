@@ -67,10 +67,8 @@ class Certifier:
         if not rows.shape[1]:
             return None
         vectors, errors = self.unit_rows(rows)
-        vectors, errors = (
-            np.vstack([vectors, self.instance.space.inequalities[inequalities]]),
-            np.r_[errors, np.zeros(len(inequalities))],
-        )
+        vectors = np.vstack([vectors, self.instance.space.inequalities[inequalities]])
+        errors = np.r_[errors, np.zeros(len(inequalities))]
         self.work += 2e-4
         sure = self.have_sure_signs(floats(vectors), errors, indices([0, count]), indices(np.arange(count)))[0]
         if sure and self.are_dependent(rows, inequalities):
@@ -112,12 +110,13 @@ class Certifier:
             return True
         self.work += 3e-6 * count
         strict = space.strict and len(space.inequalities) - 1 in inequalities
-        return count > self.rank_bound(rows, len(set(rows[0].tolist())), strict=strict) + len(inequalities) - strict
+        other_inequalities = len(inequalities) - 1 if strict else len(inequalities)
+        return count > self.rank_bound(rows, len(set(rows[0].tolist())), strict=strict) + other_inequalities
 
     def rank_bound(self, rows: Array, samples: int, *, strict: bool = False) -> int:
         """The largest rank of literals along the lines of ``rows``, on so many ``samples``.
 
-        With ``strict``, the strict inequality is among them. That is the multiplier itself, as known terms use it.
+        With ``strict``, they include the inequality that keeps the multiplier of the known terms positive.
         """
         space = self.instance.space
         lines = {self.literals.line(*literal): literal for literal in rows.T.tolist()}
@@ -126,10 +125,11 @@ class Certifier:
             pivots = space.coordinates.span.pivots
             directions = np.array([self.literals.exact(*literal)[[*pivots, -1]] for literal in lines.values()])
             columns = _eliminate(directions)[1]
-            own_rank = len(pivots) in columns
             # Known terms that follow from the usage are as good as a shift of all samples' costs.
-            known = own_rank if space.coordinates.has_levels else bool(directions[:, -1].any())
-            self._ranks[key] = len(columns) - own_rank, known and space.has_known_terms
+            known_add_rank = len(pivots) in columns
+            known = known_add_rank if space.coordinates.has_levels else bool(directions[:, -1].any())
+            usage_rank = sum(column < len(pivots) for column in columns)
+            self._ranks[key] = usage_rank, known and space.has_known_terms
             self.work += 5e-5 + 2e-7 * directions.size * len(pivots)
         rank, known = self._ranks[key]
-        return space.coordinates.rank_bound(samples, rank) + (strict or known)
+        return space.coordinates.rank_bound(samples, rank) + (1 if strict or known else 0)

@@ -46,20 +46,23 @@ class FlatFinder:
     def levels(self) -> Levels:
         """The flats as the store now stands. A flat needs more literals than its rank, and less rank than the space."""
         store, size = self.store, self.instance.space.size
-        rank, along = self.instance.space.coordinates.rank_bound(self.instance.count, 1), {}
+        rank = self.instance.space.coordinates.rank_bound(self.instance.count, 1)
+        along: dict[int, Array] = {}
         if rank < size:
             order = np.argsort(store.lines, kind="stable")
             lines, firsts, counts = np.unique(store.lines[order], return_index=True, return_counts=True)
             some = np.flatnonzero((lines >= 0) & (counts > 2))
             along = {int(lines[i]): order[firsts[i] : firsts[i] + counts[i]] for i in some}
-        kinds: list[list[tuple[Array, int, Array]]] = [[], [], [(np.arange(len(store)), size, np.arange(size))]]
+        in_lines: list[tuple[Array, int, Array]] = []
+        in_planes: list[tuple[Array, int, Array]] = []
         for key in [*((line,) for line in along), *sorted(self._planes_among(along))]:
             literals = np.concatenate([along[line] for line in key])
-            if len(literals) > rank:
-                own_rank, axes = self._shape(key, along)
-                kinds[len(key) > 1] += [(literals, own_rank, axes)] * (
-                    len(axes) > 0 and own_rank < min(size, len(literals))
-                )
+            if len(literals) <= rank:
+                continue
+            flat_rank, axes = self._shape(key, along)
+            if len(axes) and flat_rank < min(size, len(literals)):
+                (in_lines if len(key) == 1 else in_planes).append((literals, flat_rank, axes))
+        kinds = in_lines, in_planes, [(np.arange(len(store)), size, np.arange(size))]
         members, ranks, coordinates = zip(*itertools.chain(*kinds), strict=True)
         numbers = np.split(indices(np.arange(len(ranks))), np.cumsum([len(kind) for kind in kinds[:-1]]))
         self.work += 2e-4 + 1e-7 * len(store) + 1e-5 * len(along)
@@ -71,7 +74,7 @@ class FlatFinder:
         if not 2 < len(lines) <= _FEW_LINES:
             return set()
         if lines not in self._planes:
-            samples, chosen, rivals = self.store.rows[:, [own[0] for own in along.values()]]
+            samples, chosen, rivals = self.store.rows[:, [literals[0] for literals in along.values()]]
             vectors = self.instance.images(samples, rivals)[0] - self.instance.images(samples, chosen)[0]
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), _WITHIN)
             axes = np.linalg.qr(vectors[list(itertools.combinations(range(len(lines)), 2)),].swapaxes(1, 2))[0]
@@ -90,8 +93,8 @@ class FlatFinder:
                 samples, random = np.arange(instance.count), np.random.default_rng(0)
                 sketch = sum(
                     random.normal(size=(rank, len(samples)))
-                    @ instance.rows(samples, 0 * samples + own, 0 * samples + other)
-                    for own, other in rows[1:].T
+                    @ instance.rows(samples, np.full_like(samples, chosen), np.full_like(samples, rival))
+                    for chosen, rival in rows[1:].T
                 )
                 triangle, order = qr(sketch, pivoting=True, mode="r")
                 axes = order[: np.count_nonzero(abs(np.diag(triangle)) > _WITHIN * abs(triangle).max(initial=0.0))]

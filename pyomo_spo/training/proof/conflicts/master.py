@@ -20,15 +20,13 @@ from pyomo_spo.training.proof.conflicts.columns import Columns
 _MOST_TIGHT, _MOST_WATCHED = 1000, 400
 # The pool is the cuts that are tested at every node: about so many, which were tight most recently.
 _POOL = 3000
-# When the cuts hold this many entries, all are forgotten.
-_MOST_ENTRIES = 30_000_000
 # The work of one solve, after which Python looks at the budget and at Ctrl-C.
 _SLICE = 5e7
 _NOTHING = indices([])
 
 
 class Start(NamedTuple):
-    """A basis and the other cuts in its LP. It is void once the ``era`` is over, with which those cuts end."""
+    """A saved basis, and the other cuts in its LP. Its ``era`` ends, and voids it, when all cuts are dropped."""
 
     basis: Array = _NOTHING
     watched: Array = _NOTHING
@@ -36,10 +34,14 @@ class Start(NamedTuple):
 
 
 class Master:
-    """An LP over the ``columns``, with a pool of cuts. Its figures leave out the instance's floor."""
+    """An LP over the ``columns``, with a pool of cuts. Its figures leave out the instance's floor.
 
-    def __init__(self, columns: Columns) -> None:
-        self.columns, groups = columns, len(columns.starts)
+    When the cuts hold more than ``most_entries``, all are dropped.
+    """
+
+    def __init__(self, columns: Columns, most_entries: int = 30_000_000) -> None:
+        self.columns, self._most_entries = columns, most_entries
+        groups = len(columns.starts)
         cuts, entries = np.zeros(0, CUT), _NOTHING
         self._program = Program(columns.losses, columns.groups, indices([*columns.starts, len(columns)]), cuts, entries)
         most = min(len(columns) - groups + 1, _MOST_TIGHT)
@@ -72,8 +74,8 @@ class Master:
     def save(self) -> Start:
         """What ``restore`` takes, for the same columns or fewer."""
         basis, state = self._basis, self._basis.state[0]
-        own = np.concatenate([basis.keys, basis.basic[: state["size"]], basis.tight[: state["size"]]])
-        return Start(own, basis.watched[: state["watching"]].copy(), self._era)
+        packed = np.concatenate([basis.keys, basis.basic[: state["size"]], basis.tight[: state["size"]]])
+        return Start(packed, basis.watched[: state["watching"]].copy(), self._era)
 
     def restore(self, start: Start) -> None:
         """Let the next solve begin at ``start``. Otherwise it goes on, which needs the same columns or fewer."""
@@ -122,23 +124,28 @@ class Master:
         filled, shift = self._make_room(len(cuts), len(entries)), self._count - mark[1]
         if mark[0] != self._era:
             return lambda start: Start()
-        own, ends = self._program.cuts[self._count :][: len(cuts)], filled + np.cumsum(cuts["stop"] - cuts["start"])
-        own["side"], own["start"], own["stop"] = cuts["side"], np.r_[filled, ends][:-1], ends
+        new = self._program.cuts[self._count : self._count + len(cuts)]
+        ends = filled + np.cumsum(cuts["stop"] - cuts["start"])
+        new["side"], new["start"], new["stop"] = cuts["side"], np.r_[filled, ends][:-1], ends
         self._program.entries[filled : filled + len(entries)] = entries
         self._admit(len(cuts))
 
+        def renumber(numbers: Array) -> Array:
+            return indices(np.where(numbers >= mark[1], numbers + shift, numbers))
+
         def translate(start: Start) -> Start:
             head, tight = np.split(start.basis, [(len(start.basis) + groups) // 2])
-            tight, watched = (indices(each + shift * (each >= mark[1])) for each in (tight, start.watched))
-            return Start(np.concatenate([head, tight]), watched, start.era)
+            return Start(np.concatenate([head, renumber(tight)]), renumber(start.watched), start.era)
 
         return translate
 
     def _admit(self, count: int) -> Array:
         """Put so many cuts, which have just been written, into the pool. Returns their numbers."""
-        new, self._count = np.arange(self._count, self._count + count, dtype=np.uint32), self._count + count
+        new = np.arange(self._count, self._count + count, dtype=np.uint32)
+        self._count += count
         used = self._program.cuts["used"][: self._count]
-        used[new], self._pool = self._basis.state["solves"][0], np.concatenate([new, self._pool])
+        used[new] = self._basis.state["solves"][0]
+        self._pool = np.concatenate([new, self._pool])
         if len(self._pool) > 1.2 * _POOL:
             self._pool = indices(np.sort(np.argpartition(-used, _POOL)[:_POOL]))
         return new
@@ -147,9 +154,11 @@ class Master:
         """Returns the number of entries that are in use."""
         program = self._program
         filled = int(program.cuts["stop"][self._count - 1]) if self._count else 0
-        if filled > _MOST_ENTRIES:
+        if filled > self._most_entries:
             self._basis.holds[:] = self._basis.state["size"] = self._basis.state["watching"] = 0
-            self._count, self._era, self._pool, self._start, filled = 0, self._era + 1, _NOTHING, Start(), 0
+            self._count = filled = 0
+            self._pool, self._start = _NOTHING, Start()
+            self._era += 1
         if self._count + cuts > len(program.cuts):
             program = program._replace(cuts=np.resize(program.cuts, 2 * (self._count + cuts)))
         if filled + entries > len(program.entries):

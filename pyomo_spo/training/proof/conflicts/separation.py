@@ -27,7 +27,7 @@ class _Effort(NamedTuple):
 _EFFORTS, _ENOUGH = (_Effort(6, 4), _Effort(3, 1), _Effort(8, 2)), 3
 # The most conflicts of one round.
 _MOST_CONFLICTS = 150
-# Beside the inequalities, the LP holds about this many coefficients at most: those of the literals that the store has first.
+# The most coefficients of literals in the LP. The store's first literals are taken.
 _MOST_COEFFICIENTS = 150_000
 
 
@@ -38,7 +38,7 @@ class Separator:
         self.certifier, self.master, self.random = certifier, master, random
         self.store = LiteralStore(certifier, master.columns)
         self.point: Array | None = None
-        """After a search of the whole space: a point that meets the literals of little doubt as well as any."""
+        """After a search of the whole space: the LP's dual solution, which is a candidate for the incumbent."""
         self._finder, self._work = FlatFinder(self.store), 0.0
         self._levels: tuple[Array, Levels] | None = None
         size, columns = certifier.instance.space.size, master.columns
@@ -57,9 +57,9 @@ class Separator:
         if self._levels is None or self._levels[0] is not self.store.lines:
             self._levels = self.store.lines, self._finder.levels()
         levels, found, self.point = self._levels[1], 0, None
-        for some, effort in zip(levels.numbers, _EFFORTS, strict=True):
-            if found < _ENOUGH and len(some):
-                found += self._search(levels, some, effort, regret / self.certifier.instance.count)
+        for flats, effort in zip(levels.numbers, _EFFORTS, strict=True):
+            if found < _ENOUGH and len(flats):
+                found += self._search(levels, flats, effort, regret / self.certifier.instance.count)
         return found
 
     def add(self, rows: Array, inequalities: Array) -> bool:
@@ -70,18 +70,18 @@ class Separator:
         self.master.add(self.store.arrays, indices([0, len(numbers)]), numbers, np.ones(1, dtype=bool))
         return True
 
-    def _search(self, levels: Levels, some: Array, effort: _Effort, scale: float) -> int:
+    def _search(self, levels: Levels, flats: Array, effort: _Effort, scale: float) -> int:
         store, master, size = self.store, self.master, self.certifier.instance.space.size
-        most, arrays = min(effort.conflicts * len(some), _MOST_CONFLICTS), store.arrays
+        most, arrays = min(effort.conflicts * len(flats), _MOST_CONFLICTS), store.arrays
         starts, sets, owners = (np.zeros(count, np.uint32) for count in (most + 1, most * (size + 1), most))
-        point, whole = np.zeros(size), some is levels.numbers[-1]
+        point, whole = np.zeros(size), flats is levels.numbers[-1]
         count, work = kernels.find_conflicts(
             tuple(self._tableau),
             tuple(arrays),
             tuple(levels.flats),
-            self.random.permutation(some),
+            self.random.permutation(flats),
             (master.columns.groups, master.shares),
-            (min(effort.conflicts, 1 + most // len(some)), effort.failures, float(scale)),
+            (min(effort.conflicts, 1 + most // len(flats)), effort.failures, float(scale)),
             (starts, sets, owners, self._entries, point),
         )
         self._work += 1e-4 + 1e-9 * work
@@ -92,9 +92,12 @@ class Separator:
         sure = self.certifier.have_sure_signs(arrays.vectors, arrays.errors, starts, sets)
         proved, exact = sure & (np.diff(starts) > levels.ranks[owners[:count]]), 0
         for i in np.flatnonzero(~proved).tolist():
-            own = sets[starts[i] : starts[i + 1]]
-            rows, inequalities = store.rows[:, own[store.lines[own] >= 0]], own[store.lines[own] < 0].astype(int)
-            proved[i] = sure[i] and self.certifier.are_dependent(rows, inequalities)
-            exact += not proved[i] and self.add(rows, inequalities)
+            numbers = sets[starts[i] : starts[i + 1]]
+            is_literal = store.lines[numbers] >= 0
+            rows, inequalities = store.rows[:, numbers[is_literal]], numbers[~is_literal].astype(int)
+            if sure[i] and self.certifier.are_dependent(rows, inequalities):
+                proved[i] = True
+            elif self.add(rows, inequalities):
+                exact += 1
         master.add(arrays, starts, sets, proved)
         return exact + int(proved.sum())

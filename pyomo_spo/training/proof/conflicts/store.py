@@ -10,9 +10,7 @@ from pyomo_spo.kernels.proof.arrays import MOST_DOUBT, LiteralArrays
 from pyomo_spo.training.proof.conflicts.certificate import Certifier
 from pyomo_spo.training.proof.conflicts.columns import Columns
 
-# Up to this many pairs of a column and a rival, all literals are made at once.
-_ALL_AT_ONCE = 12_000
-# The most literals, and coefficients, that are added at a time: those nearest to the inequalities of the incumbent's cell.
+# The most literals, and coefficients, that are added at a time: those with the least margin at the incumbent.
 _MOST_LITERALS, _MOST_COEFFICIENTS = 20_000, 1_000_000
 # The most pairs of decisions whose directions are worked out at a time.
 _MOST_PAIRS = 40_000
@@ -51,15 +49,15 @@ class LiteralStore:
 
     def cover(self, shares: Array, near: Array) -> None:
         """Add the literals of the columns that have most of their group's ``shares``. ``near`` is a good point."""
-        instance, columns, leaning = self.instance, self.columns, shares > 1 - MOST_DOUBT
-        if not (leaning & ~self._seen).any():
+        instance, columns = self.instance, self.columns
+        favoured = shares > 1 - MOST_DOUBT
+        if self._seen[favoured].all():
             return
         if len(self) > _BATCHES * self._batch:
             self._clear()
-        new = np.flatnonzero((leaning | (len(columns) * len(instance.regrets) <= _ALL_AT_ONCE)) & ~self._seen)
-        unmet = np.unique(columns.decisions[new][~self._met[columns.decisions[new]]])[
-            : _MOST_PAIRS // len(self._met) + 1
-        ]
+        new = np.flatnonzero(favoured & ~self._seen)
+        wanted = np.unique(columns.decisions[new])
+        unmet = wanted[~self._met[wanted]][: _MOST_PAIRS // len(self._met) + 1]
         self._met[unmet] = True
         new = new[self._met[columns.decisions[new]]]
         decisions, samples = columns.decisions[new], columns.samples[new]
@@ -80,31 +78,31 @@ class LiteralStore:
         vectors, errors = self.certifier.unit_rows(rows)
         rows, vectors, errors = rows[:, errors < np.inf], vectors[errors < np.inf], errors[errors < np.inf]
         added: dict[tuple[int, int], tuple[int, list[int]]] = {}
-        numbers, fresh, lines, ends, members = [], list[int](), [], [], list[int]()
+        numbers, lines, ends = [], [], []
+        fresh: list[int] = []
+        members: list[int] = []
         for i, (sample, chosen, rival) in enumerate(rows.T.tolist()):
             key = sample, literals.direction(sample, chosen, rival)
-            number, own = added.get(key) or self._known.get(key, (-1, []))
+            number, implying = added.get(key) or self._known.get(key, (-1, []))
             # Decisions that imply a literal are found over time, so an earlier copy of it may lack this one.
-            if numbering[chosen, sample] not in own:
-                own = sorted({numbering.item(k, sample) for k in literals.members(sample, chosen, rival)} - {-1})
+            if numbering[chosen, sample] not in implying:
+                implying = sorted({numbering.item(k, sample) for k in literals.members(sample, chosen, rival)} - {-1})
                 number = len(self) + len(fresh)
-                members += own
-                assert own, "A literal without members would pass for an inequality."
-                added[key] = number, own
+                members += implying
+                assert implying, "A literal without members would pass for an inequality."
+                added[key] = number, implying
                 fresh.append(i)
                 lines.append(literals.line(sample, chosen, rival))
                 ends.append(len(members))
             numbers.append(number)
         if fresh:
-            (samples, chosen, rivals), old, regrets = rows[:, fresh], self.arrays, self.instance.regrets
+            samples, chosen, rivals = rows[:, fresh]
+            old, regrets = self.arrays, self.instance.regrets
             stakes = np.maximum(regrets[rivals, samples] - regrets[chosen, samples], 0.0)
-            new = vectors[fresh], errors[fresh], stakes, indices(ends) + old.starts[-1], indices(members)
-            arrays = LiteralArrays(floats(np.vstack([old.vectors, new[0]])), *map(np.append, old[1:], new[1:]))
-            self.arrays, self.rows, self.lines = (
-                arrays,
-                np.hstack([self.rows, rows[:, fresh]]),
-                np.r_[self.lines, lines],
-            )
+            new = errors[fresh], stakes, indices(ends) + old.starts[-1], indices(members)
+            arrays = LiteralArrays(floats(np.vstack([old.vectors, vectors[fresh]])), *map(np.append, old[1:], new))
+            all_rows, all_lines = np.hstack([self.rows, rows[:, fresh]]), np.r_[self.lines, lines]
+            self.arrays, self.rows, self.lines = arrays, all_rows, all_lines
             self._known.update(added)
         self.work += 2e-4 + 5e-6 * len(numbers) + 1e-9 * self.arrays.vectors.size
         return indices(numbers)
