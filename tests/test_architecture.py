@@ -52,5 +52,5 @@ def test_a_part_imports_only_earlier_ones(part):
     assert used <= set(ORDER[: ORDER.index(part) + 1])
 
 
-def test_the_case_calculus_knows_no_pyomo():
+def test_the_symbolic_argmin_knows_no_pyomo():
     assert "pyomo" not in {name[0] for file in files_of("casetree") for name in imported(file)}

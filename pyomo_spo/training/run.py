@@ -29,12 +29,12 @@ _SEARCH_GAIN, _PROOF_GAIN = 1e-3, 0.01
 _FIRST_SHARE, _ELSEWHERE_SHARE, _STALLED_SHARE, _MOST_SHARE = 0.35, 0.05, 0.15, 0.97
 
 
-class Errand(NamedTuple):
-    """Work for another process. ``settle`` is given the result of the call, or None if that never came."""
+class Job(NamedTuple):
+    """Work for another process. ``collect`` is given the result of the call, or None if that never came."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    settle: Callable[[Any], None]
+    collect: Callable[[Any], None]
 
 
 class Worker(ABC):
@@ -123,8 +123,8 @@ class Prover(Worker):
         """Whether it is not done, but has no use for a turn now."""
         return False
 
-    def lend(self, work: float, seconds: float, helpers: int) -> Errand | None:
-        """About so much ``work`` for one of the ``helpers`` that are still to be served, if it can part with any."""
+    def delegate(self, work: float, seconds: float, processes: int) -> Job | None:
+        """About so much ``work`` for one of the ``processes`` that are still to be served, if it can part with any."""
         return None
 
 

@@ -21,10 +21,10 @@ from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.penalties import without_penalties
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.decisions.pool import Pool
-from pyomo_spo.training.helpers import helped
 from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.measuring import Candidate, best_of
 from pyomo_spo.training.method import Method
+from pyomo_spo.training.parallel import in_parallel
 from pyomo_spo.training.polishing import ALWAYS_SPARE, Polishing, with_signs
 from pyomo_spo.training.proof import branch_and_cut, simplices
 from pyomo_spo.training.proof.boxes import BoxSearch
@@ -176,11 +176,11 @@ class SearchAndProof(Method):
         for part in self._parts:
             part.run.budget = budget
         self._take_candidates(training)
-        helpers = thread_count(training.settings.n_jobs) - 1
-        if helpers and budget.work == math.inf and all(isinstance(p.run.decisions, Instance) for p in self._parts):
+        processes = thread_count(training.settings.n_jobs) - 1
+        if processes and budget.work == math.inf and all(isinstance(p.run.decisions, Instance) for p in self._parts):
             self._work_for(self.alone, training, budget)
             while budget.is_open and budget.left > self.round_work and (waiting := self._waiting(training)):
-                with helped([part.run for part in waiting], helpers, self.round_work, budget.left):
+                with in_parallel([part.run for part in waiting], processes, self.round_work, budget.left):
                     self._work_for(self.round_work, training, budget)
         self._work_for(budget.work, training, budget)
 

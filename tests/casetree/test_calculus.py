@@ -5,16 +5,16 @@ from math import inf
 
 import pytest
 import sympy
+from case_calculus.case_functions import Calculus, NonlinearTest
+from case_calculus.elimination import casemax, casemin, maximise, minimise
+from case_calculus.expression import Expression
+from case_calculus.pruning import prune
+from case_calculus.symbolic import from_sympy, to_sympy
+from case_calculus.variable_elimination import symbolic_argmin
 from casetree import programs
 from casetree.reference import decide, feasible, random_program, some_costs, value
-from casetree.variable_elimination import symbolic_argmin
 
 from pyomo_spo.casetree import derive
-from pyomo_spo.casetree.calculus.case_functions import Calculus, NonlinearTest
-from pyomo_spo.casetree.calculus.elimination import casemax, casemin, maximise, minimise
-from pyomo_spo.casetree.calculus.expression import Expression
-from pyomo_spo.casetree.calculus.pruning import prune
-from pyomo_spo.casetree.calculus.symbolic import from_sympy, to_sympy
 from pyomo_spo.core.errors import InputError
 
 X, Y, N = range(3)

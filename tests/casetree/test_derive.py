@@ -4,6 +4,7 @@ from fractions import Fraction
 from functools import partial
 
 import pytest
+from case_calculus.variable_elimination import eliminated_decisions
 from casetree import programs
 from casetree.programs import BINARY, FREE, POSITIVE, build
 from casetree.reference import (
@@ -17,7 +18,6 @@ from casetree.reference import (
     some_costs,
     value,
 )
-from casetree.variable_elimination import eliminated_decisions
 
 from pyomo_spo.casetree import Solution, derive
 from pyomo_spo.casetree.limits import WorkLimit

@@ -15,7 +15,7 @@ import pyomo_spo as spo
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.pool import Pool
-from pyomo_spo.training.helpers import helped
+from pyomo_spo.training.parallel import in_parallel
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut, TreeSettings
 from pyomo_spo.training.proof.simplices import SimplexSearch
 from pyomo_spo.training.proof.splits import by_conflicts
@@ -24,7 +24,7 @@ from pyomo_spo.training.run import Prover, Run, Trainer
 
 
 class LendingEarly(BranchAndCut):
-    settings = TreeSettings(fewest_to_lend=4)
+    settings = TreeSettings(fewest_to_delegate=4)
 
 
 def with_settings(prover, settings):
@@ -99,21 +99,21 @@ def test_a_split_keeps_conflicts_whole_where_it_can():
 
 
 @pytest.mark.parametrize("backend", ["threading", "dask", "multiprocessing"])
-def test_helpers_share_a_tree_and_reach_the_known_optimum(backend, monkeypatch, request):
+def test_processes_share_a_tree_and_reach_the_known_optimum(backend, monkeypatch, request):
     if backend == "dask":
         distributed = pytest.importorskip("distributed")
         client = distributed.Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None)
         request.addfinalizer(client.close)
     monkeypatch.setattr(Run, "search_share", lambda run: 0.0)
-    (run, percent), lent = grid_run(50, [LendingEarly]), 0
+    (run, percent), delegated = grid_run(50, [LendingEarly]), 0
     work_for(run, 0.02)
     with joblib.parallel_backend(backend):
         while not run.done:
-            with helped([run], 2, 0.03, 60):
-                lent += len(run.provers[0].lent)
+            with in_parallel([run], 2, 0.03, 60):
+                delegated += len(run.provers[0].delegated)
                 work_for(run, 0.03)
                 assert run.bound * percent < 0.67685
-    assert lent > 2 and (run.regret * percent, run.bound * percent) == pytest.approx((0.6768, 0.6768), abs=2e-4)
+    assert delegated > 2 and (run.regret * percent, run.bound * percent) == pytest.approx((0.6768, 0.6768), abs=2e-4)
 
 
 def test_an_interrupted_round_neither_warns_nor_touches_the_filters(monkeypatch, recwarn):
@@ -122,7 +122,7 @@ def test_an_interrupted_round_neither_warns_nor_touches_the_filters(monkeypatch,
     with monkeypatch.context() as patch, joblib.parallel_config(backend="threading"):
         # It swaps the process's filters, which another thread may be using.
         patch.delattr(warnings, "catch_warnings")
-        with pytest.raises(KeyboardInterrupt), helped([run], 2, 0.03, 60):
+        with pytest.raises(KeyboardInterrupt), in_parallel([run], 2, 0.03, 60):
             raise KeyboardInterrupt
     gc.collect()
     assert not recwarn.list
@@ -133,9 +133,9 @@ def test_lent_blocks_come_back_with_the_bounds_that_they_get_at_home():
     home, away = (blocks(grid_run(160, [])[0]) for _ in range(2))
     for prover in (home, away):
         prover.step()
-    errand = away.lend(10.0, 60.0, 1)
-    assert any(subset.lent for subset in away.subsets)
-    errand.settle(errand.function(*pickle.loads(pickle.dumps(errand.arguments))))
+    job = away.delegate(10.0, 60.0, 1)
+    assert any(subset.delegated for subset in away.subsets)
+    job.collect(job.function(*pickle.loads(pickle.dumps(job.arguments))))
     for prover in (home, away):
         while not all(subset.ended for subset in prover.subsets):
             prover.step()
@@ -145,10 +145,10 @@ def test_lent_blocks_come_back_with_the_bounds_that_they_get_at_home():
 def test_nodes_that_never_come_back_are_searched_at_home():
     run, percent = grid_run(50, [LendingEarly])
     work_for(run, 0.05)
-    while (errand := run.provers[0].lend(1.0, 60.0, 1)) is None:
+    while (job := run.provers[0].delegate(1.0, 60.0, 1)) is None:
         assert not run.done
         run.step()
-    errand.settle(None)
+    job.collect(None)
     work_for(run, np.inf)
     assert run.bound * percent == pytest.approx(0.6768, abs=2e-4)
 

@@ -24,7 +24,7 @@ from pyomo_spo.training.proof.conflicts.columns import Columns, within_reach
 from pyomo_spo.training.proof.conflicts.literals import literals_of
 from pyomo_spo.training.proof.conflicts.master import Master, Start
 from pyomo_spo.training.proof.conflicts.separation import Separator
-from pyomo_spo.training.run import Errand, Prover, Run
+from pyomo_spo.training.run import Job, Prover, Run
 
 MOST_COLUMNS = 200_000
 """Past this many decisions of samples, a pivot is too slow for a tree."""
@@ -61,8 +61,8 @@ class TreeSettings:
     """Once the open nodes take this many bytes, the search goes depth first."""
     most_failures: int = 30
     """A node is given up after this many solves that failed, or that ended unfinished without a gain."""
-    fewest_to_lend: int = 30
-    """With fewer open nodes, none are lent to another process."""
+    fewest_to_delegate: int = 30
+    """With fewer open nodes, none are delegated to another process."""
 
 
 class _Split(NamedTuple):
@@ -121,7 +121,7 @@ class BranchAndCut(Prover):
         self.open: list[_Node] = []
         self.diving: list[_Node] = []
         """Open nodes that go first. The last is under way."""
-        self.lent: list[_Node] = []
+        self.delegated: list[_Node] = []
         """The first of the nodes that each other process has."""
         self.pruned = self.undecided = math.inf
         """The least bound of the closed nodes, and of those that were given up."""
@@ -141,7 +141,7 @@ class BranchAndCut(Prover):
 
     @property
     def restricted_bound(self) -> float:
-        waiting = self.diving + self.open[:1] + self.lent
+        waiting = self.diving + self.open[:1] + self.delegated
         return min(self.incumbent.regret, self.pruned, *(node.bound for node in waiting))
 
     @property
@@ -150,7 +150,7 @@ class BranchAndCut(Prover):
 
     @property
     def done(self) -> bool:
-        return not (self.diving or self.open or self.lent)
+        return not (self.diving or self.open or self.delegated)
 
     @property
     def waits(self) -> bool:
@@ -173,20 +173,20 @@ class BranchAndCut(Prover):
             self._advance()
         return self._work() - before
 
-    def lend(self, work: float, seconds: float, helpers: int) -> Errand | None:
+    def delegate(self, work: float, seconds: float, processes: int) -> Job | None:
         """A copy of the tree with its share of the open nodes. It brings back what is left of them, and its cuts."""
-        if len(self.open) < self.settings.fewest_to_lend:
+        if len(self.open) < self.settings.fewest_to_delegate:
             return None
         run, mark, kept = self.run, self.master.mark(), sorted(self.open)
-        given = kept[1 :: helpers + 1]
-        del kept[1 :: helpers + 1]
+        given = kept[1 :: processes + 1]
+        del kept[1 :: processes + 1]
         first = given[0]
-        helper = copy.copy(self)
-        helper.run = Run(self.instance, [self.incumbent.point], (), run.gap, run.seed, run.budget)
-        helper.incumbent = helper.run.incumbent
-        helper.open, helper.diving, helper.lent = given, [], []
+        remote = copy.copy(self)
+        remote.run = Run(self.instance, [self.incumbent.point], (), run.gap, run.seed, run.budget)
+        remote.incumbent = remote.run.incumbent
+        remote.open, remote.diving, remote.delegated = given, [], []
 
-        def settle(result: _Outcome | None) -> None:
+        def collect(result: _Outcome | None) -> None:
             if result is not None:
                 self.pruned, self.undecided = min(self.pruned, result.pruned), min(self.undecided, result.undecided)
                 self.incumbent.offer(result.point)
@@ -195,12 +195,12 @@ class BranchAndCut(Prover):
                     node.start = translate(node.start)
                 self._solving = None
             self.open = sorted(self.open + (given if result is None else result.nodes))
-            self.lent = [node for node in self.lent if node is not first]
+            self.delegated = [node for node in self.delegated if node is not first]
 
         # It is copied at once, since this tree goes on while joblib waits for a process.
-        errand = Errand(_search_elsewhere, (pickle.dumps(helper), work, seconds), settle)
-        self.lent, self.open = [*self.lent, first], kept
-        return errand
+        job = Job(_search_elsewhere, (pickle.dumps(remote), work, seconds), collect)
+        self.delegated, self.open = [*self.delegated, first], kept
+        return job
 
     def _work(self) -> float:
         return self.work + self.master.work + self.separator.work

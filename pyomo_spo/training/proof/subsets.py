@@ -17,7 +17,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.training.proof.boxes import MOST_ENTRIES, BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import MOST_COLUMNS, MOST_COORDINATES, BranchAndCut
 from pyomo_spo.training.proof.splits import by_conflicts, by_nearest_rival
-from pyomo_spo.training.run import Errand, Prover, Run
+from pyomo_spo.training.run import Job, Prover, Run
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _Subset:
     run: Run | None = None
     spent: float = 0.0
     ended: bool = False
-    lent: bool = False
+    delegated: bool = False
 
     def step(self, budget: Budget) -> float:
         """Let its run, which must be there, do a little."""
@@ -110,7 +110,7 @@ class _Subsets(Prover):
 
     @property
     def waits(self) -> bool:
-        return bool(self._open) and all(subset.lent for subset in self._open)
+        return bool(self._open) and all(subset.delegated for subset in self._open)
 
     def step(self) -> float:
         if not self._open:
@@ -124,7 +124,7 @@ class _Subsets(Prover):
 
     def _in_turn(self) -> list[_Subset]:
         """Proofs without an allowance take turns. The others are finished one by one, which keeps few in memory."""
-        here = [subset for subset in self._open if not subset.lent]
+        here = [subset for subset in self._open if not subset.delegated]
         if self._take_turns:
             return sorted(here, key=lambda subset: subset.spent)
         return sorted(here, key=lambda subset: subset.run is None)
@@ -150,28 +150,28 @@ class _Subsets(Prover):
         self._level = math.fsum(subset.bound for subset in self.subsets)
         self._bound = max(self._bound, self._level)
 
-    def lend(self, work: float, seconds: float, helpers: int) -> Errand | None:
+    def delegate(self, work: float, seconds: float, processes: int) -> Job | None:
         """As many subsets as ``work`` should finish, but no more than a fair share. The next in turn stays here."""
         here, count = self._in_turn(), 1
         spent = [subset.spent for subset in self.subsets if subset.ended]
         if spent and not self._take_turns:
-            count = int(min(work / (np.mean(spent) + 1e-2), len(here) // (helpers + 1) - 1)) + 1
-        lent = here[1 : 1 + count]
-        if not lent:
+            count = int(min(work / (np.mean(spent) + 1e-2), len(here) // (processes + 1) - 1)) + 1
+        delegated = here[1 : 1 + count]
+        if not delegated:
             return None
 
-        def settle(results: list[_Subset] | None) -> None:
-            for subset, result in zip(lent, results or lent, strict=True):
-                vars(subset).update(vars(result), lent=False)
+        def collect(results: list[_Subset] | None) -> None:
+            for subset, result in zip(delegated, results or delegated, strict=True):
+                vars(subset).update(vars(result), delegated=False)
             self._add_up()
 
-        for subset in lent:
-            self._started(subset).lent = True
-        # A helper may be a thread that outlives an interruption, so it gets the runs for itself.
-        copies = [replace(subset) for subset in lent]
-        for subset in lent:
+        for subset in delegated:
+            self._started(subset).delegated = True
+        # A job may run in a thread that outlives an interruption, so it gets copies of the runs.
+        copies = [replace(subset) for subset in delegated]
+        for subset in delegated:
             subset.run = None
-        return Errand(_prove_elsewhere, (copies, work, seconds), settle)
+        return Job(_prove_elsewhere, (copies, work, seconds), collect)
 
     def _new(self, split: list[Array], allowance: float) -> list[_Subset]:
         return [_Subset(samples, float(self.floors[samples].sum()), allowance) for samples in split]

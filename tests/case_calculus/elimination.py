@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf
 
-from pyomo_spo.casetree.calculus.case_functions import Calculus, Leaf, Literal, NonlinearTest
-from pyomo_spo.casetree.calculus.expression import Expression
-from pyomo_spo.casetree.calculus.pruning import prune
+from case_calculus.case_functions import Calculus, Leaf, Literal, NonlinearTest
+from case_calculus.expression import Expression
+from case_calculus.pruning import prune
 
 _UNDECIDED = Leaf(Expression.symbol(-1))
 """Marks a comparison that no linear test settles. It is an error only if some point reaches it."""

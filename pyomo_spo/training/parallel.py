@@ -13,7 +13,7 @@ from typing import Any
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.training.run import Errand, Run
+from pyomo_spo.training.run import Job, Run
 from pyomo_spo.training.search.annealing import LateAnnealing
 from pyomo_spo.training.search.walk import Walking
 
@@ -25,53 +25,53 @@ def _search(instance: Instance, point: Array, seed: int, work: float, seconds: f
     return run.incumbent.point
 
 
-def _errands(run: Run, count: int, work: float, seconds: float) -> Iterator[Errand]:
-    """The helpers search as far as the search's share of all cores goes, and the others prove if they can."""
+def _jobs(run: Run, count: int, work: float, seconds: float) -> Iterator[Job]:
+    """The search gets its share of all cores. The other processes prove if they can, and else search too."""
 
-    def settle(point: Array | None) -> None:
+    def collect(point: Array | None) -> None:
         if point is not None:
             run.incumbent.offer(point)
 
     searchers, leader = round(run.search_share() * (count + 1)), run.leader()
     run.searched_elsewhere = False
     for number in range(count):
-        errand = None if number < searchers or leader is None else leader.lend(work, seconds, count - number)
-        if errand is None:
+        job = None if number < searchers or leader is None else leader.delegate(work, seconds, count - number)
+        if job is None:
             run.searched_elsewhere, seed = run.bound > 0.3 * run.regret, int(run.search_random.integers(2**32))
-            errand = Errand(_search, (run.instance, run.incumbent.point, seed, work, seconds), settle)
-        yield errand
+            job = Job(_search, (run.instance, run.incumbent.point, seed, work, seconds), collect)
+        yield job
 
 
-def _started(errands: Sequence[Errand], helpers: int) -> Generator[Any, None, None]:
-    """The results of ``errands``, which run while the caller goes on."""
+def _started(jobs: Sequence[Job], processes: int) -> Generator[Any, None, None]:
+    """The results of ``jobs``, which run while the caller goes on."""
     import joblib
 
     # Kernels write to their arrays, so those must not come as files that are mapped for reading.
-    make = partial(joblib.Parallel, helpers + 1, return_as="generator", max_nbytes=None)
+    make = partial(joblib.Parallel, processes + 1, return_as="generator", max_nbytes=None)
     try:
         parallel = make()
     except ValueError:
         # joblib refuses a back end that would make the caller wait, as "multiprocessing" does.
         parallel = make(backend="loky")
-    return parallel([joblib.delayed(errand.function)(*errand.arguments) for errand in errands])
+    return parallel([joblib.delayed(job.function)(*job.arguments) for job in jobs])
 
 
 @contextmanager
-def helped(runs: Sequence[Run], helpers: int, work: float, seconds: float) -> Iterator[None]:
-    """During the block, each of the ``helpers`` does so much ``work`` on one of the ``runs``, within ``seconds``."""
-    errands, results = list[Errand](), None
+def in_parallel(runs: Sequence[Run], processes: int, work: float, seconds: float) -> Iterator[None]:
+    """During the block, each of the ``processes`` does so much ``work`` on one of the ``runs``, within ``seconds``."""
+    jobs, results = list[Job](), None
     try:
-        for number, run in enumerate(runs[:helpers]):
-            errands += _errands(run, len(range(number, helpers, len(runs))), work, seconds)
-        results = _started(errands, helpers)
+        for number, run in enumerate(runs[:processes]):
+            jobs += _jobs(run, len(range(number, processes, len(runs))), work, seconds)
+        results = _started(jobs, processes)
         yield
         for result in results:
-            errands.pop(0).settle(result)
+            jobs.pop(0).collect(result)
     except BaseException as error:
         if results is not None:
-            # This stops the helpers and raises again. Closing the generator would also warn of their unused results.
+            # This stops the processes and raises again. Closing the generator would also warn of their unused results.
             results.throw(error)
         raise
     finally:
-        for errand in errands:
-            errand.settle(None)
+        for job in jobs:
+            job.collect(None)

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, floor, inf
 
-from pyomo_spo.casetree.calculus.case_functions import Calculus, Leaf, NonlinearTest
-from pyomo_spo.casetree.calculus.elimination import minimise
-from pyomo_spo.casetree.calculus.expression import Expression
-from pyomo_spo.casetree.calculus.pruning import prune
+from case_calculus.case_functions import Calculus, Leaf, NonlinearTest
+from case_calculus.elimination import minimise
+from case_calculus.expression import Expression
+from case_calculus.pruning import prune
 from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.presolve import is_fixed
 from pyomo_spo.casetree.vectors import Decision

@@ -12,7 +12,7 @@ from fractions import Fraction
 from math import inf
 from typing import Any
 
-from pyomo_spo.casetree.calculus.expression import Expression
+from case_calculus.expression import Expression
 from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.vectors import integral
 from pyomo_spo.core.errors import InputError

@@ -11,10 +11,10 @@ from typing import Any
 import sympy
 from sympy.logic.boolalg import ITE, Boolean
 
-from pyomo_spo.casetree.calculus.case_functions import Calculus, Leaf
-from pyomo_spo.casetree.calculus.elimination import casemax, casemin
-from pyomo_spo.casetree.calculus.expression import Expression
-from pyomo_spo.casetree.calculus.pruning import prune
+from case_calculus.case_functions import Calculus, Leaf
+from case_calculus.elimination import casemax, casemin
+from case_calculus.expression import Expression
+from case_calculus.pruning import prune
 from pyomo_spo.core.errors import InputError
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fractions import Fraction
 
-from pyomo_spo.casetree.calculus.case_functions import TERM_WORK, Calculus, Leaf, Literal
+from case_calculus.case_functions import TERM_WORK, Calculus, Leaf, Literal
 from pyomo_spo.casetree.presolve import connected
 from pyomo_spo.casetree.simplex import Tableau
 from pyomo_spo.lp.program import Row, Variable
