@@ -1,13 +1,13 @@
 import itertools
 import logging
-import math
 import os
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from pyomo_spo.deciders.oracle import worker
+from pyomo_spo.deciders.oracle.programs import Programs
 
 
 @pytest.fixture(scope="session")
@@ -37,6 +37,6 @@ def steady_clock(monkeypatch):
 
 @pytest.fixture
 def only_highs(monkeypatch):
-    """Every program is too large for the compiled simplex method."""
-    monkeypatch.setattr(worker, "_MOST_BUDGET", -math.inf)
-    monkeypatch.setattr(worker, "_LEAST_BUDGET", -math.inf)
+    """No program suits the compiled simplex method."""
+    monkeypatch.setattr(Programs, "stacks", lambda _, programs, alone=False: [(np.arange(len(programs)), None, None)])
+    monkeypatch.setattr(Programs, "stack_of", lambda *_: None)

@@ -10,8 +10,9 @@ from pyomo_spo.casetree.simplex import Infeasible, feasible_tableau
 from pyomo_spo.casetree.vectors import Decision, integral, sparse
 from pyomo_spo.casetree.vertices.branching import branch_and_bound
 from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.tolerances import DATA_ROUNDING
 from pyomo_spo.data.tables import listing
-from pyomo_spo.lp.program import ROUNDING_SHIFT, Program, Row, Variable
+from pyomo_spo.lp.program import Program, Row, Variable
 
 NAMES_SHOWN = 5
 
@@ -22,7 +23,7 @@ def violates(row: Row, decision: Decision | dict[int, Fraction]) -> bool:
     total = sum(products)
     if (row.lower is None or total >= row.lower) and (row.upper is None or total <= row.upper):
         return False
-    slack = ROUNDING_SHIFT * max(_scale(row), sum(map(abs, products)))
+    slack = DATA_ROUNDING * max(_scale(row), sum(map(abs, products)))
     return (row.lower is not None and total < row.lower - slack) or (
         row.upper is not None and total > row.upper + slack
     )

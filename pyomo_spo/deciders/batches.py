@@ -1,4 +1,4 @@
-"""A pass over the samples in pieces, between which the budget is read and Ctrl-C is heard."""
+"""A pass over the samples in pieces, between which the budget and Ctrl-C are checked."""
 
 from __future__ import annotations
 

@@ -67,7 +67,8 @@ def _sparse_directions(program: Program) -> sparse.csr_array:
     variables, owners, used = program.variables, {}, []
     for i, form in enumerate(program.usage):
         terms = [(j, a) for j, a in form.terms if not is_fixed(variables[j])]
-        used += [i] * bool(terms)
+        if terms:
+            used.append(i)
         if len(terms) == 1 and not _varies([form.terms]):
             owners[terms[0][0]] = i, terms[0][1]
     columns: dict[int, dict[int, int]] = defaultdict(dict)

@@ -36,11 +36,11 @@ from pyomo_spo.model.template import Template
 _MIN_GROUP_SIZE = 100
 # Diagrams take megabytes each, so only this many of the largest groups get a route.
 _MAX_ROUTES = 16
-# The work of listing the decisions of all groups, in the units of a WorkLimit: about two seconds with what follows.
-_LISTING_WORK = 3e6
+# The work of enumerating the decisions of all groups, in the units of a WorkLimit: about two seconds in all.
+_ENUMERATION_WORK = 3e6
 # The work of building and tabulating a program, for each of its variables and rows, beside finding its vertices.
 _WORK_PER_ITEM = 400
-# One group may take this many times its even share, so that a hopeless listing ends at the first group.
+# One group may take this many times its even share, so that a hopeless enumeration ends at the first group.
 _MAX_GROUP_SHARE = 3
 
 T = TypeVar("T")
@@ -72,7 +72,8 @@ class GivenDataDecider(LinearDecider):
         """Refuse the first sample that is infeasible, or unbounded for some cost."""
         template, outline = self._template, self._level.program
         # Given values are finite, so only coefficients can change whether a program is bounded.
-        coefficients, bounded = template.formulas_in("rows", "usage", "known"), set()
+        coefficients = template.formulas_in("rows", "usage", "known")
+        bounded: set[bytes] = set()
         solved, solver = surely_feasible(self._programs), cache(lambda: VertexSolver(template.outline))
         first = np.unique(self._numbers[:, coefficients], axis=0, return_index=True)[1] if coefficients else [0]
         for group in np.union1d(np.flatnonzero(~solved), first).tolist():
@@ -174,7 +175,7 @@ class GivenDataDecider(LinearDecider):
         return self._argmins[group]
 
     def tables(self, max_cases: int) -> list[DecisionTable] | None:
-        if not self._within_time(lambda: self._can_list(max_cases)):
+        if not self._within_time(lambda: self._can_tabulate(max_cases)):
             return None
         try:
             self.use_tables()
@@ -182,7 +183,7 @@ class GivenDataDecider(LinearDecider):
             return None
         return [self.argmin(sample)._table for sample in range(len(self))]
 
-    def _can_list(self, max_cases: int) -> bool:
+    def _can_tabulate(self, max_cases: int) -> bool:
         if len(self._numbers) in (1, len(self._routes)) or self._route_name is not None:
             return all(is_small_table(self._route_of(group), max_cases) for group in range(len(self._numbers)))
         return self._can_enumerate_all(min(max_cases, self.max_cases))
@@ -192,7 +193,7 @@ class GivenDataDecider(LinearDecider):
 
     def _can_enumerate_all(self, max_cases: int) -> bool:
         outline, count = self._level.program, len(self._numbers)
-        work = _LISTING_WORK - count * _WORK_PER_ITEM * (len(outline.variables) + len(outline.rows))
+        work = _ENUMERATION_WORK - count * _WORK_PER_ITEM * (len(outline.variables) + len(outline.rows))
         work_limit = WorkLimit(work, max_cases)
         return work > 0 and all(
             can_enumerate(

@@ -36,13 +36,13 @@ def value_of(images: Array, costs: Array) -> Array:
 class LinearDecider(Decider):
     """A decision's cost under any forecast follows from its *image*: what each cost multiplies, and the known terms.
 
-    So decisions can be listed or pooled, the optimal value is concave, and many forecasts decide alike.
+    So decisions can be enumerated or pooled, the optimal value is concave, and many forecasts decide alike.
     """
 
     def __init__(self, count: int, program: Program, given: Table | None = None) -> None:
         super().__init__(count, program, given)
         self.max_cases = MAX_CASES
-        """The most cases that ``argmin`` lists for one part."""
+        """The most cases that ``argmin`` enumerates for one part."""
         self.signed_totals: tuple[SignedTotal, ...] = ()
         """The totals whose sign bounds the program leaves out."""
 
@@ -81,7 +81,7 @@ class LinearDecider(Decider):
 
     @abstractmethod
     def tables(self, max_cases: int) -> list[DecisionTable] | None:
-        """Each sample's table, or None if a part has more than ``max_cases`` decisions or listing takes long."""
+        """Each sample's table, or None if a part has more than ``max_cases`` decisions or enumerating is slow."""
 
     @abstractmethod
     def use_tables(self) -> None:

@@ -35,7 +35,7 @@ _DIAGRAM_WORK = 4e6
 _NAMED_DIAGRAM_FACTOR = 10
 # A diagram is given up once this share of the layers to come would pass that work, at the pace of the last one.
 _FORESIGHT = 0.25
-# Selection is left to a diagram of up to this many nodes, which counts its decisions and may have them listed.
+# Selection is left to a diagram of up to this many nodes, which counts its decisions and may have them enumerated.
 _SELECTION_STATES = 2000
 # Choosing a route may take this share of the time, or this many seconds if that is more.
 _CHOOSING_SHARE, _CHOOSING_SECONDS = 0.5, 0.7

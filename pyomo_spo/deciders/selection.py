@@ -9,11 +9,21 @@ from typing import ClassVar
 import numpy as np
 
 from pyomo_spo import kernels
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.batches import batches
 from pyomo_spo.kernels.layouts import floats
 from pyomo_spo.lp.matrices import Matrices
-from pyomo_spo.lp.ties import NO_TIES, ROUNDING, compare, kernel_rule
+from pyomo_spo.lp.ties import NO_TIES, compare, kernel_rule
+
+
+def _has_separate_items(matrices: Matrices) -> bool:
+    """Whether every variable is an item, and every row has terms, none of them zero."""
+    rows, usage = matrices.rows, matrices.usage
+    repeated = any(len(np.unique(matrix.indices)) < matrix.nnz for matrix in (rows, usage))
+    if repeated or np.diff(usage.indptr).max() > 1:
+        return False
+    return bool(np.isin(matrices.bounds, (0, 1)).all() and np.diff(rows.indptr).all() and rows.data.all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,23 +40,25 @@ class SelectionRoute:
     @classmethod
     def of(cls, matrices: Matrices) -> SelectionRoute | None:
         """The route, if ``matrices`` have this form."""
-        rows, usage, (lower, upper) = matrices.rows, matrices.usage, matrices.bounds
-        sizes, free = np.diff(rows.indptr), lower < upper
-        shared = any(len(np.unique(own.indices)) < own.nnz for own in (rows, usage)) or np.diff(usage.indptr).max() > 1
-        if shared or not (np.isin([lower, upper], (0, 1)).all() and sizes.all() and rows.data.all()):
+        if not _has_separate_items(matrices):
             return None
-        unit = rows.data[rows.indptr[:-1]]
-        counts = np.sort((np.array(matrices.row_bounds) - rows @ lower) / unit, axis=0)
-        counts = np.clip(counts, 0, np.bincount(matrices.owners, free[rows.indices], len(unit)))
-        whole = np.where(abs(counts - counts.round()) <= ROUNDING * counts, counts.round(), counts)
-        if (rows.data != unit[matrices.owners]).any() or ((whole % 1).any() and not matrices.integer[free].all()):
+        rows, (lower, upper) = matrices.rows, matrices.bounds
+        free, factors = lower < upper, rows.data[rows.indptr[:-1]]
+        if (rows.data != factors[matrices.owners]).any():
             return None
-        owners = np.full(len(free), len(unit))
+        # (2, rows): the least and the most free items that each row allows.
+        counts = np.sort((np.array(matrices.row_bounds) - rows @ lower) / factors, axis=0)
+        counts = np.clip(counts, 0, np.bincount(matrices.owners, free[rows.indices], len(factors)))
+        counts = np.where(abs(counts - counts.round()) <= ROUNDING * counts, counts.round(), counts)
+        if (counts % 1).any() and not matrices.integer[free].all():
+            return None
+        # The items that are in no row form a last group, of which any number may be chosen.
+        owners = np.full(len(free), len(factors))
         owners[rows.indices] = matrices.owners
-        items, lengths = np.flatnonzero(free), np.bincount(owners[free], minlength=len(unit) + 1)
-        limits = np.r_[np.ceil(whole[0]), 0], np.r_[np.floor(whole[1]), lengths[-1]]
+        lengths = np.bincount(owners[free], minlength=len(factors) + 1)
+        limits = np.r_[np.ceil(counts[0]), 0], np.r_[np.floor(counts[1]), lengths[-1]]
         groups = np.column_stack([np.cumsum(lengths) - lengths, np.cumsum(lengths), *limits]).astype(np.int64)
-        return cls(matrices, items[np.argsort(owners[free], kind="stable")], groups)
+        return cls(matrices, np.flatnonzero(free)[np.argsort(owners[free], kind="stable")], groups)
 
     @property
     def states(self) -> int:
@@ -79,10 +91,9 @@ class SelectionRoute:
 
     def _by_usage(self, costs: Array, rule: tuple[float, ...]) -> Array:
         positions, factors, known = self._terms
-        decisions, ranks = (
-            np.empty((len(costs), len(self.matrices.known))),
-            np.sign(factors) * (positions - costs.shape[1]),
-        )
+        decisions = np.empty((len(costs), len(self.matrices.known)))
+        # As tie-breaking costs, these prefer a large usage of the first cost, then of the second, and so on.
+        ranks = np.sign(factors) * (positions - costs.shape[1])
         for batch in batches(len(costs), len(self.items)):
             decisions[batch] = self._choose(costs[batch], rule, floats(ranks[None]), 0 * known)
         return decisions

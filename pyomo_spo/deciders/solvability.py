@@ -9,21 +9,21 @@ import numpy as np
 from scipy import sparse
 
 from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.tolerances import ORACLE_TOLERANCE, ROUNDING
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.deciders.oracle.branching import Node
 from pyomo_spo.deciders.oracle.objective import Objective
-from pyomo_spo.deciders.oracle.relaxation import TOLERANCE, Infeasible, Relaxation, SolverFailure, sides_of
+from pyomo_spo.deciders.oracle.relaxation import Infeasible, Relaxation, SolverFailure, sides_of
 from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
-from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.lp.tightening import conditioned
 from pyomo_spo.lp.units import Units
 
 # Above the LP's own tolerances, on quantities scaled to about 1.
 _NOTICEABLE = 1e-6
-# A hard MILP is given the benefit of the doubt: whatever solves it later finds out.
+# A MILP that is undecided after this long is taken to be feasible. If it is not, a later solve says so.
 _SECONDS = 10.0
 _BOUND_THEM = "Bound them in the model, or cap them with variable_bounds={'name': (lower, upper)}."
 
@@ -40,7 +40,7 @@ def check_bounds(program: Program, matrices: Matrices) -> None:
 
 def _is_infeasible(matrices: Matrices, units: Units) -> bool:
     node = Node(conditioned(matrices, units))
-    if units.coarser or len(node.wide):
+    if units.coarser or len(node.huge_ms):
         try:
             VertexSolver(matrices).feasible()
         except SolverFailure as failure:
@@ -64,7 +64,7 @@ def least_violation(matrices: Matrices) -> tuple[Array, Array]:
         (np.r_[matrices.bounds[0], zeros], np.r_[matrices.bounds[1], zeros + np.inf]),
         np.r_[np.zeros(width), zeros + 1],
         np.r_[matrices.integer, zeros > 0],
-        primal_feasibility_tolerance=TOLERANCE,
+        primal_feasibility_tolerance=ORACLE_TOLERANCE,
     )
     if (stop := elastic.solve(_SECONDS)) in ("error", "infeasible"):
         return np.full(count, np.inf), np.full(count, stop == "error")
@@ -87,7 +87,7 @@ def check_feasible(program: Program, matrices: Matrices) -> None:
     )
 
 
-def _endless(matrices: Matrices) -> tuple[Array, Array] | None:
+def _unbounded_ray(matrices: Matrices) -> tuple[Array, Array] | None:
     """Flags on the variables that move, and on the usages that do, in an unbounded direction that matters.
 
     It changes some usage, or else lowers the known terms.
@@ -127,7 +127,7 @@ def _endless(matrices: Matrices) -> tuple[Array, Array] | None:
 
 def check_bounded(program: Program, matrices: Matrices) -> None:
     """Refuse a feasible program that is unbounded for some cost."""
-    if (found := _endless(matrices)) is None:
+    if (found := _unbounded_ray(matrices)) is None:
         return
     names = listing(program.variables[j].name for j in np.flatnonzero(found[0]))
     if found[1].any():
@@ -143,10 +143,7 @@ def check_bounded(program: Program, matrices: Matrices) -> None:
 def check_plans_bounded(joint: Program, matrices: Matrices) -> None:
     """Refuse the ``joint`` program of a two-stage model if it is unbounded, or if its tied plans are."""
     check_bounded(joint, replace(matrices, usage=0 * matrices.usage))
-    rows = sparse.csr_array(sparse.vstack([matrices.rows, sparse.csr_array(matrices.known[None])]))
-    if (
-        found := _endless(replace(matrices, rows=rows, row_bounds=tuple(np.c_[matrices.row_bounds, [0, 0]])))
-    ) is not None:
+    if (found := _unbounded_ray(matrices.with_row(matrices.known, 0.0, 0.0))) is not None:
         raise InputError(
             f"The committed {listing(compress(joint.costs, found[1]))} can grow without limit at no cost, so the tied "
             f"plans have no end. {_BOUND_THEM}"

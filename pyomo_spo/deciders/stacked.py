@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from pyomo_spo.casetree import fingerprint
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.argmin import Argmin
 from pyomo_spo.deciders.linear import LinearDecider
+from pyomo_spo.deciders.oracle.programs import rows_by_group
 from pyomo_spo.deciders.routes import Route
 from pyomo_spo.deciders.table import DecisionTable
 from pyomo_spo.lp.matrices import Matrices
@@ -43,38 +44,42 @@ class _Stacked(LinearDecider):
     def name(self) -> str:
         return max(self._deciders, key=len).name
 
-    def _ask(
-        self, samples: Array | None, width: int, ask: Callable[[LinearDecider, Array, Array, int, int], Array]
-    ) -> Array:
-        """(M, width) from ``ask(decider, rows, their places, costs, variables)`` for each decider."""
+    def _split(self, samples: Array | None) -> Iterator[tuple[LinearDecider, Array, Array, int, int]]:
+        """Each decider among ``samples``, with its rows, their places in it, and its counts of costs and variables."""
         samples = np.arange(len(self)) if samples is None else samples
-        answers = np.zeros((len(samples), width))
-        for number in np.unique(self._owners[samples]).tolist():
-            rows = np.flatnonzero(self._owners[samples] == number)
-            answer = ask(self._deciders[number], rows, self._places[samples[rows]], *self._shapes[number])
-            answers[rows, : answer.shape[1]] = answer
-        return answers
+        for number, rows in rows_by_group(self._owners[samples]):
+            costs, variables = self._shapes[number]
+            yield self._deciders[number], rows, self._places[samples[rows]], costs, variables
+
+    def _decisions(
+        self, costs: Array, samples: Array | None, solve: Callable[[LinearDecider, Array, Array], Array]
+    ) -> Array:
+        decisions = np.zeros((len(costs), self._variables))
+        for decider, rows, places, count, variables in self._split(samples):
+            decisions[rows, :variables] = solve(decider, costs[rows, :count], places)
+        return decisions
 
     def plan(self, forecasts: Array) -> Array:
-        return self._ask(None, self._variables, lambda d, rows, _, k, __: d.plan(forecasts[rows, :k]))
+        return self._decisions(forecasts, None, lambda decider, part, _: decider.plan(part))
 
     def best(self, costs: Array, samples: Array | None = None) -> Array:
-        return self._ask(samples, self._variables, lambda d, rows, own, k, _: d.best(costs[rows, :k], own))
+        return self._decisions(costs, samples, lambda decider, part, places: decider.best(part, places))
 
     def optima(self, observed: Array, samples: Array | None = None) -> Array:
-        return self._ask(samples, self._variables, lambda d, rows, own, k, _: d.optima(observed[rows, :k], own))
+        return self._decisions(observed, samples, lambda decider, part, places: decider.optima(part, places))
 
     def regret(self, forecasts: Array, observed: Array, samples: Array | None = None) -> Array:
-        def own(decider: LinearDecider, rows: Array, places: Array, costs: int, variables: int) -> Array:
-            return decider.regret(forecasts[rows, :costs], observed[rows, :costs], places)[:, None]
-
-        return self._ask(samples, 1, own)[:, 0]
+        regret = np.empty(len(forecasts))
+        for decider, rows, places, costs, _ in self._split(samples):
+            regret[rows] = decider.regret(forecasts[rows, :costs], observed[rows, :costs], places)
+        return regret
 
     def images(self, decisions: Array, samples: Array | None = None) -> Array:
-        def padded(decider: LinearDecider, rows: Array, own: Array, costs: int, variables: int) -> Array:
-            return np.insert(decider.images(decisions[rows, :variables], own), [costs] * (self._costs - costs), 0, 1)
-
-        return self._ask(samples, self._costs + 1, padded)
+        images = np.zeros((len(decisions), self._costs + 1))
+        for decider, rows, places, costs, variables in self._split(samples):
+            found = decider.images(decisions[rows, :variables], places)
+            images[rows, :costs], images[rows, -1] = found[:, :-1], found[:, -1]
+        return images
 
     def matrices(self, sample: int) -> Matrices:
         return self._deciders[self._owners[sample]].matrices(self._places[sample])

@@ -11,9 +11,10 @@ from typing import ClassVar
 import numpy as np
 
 from pyomo_spo.casetree import Affine, Part, Program, Solution
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.batches import BATCH_VALUES, batches
-from pyomo_spo.lp.ties import ROUNDING, difference
+from pyomo_spo.lp.ties import difference
 
 # Values within this share of their terms are compared term by term. The gaps of the others keep ten digits.
 _NEAR = 1e-5
@@ -82,20 +83,22 @@ class PartTable:
 
     def compare(self, costs: Array) -> tuple[Array, Array]:
         """(N, K) by how much each decision costs more than the best under ``costs`` (N, d), and whether it ties."""
-        excess, costs, samples = self.values(costs), costs[:, self.costs], np.arange(len(costs))
+        excess, samples = self.values(costs), np.arange(len(costs))
+        costs = costs[:, self.costs]
         best = excess.argmin(axis=1)
         excess -= excess[samples, best][:, None]
         sizes = abs(costs) @ abs(self.usage).max(axis=0) + abs(self.known[best])
         tied = excess <= _NEAR * sizes[:, None]
+        # Only the samples with near ties need the exact comparison.
         samples = samples[np.count_nonzero(tied, axis=1) > 1]
         near, images, step = tied[samples], self._images, max(1, BATCH_VALUES // self._images.shape[1])
         while len(samples):
             pairs = np.nonzero(near)
             for start in range(0, len(pairs[0]), step):
                 rows, rivals = samples[pairs[0][start : start + step]], pairs[1][start : start + step]
-                own, other = images[rivals], images[best[rows]]
-                found = difference(costs[rows], np.ones(1), own - other, ROUNDING * (abs(own) + abs(other)))
-                excess[rows, rivals] = found.gap * (abs(found.gap) > found.noise)
+                rival, leader = images[rivals], images[best[rows]]
+                found = difference(costs[rows], np.ones(1), rival - leader, ROUNDING * (abs(rival) + abs(leader)))
+                excess[rows, rivals] = np.where(abs(found.gap) > found.noise, found.gap, 0.0)
                 tied[rows, rivals] = found.gap <= found.allowance
             # Rounding in the values may have hidden the best decision.
             best[samples], hidden = excess[samples].argmin(axis=1), excess[samples].min(axis=1) < 0
@@ -130,7 +133,7 @@ class DecisionTable:
         return [part.compare(costs)[1] for part in self.parts]
 
     def decide(self, costs: Array) -> Array:
-        """(N, variables) decisions; among ties, the first listed."""
+        """(N, variables) decisions; among ties, the first in the table."""
         decisions = np.empty((len(costs), self.width))
         for batch in self.batches(len(costs)):
             for part, tied in zip(self.parts, self.tied(costs[batch]), strict=True):

@@ -20,6 +20,7 @@ from pyomo_spo.core import options
 from pyomo_spo.core.budget import now
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.threads import one_thread
+from pyomo_spo.core.tolerances import SOLVER_NOISE
 from pyomo_spo.data.arrays import Marks, Trust, mark
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.dates import ordered_dates
@@ -42,7 +43,6 @@ from pyomo_spo.estimators.given import by_param, dates_in_order
 from pyomo_spo.estimators.regressor import SPORegressor
 from pyomo_spo.estimators.scorer import RegretScorer
 from pyomo_spo.evaluation.outcomes import Backtest, Outcome
-from pyomo_spo.lp.ties import SOLVER_NOISE
 from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.problem import Problem, check_problem
 

@@ -17,14 +17,15 @@ from numba.core import event
 from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
 
-from pyomo_spo.core import budget
+from pyomo_spo.core import budget, tolerances
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they do without Numba's reference counts, which cost more than their short loops.
 _compiler: Any = partial(numba.njit, error_model="numpy", _nrt=False)
-# Numba notices a change only in a kernel's own file, and not in those of the routines that it calls.
-_VERSION = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))))
+# Numba notices a change only in a kernel's file, and not in those of the routines and constants that it uses.
+_SOURCES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(tolerances.__file__)]
+_VERSION = zlib.crc32(b"".join(file.read_bytes() for file in _SOURCES))
 _COMPILE, _PASS = "numba:compile", "numba:run_pass"
 
 signed: Any = np.int64
@@ -91,7 +92,7 @@ def pasted(function: Function) -> Function:
     return _compiler(inline="always")(function)
 
 
-class _Watch(event.Listener):
+class _CompilationListener(event.Listener):
     """Announces the first compilation on a terminal, and takes each off the time limit. Numba runs one at a time.
 
     Ctrl-C is held until the compiler's next pass, since it would be lost in one of LLVM's finalisers.
@@ -124,8 +125,8 @@ class _Watch(event.Listener):
             holding.close()
 
 
-_watch = _Watch()
-event.register(_COMPILE, _watch)
-event.register(_PASS, _watch)
+_listener = _CompilationListener()
+event.register(_COMPILE, _listener)
+event.register(_PASS, _listener)
 # The rest of Numba's imports, which it would leave to the first call, where Ctrl-C is not held.
 cpu_target.target_context.refresh()

@@ -12,11 +12,13 @@ from pyomo_spo.kernels.compiling import inlined, kernel, routine, signed
 from pyomo_spo.kernels.layouts import LANES, LARGEST_USAGE, WORST_TIE, Array, Table
 
 _FIRST, _SECOND, _BOTH = 1, 2, 3
+_Rule = tuple[float, ...]
+_Room = tuple[Array, ...]
 
 
 @inlined
 def _dot(table: Table, row: int, costs: Array, absolute: bool) -> float:
-    """The product of a row with ``costs``, which a 1 follows."""
+    """The product of a row with ``costs`` and a final 1, which multiplies the known terms."""
     starts, places, values = table
     total = 0.0
     for k in range(starts[row], starts[row + 1]):
@@ -45,6 +47,43 @@ def _has_tie(targets: Array, allowed: Array) -> bool:
     return node > 0
 
 
+@inlined
+def _allow_ties(
+    targets: Array, labels: Array, parting: Table, costs: Array, lane: int, near: float, rule: _Rule, room: _Room
+) -> None:
+    """Allow the shorter arc of each node, or both where they tie. ``amounts`` holds the size of each label's terms."""
+    lengths, values, amounts, below, allowed = room
+    tolerance, least, most, rounding = rule
+    below[0] = 0.0
+    for node in range(1, len(values)):
+        saving = _saving(targets, labels, lengths, values, node, lane)
+        first_size = amounts[labels[0, node]] + below[targets[0, node]]
+        other_size = amounts[labels[1, node]] + below[targets[1, node]]
+        below[node], allowed[node] = (other_size, _SECOND) if saving > 0 else (first_size, _FIRST)
+        if abs(saving) <= near:
+            # What a path takes at one node it gives up at another, so its arcs hold half of what differs.
+            size = 2 * _dot(parting, node, costs, True)
+            if abs(saving) <= min(max(tolerance, least * size), most * size) + rounding * (first_size + other_size):
+                allowed[node] = _BOTH
+
+
+@inlined
+def _narrow_by_usage(targets: Array, labels: Array, by_cost: Table, count: int, rounding: float, room: _Room) -> None:
+    """Keep the allowed paths with the lexicographically largest usage of ``count`` costs. ``amounts`` must be 0."""
+    starts, places, usage = by_cost
+    _, _, amounts, below, allowed = room
+    for i in range(count):
+        if not _has_tie(targets, allowed):
+            break
+        noise = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            amounts[places[k]] = -usage[k]
+            noise += rounding * abs(usage[k])
+        _narrow(targets, labels, amounts, noise, below, allowed)
+        for k in range(starts[i], starts[i + 1]):
+            amounts[places[k]] = 0.0
+
+
 @kernel
 def shortest_paths(
     targets: Array,
@@ -70,11 +109,11 @@ def shortest_paths(
         The tolerance for ties, its least and its largest share of the terms that differ, and the share of a path's
         terms that is rounding.
     room
-        (labels, LANES), (nodes, LANES), (labels,), (nodes,) and (nodes,) bytes.
+        Workspace of (labels, LANES), (nodes, LANES), (labels,), (nodes,) and (nodes,) bytes.
     """
     terms, by_cost, steps, parting = tables
     lengths, values, amounts, below, allowed = room
-    tolerance, least, most, rounding = rule
+    _, _, most, rounding = rule
     nodes = len(values)
     for begin in range(0, len(costs), LANES):
         lanes = min(LANES, len(costs) - begin)
@@ -82,10 +121,10 @@ def shortest_paths(
             for lane in range(lanes):
                 lengths[label, lane] = _dot(terms, label, costs[begin + lane], False)
         for node in range(1, nodes):
-            own, first, other = values[node], values[targets[0, node]], values[targets[1, node]]
+            current, first, other = values[node], values[targets[0, node]], values[targets[1, node]]
             first_length, other_length = lengths[labels[0, node]], lengths[labels[1, node]]
             for lane in range(lanes):
-                own[lane] = min(first[lane] + first_length[lane], other[lane] + other_length[lane])
+                current[lane] = min(first[lane] + first_length[lane], other[lane] + other_length[lane])
         for lane in range(lanes):
             n, near, tied = begin + lane, -1.0, False
             if tie in (WORST_TIE, LARGEST_USAGE):
@@ -99,30 +138,13 @@ def shortest_paths(
                 allowed[node], tied = _SECOND if saving > 0 else _FIRST, tied or abs(saving) <= near
                 node = signed(targets[allowed[node] - 1, node])
             if tied:
-                below[0] = 0.0
-                for node in range(1, nodes):
-                    saving = _saving(targets, labels, lengths, values, node, lane)
-                    first_size = amounts[labels[0, node]] + below[targets[0, node]]
-                    other_size = amounts[labels[1, node]] + below[targets[1, node]]
-                    below[node], allowed[node] = (other_size, _SECOND) if saving > 0 else (first_size, _FIRST)
-                    if abs(saving) <= near:
-                        # What a path takes at one node it gives up at another, so its arcs hold half of what differs.
-                        size = 2 * _dot(parting, node, costs[n], True)
-                        give = min(max(tolerance, least * size), most * size) + rounding * (first_size + other_size)
-                        allowed[node] = _BOTH if abs(saving) <= give else allowed[node]
+                _allow_ties(targets, labels, parting, costs[n], lane, near, rule, room)
                 for label in range(len(amounts)):
                     amounts[label] = -_dot(terms, label, second[n], False) if tie == WORST_TIE else 0.0
                 if tie == WORST_TIE:
                     _narrow(targets, labels, amounts, 0.0, below, allowed)
-                for i in range(costs.shape[1] if tie == LARGEST_USAGE else 0):
-                    if not _has_tie(targets, allowed):
-                        break
-                    noise = 0.0
-                    for k in range(by_cost[0][i], by_cost[0][i + 1]):
-                        amounts[by_cost[1][k]], noise = -by_cost[2][k], noise + rounding * abs(by_cost[2][k])
-                    _narrow(targets, labels, amounts, noise, below, allowed)
-                    for k in range(by_cost[0][i], by_cost[0][i + 1]):
-                        amounts[by_cost[1][k]] = 0.0
+                else:
+                    _narrow_by_usage(targets, labels, by_cost, costs.shape[1], rounding, room)
             node = signed(nodes - 1)
             while node:
                 side = 1 if allowed[node] == _SECOND else 0

@@ -20,11 +20,11 @@ def _partition(
     while place < end:
         j = order[place]
         gap, size = (priced[j] - level) + (known[j] - base), abs(priced[j]) + abs(level)
-        give = min(max(tolerance, least * size), most * size) + rounding * (size + abs(known[j] - base))
-        if gap < -give:
+        allowance = min(max(tolerance, least * size), most * size) + rounding * (size + abs(known[j] - base))
+        if gap < -allowance:
             order[place], order[begin] = order[begin], j
             begin, place = begin + 1, place + 1
-        elif gap > give:
+        elif gap > allowance:
             end -= 1
             order[place], order[end] = order[end], j
         else:
@@ -46,6 +46,7 @@ def _narrow(
     cut, turn = most if gains >= most else fewest, 1
     begin, end = (begin, gains) if gains >= most else (ties, end)
     while begin < cut < end:
+        # The pivot is pseudo-random, so that sorted costs are no worst case.
         turn = turn * 48271 % 2147483647
         pivot = order[begin + turn % (end - begin)]
         cheaper, dearer = _partition(order, begin, end, priced, known, priced[pivot], known[pivot], rule)
@@ -68,14 +69,16 @@ def choose(
 ) -> None:
     """Set to 1 the cheapest choice in ``chosen`` (N, items); among ties by ``rule``, the cheapest under ``second``.
 
-    ``priced`` is (N, items), and ``second`` has a row for each sample or one for all. ``order`` (items,) is room.
+    ``priced`` is (N, items), and ``second`` has a row for each sample or one for all. ``order`` is workspace.
     """
     exact = 0.0, 0.0, 0.0, 0.0
     for n in range(len(priced)):
         for j in range(len(order)):
             order[j] = j
+        tie_costs = second[min(n, len(second) - 1)]
         for g in range(len(groups)):
-            start, stop, own = groups[g, 0], groups[g, 1], second[min(n, len(second) - 1)]
+            start, stop = groups[g, 0], groups[g, 1]
             run = _narrow(order, start, stop, start + groups[g, 2], start + groups[g, 3], priced[n], known, rule)
-            for place in range(start, _narrow(order, run[0], run[1], run[2], run[3], own, second_known, exact)[2]):
+            end = _narrow(order, run[0], run[1], run[2], run[3], tie_costs, second_known, exact)[2]
+            for place in range(start, end):
                 chosen[n, order[place]] = 1.0

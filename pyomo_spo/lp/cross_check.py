@@ -1,6 +1,6 @@
 """A check of decisions against HiGHS on the program as the user wrote it.
 
-Every route solves a rewritten program: presolved, scaled, tightened, listed or made into a diagram. A decision that
+Every route solves a rewritten program: presolved, scaled, tightened, enumerated or made a diagram. A decision that
 meets the user's rows may still be far from optimal if that rewriting lost others. So the first few samples are solved
 both ways. HiGHS's point counts only if it meets every row up to rounding, so its tolerances cannot raise a false alarm.
 """
@@ -11,17 +11,18 @@ import numpy as np
 
 from pyomo_spo.core.budget import enforced
 from pyomo_spo.core.errors import SolutionError
+from pyomo_spo.core.tolerances import SOLVER_NOISE
 from pyomo_spo.data.tables import Array
 from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.lp.matrices import Matrices
-from pyomo_spo.lp.ties import SOLVER_NOISE, compare
+from pyomo_spo.lp.ties import compare
 from pyomo_spo.lp.units import Units
 from pyomo_spo.lp.violations import missed_rows
 
 CHECKED_SAMPLES = 3
 """So many samples of each program are solved both ways."""
 
-# Any feasible point can show a fault, so HiGHS need not finish. Its nodes, seconds and share of the time left.
+# Any feasible point can show a fault, so HiGHS stops at these limits: nodes, seconds, and a share of the time left.
 _NODES, _SECONDS, _SHARE = 50, 0.1, 0.02
 # A point is better if it gains the first share of the terms in which it differs. A value differs if it has moved by the
 # second share of itself, and of its unit.
@@ -34,16 +35,16 @@ class LostDecision(SolutionError):
 
 def _feasible_point(matrices: Matrices, costs: Array) -> Array | None:
     """The best point that HiGHS soon finds, if it meets the rows."""
-    objective, whole = costs @ matrices.usage + matrices.known, matrices.integer
+    objective, integer = costs @ matrices.usage + matrices.known, matrices.integer
     objective = objective / (abs(objective).max(initial=0.0) or 1.0)
     seconds = enforced().share(_SHARE, _SECONDS).limit
-    model = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, objective, whole, mip_max_nodes=_NODES)
+    model = LinearModel(matrices.rows, matrices.row_bounds, matrices.bounds, objective, integer, mip_max_nodes=_NODES)
     model.solve(seconds)
     if not model.has_solution:
         return None
-    point = np.where(whole, model.values.round(), model.values)
-    if whole.any() and not whole.all():
-        lower, upper = np.where(whole, point, matrices.bounds)
+    point = np.where(integer, model.values.round(), model.values)
+    if integer.any() and not integer.all():
+        lower, upper = np.where(integer, point, matrices.bounds)
         model = LinearModel(matrices.rows, matrices.row_bounds, (lower, upper), objective)
         if model.solve(seconds) != "optimal":
             return None

@@ -1,9 +1,10 @@
-"""A persistent, warm-started LP or MILP on arrays, for the package's own inner loops."""
+"""A persistent, warm-started LP or MILP on HiGHS."""
 
 from __future__ import annotations
 
 import math
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import highspy
@@ -13,14 +14,17 @@ from scipy import sparse
 
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.lp.solvers.adapters.highs import STOPS
-from pyomo_spo.lp.solvers.adapters.running import run_in_thread
+from pyomo_spo.lp.interrupts import run_in_thread
 
 _ERROR = highspy.HighsStatus.kError
 _STOPS = {
-    **STOPS,
+    highspy.HighsModelStatus.kOptimal: "optimal",
     highspy.HighsModelStatus.kModelEmpty: "optimal",
+    highspy.HighsModelStatus.kInfeasible: "infeasible",
+    highspy.HighsModelStatus.kUnbounded: "unbounded",
+    highspy.HighsModelStatus.kUnboundedOrInfeasible: "unbounded",
     highspy.HighsModelStatus.kObjectiveBound: "cutoff",
+    highspy.HighsModelStatus.kTimeLimit: "time_limit",
     highspy.HighsModelStatus.kInterrupt: "time_limit",
 }
 
@@ -47,7 +51,7 @@ class LinearModel:
     """Minimise ``cost · x`` subject to ``row_bounds`` on ``matrix @ x`` and ``bounds`` on ``x``.
 
     HiGHS answers a change that it cannot take, such as a coefficient of 1e15, by a status alone, and goes on without
-    it. Such a model is ``refused``, and no later solve of it ends in anything but "error".
+    it. ``refused`` then names that change, and every later solve ends in "error".
     """
 
     def __init__(
@@ -61,7 +65,7 @@ class LinearModel:
     ) -> None:
         # The stubs of highspy lack the methods on the basis.
         self.highs: Any = highspy.Highs()
-        self.refused = False
+        self.refused, self._failed = "", False
         self.set_options(output_flag=False, threads=1, **options)
         count = self._width = matrix.shape[1]
         self._check(self.highs.addVars(count, _floats(bounds[0], count), _floats(bounds[1], count)))
@@ -71,8 +75,9 @@ class LinearModel:
         if integer is not None and self._searches:
             self._check(self.highs.changeColsIntegrality(count, self._columns(None), integer.astype(np.uint8)))
 
-    def _check(self, status: highspy.HighsStatus) -> None:
-        self.refused |= status == _ERROR
+    def _check(self, status: highspy.HighsStatus, what: str = "the model") -> None:
+        if status == _ERROR and not self.refused:
+            self.refused = what
 
     def _columns(self, columns: ArrayLike | None) -> Array:
         return np.asarray(np.arange(self._width) if columns is None else columns, dtype=np.int32)
@@ -80,7 +85,7 @@ class LinearModel:
     def set_options(self, **options: bool | int | float | str) -> None:
         """Change options of HiGHS."""
         for name, value in options.items():
-            self._check(self.highs.setOptionValue(name, value))
+            self._check(self.highs.setOptionValue(name, value), f"the option {name}={value}")
 
     def set_cost(self, cost: ArrayLike, columns: ArrayLike | None = None) -> None:
         """Change the cost of ``columns``, by default of all."""
@@ -100,9 +105,9 @@ class LinearModel:
         """Change one entry of the matrix."""
         self._check(self.highs.changeCoeff(row, column, value))
 
-    def set_start(self, point: Array) -> None:
-        """Give the next search a feasible point."""
-        self._check(self.highs.setSolution(len(point), self._columns(None), point))
+    def set_start(self, values: Array, columns: ArrayLike | None = None) -> None:
+        """Give the next search starting values for ``columns``, by default for all."""
+        self._check(self.highs.setSolution(len(values), self._columns(columns), values), "the start")
 
     def add_rows(self, rows: Array | sparse.sparray, lower: ArrayLike, upper: ArrayLike) -> None:
         """Append ``rows``, (count, columns)."""
@@ -122,34 +127,51 @@ class LinearModel:
         """Solve from the last basis: "optimal", "infeasible", "unbounded", "time_limit", "cutoff" or "error"."""
         # The limit of HiGHS counts from the model's creation, over all of its runs.
         self.set_options(time_limit=self.highs.getRunTime() + max(seconds, 0.0))
-        if self.refused or (self._search(seconds) if self._searches else self._run()) == _ERROR:
+        if self.refused:
             return "error"
-        return _STOPS.get(self.highs.getModelStatus(), "error")
+        if self._searches:
+            budget = Budget(seconds)
+            if self.run_interruptibly(lambda: not budget.left):
+                raise KeyboardInterrupt
+        else:
+            self._run()
+        return self.stop
 
-    def _run(self) -> highspy.HighsStatus:
+    def _run(self) -> None:
         """The first run on a thread fixes the size of HiGHS's scheduler there, and runs of another size then fail.
 
         So no scheduler is left behind, and one that the user has left gives way: their next solve makes it anew.
         """
         highspy.Highs.resetGlobalScheduler(True)
         try:
-            return self.highs.run()
+            self._failed = self.highs.run() == _ERROR
         finally:
             highspy.Highs.resetGlobalScheduler(True)
 
-    def _search(self, seconds: float) -> highspy.HighsStatus:
-        """A search can take long, so it runs on a thread of its own, and is stopped by Ctrl-C and after ``seconds``."""
-        budget, cancelled, statuses = Budget(seconds), threading.Event(), []
+    def run_interruptibly(self, is_late: Callable[[], bool] = lambda: False) -> bool:
+        """Run on a new thread, which has a scheduler of its own, and say whether Ctrl-C stopped it."""
+        cancelled = threading.Event()
+        callbacks = [self.highs.cbMipInterrupt]
+        if not self._searches:
+            callbacks = [self.highs.cbSimplexInterrupt, self.highs.cbIpmInterrupt]
 
         def poll(event: Any) -> None:
-            event.data_in.user_interrupt = cancelled.is_set() or not budget.left
+            event.data_in.user_interrupt = cancelled.is_set() or is_late()
 
-        self.highs.cbMipInterrupt.subscribe(poll)
-        interrupted = run_in_thread(lambda: statuses.append(self.highs.run()), cancelled.set)
-        self.highs.cbMipInterrupt.unsubscribe(poll)
-        if interrupted:
-            raise KeyboardInterrupt
-        return statuses[0]
+        def run() -> None:
+            self._failed = self.highs.run() == _ERROR
+
+        for callback in callbacks:
+            callback.subscribe(poll)
+        interrupted = run_in_thread(run, cancelled.set)
+        for callback in callbacks:
+            callback.unsubscribe(poll)
+        return interrupted
+
+    @property
+    def stop(self) -> str:
+        """How the last run ended, as ``solve`` returns it."""
+        return "error" if self._failed else _STOPS.get(self.highs.getModelStatus(), "error")
 
     @property
     def status(self) -> str:
@@ -190,11 +212,14 @@ class LinearModel:
     def edges(self, nonbasic: Array) -> Array:
         """(count, columns): how an LP's optimum moves when each of the ``nonbasic`` variables rises by one."""
         width, basis = self.highs.getNumCol(), self.basis
-        moves, structural = 1.0 * (nonbasic[:, None] == np.arange(width)), basis < width
-        for move, k in zip(moves, nonbasic.tolist() if structural.any() else (), strict=False):
+        moves = (nonbasic[:, None] == np.arange(width)).astype(float)
+        structural = basis < width
+        if not structural.any():
+            return moves
+        for move, k in zip(moves, nonbasic.tolist(), strict=True):
             status, column = self.highs.getReducedColumn(k) if k < width else self.highs.getBasisInverseCol(k - width)
             self._check(status)
-            move[basis[structural]] = column[structural] * (-1.0 if k < width else 1.0)
+            move[basis[structural]] = -column[structural] if k < width else column[structural]
         return moves
 
     def correction(self, shortfall: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -12,6 +12,16 @@ from scipy import sparse
 
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.lp.program import Program, Terms
+
+
+def row_of_entries(rows: sparse.csr_array) -> Array:
+    """The row of each entry in ``rows.data``."""
+    return np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+
+
+def with_entries(rows: sparse.csr_array, entries: Array) -> sparse.csr_array:
+    """A matrix with the sparsity of ``rows`` and other ``entries``."""
+    return sparse.csr_array((entries, rows.indices, rows.indptr), shape=rows.shape)
 
 
 def _matrix(rows: Sequence[Terms], width: int) -> sparse.csr_array:
@@ -63,7 +73,7 @@ class Matrices:
     @cached_property
     def owners(self) -> Array:
         """The row of each entry in ``rows.data``."""
-        return np.repeat(np.arange(self.rows.shape[0]), np.diff(self.rows.indptr))
+        return row_of_entries(self.rows)
 
     @cached_property
     def row_sizes(self) -> sparse.csr_array:
@@ -86,6 +96,11 @@ class Matrices:
             "known": self.known,
             "known_constant": np.array([self.known_constant]),
         }
+
+    def with_row(self, coefficients: Array, lower: float, upper: float) -> Matrices:
+        """The program with one more row, ``lower ≤ coefficients · x ≤ upper``."""
+        rows = sparse.csr_array(sparse.vstack([self.rows, sparse.csr_array(coefficients[None])]))
+        return replace(self, rows=rows, row_bounds=tuple(np.c_[self.row_bounds, [lower, upper]]))
 
     def of_variables(self, kept: Array) -> Matrices:
         """The bounds and integers of the variables ``kept``, with no rows and no objective."""

@@ -5,9 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fractions import Fraction
 
-ROUNDING_SHIFT = Fraction(1, 10**9)
-"""The relative violation put down to rounding: far above a float's error, and below a solver's tolerance."""
-
 Terms = tuple[tuple[int, Fraction], ...]
 """(position, coefficient) pairs, sorted by position, with no zero coefficient."""
 

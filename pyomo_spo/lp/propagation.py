@@ -1,4 +1,4 @@
-"""Bounds by propagation, and each big M lowered to what those bounds leave it to do."""
+"""Bound propagation, and the tightening of big-M coefficients by those bounds."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
+from pyomo_spo.lp.matrices import row_of_entries, with_entries
 
-# The noise in a sum of products, as a share of the sum of their sizes.
-_ROUNDING = 8 * float(np.finfo(float).eps)
-# Only an M that is this many times too large is changed.
-_LOOSE = 100.0
+LOOSE = 100.0
+"""Only an M or a bound that is this many times too large is changed."""
 
 
 @dataclass(frozen=True)
@@ -29,25 +29,32 @@ class System:
 
         A bound travels one row further in each of the ``passes``. Continuous terms may miss by the share ``give``.
         """
-        limits, entries = np.r_[self.sides[1], -self.sides[0]], sparse.coo_array(sparse.vstack([self.rows, -self.rows]))
+        # Each side becomes a row of the form ``terms ≤ limit``.
+        limits = np.r_[self.sides[1], -self.sides[0]]
+        entries = sparse.coo_array(sparse.vstack([self.rows, -self.rows]))
         kept = np.isfinite(limits[entries.row]) & (entries.data != 0)
         rows, columns, values = entries.row[kept], entries.col[kept], entries.data[kept]
         shares = np.where(self.integer[columns], 0.0, give)
-        # Lower bounds are negated, so that both kinds only fall.
-        limited, bounds = (values > 0).astype(int), bounds * [[-1], [1]]
+        # Lower bounds are negated, so that both kinds only fall. A positive entry limits the upper one.
+        bounds = bounds * [[-1], [1]]
+        limited = (values > 0).astype(int)
 
-        def total(terms: Array) -> Array:
+        def row_sum(terms: Array) -> Array:
             return np.bincount(rows, terms, len(limits))[rows]
 
         for _ in range(passes):
+            # The most by which each term can relieve its row.
             relief = abs(values) * bounds[1 - limited, columns]
-            endless = np.isinf(relief)
-            relief[endless] = 0.0
-            left, noise = limits[rows] + total(relief) - relief, _ROUNDING * (total(abs(relief)) + abs(limits[rows]))
-            room = abs(total(shares * abs(relief)) - shares * abs(relief))
-            reach = (np.where(abs(left) <= noise * (not give), 0.0, left + noise) + room) / abs(values)
-            before, finite = bounds.copy(), total(endless) == endless
-            np.minimum.at(bounds, (limited[finite], columns[finite]), reach[finite])
+            unbounded = np.isinf(relief)
+            relief[unbounded] = 0.0
+            left = limits[rows] + row_sum(relief) - relief
+            noise = ROUNDING * (row_sum(abs(relief)) + abs(limits[rows]))
+            allowance = abs(row_sum(shares * abs(relief)) - shares * abs(relief))
+            is_zero = abs(left) <= (0.0 if give else noise)
+            implied = (np.where(is_zero, 0.0, left + noise) + allowance) / abs(values)
+            others_bounded = row_sum(unbounded) == unbounded
+            before = bounds.copy()
+            np.minimum.at(bounds, (limited[others_bounded], columns[others_bounded]), implied[others_bounded])
             bounds[:, self.integer] = np.floor(bounds[:, self.integer])
             widths = bounds.sum(axis=0)
             with np.errstate(invalid="ignore"):
@@ -61,48 +68,51 @@ class System:
 
         The solutions within ``bounds`` stay the same. No M falls below ``least``.
         """
-        (lower, upper), columns = self.sides, self.rows.indices
-        owners = np.repeat(np.arange(len(lower)), np.diff(self.rows.indptr))
-        one_sided, sign = np.isinf(lower) != np.isinf(upper), np.where(np.isinf(lower), 1.0, -1.0)
-        values, limits = self.rows.data * sign[owners], np.where(one_sided, np.where(sign > 0, upper, -lower), 0.0)
+        lower, upper = self.sides
+        owners, columns = row_of_entries(self.rows), self.rows.indices
+        one_sided = np.isinf(lower) != np.isinf(upper)
+        # Each one-sided row is read as ``terms ≤ limit``.
+        sign = np.where(np.isinf(lower), 1.0, -1.0)
+        values = self.rows.data * sign[owners]
+        limits = np.where(one_sided, np.where(sign > 0, upper, -lower), 0.0)
         worst = np.where(values == 0, 0.0, bounds[(values > 0).astype(int), columns])
 
-        def total(terms: Array, where: Array | slice = slice(None)) -> Array:
+        def row_sum(terms: Array, where: Array | slice = slice(None)) -> Array:
             return np.bincount(owners[where], terms[where], len(limits))
 
         most = values * worst
-        surplus, noise = total(most) - limits, _ROUNDING * (total(abs(most)) + abs(limits))
+        surplus = row_sum(most) - limits
+        noise = ROUNDING * (row_sum(abs(most)) + abs(limits))
         # A row with an unbounded term has an infinite surplus, which no step switches off. Without a ``least`` M, a
         # row that never binds is left as it is too.
         surplus = np.where((surplus > noise) | (least > 0), np.maximum(surplus + noise, least), np.inf)[owners]
-        big = one_sided[owners] & self.integer[columns] & (abs(values) > _LOOSE * surplus)
+        big = one_sided[owners] & self.integer[columns] & (abs(values) > LOOSE * surplus)
         if not big.any():
             return self
         lowered = values.copy()
         lowered[big] = np.sign(values[big]) * np.exp2(np.ceil(np.log2(surplus[big])))
-        rest = self._as_meant(limits - total(most, big), total(abs(most), big))
-        limits = sign * (rest + total(lowered * worst, big))
-        return self._with(lowered * sign[owners], np.where(one_sided & np.isfinite(self.sides), limits, self.sides))
+        rest = self._without_round_off(limits - row_sum(most, big), row_sum(abs(most), big))
+        limits = sign * (rest + row_sum(lowered * worst, big))
+        sides = np.where(one_sided & np.isfinite(self.sides), limits, self.sides)
+        return System(with_entries(self.rows, lowered * sign[owners]), sides, self.integer, self.units)
 
     def without_fixed_integers(self, bounds: Array) -> System:
         """The system with those moved into the sides, where an M cancels before a solver adds small terms to it."""
         fixed = self.integer & np.equal(*bounds)
-        if not (gone := fixed[self.rows.indices] & (self.rows.data != 0)).any():
+        moved = fixed[self.rows.indices] & (self.rows.data != 0)
+        if not moved.any():
             return self
         values = np.where(fixed, bounds[0], 0.0)
-        sides = self._as_meant(self.sides - self.rows @ values, abs(self.rows) @ abs(values))
-        return self._with(np.where(gone, 0.0, self.rows.data), sides)
+        sides = self._without_round_off(self.sides - self.rows @ values, abs(self.rows) @ abs(values))
+        return System(with_entries(self.rows, np.where(moved, 0.0, self.rows.data)), sides, self.integer, self.units)
 
-    def _with(self, values: Array, sides: Array) -> System:
-        rows = sparse.csr_array((values, self.rows.indices, self.rows.indptr), shape=self.rows.shape)
-        return System(rows, sides, self.integer, self.units)
-
-    def _as_meant(self, sides: Array, cancelled: Array) -> Array:
-        """``sides`` from which terms of the size ``cancelled`` were taken, as the short decimals within rounding."""
-        noise, own = _ROUNDING / 4 * cancelled * self.units, sides * self.units
+    def _without_round_off(self, sides: Array, cancelled: Array) -> Array:
+        """Round ``sides`` to short decimals where subtracting terms of the size ``cancelled`` has cost them digits."""
+        noise = ROUNDING / 4 * cancelled * self.units
+        unscaled = sides * self.units
         with np.errstate(all="ignore"):
             scale = 10.0 ** -np.ceil(np.log10(4 * noise))
-            short = np.round(own * scale) / scale
+            short = np.round(unscaled * scale) / scale
             # A side that ends in many binary zeros has lost nothing.
-            lost = (cancelled > _LOOSE * abs(sides)) & (sides % (256 * np.spacing(cancelled)) != 0)
-            return np.where(lost & (abs(short - own) <= noise), short / self.units, sides)
+            lost = (cancelled > LOOSE * abs(sides)) & (sides % (256 * np.spacing(cancelled)) != 0)
+            return np.where(lost & (abs(short - unscaled) <= noise), short / self.units, sides)

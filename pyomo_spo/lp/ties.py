@@ -10,24 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyomo_spo.core.tolerances import LEAST_TIE, ROUNDING, SOLVER_TOLERANCE, TIE
 from pyomo_spo.data.tables import Array
 from pyomo_spo.lp.matrices import Matrices
 
-TIE = 1e-12
-"""Decisions tie when their values differ by at most this share of Σ |cost × change in its usage|.
-
-That leaves room for the rounding in a prediction, whose own terms may cancel.
-"""
-
-ROUNDING = 8 * float(np.finfo(float).eps)
-"""The noise in a sum of products, as a share of the sum of their sizes. Differences below it are not real."""
-
-SOLVER_NOISE = 1e-13
-"""The usual error of a vertex or an edge from the simplex method, as a share of its values."""
-
-# A solver tells apart values that differ by more than its tolerance, down to this share of their terms. So a larger
-# difference is no tie, even under a large common price.
-_SOLVER_TOLERANCE, _LEAST_TIE = 1e-7, 1e-14
 # A value that changes by less than this many times its usual error has not changed.
 _UNMOVED = 10.0
 # Prices within this share of one another are a common price and small differences.
@@ -36,7 +22,7 @@ _COMMON = 1e-3
 
 def tie_tolerance(size: Array) -> Array:
     """The largest difference that is a tie, between decisions that differ in terms of this ``size``."""
-    return np.clip(_SOLVER_TOLERANCE, _LEAST_TIE * size, TIE * size)
+    return np.clip(SOLVER_TOLERANCE, LEAST_TIE * size, TIE * size)
 
 
 NO_TIES = 0.0, 0.0, 0.0, 0.0
@@ -45,7 +31,7 @@ NO_TIES = 0.0, 0.0, 0.0, 0.0
 
 def kernel_rule(rounding: float) -> tuple[float, ...]:
     """``tie_tolerance`` as a kernel takes it, followed by the share of the terms that is ``rounding``."""
-    return _SOLVER_TOLERANCE, _LEAST_TIE, TIE, rounding
+    return SOLVER_TOLERANCE, LEAST_TIE, TIE, rounding
 
 
 class Difference(NamedTuple):
@@ -69,6 +55,7 @@ class Difference(NamedTuple):
 
 
 def _moved(change: Array, error: Array) -> tuple[Array, Array]:
+    """Both arrays, with 0 wherever the change is lost in its error."""
     moved = abs(change) > _UNMOVED * error
     return change * moved, error * moved
 
@@ -100,13 +87,13 @@ def difference_along(matrices: Matrices, costs: Array, change: Array, error: Arr
 
 
 def compare(
-    matrices: Matrices, costs: Array, decisions: Array, rivals: Array, noise: float, blur: float = 0.0
+    matrices: Matrices, costs: Array, decisions: Array, rivals: Array, noise: float, absolute_error: float = 0.0
 ) -> Difference:
     """``decisions`` against ``rivals`` (M, variables), whose continuous values may be off by the share ``noise``.
 
-    They may be off by ``blur`` as well, whatever their size.
+    They may be off by ``absolute_error`` as well, whatever their size.
     """
     error = np.where(
-        matrices.integer, ROUNDING * abs(decisions - rivals), noise * (abs(decisions) + abs(rivals)) + blur
+        matrices.integer, ROUNDING * abs(decisions - rivals), noise * (abs(decisions) + abs(rivals)) + absolute_error
     )
     return difference_along(matrices, costs, decisions - rivals, error)

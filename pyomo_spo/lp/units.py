@@ -3,7 +3,7 @@
 A solver's tolerances are absolute. So the logarithms of the coefficients are brought near 0 by least squares
 (Curtis and Reid, 1972). That leaves the overall size of the quantities open, and *anchors* settle it: the bounds, the
 rows' sides and the coefficients of integers. Where these lie far apart, the small ones count, and the large ones are
-taken to be loose.
+taken to be loose. A *height* is the binary logarithm of an anchor in the fitted units.
 """
 
 from __future__ import annotations
@@ -15,13 +15,12 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
+from pyomo_spo.core.tolerances import LEFT_OVER
 from pyomo_spo.data.tables import Array
 from pyomo_spo.lp.matrices import Matrices
 
 # A program whose numbers all lie within these ranges keeps the user's units.
 _PLAIN_COEFFICIENTS, _PLAIN_SIDES = (1e-3, 1e4), (1e-4, 1e5)
-LEFT_OVER = 1e-14
-"""A number below this share of its neighbours is what rounding has left of a zero."""
 # In binary digits: the range of the anchors that count, and how far below 1 the least of them may end.
 _WINDOW, _LEAST = 20.0, 4.0
 USUAL_SIZE = 2.0**11
@@ -75,14 +74,14 @@ def are_plain(entries: Array, sides: Array) -> Array:
     def within(values: Array, least: float, most: float) -> Array:
         sizes = np.where(np.isfinite(values), abs(values), 0.0).reshape(len(values), -1)
         largest = sizes.max(axis=1, initial=0.0)
-        return (largest <= most) & (
-            sizes.min(axis=1, where=sizes > LEFT_OVER * largest[:, None], initial=least) >= least
-        )
+        smallest = sizes.min(axis=1, where=sizes > LEFT_OVER * largest[:, None], initial=least)
+        return (least <= smallest) & (largest <= most)
 
     return within(entries, *_PLAIN_COEFFICIENTS) & within(sides, *_PLAIN_SIDES)
 
 
 def _extreme(function: np.ufunc, groups: Array, values: Array, count: int, start: float) -> Array:
+    """The least or the largest of ``start`` and the ``values`` in each of ``count`` groups."""
     result = np.full(count, start)
     function.at(result, groups, values)
     return result
@@ -90,12 +89,15 @@ def _extreme(function: np.ufunc, groups: Array, values: Array, count: int, start
 
 def _fit(matrices: Matrices, level: int) -> tuple[Array, bool]:
     """The binary logarithms of the variables' units and then the rows'; and whether an anchor was too large."""
-    (count, width), columns, sizes = matrices.rows.shape, matrices.rows.indices, abs(matrices.rows.data)
-    rows, whole, nodes = width + matrices.owners, matrices.integer[columns], width + count
+    # The nodes of a graph are the variables and then the rows. Each coefficient of a continuous variable links two.
+    count, width = matrices.rows.shape
+    nodes = width + count
+    rows, columns = width + matrices.owners, matrices.rows.indices
+    sizes, whole = abs(matrices.rows.data), matrices.integer[columns]
     ends = np.r_[rows[~whole], columns[~whole]]
     largest = _extreme(np.maximum, ends, np.tile(sizes[~whole], 2), nodes, 0.0)
     linked = ~whole & (sizes > LEFT_OVER * np.minimum(largest[rows], largest[columns]))
-    # Each link asks for: the row's digits less the variable's are the coefficient's.
+    # For each link, the row's logarithm less the variable's should be the coefficient's.
     links = np.tile(np.arange(linked.sum()), 2), np.r_[rows[linked], columns[linked]]
     # A csr_matrix chooses 32-bit indices, which the graph routines of SciPy 1.11 need.
     incidence = sparse.csr_matrix((np.repeat([1.0, -1.0], linked.sum()), links), shape=(linked.sum(), nodes))

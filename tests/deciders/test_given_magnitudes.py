@@ -45,10 +45,10 @@ def test_a_large_m_and_odd_units_change_no_regret(big_m, unit):
         np.array(
             [
                 made @ truth + fees
-                for (made, fees), truth in zip(map(cheapest_plan, own, demands), observed, strict=True)
+                for (made, fees), truth in zip(map(cheapest_plan, values, demands), observed, strict=True)
             ]
         )
-        for own in (predicted, observed)
+        for values in (predicted, observed)
     )
     assert problem.optimal_value(observed, given={"demand": demands}) == pytest.approx(best)
     assert problem.regret(predicted, observed, given={"demand": demands}) == pytest.approx(chosen - best, abs=1e-7)
@@ -83,7 +83,7 @@ def test_sides_between_the_values_of_an_integer_row_admit_the_same_decisions():
     most = least + rng.integers(4, 9, 70) + rng.choice([0, 0.25], 70)
     predicted, observed = rng.integers(-3, 4, (2, 70, 6))
     allowed = (plans @ WEIGHTS >= least[:, None]) & (plans @ WEIGHTS <= most[:, None])
-    scores, worth = (np.where(allowed, own @ plans.T, -np.inf) for own in (predicted, observed))
+    scores, worth = (np.where(allowed, values @ plans.T, -np.inf) for values in (predicted, observed))
     worst = np.where(scores == scores.max(axis=1, keepdims=True), worth, np.inf).min(axis=1)
     problem = spo.Problem(m, cost=m.value, given=[m.least, m.most])
     found = problem.regret(predicted, observed, given={"least": least, "most": most})
@@ -101,4 +101,4 @@ def test_many_samples_with_the_same_given_coefficients_are_solved_with_them(unit
     use, prices = rng.uniform(1, 5, (4, 12)), rng.normal(size=(40, 12))
     problem = spo.Problem(m, cost=m.price, given=m.use, route="oracle")
     found = problem.optimal_value(prices, given={"use": np.tile(use * unit, (40, 1, 1))})
-    assert found == pytest.approx([linprog(own, use, [9] * 4, bounds=(0, 1)).fun for own in prices])
+    assert found == pytest.approx([linprog(values, use, [9] * 4, bounds=(0, 1)).fun for values in prices])

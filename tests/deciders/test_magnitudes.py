@@ -8,7 +8,7 @@ import pyomo.environ as pyo
 import pytest
 
 import pyomo_spo as spo
-from pyomo_spo.deciders.oracle import branching
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.model import extraction
 
@@ -118,28 +118,29 @@ def test_a_large_m_opens_no_plant_for_free(route, big_m, penalty):
     assert problem.optimal_value([2.0, -1.0]) == 50 - big_m
 
 
-def test_many_large_ms_are_tightened_by_the_first_decision(monkeypatch):
-    monkeypatch.setattr(branching, "_MAX_NODES", 400)
+def solver_of(m, max_nodes):
+    return VertexSolver(spo.Problem(m, cost=m.price)._deciders.matrices, max_nodes)
+
+
+def test_many_large_ms_are_tightened_by_the_first_decision():
     m, prices = plants(1e12, demand=7, count=40), np.random.default_rng(0).uniform(1, 9, 40)
-    assert spo.Problem(m, cost=m.price, route="oracle").optimal_value(prices) == pytest.approx(50 + 7 * prices.min())
+    problem, least = spo.Problem(m, cost=m.price, route="oracle"), 50 + 7 * prices.min()
+    assert problem.optimal_value(prices) == pytest.approx(least)
+    assert problem.value(solver_of(m, max_nodes=400).best(prices), prices) == pytest.approx(least)
 
 
-def test_a_search_that_runs_out_names_the_rows(monkeypatch):
-    m = plants(1e16)
-    problem = spo.Problem(m, cost=m.price, route="oracle")
-    monkeypatch.setattr(branching, "_MAX_NODES", 0)
+def test_a_search_that_runs_out_names_the_rows():
     with pytest.raises(spo.SPOError, match=r"numbers in link\[0\].*too far apart"):
-        problem.decide([2.0, 3.0])
+        solver_of(plants(1e16), max_nodes=0).decide(np.array([2.0, 3.0]))
 
 
-def test_a_decision_that_is_not_proved_is_refused(monkeypatch):
+def test_a_decision_that_is_not_proved_is_refused():
     m, packings = knapsack()
     prices = np.where(np.arange(14) % 2, 1e13, np.sqrt(2) * 1e13) + 2.0 * np.arange(14)
     problem = spo.Problem(m, cost=m.price, route="oracle")
     assert problem.optimal_value(prices) == pytest.approx((packings @ prices).max(), abs=0.5)
-    monkeypatch.setattr(branching, "_MAX_NODES", 0)
     with pytest.raises(spo.SPOError, match="too far apart in size"):
-        problem.decide(prices)
+        solver_of(m, max_nodes=0).decide(prices)
 
 
 def test_a_decision_that_misses_a_row_is_never_returned(monkeypatch, only_highs):
@@ -267,7 +268,7 @@ def test_a_decimal_that_is_added_to_m_keeps_its_ties(route, big_m):
 @pytest.mark.parametrize("first", [10**6, 17 * 10**8])
 def test_large_integers_are_searched_from_nearby(first):
     prices = np.random.default_rng(0).normal(size=(30, 3)).round(2)
-    near, far = (jobs([2, 2, 1], 100, own, pyo.Integers, 1e-4) for own in (0, first))
+    near, far = (jobs([2, 2, 1], 100, start, pyo.Integers, 1e-4) for start in (0, first))
     right = spo.Problem(near, cost=near.price, route="table").optimal_value(prices)
     assert spo.Problem(far, cost=far.price, route="oracle").optimal_value(prices) == pytest.approx(right, abs=1e-5)
 

@@ -59,7 +59,7 @@ def test_the_worst_tied_plan_counts(integers):
         drawn = Random.draw(seed, ties=True, integers=integers)
         forecasts, observed = drawn.samples(2, seed)
         every = [drawn.regrets(*pair) for pair in zip(forecasts, observed, strict=True)]
-        mattered += sum(np.ptp(own) > 1e-3 for own in every)
+        mattered += sum(np.ptp(row) > 1e-3 for row in every)
         assert problem_of(drawn.model()).regret(forecasts, observed) == pytest.approx(list(map(max, every)), abs=1e-4)
     assert mattered >= 3
 
@@ -177,7 +177,7 @@ def test_given_data_and_uncertain_bounds_agree_with_pyomo():
     forecasts, observed = random.uniform(0, 9, (2, 8, 2))
     given = dict(zip(["share", "price", "room"], random.uniform([0.5, 3, 4], [1, 9, 12], (8, 3)).T, strict=True))
     each = [{name: values[n] for name, values in given.items()} for n in range(8)]
-    values, optimal = np.transpose([by_pyomo(m, *own) for own in zip(forecasts, observed, each, strict=True)])
+    values, optimal = np.transpose([by_pyomo(m, *row) for row in zip(forecasts, observed, each, strict=True)])
     assert problem.regret(forecasts, observed, given=given) == pytest.approx(values - optimal, abs=1e-6)
     assert problem.value(problem.decide(forecasts, given=given), observed, given=given) == pytest.approx(values)
 
@@ -208,7 +208,7 @@ def test_no_samples_give_no_figures():
 def test_a_plan_does_not_depend_on_the_other_samples():
     drawn = Random.draw(3, ties=True, integers="orders")
     problem, forecasts = problem_of(drawn.model()), drawn.samples(30)[0]
-    assert problem.decide(forecasts).tolist() == [problem.decide(own).tolist() for own in forecasts]
+    assert problem.decide(forecasts).tolist() == [problem.decide(row).tolist() for row in forecasts]
 
 
 @pytest.mark.parametrize("whole", [False, True])

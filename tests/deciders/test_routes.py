@@ -181,16 +181,19 @@ def test_threads_give_the_same_answers():
 
 
 def test_the_oracle_remembers_within_bounds(monkeypatch):
-    monkeypatch.setattr(oracle, "CACHE_VALUES", 1000)
     m = battery()
-    route = route_of(spo.Problem(m, cost=m.c, route="oracle"))
+    programs, cache = oracle.Programs(spo.Problem(m, cost=m.c)._deciders.matrices), oracle.OptimaCache(capacity=1000)
+
+    def for_samples(count):
+        return oracle.Oracle(programs, np.zeros(count, dtype=int), cache=cache)
+
     costs = np.random.default_rng(6).normal(50, 20, (30, 24))
-    best = route.for_samples(30).optima(costs)
+    best = for_samples(30).optima(costs)
     solved, solve = [], oracle.Oracle.best
     monkeypatch.setattr(oracle.Oracle, "best", lambda self, rows, at: solved.extend(rows) or solve(self, rows, at))
-    assert np.array_equal(route.for_samples(3).optima(costs[:3].copy()), best[:3])
+    assert np.array_equal(for_samples(3).optima(costs[:3].copy()), best[:3])
     assert not solved
-    assert route.for_samples(30).optima(costs) == pytest.approx(best)
+    assert for_samples(30).optima(costs) == pytest.approx(best)
     assert 0 < (len(costs) - len(solved)) * best.shape[1] <= 1000
 
 

@@ -25,9 +25,9 @@ ANNOUNCEMENT = "compiling its kernels"
 
 def python(code, folder, **environment):
     kept = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    own = {name: str(value) for name, value in environment.items()}
+    added = {name: str(value) for name, value in environment.items()}
     return subprocess.run(
-        [sys.executable, "-c", code], cwd=folder, env=kept | own, capture_output=True, text=True, check=True
+        [sys.executable, "-c", code], cwd=folder, env=kept | added, capture_output=True, text=True, check=True
     )
 
 
@@ -51,12 +51,13 @@ def test_a_folder_that_cannot_be_written_to_compiles_once_into_the_users_cache(t
     assert python(DECIDE, tmp_path, **nowhere).stdout == first.stdout
 
 
-def test_forgiven_seconds_leave_every_clock(monkeypatch):
-    monkeypatch.setattr(budget, "_compiling_seconds", 0.0)
+def test_excluded_seconds_leave_every_budget():
     late = budget.Budget(100.0, budget.now() - 1000)
     assert not late.left
     budget.exclude_seconds(1000.0)
-    assert late.left > 0
+    left = late.left
+    budget.exclude_seconds(-1000.0)
+    assert left > 0
 
 
 # Ctrl-C comes at MOMENT. It prints how `fit` ended, and how many compilations it began afterwards.

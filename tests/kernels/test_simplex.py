@@ -7,10 +7,10 @@ from deciders.programs import Instance, battery, model
 from scipy import optimize
 
 import pyomo_spo as spo
-from pyomo_spo.deciders.oracle import worker
 from pyomo_spo.deciders.oracle.compiled import CompiledSolver, Requests
 from pyomo_spo.deciders.oracle.stack import Stack
 from pyomo_spo.deciders.oracle.tableau import guess_bases, sweep
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, BASIC, SOLVED, TOO_LONG
 
@@ -71,9 +71,9 @@ def test_optima_and_worst_ties_agree_with_highs_on_degenerate_programs(seeds, in
         # Each sample starts from another's basis.
         warm = by_kernel(matrices, predicted, observed, WORST_TIE, cold.bases[::-1])
         for found in (cold, warm, by_kernel(matrices, predicted, predicted, LARGEST_USAGE)):
-            solved.append(own := found.outcomes == SOLVED)
-            assert_feasible(matrices, found.decisions[own])
-            assert matrices.value(found.decisions, predicted)[own] == pytest.approx(least[own], abs=1e-5)
+            solved.append(mask := found.outcomes == SOLVED)
+            assert_feasible(matrices, found.decisions[mask])
+            assert matrices.value(found.decisions, predicted)[mask] == pytest.approx(least[mask], abs=1e-5)
         assert matrices.value(warm.decisions, observed)[solved[-2]] == pytest.approx(worst[solved[-2]], abs=1e-4)
     assert np.mean(solved) > 0.97
 
@@ -90,8 +90,8 @@ def test_the_worst_tie_agrees_with_brute_force(kind):
         )
         worst = np.where(guess <= guess.min(axis=1, keepdims=True) + 1e-9, truth, -np.inf).max(axis=1)
         found = by_kernel(matrices, case.predicted, case.observed, WORST_TIE)
-        solved.append(own := found.outcomes == SOLVED)
-        assert matrices.value(found.decisions, case.observed)[own] == pytest.approx(worst[own], abs=1e-10)
+        solved.append(mask := found.outcomes == SOLVED)
+        assert matrices.value(found.decisions, case.observed)[mask] == pytest.approx(worst[mask], abs=1e-10)
     assert np.mean(solved) > 0.97
 
 
@@ -124,8 +124,8 @@ def test_the_tableau_finds_bases_that_need_no_more_pivots(rounded):
 def test_what_the_kernel_gives_up_goes_to_highs(monkeypatch):
     matrices, predicted, _ = degenerate(4, 99)
     assert TOO_LONG in by_kernel(matrices, predicted, predicted, ANY_TIE, budget=10).outcomes
-    for name, value in {"_LEAST_BUDGET": 10, "_MOST_BUDGET": 10, "_COLD_WORK": 0}.items():
-        monkeypatch.setattr(worker, name, value)
+    solve = CompiledSolver.solve
+    monkeypatch.setattr(CompiledSolver, "solve", lambda *arguments: solve(*arguments[:-1], work_limit=10))
     case = Instance(1, "mixed")
     regret = case.problem("oracle").regret(case.predicted, case.observed)
     assert regret == pytest.approx(case.problem("table").regret(case.predicted, case.observed))
@@ -148,7 +148,8 @@ def test_given_data_in_every_place_agrees_with_highs(domain, monkeypatch):
         matrices = spo.Problem(m, cost=m.c)._deciders.matrices
         expected.append(by_highs(matrices, guess, truth)[1] - by_highs(matrices, truth, truth)[0])
     problem = spo.Problem(m, cost=m.c, given=m.g, route="oracle")
-    monkeypatch.setattr(worker.Worker, "_by_highs", lambda *_: pytest.fail("the kernel gave up"))
+    for method in ("best", "worst"):
+        monkeypatch.setattr(VertexSolver, method, lambda *_: pytest.fail("the kernel gave up"))
     assert problem.regret(predicted, observed, given={"g": given}) == pytest.approx(expected, abs=1e-5)
 
 

@@ -1,4 +1,4 @@
-"""The route for programs whose decisions are too many to list, but form the paths of a small diagram."""
+"""The route for programs whose decisions are too many to enumerate, but form the paths of a small diagram."""
 
 from __future__ import annotations
 
@@ -12,15 +12,16 @@ import numpy as np
 from scipy import sparse
 
 from pyomo_spo import kernels
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.batches import batches
 from pyomo_spo.deciders.diagram.graph import BinaryDiagram
 from pyomo_spo.deciders.diagram.layering import LayeredPart
 from pyomo_spo.kernels.layouts import ANY_TIE, LANES, LARGEST_USAGE, WORST_TIE, Table, floats, indices, table
 from pyomo_spo.lp.matrices import Matrices
-from pyomo_spo.lp.ties import ROUNDING, compare, kernel_rule
+from pyomo_spo.lp.ties import compare, kernel_rule
 
-# A kernel reuses its room for the nodes, so they count for little in the size of a batch.
+# A kernel reuses its workspace for the nodes, so they count for little in the size of a batch.
 _NODES_PER_VALUE = 100
 
 
@@ -89,6 +90,6 @@ class DiagramRoute:
             np.empty(nodes, "i1"),
         )
         for batch in batches(len(costs), nodes // _NODES_PER_VALUE, LANES):
-            own = floats(costs[batch]), floats(second[batch])
-            kernels.shortest_paths(*self._graph, self._tables, *own, tie, rule, room, decisions[batch])
+            both = floats(costs[batch]), floats(second[batch])
+            kernels.shortest_paths(*self._graph, self._tables, *both, tie, rule, room, decisions[batch])
         return decisions

@@ -26,13 +26,15 @@ class CommonUnits:
     def __init__(self, usual: Matrices, count: int) -> None:
         self._units = Units.of(usual)
         self._outline, self._size = self._units.scale(usual), usual.rows.nnz + 2 * sum(usual.rows.shape)
-        self._kept = np.empty((count * (count * self._size <= _KEPT_VALUES), self._size))
+        self._kept = np.empty((count if count * self._size <= _KEPT_VALUES else 0, self._size))
         self._ready = np.zeros(count, dtype=bool)
 
     def scale(self, original: Stack, programs: Array) -> tuple[Stack, Array]:
         """``original``, which holds ``programs``, scaled and tightened; and flags on those that these units suit."""
-        numbers, ready, outline = np.empty((len(programs), self._size)), self._ready[programs], self._outline
-        numbers[ready], new = self._kept[programs[ready]], np.flatnonzero(~ready)
+        outline, ready = self._outline, self._ready[programs]
+        numbers = np.empty((len(programs), self._size))
+        numbers[ready] = self._kept[programs[ready]]
+        new = np.flatnonzero(~ready)
         for batch in batches(len(new), 4 * self._size):
             numbers[new[batch]] = found = self._conditioned(original, new[batch])
             if len(self._kept):
@@ -40,15 +42,17 @@ class CommonUnits:
         entries, bounds = np.split(numbers, [outline.rows.nnz], axis=1)
         units = self._units.variables
         usage, known = floats(original.usage * units[outline.usage.indices]), floats(original.known * units)
-        stack = Stack(
-            outline, floats(entries), floats(bounds).reshape(len(bounds), 2, -1), usage, known, units, original
-        )
+        sides = floats(bounds).reshape(len(bounds), 2, -1)
+        stack = Stack(outline, floats(entries), sides, usage, known, units, original)
         continuous = entries[:, ~outline.integer[outline.rows.indices]]
         return stack, stack.suits_kernel & are_plain(continuous, np.where(abs(bounds) > _LARGE_SIDE, 0.0, bounds))
 
     def _conditioned(self, original: Stack, places: Array) -> Array:
-        count, own = len(places), self._units
-        units = replace(own, variables=np.tile(own.variables, count), rows=np.tile(own.rows, count), plain=False)
+        """For each of the programs at ``places``: its entries, lower bounds and upper bounds, as a Stack has them."""
+        count, common = len(places), self._units
+        units = replace(
+            common, variables=np.tile(common.variables, count), rows=np.tile(common.rows, count), plain=False
+        )
         whole = conditioned(original.side_by_side(places), units)
         (lower, upper), (least, most) = whole.bounds, whole.row_bounds
         return np.hstack([part.reshape(count, -1) for part in (whole.rows.data, lower, -most, upper, -least)])

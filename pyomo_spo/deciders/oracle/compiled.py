@@ -38,7 +38,8 @@ class Requests(NamedTuple):
     @classmethod
     def blank(cls, stack: Stack, places: Array) -> Requests:
         """With no costs and no starts."""
-        count, (costs, width) = len(places), stack.outline.usage.shape
+        count = len(places)
+        costs, width = stack.outline.usage.shape
         nothing, bases = np.zeros((count, costs)), np.zeros((count, stack.bounds.shape[2]), np.int8)
         return cls(places, nothing, nothing, bases, np.full((count, width), np.nan), np.zeros(count, np.int8))
 
@@ -49,10 +50,10 @@ class CompiledSolver:
     def __init__(self, outline: Matrices) -> None:
         self._simplex, self._tree = map(tuple, allocate(outline.rows, outline.integer))
 
-    def solve(self, stack: Stack, requests: Requests, waiting: Array, tie: int, budget: float) -> int:
-        """Solve some of the rows ``waiting``, each within a ``budget`` of work. Returns how many were tried."""
+    def solve(self, stack: Stack, requests: Requests, waiting: Array, tie: int, work_limit: float) -> int:
+        """Solve some of the rows ``waiting``, each within the ``work_limit``. Returns how many were tried."""
         return kernels.solve_samples(
-            self._simplex, self._tree, stack.arrays, tuple(requests), waiting, tie, float(budget)
+            self._simplex, self._tree, stack.arrays, tuple(requests), waiting, tie, float(work_limit)
         )
 
 
@@ -63,8 +64,8 @@ def surely_feasible(programs: Programs) -> Array:
         return flags
     solver = CompiledSolver(outline)
     for batch in batches(len(programs), sum(outline.rows.shape)):
-        own = np.arange(len(programs))[batch]
-        for rows, stack, places in programs.stacks(own):
+        some = np.arange(len(programs))[batch]
+        for rows, stack, places in programs.stacks(some):
             if stack is None:
                 continue
             requests, waiting = Requests.blank(stack, places), np.arange(len(rows))
@@ -74,7 +75,7 @@ def surely_feasible(programs: Programs) -> Array:
                 waiting = waiting[solver.solve(stack, requests, waiting, ANY_TIE, _QUICK) :]
             in_order: Array = np.asarray((stack.bounds[:, 0] <= stack.bounds[:, 1]).all(axis=1))
             solved = np.flatnonzero((requests.outcomes == SOLVED) & in_order[places % len(in_order)])
-            flags[own[rows[solved]]] = ~stack.missed(places[solved], requests.decisions[solved] * stack.units)
+            flags[some[rows[solved]]] = ~stack.missed(places[solved], requests.decisions[solved] * stack.units)
     return flags
 
 
@@ -84,10 +85,10 @@ def largest_usage(matrices: Matrices, face: Array, point: Array, basic: Array) -
     It starts from the vertex ``point``, whose basic quantities are ``basic``.
     """
     width = len(point)
-    held = replace(matrices, bounds=tuple(face[:, :width]), row_bounds=tuple(face[:, width:]), known=0 * point)
-    stack, values = Stack.of(held), np.r_[point, -(matrices.rows @ point)]
+    on_face = replace(matrices, bounds=tuple(face[:, :width]), row_bounds=tuple(face[:, width:]), known=0 * point)
+    stack, values = Stack.of(on_face), np.r_[point, -(matrices.rows @ point)]
     requests, (lower, upper) = Requests.blank(stack, np.zeros(1, dtype=np.int64)), stack.bounds[0]
     requests.bases[0] = np.where(values - lower <= upper - values, AT_LOWER, AT_UPPER)
     requests.bases[0, basic] = BASIC
-    CompiledSolver(held).solve(stack, requests, np.arange(1), LARGEST_USAGE, _PATIENT)
+    CompiledSolver(on_face).solve(stack, requests, np.arange(1), LARGEST_USAGE, _PATIENT)
     return requests.decisions[0] if requests.outcomes[0] == SOLVED else None

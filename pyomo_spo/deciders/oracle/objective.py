@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
+from pyomo_spo.core.tolerances import ROUNDING, SOLVER_NOISE
 from pyomo_spo.data.tables import Array
 from pyomo_spo.lp.matrices import Matrices
-from pyomo_spo.lp.ties import ROUNDING, SOLVER_NOISE, Difference, compare, tie_tolerance
+from pyomo_spo.lp.ties import Difference, compare, tie_tolerance
 
-# Larger ones are taken out of their rows before the decision is completed.
-_LARGEST_M = 1e6
+LARGEST_M = 1e6
+"""An integer with a larger scaled coefficient can open its row while HiGHS still takes it for a whole number."""
 # A whole number in any unit that suits a solver is whole after this factor.
 _EXACT = 2.0**20
 
@@ -39,19 +40,21 @@ class Objective:
 
     def compare(self, decision: Array, rival: Array) -> Difference:
         """By how much ``decision`` costs more than ``rival``. The fields are single numbers."""
-        found = compare(self.matrices, self.costs[None], decision[None], rival[None], SOLVER_NOISE, self._blur)
+        found = compare(
+            self.matrices, self.costs[None], decision[None], rival[None], SOLVER_NOISE, self._side_round_off
+        )
         return Difference(*(field[0] for field in found))
 
     @cached_property
-    def _blur(self) -> float:
-        """An M that was not worth lowering leaves its rounding in a side that has decimals."""
+    def _side_round_off(self) -> float:
+        """The error in a decision from sides with decimals that hold an M. Larger Ms are taken out before a solve."""
         matrices, sides = self.matrices, abs(np.array(self.matrices.row_bounds))
         switched = np.bincount(matrices.owners, matrices.integer[matrices.rows.indices], sides.shape[1]) > 0
-        sides = sides[switched & (sides <= _LARGEST_M)]
+        sides = sides[switched & (sides <= LARGEST_M)]
         return ROUNDING / 8 * float(sides.max(where=sides * _EXACT % 1 != 0, initial=0.0))
 
     @cached_property
-    def grain(self) -> float:
+    def cost_step(self) -> float:
         """A small but usual difference between coefficients: what a solver must resolve. Infinite if there is none."""
         usage = abs(self.matrices.usage.data)
         # Coefficients that are different multiples of a common price hide the small differences between the costs.

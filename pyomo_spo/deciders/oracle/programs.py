@@ -81,21 +81,30 @@ class Programs:
 
         With ``alone``, what the kernel sees of a program does not depend on the others.
         """
-        rest, several = np.arange(len(programs)), len(self) > 1
-        for scaled in [False] * several + [True] * (several and not alone):
-            assert self._template is not None
-            own, places = np.unique(programs[rest], return_inverse=True)
-            stack = Stack.of(self.outline, self._template.varying(self._numbers[own]))
-            stack, suited = (
-                self._common.scale(stack, own) if scaled else (stack, are_plain(stack.entries, stack.bounds))
-            )
-            if (suited := np.broadcast_to(suited, len(own))[places]).any():
-                yield rest[suited], stack, places[suited]
-            if not len(rest := rest[~suited]):
-                return
+        rest = np.arange(len(programs))
+        if len(self) > 1:
+            # Plain programs go as they are, then those that common units suit, and last each in units of its own.
+            for scaled in [False] if alone else [False, True]:
+                stack, places, suited = self._stack_together(programs[rest], scaled)
+                if suited.any():
+                    yield rest[suited], stack, places[suited]
+                rest = rest[~suited]
+                if not len(rest):
+                    return
         for program, rows in rows_by_group(programs[rest]):
             enforced().check()
-            yield rest[rows], self._stack_of(program), np.zeros(len(rows), dtype=np.int64)
+            yield rest[rows], self.stack_of(program), np.zeros(len(rows), dtype=np.int64)
+
+    def _stack_together(self, programs: Array, scaled: bool) -> tuple[Stack, Array, Array]:
+        """One stack of ``programs`` (M,), the place of each in it, and flags on those that suit the kernel there."""
+        assert self._template is not None
+        distinct, places = np.unique(programs, return_inverse=True)
+        stack = Stack.of(self.outline, self._template.varying(self._numbers[distinct]))
+        if scaled:
+            stack, suited = self._common.scale(stack, distinct)
+        else:
+            suited = are_plain(stack.entries, stack.bounds)
+        return stack, places, np.broadcast_to(suited, len(distinct))[places]
 
     @cached_property
     def _common(self) -> CommonUnits:
@@ -103,10 +112,12 @@ class Programs:
         usual = self._template.matrices(np.median(self._numbers, axis=0))
         return CommonUnits(replace(usual, integer=self.outline.integer), len(self))
 
-    def _stack_of(self, program: int) -> Stack | None:
+    def stack_of(self, program: int) -> Stack | None:
+        """One program in its own units, or None if it does not suit the kernel."""
         if program in self._stacks:
             return self._stacks[program]
-        units = Units.of(matrices := self.matrices(program))
+        matrices = self.matrices(program)
+        units = Units.of(matrices)
         stack: Stack | None = Stack.of(matrices)
         if not units.plain:
             scaled = replace(Stack.of(conditioned(matrices, units)), units=units.variables, original=stack)

@@ -1,9 +1,8 @@
 """A scaled program's linear relaxation on HiGHS, solved more accurately than HiGHS's tolerances allow.
 
-The variables and then the rows' values are the *quantities*, and *sides* are their (2, quantities) bounds. A *rate*
-is a reduced cost: what it costs to raise a nonbasic quantity by one. HiGHS resolves rates down to a share of the
-largest coefficient, which may be a penalty. Smaller ones are computed again from the edge along which the optimum
-would move, so that only the terms on that edge count.
+The variables and then the rows' values are the *quantities*, and *sides* are their (2, quantities) bounds. HiGHS
+resolves reduced costs down to a share of the largest coefficient, which may be a penalty. Smaller ones are computed
+again from the edge along which the optimum would move, so that only the terms on that edge count.
 """
 
 from __future__ import annotations
@@ -15,21 +14,18 @@ import numpy as np
 
 from pyomo_spo.core.budget import OutOfTime, enforced
 from pyomo_spo.core.errors import SPOError
+from pyomo_spo.core.tolerances import ORACLE_TOLERANCE, ROUNDING, SOLVER_NOISE
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.objective import Objective
 from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.lp.matrices import Matrices
-from pyomo_spo.lp.ties import ROUNDING, SOLVER_NOISE, Difference, difference_along
+from pyomo_spo.lp.ties import Difference, difference_along
 
 SCALE = 1e4
 """The largest coefficient of an objective as HiGHS sees it."""
-TOLERANCE = 1e-9
-"""How far a solution may miss a row, integrality or optimality: near the least that HiGHS accepts."""
-MISS = 1e-11, 2 * TOLERANCE
-"""How far a checked decision's continuous values may be off: as a share of themselves, and beside that."""
 OPTIONS: dict[str, bool | int | float | str] = {
-    "primal_feasibility_tolerance": TOLERANCE,
-    "dual_feasibility_tolerance": TOLERANCE,
+    "primal_feasibility_tolerance": ORACLE_TOLERANCE,
+    "dual_feasibility_tolerance": ORACLE_TOLERANCE,
     "small_matrix_value": 1e-12,
     # It would spoil the warm start of an LP.
     "presolve": "off",
@@ -42,13 +38,13 @@ _REMEDIES: list[tuple[str, float | str, float | str]] = [
     ("presolve", "on", "off"),
     ("solver", "ipm", "choose"),
 ]
-# As shares of the largest coefficient: a rate whose sign is sure, and one so large that no refinement can change it.
+# As shares of the largest coefficient: a reduced cost whose sign is sure, and one that no refinement can change.
 _CLEAR, _SETTLED = 1e-10, 1e-7
 # Leaving out the settled coefficients is worth a solve if the others are this many times smaller.
 _SMALLER = 1e3
-# Where rates or values are this much smaller than the largest cost or value, the point is refined too.
+# Where reduced costs or values are this much smaller than the largest cost or value, the point is refined too.
 _CANCELLED = 1e-5
-# Each round of refinement resolves rates this many times smaller than the largest that has the wrong sign.
+# Each round of refinement resolves reduced costs this many times smaller than the largest of the wrong sign.
 _ROUND, _MAX_ROUNDS = 1e6, 12
 # An entry of an edge within this many times its rounding is 0.
 _SPILL = 500.0
@@ -66,19 +62,19 @@ class Infeasible(SolverFailure):
 
 @dataclass(frozen=True)
 class Optimum:
-    """An optimal vertex. The tied points are those of the ``face``, where each quantity with a rate stays put."""
+    """An optimal vertex. The tied points form the ``face``, where each quantity with a reduced cost is fixed."""
 
     point: Array
-    rates: Array
+    reduced_costs: Array
     """(quantities,), 0 where a move is a tie."""
     sides: Array
-    single: bool
+    is_unique: bool
     """Whether the face is surely one point."""
 
     @cached_property
     def face(self) -> Array:
         """(2, quantities) sides."""
-        return _held(self.sides, self.rates)
+        return _fixed_by(self.sides, self.reduced_costs)
 
 
 def sides_of(matrices: Matrices) -> Array:
@@ -89,7 +85,7 @@ def sides_of(matrices: Matrices) -> Array:
 def snapped(point: Array, sides: Array) -> Array:
     """``point``, with each value within rounding of 0 or of a bound put on it, since a penalty would see the rest."""
     lower, upper = sides[:, : len(point)]
-    noise = 0.1 * TOLERANCE + ROUNDING * abs(point).max(initial=0.0)
+    noise = 0.1 * ORACLE_TOLERANCE + ROUNDING * abs(point).max(initial=0.0)
     point = np.where(abs(point) <= noise, 0.0, point)
     return np.where(point <= lower + noise, lower, np.where(point >= upper - noise, upper, point)) + 0.0
 
@@ -155,68 +151,75 @@ class Relaxation(ScaledModel):
 
     def minimise(self, objective: Objective, sides: Array) -> Optimum:
         """The optimum within ``sides``. Raises SolverFailure."""
-        width, kept_rates = len(objective.sizes), np.zeros(sides.shape[1])
+        width = len(objective.sizes)
+        of_fixed = np.zeros(sides.shape[1])
         for _ in range(_MAX_ROUNDS):
             free = sides[0] < sides[1]
             sizes = objective.sizes * free[:width]
             scale = sizes.max(initial=0.0) or 1.0
             self.run(objective.coefficients * free[:width] * (SCALE / scale), sides)
             solution = self.model.highs.getSolution()
-            values, rates = np.array([solution.col_value + solution.row_value, solution.col_dual + solution.row_dual])
+            values = np.array(solution.col_value + solution.row_value)
             nonbasic = np.ones_like(free)
             nonbasic[self.model.basis] = False
             movable = free & nonbasic
-            rates *= movable * (scale / SCALE)
-            unclear = movable & (abs(rates) <= _CLEAR * scale)
+            reduced = np.where(movable, solution.col_dual + solution.row_dual, 0.0) * (scale / SCALE)
+            unclear = movable & (abs(reduced) <= _CLEAR * scale)
             if not (unclear.any() and sizes.any()):
                 break
-            settled = abs(rates) > _SETTLED * scale
+            settled = abs(reduced) > _SETTLED * scale
             if 0 < _SMALLER * sizes.max(where=~settled[:width], initial=0.0) < scale:
                 # The large coefficients are all on variables that stay at a bound, so they can be left out.
-                sides, kept_rates = _held(sides, rates * settled), kept_rates + rates * settled
+                large = np.where(settled, reduced, 0.0)
+                sides, of_fixed = _fixed_by(sides, large), of_fixed + large
                 continue
             terms = np.r_[sizes, abs(objective.matrices.known) * free[:width]]
-            if _CANCELLED * scale <= terms.min(where=terms > 0, initial=objective.grain):
-                # Among costs of one size, with no common price, a rate this small is rounding.
-                rates[abs(rates) <= ROUNDING * scale] = 0.0
-                unclear &= rates != 0
-            if not unclear.any():
+            if _CANCELLED * scale <= terms.min(where=terms > 0, initial=objective.cost_step):
+                # Among costs of one size, with no common price, a reduced cost this small is rounding.
+                reduced[abs(reduced) <= ROUNDING * scale] = 0.0
+                unclear &= reduced != 0
+            if not unclear.any() or self._reprice(objective, sides, values, reduced, unclear):
                 break
-            exact = self.price(objective, np.flatnonzero(unclear), sides)
-            rates[unclear], real = exact.gap, np.ones(len(rates), dtype=bool)
-            real[unclear] = abs(exact.gap) > exact.noise
-            nearer_lower = values - sides[0] < sides[1] - values
-            wrong = real & (rates != 0) & (np.isinf(sides).all(axis=0) | ((rates > 0) != nearer_lower))
-            if not wrong.any():
-                rates[unclear] *= abs(exact.gap) > exact.allowance
-                break
-            # Pivot on the rates themselves. The next round finds that basis optimal as far as HiGHS can tell.
-            limit = _ROUND * abs(rates[wrong]).max()
-            self.run(self.in_variables((rates * real).clip(-limit, limit)) * (SCALE / limit), sides)
         else:
             raise SolverFailure("its reduced costs do not settle")
         point = values[:width]
-        cancelled = _CANCELLED * scale > abs(rates).min(where=rates != 0, initial=scale)
+        cancelled = _CANCELLED * scale > abs(reduced).min(where=reduced != 0, initial=scale)
         if cancelled or self.matrices.integer.any() or _CANCELLED * abs(point).max() > 1:
             # Large costs multiply the rounding in the point, and Ms and large values spill theirs into small ones.
             point = point + self.model.correction((values[width:] - self.matrices.rows @ point) * nonbasic[width:])
         if self.model.refused:
             raise SolverFailure("it gives no basis")
-        single = not (movable & (rates == 0)).any()
-        return Optimum(snapped(point, sides), rates + kept_rates, sides, single)
+        is_unique = not (movable & (reduced == 0)).any()
+        return Optimum(snapped(point, sides), reduced + of_fixed, sides, is_unique)
 
-    def vertex(self, objective: Objective, then: Objective | None, sides: Array) -> Array:
-        """A vertex that is optimal for ``objective``, and among its ties for ``then``."""
+    def _reprice(self, objective: Objective, sides: Array, values: Array, reduced: Array, unclear: Array) -> bool:
+        """Overwrite the ``unclear`` reduced costs from their edges. If one has the wrong sign, pivot and say False."""
+        exact = self.price(objective, np.flatnonzero(unclear), sides)
+        reduced[unclear] = exact.gap
+        real = np.ones(len(reduced), dtype=bool)
+        real[unclear] = abs(exact.gap) > exact.noise
+        nearer_lower = values - sides[0] < sides[1] - values
+        wrong = real & (reduced != 0) & (np.isinf(sides).all(axis=0) | ((reduced > 0) != nearer_lower))
+        if not wrong.any():
+            reduced[unclear] = np.where(abs(exact.gap) > exact.allowance, exact.gap, 0.0)
+            return True
+        # With the reduced costs as the objective, HiGHS sees the small ones. The next round starts from that basis.
+        limit = _ROUND * abs(reduced[wrong]).max()
+        self.run(self.in_variables(np.where(real, reduced, 0.0).clip(-limit, limit)) * (SCALE / limit), sides)
+        return False
+
+    def vertex(self, objective: Objective, tie_breaker: Objective | None, sides: Array) -> Array:
+        """A vertex that is optimal for ``objective``, and among its ties for ``tie_breaker``."""
         optimum = self.minimise(objective, sides)
-        return (optimum if then is None or optimum.single else self.minimise(then, optimum.face)).point
+        return (optimum if tie_breaker is None or optimum.is_unique else self.minimise(tie_breaker, optimum.face)).point
 
-    def in_variables(self, rates: Array) -> Array:
-        """(variables,) the objective that has these ``rates``."""
+    def in_variables(self, reduced: Array) -> Array:
+        """(variables,) the objective that has these ``reduced`` costs."""
         width = len(self.matrices.known)
-        return rates[:width] + rates[width:] @ self.matrices.rows
+        return reduced[:width] + reduced[width:] @ self.matrices.rows
 
     def price(self, objective: Objective, quantities: Array, sides: Array) -> Difference:
-        """The rates of the nonbasic ``quantities`` at the last optimum, from their edges.
+        """The reduced costs of the nonbasic ``quantities`` at the last optimum, from their edges.
 
         A variable that ``sides`` fix may be basic, and so move on an edge. Its cost is a constant, and does not count.
         """
@@ -231,6 +234,6 @@ class Relaxation(ScaledModel):
         return Difference(*np.hstack(found))
 
 
-def _held(sides: Array, rates: Array) -> Array:
-    """``sides`` with each quantity that has a rate fixed at its cheaper side."""
-    return np.where(rates > 0, sides[0], np.where(rates < 0, sides[1], sides))
+def _fixed_by(sides: Array, reduced: Array) -> Array:
+    """``sides`` with each quantity that has a reduced cost fixed at its cheaper side."""
+    return np.where(reduced > 0, sides[0], np.where(reduced < 0, sides[1], sides))

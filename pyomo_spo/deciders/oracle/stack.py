@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from pyomo_spo.core.tolerances import DECISION_ABSOLUTE_ERROR
 from pyomo_spo.data.tables import Array
-from pyomo_spo.deciders.oracle.relaxation import MISS
 from pyomo_spo.kernels.layouts import floats, indices
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.violations import missed_rows
@@ -40,8 +40,9 @@ class Stack:
     def of(cls, outline: Matrices, varying: dict[str, Array] | None = None) -> Stack:
         """The program ``outline``, or several whose ``varying`` fields differ from its own."""
         fields = {name: values[None] for name, values in outline.fields().items()} | (varying or {})
-        both = fields["bounds"], -_reachable_sides(outline, fields["rows"], fields["row_bounds"])[:, ::-1]
-        sides = [np.broadcast_to(own, (max(map(len, both)), *own.shape[1:])) for own in both]
+        slack_bounds = -_rounded_sides(outline, fields["rows"], fields["row_bounds"])[:, ::-1]
+        count = max(len(fields["bounds"]), len(slack_bounds))
+        sides = [np.broadcast_to(part, (count, *part.shape[1:])) for part in (fields["bounds"], slack_bounds)]
         bounds = floats(np.concatenate(sides, axis=2))
         return cls(outline, floats(fields["rows"]), bounds, floats(fields["usage"]), floats(fields["known"]))
 
@@ -64,9 +65,10 @@ class Stack:
 
     def side_by_side(self, places: Array) -> Matrices:
         """The programs ``places`` as the independent parts of one, which has no objective."""
-        rows, turns = self.outline.rows, np.arange(len(places))[:, None]
-        (count, width), all_width = rows.shape, rows.shape[1] * len(places)
-        pattern = (rows.indices + width * turns).ravel(), np.r_[0, (rows.indptr[1:] + rows.nnz * turns).ravel()]
+        rows, copies = self.outline.rows, np.arange(len(places))[:, None]
+        count, width = rows.shape
+        all_width = width * len(places)
+        pattern = (rows.indices + width * copies).ravel(), np.r_[0, (rows.indptr[1:] + rows.nnz * copies).ravel()]
         entries, bounds = self.entries[places % len(self.entries)], self.bounds[places % len(self.bounds)]
         return Matrices(
             sparse.csr_array((entries.ravel(), *pattern), shape=(count * len(places), all_width)),
@@ -86,19 +88,19 @@ class Stack:
 
     def missed(self, places: Array, decisions: Array) -> Array:
         """Flags on the ``decisions`` (M, variables), in the user's units, that miss a row of their ``original``."""
-        original, give = self.original, np.broadcast_to(MISS[1] * self.units, decisions.shape)
+        original, give = self.original, np.broadcast_to(DECISION_ABSOLUTE_ERROR * self.units, decisions.shape)
         if original is None or not len(places):
             return np.zeros(len(places), dtype=bool)
         if self.is_one_polytope:
             matrices = original.first
         else:
             matrices, decisions, give = original.side_by_side(places), decisions.ravel(), give.ravel()
-        missed = missed_rows(matrices, matrices.row_bounds, decisions, MISS[0], give)
+        missed = missed_rows(matrices, matrices.row_bounds, decisions, give=give)
         return np.asarray(missed.reshape(len(places), -1).any(axis=1))
 
 
-def _reachable_sides(outline: Matrices, entries: Array, sides: Array) -> Array:
-    """``sides`` (programs, 2, rows), where those of whole multiples of integers are moved in to such a multiple."""
+def _rounded_sides(outline: Matrices, entries: Array, sides: Array) -> Array:
+    """``sides`` (programs, 2, rows). Where a row is all integer, they are rounded in to a multiple of its divisor."""
     count, columns, starts = outline.rows.shape[0], outline.rows.indices, outline.rows.indptr[:-1]
     among_integers = np.bincount(outline.owners, ~outline.integer[columns], count) == 0
     among_integers &= np.diff(outline.rows.indptr) > 0
@@ -106,7 +108,8 @@ def _reachable_sides(outline: Matrices, entries: Array, sides: Array) -> Array:
         return sides
     whole = np.pad((entries % 1 == 0) & (abs(entries) < 2**31), [(0, 0), (0, 1)], constant_values=True)
     numbers = np.where(whole, np.pad(abs(entries), [(0, 0), (0, 1)]), 0.0).astype(np.int64)
-    steps = np.gcd.reduceat(numbers, starts, axis=1) * np.logical_and.reduceat(whole, starts, axis=1) * among_integers
+    all_integer = np.logical_and.reduceat(whole, starts, axis=1) & among_integers
+    steps = np.where(all_integer, np.gcd.reduceat(numbers, starts, axis=1), 0)
     step = np.maximum(steps, 1)[:, None]
     moved = np.floor(sides / step * [[-1], [1]]) * step * [[-1], [1]]
     with np.errstate(invalid="ignore"):

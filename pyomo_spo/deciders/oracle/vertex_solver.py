@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pyomo_spo.core.tolerances import DECISION_ABSOLUTE_ERROR
 from pyomo_spo.data.tables import Array
-from pyomo_spo.deciders.oracle.branching import Node
+from pyomo_spo.deciders.oracle.branching import MAX_NODES, Node
 from pyomo_spo.deciders.oracle.compiled import largest_usage
 from pyomo_spo.deciders.oracle.objective import Objective
 from pyomo_spo.deciders.oracle.optimum import minimise
-from pyomo_spo.deciders.oracle.relaxation import MISS, SolverFailure
+from pyomo_spo.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.tightening import conditioned
 from pyomo_spo.lp.units import Units
@@ -21,15 +22,16 @@ from pyomo_spo.lp.violations import missed_rows
 class VertexSolver:
     """Solves one program, which HiGHS sees scaled and tightened, for one cost vector after another.
 
-    Each method takes (d,) costs, and returns a (variables,) decision or raises SolverFailure.
+    Each method takes (d,) costs, and returns a (variables,) decision or raises SolverFailure. So does a MILP that
+    HiGHS cannot be trusted with, if ``max_nodes`` of branch and bound do not prove its optimum.
     """
 
-    def __init__(self, matrices: Matrices) -> None:
+    def __init__(self, matrices: Matrices, max_nodes: int = MAX_NODES) -> None:
         self._matrices, self._units = matrices, Units.of(matrices)
-        self._node = Node(conditioned(matrices, self._units))
+        self._node = Node(conditioned(matrices, self._units), max_nodes)
 
-    def __reduce__(self) -> tuple[type[VertexSolver], tuple[Matrices]]:
-        return VertexSolver, (self._matrices,)
+    def __reduce__(self) -> tuple[type[VertexSolver], tuple[Matrices, int]]:
+        return VertexSolver, (self._matrices, self._node.max_nodes)
 
     def load(self, matrices: Matrices) -> None:
         """Switch to another sample's ``matrices``, which have the same sparsity. The warm start is kept."""
@@ -67,7 +69,7 @@ class VertexSolver:
 
         def solve(node: Node) -> Array:
             optimum = node.relaxation.minimise(Objective(node.matrices, costs), node.sides)
-            if optimum.single:
+            if optimum.is_unique:
                 return optimum.point
             largest = largest_usage(node.matrices, optimum.face, optimum.point, node.relaxation.model.basis)
             return optimum.point if largest is None else largest
@@ -86,7 +88,7 @@ class VertexSolver:
         while units.coarser:
             level += 1
             units = Units.of(self._matrices, level)
-            yield units, Node(conditioned(self._matrices, units))
+            yield units, Node(conditioned(self._matrices, units), self._node.max_nodes)
 
     def _checked(self, solve: Callable[[Node], Array]) -> Array:
         failures = []
@@ -96,8 +98,8 @@ class VertexSolver:
             except SolverFailure as failure:
                 failures.append(failure)
                 continue
-            give = MISS[1] * self._units.variables
-            missed = missed_rows(self._matrices, self._matrices.row_bounds, decision, MISS[0], give)
+            give = DECISION_ABSOLUTE_ERROR * self._units.variables
+            missed = missed_rows(self._matrices, self._matrices.row_bounds, decision, give=give)
             if not missed.any():
                 return decision
             failures.append(SolverFailure(f"its decision misses {self._matrices.name_rows(np.flatnonzero(missed))}"))

@@ -1,15 +1,18 @@
-"""One thread's share of an oracle's samples: by the kernel where it succeeds and is quicker, and else by HiGHS."""
+"""Solving a batch of samples on some threads: by the kernel where it succeeds and is quicker, and else by HiGHS."""
 
 from __future__ import annotations
 
+import contextvars
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pyomo_spo.core.budget import Budget, OutOfTime, enforced
+from pyomo_spo.core.budget import OutOfTime, enforced, now
 from pyomo_spo.core.errors import SPOError
+from pyomo_spo.core.threads import thread_count
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.compiled import CompiledSolver, Requests
 from pyomo_spo.deciders.oracle.programs import Programs
@@ -21,8 +24,8 @@ from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, BASIC, DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, UNKNOWN
 from pyomo_spo.model.given import sample_name
 
-# The least and the most work that the kernel may spend on a sample, and its work in a second.
-_LEAST_BUDGET, _MOST_BUDGET, _WORK_PER_SECOND = 3e7, 4e8, 5e8
+# The least and the most operations that the kernel may spend on a sample, and how many it does in a second.
+_LEAST_WORK, _MOST_WORK, _WORK_PER_SECOND = 3e7, 4e8, 5e8
 # A solve from no basis takes about this much work for each pair of a row and a quantity.
 _COLD_WORK = 4
 # While HiGHS is the quicker, the kernel is still tried on one sample in this many.
@@ -30,8 +33,11 @@ _RETRY = 16
 
 
 @dataclass
-class Race:
-    """The recent seconds of the kernel and of HiGHS for a solved sample. Those of HiGHS are 0 before its first turn."""
+class Speeds:
+    """Moving averages of the seconds that the kernel and HiGHS take. Those of HiGHS are 0 before its first turn.
+
+    No fixed limit on the kernel would do: it is far quicker on hard knapsacks, and HiGHS is on long lot-sizing models.
+    """
 
     kernel_seconds: float = 0.0
     kernel_solved: float = 1.0
@@ -39,21 +45,22 @@ class Race:
     turns: int = 0
 
     @property
-    def budget(self) -> float:
-        """The kernel may take about as long as HiGHS would."""
-        return min(max(self.highs_seconds * _WORK_PER_SECOND, _LEAST_BUDGET), _MOST_BUDGET)
+    def work_limit(self) -> float:
+        """The kernel may take about as long on a sample as HiGHS would."""
+        return min(max(self.highs_seconds * _WORK_PER_SECOND, _LEAST_WORK), _MOST_WORK)
 
-    def kernel_goes(self) -> bool:
+    def is_kernels_turn(self) -> bool:
         """Whether the kernel takes the next samples."""
         self.turns += 1
-        behind = 0 < self.highs_seconds * self.kernel_solved < self.kernel_seconds
-        return not behind or self.turns % _RETRY == 0
+        is_slower = 0 < self.highs_seconds * self.kernel_solved < self.kernel_seconds
+        return not is_slower or self.turns % _RETRY == 0
 
-    def note_kernel(self, seconds: float, solved: int) -> None:
+    def record_kernel(self, seconds: float, solved: int) -> None:
         """Record a call of the kernel."""
-        self.kernel_seconds, self.kernel_solved = 0.8 * self.kernel_seconds + seconds, 0.8 * self.kernel_solved + solved
+        self.kernel_seconds = 0.8 * self.kernel_seconds + seconds
+        self.kernel_solved = 0.8 * self.kernel_solved + solved
 
-    def note_highs(self, seconds: float) -> None:
+    def record_highs(self, seconds: float) -> None:
         """Record a solve by HiGHS that the kernel was too slow for."""
         self.highs_seconds = 0.8 * (self.highs_seconds or seconds) + 0.2 * seconds
 
@@ -66,88 +73,139 @@ class Batch:
     programs: Array
     costs: Array
     second: Array
+    """The costs under which the worst tie is worst."""
     bases: Array
     decisions: Array
     tie: int
-    lenient: bool = False
+    may_be_infeasible: bool = False
     """Whether a program may be infeasible. Its decision then stays NaN. An LP's basis is returned by HiGHS too."""
+
+
+class Workers:
+    """A Worker for each thread. All the programs that they are given must have one outline."""
+
+    def __init__(self, index: Any) -> None:
+        self._index = index
+        self._workers: list[Worker] = []
+
+    def solve(self, programs: Programs, batch: Batch, n_jobs: int) -> None:
+        """Fill in ``batch``. Each thread takes a fixed share, so the result does not depend on which is quicker."""
+        jobs = min(thread_count(n_jobs), len(batch.samples))
+        self._workers += [Worker(programs, self._index) for _ in range(jobs - len(self._workers))]
+        for worker in self._workers:
+            worker.load(programs)
+        shares = np.array_split(np.arange(len(batch.samples)), jobs)
+        pool, stop = ThreadPoolExecutor(jobs), threading.Event()
+        try:
+            others = [
+                pool.submit(contextvars.copy_context().run, self._workers[k].solve, batch, shares[k], stop)
+                for k in range(1, jobs)
+            ]
+            self._workers[0].solve(batch, shares[0], stop)
+            for other in others:
+                other.result()
+        except BaseException:
+            # The other threads still finish the solve under way, so their workers cannot be used again.
+            stop.set()
+            del self._workers[1:]
+            raise
+        finally:
+            pool.shutdown(wait=False)
+        programs.cross_check(batch.programs, batch.costs, batch.decisions)
 
 
 class Worker:
     """Keeps its two solvers from call to call. A failure names the sample, and its label in the pandas ``index``."""
 
     def __init__(self, programs: Programs, index: Any) -> None:
-        self._programs, self._index, self._race = programs, index, Race()
+        self._programs, self._index, self._speeds = programs, index, Speeds()
         self._compiled = CompiledSolver(programs.outline)
-        self._highs: tuple[int, VertexSolver] | None = None
+        self._highs: VertexSolver | None = None
+        self._highs_program: int | None = None
 
     def load(self, programs: Programs) -> None:
-        """Switch to other ``programs`` with the same outline."""
-        self._programs, self._highs = programs, self._highs and (-1, self._highs[1])
+        """Switch to ``programs``, which have the same outline."""
+        if programs is not self._programs:
+            self._highs_program = None
+            self._programs = programs
 
     def solve(self, batch: Batch, rows: Array, stop: threading.Event) -> None:
         """Fill in ``rows`` of ``batch``. Raises OutOfTime when the enforced budget runs out, or at ``stop``."""
-        for own, stack, places in self._programs.stacks(batch.programs[rows], alone=batch.tie == LARGEST_USAGE):
+        for some, stack, places in self._programs.stacks(batch.programs[rows], alone=batch.tie == LARGEST_USAGE):
             if stack is not None:
-                self._solve_stack(batch, rows[own], stack, places, stop)
-            for row in rows[own].tolist() if stack is None else ():
-                self._by_highs(batch, row, stop)
+                self._solve_stack(batch, rows[some], stack, places, stop)
+            else:
+                for row in rows[some].tolist():
+                    self._by_highs(batch, row, stop)
 
     def _solve_stack(self, batch: Batch, rows: Array, stack: Stack, places: Array, stop: threading.Event) -> None:
-        units, race, waiting = stack.units, self._race, np.arange(len(rows))
-        outcomes = np.full(len(rows), DOUBTFUL, dtype=np.int8)
-        starts = batch.bases[rows], batch.decisions[rows] / units
+        outcomes = np.full(len(rows), TOO_LONG, dtype=np.int8)
+        starts = batch.bases[rows], batch.decisions[rows] / stack.units
         requests = Requests(places, batch.costs[rows], batch.second[rows], *starts, outcomes)
-        # What ``decide`` returns depends on its sample alone, so the race has no say in it.
-        alone, (count, width) = batch.tie == LARGEST_USAGE, stack.outline.rows.shape
-        guessing = not alone and wants_tableau(stack, int(np.count_nonzero(requests.bases[:, 0] == UNKNOWN)))
-        cold_work = _COLD_WORK * count * (count + width)
+        # Many samples without a basis get one from a tableau, which starts from that of the first sample.
+        without_basis = int(np.count_nonzero(requests.bases[:, 0] == UNKNOWN))
+        guessing = batch.tie != LARGEST_USAGE and wants_tableau(stack, without_basis)
+        waiting = np.arange(len(rows))
         while len(waiting):
             _check(stop)
-            tried, budget, watch = 1, _LEAST_BUDGET if alone else race.budget, Budget()
-            outcomes[waiting[0]] = TOO_LONG
-            if cold_work <= budget and (alone or race.kernel_goes()):
-                tried = self._compiled.solve(stack, requests, waiting[: 1 if guessing else None], batch.tie, budget)
-                race.note_kernel(watch.elapsed, int(np.count_nonzero(outcomes[waiting[:tried]] == SOLVED)))
+            tried = self._by_kernel(stack, requests, waiting[:1] if guessing else waiting, batch.tie)
             done, waiting = waiting[:tried], waiting[tried:]
-            if guessing and (start := requests.bases[done[0]])[0] != UNKNOWN:
-                cold, guessing = waiting[requests.bases[waiting, 0] == UNKNOWN], False
-                requests.bases[cold] = guess_bases(stack, requests.costs[cold], start)
+            if guessing and requests.bases[done[0], 0] != UNKNOWN:
+                cold = waiting[requests.bases[waiting, 0] == UNKNOWN]
+                requests.bases[cold] = guess_bases(stack, requests.costs[cold], requests.bases[done[0]])
+                guessing = False
             solved = done[outcomes[done] == SOLVED]
-            found = requests.decisions[solved] * units
+            found = requests.decisions[solved] * stack.units
             outcomes[solved[stack.missed(places[solved], found)]] = DOUBTFUL
             batch.decisions[rows[solved]], batch.bases[rows[done]] = found, requests.bases[done]
-            settled = (outcomes[done] == SOLVED) | ((outcomes[done] == INFEASIBLE) & batch.lenient)
-            for place in done[~settled].tolist():
-                watch = Budget()
+            answered = (outcomes[done] == SOLVED) | ((outcomes[done] == INFEASIBLE) & batch.may_be_infeasible)
+            for place in done[~answered].tolist():
+                started = now()
                 self._by_highs(batch, int(rows[place]), stop)
                 if outcomes[place] == TOO_LONG:
-                    race.note_highs(watch.elapsed)
+                    self._speeds.record_highs(now() - started)
+
+    def _by_kernel(self, stack: Stack, requests: Requests, waiting: Array, tie: int) -> int:
+        """Give the kernel the first samples ``waiting``, or skip one, which stays TOO_LONG. Returns how many."""
+        # What ``decide`` returns depends on its sample alone, so no timing may have a say in it.
+        alone = tie == LARGEST_USAGE
+        work_limit = _LEAST_WORK if alone else self._speeds.work_limit
+        count, width = stack.outline.rows.shape
+        if _COLD_WORK * count * (count + width) > work_limit or not (alone or self._speeds.is_kernels_turn()):
+            return 1
+        started = now()
+        tried = self._compiled.solve(stack, requests, waiting, tie, work_limit)
+        self._speeds.record_kernel(now() - started, int(np.count_nonzero(requests.outcomes[waiting[:tried]] == SOLVED)))
+        return tried
 
     def _by_highs(self, batch: Batch, row: int, stop: threading.Event) -> None:
         _check(stop)
-        # After Ctrl-C in the middle of this, the solver is made anew.
-        program, held, self._highs = int(batch.programs[row]), self._highs, None
-        solver = VertexSolver(self._programs.matrices(program)) if held is None else held[1]
-        if held is not None and held[0] != program:
+        program, costs = int(batch.programs[row]), batch.costs[row]
+        # The solver is put back only at the end, so that it is made anew after Ctrl-C.
+        solver, self._highs = self._highs, None
+        if solver is None:
+            solver = VertexSolver(self._programs.matrices(program))
+        elif program != self._highs_program:
             solver.load(self._programs.matrices(program))
         try:
             if batch.tie == WORST_TIE:
-                batch.decisions[row] = solver.worst(batch.costs[row], batch.second[row])
+                batch.decisions[row] = solver.worst(costs, batch.second[row])
             else:
-                batch.decisions[row] = (solver.best if batch.tie == ANY_TIE else solver.decide)(batch.costs[row])
+                batch.decisions[row] = solver.best(costs) if batch.tie == ANY_TIE else solver.decide(costs)
         except SolverFailure as failure:
-            if batch.lenient and isinstance(failure, Infeasible):
-                batch.decisions[row], self._highs = np.nan, (program, solver)
-                return
-            raise SPOError(
-                f"HiGHS found no optimal decision for {sample_name(int(batch.samples[row]), self._index)}: {failure}. "
-                "Check that the model is feasible. If it holds a huge M or penalty, lower that, or bound the variables "
-                "beside it."
-            ) from None
-        if batch.lenient and (basic := solver.basis) is not None:
-            batch.bases[row], batch.bases[row, basic] = AT_LOWER, BASIC
-        self._highs = program, solver
+            if not (batch.may_be_infeasible and isinstance(failure, Infeasible)):
+                raise SPOError(
+                    f"HiGHS found no optimal decision for {sample_name(int(batch.samples[row]), self._index)}: "
+                    f"{failure}. Check that the model is feasible. If it holds a huge M or penalty, lower that, or "
+                    "bound the variables beside it."
+                ) from None
+            batch.decisions[row] = np.nan
+        else:
+            if batch.may_be_infeasible and (basic := solver.basis) is not None:
+                batch.bases[row] = AT_LOWER
+                batch.bases[row, basic] = BASIC
+        self._highs_program = program
+        self._highs = solver
 
 
 def _check(stop: threading.Event) -> None:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.core.errors import InputError, TooLargeError
+from pyomo_spo.core.tolerances import LEFT_OVER, ORACLE_TOLERANCE, SOLVER_NOISE, SOLVER_TOLERANCE
 from pyomo_spo.data.tables import Array, Table, listing
 from pyomo_spo.deciders.batches import batches
 from pyomo_spo.deciders.decider import Decider
-from pyomo_spo.deciders.oracle.relaxation import TOLERANCE
 from pyomo_spo.deciders.oracle.route import OracleRoute
 from pyomo_spo.deciders.recourse import infeasibility
 from pyomo_spo.deciders.recourse.inexact_plans import are_inexact, value_within_tolerance
@@ -25,8 +25,6 @@ from pyomo_spo.deciders.recourse.tied_plans import COST, FARTHEST, Parts, answer
 from pyomo_spo.kernels.layouts import LARGEST_USAGE, WORST_TIE
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
-from pyomo_spo.lp.ties import SOLVER_NOISE
-from pyomo_spo.lp.units import LEFT_OVER
 from pyomo_spo.lp.violations import first_fault
 from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.given import sample_name
@@ -37,13 +35,14 @@ UNPROVED_TIES = (
     "Some forecasts leave tied plans whose worst is out of reach. There the regret is that of the plan which decide() "
     f"makes, and another solver's plan may do worse. {_ONE_PLAN}"
 )
-# Where plans tie, the quick passes lean towards the worse ones by this share of the recourse's slopes.
-_LEAN = 1e-6
+# Where plans tie, a search's solves are perturbed towards the worse ones by this share of the recourse's slopes.
+_PERTURBATION = 1e-6
 # A value is what rounding has left of a zero if it is below a solver's tolerance, is this share of its sample's
 # largest, and is worth this share of the most valuable.
-_TINY, _TINY_SHARE, _WORTHLESS = 1e-7, 2e-13, 1e-9
+_TINY_SHARE, _WORTHLESS = 2e-13, 1e-9
 # Solvers take values not far above this for infinite.
 _LARGEST = 1e18
+_PLAN, _RECOURSE = range(2)
 
 
 class UnprovedTies(UserWarning):
@@ -72,7 +71,8 @@ class RecourseDecider(Decider):
 
     def __init__(self, program: Program, model: TwoStage, count: int, given: Table | None, index: Any) -> None:
         super().__init__(count, program, given)
-        self.model, self._index, self._positions, self._is_relaxed = model, index, np.arange(count), False
+        self.model, self._is_relaxed = model, False
+        self._positions, self._index = np.arange(count), index
         self._known = np.empty((count, 0)) if given is None else given.values
         self._observed = np.full((count, len(model.uncertain)), np.nan)
         self._optimal_values, self._optimal_points = np.zeros(count), np.zeros((count, len(model.joint.variables)))
@@ -82,8 +82,8 @@ class RecourseDecider(Decider):
     @cached_property
     def _solvers(self) -> tuple[Stage, Stage]:
         plan, recourse = self._templates.stages if self.has_slopes else self._templates.searched
-        own = partial(Stage, positions=self._positions, index=self._index, relaxed=self._is_relaxed)
-        return own(plan), own(recourse)
+        stage = partial(Stage, positions=self._positions, index=self._index, relaxed=self._is_relaxed)
+        return stage(plan), stage(recourse)
 
     @property
     def _templates(self) -> Templates:
@@ -99,10 +99,12 @@ class RecourseDecider(Decider):
                 f"The values of {self._name(samples[row])} hold {largest[row, 0]:g}, which solvers take for infinite. "
                 "Correct them, or use larger units."
             )
-        if (tiny := (sizes > 0) & (sizes < np.minimum(_TINY_SHARE * largest, _TINY))).any():
+        if (tiny := (sizes > 0) & (sizes < np.minimum(_TINY_SHARE * largest, SOLVER_TOLERANCE))).any():
             worth = sizes * self._templates.worth[: sizes.shape[1]]
             counts = worth > _WORTHLESS * worth.max(axis=1, keepdims=True)
-            for row, column in np.argwhere(tiny & counts & (sizes <= np.minimum(LEFT_OVER * largest, TOLERANCE))):
+            for row, column in np.argwhere(
+                tiny & counts & (sizes <= np.minimum(LEFT_OVER * largest, ORACLE_TOLERANCE))
+            ):
                 name = self.model.joint.variables[np.r_[self.model.uncertain, self.model.committed][column]].name
                 raise InputError(
                     f"{name} is {values[row, column]:g} in {self._name(samples[row])}, which a solver reads as 0 "
@@ -112,7 +114,7 @@ class RecourseDecider(Decider):
         return np.hstack([self._known[samples], values])
 
     def _stage(self, number: int) -> Stage:
-        self._solvers[number].oracle.n_jobs = self.n_jobs
+        self._solvers[number].n_jobs = self.n_jobs
         return self._solvers[number]
 
     @property
@@ -129,11 +131,11 @@ class RecourseDecider(Decider):
 
     @property
     def outline(self) -> Matrices:
-        return self._stage(0).outline
+        return self._stage(_PLAN).outline
 
     @property
     def has_slopes(self) -> bool:
-        return self._is_relaxed or not self._templates.stages[0].outline.integer.any()
+        return self._is_relaxed or not self._templates.stages[_PLAN].outline.integer.any()
 
     @property
     def has_conditions(self) -> bool:
@@ -157,9 +159,11 @@ class RecourseDecider(Decider):
 
     def matrices(self, sample: int, values: Array | None = None, plan: Array | None = None) -> Matrices:
         """One sample's joint program, with the uncertain entries at ``values`` or 0, and perhaps a ``plan`` fixed."""
-        fixed = [np.zeros(len(self.model.uncertain)) if values is None else values, *([] if plan is None else [plan])]
-        template, own = self._templates.stages[len(fixed) - 1], self._values(np.array([sample]), np.hstack(fixed)[None])
-        return replace(template.matrices(template.numbers(own)[0]), integer=self._stage(0).outline.integer)
+        values = np.zeros(len(self.model.uncertain)) if values is None else values
+        fixed = values if plan is None else np.r_[values, plan]
+        template = self._templates.stages[_PLAN if plan is None else _RECOURSE]
+        numbers = template.numbers(self._values(np.array([sample]), fixed[None]))[0]
+        return replace(template.matrices(numbers), integer=self.outline.integer)
 
     def scenario(self, sample: int, observed: Array) -> Matrices:
         return self.matrices(sample, observed)
@@ -177,31 +181,25 @@ class RecourseDecider(Decider):
 
     def planned(self, values: Array, samples: Array, **tie: Any) -> Solved:
         """The optima at the uncertain ``values`` (M, d), as they are."""
-        return self._stage(0).solve(self._values(samples, values), samples, **tie)
+        return self._stage(_PLAN).solve(self._values(samples, values), samples, **tie)
 
     def after(self, plans: Array, values: Array, samples: Array) -> Solved:
         """The optima at the uncertain ``values`` after committing to ``plans`` (M, committed)."""
-        return self._stage(1).solve(self._values(samples, values, plans), samples)
+        return self._stage(_RECOURSE).solve(self._values(samples, values, plans), samples)
 
     def rates(self, recourse: Solved) -> Array:
         """(M, committed) the slopes of the value of ``recourse``, or of its relaxation, in what was committed."""
-        return self._stage(1).rates(recourse)[:, self.model.committed]
-
-    def _solutions(self, forecasts: Array, samples: Array | None, **tie: Any) -> Array:
-        moved = self.domains.nearest(forecasts)
-        decisions = np.empty((len(moved), len(self._program.variables)))
-        for part, own in self._rows(len(forecasts), samples):
-            solved = self.planned(moved[part], own, **tie)
-            for row in np.flatnonzero(np.isinf(solved.values)):
-                raise infeasibility.no_plan(self.matrices(own[row], moved[part][row]), self._name(own[row]))
-            decisions[part] = solved.points[:, : decisions.shape[1]]
-        return decisions
+        return self._stage(_RECOURSE).rates(recourse)[:, self.model.committed]
 
     def plan(self, forecasts: Array) -> Array:
-        return self._solutions(forecasts, None, tie=LARGEST_USAGE)
-
-    def best(self, costs: Array, samples: Array | None = None) -> Array:
-        return self._solutions(costs, samples)
+        moved = self.domains.nearest(forecasts)
+        decisions = np.empty((len(moved), len(self._program.variables)))
+        for part, samples in self._rows(len(forecasts), None):
+            solved = self.planned(moved[part], samples, tie=LARGEST_USAGE)
+            for row in np.flatnonzero(np.isinf(solved.values)):
+                raise infeasibility.no_plan(self.matrices(samples[row], moved[part][row]), self._name(samples[row]))
+            decisions[part] = solved.points[:, : decisions.shape[1]]
+        return decisions
 
     def _optima(self, observed: Array, samples: Array) -> tuple[Array, Array]:
         """The (M,) values with perfect information, and their points. They are remembered."""
@@ -220,7 +218,7 @@ class RecourseDecider(Decider):
         return np.concatenate([[], *(self._optima(observed[part], samples)[0] for part, samples in batched)])
 
     def settle(self, plans: Array, observed: Array) -> Array:
-        committed, integer = self.model.committed, self._stage(0).outline.integer
+        committed, integer = self.model.committed, self.outline.integer
         plans = np.broadcast_to(plans[:, committed], (len(self), len(committed)))
         observed = np.broadcast_to(observed, (len(self), observed.shape[1]))
         self._check_plans(plans)
@@ -242,8 +240,8 @@ class RecourseDecider(Decider):
         committed, variables = self.model.committed, self._program.variables
         program = Program(tuple(variables[j] for j in committed), (), (), (), self._program.known)
         for sample in range(min(len(self), 1) if self.given is None else len(self)):
-            own = plans if self.given is None else plans[[sample]]
-            if (fault := first_fault(program, self.matrices(sample).of_variables(committed), own)) is not None:
+            checked = plans if self.given is None else plans[[sample]]
+            if (fault := first_fault(program, self.matrices(sample).of_variables(committed), checked)) is not None:
                 name, missed = self._name(sample + fault[0]), listing(fault[1])
                 raise InputError(f"The plan of {name} misses {missed}, so it has no value. Pass one from decide().")
 
@@ -276,7 +274,8 @@ class RecourseDecider(Decider):
 
         pairs = np.stack([plans, other], axis=1)
         searches = [worst_plan(row, pairs[row], self._parts) for row in np.flatnonzero(tied).tolist()]
-        self.has_ties, unreached = True, []
+        self.has_ties = True
+        unreached = []
         for row, worst in zip(np.flatnonzero(tied).tolist(), answered(searches, answer), strict=True):
             if worst is not None:
                 plans[row] = worst
@@ -298,7 +297,7 @@ class RecourseDecider(Decider):
 
     @cached_property
     def _parts(self) -> Parts:
-        return Parts(self._stage(0).outline, self.model.committed, self.model.uncertain, self._templates.effects)
+        return Parts(self.outline, self.model.committed, self.model.uncertain, self._templates.effects)
 
     def regret(self, forecasts: Array, observed: Array, samples: Array | None = None) -> Array:
         return self._regret(forecasts, observed, samples, strict=False, proved=False)
@@ -311,36 +310,39 @@ class RecourseDecider(Decider):
 
     def _regret(self, forecasts: Array, observed: Array, samples: Array | None, *, strict: bool, proved: bool) -> Array:
         regrets = np.full(len(forecasts), np.inf)
-        for part, own in self._rows(len(forecasts), samples):
-            truth, optima = observed[part], self._optima(observed[part], own)[1]
-            plans, tied = self.worst_plans(forecasts[part], truth, own, proved=proved)
+        for part, batch in self._rows(len(forecasts), samples):
+            truth, optima = observed[part], self._optima(observed[part], batch)[1]
+            plans, tied = self.worst_plans(forecasts[part], truth, batch, proved=proved)
             exist = ~np.isnan(plans[:, 0])
-            settled = self.after(plans[exist], truth[exist], own[exist])
-            regrets[part][exist] = self._stage(1).excess(settled, optima[exist])
+            settled = self.after(plans[exist], truth[exist], batch[exist])
+            regrets[part][exist] = self._stage(_RECOURSE).excess(settled, optima[exist])
             for row in np.flatnonzero(np.isinf(regrets[part]) & strict):
                 if not exist[row]:
                     forecast = self.domains.nearest(forecasts[part][[row]])[0]
-                    raise infeasibility.no_plan(self.matrices(own[row], forecast), self._name(own[row]))
-                matrices = self.matrices(own[row], truth[row], plans[row])
-                raise infeasibility.no_recourse(matrices, self._name(own[row]), tied=tied[row])
+                    raise infeasibility.no_plan(self.matrices(batch[row], forecast), self._name(batch[row]))
+                matrices = self.matrices(batch[row], truth[row], plans[row])
+                raise infeasibility.no_recourse(matrices, self._name(batch[row]), tied=tied[row])
         return regrets
 
     def settled_cost(
         self, forecasts: Array, observed: Array, samples: Array, *, slopes: bool = False
     ) -> tuple[Array, Array]:
-        """The slopes are the recourse's rates on the committed variables, carried back through the plan's basis."""
+        """The slopes are the committed variables' reduced costs in the recourse, taken through the plan's basis."""
         committed, uncertain, moved = self.model.committed, self.model.uncertain, self.domains.nearest(forecasts)
         costs, gradients = np.full(len(moved), np.inf), np.zeros(moved.shape)
-        for part, own in self._rows(len(moved), samples):
-            plan = self.planned(moved[part], own, costs=-_LEAN * self._slopes[own] if self.has_ties else None)
+        for part, batch in self._rows(len(moved), samples):
+            plan = self.planned(
+                moved[part], batch, costs=-_PERTURBATION * self._slopes[batch] if self.has_ties else None
+            )
             exist, rates = np.isfinite(plan.values), np.zeros(plan.points.shape)
-            recourse = self.after(plan.points[exist][:, committed], observed[part][exist], own[exist])
+            recourse = self.after(plan.points[exist][:, committed], observed[part][exist], batch[exist])
             costs[part][exist] = recourse.values
             if slopes or self.has_ties:
-                self._slopes[own[exist]] = rates[np.ix_(exist, committed)] = self.rates(recourse)
+                self._slopes[batch[exist]] = rates[np.ix_(exist, committed)] = self.rates(recourse)
             if slopes:
-                gradients[part] = self._stage(0).rates(plan, rates)[:, uncertain]
-        return costs, gradients * (forecasts == np.clip(forecasts, *self.model.domains.bounds))
+                gradients[part] = self._stage(_PLAN).rates(plan, rates)[:, uncertain]
+        # A forecast that was moved to a bound of its domain has no effect on the plan.
+        return costs, np.where(forecasts == np.clip(forecasts, *self.domains.bounds), gradients, 0.0)
 
     def has_plan(self, forecasts: Array, samples: Array) -> Array:
         each = (self.planned(forecasts[part], rows).values for part, rows in self._rows(len(forecasts), samples))

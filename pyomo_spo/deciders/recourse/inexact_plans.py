@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyomo_spo.core.tolerances import FOREIGN_PLAN_TOLERANCE, SOLVER_NOISE
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.lp.matrices import Matrices
-from pyomo_spo.lp.ties import SOLVER_NOISE
-from pyomo_spo.lp.violations import FOREIGN, solver_tolerance
+from pyomo_spo.lp.violations import solver_tolerance
 
 # The simplex method cannot resolve a value that is this share of the largest.
 _UNRESOLVED = 1e-11
@@ -26,9 +26,9 @@ def are_inexact(plans: Array, observed: Array, *, integer_recourse: bool) -> Arr
     Such a plan holds what is left of a zero, or falls just short of the whole number that an integer recourse needs.
     """
     sizes, largest = abs(plans), abs(np.hstack([plans, observed])).max(axis=1, keepdims=True)
-    left_over = (sizes > 0) & (sizes < np.minimum(_UNRESOLVED * largest, FOREIGN))
+    left_over = (sizes > 0) & (sizes < np.minimum(_UNRESOLVED * largest, FOREIGN_PLAN_TOLERANCE))
     distances = abs(plans - plans.round())
-    nearly_whole = (distances > SOLVER_NOISE * sizes) & (distances < FOREIGN)
+    nearly_whole = (distances > SOLVER_NOISE * sizes) & (distances < FOREIGN_PLAN_TOLERANCE)
     return np.asarray((left_over | (nearly_whole & integer_recourse)).any(axis=1))
 
 

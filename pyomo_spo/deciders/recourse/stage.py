@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyomo_spo import kernels
+from pyomo_spo.core.tolerances import SOLVER_NOISE
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.programs import Programs
-from pyomo_spo.deciders.oracle.route import Oracle
-from pyomo_spo.deciders.oracle.worker import Batch
+from pyomo_spo.deciders.oracle.warm_starts import WarmStarts
+from pyomo_spo.deciders.oracle.worker import Batch, Workers
 from pyomo_spo.kernels.layouts import ANY_TIE, floats
 from pyomo_spo.kernels.simplex.arrays import allocate
-from pyomo_spo.lp.ties import SOLVER_NOISE, difference
+from pyomo_spo.lp.ties import difference
 from pyomo_spo.model.template import Template
-
-# Bases are not remembered if they would take more bytes than this.
-_MEMORY = 1e8
 
 
 class Solved(NamedTuple):
@@ -43,32 +41,29 @@ class Stage:
     def __init__(self, template: Template, positions: Array, index: Any, *, relaxed: bool) -> None:
         self._template, self._positions = template, positions
         self.outline = replace(template.outline, integer=template.outline.integer & (not relaxed))
-        quantities = sum(self.outline.rows.shape)
-        self._bases = np.zeros((len(positions) * (len(positions) * quantities < _MEMORY), quantities), np.int8)
-        self.oracle = Oracle(Programs(self.outline), np.zeros(0, dtype=int), index)
+        self._bases, self._workers = WarmStarts.of_bases(len(positions), self.outline), Workers(index)
+        self.n_jobs = 1
 
     def solve(
         self, values: Array, samples: Array, tie: int = ANY_TIE, costs: Array | None = None, second: Array | None = None
     ) -> Solved:
         """For ``values`` (M, entries). ``costs`` and ``second`` (M, committed) are as an oracle takes them, or 0."""
-        template, (quantities, count) = self._template, (self._bases.shape[1], len(values))
-        numbers, nothing = template.numbers(values), np.zeros((count, self.outline.usage.shape[0]))
-        warm = len(self._bases) > 0 and (tie == ANY_TIE or second is not None)
-        bases = self._bases[samples] if warm else np.zeros((count, quantities), np.int8)
+        count, numbers = len(values), self._template.numbers(values)
+        warm = tie == ANY_TIE or second is not None
+        bases = self._bases.recall(samples) if warm else self._bases.blanks(count)
         points = np.full((count, len(self.outline.known)), np.nan)
-        costs, second = (floats(nothing if own is None else own) for own in (costs, second))
+        zeros = np.zeros((count, self.outline.usage.shape[0]))
+        costs, second = (floats(zeros if given is None else given) for given in (costs, second))
         if second.any():
-            # The objective is part of what breaks its ties too. Beside it, the direction must not be small.
+            # The known costs are added to the tie-breaking ones too, so these are scaled to count beside them.
             largest = abs(second).max(axis=1, keepdims=True)
             second = second * (abs(self._field("known", numbers)).max() or 1.0) / np.where(largest > 0, largest, 1.0)
         if count:
-            self.oracle.load(Programs(self.outline, template, numbers))
-            self.oracle.spread(
-                Batch(self._positions[samples], np.arange(count), costs, second, bases, points, tie, True)
-            )
+            batch = Batch(self._positions[samples], np.arange(count), costs, second, bases, points, tie, True)
+            self._workers.solve(Programs(self.outline, self._template, numbers), batch, self.n_jobs)
         feasible = ~np.isnan(points[:, 0])
         if warm:
-            self._bases[samples[feasible]] = bases[feasible]
+            self._bases.store(samples[feasible], bases[feasible])
         terms = points * self._field("known", numbers)
         total = np.where(feasible, terms.sum(axis=1) + self._field("known_constant", numbers)[:, 0], np.inf)
         return Solved(points, total, np.nan_to_num(abs(terms).sum(axis=1)), bases, numbers)
@@ -87,9 +82,9 @@ class Stage:
 
         The ``costs`` (M, variables) are by default the objective's. The rates are 0 where there is no basis.
         """
-        own = self._field("known", solved.numbers) if costs is None else costs
+        costs = self._field("known", solved.numbers) if costs is None else costs
         rates, entries = np.empty(solved.points.shape), floats(self._field("rows", solved.numbers))
-        kernels.price_bases(self._simplex, entries, solved.bases, floats(np.broadcast_to(own, rates.shape)), rates)
+        kernels.price_bases(self._simplex, entries, solved.bases, floats(np.broadcast_to(costs, rates.shape)), rates)
         return rates
 
     @cached_property

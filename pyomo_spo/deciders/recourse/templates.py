@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
+from pyomo_spo.core.tolerances import ORACLE_TOLERANCE
 from pyomo_spo.data.tables import Array
-from pyomo_spo.deciders.oracle.relaxation import TOLERANCE
 from pyomo_spo.lp.program import Row
 from pyomo_spo.lp.units import Units
 from pyomo_spo.model.formula import Formula, Number, apply, total
@@ -22,7 +22,7 @@ _MADE: WeakKeyDictionary[TwoStage, Templates] = WeakKeyDictionary()
 
 
 class Templates:
-    """A stage's values hold the given entries and the uncertain ones, and for the recourse then what is committed."""
+    """A stage is a template of the given values, the uncertain ones and, for the recourse, the committed ones."""
 
     def __init__(self, model: TwoStage) -> None:
         self._joint, self._given, self._uncertain = model.joint, model.given, model.uncertain
@@ -55,25 +55,25 @@ class Templates:
         return Template.of(replace(self._joint, variables=tuple(variables), rows=rows))
 
     def _rounded(self, row: Row) -> Row:
-        """An inequality on whole multiples of integers, with its uncertain side moved in to such a multiple."""
+        """An all-integer inequality with its uncertain side rounded in to a multiple of the coefficients' divisor."""
         first = int(self._uncertain[0])
-        own, uncertain = (tuple(term for term in row.terms if (term[0] >= first) == side) for side in (False, True))
-        whole = all(self._joint.variables[j].integer and not isinstance(a, Formula) and a % 1 == 0 for j, a in own)
-        if not (own and uncertain and whole) or None not in (row.lower, row.upper):
+        decided = tuple((j, a) for j, a in row.terms if j < first)
+        uncertain = tuple((j, a) for j, a in row.terms if j >= first)
+        whole = all(self._joint.variables[j].integer and not isinstance(a, Formula) and a % 1 == 0 for j, a in decided)
+        if not (decided and uncertain and whole) or None not in (row.lower, row.upper):
             return row
-        step = math.gcd(*(int(a) for _, a in own))
+        step = math.gcd(*(int(a) for _, a in decided))
         moved = [-1 * a * Formula("given", (self._given + j - first,)) for j, a in uncertain]
         side = apply("quotient", total([row.upper if row.lower is None else row.lower, *moved]), step)
         if row.lower is None:
-            return Row(row.name, own, None, step * apply("floor", side + TOLERANCE))
-        return Row(row.name, own, step * apply("ceil", side - TOLERANCE), None)
+            return Row(row.name, decided, None, step * apply("floor", side + ORACLE_TOLERANCE))
+        return Row(row.name, decided, step * apply("ceil", side - ORACLE_TOLERANCE), None)
 
     @cached_property
     def worth(self) -> Array:
         """Roughly, what a unit of each uncertain entry and then of each committed variable means to the objective."""
         plan = self.stages[0].outline
-        rows = sparse.csr_array(sparse.vstack([plan.rows, sparse.csr_array(plan.known[None])]))
-        priced = replace(plan, rows=rows, row_bounds=tuple(np.c_[plan.row_bounds, [-np.inf, np.inf]]))
+        priced = plan.with_row(plan.known, -np.inf, np.inf)
         return 1 / Units.of(priced).variables[np.r_[self._uncertain, self._committed]]
 
     @cached_property
@@ -82,16 +82,16 @@ class Templates:
 
         They are a plan's cost, and its terms in the rows that hold more than committed variables.
         """
-        place, found = {j: k for k, j in enumerate(self._committed.tolist())}, set[tuple[tuple[int, float], ...]]()
+        place = {j: k for k, j in enumerate(self._committed.tolist())}
         linking = [row.terms for row in self._joint.rows if any(j not in place for j, _ in row.terms)]
+        found: set[tuple[tuple[int, float], ...]] = set()
         for terms in (*linking, self._joint.known.terms):
-            own = [(place[j], a) for j, a in terms if j in place]
+            committed = [(place[j], a) for j, a in terms if j in place]
             # A coefficient that changes by sample makes its variable an effect of its own.
-            found |= {((k, 1.0),) for k, a in own if isinstance(a, Formula)}
-            if own := [(k, a) for k, a in own if not isinstance(a, Formula)]:
-                largest = max((a for _, a in own), key=abs)
-                found.add(tuple((k, float(a / largest)) for k, a in own))
-        rows, columns, values = np.reshape(
-            [(i, *term) for i, own in enumerate(sorted(found)) for term in own], (-1, 3)
-        ).T
+            found |= {((k, 1.0),) for k, a in committed if isinstance(a, Formula)}
+            if constant := [(k, a) for k, a in committed if not isinstance(a, Formula)]:
+                largest = max((a for _, a in constant), key=abs)
+                found.add(tuple((k, float(a / largest)) for k, a in constant))
+        entries = [(i, k, a) for i, effect in enumerate(sorted(found)) for k, a in effect]
+        rows, columns, values = np.reshape(entries, (-1, 3)).T
         return sparse.csr_array((values, (rows.astype(int), columns.astype(int))), shape=(len(found), len(place)))

@@ -23,6 +23,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull, QhullError
 
 from pyomo_spo.core.budget import enforced
+from pyomo_spo.core.tolerances import SOLVER_NOISE
 from pyomo_spo.data.tables import Array
 from pyomo_spo.lp.matrices import Matrices
 
@@ -30,15 +31,15 @@ FARTHEST, COST, EXCESS = range(3)
 """What can be asked of a sample, for each of some (committed,) vectors: the tied plan that is farthest in that
 direction; that plan's cost after recourse; and its excess over the optimum at the forecast."""
 
-# Values that differ by less than this share of their size, or the second share of the plan's largest, are the same.
-_SAME, _NOISE = 1e-9, 1e-13
+# Values that differ by less than this share of their size, or by the noise in the plan's largest, are the same.
+_SAME = 1e-9
 # In a hull of unit width, a point that is this near to a facet or a span lies on it.
 _FLAT = 1e-7
 # A hull is grown while the upper bound theorem keeps its facets below this, and so many integer points are tried.
 _MOST_FACETS, _MOST_POINTS = 2e6, 20_000
 # Past this dimension, each facet takes far longer.
 _LOW_DIMENSION = 6
-# The least and the most solves of a budget, which falls with the square of the integers past these few.
+# The least and the most solves that a search may take. That limit falls with the square of the integers past a few.
 _SOLVES, _FEW_INTEGERS = (8, 20_000), 3
 
 T = TypeVar("T")
@@ -58,7 +59,9 @@ Search = Generator[list[Question], list[Array], T]
 def differ(plans: Array, others: Array) -> Array:
     """Flags on the values that differ by more than rounding."""
     sizes = np.maximum(abs(plans), abs(others))
-    return np.asarray(abs(plans - others) > _SAME * sizes + _NOISE * sizes.max(axis=-1, keepdims=True, initial=0.0))
+    return np.asarray(
+        abs(plans - others) > _SAME * sizes + SOLVER_NOISE * sizes.max(axis=-1, keepdims=True, initial=0.0)
+    )
 
 
 def _together(searches: Sequence[Search[T]]) -> Search[list[T]]:
@@ -75,8 +78,8 @@ def _together(searches: Sequence[Search[T]]) -> Search[list[T]]:
                 results[number] = end.value
         if not asked:
             return [results[number] for number in range(len(searches))]
-        answers = iter((yield [question for own in asked.values() for question in own]))
-        replies = {number: list(itertools.islice(answers, len(own))) for number, own in asked.items()}
+        answers = iter((yield list(itertools.chain(*asked.values()))))
+        replies = {number: list(itertools.islice(answers, len(questions))) for number, questions in asked.items()}
 
 
 def answered(searches: Sequence[Search[T]], answer: Callable[[int, Array, Array], Array]) -> list[T]:
@@ -87,11 +90,11 @@ def answered(searches: Sequence[Search[T]], answer: Callable[[int, Array, Array]
         while True:
             answers: dict[int, Array] = {}
             for kind in {question.kind for question in questions}:
-                own = {place: question for place, question in enumerate(questions) if question.kind == kind}
-                counts = [len(question.vectors) for question in own.values()]
-                rows = np.repeat([question.row for question in own.values()], counts)
-                found = answer(kind, rows, np.vstack([question.vectors for question in own.values()]))
-                answers.update(zip(own, np.split(found, np.cumsum(counts)[:-1]), strict=True))
+                of_kind = {place: question for place, question in enumerate(questions) if question.kind == kind}
+                counts = [len(question.vectors) for question in of_kind.values()]
+                rows = np.repeat([question.row for question in of_kind.values()], counts)
+                found = answer(kind, rows, np.vstack([question.vectors for question in of_kind.values()]))
+                answers.update(zip(of_kind, np.split(found, np.cumsum(counts)[:-1]), strict=True))
             questions = every.send([answers[place] for place in range(len(questions))])
     except StopIteration as end:
         return list(end.value)
@@ -104,29 +107,30 @@ class Parts:
     ----------
     effects : (effects, committed)
         All that the recourse sees of a plan.
-    budget : int
+    max_solves : int
         About how many solves may go into the span of a sample's tied plans, and into each part.
     """
 
     def __init__(self, outline: Matrices, committed: Array, uncertain: Array, effects: sparse.csr_array) -> None:
         self._outline, self._committed, self._uncertain = outline, committed, uncertain
-        self.integer, self.effects, integers = outline.integer[committed], effects, int(outline.integer.sum())
-        self.budget = int(np.clip(_SOLVES[1] * (_FEW_INTEGERS / max(integers, 1)) ** 2, *_SOLVES))
+        self.integer, self.effects = outline.integer[committed], effects
+        integers = int(outline.integer.sum())
+        self.max_solves = int(np.clip(_SOLVES[1] * (_FEW_INTEGERS / max(integers, 1)) ** 2, *_SOLVES))
         self._known: dict[bytes, list[tuple[Array, bool]]] = {}
 
-    def of(self, loose: Array) -> list[tuple[Array, bool]]:
+    def of(self, varying: Array) -> list[tuple[Array, bool]]:
         """For flags on the committed variables that differ: each part's among them, and if its recourse is linear."""
-        if (key := loose.tobytes()) not in self._known:
+        if (key := varying.tobytes()) not in self._known:
             outline, moving = self._outline, np.ones(len(self._outline.known), dtype=bool)
-            moving[self._uncertain], moving[self._committed] = False, loose
+            moving[self._uncertain], moving[self._committed] = False, varying
             links = sparse.csr_matrix(outline.row_sizes @ sparse.diags(1.0 * moving))
             labels = connected_components(links.T @ links)[1]
             searched = moving & outline.integer
             searched[self._committed] = False
-            own = labels[self._committed]
+            part_of = labels[self._committed]
             self._known[key] = [
-                (np.flatnonzero(loose & (own == label)), label not in labels[searched])
-                for label in np.unique(own[loose])
+                (np.flatnonzero(varying & (part_of == label)), label not in labels[searched])
+                for label in np.unique(part_of[varying])
             ]
         return self._known[key]
 
@@ -146,17 +150,17 @@ def worst_plan(row: int, plans: Array, parts: Parts) -> Search[Array | None]:
     """The worst tied plan of a sample, from some tied ``plans`` (K, committed) that differ. None if out of reach."""
     random, rank = np.random.default_rng(0), 0
     while True:
-        loose = np.asarray(differ(plans, plans[:1]).any(axis=0))
-        widths = np.ptp(plans[:, loose], axis=0)
-        span, across = _axes(plans[:, loose] / widths)
+        varying = np.asarray(differ(plans, plans[:1]).any(axis=0))
+        widths = np.ptp(plans[:, varying], axis=0)
+        span, across = _axes(plans[:, varying] / widths)
         if len(span) <= rank:
             break
-        if len(plans) > parts.budget:
+        if len(plans) > parts.max_solves:
             return None
-        rank, directions = len(span), random.normal(size=(len(span), len(loose)))
-        directions[:, loose] = random.normal(size=(rank, len(across))) @ across / widths
+        rank, directions = len(span), random.normal(size=(len(span), len(varying)))
+        directions[:, varying] = random.normal(size=(rank, len(across))) @ across / widths
         plans = np.vstack([plans, *(yield [Question(FARTHEST, row, np.vstack([directions, -directions]))])])
-    worst, pieces = plans[0].copy(), parts.of(loose)
+    worst, pieces = plans[0].copy(), parts.of(varying)
     found = yield from _together([_Part(row, plans, places, convex, parts).worst() for places, convex in pieces])
     for (places, _), values in zip(pieces, found, strict=True):
         if values is None:
@@ -170,7 +174,11 @@ class _Part:
 
     def __init__(self, row: int, plans: Array, places: Array, convex: bool, parts: Parts) -> None:
         self._row, self._base, self._places, self._convex = row, plans[0], places, convex
-        self._integer, self._budget, widths = parts.integer[places], parts.budget, np.ptp(plans[:, places], axis=0)
+        self._integer, self._max_solves, widths = (
+            parts.integer[places],
+            parts.max_solves,
+            np.ptp(plans[:, places], axis=0),
+        )
         self._widths = np.where(widths > 0, widths, widths.max())
         # A convex cost needs only the hull of the effects, which may have far fewer dimensions.
         self._effects = parts.effects[:, places].toarray() if convex else np.eye(len(places))
@@ -183,7 +191,8 @@ class _Part:
         self._points = every[np.sort(np.unique(keys, axis=0, return_index=True)[1])]
 
     def _ask(self, kind: int, vectors: Array) -> Search[Array]:
-        whole = np.tile(self._base * (kind != FARTHEST), (len(vectors), 1))
+        others = np.zeros_like(self._base) if kind == FARTHEST else self._base
+        whole = np.tile(others, (len(vectors), 1))
         whole[:, self._places] = vectors
         (found,) = yield [Question(kind, self._row, whole)]
         return found if found.ndim == 1 else found[:, self._places]
@@ -201,7 +210,8 @@ class _Part:
 
     def _grow_hull(self) -> Search[bool]:
         """Whether every vertex was found."""
-        origin, confirmed, solves, seen = self._points[0], set[bytes](), 0, self._points @ self._effects.T
+        origin, seen = self._points[0], self._points @ self._effects.T
+        confirmed, solves = set[bytes](), 0
         widths = np.ptp(seen, axis=0)
         if not (moving := widths > _SAME * (abs(self._effects) @ abs(self._points).max(axis=0))).any():
             return True
@@ -210,7 +220,8 @@ class _Part:
             fresh = np.array([key.tobytes() not in confirmed for key in (facets / _FLAT).round() + 0.0])
             if not fresh.any():
                 return True
-            if (solves := solves + fresh.sum()) > self._budget:
+            solves += fresh.sum()
+            if solves > self._max_solves:
                 break
             normals, offsets = facets[fresh, :-1] @ span, facets[fresh, -1]
             found = yield from self._ask(FARTHEST, normals)
@@ -227,7 +238,7 @@ class _Part:
         span = _axes(self._points / self._widths)[0] * self._widths
         # The values of these variables settle the others.
         free = linalg.qr(span / self._widths**2, mode="r", pivoting=True)[1][: len(span)]
-        if np.log(upper - lower + 1)[free].sum() > math.log(min(_MOST_POINTS, 20 * self._budget)):
+        if np.log(upper - lower + 1)[free].sum() > math.log(min(_MOST_POINTS, 20 * self._max_solves)):
             return None
         grid = np.array(list(itertools.product(*map(np.arange, lower[free], upper[free] + 1))))
         found = self._points[0] + (grid - self._points[0, free]) @ np.linalg.solve(span[:, free], span)

@@ -14,14 +14,14 @@ from scipy import sparse
 from pyomo_spo.kernels.layouts import Array, record
 
 UNKNOWN, BASIC, AT_LOWER, AT_UPPER = range(4)
-"""Where a quantity stands. A basis is saved as one of these for each. A nonbasic one without bounds is at 0."""
+"""The basis status of a quantity. A basis is saved as one for each. A nonbasic quantity without bounds is at 0."""
 
 SOLVED, DOUBTFUL, TOO_LONG, INFEASIBLE, CUT_OFF = range(5)
 """How a solve ends. It is doubtful where a check fails, or where rounding could decide between a tie and none."""
 
-# ``rate`` is the reduced cost, and ``alpha`` the entry in the pivot row. ``rise`` and ``fall`` are 1 where a nonbasic
-# quantity may move that way. Its column is ``matrix[start:stop]``.
-QUANTITY = record(f8="value rate rise fall alpha lower upper", u4="start stop", i1="side waiting integer")
+# ``alpha`` is the entry in the pivot row. ``rise`` and ``fall`` are 1 where a nonbasic quantity may move that way.
+# Its column is ``matrix[start:stop]``. ``waiting`` marks it while a factorisation or a pivot row has it in hand.
+QUANTITY = record(f8="value reduced_cost rise fall alpha lower upper", u4="start stop", i1="side waiting integer")
 # ``basic`` is the quantity that the row holds, and ``count`` how many of its columns a factorisation has yet to take.
 ROW = record(u4="basic start stop", i4="count")
 ENTRY = record(f8="value", u4="place source")
@@ -51,11 +51,11 @@ class Simplex(NamedTuple):
     etas: Array
     fill: Array
     vectors: Array
-    """(2, m) a column and a row of the inverse's making."""
+    """(2, m) the work vectors of ``ftran`` and ``btran``."""
     places: Array
-    """Room for lists of quantities or rows."""
+    """Workspace for lists of quantities or rows."""
     prices: Array
-    """(2, quantities) the objective, and that among its ties. The state's ``aim`` says which is in use."""
+    """(2, quantities) the objective and the tie-breaking objective. The state's ``aim`` says which is in use."""
     state: Array
 
 

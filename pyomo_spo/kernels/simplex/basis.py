@@ -1,4 +1,4 @@
-"""A basis with its inverse in product form, and the values and rates that follow from it."""
+"""A basis with its inverse in product form, and the values and reduced costs that follow from it."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ _STABLE = 0.1
 
 
 @inlined
-def solve_column(lp: Simplex) -> None:
-    """Multiply ``vectors[0]`` by the inverse."""
+def ftran(lp: Simplex) -> None:
+    """Forward transformation: multiply the column ``vectors[0]`` by the inverse of the basis."""
     column, fill = lp.vectors[0], lp.fill
     for e in range(lp.state[0].etas):
         eta = lp.etas[e]
@@ -31,8 +31,8 @@ def solve_column(lp: Simplex) -> None:
 
 
 @inlined
-def solve_row(lp: Simplex) -> None:
-    """Multiply ``vectors[1]`` by the inverse, from the right."""
+def btran(lp: Simplex) -> None:
+    """Backward transformation: multiply the row ``vectors[1]`` by the inverse of the basis."""
     row, fill = lp.vectors[1], lp.fill
     for e in range(lp.state[0].etas - 1, -1, -1):
         eta = lp.etas[e]
@@ -60,7 +60,7 @@ def edge(lp: Simplex, j: int) -> None:
     """Put in ``vectors[0]`` by how much each row's basic quantity falls when quantity j rises by one."""
     clear(lp.vectors[0])
     add_column(lp, j, 1.0)
-    solve_column(lp)
+    ftran(lp)
 
 
 @inlined
@@ -90,29 +90,32 @@ def is_full(lp: Simplex) -> bool:
 
 @routine
 def factorise(lp: Simplex) -> bool:
-    """Invert the basis that the sides name. False if it is singular or too dense.
+    """Invert the basis that the quantities' statuses name. False if it is singular or too dense.
 
     Rows with a single column go first, which makes no fill. Where there is none, the row with the fewest goes.
     """
     quantities, rows, matrix, state, singles = lp.quantities, lp.rows, lp.matrix, lp.state[0], lp.places
-    width, waiting, listed, triangular = len(quantities) - len(rows), 0, 0, True
+    width, triangular = len(quantities) - len(rows), True
+    waiting = stacked = 0
     state.etas = state.filled = 0
     for i in range(len(rows)):
         rows[i].basic, rows[i].count = width + i, _SLACK if quantities[width + i].side == BASIC else 0
         waiting += rows[i].count == 0
     for j in range(width):
-        own = quantities[j]
-        own.waiting = own.side == BASIC
-        for k in range(own.start, own.stop if own.waiting else own.start):
-            rows[matrix[k].place].count += rows[matrix[k].place].count >= 0
+        var = quantities[j]
+        var.waiting = var.side == BASIC
+        if var.waiting:
+            for k in range(var.start, var.stop):
+                rows[matrix[k].place].count += rows[matrix[k].place].count >= 0
+    # Here and below, a list is written always and lengthened by a flag, which spares the processor a branch.
     for i in range(len(rows)):
-        singles[listed] = i
-        listed += rows[i].count == 1
+        singles[stacked] = i
+        stacked += rows[i].count == 1
     for _ in range(waiting):
         row = -1
-        while listed and row < 0:
-            listed -= 1
-            row = signed(singles[listed]) if rows[singles[listed]].count == 1 else -1
+        while stacked and row < 0:
+            stacked -= 1
+            row = signed(singles[stacked]) if rows[singles[stacked]].count == 1 else -1
         if row < 0:
             triangular = False
             for i in range(len(rows)):
@@ -129,14 +132,14 @@ def factorise(lp: Simplex) -> bool:
                 j = other if quantities[other].waiting else j
         if j < 0 or is_full(lp):
             return False
-        own, stop, direct = quantities[j], state.filled, abs(pivot) > PIVOT
-        own.waiting = False
-        for k in range(own.start, own.stop):
+        var, stop, direct = quantities[j], state.filled, abs(pivot) > PIVOT
+        var.waiting = False
+        for k in range(var.start, var.stop):
             i, count = matrix[k].place, rows[matrix[k].place].count
             direct &= count != _TAKEN and (triangular or count < 0 or _STABLE * abs(matrix[k].value) <= abs(pivot))
             rows[i].count -= count > 0
-            singles[listed] = i
-            listed += count == 2
+            singles[stacked] = i
+            stacked += count == 2
             lp.fill[stop].place, lp.fill[stop].value = i, matrix[k].value
             stop += i != row
         if direct:
@@ -159,15 +162,15 @@ def factorise(lp: Simplex) -> bool:
 
 
 @inlined
-def place(own: np.record, side: int) -> None:
+def make_nonbasic(var: np.record, side: int) -> None:
     """Make a quantity nonbasic at ``side``, or else at the bound that it has."""
-    if own.lower > -np.inf and (side != AT_UPPER or own.upper == np.inf):
-        own.side, own.value = AT_LOWER, own.lower
-    elif own.upper < np.inf:
-        own.side, own.value = AT_UPPER, own.upper
+    if var.lower > -np.inf and (side != AT_UPPER or var.upper == np.inf):
+        var.side, var.value = AT_LOWER, var.lower
+    elif var.upper < np.inf:
+        var.side, var.value = AT_UPPER, var.upper
     else:
-        own.side, own.value = AT_LOWER, 0.0
-    own.rise, own.fall = own.value < own.upper, own.value > own.lower
+        var.side, var.value = AT_LOWER, 0.0
+    var.rise, var.fall = var.value < var.upper, var.value > var.lower
 
 
 @routine
@@ -180,7 +183,7 @@ def compute_values(lp: Simplex) -> float:
         if quantities[j].value != 0.0:
             add_column(lp, j, quantities[j].value)
             objective += prices[j].cost * quantities[j].value
-    solve_column(lp)
+    ftran(lp)
     for i in range(len(column)):
         quantities[lp.rows[i].basic].value -= column[i]
         objective -= prices[lp.rows[i].basic].cost * column[i]
@@ -191,22 +194,22 @@ def compute_values(lp: Simplex) -> float:
 
 
 @routine
-def compute_rates(lp: Simplex) -> float:
-    """Price every quantity afresh. Returns the largest rate of a basic one, which is 0 but for rounding."""
+def reprice(lp: Simplex) -> float:
+    """Price every quantity afresh. Returns the largest reduced cost of a basic one, which is only rounding."""
     quantities, rows, duals, state = lp.quantities, lp.rows, lp.vectors[1], lp.state[0]
     prices, scale, largest = lp.prices[state.aim], 0.0, 0.0
     for i in range(len(rows)):
         duals[i], scale = prices[rows[i].basic].cost, max(scale, prices[rows[i].basic].terms)
-    solve_row(lp)
+    btran(lp)
     for j in range(len(quantities)):
-        quantities[j].rate = prices[j].cost
+        quantities[j].reduced_cost = prices[j].cost
     for i in range(len(rows)):
         if duals[i] != 0.0:
             state.work += rows[i].stop - rows[i].start
             for k in range(rows[i].start, rows[i].stop):
-                quantities[lp.matrix[k].place].rate -= duals[i] * lp.matrix[k].value
+                quantities[lp.matrix[k].place].reduced_cost -= duals[i] * lp.matrix[k].value
     for i in range(len(rows)):
-        largest = max(largest, abs(quantities[rows[i].basic].rate))
+        largest = max(largest, abs(quantities[rows[i].basic].reduced_cost))
     state.scale = scale
     state.work += 2 * len(quantities) + state.filled
     return largest

@@ -16,12 +16,12 @@ from pyomo_spo.kernels.simplex.arrays import (
     Simplex,
     Tree,
 )
-from pyomo_spo.kernels.simplex.basis import compute_rates, compute_values, factorise, place
+from pyomo_spo.kernels.simplex.basis import compute_values, factorise, make_nonbasic, reprice
 from pyomo_spo.kernels.simplex.branching import search
-from pyomo_spo.kernels.simplex.checking import hold, is_loose, keep, settle
-from pyomo_spo.kernels.simplex.pivoting import mend, primal, worst_row
+from pyomo_spo.kernels.simplex.checking import can_move, fix_to_optimal_face, refine, store_if_feasible
+from pyomo_spo.kernels.simplex.pivoting import leaving_row, primal, reoptimise
 
-# The work after which the kernel returns, so that Python can look at the clock and at Ctrl-C.
+# The work after which the kernel returns, so that Python can check its budget and Ctrl-C.
 _SLICE = 3e7
 
 
@@ -45,8 +45,10 @@ def _price(prices: Array, starts: Array, places: Array, usage: Array, known: Arr
         prices[j].cost, prices[j].terms, prices[j].least = sign * known[j], size, size if size else np.inf
     for i in range(len(costs)):
         for k in range(starts[i], starts[i + 1]):
-            own, term = prices[places[k]], sign * costs[i] * usage[k]
-            own.cost, own.terms, own.least = own.cost + term, own.terms + abs(term), min(own.least, abs(term) or np.inf)
+            price, term = prices[places[k]], sign * costs[i] * usage[k]
+            price.cost += term
+            price.terms += abs(term)
+            price.least = min(price.least, abs(term) or np.inf)
 
 
 @pasted
@@ -57,17 +59,21 @@ def _start(lp: Simplex, basis: Array, cold: bool, refactorise: bool) -> int:
         saved = attempt == 0 and basis[0] != UNKNOWN
         slacks = attempt == 1 or (cold and not saved)
         for j in range(len(quantities)):
-            own = quantities[j]
-            own.side = basis[j] if saved else (BASIC if j >= width else AT_LOWER) if slacks else own.side
-            own.value, own.rise, own.fall, own.alpha, own.waiting = 0.0, 0.0, 0.0, 0.0, False
-            if own.side != BASIC:
-                place(own, own.side)
+            var = quantities[j]
+            if saved:
+                var.side = basis[j]
+            elif slacks:
+                var.side = BASIC if j >= width else AT_LOWER
+            var.value = var.rise = var.fall = var.alpha = 0.0
+            var.waiting = False
+            if var.side != BASIC:
+                make_nonbasic(var, var.side)
         if not (saved or slacks or refactorise) or factorise(lp):
             break
     compute_values(lp)
-    compute_rates(lp)
-    if worst_row(lp)[0] >= 0:
-        return mend(lp, np.inf)
+    reprice(lp)
+    if leaving_row(lp)[0] >= 0:
+        return reoptimise(lp, np.inf)
     pivots, outcome = lp.state[0].pivots, primal(lp)
     if lp.state[0].pivots > pivots:
         compute_values(lp)
@@ -76,24 +82,24 @@ def _start(lp: Simplex, basis: Array, cold: bool, refactorise: bool) -> int:
 
 @pasted
 def _largest_usage(lp: Simplex, starts: Array, places: Array, usage: Array, decision: Array) -> int:
-    """On an LP's optimal face, which is held, maximise one usage after another."""
+    """With an LP restricted to its optimal face, maximise one usage after another."""
     prices, ties = lp.prices[1], 1
     lp.state[0].aim = 1
     for j in range(len(prices)):
         prices[j].cost = prices[j].terms = 0.0
     for i in range(len(starts) - 1):
-        loose = False
+        may_move = False
         for k in range(starts[i], starts[i + 1]):
             prices[places[k]].cost, prices[places[k]].terms = -usage[k], abs(usage[k])
-            loose |= is_loose(lp.quantities[places[k]])
-        if loose and ties:
-            compute_rates(lp)
+            may_move |= can_move(lp.quantities[places[k]])
+        if may_move and ties:
+            reprice(lp)
             if primal(lp) != SOLVED:
                 return DOUBTFUL
-            ties = hold(lp, flag(False))
+            ties = fix_to_optimal_face(lp, flag(False))
         for k in range(starts[i], starts[i + 1]):
             prices[places[k]].cost = prices[places[k]].terms = 0.0
-    return SOLVED if settle(lp) == SOLVED and keep(lp, decision) else DOUBTFUL
+    return SOLVED if refine(lp) == SOLVED and store_if_feasible(lp, decision) else DOUBTFUL
 
 
 @kernel
@@ -126,39 +132,45 @@ def solve_samples(
     lp, tree = Simplex(*solver), Tree(*tree_arrays)
     starts, places, entries, bounds, usage, known = programs
     owners, costs, second, bases, decisions, outcomes = samples
-    quantities, state, loaded, cold, spent = lp.quantities, lp.state[0], -1, True, 0.0
+    quantities, state = lp.quantities, lp.state[0]
+    loaded, cold, spent = -1, True, 0.0
     for done in range(len(waiting)):
         n = waiting[done]
-        program, changed = owners[n], loaded < 0 or (len(entries) > 1 and owners[n] != loaded)
+        program = owners[n]
+        changed = loaded < 0 or (len(entries) > 1 and program != loaded)
         if changed:
             _load(lp, entries[_row(entries, program)])
-        for j in range(len(quantities) if program != loaded else 0):
+        if program != loaded:
             sides = bounds[_row(bounds, program)]
-            quantities[j].lower, quantities[j].upper = sides[0, j], sides[1, j]
-        own_usage, own_known = usage[_row(usage, program)], known[_row(known, program)]
-        _price(lp.prices[0], starts, places, own_usage, own_known, costs[n], 1.0)
+            for j in range(len(quantities)):
+                quantities[j].lower, quantities[j].upper = sides[0, j], sides[1, j]
+            loaded = program
+        sample_usage, sample_known = usage[_row(usage, program)], known[_row(known, program)]
+        _price(lp.prices[0], starts, places, sample_usage, sample_known, costs[n], 1.0)
         if tie == WORST_TIE:
-            _price(lp.prices[1], starts, places, own_usage, own_known, second[n], -1.0)
-        for j in range(len(tree.pseudocosts) if tie == LARGEST_USAGE else 0):
-            for way in range(2):
-                tree.pseudocosts[j, way].gain = tree.pseudocosts[j, way].count = 0.0
-        state.work, state.budget, state.aim, loaded = 0.0, budget, 0, program
+            _price(lp.prices[1], starts, places, sample_usage, sample_known, second[n], -1.0)
+        elif tie == LARGEST_USAGE:
+            for j in range(len(tree.pseudocosts)):
+                for way in range(2):
+                    tree.pseudocosts[j, way].gain = tree.pseudocosts[j, way].count = 0.0
+        state.work, state.budget, state.aim = 0.0, budget, 0
         outcome = _start(lp, bases[n], cold or tie == LARGEST_USAGE, changed)
         for j in range(len(quantities)):
             bases[n, j] = quantities[j].side if outcome == SOLVED else UNKNOWN
         if outcome == SOLVED:
             outcome = search(lp, tree, decisions[n], tie == WORST_TIE)
         if outcome == SOLVED and tie == LARGEST_USAGE and not len(tree.integers):
-            outcome = _largest_usage(lp, starts, places, own_usage, decisions[n])
-        outcomes[n], cold, spent = outcome, outcome != SOLVED, spent + state.work
+            outcome = _largest_usage(lp, starts, places, sample_usage, decisions[n])
+        outcomes[n], cold = outcome, outcome != SOLVED
+        spent += state.work
         if spent > _SLICE or state.work >= budget:
             return done + 1
     return len(waiting)
 
 
 @kernel
-def price_bases(solver: tuple[Array, ...], entries: Array, bases: Array, costs: Array, rates: Array) -> None:
-    """Write the ``rates`` (M, n) of the variables under ``costs`` (M, n) at ``bases``; or 0 for an unusable basis.
+def price_bases(solver: tuple[Array, ...], entries: Array, bases: Array, costs: Array, reduced_costs: Array) -> None:
+    """Write the (M, n) reduced costs under ``costs`` (M, n) at ``bases``; or 0 for an unusable basis.
 
     ``entries`` has those of the rows for each sample, or once for all.
     """
@@ -173,6 +185,6 @@ def price_bases(solver: tuple[Array, ...], entries: Array, bases: Array, costs: 
             basic += bases[n, j] == BASIC
         usable = bases[n, 0] != UNKNOWN and basic == len(lp.rows) and factorise(lp)
         if usable:
-            compute_rates(lp)
-        for j in range(rates.shape[1]):
-            rates[n, j] = quantities[j].rate if usable else 0.0
+            reprice(lp)
+        for j in range(reduced_costs.shape[1]):
+            reduced_costs[n, j] = quantities[j].reduced_cost if usable else 0.0

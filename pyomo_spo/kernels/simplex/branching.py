@@ -1,21 +1,33 @@
-"""Depth-first branch and bound, with pseudocosts and with fixing by rates. An LP is a search that ends at its root."""
+"""Depth-first branch and bound, with pseudocosts and reduced-cost fixing. An LP is a search that ends at its root."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from pyomo_spo.core.tolerances import ORACLE_TOLERANCE
 from pyomo_spo.kernels.compiling import flag, inlined, pasted, signed
 from pyomo_spo.kernels.simplex.arrays import CUT_OFF, DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, Simplex, Tree
-from pyomo_spo.kernels.simplex.basis import compute_rates
-from pyomo_spo.kernels.simplex.checking import BETTER, LARGEST_VALUE, TIED, UNCLEAR, hold, judge, keep, settle
-from pyomo_spo.kernels.simplex.pivoting import FEASIBLE, gain, mend
+from pyomo_spo.kernels.simplex.basis import reprice
+from pyomo_spo.kernels.simplex.checking import (
+    BETTER,
+    LARGEST_VALUE,
+    TIED,
+    UNCLEAR,
+    compare_with,
+    fix_to_optimal_face,
+    refine,
+    store_if_feasible,
+)
+from pyomo_spo.kernels.simplex.pivoting import gain, reoptimise
 
 # In place of a variable to branch on: the node is finished, or it cannot be.
 _DONE, _FAILED = -1, -2
 # A bound within this share of the incumbent's terms is recomputed before it is believed.
 _CLOSE = 1e-7
-# Rates are recomputed after this many nodes, so that their rounding does not add up.
+# Reduced costs are recomputed after this many nodes, so that their rounding does not add up.
 _REPRICING = 64
+# The upper branch is searched first from this fractional part on.
+_UP_FIRST = 0.3
 
 
 @inlined
@@ -25,9 +37,9 @@ def _fractional(lp: Simplex, tree: Tree, tolerance: float) -> int:
     usual = tree.pseudocosts[-1, 0].gain / tree.pseudocosts[-1, 0].count if tree.pseudocosts[-1, 0].gain else 1.0
     for i in range(len(lp.rows) if len(tree.integers) else 0):
         j = lp.rows[i].basic
-        own = lp.quantities[j]
-        part = own.value - np.floor(own.value)
-        if own.integer and tolerance < part < 1 - tolerance and own.lower < own.value < own.upper:
+        var = lp.quantities[j]
+        part = var.value - np.floor(var.value)
+        if var.integer and tolerance < part < 1 - tolerance and var.lower < var.value < var.upper:
             down, up = tree.pseudocosts[j, 0], tree.pseudocosts[j, 1]
             score = part * (down.gain + usual) / (down.count + 1) * (1 - part) * (up.gain + usual) / (up.count + 1)
             if chosen < 0 or score > most:
@@ -36,33 +48,33 @@ def _fractional(lp: Simplex, tree: Tree, tolerance: float) -> int:
 
 
 @pasted
-def _close_call(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
-    """Settle a node that is integral or about as good as ``best``, which it may replace. Returns where to branch.
+def _close_node(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
+    """Decide a node that is integral or about as good as ``best``, which it may replace. Returns where to branch.
 
     If the node ties with ``best``, so do just the integer points on its optimal face.
     """
-    ties = hold(lp, flag(True)) if settle(lp) == SOLVED else -1
-    verdict = BETTER if np.isnan(best[0]) else judge(lp, best)
+    ties = fix_to_optimal_face(lp, flag(True)) if refine(lp) == SOLVED else -1
+    verdict = BETTER if np.isnan(best[0]) else compare_with(lp, best)
     if ties < 0 or verdict == UNCLEAR:
         return _FAILED
     if verdict == BETTER:
         j = _fractional(lp, tree, 0.0)
         if j >= 0:
             return j
-        if not keep(lp, best):
+        if not store_if_feasible(lp, best):
             return _FAILED
     if not worst_tie or not (verdict == TIED or (verdict == BETTER and ties > 0)):
         return _DONE
     lp.state[0].aim = 1
-    verdict = judge(lp, best) if settle(lp) == SOLVED and hold(lp, flag(True)) >= 0 else UNCLEAR
+    verdict = compare_with(lp, best) if refine(lp) == SOLVED and fix_to_optimal_face(lp, flag(True)) >= 0 else UNCLEAR
     j = _fractional(lp, tree, 0.0) if verdict == BETTER else _DONE
     lp.state[0].aim = 0
-    compute_rates(lp)
-    return _FAILED if verdict == UNCLEAR or (verdict == BETTER and j < 0 and not keep(lp, best)) else j
+    reprice(lp)
+    return _FAILED if verdict == UNCLEAR or (verdict == BETTER and j < 0 and not store_if_feasible(lp, best)) else j
 
 
 @inlined
-def _to_beat(lp: Simplex, best: np.ndarray) -> tuple[float, float]:
+def _incumbent_value(lp: Simplex, best: np.ndarray) -> tuple[float, float]:
     """The value of ``best``, and the size of its terms."""
     if np.isnan(best[0]):
         return np.inf, 0.0
@@ -74,34 +86,34 @@ def _to_beat(lp: Simplex, best: np.ndarray) -> tuple[float, float]:
 
 @inlined
 def _bound(lp: Simplex) -> float:
-    """The objective, less what the rates promise that were too small to pivot on. Beside a penalty they count."""
+    """The objective, less what the reduced costs too small to pivot on could gain. Beside a penalty that counts."""
     bound = lp.state[0].objective
     for j in range(len(lp.quantities)):
-        own = lp.quantities[j]
-        bound -= max(gain(own), 0.0) * min(own.upper - own.lower, LARGEST_VALUE)
+        var = lp.quantities[j]
+        bound -= max(gain(var), 0.0) * min(var.upper - var.lower, LARGEST_VALUE)
     return bound
 
 
 @inlined
-def _note(lp: Simplex, tree: Tree, depth: int, j: int) -> np.record:
-    change, own = tree.trail[depth], lp.quantities[j]
-    change.place, change.lower, change.upper, change.open = j, own.lower, own.upper, False
+def _save_bounds(lp: Simplex, tree: Tree, depth: int, j: int) -> np.record:
+    change, var = tree.trail[depth], lp.quantities[j]
+    change.place, change.lower, change.upper, change.open = j, var.lower, var.upper, False
     return change
 
 
 @inlined
-def _enter(lp: Simplex, change: np.record) -> None:
-    own = lp.quantities[change.place]
-    own.lower = np.ceil(change.value) if change.up else change.lower
-    own.upper = change.upper if change.up else np.floor(change.value)
+def _enter_branch(lp: Simplex, change: np.record) -> None:
+    var = lp.quantities[change.place]
+    var.lower = np.ceil(change.value) if change.up else change.lower
+    var.upper = change.upper if change.up else np.floor(change.value)
 
 
 @inlined
-def _learn(tree: Tree, change: np.record, bound: float) -> None:
+def _update_pseudocosts(tree: Tree, change: np.record, bound: float) -> None:
     distance = np.ceil(change.value) - change.value if change.up else change.value - np.floor(change.value)
     rise = max(bound - change.bound, 0.0) / max(distance, 0.01)
-    own, overall = tree.pseudocosts[change.place, change.up], tree.pseudocosts[-1, 0]
-    own.gain, own.count = own.gain + rise, own.count + 1
+    branch, overall = tree.pseudocosts[change.place, change.up], tree.pseudocosts[-1, 0]
+    branch.gain, branch.count = branch.gain + rise, branch.count + 1
     overall.gain, overall.count = overall.gain + rise, overall.count + 1
 
 
@@ -109,29 +121,32 @@ def _learn(tree: Tree, change: np.record, bound: float) -> None:
 def search(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
     """From the relaxation's optimum, improve ``best`` (n,) until it is optimal. It starts as NaN or as any decision."""
     quantities, trail, state = lp.quantities, tree.trail, lp.state[0]
-    (value, size), depth, nodes, outcome = _to_beat(lp, best), 0, 0, SOLVED
+    value, size = _incumbent_value(lp, best)
+    depth, nodes, outcome = 0, 0, SOLVED
     while True:
         j, bound, close = _DONE, _bound(lp), _CLOSE * (size + state.scale)
         if outcome == CUT_OFF and bound <= value + close / 2:
             outcome = DOUBTFUL
         if outcome == SOLVED and bound <= value + close:
-            j = _fractional(lp, tree, FEASIBLE)
+            j = _fractional(lp, tree, ORACLE_TOLERANCE)
             if j < 0 or bound >= value - close:
-                j = _close_call(lp, tree, best, worst_tie)
-                value, size = _to_beat(lp, best)
+                j = _close_node(lp, tree, best, worst_tie)
+                value, size = _incumbent_value(lp, best)
             else:
+                # Fix the integers whose first step would cost more than the gap.
                 for k in tree.integers:
-                    own = quantities[k]
-                    if (own.rise - own.fall) * own.rate > value + close - bound and depth + 1 < len(trail):
-                        _note(lp, tree, depth, signed(k))
-                        own.lower = own.upper = own.value
+                    var = quantities[k]
+                    if (var.rise - var.fall) * var.reduced_cost > value + close - bound and depth + 1 < len(trail):
+                        _save_bounds(lp, tree, depth, signed(k))
+                        var.lower = var.upper = var.value
                         depth += 1
         failed = j == _FAILED or outcome in (DOUBTFUL, TOO_LONG) or (j >= 0 and depth == len(trail))
         if j >= 0 and not failed:
-            change = _note(lp, tree, depth, j)
-            # A later node may have a smaller scale, so the doubt of this one is taken off now.
+            change = _save_bounds(lp, tree, depth, j)
+            # A later node may have a smaller scale, so the uncertainty of this bound is taken off now.
             change.value, change.bound, change.open = quantities[j].value, bound - close, True
-            change.up, depth = change.value - np.floor(change.value) > 0.3, depth + 1
+            change.up = change.value - np.floor(change.value) > _UP_FIRST
+            depth += 1
         else:
             while depth and (failed or not trail[depth - 1].open or trail[depth - 1].bound > value + _CLOSE * size):
                 depth -= 1
@@ -143,10 +158,10 @@ def search(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
                 return INFEASIBLE if np.isnan(best[0]) else SOLVED
             change = trail[depth - 1]
             change.open, change.up = False, not change.up
-        _enter(lp, change)
+        _enter_branch(lp, change)
         nodes += 1
         if nodes % _REPRICING == 0:
-            compute_rates(lp)
-        outcome = mend(lp, value + _CLOSE * (size + state.scale))
+            reprice(lp)
+        outcome = reoptimise(lp, value + _CLOSE * (size + state.scale))
         if outcome != INFEASIBLE:
-            _learn(tree, change, state.objective)
+            _update_pseudocosts(tree, change, state.objective)

@@ -1,7 +1,7 @@
 """Solvers by name, with one meaning for the time limit, the gap, the start and the outcome.
 
-A model is read once into a `Matrix` and scaled; an adapter hands that to its solver; and the answer is checked
-against the matrix before any value reaches the model.
+A model is read once into a `Milp` and scaled; an adapter hands that to its solver; and the answer is checked
+against those arrays before any value reaches the model.
 """
 
 from pyomo_spo.lp.solvers.finding import find_solver

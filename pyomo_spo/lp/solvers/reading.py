@@ -1,7 +1,6 @@
-"""From a linear Pyomo model to a `Matrix`, without changing the model."""
+"""From a linear Pyomo model to a `Milp`, without changing the model."""
 
 import math
-import time
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -17,12 +16,14 @@ from pyomo.gdp import Disjunction
 from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.lp.solvers.matrix import FEASIBILITY, Matrix, Rows
+from pyomo_spo.core.tolerances import SOLVER_TOLERANCE
+from pyomo_spo.lp.solvers.milp import Milp, Rows
 from pyomo_spo.lp.solvers.round_off import round_off
 
 # Looking at the budget this rarely costs nothing, and lets a small model be read whatever the limit.
-_ROWS_PER_CLOCK_CHECK = 500
+_ROWS_PER_CHECK = 500
 _REMEDY_BY_UNSUPPORTED_TYPE = {
     Disjunction: "Relax it first, for example with gdp.bigm.",
     pyo.LogicalConstraint: "Apply core.logical_to_linear first.",
@@ -40,18 +41,12 @@ class Indicator:
 
 @dataclass(frozen=True)
 class Units:
-    """What the caller knows of a model's units. The rest is inferred from its rows.
-
-    Attributes
-    ----------
-    sizes : mapping from variables to floats
-        About how large their values are.
-    normalised : container of Constraint components
-        Their variables have size 1, and what is far below 1 in them is meant to count as 0.
-    """
+    """What the caller knows of a model's units. The rest is inferred from its rows."""
 
     sizes: Mapping[VarData, float] = field(default_factory=ComponentMap)
+    """About how large the values of these variables are."""
     normalised: Container[Any] = ()
+    """Constraint components whose variables have size 1, and in which what is far below 1 is meant to count as 0."""
 
 
 UNKNOWN_UNITS = Units()
@@ -59,9 +54,9 @@ UNKNOWN_UNITS = Units()
 
 @dataclass(frozen=True)
 class Reading:
-    """A model's matrix, each column's variable and size (or 0), and a message if one component alone is infeasible."""
+    """A model's arrays, each column's variable and size (or 0), and a message if one component alone is infeasible."""
 
-    matrix: Matrix
+    milp: Milp
     variables: list[VarData]
     sizes: np.ndarray
     contradiction: str | None
@@ -92,9 +87,9 @@ def active_objective(model: BlockData) -> Any:
 
 
 def read_model(
-    model: BlockData, indicators: Sequence[Indicator], deadline: float, units: Units = UNKNOWN_UNITS
-) -> Reading:
-    """Read the active components as a minimisation. Raise TimeoutError if the deadline passes first."""
+    model: BlockData, indicators: Sequence[Indicator], budget: Budget, units: Units = UNKNOWN_UNITS
+) -> Reading | None:
+    """Read the active components as a minimisation. Return None if the budget runs out first."""
     for component in model.component_data_objects(tuple(_REMEDY_BY_UNSUPPORTED_TYPE), active=True):
         remedy = _REMEDY_BY_UNSUPPORTED_TYPE[component.ctype]
         raise InputError(f"The {component.ctype.__name__} {component.name} is not a linear constraint. {remedy}")
@@ -103,15 +98,16 @@ def read_model(
     switched: list[Row] = []
     switches: list[VarData] = []
     for count, (constraint, binary) in enumerate(_constraints(model, indicators), start=1):
-        if count % _ROWS_PER_CLOCK_CHECK == 0 and time.monotonic() > deadline:
-            raise TimeoutError
+        if count % _ROWS_PER_CHECK == 0 and not budget.left:
+            return None
         row = read_row(constraint, units)
         if binary is None and row.is_impossible:
             contradiction = f"{constraint.name} has no free variable, and does not hold."
         elif row.is_impossible:
             plain.append(Row([binary], [1.0], -math.inf, 0.0, True))
         elif row.variables and binary is None:
-            plain += [row] if row.lower > -math.inf or row.upper < math.inf else []
+            if row.lower > -math.inf or row.upper < math.inf:
+                plain.append(row)
         elif row.variables:
             negated = row._replace(coefficients=[-value for value in row.coefficients], upper=-row.lower)
             sides = [side._replace(lower=-math.inf) for side in (row, negated) if side.upper < math.inf]
@@ -127,7 +123,7 @@ def read_model(
         contradiction = f"No value lies within the bounds of {variables[column].name}."
     cost, sign = np.zeros(len(variables)), int(objective.sense)
     cost[[column_of[id(variable)] for variable in terms.linear_vars]] = terms.linear_coefs
-    matrix = Matrix(
+    milp = Milp(
         cost=sign * cost,
         offset=sign * float(terms.constant),
         lower=lower,
@@ -137,7 +133,7 @@ def read_model(
         switched=_stacked(switched, column_of),
         switches=np.array([column_of[id(binary)] for binary in switches], dtype=int),
     )
-    return Reading(matrix, variables, np.array([units.sizes.get(v, 0.0) for v in variables]), contradiction)
+    return Reading(milp, variables, np.array([units.sizes.get(v, 0.0) for v in variables]), contradiction)
 
 
 def read_row(constraint: ConstraintData, units: Units = UNKNOWN_UNITS) -> Row:
@@ -152,7 +148,9 @@ def read_row(constraint: ConstraintData, units: Units = UNKNOWN_UNITS) -> Row:
         if rest == missing or (normalised and terms.linear_vars):
             noise = 0.0
         else:
-            noise = FEASIBILITY if normalised else round_off([body, side], units.sizes, judged=not terms.linear_vars)
+            noise = (
+                SOLVER_TOLERANCE if normalised else round_off([body, side], units.sizes, judged=not terms.linear_vars)
+            )
         sides.append(0.0 if abs(rest) <= noise else rest)
     return Row(terms.linear_vars, terms.linear_coefs, sides[0], sides[1], normalised)
 
@@ -201,7 +199,7 @@ def _domains(variables: list[VarData]) -> tuple[np.ndarray, np.ndarray, np.ndarr
     bounds = np.array([variable.bounds for variable in variables], dtype=float).reshape(-1, 2)
     lower, upper = np.where(np.isnan(bounds), [-math.inf, math.inf], bounds).T
     return (
-        np.where(integer, np.ceil(lower - FEASIBILITY), lower),
-        np.where(integer, np.floor(upper + FEASIBILITY), upper),
+        np.where(integer, np.ceil(lower - SOLVER_TOLERANCE), lower),
+        np.where(integer, np.floor(upper + SOLVER_TOLERANCE), upper),
         integer,
     )

@@ -6,7 +6,7 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.core import expr
 
-from pyomo_spo.lp.solvers.matrix import CANCELLATION, FEASIBILITY
+from pyomo_spo.core.tolerances import CANCELLATION, SOLVER_TOLERANCE
 
 # The relative error of a number that was written down, and of a few operations on it.
 _LAST_DIGITS = 1e-15
@@ -24,7 +24,7 @@ def round_off(parts: Sequence[Any], sizes: Mapping[Any, float], *, judged: bool)
 
     if not judged:
         return error(_LAST_DIGITS, CANCELLATION)
-    return max(error(_LAST_DIGITS, FEASIBILITY), min(error(FEASIBILITY, 0.0), FEASIBILITY))
+    return max(error(_LAST_DIGITS, SOLVER_TOLERANCE), min(error(SOLVER_TOLERANCE, 0.0), SOLVER_TOLERANCE))
 
 
 def _evaluate(node: Any, sizes: Mapping[Any, float], of_numbers: float, of_values: float) -> tuple[float, float]:

@@ -5,6 +5,7 @@ import math
 import pyomo.environ as pyo
 import pytest
 
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.lp.solvers import Indicator, find_solver
 from pyomo_spo.lp.solvers.reading import read_model
@@ -68,9 +69,9 @@ def test_a_binary_that_only_switches_has_a_column(m):
     m.z = pyo.Var(within=pyo.Binary)
     m.row = pyo.Constraint(expr=m.x[0] == 3)
     m.row.deactivate()
-    reading = read_model(m, [Indicator(m.z, m.row)], math.inf)
-    assert [reading.variables[column].name for column in reading.matrix.switches] == ["z", "z"]
-    assert reading.matrix.switched.upper.tolist() == [3, -3]
+    reading = read_model(m, [Indicator(m.z, m.row)], Budget())
+    assert [reading.variables[column].name for column in reading.milp.switches] == ["z", "z"]
+    assert reading.milp.switched.upper.tolist() == [3, -3]
     assert not m.row.active
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.lp.solvers import Solver, find_solver
 from pyomo_spo.lp.solvers.adapters import highs
 from pyomo_spo.lp.solvers.outcome import Answer, Request
@@ -48,7 +49,7 @@ def test_units_change_no_answer(kinds):
     solver = find_solver()
     for seed in range(30):
         # The adapter alone, so that the reference is not scaled.
-        expected = highs.solve(read_model(random_milp(seed)[0], [], math.inf).matrix, Request(math.inf, 0))
+        expected = highs.solve(read_model(random_milp(seed)[0], [], Budget()).milp, Request(Budget(), 0))
         model, unit = random_milp(seed, **dict.fromkeys(kinds.split(), 1))
         outcome = solver.solve(model, **EXACT)
         assert outcome.stop == expected.stop, seed
@@ -71,10 +72,10 @@ def returning(*point, bound):
 
 
 def test_a_model_of_ordinary_size_reaches_the_solver_as_it_is(m):
-    reading = read_model(m, [], math.inf)
-    scaled = scale(reading.matrix, reading.sizes)
+    reading = read_model(m, [], Budget())
+    scaled = scale(reading.milp, reading.sizes)
     assert (scaled.columns.tolist(), scaled.objective) == ([1, 1], 1)
-    assert scaled.matrix.rows.coefficients.toarray().tolist() == [[1, 0], [1, -1e7]]
+    assert scaled.milp.rows.coefficients.toarray().tolist() == [[1, 0], [1, -1e7]]
 
 
 def test_a_binary_that_is_almost_zero_switches_nothing_on(m):
@@ -141,9 +142,9 @@ def test_a_bound_that_highs_reads_as_infinite_does_not_make_the_model_unbounded(
 
 
 def test_what_highs_refuses_is_raised(m):
-    matrix = read_model(m, [], math.inf).matrix
+    milp = read_model(m, [], Budget()).milp
     with pytest.raises(RuntimeError, match="mip_rel_gap"):
-        highs.solve(matrix, Request(math.inf, -1))
-    matrix.rows.coefficients.data[-1] = 1e16
+        highs.solve(milp, Request(Budget(), -1))
+    milp.rows.coefficients.data[-1] = 1e16
     with pytest.raises(RuntimeError, match="refused the model"):
-        highs.solve(matrix, Request(math.inf, 0))
+        highs.solve(milp, Request(Budget(), 0))

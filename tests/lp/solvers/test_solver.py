@@ -9,7 +9,6 @@ import signal
 import sys
 import tempfile
 import threading
-import time
 from functools import partial
 
 import numpy as np
@@ -17,6 +16,7 @@ import pyomo.environ as pyo
 import pytest
 from pyomo.gdp import Disjunction
 
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.lp.solvers import Indicator, Solver, find_solver
 from pyomo_spo.lp.solvers.adapters import generic
@@ -169,8 +169,8 @@ def test_a_time_out_loads_only_a_real_solution(native, slack):
 
 
 def test_a_solver_that_never_began_claims_no_false_bound(native):
-    matrix = read_model(market_split(slack=True)[0], [], math.inf).matrix
-    answer = native.adapter(matrix, Request(time.monotonic(), 0))
+    milp = read_model(market_split(slack=True)[0], [], Budget()).milp
+    answer = native.adapter(milp, Request(Budget(0), 0))
     assert (answer.stop, answer.bound <= -5 + 1e-9) == ("time_limit", True), answer
 
 
@@ -251,8 +251,8 @@ def best_by_enumeration(m, indicators):
     for setting in itertools.product([0, 1], repeat=len(m.z)):
         for z, value in zip(m.z.values(), setting, strict=True):
             z.fix(value)
-        matrix = read_model(m, indicators, math.inf).matrix
-        answer = highs.adapter(matrix, Request(math.inf, 0))
+        milp = read_model(m, indicators, Budget()).milp
+        answer = highs.adapter(milp, Request(Budget(), 0))
         values += [answer.bound] if answer.stop == "optimal" else []
     return min(values)
 

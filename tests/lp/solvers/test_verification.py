@@ -23,7 +23,7 @@ def m():
 
 
 def mock(result):
-    def adapter(matrix, request):
+    def adapter(milp, request):
         if isinstance(result, BaseException):
             raise result
         return result

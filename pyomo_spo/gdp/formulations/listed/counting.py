@@ -17,13 +17,13 @@ from scipy.special import pdtr
 from pyomo_spo.casetree.derivation import independent_parts
 from pyomo_spo.casetree.limits import WorkLimit
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
+from pyomo_spo.core.tolerances import SOLVER_NOISE
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.linear import LinearDecider
 from pyomo_spo.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
-from pyomo_spo.lp.ties import SOLVER_NOISE
 
 # Parts with up to this many variables or costs are left to the derivation, which is quick on them.
 _FEW_VARIABLES, _FEW_COSTS = 10, 3

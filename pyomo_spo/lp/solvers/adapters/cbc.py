@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from pyomo_spo.core.budget import StopReason
-from pyomo_spo.lp.solvers.adapters.lp_file import lp_folder
-from pyomo_spo.lp.solvers.adapters.running import run_program
-from pyomo_spo.lp.solvers.matrix import Matrix
-from pyomo_spo.lp.solvers.outcome import ABSOLUTE_GAP, Answer, Request, bound_from_gap
+from pyomo_spo.core.tolerances import ABSOLUTE_GAP
+from pyomo_spo.lp.solvers.adapters.executables import lp_folder, run_program
+from pyomo_spo.lp.solvers.milp import Milp
+from pyomo_spo.lp.solvers.outcome import Answer, Request, bound_from_gap
 
 _STOPS: dict[str, StopReason] = {
     "Optimal": "optimal",
@@ -29,43 +29,38 @@ _NO_VALUE = 1e49
 _MOST_SECONDS = 1e8
 
 
-def solve(executable: str, matrix: Matrix, request: Request) -> Answer:
+def solve(executable: str, milp: Milp, request: Request) -> Answer:
     """Minimise with CBC. Switched rows become SOS1 pairs."""
-    with lp_folder(matrix) as folder:
+    with lp_folder(milp) as folder:
         command = [executable, "-import", "model.lp", "-ratioGap", str(request.gap)]
         # By default CBC skips solutions that improve on its incumbent by less than 1e-5.
         command += ["-allowableGap", str(ABSOLUTE_GAP), "-increment", str(ABSOLUTE_GAP)]
         if request.start is not None:
-            _write_start(matrix, request.start, folder / "start.txt")
+            lines = [f"{column} x{column} {request.start[column]:.17g}\n" for column in request.started]
+            (folder / "start.txt").write_text("".join(lines) + f"{len(milp.cost)} one 1\n")
             command += ["-mipstart", "start.txt"]
-        command += ["-timeMode", "elapsed", "-seconds", str(min(request.seconds_left(), _MOST_SECONDS))]
+        command += ["-timeMode", "elapsed", "-seconds", str(min(request.budget.left, _MOST_SECONDS))]
         # The text file has the status; only the binary one has the values in full precision.
         command += ["-solve", "-solution", "status.txt", "-saveSolution", "values.bin"]
-        ended = run_program(command, folder, request.deadline)
+        ended = run_program(command, folder, request.budget)
         if ended.code or not (folder / "values.bin").exists():
             return ended.failure()
         status = (folder / "status.txt").read_text().partition("\n")[0].partition(" - objective")[0]
-        point = _read_values(folder / "values.bin")[: len(matrix.cost)]
+        point = _read_values(folder / "values.bin")[: len(milp.cost)]
 
-    stop: StopReason = ended.stopped or next(
-        (stop for words, stop in _STOPS.items() if status.startswith(words)), "error"
-    )
-    if status == "Infeasible" and stop == "infeasible" and matrix.may_be_unbounded():
+    reported = next((stop for words, stop in _STOPS.items() if status.startswith(words)), None)
+    stop: StopReason = ended.stopped or reported or "error"
+    if status == "Infeasible" and stop == "infeasible" and milp.may_be_unbounded():
         stop = "unbounded"  # CBC uses this word for some unbounded relaxations too.
-    if stop == "infeasible" and not request.seconds_left():
+    if stop == "infeasible" and not request.budget.left:
         # Preprocessing that runs out of time reports infeasibility.
         return Answer("time_limit", "Stopped on time during preprocessing")
     bound = _logged_bound(ended.log)
     if stop == "optimal":
-        objective = matrix.objective(point)
+        objective = milp.objective(point)
         on_gap = "gap tolerance" in status or "Exiting as integer gap" in ended.log
         bound = max(bound, bound_from_gap(objective, request.gap)) if on_gap else objective
     return Answer(stop, status, None if "no integer solution" in status else point, bound)
-
-
-def _write_start(matrix: Matrix, start: np.ndarray, path: Path) -> None:
-    lines = [f"{column} x{column} {start[column]:.17g}\n" for column in np.flatnonzero(~np.isnan(start))]
-    path.write_text("".join(lines) + f"{len(matrix.cost)} one 1\n")
 
 
 def _read_values(path: Path) -> np.ndarray:

@@ -13,10 +13,11 @@ from pyomo.common.tee import capture_output
 from pyomo.common.tempfiles import TempfileManager
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
-from pyomo_spo.core.budget import Budget, StopReason
+from pyomo_spo.core.budget import StopReason, now
+from pyomo_spo.core.tolerances import ABSOLUTE_GAP, INFINITE
 from pyomo_spo.lp.solvers.adapters.xpress import NO_CUTOFF
-from pyomo_spo.lp.solvers.matrix import INFINITE, Matrix
-from pyomo_spo.lp.solvers.outcome import ABSOLUTE_GAP, Answer, Request, bound_from_gap
+from pyomo_spo.lp.solvers.milp import Milp
+from pyomo_spo.lp.solvers.outcome import Answer, Request, bound_from_gap
 
 _STOPS: dict[str, StopReason] = {
     "optimal": "optimal",
@@ -60,34 +61,34 @@ def is_available(name: str) -> bool:
     return False
 
 
-def solve(name: str, matrix: Matrix, request: Request) -> Answer:
+def solve(name: str, milp: Milp, request: Request) -> Answer:
     """Minimise a flat copy of the problem, so that nothing a solver loads reaches the user's model."""
-    model = _flat_model(matrix)
+    model = _flat_model(milp)
     with _silence(), TempfileManager.push():
         solver = pyo.SolverFactory(name)
-        seconds = max(1, round(request.seconds_left())) if math.isfinite(request.deadline) else None
+        seconds = max(1, round(request.budget.left)) if math.isfinite(request.budget.limit) else None
         # Half the gap, so that the one requested is closed whatever the solver divides by.
         gap = min(request.gap, 1.0) / 2
         _configure(solver, name, gap, seconds)
         options: dict[str, Any] = {"load_solutions": False, "timelimit": seconds}
         if request.start is not None and getattr(solver, "warm_start_capable", bool)():
             options["warmstart"] = True
-            for column in np.flatnonzero(~np.isnan(request.start)).tolist():
+            for column in request.started.tolist():
                 model.x[column].set_value(float(request.start[column]), skip_validation=True)
         if hasattr(solver, "set_instance"):
             solver.set_instance(model)
-        budget = Budget(math.inf if seconds is None else _ALMOST * seconds)
+        started = now()
         results = solver.solve(model, **{key: value for key, value in options.items() if value is not None})
-        point = _point(model, matrix, results)
+        point = _point(model, milp, results)
 
     condition = str(results.solver.termination_condition)
     stop, bound = _STOPS.get(condition, "error"), _reported_bound(results)
-    if condition in _UNDECIDED and not budget.left:
+    if condition in _UNDECIDED and seconds is not None and now() - started >= _ALMOST * seconds:
         return Answer("time_limit", condition, point, bound)
     if point is None or not (stop == "optimal" or condition in _UNDECIDED):
         return Answer(stop, condition, point, bound)
-    objective = matrix.objective(point)
-    if stop == "optimal" and not matrix.integer.any():
+    objective = milp.objective(point)
+    if stop == "optimal" and not milp.integer.any():
         bound = objective
     elif stop == "optimal" and math.isinf(bound) and _family(name) in _OPTIONS:
         bound = bound_from_gap(objective, gap)
@@ -123,27 +124,27 @@ def _reported_bound(results: Any) -> float:
     return -math.inf
 
 
-def _flat_model(matrix: Matrix) -> pyo.ConcreteModel:
+def _flat_model(milp: Milp) -> pyo.ConcreteModel:
     model = pyo.ConcreteModel()
-    model.x = pyo.Var(range(len(matrix.cost)))
+    model.x = pyo.Var(range(len(milp.cost)))
     columns = list(model.x.values())
     for column, variable in enumerate(columns):
-        variable.domain = pyo.Integers if matrix.integer[column] else pyo.Reals
-        variable.bounds = float(matrix.lower[column]), float(matrix.upper[column])
+        variable.domain = pyo.Integers if milp.integer[column] else pyo.Reals
+        variable.bounds = float(milp.lower[column]), float(milp.upper[column])
 
     def linear(where: list[int], values: list[float]) -> LinearExpression:
         pairs = zip(values, [columns[column] for column in where], strict=True)
         return LinearExpression([MonomialTermExpression(pair) for pair in pairs])
 
-    model.objective = pyo.Objective(expr=linear(list(model.x), matrix.cost.tolist()) + matrix.offset)
+    model.objective = pyo.Objective(expr=linear(list(model.x), milp.cost.tolist()) + milp.offset)
     model.rows = pyo.ConstraintList()
-    for row, (lower, upper) in enumerate(zip(matrix.rows.lower.tolist(), matrix.rows.upper.tolist(), strict=True)):
-        body = linear(*matrix.rows.terms(row))
+    for row, (lower, upper) in enumerate(zip(milp.rows.lower.tolist(), milp.rows.upper.tolist(), strict=True)):
+        body = linear(*milp.rows.terms(row))
         model.rows.add(body == upper if lower == upper else (lower, body, upper))
     return model
 
 
-def _point(model: pyo.ConcreteModel, matrix: Matrix, results: Any) -> np.ndarray | None:
+def _point(model: pyo.ConcreteModel, milp: Milp, results: Any) -> np.ndarray | None:
     if not len(results.solution):
         return None
     try:
@@ -152,4 +153,4 @@ def _point(model: pyo.ConcreteModel, matrix: Matrix, results: Any) -> np.ndarray
         return None
     point = np.array([variable.value for variable in model.x.values()], dtype=float)
     # Writers leave out columns that appear nowhere, and any value within the bounds suits those.
-    return np.where(np.isnan(point), matrix.snap(np.zeros(len(point))), point)
+    return np.where(np.isnan(point), milp.snap(np.zeros(len(point))), point)

@@ -6,9 +6,8 @@ import re
 import numpy as np
 
 from pyomo_spo.core.budget import StopReason
-from pyomo_spo.lp.solvers.adapters.lp_file import lp_folder
-from pyomo_spo.lp.solvers.adapters.running import run_program
-from pyomo_spo.lp.solvers.matrix import Matrix
+from pyomo_spo.lp.solvers.adapters.executables import lp_folder, run_program
+from pyomo_spo.lp.solvers.milp import Milp
 from pyomo_spo.lp.solvers.outcome import Answer, Request
 
 _STOP_BY_LOG_LINE: dict[str, StopReason] = {
@@ -29,20 +28,20 @@ _LOG_PRECISION = 1e-9
 _MOST_SECONDS = 2_000_000
 
 
-def solve(executable: str, matrix: Matrix, request: Request) -> Answer:
+def solve(executable: str, milp: Milp, request: Request) -> Answer:
     """Minimise with GLPK, which takes no start and counts time in whole seconds."""
-    answer = _solve(executable, matrix, request)
-    if answer.message == _DOUBTFUL and request.seconds_left():
-        again = _solve(executable, matrix, request, "--nointopt", "--dual")
+    answer = _solve(executable, milp, request)
+    if answer.message == _DOUBTFUL and request.budget.left:
+        again = _solve(executable, milp, request, "--nointopt", "--dual")
         return answer if again.point is None and again.stop != "interrupted" else again
     return answer
 
 
-def _solve(executable: str, matrix: Matrix, request: Request, *options: str) -> Answer:
-    with lp_folder(matrix) as folder:
-        seconds = max(1, round(min(request.seconds_left(), _MOST_SECONDS)))
+def _solve(executable: str, milp: Milp, request: Request, *options: str) -> Answer:
+    with lp_folder(milp) as folder:
+        seconds = max(1, round(min(request.budget.left, _MOST_SECONDS)))
         command = [executable, "--lp", "model.lp", "--mipgap", str(request.gap), "--tmlim", str(seconds)]
-        ended = run_program([*command, *options, "--write", "values.txt"], folder, request.deadline)
+        ended = run_program([*command, *options, "--write", "values.txt"], folder, request.budget)
         if ended.code or not (folder / "values.txt").exists():
             return ended.failure()
         records = [line.split() for line in (folder / "values.txt").read_text().splitlines()]
@@ -54,8 +53,8 @@ def _solve(executable: str, matrix: Matrix, request: Request, *options: str) -> 
     status = next(record[4] for record in records if record[:1] == ["s"])
     point = None
     if status in "of":
-        point = np.array([float(record[2]) for record in records if record[:1] == ["j"]])[: len(matrix.cost)]
-    bound = matrix.objective(point) if point is not None and status == "o" else _logged_bound(ended.log)
+        point = np.array([float(record[2]) for record in records if record[:1] == ["j"]])[: len(milp.cost)]
+    bound = milp.objective(point) if point is not None and status == "o" else _logged_bound(ended.log)
     stop = "interrupted" if ended.stopped == "interrupted" else _STOP_BY_LOG_LINE[words]
     message = next(line for line in ended.log.splitlines() if words in line)
     return Answer(stop, message, point, bound)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.core.budget import StopReason
-from pyomo_spo.lp.solvers.adapters.running import run_in_thread
-from pyomo_spo.lp.solvers.matrix import Matrix
-from pyomo_spo.lp.solvers.outcome import ABSOLUTE_GAP, INTEGRALITY_TOLERANCE, Answer, Request
+from pyomo_spo.core.tolerances import ABSOLUTE_GAP, INTEGRALITY_TOLERANCE
+from pyomo_spo.lp.interrupts import run_in_thread
+from pyomo_spo.lp.solvers.milp import Milp
+from pyomo_spo.lp.solvers.outcome import Answer, Request, read_bound
 
 _STOPS: dict[str, StopReason] = {
     "OPTIMAL": "optimal",
@@ -26,7 +27,7 @@ _ERROR_TEXTS = {
 }
 
 
-def solve(matrix: Matrix, request: Request) -> Answer:
+def solve(milp: Milp, request: Request) -> Answer:
     """Minimise with Gurobi, using its own indicator constraints."""
     import gurobipy
 
@@ -39,14 +40,14 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     def work() -> None:
         # A private environment prints no licence banner and leaves the user's default one alone.
         with gurobipy.Env(params={"OutputFlag": 0}) as environment, gurobipy.Model(env=environment) as model:
-            columns = _build(model, matrix)
+            columns = _build(model, milp)
             if request.start is not None:
                 columns.Start = np.where(np.isnan(request.start), gurobipy.GRB.UNDEFINED, request.start)
             model.Params.Threads = 1
             model.Params.MIPGap = request.gap
             model.Params.MIPGapAbs = ABSOLUTE_GAP
             model.Params.IntFeasTol = INTEGRALITY_TOLERANCE
-            model.Params.TimeLimit = request.seconds_left()
+            model.Params.TimeLimit = request.budget.left
             model.optimize(poll)
             answers.append(_answer(model, columns))
 
@@ -72,22 +73,22 @@ def _answer(model: Any, columns: Any) -> Answer:
     point = np.array(columns.X) if model.SolCount else None
     linear_bound = model.ObjVal if stop == "optimal" else -math.inf
     bound = getattr(model, "ObjBound", -math.inf) if model.IsMIP else linear_bound
-    return Answer(stop, status, point, bound if abs(bound) < GRB.INFINITY else -math.inf)
+    return Answer(stop, status, point, read_bound(bound))
 
 
-def _build(model: Any, matrix: Matrix) -> Any:
+def _build(model: Any, milp: Milp) -> Any:
     """Fill a Gurobi model, and return its variables."""
     import gurobipy
 
-    kinds = matrix.column_types()
-    columns = model.addMVar(len(kinds), lb=matrix.lower, ub=matrix.upper, obj=matrix.cost, vtype=kinds)
-    model.ObjCon = matrix.offset
-    rows, senses, sides = matrix.rows.one_sided()
+    kinds = milp.column_types()
+    columns = model.addMVar(len(kinds), lb=milp.lower, ub=milp.upper, obj=milp.cost, vtype=kinds)
+    model.ObjCon = milp.offset
+    rows, senses, sides = milp.rows.one_sided()
     if len(sides):
         model.addMConstr(rows.coefficients, columns, np.array([_SENSES[sense] for sense in senses]), sides)
     variables = columns.tolist()
-    for row, switch in enumerate(matrix.switches):
-        where, values = matrix.switched.terms(row)
+    for row, switch in enumerate(milp.switches):
+        where, values = milp.switched.terms(row)
         body = gurobipy.LinExpr(values, [variables[column] for column in where])
-        model.addGenConstrIndicator(variables[switch], True, body, "<", matrix.switched.upper[row])
+        model.addGenConstrIndicator(variables[switch], True, body, "<", milp.switched.upper[row])
     return columns

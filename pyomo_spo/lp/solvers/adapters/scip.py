@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.core.budget import StopReason
-from pyomo_spo.lp.solvers.adapters.running import run_in_thread
-from pyomo_spo.lp.solvers.matrix import INFINITE, Matrix, Rows
-from pyomo_spo.lp.solvers.outcome import ABSOLUTE_GAP, INTEGRALITY_TOLERANCE, Answer, Request
+from pyomo_spo.core.tolerances import ABSOLUTE_GAP, INFINITE, INTEGRALITY_TOLERANCE
+from pyomo_spo.lp.interrupts import run_in_thread
+from pyomo_spo.lp.solvers.milp import Milp, Rows
+from pyomo_spo.lp.solvers.outcome import Answer, Request, read_bound
 
 _STOPS: dict[str, StopReason] = {
     "optimal": "optimal",
@@ -25,14 +26,14 @@ def settings(request: Request) -> dict[str, float]:
     return {
         "limits/gap": min(request.gap, INFINITE),
         "limits/absgap": ABSOLUTE_GAP,
-        "limits/time": min(request.seconds_left(), INFINITE),
+        "limits/time": min(request.budget.left, INFINITE),
         "numerics/feastol": INTEGRALITY_TOLERANCE,
         # By default SCIP drops a start that leaves most variables unset.
         "heuristics/completesol/maxunknownrate": 1.0,
     }
 
 
-def solve(matrix: Matrix, request: Request) -> Answer:
+def solve(milp: Milp, request: Request) -> Answer:
     """Minimise with SCIP, using its own indicator constraints."""
     import pyscipopt
 
@@ -40,9 +41,9 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     scip.hideOutput()
     columns = [
         scip.addVar(vtype=str(kind), lb=_side(lower), ub=_side(upper), obj=cost)
-        for kind, lower, upper, cost in zip(matrix.column_types(), matrix.lower, matrix.upper, matrix.cost, strict=True)
+        for kind, lower, upper, cost in zip(milp.column_types(), milp.lower, milp.upper, milp.cost, strict=True)
     ]
-    scip.addObjoffset(matrix.offset)
+    scip.addObjoffset(milp.offset)
     terms = [pyscipopt.scip.Term(column) for column in columns]
 
     def constraint(rows: Rows, row: int) -> Any:
@@ -50,18 +51,18 @@ def solve(matrix: Matrix, request: Request) -> Answer:
         body = pyscipopt.Expr(dict(zip([terms[column] for column in where], values, strict=True)))
         return pyscipopt.scip.ExprCons(body, lhs=_side(rows.lower[row]), rhs=_side(rows.upper[row]))
 
-    for row in range(len(matrix.rows.upper)):
-        if not request.seconds_left():
+    for row in range(len(milp.rows.upper)):
+        if not request.budget.left:
             return Answer("time_limit", "Time ran out while handing the model to SCIP.")
-        scip.addCons(constraint(matrix.rows, row))
+        scip.addCons(constraint(milp.rows, row))
     slacks = [
-        scip.getSlackVarIndicator(scip.addConsIndicator(constraint(matrix.switched, row), columns[switch]))
-        for row, switch in enumerate(matrix.switches)
+        scip.getSlackVarIndicator(scip.addConsIndicator(constraint(milp.switched, row), columns[switch]))
+        for row, switch in enumerate(milp.switches)
     ]
     if request.start is not None:
-        excess = np.maximum(matrix.switched.coefficients @ request.start - matrix.switched.upper, 0)
+        excess = np.maximum(milp.switched.coefficients @ request.start - milp.switched.upper, 0)
         # The slack of a row that is switched on is zero, whatever round-off says.
-        excess[request.start[matrix.switches] > 0.5] = 0
+        excess[request.start[milp.switches] > 0.5] = 0
         _add_start(scip, columns + slacks, np.concatenate([request.start, excess]))
 
     scip.setParams(settings(request))
@@ -73,9 +74,8 @@ def solve(matrix: Matrix, request: Request) -> Answer:
     if scip.getNSols():
         best = scip.getBestSol()
         point = np.array([scip.getSolVal(best, column) for column in columns])
-    bound = scip.getDualbound()
     stop = "interrupted" if interrupted else _STOPS.get(status, "error")
-    return Answer(stop, status, point, -math.inf if scip.isInfinity(abs(bound)) else bound)
+    return Answer(stop, status, point, read_bound(scip.getDualbound()))
 
 
 def _side(value: float) -> float | None:

@@ -1,47 +1,28 @@
-"""A mixed-integer linear program as arrays: the one form that every adapter takes."""
+"""A whole Pyomo model as arrays, with fixed costs and indicator rows: the one form that every adapter takes."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-# Twice the loosest tolerance that a solver works to (GLPK's integrality, which cannot be set). It tells
-# solutions from fractional points and from garbage, and refuses nothing that a solver rightly accepts.
-_SOLVER_TOLERANCE = 2e-5
-# A start must meet the tightest tolerance, so that it never beats a solver's optimum by violating a row.
-_START_TOLERANCE = 1e-9
-# HiGHS, SCIP and Xpress drop coefficients up to this size.
-_DROPPED = 1e-9
-
-FEASIBILITY = 1e-7
-"""The solvers' usual tolerance, for what is decided without them."""
-CANCELLATION = 1e-12
-"""A sum below this share of its terms is their round-off."""
-INFINITE = 1e20
-"""Solvers read a number of this size as infinite."""
+from pyomo_spo.core.tolerances import ANSWER_TOLERANCE, DROPPED_COEFFICIENT, INFINITE, START_TOLERANCE
+from pyomo_spo.lp.matrices import row_of_entries
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The constraints ``lower <= coefficients @ x <= upper``, each with a finite side and a term.
-
-    Attributes
-    ----------
-    coefficients : csr_array of shape (rows, columns)
-    lower, upper : ndarray of shape (rows,)
-    normalised : ndarray of shape (rows,)
-        Whether the row's unit is 1, however small its terms are.
-    """
+    """The constraints ``lower <= coefficients @ x <= upper``, each with a finite side and a term."""
 
     coefficients: sparse.csr_array
     lower: np.ndarray
     upper: np.ndarray
     normalised: np.ndarray
+    """Flags on the rows whose unit is 1, however small their terms are."""
 
     @property
     def owners(self) -> np.ndarray:
         """The row of each stored coefficient."""
-        return np.repeat(np.arange(len(self.upper)), np.diff(self.coefficients.indptr))
+        return row_of_entries(self.coefficients)
 
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Combine `values`, one for each stored coefficient, row by row. Shape (rows,)."""
@@ -74,7 +55,7 @@ class Rows:
         return above.followed_by(below), senses, np.r_[above.upper, below.lower]
 
     def hold(self, point: np.ndarray, integer: np.ndarray, tolerance: float) -> np.ndarray:
-        """Say which rows a point satisfies, relative to their terms, of which an M times 0 is none. Shape (rows,)."""
+        """Say which rows a point satisfies, relative to their terms at that point. Shape (rows,)."""
         activity, sizes = self.coefficients @ point, abs(self.coefficients)
         unit = np.where(self.normalised, 1.0, np.minimum(sizes @ np.where(integer, 0.0, 1.0), 1.0))
         allowed = tolerance * (unit + sizes @ np.abs(point))
@@ -82,19 +63,8 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Matrix:
-    """Minimise ``cost @ x + offset``.
-
-    Attributes
-    ----------
-    cost, lower, upper, integer : ndarray of shape (columns,)
-    offset : float
-    rows : Rows
-    switched : Rows
-        Rows with no lower side, each of which holds only where its binary is 1.
-    switches : ndarray of shape (switched rows,)
-        The columns of those binaries.
-    """
+class Milp:
+    """Minimise ``cost @ x + offset``. The costs, the bounds and the flags on integers have shape (columns,)."""
 
     cost: np.ndarray
     offset: float
@@ -103,7 +73,9 @@ class Matrix:
     integer: np.ndarray
     rows: Rows
     switched: Rows
+    """Indicator rows: they have no lower side, and each holds only where its binary is 1."""
     switches: np.ndarray
+    """The column of the binary of each indicator row."""
 
     def column_types(self) -> np.ndarray:
         """Return "B" for binary, "I" for integer or "C" for continuous, of shape (columns,)."""
@@ -115,7 +87,7 @@ class Matrix:
 
     def accepts(self, point: np.ndarray, *, strictly: bool = False) -> bool:
         """Say whether a point of shape (columns,) is feasible once rounded: as an answer, or `strictly` as a start."""
-        tolerance = _START_TOLERANCE if strictly else _SOLVER_TOLERANCE
+        tolerance = START_TOLERANCE if strictly else ANSWER_TOLERANCE
         if not self.is_integral(point, tolerance):
             return False
         point = np.where(self.integer, np.round(point), point)
@@ -126,7 +98,7 @@ class Matrix:
             and self.switched.hold(point, self.integer, tolerance)[point[self.switches] > 0.5].all()
         )
 
-    def is_integral(self, point: np.ndarray, tolerance: float = _SOLVER_TOLERANCE) -> bool:
+    def is_integral(self, point: np.ndarray, tolerance: float = ANSWER_TOLERANCE) -> bool:
         """Say whether a point of shape (columns,) is finite, and whole where it must be."""
         return bool(np.isfinite(point).all() and np.all(np.abs(point - np.round(point))[self.integer] <= tolerance))
 
@@ -140,14 +112,14 @@ class Matrix:
             return "only limits of 1e20 or more, which it reads as infinite, can bound the objective"
         ends = abs(np.array([self.lower, self.upper, self.lower if point is None else point]))
         reach, sizes = np.where(ends < INFINITE, ends, 0.0).max(axis=0), abs(rows.coefficients.data)
-        lost = rows.reduce(np.add, sizes * (sizes <= _DROPPED) * reach[rows.coefficients.indices])
-        return "the coefficients of a row are too far apart in size" if (lost > _SOLVER_TOLERANCE).any() else None
+        lost = rows.reduce(np.add, sizes * (sizes <= DROPPED_COEFFICIENT) * reach[rows.coefficients.indices])
+        return "the coefficients of a row are too far apart in size" if (lost > ANSWER_TOLERANCE).any() else None
 
     def snap(self, point: np.ndarray) -> np.ndarray:
         """Round integers and clip to the bounds, or Pyomo would report round-off as values outside their domains."""
         return np.clip(np.where(self.integer, np.round(point), point), self.lower, self.upper) + 0.0
 
-    def with_integers_at(self, start: np.ndarray) -> "Matrix":
+    def with_integers_at(self, start: np.ndarray) -> "Milp":
         """Fix the integers for which `start` is not NaN, and enforce or drop the rows that they switch."""
         fixed = self.integer & ~np.isnan(start)
         on, undecided = self.switched.select(start[self.switches] > 0.5), ~fixed[self.switches]
