@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
-from pyomo_spo.lp.ties import ROUNDING
 
 Number = Any
 """A Formula, or a plain number where no given Param is involved."""

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
 from pyomo_spo.lp.highs import LinearModel
-from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.predictors.layouts.coordinates import Coordinates, Span, as_fractions
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.region import DENSE_SIZE, Region

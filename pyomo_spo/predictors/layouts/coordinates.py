@@ -17,9 +17,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.table import DecisionTable, PartTable
-from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.model.rational import rational
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.layouts.whitening import independent_columns

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
-from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.predictors.layouts.coordinates import Coordinates, Span, as_fractions
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.layouts.whitening import whiten

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
-from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.predictors.layouts.coordinates import Coordinates, Span, as_fractions
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.layouts.whitening import whiten

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
-from pyomo_spo.lp.ties import ROUNDING
 
 
 @dataclass(frozen=True)

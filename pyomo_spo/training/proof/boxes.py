@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pyomo_spo import kernels
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.layouts import floats
-from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.training.proof.branch_and_cut import BranchAndCut
 from pyomo_spo.training.proof.shadow import Shadow
 from pyomo_spo.training.run import Prover, Run

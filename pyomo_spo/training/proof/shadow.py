@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
 from pyomo_spo.lp.highs import LinearModel
-from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.predictors.space import Space
 
 

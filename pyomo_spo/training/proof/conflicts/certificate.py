@@ -13,9 +13,9 @@ from fractions import Fraction
 import numpy as np
 
 from pyomo_spo import kernels
+from pyomo_spo.core.tolerances import ROUNDING
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.layouts import floats, indices
-from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.training.proof.conflicts.literals import Literals, PerSampleLiterals, whole_numbers
 
 # Elimination in whole numbers takes about the cube of the row count; past this a conflict is left unused.
