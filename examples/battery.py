@@ -2,7 +2,7 @@
 
 python examples/battery.py [prices.csv] [--seconds 10]
 
-docs/api.md describes the price file. Without one, the prices are generated.
+docs/reference/library.md describes the price file. Without one, the prices are generated.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python examples/constrained_prices.py prices.csv [--days 552]
 
-docs/api.md describes the price file.
+docs/reference/library.md describes the price file.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python examples/energy_scheduling.py [prices.csv] [--days 20]
 
-docs/api.md describes the price file. Without one, the prices are generated.
+docs/reference/library.md describes the price file. Without one, the prices are generated.
 """
 
 import argparse

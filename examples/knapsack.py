@@ -2,7 +2,7 @@
 
 python examples/knapsack.py [knapsack_energy.npz] [--capacity 60] [--seconds 10]
 
-docs/api.md describes the file. Without one, the values are generated.
+docs/reference/library.md describes the file. Without one, the values are generated.
 """
 
 import argparse

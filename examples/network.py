@@ -28,7 +28,7 @@ def forward(weights, features):
 
 def train(weights, loss, features, observed, steps, rate):
     """RMSprop on batches, with a rate that falls to 0."""
-    weights, squares, random = [own.copy() for own in weights], [0.0] * len(weights), np.random.default_rng(0)
+    weights, squares, random = [layer.copy() for layer in weights], [0.0] * len(weights), np.random.default_rng(0)
     for step in range(steps):
         rows = random.choice(len(features), BATCH, replace=False)
         hidden, predicted = forward(weights, features[rows])

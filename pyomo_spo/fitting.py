@@ -155,7 +155,7 @@ def fit(
         or for a whole component by its name.
     min_separation : float, optional
         Between 0 and 1. A sample counts as right only where the worse decisions are predicted to be worse by this
-        share of the most that weights of the same size could give. It needs decisions that can be listed.
+        share of the most that weights of the same size could give. It needs decisions that can be enumerated.
     trust_region : float, optional
         Each standardised weight stays within this multiple of their typical size of its value in ``start``, or
         else in least squares. The bounds then hold for that region.

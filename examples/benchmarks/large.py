@@ -1,4 +1,4 @@
-"""Training where the decisions are too many to list, beside least squares and PyEPO's SPO+ in the same time.
+"""Training where the decisions are too many to enumerate, beside least squares and PyEPO's SPO+ in the same time.
 
     python examples/benchmarks/large.py DATA_FOLDER [--only grid battery ...] [--seconds 60] [--tenfold]
 

@@ -2,7 +2,7 @@
 
 python examples/experiments --prices prices.csv --output results
 
-Run it again to resume. docs/benchmarks.md describes the instances and the results.
+Run it again to resume. docs/reference/experiments.md describes the instances and the results.
 """
 
 import argparse

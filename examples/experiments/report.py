@@ -37,11 +37,11 @@ def panel(ax, runs, factor, column):
     levels = sorted(set(runs[factor]), key=lambda level: (level != "linear", factor == "prices" or float(level)))
     width = 0.84 / len(METHODS)
     for place, method in enumerate(METHODS):
-        own = runs[runs.method == method]
+        some = runs[runs.method == method]
         spots = {level: i + (place - (len(METHODS) - 1) / 2) * width for i, level in enumerate(levels)}
-        means = own.groupby(factor)[[column, "lower_bound"]].mean().loc[levels]
+        means = some.groupby(factor)[[column, "lower_bound"]].mean().loc[levels]
         ax.bar(list(spots.values()), means[column], width, color=COLOURS[method], label=method)
-        dots = own[factor].map(spots), own[column]
+        dots = some[factor].map(spots), some[column]
         ax.plot(*dots, ".", color="black", markersize=3, clip_on=False, label="one seed")
         if method == "exact" and column == "train_regret":
             style = {"color": "white", "markeredgecolor": "black", "markersize": 4, "clip_on": False}
@@ -101,8 +101,8 @@ def settings_table(runs):
     """Exact training against the baseline that has the least mean regret in each setting."""
     rows = []
     for domain in TITLES:
-        own = runs[runs.domain == domain].astype({"samples": int})
-        for setting, group in sorted(own.groupby(FACTORS), key=lambda item: (item[0][0], item[0][1].zfill(2))):
+        some = runs[runs.domain == domain].astype({"samples": int})
+        for setting, group in sorted(some.groupby(FACTORS), key=lambda item: (item[0][0], item[0][1].zfill(2))):
             train, test = (group.groupby("method")[column].mean() for column in ("train_regret", "test_regret"))
             best_train, best_test = train[list(BASELINES)].idxmin(), test[list(BASELINES)].idxmin()
             named = [f"{name} {value}" for name, value in zip(FACTORS[1:], setting[1:], strict=True) if value]

@@ -138,7 +138,7 @@ def _named_route(program: Program, matrices: Matrices, table: Callable[[], Decis
     except InputError as error:
         if name == "table" and not isinstance(error, TooLargeError):
             raise
-        reason = "it has too many decisions to list within max_cases" if name == "table" else error
+        reason = "it has too many decisions to enumerate within max_cases" if name == "table" else error
         raise type(error)(
             f"route={name!r} does not suit this model: {reason}. Leave route= out to have one chosen, or pass "
             "route='oracle', which takes any model."

@@ -1,1 +1,1 @@
-"""The training problem, the engine that solves it, its trainers and provers, and the baselines."""
+"""The training problem, the scheduler, and the methods of search, of proof and of the baselines."""

@@ -33,7 +33,7 @@ def no_gain(status: str) -> str:
 
 def too_many_weights(weights: int, most: int, *, enumerated: bool) -> str:
     """Why the bound is weak where a proof covers at ``most`` so many weights."""
-    where = "" if enumerated else " where the decisions are too many to list"
+    where = "" if enumerated else " where the decisions are too many to enumerate"
     return (
         f"there are too many weights. {weights:,} independent ones change the decisions, and a proof can cover "
         f"about {most:,}{where}. Use fewer features, or weights that all costs share."

@@ -172,7 +172,7 @@ class Result(Versioned):
     message : str
         What went wrong or fell short, if anything did.
     route : str
-        How decisions were found: "table" (all listed), "diagram" (dynamic programming), "selection" (the cheapest
+        How decisions were found: "table" (enumeration), "diagram" (dynamic programming), "selection" (the cheapest
         items) or "oracle" (a solver).
     solver : str or None
         The MILP solver that really ran on the training problem. ``named_solver`` is the one that was asked for.

@@ -92,7 +92,7 @@ def test_the_documented_tables_come_from_the_csv(tmp_path):
     script = ROOT / "examples" / "experiments" / "report.py"
     output = subprocess.run([sys.executable, script, table], capture_output=True, check=True).stdout.decode()
     rows = [line for line in output.splitlines() if line.startswith("|")]
-    page = (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "experiments.md").read_text(encoding="utf-8")
     assert rows
     assert [row for row in rows if row not in page] == []
 

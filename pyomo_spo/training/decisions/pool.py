@@ -1,4 +1,4 @@
-"""The decisions seen so far for each sample, where they are too many to list."""
+"""The decisions seen so far for each sample, where they are too many to enumerate."""
 
 from __future__ import annotations
 

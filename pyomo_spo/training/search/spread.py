@@ -10,7 +10,7 @@ import numpy as np
 from pyomo_spo.data.tables import Array
 from pyomo_spo.predictors.layouts.coordinates import Span
 
-# Lists show only some of the directions in which decisions differ, so all others get this share of the spread.
+# A few decisions show only some of the directions in which decisions differ, so all others get this share of the spread.
 _UNSEEN = 0.05
 
 
