@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,14 +14,14 @@ from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.errors import InputError, SolutionError
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.decisions import add_decisions, are_met_as_decided, is_constrained
+from pyomo_spo.gdp.decisions import add_decisions, are_met_as_decided, is_constrained, users_components
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Formulation
 from pyomo_spo.gdp.lower_level import empty_lower_level
 from pyomo_spo.gdp.placement import assign
 from pyomo_spo.gdp.recomputed import recomputed_regret, refusal
 from pyomo_spo.gdp.refitting import is_refitting_off, without_refitting
 from pyomo_spo.gdp.rewritten import check_scaled_disjunctions, rewriting
-from pyomo_spo.gdp.verification import broken_row
+from pyomo_spo.gdp.verification import broken_row, is_overcharged, overcharge_message, recomputed_objective
 from pyomo_spo.gdp.warm_start import Starts, good_weights, is_unsolved, leave_start
 from pyomo_spo.gdp.weights import add_weights, is_detached, solved_weights, weight_vars
 from pyomo_spo.model.components import root_of
@@ -31,6 +32,8 @@ from pyomo_spo.predictors.predictor import Predictor
 _SECONDS_PER_COEFFICIENT = 2e-6
 # The most seconds for the cuts of a block. Their work is counted, and as a rule ends far sooner.
 _CUT_SECONDS = 10.0
+# Objectives that differ by less than this share are the same.
+_SAME_OBJECTIVE = 1e-9
 
 
 class Build(NamedTuple):
@@ -75,11 +78,6 @@ class TrainingBlockData(BlockData):
                 "formulation='tree' or, for an LP, 'complementarity'; and with fewer samples if that is too large."
             )
         return super().__getattr__(name)
-
-    def _charge_above(self, excess: float) -> None:
-        """As long as there are no rows, let ``regret`` be the recomputed one plus ``excess``."""
-        if not self.lower_level.is_written:
-            self.charged.set_value(recomputed_regret(self._formulation, weight_vars(self)) + excess)
 
     def __str__(self) -> str:
         return f"{self.name}: {self.doc}"
@@ -213,16 +211,24 @@ def check_users_rows(model: Any) -> None:
             f"The solution meets your rows or objective on {constrained[0].decision.name} only through a tie, "
             "which Problem.decide breaks the other way. Solve with spo.solve(), whose predictor does meet them."
         )
-    if (row := broken_row(model, solved)) is None:
+    row, overcharged = broken_row(model, solved), is_overcharged(solved)
+    objective = next(users_components(model, (pyo.Objective,)), None)
+    loaded = None if objective is None or not overcharged else pyo.value(objective, exception=False)
+    limit = math.inf if loaded is None else int(objective.sense) * loaded + _SAME_OBJECTIVE * abs(loaded)
+    if row is None and (loaded is None or recomputed_objective(objective, solved) <= limit):
         return
-    # A solver may charge more regret than there is, and other values of the user's variables may then mend the row.
+    # Other values of the user's variables may mend the row, and leave the objective as good.
     with suppress(InputError):
-        if len(solved) == len(blocks) and UpperLevel(model, 0.0).complete([w for _, w in solved], Budget()):
-            return
+        if len(solved) == len(blocks):
+            upper = UpperLevel(model, 0.0)
+            mended = upper.complete([weights for _, weights in solved], Budget())
+            if mended is not None and (mended.value <= limit or not upper.rewards_regret):
+                return
+    if overcharged:
+        raise SolutionError(overcharge_message(row, objective))
     raise SolutionError(
         f"The solution's predictor breaks {row.name} once its regret is recomputed. If that row was added since, or a "
-        "solver's tolerances blur it, call spo.solve(). If it bounds spo.regret from below, remove it: spo.regret is "
-        "only an upper bound on the regret."
+        "solver's tolerances blur it, call spo.solve()."
     )
 
 

@@ -1,4 +1,7 @@
-"""Whether the user's rows hold for the predictors that a solution stands for, once their regret is recomputed."""
+"""The user's rows and objective, at the regrets that the predictors of a solution really have.
+
+A solver only charges a regret that is at least as large, and it charges more wherever the model gains from that.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,40 @@ from pyomo_spo.gdp.decisions import is_in_force, users_components
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE
 from pyomo_spo.gdp.weights import weight_vars
 
+Solved = list[tuple[Any, Array]]
+"""Training blocks, each with the weights of its solution."""
 
-def broken_row(model: Any, solved: list[tuple[Any, Array]]) -> Any:
+ONLY_A_BOUND = (
+    "In this formulation spo.regret is only an upper bound on the regret, and a solver charges too much where a row or "
+    "the objective gains from that. For predicted costs, transform with formulation='tree', which charges the regret "
+    "itself. Or only minimise regrets and limit them from above, as in minimising the larger of two."
+)
+
+
+def overcharge_message(row: Any, objective: Any) -> str:
+    """The refusal of a solution that needs too large a regret: to meet ``row``, or else for its ``objective``."""
+    if row is None:
+        return f"The solution's predictor has a worse {objective.name} once its regret is recomputed. {ONLY_A_BOUND}"
+    return f"The solution's predictor breaks {row.name} once its regret is recomputed. {ONLY_A_BOUND}"
+
+
+def is_overcharged(solved: Solved) -> bool:
+    """Whether ``spo.regret`` passes the recomputed regret in some block."""
+    for block, weights in solved:
+        formulation = block._formulation
+        regret, charged = formulation.regret(weights), pyo.value(block.charged, exception=False)
+        if charged is not None and charged - regret > SOLVER_TOLERANCE * (regret + formulation.regret_unit):
+            return True
+    return False
+
+
+def recomputed_objective(objective: Any, solved: Solved) -> float:
+    """``objective``, as one to minimise, at the recomputed regrets. The user's own variables keep their values."""
+    regrets = {id(block.charged): block._formulation.regret(weights) for block, weights in solved}
+    return float(int(objective.sense) * pyo.value(replace_expressions(objective.expr, regrets)))
+
+
+def broken_row(model: Any, solved: Solved) -> Any:
     """A row on the weights or the regret of the ``solved`` blocks that their weights break, or None.
 
     The user's own variables keep their values, with integers rounded. A row is judged relative to its terms.
@@ -30,24 +65,23 @@ def broken_row(model: Any, solved: list[tuple[Any, Array]]) -> Any:
         regret = regrets[id(block.charged)] = pyo.Var()
         regret.construct()
         known[regret] = formulation.regret(weights), formulation.regret(weights) + formulation.regret_unit
-    for row in filter(is_in_force, users_components(model, (pyo.Constraint,))):
-        body = replace_expressions(row.body, regrets)
-        variables = list(identify_variables(body))
-        if not any(variable in known for variable in variables):
-            continue
-        values = {id(variable): known[variable][0] if variable in known else _value(variable) for variable in variables}
-        if None in values.values():
-            continue
-        value, terms = pyo.value(replace_expressions(body, values)), generate_standard_repn(body, quadratic=False)
-        size = abs(terms.constant) + abs(
-            pyo.value(replace_expressions(0 if terms.is_linear() else terms.nonlinear_expr, values))
-        )
-        for coefficient, variable in zip(terms.linear_coefs, terms.linear_vars, strict=True):
-            size += abs(coefficient * (known[variable][1] if variable in known else values[id(variable)]))
-        give = SOLVER_TOLERANCE * size
-        if (row.lb is not None and value < row.lb - give) or (row.ub is not None and value > row.ub + give):
-            return row
-    return None
+    rows = filter(is_in_force, users_components(model, (pyo.Constraint,)))
+    return next((row for row in rows if _is_broken(row, replace_expressions(row.body, regrets), known)), None)
+
+
+def _is_broken(row: Any, body: Any, known: ComponentMap) -> bool:
+    variables = list(identify_variables(body))
+    values = {id(variable): known[variable][0] if variable in known else _value(variable) for variable in variables}
+    if None in values.values() or not any(variable in known for variable in variables):
+        return False
+    terms = generate_standard_repn(body, quadratic=False)
+    size = abs(terms.constant)
+    if not terms.is_linear():
+        size += abs(pyo.value(replace_expressions(terms.nonlinear_expr, values)))
+    for coefficient, variable in zip(terms.linear_coefs, terms.linear_vars, strict=True):
+        size += abs(coefficient * (known[variable][1] if variable in known else values[id(variable)]))
+    value, tolerance = pyo.value(replace_expressions(body, values)), SOLVER_TOLERANCE * size
+    return (row.lb is not None and value < row.lb - tolerance) or (row.ub is not None and value > row.ub + tolerance)
 
 
 def _value(variable: Any) -> Any:

@@ -43,11 +43,77 @@ def test_a_floor_that_only_the_charged_regret_meets_is_refused():
 
 def test_a_variable_that_follows_an_overcharged_regret_breaks_nothing():
     model = overcharged()
-    model.paid = pyo.Var()
+    model.paid, model.bonus = pyo.Var(), pyo.Var(bounds=(0, 1))
     model.pay = pyo.Constraint(expr=model.paid == model.spo.regret)
     model.spo.objective.sense = pyo.maximize
     assert solve_by_hand(model).paid.value > LEAST + 1
+    model.spo.objective.deactivate()
+    model.bonus.value, model.goal = 0, pyo.Objective(expr=model.bonus)
     assert regret_of(model.spo.predictor()) == pytest.approx(LEAST)
+
+
+def two_groups(formulation, goal):
+    """For every allowed weight, group a has a regret of 0 and group b one of 2."""
+    host = pyo.ConcreteModel()
+    for name, observed in [("a", [[1, 5], [9, 3]]), ("b", [[5, 1], [9, 3]])]:
+        block = exact(choice("xy"), [[[1], [2]], [[3], [1]]], observed, objective=False, formulation=formulation)
+        block.spo.theta[0].bounds = 1, 2
+        host.add_component(name, block)
+    host.z, host.rows = pyo.Var(), pyo.ConstraintList()
+    goal(host, host.a.spo.regret, host.b.spo.regret)
+    return host
+
+
+def fairness(host, a, b):
+    host.rows.add(host.z >= a - b)
+    host.rows.add(host.z >= b - a)
+    host.goal = pyo.Objective(expr=a + b + 3 * host.z)
+
+
+def worst_case(host, a, b):
+    host.goal = pyo.Objective(expr=a, sense=pyo.maximize)
+
+
+def difference(host, a, b):
+    host.goal = pyo.Objective(expr=b - a)
+
+
+def difference_through_a_variable(host, a, b):
+    host.rows.add(host.z == b - a)
+    host.goal = pyo.Objective(expr=host.z)
+
+
+GAINING = [(fairness, 8), (worst_case, 0), (difference, 2), (difference_through_a_variable, 2)]
+
+
+@pytest.mark.parametrize("formulation", ["tree", "complementarity"])
+@pytest.mark.parametrize(("goal", "right"), GAINING)
+def test_a_model_that_gains_from_regret_is_solved_where_that_is_charged_exactly(goal, right, formulation):
+    host = two_groups(formulation, goal)
+    result = spo.solve(host)
+    assert result.status.startswith("optimal") and result.objective == pytest.approx(right) == pyo.value(host.goal)
+    solve_by_hand(host).a.spo.predictor()
+    assert pyo.value(host.goal) == pytest.approx(right)
+
+
+@pytest.mark.parametrize("goal", dict(GAINING))
+def test_a_model_that_gains_from_regret_is_refused_where_that_is_only_bounded(goal):
+    host = two_groups("dominance", goal)
+    with pytest.raises(spo.SPOError, match=r"upper bound.*formulation='tree'"):
+        spo.solve(host)
+    with pytest.raises(spo.SPOError, match=r"upper bound.*formulation='tree'"):
+        solve_by_hand(host).a.spo.predictor()
+
+
+def test_the_larger_of_two_regrets_is_minimised_on_any_formulation():
+    def minimax(host, a, b):
+        host.rows.add(host.z >= a)
+        host.rows.add(host.z >= b)
+        host.goal = pyo.Objective(expr=host.z)
+
+    host = two_groups("dominance", minimax)
+    assert spo.solve(host).objective == pytest.approx(2) == pyo.value(solve_by_hand(host).goal)
+    host.a.spo.predictor()
 
 
 @pytest.mark.parametrize("solve", [spo.solve, solve_by_hand])

@@ -230,3 +230,10 @@ def test_a_large_penalty_brings_no_false_proof(seed, penalty):
     assert result.regret == pytest.approx(least, rel=1e-3, abs=1e-3)
     if least > 1e-3:
         assert result.status == ("optimal_within_margin" if penalty <= 1e6 else "solver_error")
+
+
+def test_maximising_the_regret_is_refused_with_its_cause():
+    t = exact(newsvendor(capacity=ROOM), *history(1), objective=False, box=5)
+    t.worst = pyo.Objective(expr=t.spo.regret, sense=pyo.maximize)
+    with pytest.raises(spo.SPOError, match="only an upper bound on the regret"):
+        spo.solve(t)

@@ -14,7 +14,7 @@ from pyomo.common.collections import ComponentSet
 from pyomo.gdp import Disjunct
 
 from pyomo_spo.core.budget import Budget
-from pyomo_spo.core.errors import InputError, SolutionError
+from pyomo_spo.core.errors import SolutionError
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.decisions import are_met_as_decided, is_constrained
@@ -189,8 +189,6 @@ class SingleLevel:
         if self.start is not None:
             self.load(self.start)
         outcome = self._run(share, warm_start=self.start is not None)
-        if outcome.stop == "unbounded":
-            raise InputError(f"The objective {self.objective.name} is unbounded. Bound the variables that it uses.")
         if outcome.objective is None:
             return outcome
         sound, refused = self._keep(outcome), self.refused

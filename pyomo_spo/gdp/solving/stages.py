@@ -16,6 +16,13 @@ from pyomo_spo.gdp.solving.engines import Engines
 from pyomo_spo.gdp.solving.heuristics import search
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import Solution
+from pyomo_spo.gdp.verification import (
+    ONLY_A_BOUND,
+    broken_row,
+    is_overcharged,
+    overcharge_message,
+    recomputed_objective,
+)
 from pyomo_spo.gdp.weights import solved_weights
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import closes
@@ -136,35 +143,39 @@ class Stages:
         fitted = engines.split([engine.task.least_squares() for engine in engines.engines])[0]
         starts = [*([state.best.weights] if state.best else []), engines.split()[0], fitted]
         outcome, bound = work.optimise(starts, state.bound)
+        if outcome.stop == "unbounded":
+            cause = ONLY_A_BOUND if self.upper.rewards_regret else "Bound the variables that it uses."
+            raise InputError(f"The objective {self.upper.objective.name} is unbounded for a MILP solver. {cause}")
         state.bound = bound if state.best is None or bound < math.inf else state.bound
         state.stop, state.message = outcome.stop, outcome.message * (outcome.stop == "error")
         state.solver = name if work.ran else None
         restricted = math.inf if outcome.stop == "infeasible" else self.upper.sense * outcome.bound
         if trusted := all(block._formulation.proof_holds for block in copy.blocks):
             state.restricted = max(state.restricted, restricted)
-        if any(not task.is_linear_in_costs for task in engines.tasks):
-            self._take_recomputed(work, copy, budget, trusted)
-        elif work.best is not None and work.value < state.value and not closes(work.value, state.value, 0.0):
-            work.load(work.best)
-            state.best = Solution(work.value, [solved_weights(block) for block in copy.blocks], copy)
-            if self.upper.only_regret and not state.interrupted:
-                self._polish(state.best.weights, budget)
-
-    def _take_recomputed(self, work: SingleLevel, copy: Copy, budget: Budget, trusted: bool) -> None:
-        """Forecasts have no margin, so a solver's tolerances show in the regret. Its weights are measured anew."""
-        state, before = self.state, self.state.best
+        refusal = ""
         if work.best is not None:
             work.load(work.best)
-            self._offer(weights := [solved_weights(block) for block in copy.blocks], budget)
-            # Rows on the decisions may hold only to the solver's tolerance. Its own solution is then kept.
-            gains = not closes(min(work.value, state.value), state.value, _LEAKED)
-            if gains and state.best is before and self.upper.misfits:
-                state.best = Solution(work.value, weights, copy)
-        proved = state.best is None or closes(
-            state.value, min(state.restricted, state.value), state.settings.gap + _LEAKED
-        )
-        if state.stop in ("optimal", "infeasible") and not (trusted and proved):
+            refusal = self._take_recomputed(copy, budget)
+        least = min(state.restricted + state.tolerance, state.value)
+        proved = work.best is None if state.best is None else closes(state.value, least, state.settings.gap + _LEAKED)
+        claims_a_proof = state.stop in ("optimal", "infeasible")
+        if refusal and not proved and (claims_a_proof or state.best is None):
+            raise InputError(refusal)
+        if claims_a_proof and not (trusted and proved):
             state.stop, state.message = "error", BLURRED
+        if state.best is not None and work.best is not None and self.upper.only_regret and not state.interrupted:
+            self._polish(state.best.weights, budget)
+
+    def _take_recomputed(self, copy: Copy, budget: Budget) -> str:
+        """Offer the solution in ``copy`` at its recomputed regrets. If it gained from larger ones, say so."""
+        state, weights = self.state, [solved_weights(block) for block in copy.blocks]
+        self._offer(weights, budget)
+        solved = list(zip(copy.blocks, weights, strict=True))
+        row, value = broken_row(copy.model, solved), recomputed_objective(copy.objective, solved)
+        # The user's rows may hold only to the solver's tolerance, or reach into the lower level.
+        if row is None and value < state.value and not closes(value, state.value, _LEAKED):
+            state.best = Solution(value, weights, copy)
+        return overcharge_message(row, copy.objective) if self.upper.rewards_regret and is_overcharged(solved) else ""
 
     def _polish(self, weights: list[Array], budget: Budget) -> None:
         """Make a MILP solver's ``weights`` look like costs, with the user's integer variables left as they are."""

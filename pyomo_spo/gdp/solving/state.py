@@ -15,7 +15,6 @@ import numpy as np
 from pyomo_spo.core.budget import Budget, StopReason, enforced
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.gdp.block import check_users_rows
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE
 from pyomo_spo.gdp.placement import place
 from pyomo_spo.gdp.solving.engines import Engines
@@ -110,6 +109,12 @@ class State:
                 # A solution in hand disproves "infeasible", which tolerances can bring about.
                 self.bound = max(self.bound, bound) if self.best is None or bound < math.inf else self.bound
 
+    @property
+    def tolerance(self) -> float:
+        """By how much a MILP solver's tolerances may move the best solution's value."""
+        units = np.array([block._formulation.regret_unit for block in self.upper.blocks])
+        return float(SOLVER_TOLERANCE * (abs(self.value - self.upper.constant) + abs(self.upper.factors) @ units))
+
     def _is_disproved(self) -> bool:
         """Whether the best solution lies below a bound that was to hold for every predictor.
 
@@ -125,8 +130,7 @@ class State:
             if trained.bound > regret and not closes(regret + unit, trained.bound + unit, BOUND_ROUNDING):
                 return True
         # The bound on the objective may be a MILP solver's.
-        give = SOLVER_TOLERANCE * (abs(self.value - upper.constant) + abs(upper.factors) @ units)
-        return bool(self.bound > self.value + give and not closes(self.value, self.bound, 0.0))
+        return bool(self.bound > self.value + self.tolerance and not closes(self.value, self.bound, 0.0))
 
     def _drop_bounds(self) -> None:
         """Keep only that no regret is negative. The MILP solver was given the bounds, so its proof goes too."""
@@ -156,17 +160,14 @@ class State:
             self._drop_bounds()
         upper, engines, best, status, value = self.upper, self.engines, self.best, self._status(), math.inf
         if best is not None:
-            if not best.copy.regrets:
-                # It is a MILP solver's, which may charge more regret than there is to meet a row.
-                check_users_rows(best.copy.model)
             best.copy.write_back()
-            for block, copy, weights in zip(upper.blocks, best.copy.blocks, best.weights, strict=True):
-                if best.copy.regrets:
+            if best.copy.regrets:
+                for block, weights in zip(upper.blocks, best.weights, strict=True):
                     place(block, weights)
-                # A row or an objective that pushes the regret up may have the single-level model charge more.
-                excess = 0.0 if best.copy.regrets else copy.regret() - block._formulation.regret(weights)
-                block._charge_above(max(excess, 0.0))
-            value = upper.sense * float(upper.objective()) if best.without_regret is None else math.inf
+            if best.without_regret is None:
+                # The model's own figure has the last digits that the user sees, but may charge too much regret.
+                loaded = upper.sense * float(upper.objective())
+                value = loaded if closes(loaded, best.value, 0.0) else best.value
         bound, restricted = (upper.sense * min(b, value) + 0.0 for b in (self.bound, max(self.bound, self.restricted)))
         covers = predictors_covered([task.layout for task in engines.tasks], upper.restrictions)
         result = SolveResult(None, bound, restricted, status, budget.elapsed, {}, "", self.solver, named_solver, covers)

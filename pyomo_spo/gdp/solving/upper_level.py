@@ -26,6 +26,7 @@ from pyomo_spo.gdp.decisions import (
     is_constrained,
     outside_lower_levels,
     rows_hold,
+    users_components,
     within_limits,
 )
 from pyomo_spo.gdp.milp.relaxation import relax_own
@@ -62,6 +63,8 @@ class UpperLevel:
         The names of all of the user's constraints.
     factors, constant
         The objective has the terms ``factors · regrets + constant``, and no others if ``only_regret``.
+    rewards_regret : bool
+        Whether a row or the objective may gain from a larger regret.
     penalties : list of arrays, or None
         If the only misfit is a linear penalty in the objective: its coefficients on each group's variables.
     """
@@ -87,6 +90,7 @@ class UpperLevel:
         names += [f"the bounds of {variable.parent_component().name}" for variable in bounded]
         self.restrictions = list(dict.fromkeys(names + self.misfits))
         self.constraints = [rows.name for rows in copy.model.component_objects(pyo.Constraint, active=True)]
+        self.rewards_regret = _rewards_regret(copy)
         terms = generate_standard_repn(copy.objective.expr, quadratic=False)
         slopes = ComponentMap(zip(terms.linear_vars, terms.linear_coefs, strict=True))
         units = [block._formulation.regret_unit for block in self.blocks]
@@ -133,7 +137,7 @@ class UpperLevel:
             if charged == math.inf:
                 return None
             if block in self.constrained:
-                decisions, charged = formulation.outcome(own)
+                decisions = formulation.outcome(own)[0]
                 decided.append((copy[block], as_decided(block, own, decisions)))
                 pinned = map(_pin, copy[block].decision.values(), decisions.ravel().tolist())
                 if not (within_limits(block, decisions) and within_limits(block, decided[-1][1]) and all(pinned)):
@@ -202,6 +206,22 @@ def _pin(variable: Any, value: float) -> bool:
     variable.bounds = value, value
     variable.fix(value, skip_validation=True)
     return True
+
+
+def _rewards_regret(copy: Copy) -> bool:
+    regrets = ComponentSet(copy.regrets)
+    for each in users_components(copy.model, (pyo.Constraint, pyo.Objective)):
+        if each.ctype is pyo.Objective:
+            body, gains_from_more, gains_from_less = each.expr, each.sense == pyo.maximize, each.sense == pyo.minimize
+        else:
+            body, gains_from_more, gains_from_less = each.body, each.has_lb(), each.has_ub()
+        terms = generate_standard_repn(body, quadratic=False)
+        slopes = [c for c, variable in zip(terms.linear_coefs, terms.linear_vars, strict=True) if variable in regrets]
+        if any(gains_from_more if slope > 0 else gains_from_less for slope in slopes):
+            return True
+        if any(variable in regrets for variable in terms.nonlinear_vars):
+            return True
+    return False
 
 
 def _reaching_out(model: Any) -> list[str]:
