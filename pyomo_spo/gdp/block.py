@@ -88,6 +88,8 @@ class TrainingBlockData(BlockData):
         if cause := rewriting(self):
             raise SolutionError(cause)
         predictor = self._checked_predictor()
+        if cause := lower_level_change(self):
+            raise SolutionError(cause)
         check_users_rows(root_of(self))
         return predictor
 
@@ -196,6 +198,13 @@ def build_block(formulation: Formulation, note: str = "", *, strengthen: bool = 
         block.tie_margin = pyo.Param(initialize=0.0, mutable=True)
         block.lower_level.defer()
     return block
+
+
+def lower_level_change(block: Any) -> str:
+    """How the user has changed or used the lower level since ``block`` took its place, and the remedy; or nothing."""
+    kinds = (pyo.Constraint, pyo.Objective, pyo.SOSConstraint, pyo.LogicalConstraint)
+    with left_unwritten():
+        return str(block._original.change(list(users_components(root_of(block), kinds))))
 
 
 @left_unwritten()

@@ -10,6 +10,7 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.core.base.block import BlockData
+from pyomo.gdp import Disjunct
 
 from pyomo_spo.casetree import Program, fingerprint
 from pyomo_spo.core import options
@@ -19,6 +20,7 @@ from pyomo_spo.data.tables import listing
 from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.formulations.choice import FORMULATIONS, formulate
 from pyomo_spo.gdp.formulations.listed.listing import Listed
+from pyomo_spo.gdp.original import Original
 from pyomo_spo.gdp.refitting import without_refitting
 from pyomo_spo.gdp.warm_start import hold_least_squares
 from pyomo_spo.gdp.weights import refit_box, restrict
@@ -126,8 +128,8 @@ def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
 
 @left_unwritten()
 @without_refitting()
-def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple[Any, Any]:
-    """The block that holds the lower level, and the training block for it. The model is left as it is."""
+def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple[Any, Any, list[Any]]:
+    """The block that holds the lower level, its training block, and its frozen Params. The model is left as it is."""
     if unknown := sorted(set(kwds) - set(defaults)):
         raise InputError(f"spo.exact has no option {listing(unknown)}. Its options: {', '.join(defaults)}.")
     # Pyomo's ConfigValue would compare and copy the arrays, so the values are read beside it.
@@ -166,12 +168,14 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
             training._box.holding = replace(task, region=region).least_squares()
         refit_box(training)
     hold_least_squares(training)
-    return block, training
+    params = root_of(block).component_objects(pyo.Param, descend_into=(pyo.Block, Disjunct))
+    return block, training, [param for param in params if param.name in level.frozen]
 
 
 @left_unwritten()
-def attach(block: Any, training: Any) -> None:
+def attach(block: Any, training: Any, frozen: list[Any]) -> None:
     """Put ``training`` in the place of the lower level in ``block``."""
+    training._original = Original.of(block, ComponentSet(frozen))
     for component in list(block.component_objects((pyo.Constraint, pyo.Objective), active=True)):
         component.deactivate()
     for suffix in block.component_objects(pyo.Suffix):

@@ -45,17 +45,17 @@ class ExactTransformation(pyo.Transformation):
         from pyomo_spo.gdp.matrix_rows import write_out_matrices
         from pyomo_spo.gdp.preparation import attach, prepare
 
-        block, training = prepare(model, self.CONFIG.value(), kwds)
+        block, training, frozen = prepare(model, self.CONFIG.value(), kwds)
         write_out_matrices(model)
-        attach(block, training)
+        attach(block, training, frozen)
 
     def create_using(self, model: Any, **kwds: Any) -> Any:
         """Return a transformed copy of ``model``."""
         from pyomo_spo.gdp.matrix_rows import clone
         from pyomo_spo.gdp.preparation import attach, prepare
 
-        block, training = prepare(model, self.CONFIG.value(), kwds)
+        block, training, frozen = prepare(model, self.CONFIG.value(), kwds)
         copies: dict[Any, Any] = {}
         copy = clone(model, copies)
-        attach(copies[id(block)], training)
+        attach(copies[id(block)], training, [copies.get(id(param), param) for param in frozen])
         return copy

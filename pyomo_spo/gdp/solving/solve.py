@@ -14,7 +14,7 @@ from pyomo_spo.core.budget import Budget, enforcing
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.block import lower_level_change, training_blocks
 from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_logic, check_relaxation
 from pyomo_spo.gdp.refitting import without_refitting
@@ -41,8 +41,9 @@ def _check_model(model: Any) -> list[Any]:
             "The model has no active spo block. Apply TransformationFactory('spo.exact') first; "
             "create_using() returns the transformed copy."
         )
-    for cause in filter(None, map(rewriting, blocks)):
-        raise InputError(cause)
+    for block in blocks:
+        if cause := rewriting(block) or lower_level_change(block):
+            raise InputError(cause)
     names = [objective.name for objective in model.component_data_objects(pyo.Objective, active=True)]
     if len(names) != 1:
         raise InputError(
