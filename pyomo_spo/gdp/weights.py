@@ -59,6 +59,8 @@ class Box:
     """Weights that the box must contain."""
     widest: float = math.inf
     """The largest radius in which the weights that it is holding are not lost in the margin."""
+    narrowest: float = 0.0
+    """The least radius in which the decisions can become as large as the user's rows ask."""
     big_m_bounds: tuple[tuple[Any, Any, float], ...] = ()
     """A disjunction of the user's, a weight in it, and the default bound from which its relaxation takes the Ms."""
     fitted_to: bytes | None = None
@@ -253,7 +255,7 @@ def refit_box(block: Any) -> None:
     elif not coefs_closed.all():
         # The intercepts then lie halfway, in orders of magnitude, between the margin and the box.
         radius = max(radius, min(frame.radius, needed / np.sqrt(frame.margin)))
-    block.radius = radius = float(min(radius, block._box.widest))
+    block.radius = radius = float(max(min(radius, block._box.widest), block._box.narrowest))
     block.reach = float(max(radius, frame.radius, (_HEADROOM * largest / block._box.extent).max()))
 
 

@@ -237,3 +237,35 @@ def test_maximising_the_regret_is_refused_with_its_cause():
     t.worst = pyo.Objective(expr=t.spo.regret, sense=pyo.maximize)
     with pytest.raises(spo.SPOError, match="only an upper bound on the regret"):
         spo.solve(t)
+
+
+def with_a_floor(floor, standing_order=0):
+    """A newsvendor whose every order must reach ``floor``, far above the demand."""
+    m = pyo.ConcreteModel()
+    m.demand = pyo.Param(mutable=True, within=pyo.NonNegativeReals)
+    m.order, m.short = pyo.Var(within=pyo.NonNegativeReals), pyo.Var(within=pyo.NonNegativeReals)
+    m.serve = pyo.Constraint(expr=m.order + m.short >= m.demand + standing_order)
+    m.cost = pyo.Objective(expr=m.order + 4 * m.short)
+    t = exact(m, np.arange(4.0)[:, None], np.array([[10.0], [14], [13], [20]]), strengthen=False)
+    t.level = pyo.Var(bounds=(standing_order + floor, None))
+    t.floor = pyo.Constraint(range(4), rule=lambda t, n: t.spo.decision[n, "order"] >= t.level)
+    return t
+
+
+@pytest.mark.parametrize("solve", [spo.solve, solve_by_hand])
+@pytest.mark.parametrize("floor", [200, 1e5])
+def test_the_box_grows_for_rows_on_the_decisions(solve, floor):
+    solve(t := with_a_floor(floor))
+    assert pyo.value(t.spo.regret) == pytest.approx(floor - 14.25, rel=1e-4)
+    assert t.spo.predictor().predict(np.arange(4.0)[:, None]).min() >= floor * (1 - 1e-6)
+
+
+def test_the_box_grows_where_the_decisions_grow_more_slowly_than_the_forecast():
+    assert spo.solve(with_a_floor(1000, standing_order=5000)).regret == pytest.approx(1000 - 14.25, rel=1e-4)
+
+
+def test_a_decision_that_no_forecast_leads_to_names_the_box_and_not_the_margin():
+    t = with_a_floor(0)
+    t.never = pyo.Constraint(expr=t.spo.decision[0, "short"] >= 1)
+    result = spo.solve(t)
+    assert result.status == "infeasible" and "box=" in result.message and "margin" not in result.message

@@ -47,6 +47,8 @@ class Formulation(ABC):
     proves: ClassVar[str] = (
         "A MILP solver proves the least regret among the predictors in the box that separate decisions by the margin."
     )
+    widening: ClassVar[str] = "a larger box= or a smaller margin="
+    """The options with which that proof covers more predictors."""
     has_rows: ClassVar[bool] = False
     frame: Frame
     size: int
@@ -65,6 +67,11 @@ class Formulation(ABC):
     def proof_holds(self) -> bool:
         """Once the rows are written: whether their numbers let a MILP solver's bound be believed."""
         return True
+
+    @property
+    def usual_decisions(self) -> Array | None:
+        """(variables,) the decisions' sizes at the observed values, if they grow in step with the predictions."""
+        return None
 
     def regret(self, weights: Array) -> float:
         """The mean regret of ``weights``, recomputed from their predictions. Infinite without a plan or a recourse."""

@@ -37,6 +37,8 @@ _OFFERING_SHARE, _UNRESTRICTED_SHARE, _SEARCH_SHARE = 0.1, 0.1, 0.95
 _CHECKED_SHARE = 0.8
 # A solution is moved this share of the margin off its ties.
 _OFF_TIES = 0.1
+# How often a box in which the model is infeasible is widened, and by what factor where the decisions grow with it.
+_WIDENINGS, _GROWTH = 2, 30.0
 _BY_A_TIE = "The solver's solution meets the rows on its decisions only through a tie."
 
 
@@ -262,11 +264,11 @@ class SingleLevel:
             values, outcome = self.values(), replace(free, stop="optimal", bound=self.sense * bound)
             if self.best is None or not closes(self.value, min(bound, self.value), self.gap):
                 outcome = self.solve(self.search_share)
-            if outcome.stop == "infeasible" and free.objective is not None and self.best is None:
-                # The user's rows may ask for weights outside the box that the data suggested.
-                self.load(values)
-                if self.widen_boxes():
-                    outcome = self.solve(self.search_share)
+            for _ in range(_WIDENINGS):
+                if outcome.stop == "infeasible" and free.objective is not None and self.best is None:
+                    # The user's rows may ask for weights outside the box that the data suggested.
+                    self.load(values)
+                    outcome = self.solve(self.search_share) if self.widen_boxes() else outcome
             if outcome.message == _BY_A_TIE and outcome.stop != "interrupted":
                 outcome = self._solve_without_ties()
             if outcome.stop != "interrupted":
@@ -281,5 +283,7 @@ class SingleLevel:
         before = [block.radius.value for block in self.blocks]
         for block in self.blocks:
             block._box.holding = np.array([weight.value or 0.0 for weight in weight_vars(block)])
+            if block in self.constrained and block._formulation.usual_decisions is not None:
+                block._box.narrowest = _GROWTH * block.radius.value
             refit_box(block)
         return before != [block.radius.value for block in self.blocks]

@@ -154,9 +154,10 @@ def _resize(model: Any, blocks: list[Any]) -> None:
     except SPOError:
         return
     for block in blocks:
-        block._box.holding, block._box.widest = None, math.inf
+        block._box.holding, block._box.widest, block._box.narrowest = None, math.inf, 0.0
         refit_box(block)
     with suppress(SPOError, OutOfTime), enforcing(budget.with_grace()):
+        upper.make_room_for_decisions(blocks, budget.share(0.1))
         _improve(state, earlier, budget)
     found = state.engines.split()[0] if state.best is None else state.best.weights
     for block, weights in zip(blocks, found, strict=True):

@@ -199,5 +199,6 @@ class Stages:
                 task, near = (engine.task, own.weights) if len(group.blocks) == 1 else (engines.tasks[n], trained[n])
                 block._write(budget.share(_WRITING_SHARE))
                 block._formulation.strengthen(block, task, near, budget.share(0.1 / len(copy.blocks)))
+        self.upper.make_room_for_decisions(copy.blocks, budget.share(0.1))
         copy.require(groups, engines.within, [own.bound for own in engines.trained])
         return copy

@@ -150,7 +150,8 @@ class State:
         if self.bound == math.inf:
             return f"No predictor, at any regret that it can have, meets {suspects}. Remove or relax one of them."
         if self.stop == "infeasible":
-            return f"No predictor in the box meets {suspects} with the margin. Relax one of them, or lower margin=."
+            widening = self.upper.blocks[0]._formulation.widening
+            return f"No predictor in the box was found to meet {suspects}. Relax one, or transform with {widening}."
         cause = "Ctrl-C came" if self.interrupted else "Time ran out"
         return f"{cause} before a predictor was found that meets {suspects}. Raise time_limit, or pass start=."
 

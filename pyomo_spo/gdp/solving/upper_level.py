@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -162,6 +163,27 @@ class UpperLevel:
             block.reach = math.inf
         outcome = copy.solve(budget, self.gap / 10)
         return math.inf if outcome.stop == "infeasible" else self.sense * outcome.bound
+
+    def make_room_for_decisions(self, blocks: list[Any], budget: Budget) -> None:
+        """Widen the boxes of ``blocks``, the model's or a copy's, to reach the least decisions that the rows allow."""
+        usual = {n: b._formulation.usual_decisions for n, b in enumerate(self.blocks) if b in self.constrained}
+        usual = {n: sizes for n, sizes in usual.items() if sizes is not None}
+        if not (usual and self.self_contained):
+            return
+        copy = self._copy()
+        least = copy.blocks[0].least = pyo.Block()
+        least.growth, least.rows = pyo.Var(list(usual), bounds=(0, None)), pyo.ConstraintList()
+        for n, sizes in usual.items():
+            for variable, size in zip(copy.blocks[n].decision.values(), cycle(sizes.tolist())):
+                least.rows.add(variable <= size * least.growth[n])
+                least.rows.add(-variable <= size * least.growth[n])
+        copy.objective.deactivate()
+        least.total = pyo.Objective(expr=sum(least.growth.values()))
+        if copy.solve(budget, 0.01).objective is not None:
+            for n in usual:
+                box, growth = blocks[n]._box, least.growth[n].value
+                box.narrowest = growth * box.frame.radius if growth > 1 else 0.0
+                refit_box(blocks[n])
 
     def branch_near(self, weights: list[Array], budget: Budget) -> tuple[list[Group], list[Array]] | None:
         """Fix the integers as the allowed weights nearest to ``weights`` have them, which leaves regions to train in.

@@ -49,6 +49,7 @@ class RecourseComplementarity(WithDecisions):
         "A MILP solver proves the least regret among the predictors in the box whose slacks and multipliers stay "
         "within their bounds."
     )
+    widening = "a larger box="
 
     def __init__(self, task: Task, margin: float) -> None:
         super().__init__(task)
@@ -71,6 +72,11 @@ class RecourseComplementarity(WithDecisions):
         bounds = [np.array(self._decider.matrices(n).bounds)[:, :width] for n in range(count)]
         self.decisions = Decisions(self._decider.variables, np.stack(bounds, axis=1), first.integer[:width])
         self._systems: list[System] = []
+
+    @property
+    def usual_decisions(self) -> Array:
+        sizes = abs(self._decider.plan(self.task.samples.observed)).max(axis=0)
+        return np.where(sizes > 0, sizes, sizes.max() or 1.0)
 
     def _probes(self, truth: Array, raw: Array, random: np.random.Generator) -> Array:
         """Forecasts from near ``truth`` to the edge of the box. The first few are corners of it."""
