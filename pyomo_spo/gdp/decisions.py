@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.core.expr.visitor import identify_variables, replace_expressions
+from pyomo.core.expr.visitor import replace_expressions
 from pyomo.gdp import Disjunct
 from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions
-from pyomo_spo.gdp.lower_level import LowerLevelData
-from pyomo_spo.gdp.weights import Link, solved_weights
+from pyomo_spo.gdp.lower_level import users_components
+from pyomo_spo.gdp.original import variables_in
+from pyomo_spo.gdp.weights import solved_weights
 from pyomo_spo.model.components import root_of
 
 # A value may pass a limit by this share of its size.
@@ -33,38 +33,21 @@ def add_decisions(block: Any, decisions: Decisions) -> None:
             variable.domain = pyo.Integers
 
 
-def outside_lower_levels(block: Any, kinds: tuple[type, ...], active: bool | None = None) -> Iterator[Any]:
-    """The components of these ``kinds`` in ``block``, its Blocks and its Disjuncts, but for the lower levels'."""
-    yield from block.component_data_objects(kinds, active=active, descend_into=False)
-    for inner in block.component_data_objects((pyo.Block, Disjunct), active=active, descend_into=False):
-        if not isinstance(inner, LowerLevelData):
-            yield from outside_lower_levels(inner, kinds, active)
-
-
-def users_components(model: Any, kinds: tuple[type, ...]) -> Iterator[Any]:
-    """The active rows or objectives of these ``kinds``, but for those that a formulation wrote."""
-    every = outside_lower_levels(model, kinds, active=True)
-    return (each for each in every if not isinstance(each.parent_component(), Link))
-
-
 def _uses(block: Any, kinds: tuple[type, ...]) -> list[Any]:
-    def variables(each: Any) -> Any:
-        return each.variables if each.ctype is pyo.SOSConstraint else identify_variables(each.expr)
-
     every = users_components(root_of(block), kinds)
-    return [each for each in every if any(v.parent_component() is block.decision for v in variables(each))]
+    return [each for each in every if any(v.parent_component() is block.decision for v in variables_in(each))]
 
 
 def _limits(block: Any) -> Array:
     """(2, N, variables) the bounds that ``decision`` has now."""
     pairs = [(x.value, x.value) if x.fixed else x.bounds for x in block.decision.values()]
-    limits = np.array(pairs, dtype=float).T.reshape(block._formulation.decisions.bounds.shape)
+    limits = np.array(pairs, dtype=float).T.reshape(block.record.formulation.decisions.bounds.shape)
     return np.where(np.isnan(limits), np.reshape([-np.inf, np.inf], (2, 1, 1)), limits)
 
 
 def has_limits(block: Any) -> bool:
     """Whether the user has fixed a ``decision`` variable, bounded one more tightly, or made one an integer."""
-    if (declared := block._formulation.decisions) is None:
+    if (declared := block.record.formulation.decisions) is None:
         return False
     lower, upper = _limits(block)
     whole = np.array([not x.is_continuous() for x in block.decision.values()]).reshape(lower.shape)
@@ -74,7 +57,7 @@ def has_limits(block: Any) -> bool:
 def is_constrained(block: Any) -> bool:
     """Whether a limit, a row or the objective depends on the block's decisions."""
     kinds = (pyo.Constraint, pyo.SOSConstraint, pyo.Objective)
-    return block._formulation.decisions is not None and (bool(_uses(block, kinds)) or has_limits(block))
+    return block.record.formulation.decisions is not None and (bool(_uses(block, kinds)) or has_limits(block))
 
 
 def within_limits(block: Any, decisions: Array, tolerance: float = _ROUNDING) -> bool:
@@ -86,17 +69,17 @@ def within_limits(block: Any, decisions: Array, tolerance: float = _ROUNDING) ->
 
 def as_decided(block: Any, weights: Array, loaded: Array) -> Array:
     """The ``loaded`` decisions, with those of ``decide`` at ``weights`` where the two differ."""
-    task = block._formulation.task
+    task = block.record.formulation.task
     decided = task.decider.plan(task.layout.predict(weights))
     size = np.maximum(abs(decided), abs(loaded)).max(axis=0)
-    widths = np.nan_to_num(np.ptp(block._formulation.decisions.bounds, axis=0), posinf=0.0)
+    widths = np.nan_to_num(np.ptp(block.record.formulation.decisions.bounds, axis=0), posinf=0.0)
     return np.where(abs(decided - loaded) > SOLVER_TOLERANCE * np.where(size > 0, size, widths), decided, loaded)
 
 
 def loaded_decisions(block: Any) -> Array:
     """(N, variables) the values in ``decision``."""
     values = [x.value or 0.0 for x in block.decision.values()]
-    return np.reshape(np.array(values, dtype=float), block._formulation.decisions.bounds.shape[1:])
+    return np.reshape(np.array(values, dtype=float), block.record.formulation.decisions.bounds.shape[1:])
 
 
 def rows_hold(pairs: list[tuple[Any, Array]]) -> bool:
@@ -131,7 +114,7 @@ def are_met_as_decided(blocks: list[Any]) -> bool:
 def linear_rows_on(block: Any) -> tuple[sparse.csr_array, Array]:
     """The user's limits, and their linear rows on this block's decisions alone: a matrix, and its (2, rows) sides."""
     place = {id(variable): number for number, variable in enumerate(block.decision.values())}
-    limits, declared = _limits(block).reshape(2, -1), block._formulation.decisions.bounds.reshape(2, -1)
+    limits, declared = _limits(block).reshape(2, -1), block.record.formulation.decisions.bounds.reshape(2, -1)
     limited = np.flatnonzero((limits != declared).any(axis=0)).tolist()
     rows: list[tuple[list[int], list[float], Array]] = [([j], [1.0], limits[:, j]) for j in limited]
     for row in _uses(block, (pyo.Constraint,)):
@@ -150,7 +133,9 @@ def linear_rows_on(block: Any) -> tuple[sparse.csr_array, Array]:
 
 def _disjuncts_around(component: Any) -> list[Any]:
     parent = component.parent_block()
-    return [] if parent is None else [parent] * (parent.ctype is Disjunct) + _disjuncts_around(parent)
+    if parent is None:
+        return []
+    return [parent, *_disjuncts_around(parent)] if parent.ctype is Disjunct else _disjuncts_around(parent)
 
 
 def is_in_force(component: Any) -> bool:

@@ -38,6 +38,10 @@ class Frame:
         """(m, q + 1) rows on a position, for reduced ``directions`` (m, r) and ``known`` terms (m,)."""
         return np.column_stack([self.coordinates.rows(sample, directions), known / self.radius])
 
+    def radius_for(self, weights: Array) -> float:
+        """The radius of the least box that holds ``weights``."""
+        return float(abs(self.coordinates.reduce(weights)).max(initial=0.0))
+
     def position(self, weights: Array, radius: float) -> Array:
         """The position of ``weights`` in a box of this ``radius``."""
         return np.r_[self.coordinates.reduce(weights), self.radius * self.has_known_terms] / radius

@@ -9,12 +9,11 @@ import pyomo.environ as pyo
 from pyomo.gdp import Disjunct
 
 from pyomo_spo.model.rows import readable
-from pyomo_spo.model.unwritten import left_unwritten
 
 
-@left_unwritten()
 def _matrices(model: Any) -> list[Any]:
     found = model.component_objects(pyo.Constraint, descend_into=(pyo.Block, Disjunct))
+    # Pyomo has no public way to tell, or to copy a model without these rows.
     return [component for component in found if isinstance(component._data, tuple)]
 
 

@@ -39,7 +39,7 @@ class Original:
     def change(self, components: list[Any]) -> str:
         """How it was changed, or used by the user's active ``components``, and the remedy. Empty if it was not."""
         for part, expression, numbers in self.parts:
-            if _expression(part) is not expression or _numbers(part) != numbers:
+            if _has_changed(part, expression, numbers):
                 return (
                     f"{part.name} has changed since spo.exact read the lower level, and training would ignore that. "
                     f"{_AGAIN}."
@@ -64,6 +64,14 @@ def variables_in(component: Any) -> list[Any]:
     return [variable for variable in found if variable is not None]
 
 
+def _has_changed(part: Any, expression: Any, numbers: Any) -> bool:
+    component = part.parent_component()
+    if component is None or component.parent_block() is None:
+        # It was deleted. The rows keep a Var or a Param as it was, and the user may only want its name.
+        return component is not None and component.ctype is pyo.Constraint
+    return _expression(part) is not expression or _numbers(part) != numbers
+
+
 def _is_param(node: Any) -> bool:
     return bool(node.is_parameter_type() and node.is_component_type())
 
@@ -79,9 +87,7 @@ def _expression(part: Any) -> Any:
 
 
 def _numbers(part: Any) -> Any:
-    """All else that matters of ``part``. None once it is deleted."""
-    if part.parent_block() is None:
-        return None
+    """All else that matters of ``part``."""
     if part.is_indexed():
         return len(part)
     if part.ctype is pyo.Var:

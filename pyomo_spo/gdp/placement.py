@@ -14,6 +14,24 @@ from pyomo_spo.gdp.formulations.base import Values
 from pyomo_spo.gdp.weights import refit_box, weight_vars
 
 
+def add_load_marker(block: Any) -> None:
+    """Declare ``loaded``, which tells a solution from a warm start: only a solver gives it a value.
+
+    It stands in a row so that solvers see it. That row holds if it is 0, which is how they read a missing value, and it
+    has a second variable so that no transformation turns it into a bound.
+    """
+    lower_level = block.lower_level
+    lower_level.loaded, lower_level.spare = pyo.Var(bounds=(0, 1)), pyo.Var(bounds=(0, 1), initialize=0)
+    lower_level.loading = pyo.Constraint(expr=lower_level.loaded + lower_level.spare <= 1)
+
+
+def is_unsolved(block: Any) -> bool:
+    """Whether nothing has been loaded into ``block`` since it was built."""
+    if block.record.box.frame is None:
+        return any(weight.value is None for weight in weight_vars(block))
+    return bool(len(block.scaled)) and block.lower_level.loaded.value is None
+
+
 def assign(values: Values) -> None:
     """Give each variable that is not fixed its value."""
     for variable, value in values:
@@ -23,7 +41,7 @@ def assign(values: Values) -> None:
 
 def point_values(block: Any, weights: Array) -> Values:
     """The weights, ``scaled`` and ``unit``, for ``weights`` in the box as it is."""
-    frame = block._box.frame
+    frame = block.record.box.frame
     position = np.zeros(1) if frame is None else frame.position(weights, block.radius.value)
     variables = [*weight_vars(block), *block.scaled.values(), block.unit]
     return list(zip(variables, np.r_[weights, position].tolist(), strict=True))
@@ -31,15 +49,14 @@ def point_values(block: Any, weights: Array) -> Values:
 
 def place(block: Any, weights: Array) -> None:
     """Set every variable of ``block`` that is not fixed as ``weights`` imply."""
-    formulation = block._formulation
-    block._box.holding = weights
+    formulation = block.record.formulation
+    block.record.box.holding = weights
     refit_box(block)
     assign(point_values(block, weights))
-    if block.lower_level.is_written and formulation.has_rows:
-        assign(formulation.values_at(block, weights))
+    block.record.placed = weights
+    if formulation.has_rows:
+        assign([*formulation.values_at(block, weights), (block.lower_level.loaded, 0.0)])
         _fill_hull(block.lower_level)
-    elif formulation.decisions is not None:
-        assign(list(zip(block.decision.values(), formulation.outcome(weights)[0].ravel().tolist(), strict=True)))
 
 
 def _fill_hull(lower_level: Any) -> None:
@@ -51,7 +68,7 @@ def _fill_hull(lower_level: Any) -> None:
         rows = (row for disjunct in choice.disjuncts for row in disjunct.holds.values())
         variables = ComponentSet(variable for row in rows for variable in identify_variables(row.body))
         # Several disjuncts can share a copy, so the one that holds goes last.
-        for disjunct in sorted(choice.disjuncts, key=lambda own: own.binary_indicator_var.value):
+        for disjunct in sorted(choice.disjuncts, key=lambda side: side.binary_indicator_var.value):
             for variable in variables:
                 if (copy := hull.get_disaggregated_var(variable, disjunct, raise_exception=False)) is not None:
                     copy.set_value(variable.value * disjunct.binary_indicator_var.value, skip_validation=True)

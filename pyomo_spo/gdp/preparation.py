@@ -10,26 +10,22 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.core.base.block import BlockData
-from pyomo.gdp import Disjunct
 
 from pyomo_spo.casetree import Program, fingerprint
 from pyomo_spo.core import options
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import listing
-from pyomo_spo.gdp.block import build_block
-from pyomo_spo.gdp.formulations.choice import FORMULATIONS, formulate
-from pyomo_spo.gdp.formulations.listed.listing import Listed
+from pyomo_spo.gdp.formulations.choice import NAMES, automatic_block, named_block
+from pyomo_spo.gdp.formulations.enumerated.formulation import Enumerated
+from pyomo_spo.gdp.hooks import without_hooks
 from pyomo_spo.gdp.original import Original
-from pyomo_spo.gdp.refitting import without_refitting
-from pyomo_spo.gdp.warm_start import hold_least_squares
 from pyomo_spo.gdp.weights import refit_box, restrict
 from pyomo_spo.model.components import is_inside, root_of
 from pyomo_spo.model.extraction import extract, find_component
 from pyomo_spo.model.lower_level import LowerLevel
 from pyomo_spo.model.rows import rows_outside
 from pyomo_spo.model.structure import check_block
-from pyomo_spo.model.unwritten import left_unwritten
 from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.predictors.region import Region
 from pyomo_spo.predictors.restrictions import Restrictions
@@ -98,8 +94,8 @@ def _problem(block: Any, config: Mapping[str, Any]) -> tuple[Problem, Any]:
     if "cost" not in roles:
         roles = _named_by(level, block) | roles
     entries = [address.entry_in(block, pyo.Param) for param in level.given for address in param.addresses]
-    own = extract(block, roles.pop("cost", None), level.variable_bounds, entries, **roles)
-    if fingerprint(own.program) != fingerprint(level.program) or _formulas(own) != _formulas(level):
+    current = extract(block, roles.pop("cost", None), level.variable_bounds, entries, **roles)
+    if fingerprint(current.program) != fingerprint(level.program) or _formulas(current) != _formulas(level):
         raise InputError(
             f"problem= belongs to another model: its variables, constraints, objective or costs differ from those "
             f"of {block.name} as it is now. Make a new spo.Problem, or leave problem= out."
@@ -117,8 +113,8 @@ def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
         )
     if root is block:
         return
-    own = ComponentSet(address.entry_in(block, pyo.Var).data for address in problem._level.variable_addresses)
-    for row, variable in rows_outside(block, own).items():
+    decided = ComponentSet(address.entry_in(block, pyo.Var).data for address in problem._level.variable_addresses)
+    for row, variable in rows_outside(block, decided).items():
         raise InputError(
             f"The constraint {row}, outside {block.name}, uses {variable}, which the lower level "
             "decides anew for each sample; training would ignore it. Move it into the block, deactivate "
@@ -126,8 +122,14 @@ def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
         )
 
 
-@left_unwritten()
-@without_refitting()
+def _within_box(region: Region, box: float) -> Region:
+    bounds = np.array([np.maximum(region.bounds[0], -box), np.minimum(region.bounds[1], box)])
+    if (bounds[0] > bounds[1]).any():
+        raise InputError(f"intercept_bounds lie outside box={box:g}. Widen either.")
+    return replace(region, bounds=bounds, names=["box"] * region.size + ["prediction_bounds"] * region.rows.shape[0])
+
+
+@without_hooks()
 def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple[Any, Any, list[Any]]:
     """The block that holds the lower level, its training block, and its frozen Params. The model is left as it is."""
     if unknown := sorted(set(kwds) - set(defaults)):
@@ -137,7 +139,7 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
     if not isinstance(model, BlockData):
         check_block(model)
     block = _target(model, config["targets"])
-    name = options.one_of("formulation", config["formulation"], [*FORMULATIONS, "auto"])
+    name = options.one_of("formulation", config["formulation"], NAMES)
     strengthen = options.flag("strengthen", config["strengthen"])
     margin = options.number("margin", config["margin"], high=1.0)
     box = None if config["box"] is None else options.number("box", config["box"])
@@ -146,18 +148,13 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
     level, features, observed = problem._level, config["features"], config["observed"]
     layout, samples = read_history(level.costs, features, observed, config["intercept"], families=level.families)
     region = Restrictions(None, config["intercept_bounds"], config["prediction_bounds"]).region(layout, samples)
-    if box is not None:
-        bounds = np.array([np.maximum(region.bounds[0], -box), np.minimum(region.bounds[1], box)])
-        names = ["box"] * layout.size + ["prediction_bounds"] * region.rows.shape[0]
-        region = replace(region, bounds=bounds, names=names)
-        if (bounds[0] > bounds[1]).any():
-            raise InputError(f"intercept_bounds lie outside box={box:g}. Widen either.")
+    region = region if box is None else _within_box(region, box)
     _check_host(block, problem, takes_objective)
     task = Task(problem._bind(given, samples), samples, layout, Region.free(layout.size))
     with one_thread():
-        formulation, note = formulate(name, task, margin)
-        training = build_block(formulation, note, strengthen=strengthen)
-    if isinstance(formulation, Listed):
+        training = automatic_block(task, margin) if name == "auto" else named_block(name, task, margin)
+    training.record.strengthen = strengthen
+    if isinstance(training.record.formulation, Enumerated):
         task.linear_decider.use_tables()
     if not takes_objective:
         training.objective.deactivate()
@@ -165,17 +162,15 @@ def prepare(model: Any, defaults: dict[str, Any], kwds: dict[str, Any]) -> tuple
         restrict(training, region, "prediction_bounds")
         if region.rows.nnz:
             # The rows may need weights that change no decision, and that the box would otherwise leave no room for.
-            training._box.holding = replace(task, region=region).least_squares()
+            training.record.box.holding = replace(task, region=region).least_squares()
         refit_box(training)
-    hold_least_squares(training)
-    params = root_of(block).component_objects(pyo.Param, descend_into=(pyo.Block, Disjunct))
+    params = root_of(block).component_objects(pyo.Param)
     return block, training, [param for param in params if param.name in level.frozen]
 
 
-@left_unwritten()
 def attach(block: Any, training: Any, frozen: list[Any]) -> None:
     """Put ``training`` in the place of the lower level in ``block``."""
-    training._original = Original.of(block, ComponentSet(frozen))
+    training.record.original = Original.of(block, ComponentSet(frozen))
     for component in list(block.component_objects((pyo.Constraint, pyo.Objective), active=True)):
         component.deactivate()
     for suffix in block.component_objects(pyo.Suffix):

@@ -9,7 +9,7 @@ from pyomo.core.expr.visitor import identify_variables
 from pyomo.gdp import Disjunct, Disjunction
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.gdp.milp.own_disjunctions import variables_of
+from pyomo_spo.gdp.milp.user_disjunctions import variables_of
 from pyomo_spo.model.components import root_of
 
 
@@ -29,7 +29,7 @@ def rewriting(block: Any) -> str:
             "Or solve this one with a plain solver, call propagate_solution(scaled, original), and take the "
             "original's predictor()."
         )
-    used = (variable for key in block.link for variable in identify_variables(block.link[key].expr))
+    used = (variable for row in block.lower_level.link.values() for variable in identify_variables(row.expr))
     for variable in used:
         if variable.parent_block() is not block:
             return (

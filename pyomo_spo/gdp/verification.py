@@ -13,8 +13,9 @@ from pyomo.core.expr.visitor import identify_variables, replace_expressions
 from pyomo.repn import generate_standard_repn
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.decisions import is_in_force, users_components
+from pyomo_spo.gdp.decisions import is_in_force
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE
+from pyomo_spo.gdp.lower_level import users_components
 from pyomo_spo.gdp.weights import weight_vars
 
 Solved = list[tuple[Any, Array]]
@@ -37,7 +38,7 @@ def overcharge_message(row: Any, objective: Any) -> str:
 def is_overcharged(solved: Solved) -> bool:
     """Whether ``spo.regret`` passes the recomputed regret in some block."""
     for block, weights in solved:
-        formulation = block._formulation
+        formulation = block.record.formulation
         regret, charged = formulation.regret(weights), pyo.value(block.charged, exception=False)
         if charged is not None and charged - regret > SOLVER_TOLERANCE * (regret + formulation.regret_unit):
             return True
@@ -46,7 +47,7 @@ def is_overcharged(solved: Solved) -> bool:
 
 def recomputed_objective(objective: Any, solved: Solved) -> float:
     """``objective``, as one to minimise, at the recomputed regrets. The user's own variables keep their values."""
-    regrets = {id(block.charged): block._formulation.regret(weights) for block, weights in solved}
+    regrets = {id(block.charged): block.record.formulation.regret(weights) for block, weights in solved}
     return float(int(objective.sense) * pyo.value(replace_expressions(objective.expr, regrets)))
 
 
@@ -58,7 +59,7 @@ def broken_row(model: Any, solved: Solved) -> Any:
     # Each variable's value, and the size to which a solver's error in it is relative.
     known, regrets = ComponentMap(), {}
     for block, weights in solved:
-        formulation = block._formulation
+        formulation = block.record.formulation
         natural = formulation.task.layout.natural_sizes(formulation.task.samples.observed)
         sizes = natural * abs(weights / natural).max()
         known.update(zip(weight_vars(block), zip(weights.tolist(), sizes.tolist(), strict=True), strict=True))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,14 @@ import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.core.base.constraint import ConstraintList
 from pyomo.core.expr.numeric_expr import LinearExpression
-from pyomo.core.expr.visitor import identify_variables
-from pyomo.gdp import Disjunct
 from scipy import linalg
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.frame import Frame
-from pyomo_spo.gdp.refitting import BeforeDisjunctions, BeforeVariables, Refitting
+from pyomo_spo.gdp.lower_level import users_components
+from pyomo_spo.gdp.original import variables_in
 from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.model.components import root_of
-from pyomo_spo.model.unwritten import left_unwritten
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.region import Region
 
@@ -67,41 +66,30 @@ class Box:
     """The checksum of the user's constraints and objective, when ``size_boxes`` last read them."""
 
 
-class Link(Refitting, ConstraintList):
-    """The rows that tie the weights to ``scaled``."""
-
-    def keys(self, *args: Any, **kwargs: Any) -> Any:
-        """The indices, through which Pyomo reaches the rows."""
-        if self.active and is_detached(self.parent_block()):
-            # The last row, which sets ``unit``, uses no weight.
-            return iter([len(self)] * self.parent_block()._box.frame.has_known_terms)
-        return super().keys(*args, **kwargs)
-
-
 def is_detached(block: Any) -> bool:
     """Whether the solver is spared the weights: they are of extreme size, and the user asks nothing of them.
 
     Beside ``scaled`` their coefficients would be so small that solvers drop them, and then prove a wrong optimum.
     """
-    if not (hasattr(block, "_box") and block._box.has_huge_weights) or np.isfinite(user_bounds(block)).any():
+    if not block.record.box.has_huge_weights or np.isfinite(user_bounds(block)).any():
         return False
     weights = ComponentSet(weight_vars(block))
-    if not all(weight.is_continuous() for weight in weights):
-        return False
-    kinds = (pyo.Constraint, pyo.Objective, pyo.SOSConstraint)
-    with left_unwritten():
-        components = list(root_of(block).component_objects(kinds, active=True, descend_into=(pyo.Block, Disjunct)))
-    for component in components:
-        for row in () if isinstance(component, Link) else component.values():
-            used = row.variables if component.ctype is pyo.SOSConstraint else identify_variables(row.expr)
-            if row.active and any(variable in weights for variable in used):
-                return False
-    return True
+    components = users_components(root_of(block), (pyo.Constraint, pyo.Objective, pyo.SOSConstraint))
+    is_used = any(variable in weights for component in components for variable in variables_in(component))
+    return not is_used and all(weight.is_continuous() for weight in weights)
+
+
+def update_link(block: Any) -> None:
+    """Switch the rows that tie the weights to ``scaled`` off while the block ``is_detached``, and on again after."""
+    if block.record.box.has_huge_weights:
+        switch = "deactivate" if is_detached(block) else "activate"
+        for row in islice(block.lower_level.link.values(), len(block.scaled)):
+            getattr(row, switch)()
 
 
 def weight_vars(block: Any) -> list[Any]:
     """The block's weights, in the order of ``Layout.split``."""
-    return list(block._box.weights)
+    return list(block.record.box.weights)
 
 
 def position_of(block: Any) -> Array:
@@ -132,22 +120,20 @@ def _solved_form(reduction: Array) -> tuple[Array, Array]:
         return reduction, np.eye(0)
     sizes = np.linalg.norm(reduction, axis=0)
     columns = reduction / np.where(sizes > 0, sizes, 1.0)
-    own = linalg.qr(columns, mode="r", pivoting=True)[1][:count]
-    rows = np.linalg.solve(columns[:, own], np.hstack([columns, np.eye(count)]))
-    rows[:, own] = np.eye(count)
+    pivots = linalg.qr(columns, mode="r", pivoting=True)[1][:count]
+    rows = np.linalg.solve(columns[:, pivots], np.hstack([columns, np.eye(count)]))
+    rows[:, pivots] = np.eye(count)
     rows /= abs(rows[:, -count:]).max(axis=1, keepdims=True)
     rows[abs(rows) < _ELIMINATION_NOISE] = 0.0
     return rows[:, :-count] * sizes, rows[:, -count:]
 
 
-def add_weights(block: Any, layout: Layout, frame: Frame | None) -> None:
+def add_weights(block: Any, layout: Layout, frame: Frame | None) -> Box:
     """Declare the weights, ``scaled``, ``unit``, and the rows that link them. Without a ``frame`` there are no rows."""
     block.costs = pyo.Set(initialize=layout.costs.labels, dimen=None)
     block.features = pyo.Set(initialize=layout.feature_columns.labels, dimen=None)
     pairs = [] if layout.shared else [(cost, feature) for cost in block.costs for feature in block.features]
     levels = layout.intercept_labels
-    # These must be read before the weights, also where components are sorted by name.
-    block.before_variables, block.before_disjunctions = BeforeVariables([]), BeforeDisjunctions([])
     block.theta = pyo.Var(block.features if layout.shared else pyo.Set(initialize=pairs, dimen=None))
     block.intercept = pyo.Var() if levels is None else pyo.Var(pyo.Set(initialize=levels, dimen=None))
     if not layout.intercepts:
@@ -158,11 +144,9 @@ def add_weights(block: Any, layout: Layout, frame: Frame | None) -> None:
     block.scaled = pyo.Var(range(size), bounds=(-1, 1))
     block.unit = pyo.Var(bounds=(0, 1))
     weights = [*block.theta.values(), *list(block.intercept.values())[: layout.intercepts]]
-    block.link = Link()
     if frame is None:
-        block._box = Box(None, weights, [(None, None)] * len(weights), np.ones(len(weights)), has_huge_weights=False)
-    else:
-        block._box = _add_box(block, weights, layout, frame)
+        return Box(None, weights, [(None, None)] * len(weights), np.ones(len(weights)), has_huge_weights=False)
+    return _add_box(block, weights, layout, frame)
 
 
 def _add_box(block: Any, weights: list[Any], layout: Layout, frame: Frame) -> Box:
@@ -171,9 +155,9 @@ def _add_box(block: Any, weights: list[Any], layout: Layout, frame: Frame) -> Bo
         factor = _link_scale(np.r_[left, 1.0])
         point = linear(factor * right, list(block.scaled.values()))
         # Each side takes half of the growth, in orders of magnitude, so that no coefficient becomes extreme.
-        block.link.add(growth**-0.5 * linear(factor * left, weights) == growth**0.5 * point)
+        block.lower_level.link.add(growth**-0.5 * linear(factor * left, weights) == growth**0.5 * point)
     if frame.has_known_terms:
-        block.link.add(growth * block.unit == 1)
+        block.lower_level.link.add(growth * block.unit == 1)
 
     # The declared bounds only serve the user's own big-M rows: they are wide enough never to cut the box.
     extent = sum((abs(coordinates.lift(unit)) for unit in np.eye(coordinates.size)), np.zeros(len(weights)))
@@ -206,15 +190,20 @@ def restrict(block: Any, region: Region, name: str) -> None:
                 constraints.add((low, linear(rows.data[span], [weights[j] for j in rows.indices[span]]), high))
 
 
+def _is_default(side: Any, default: Any) -> bool:
+    """Whether a Var's ``lower`` or ``upper`` is the ``default`` expression, perhaps combined with the domain's end."""
+    return side is default or (default is not None and any(part is default for part in getattr(side, "args", ())))
+
+
 def user_bounds(block: Any) -> tuple[Array, Array]:
     """The bounds that the user put on the weights, through bounds, domains or fixed values."""
     sides = []
-    for weight, defaults in zip(weight_vars(block), block._box.defaults, strict=True):
+    for weight, defaults in zip(weight_vars(block), block.record.box.defaults, strict=True):
         if weight.fixed and weight.value is not None:
             sides.append((weight.value, weight.value))
             continue
-        own = zip((weight._lb, weight._ub), defaults, weight.bounds, weight.domain.bounds(), strict=True)
-        low, high = (domain if declared is default else value for declared, default, value, domain in own)
+        ends = zip((weight.lower, weight.upper), defaults, weight.bounds, weight.domain.bounds(), strict=True)
+        low, high = (domain if _is_default(side, default) else value for side, default, value, domain in ends)
         sides.append((-np.inf if low is None else low, np.inf if high is None else high))
     lower, upper = np.array(sides, dtype=float).T
     return lower, upper
@@ -222,19 +211,19 @@ def user_bounds(block: Any) -> tuple[Array, Array]:
 
 def _restore_default_bounds(block: Any) -> None:
     """gdp.hull writes the bounds of the variables it meets back as numbers, which would pass for the user's."""
-    for weight, (low, high) in zip(weight_vars(block), block._box.defaults, strict=True):
-        if low is not None and weight._lb is not low and weight.lb == pyo.value(low):
+    for weight, (low, high) in zip(weight_vars(block), block.record.box.defaults, strict=True):
+        if low is not None and not _is_default(weight.lower, low) and weight.lb == pyo.value(low):
             weight.lower = low
-        if high is not None and weight._ub is not high and weight.ub == pyo.value(high):
+        if high is not None and not _is_default(weight.upper, high) and weight.ub == pyo.value(high):
             weight.upper = high
 
 
 def refit_box(block: Any) -> None:
     """Size the box so that it contains the user's bounds and fixed values, and any weights that it is holding."""
-    if not hasattr(block, "_box") or block._box.frame is None:
+    if block.record.box.frame is None:
         return
     _restore_default_bounds(block)
-    frame, holding = block._box.frame, block._box.holding
+    frame, holding = block.record.box.frame, block.record.box.holding
     lower, upper = user_bounds(block)
     closed = np.isfinite(lower) & np.isfinite(upper)
     low = np.where(np.isfinite(lower), lower, np.minimum(upper, 0.0))
@@ -243,7 +232,7 @@ def refit_box(block: Any) -> None:
     needed = (abs(reduction @ (low + high)) + abs(reduction) @ (high - low)).max(initial=0.0) / 2
     largest = np.maximum(abs(low), abs(high))
     if holding is not None:
-        needed = max(needed, abs(reduction @ holding).max(initial=0.0))
+        needed = max(needed, frame.radius_for(holding))
         largest = np.maximum(largest, abs(holding))
     radius = needed if closed.all() else _HEADROOM * needed
     # Weights that cancel, as equal intercepts do on a grid, set no scale.
@@ -255,13 +244,13 @@ def refit_box(block: Any) -> None:
     elif not coefs_closed.all():
         # The intercepts then lie halfway, in orders of magnitude, between the margin and the box.
         radius = max(radius, min(frame.radius, needed / np.sqrt(frame.margin)))
-    block.radius = radius = float(max(min(radius, block._box.widest), block._box.narrowest))
-    block.reach = float(max(radius, frame.radius, (_HEADROOM * largest / block._box.extent).max()))
+    block.radius = radius = float(max(min(radius, block.record.box.widest), block.record.box.narrowest))
+    block.reach = float(max(radius, frame.radius, (_HEADROOM * largest / block.record.box.extent).max()))
 
 
 def _solved_radius(block: Any, weights: Array) -> float:
     """The radius of the box in which the solution was found, which may be that of a copy or of an earlier solve."""
-    frame, position = block._box.frame, position_of(block)
+    frame, position = block.record.box.frame, position_of(block)
     scaled, unit = position[:-1], position[-1]
     if frame.has_known_terms:
         return frame.radius / unit if unit > 0 else block.radius.value
@@ -279,7 +268,7 @@ def solved_weights(block: Any) -> Array:
     """
     lower, upper = user_bounds(block)
     weights = np.clip([weight.value or 0.0 for weight in weight_vars(block)], lower, upper)
-    if (frame := block._box.frame) is None:
+    if (frame := block.record.box.frame) is None:
         return weights
     reduction, radius = frame.coordinates.reduction, _solved_radius(block, weights)
     point = radius * position_of(block)[:-1]
@@ -287,10 +276,10 @@ def solved_weights(block: Any) -> Array:
     free = (lower < upper) & (sizes > 0)
     if free.any():
         step = np.linalg.lstsq(reduction[:, free] / sizes[free], point - reduction @ weights, rcond=None)[0]
-        noticeable = abs(step).max() > _NEGLIGIBLE * frame.margin * radius
-        weights[free] += noticeable * step / sizes[free]
-    weights, task = np.clip(weights, lower, upper), block._formulation.task
-    if task.is_linear_in_costs:
+        if abs(step).max() > _NEGLIGIBLE * frame.margin * radius:
+            weights[free] += step / sizes[free]
+    weights, task = np.clip(weights, lower, upper), block.record.formulation.task
+    if not task.decider.may_lack_a_plan:
         return weights
     # The best forecast often lies on the edge of those that leave a plan, and a solver may pass that by its tolerance.
     region = Region.box(np.array([lower, upper]), task.layout.natural_sizes(task.samples.observed))

@@ -38,7 +38,10 @@ def is_inside(component: Any, block: Any) -> bool:
 def entries_in(block: Any, kinds: Any, *, active: bool | None = None, descend_into: Any = True) -> list[Any]:
     """As ``block.component_data_objects``, which raises on a MatrixConstraint."""
     components = block.component_objects(kinds, active=active, descend_into=descend_into)
-    return list(ComponentSet(own for each in components for own in each.values() if not active or own.active))
+    # The hooks of a training block are empty, and reading their values would set them off.
+    return list(
+        ComponentSet(own for each in filter(len, components) for own in each.values() if not active or own.active)
+    )
 
 
 def nodes_of(expression: Any) -> list[Any]:

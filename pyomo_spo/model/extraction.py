@@ -19,7 +19,7 @@ from pyomo.core.expr.visitor import (
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import listing
 from pyomo_spo.lp.program import Affine, Program, Row, Variable
-from pyomo_spo.model.components import Address, Entry, columns_of, leaves_of, named_entries, root_of
+from pyomo_spo.model.components import Address, Entry, columns_of, entries_in, leaves_of, named_entries, root_of
 from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.expansion import nonlinear
 from pyomo_spo.model.expressions import check_expression
@@ -35,7 +35,6 @@ from pyomo_spo.model.structure import only_objective
 from pyomo_spo.model.template import Template, substitute
 from pyomo_spo.model.totals import substitute_totals
 from pyomo_spo.model.two_stage import committed_positions, read_two_stage
-from pyomo_spo.model.unwritten import left_unwritten
 
 # A row of fixed variables may miss its bound by what a solver that produced those values would allow.
 _CONSTANT_ROW_TOLERANCE = 1e-6
@@ -188,7 +187,7 @@ def _variable(variable: Any, extra: tuple[float, float], reader: Reader) -> Vari
 
 
 def _in_declared_order(variables: ComponentSet, block: Any) -> list[Any]:
-    declared = root_of(block).component_data_objects(pyo.Var, descend_into=True)
+    declared = entries_in(root_of(block), pyo.Var)
     ordered = ComponentSet(variable for variable in declared if variable in variables)
     ordered.update(variables)
     return list(ordered)
@@ -258,7 +257,6 @@ def _cautions(block: Any, variables: ComponentSet, repeating: list[str]) -> Iter
         )
 
 
-@left_unwritten()
 def extract(
     block: Any, cost: Any, variable_bounds: Any = None, given: Any = None, uncertain: Any = None, commit: Any = None
 ) -> LowerLevel:

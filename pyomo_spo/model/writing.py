@@ -20,7 +20,6 @@ from pyomo_spo.model.components import Address, entries_in, nodes_of, root_of
 from pyomo_spo.model.lower_level import LowerLevel
 from pyomo_spo.model.rows import active_rows, readable
 from pyomo_spo.model.totals import substitute_totals
-from pyomo_spo.model.unwritten import left_unwritten
 
 # Decisions that come from a solver miss bounds and whole numbers by about this much.
 _FEASIBILITY = 1e-6
@@ -46,7 +45,6 @@ def _off_an_open_end(domain: Any, value: float) -> float:
     return next((own for own in (value, value + step, value - step) if own in domain), value)
 
 
-@left_unwritten()
 def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> None:
     """Set the predicted and the given Params. Where Vars were named as the cost, rewrite their coefficients."""
     params, terms = [], []
@@ -117,7 +115,6 @@ def _bounded_by_forecasts(level: LowerLevel) -> dict[str, tuple[float | None, ..
     }
 
 
-@left_unwritten()
 def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
     """Set the variables' values, and those of the totals that were substituted out."""
     pending, forecast_bound = [], _bounded_by_forecasts(level)

@@ -1,14 +1,16 @@
-"""Which formulation is built, and that its rows are written only for those who read them."""
+"""Which formulation is built, and what a plain solver gets with it."""
 
 import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import SmallProgram, choice_of, designs
-from helpers import choice, exact, history, solve_by_hand, switch
+from helpers import choice, exact, history, solve_by_hand, switch, task_of
 
 import pyomo_spo as spo
 from pyomo_spo import library
-from pyomo_spo.gdp.formulations.listed import counting, dominance
+from pyomo_spo.gdp.formulations.choice import automatic_block
+from pyomo_spo.gdp.formulations.enumerated import counting, dominance
+from pyomo_spo.training.scheduler import Training
 
 FEATURES, OBSERVED = history()
 LEAST = choice_of(3).least_regret(designs(FEATURES, 3, True), OBSERVED)
@@ -18,6 +20,16 @@ WITH_ROWS = ["dominance", "tree", "complementarity"]
 def on_random_data(model, cost, samples, **options):
     rng = np.random.default_rng(0)
     return exact(model, rng.normal(size=(samples, 2)), rng.uniform(1, 2, (samples, len(cost))), cost=cost, **options)
+
+
+def check_start(model):
+    """Every row holds, where the one variable that only a solver sets is read as 0."""
+    marker = model.spo.lower_level.loaded
+    assert marker.value is None
+    marker.value = 0
+    for row in model.component_data_objects(pyo.Constraint, active=True):
+        assert min(row.lslack(), row.uslack()) >= -1e-8, row.name
+    marker.value = None
 
 
 @pytest.mark.parametrize(
@@ -37,6 +49,35 @@ def test_auto(build, cost, samples, expected, words):
     assert model.spo.formulation == expected
     assert f"The {expected} formulation" in str(model.spo) and words in str(model.spo)
     assert (model.spo.component("decision") is not None) == (expected == "complementarity")
+
+
+def test_auto_takes_the_implicit_block_where_writing_takes_too_long():
+    lower = choice()
+    block = automatic_block(task_of(spo.Problem(lower, cost=lower.price), FEATURES, OBSERVED), 1e-4, seconds=0)
+    assert block.formulation == "implicit" and "complementarity formulation take over 0 s" in block.doc
+
+
+@pytest.mark.parametrize("formulation", [*WITH_ROWS, "implicit"])
+def test_printing_shows_the_rows_and_never_trains(formulation, monkeypatch, capsys):
+    model = exact(choice(), FEATURES, OBSERVED, formulation=formulation)
+    model.far = pyo.Constraint(expr=model.spo.theta["a", 0] >= 1e4)
+    monkeypatch.setattr(Training, "run", None)
+    monkeypatch.setattr(type(model.spo), "prepare_for_solvers", None)
+    for printed in (model, model.spo, model.spo.lower_level, *model.spo.component_objects(descend_into=False)):
+        printed.pprint()
+        print(repr(printed), printed)
+    model.display()
+    assert ("holds" in capsys.readouterr().out) == (formulation != "implicit")
+
+
+@pytest.mark.parametrize("formulation", ["dominance", "implicit"])
+def test_reading_another_block_of_the_host_leaves_a_training_block_alone(formulation, monkeypatch):
+    host = pyo.ConcreteModel()
+    host.north, host.south = exact(choice(), FEATURES, OBSERVED, formulation=formulation), choice()
+    monkeypatch.setattr(type(host.north.spo), "prepare_for_solvers", None)
+    problem = spo.Problem(host.south, cost=host.south.price)
+    problem.set_costs(host, [3, 1, 2])
+    assert host.south.price["b"].value == 1
 
 
 def test_a_hopeless_listing_is_not_begun(monkeypatch):
@@ -59,18 +100,18 @@ def test_drawing_never_finds_more_decisions_than_there_are(seed):
 
 
 @pytest.mark.parametrize("formulation", WITH_ROWS)
-def test_the_engine_leaves_the_rows_unwritten(formulation):
+def test_a_solution_survives_copying_and_relaxing(formulation):
     model = exact(choice(), FEATURES, OBSERVED, formulation=formulation)
     model.ordered = pyo.Constraint(expr=model.spo.intercept["a"] >= model.spo.theta["a", 0])
     pyo.SolverFactory("spo").solve(model)
     copy = model.clone()
-    assert pyo.value(copy.spo.regret) == pytest.approx(LEAST) and not model.spo.lower_level.is_written
+    assert pyo.value(copy.spo.regret) == pytest.approx(LEAST)
     weights = copy.spo.predictor().coef
     pyo.TransformationFactory("gdp.bigm").apply_to(copy)
     assert pyo.value(copy.spo.regret) == pytest.approx(LEAST) and (copy.spo.predictor().coef == weights).all()
 
 
-def test_ctrl_c_while_the_rows_are_written_leaves_none(monkeypatch):
+def test_ctrl_c_while_the_cuts_are_found_leaves_the_model_whole(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
@@ -90,8 +131,7 @@ def test_the_warm_start_is_feasible_and_good_but_no_solution(formulation, bounde
         model.spo.theta[0, 1, 0].fix(0.25)
         model.spo.theta[0, 1, 1].setlb(0)
     pyo.TransformationFactory("gdp.bigm").apply_to(model)
-    for row in model.component_data_objects(pyo.Constraint, active=True):
-        assert min(row.lslack(), row.uslack()) >= -1e-8, row.name
+    check_start(model)
     for x in model.spo.theta.values():
         assert x.lb <= x.value <= x.ub
     plain = spo.fit(spo.Problem(grid, cost=grid.cost), data.features, data.observed, method="two-stage")
@@ -109,8 +149,7 @@ def test_a_warm_start_from_a_cell_thinner_than_the_margin(formulation):
     lower, features, observed = switch(), [0, 1, 2, 2.000001, 3, 4], [40.0, 2.0, 1.0, -5.0, -3.0, -2.0]
     model = exact(lower, features, observed, cost=lower.c, formulation=formulation)
     pyo.TransformationFactory("gdp.bigm").apply_to(model)
-    for row in model.component_data_objects(pyo.Constraint, active=True):
-        assert min(row.lslack(), row.uslack()) >= -1e-8, row.name
+    check_start(model)
     assert pyo.value(model.spo.regret) == pytest.approx(1 / 6)
 
 

@@ -1,7 +1,7 @@
-"""The plain big-M model reproduces optima that a separate prototype proved."""
+"""The plain big-M model, without cuts or a start, reproduces optima that a separate prototype proved."""
 
 import pytest
-from helpers import exact
+from helpers import exact, solve_by_hand
 
 import pyomo_spo as spo
 
@@ -12,7 +12,7 @@ import pyomo_spo as spo
 def test_the_3x3_grid(samples, degree, noise, percent):
     grid, data = spo.library.grid_shortest_path(3), spo.library.grid_data(samples, degree=degree, noise=noise)
     problem = spo.Problem(grid, cost=grid.cost)
-    result = spo.solve(exact(grid, data.features, data.observed, problem=problem))
-    assert result.status == "optimal"
-    predicted = result.blocks["spo"].predictor.predict(data.features)
+    model = solve_by_hand(exact(grid, data.features, data.observed, problem=problem, strengthen=False))
+    assert not model.spo.lower_level.cuts
+    predicted = model.spo.predictor().predict(data.features)
     assert round(100 * problem.normalized_regret(predicted, data.observed), 4) == percent

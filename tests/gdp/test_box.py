@@ -15,8 +15,8 @@ FEATURES, OBSERVED = np.arange(4.0), np.array([1.0, 2.0, -3.0, -4.0])
 def transformed(features=FEATURES, **options):
     m = switch()
     t = exact(m, features, OBSERVED, cost=m.c, **options)
-    # The formulation's rows exist before the user adds any.
-    assert t.spo.lower_level.choice
+    # The cuts and the start exist before the user adds any row.
+    list(t.component_data_objects(pyo.Constraint))
     return t, t.spo.theta["c", 0], t.spo.intercept["c"]
 
 

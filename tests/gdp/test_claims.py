@@ -138,7 +138,12 @@ def test_a_weight_that_leaks_through_a_large_m_is_refused():
 
 def test_a_false_bound_of_the_milp_solver_is_dropped(monkeypatch, caplog):
     optimise = SingleLevel.optimise
-    monkeypatch.setattr(SingleLevel, "optimise", lambda work, *rest: (optimise(work, *rest)[0], 1.01 * work.value))
+
+    def overreaching(milp, *arguments):
+        optimise(milp, *arguments)
+        milp.bound = 1.01 * milp.value
+
+    monkeypatch.setattr(SingleLevel, "optimise", overreaching)
     model = exact(choice(), FEATURES, OBSERVED)
     result = spo.solve(hide_from_the_engine(model, model.spo.theta.values()))
     assert result.regret == pytest.approx(FLAT)

@@ -154,7 +154,7 @@ def test_the_bounds_on_multipliers_hold_at_every_corner_of_the_box():
     grid, data = spo.library.grid_shortest_path(3), spo.library.grid_data(3, features=1, test_samples=0)
     model = conditions(grid, data.features, data.observed, cost=grid.cost, strengthen=False)
     assert model.spo.lower_level.choice
-    for own in model.spo._formulation.conditions:
+    for own in model.spo.record.formulation.conditions:
         solve, corners = own.polytope.solver(), itertools.product((-1, 1), repeat=len(model.spo.scaled))
         largest = np.max([solve(own.price_rows @ [*corner, 0])[2].sum(axis=0) for corner in corners], axis=0)
         assert own.is_derived and (largest <= own.bounds).all()
@@ -215,7 +215,7 @@ def test_an_assignment_is_known_to_be_whole_at_any_size():
     assert model.spo.formulation == "complementarity" and model.spo.decision[0, "x[0,0]"].is_integer()
 
 
-def test_a_solved_model_pickles_and_gets_its_rows_later():
+def test_a_solved_model_pickles_with_values_that_meet_its_rows():
     lower = spo.library.battery(slots=12)
     data = spo.library.energy_data(6, slots=12, test_samples=0)
     model = conditions(lower, data.features, data.observed, cost=lower.price)
@@ -223,7 +223,7 @@ def test_a_solved_model_pickles_and_gets_its_rows_later():
     model = pickle.loads(pickle.dumps(model))
     for row in model.component_data_objects(pyo.Constraint, active=True):
         assert min(row.lslack(), row.uslack()) >= -0.01, row.name  # The engine needs no margin.
-    assert model.spo.lower_level.is_written and pyo.value(model.spo.regret) == pytest.approx(regret)
+    assert pyo.value(model.spo.regret) == pytest.approx(regret)
     predicted = model.spo.predictor().predict(data.features)
     decided = np.reshape([x.value for x in model.spo.decision.values()], (6, -1))
     assert decided == pytest.approx(spo.Problem(lower, cost=lower.price).decide(predicted))

@@ -118,7 +118,7 @@ def test_rows_that_come_after_the_relaxation(formulation):
 def test_a_quota_is_met_without_a_milp_solver(formulation):
     grid, data = spo.library.grid_shortest_path(3), spo.library.grid_data(30, features=2, degree=4, test_samples=0)
     model = exact(grid, data.features, data.observed, cost=grid.cost, formulation=formulation)
-    model.spo._build = model.spo._build._replace(seconds=100.0)
+    model.spo.record.build_seconds = 1.0
     problem = spo.Problem(grid, cost=grid.cost)
     most = problem.decide(data.observed)[:, 0].sum() // 2
     model.quota = pyo.Constraint(expr=sum(model.spo.decision[:, "x[0,1]"]) <= most)

@@ -51,7 +51,7 @@ def test_solve_takes_given_data(formulation):
     m = library.knapsack(WEIGHTS, 5)
     features, observed, given = history(0)
     t = exact(m, features, observed, cost=m.value, given=given, formulation=formulation, intercept=False)
-    pickle.dumps(t.spo._formulation)
+    pickle.dumps(t.spo.record.formulation)
     t.own = pyo.Constraint(expr=sum(t.spo.theta.values()) <= 1e3)
     result = spo.solve(t, time_limit=10)
     assert result.status == "optimal"

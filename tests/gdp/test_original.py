@@ -44,6 +44,7 @@ CHANGES = {
     ),
     "rows has changed": lambda t: t.rows.add(t.x[0] == 0),
     r"rows\[1\] has changed": lambda t: t.rows[1].set_value(t.used <= 1),
+    "rows(\\[1\\])? has changed": lambda t: t.del_component("rows"),
     "used has changed": lambda t: t.used.set_value(2 * t.x[0] + t.x[1]),
     "total has changed": lambda t: t.total.set_sense(pyo.maximize),
     "cap has changed": lambda t: t.cap.set_value(1),

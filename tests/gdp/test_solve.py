@@ -55,7 +55,7 @@ def test_an_empty_region_names_its_rows_and_no_others():
     model.first, model.second = pyo.Constraint(expr=a >= b + 1), pyo.Constraint(expr=b >= c)
     a.setub(2)
     c.fix(1.5)
-    state(model)  # Reading the model fits its box to the new bounds.
+    spo.solve(model)  # It fits the box to the new bounds.
     before, result = state(model), spo.solve(model)
     assert (result.status, result.lower_bound, result.solver) == ("infeasible", np.inf, None)
     named = set(re.search(r"hold: (.*)\. Remove", result.message)[1].split(", "))
@@ -163,7 +163,7 @@ def test_a_host_with_a_milp_of_its_own_is_solved_beside_the_engine():
 @pytest.fixture
 def slow_to_relax():
     model = exact(choice(), FEATURES, OBSERVED)
-    model.spo._build = model.spo._build._replace(seconds=100.0)
+    model.spo.record.build_seconds = 10.0
     return model
 
 
@@ -309,7 +309,11 @@ def test_what_reaches_into_the_disjunctions_goes_to_the_solver(how):
         worst.fix(1)
     else:
         (model if how == "row" else model.spo.lower_level).taken = pyo.Constraint(expr=worst >= 1)
-    assert spo.solve(model).solver == "highs" and worst.value == 1
+    result = spo.solve(model)
+    assert result.solver == "highs" and worst.value == 1
+    # The worst charge holds for every predictor, so it rules none out.
+    assert result.regret_bound <= LEAST * (1 + 1e-9)
+    assert result.regret == pytest.approx(LEAST) if result.status == "optimal" else "'tree'" in result.message
 
 
 def test_a_block_whose_row_uses_a_variable_of_its_host():
@@ -324,7 +328,7 @@ def test_a_model_relaxed_by_hull_gets_all_its_values():
     pyo.TransformationFactory("gdp.hull").apply_to(model)
     assert spo.solve(model).solver is None
     for row in model.component_data_objects(pyo.Constraint, active=True):
-        assert min(row.lslack(), row.uslack()) >= -2e-4, row.name  # The engine needs no margin.
+        assert min(row.lslack(), row.uslack()) >= -2e-4, row.name  # The search needs no margin.
 
 
 def test_a_row_that_has_no_free_variable_is_named():

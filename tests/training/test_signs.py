@@ -10,7 +10,7 @@ from scipy.optimize import linprog, minimize
 
 import pyomo_spo as spo
 from pyomo_spo.core.budget import Budget
-from pyomo_spo.gdp.solving.stages import Stages
+from pyomo_spo.gdp.solving import schedule
 from pyomo_spo.predictors import signs
 from pyomo_spo.training.polishing import polished, rescalings, with_signs
 
@@ -252,8 +252,8 @@ def test_solve(monkeypatch, finder):
     else:
         model.equal = pyo.Constraint(expr=theta[0, 0] == theta[1, 1])
     if finder != "engine":
-        monkeypatch.setattr(Stages, "_train", lambda *_: None)
-        monkeypatch.setattr(Stages, "_search", lambda *_: None)
+        monkeypatch.setattr(schedule, "train", lambda *_: None)
+        monkeypatch.setattr(schedule, "searches", lambda _: [])
     result = spo.solve(model)
     assert (result.solver is None) == (finder == "engine")
     assert model.spo.predictor().predict(features).min() > 0

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from itertools import permutations
 from typing import Any, ClassVar, NamedTuple
 
-from pyomo_spo.core.budget import Budget
+import numpy as np
+
+from pyomo_spo.core.budget import Budget, enforced
+from pyomo_spo.core.errors import SolutionError
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.training.task import Task
@@ -15,6 +19,8 @@ Values = list[tuple[Any, float]]
 
 SOLVER_TOLERANCE = 2e-5
 """A solver's binaries and rows are off by up to this much."""
+
+TOO_LARGE = "The single-level model is too large for the time or the memory"
 
 # The regrets of this many predictors are kept, since a pass over the samples can be slow.
 _REMEMBERED = 16
@@ -50,12 +56,19 @@ class Formulation(ABC):
     widening: ClassVar[str] = "a larger box= or a smaller margin="
     """The options with which that proof covers more predictors."""
     has_rows: ClassVar[bool] = False
+    is_the_only_proof: ClassVar[bool] = False
+    """Whether the built-in search proves next to nothing on its tasks, so that a MILP solver is always worth a turn."""
     frame: Frame
     size: int
     regret_unit: float
     decisions: Decisions | None = None
 
-    def __init__(self, task: Task) -> None:
+    @classmethod
+    def accepts(cls, task: Task) -> bool:
+        """Whether the task's decider has the capabilities that it needs. It may still be too large."""
+        return task.is_linear_in_costs
+
+    def __init__(self, task: Task, margin: float) -> None:
         self.task = task
         self._regrets: dict[bytes, float] = {}
 
@@ -79,6 +92,19 @@ class Formulation(ABC):
             self.remember(weights, known := self._recompute(weights))
         return known
 
+    def regret_at(self, _: float, *weights: float | None) -> float:
+        """``regret``, in the form of a Pyomo ExternalFunction. The first argument only stops file writers."""
+        if None in weights:
+            raise SolutionError("The regret has no value while a weight has none. Call spo.solve(model).")
+        return self.regret(np.array(weights, dtype=float))
+
+    def measured_regret(self, weights: Array) -> float | None:
+        """As ``regret``, but None if the pass over the samples does not end within the enforced budget."""
+        known = self._regrets.get(weights.tobytes())
+        if known is None and (known := self.task.candidate(weights).measure(enforced())) is not None:
+            self.remember(weights, known)
+        return known
+
     def remember(self, weights: Array, regret: float) -> None:
         """Take note of a ``regret`` that was recomputed elsewhere."""
         self._regrets = dict([*self._regrets.items(), (weights.tobytes(), regret)][-_REMEMBERED:])
@@ -91,6 +117,13 @@ class Explicit(Formulation):
     """A formulation with rows, which go into ``block.lower_level``."""
 
     has_rows = True
+    too_large: ClassVar[str] = "The optimality conditions of these samples are too large to write."
+    """What "auto" says where it raises TooLargeError."""
+
+    @classmethod
+    def obstacle(cls, task: Task) -> str:
+        """Why it is not worth trying on a ``task`` that it accepts, if that can be seen at a glance."""
+        return ""
 
     @abstractmethod
     def write(self, block: Any, budget: Budget) -> Any:
@@ -119,12 +152,19 @@ class Explicit(Formulation):
     def disjuncts_hold(self, block: Any) -> bool:
         """Whether the values in ``block`` meet the chosen disjuncts, the margin aside."""
 
-    @abstractmethod
     def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
         """For each row and each other disjunct, the M that it needs there: far quicker than gdp.mbigm's own solves."""
+        lower_level = block.lower_level
+        return {
+            (row, other): lower_level.BigM[row]
+            for choice in lower_level.choice.values()
+            for disjunct, other in permutations(choice.disjuncts, 2)
+            for row in disjunct.holds.values()
+        }
 
-    def pin_decisions(self, block: Any) -> None:
-        """Add what it takes for ``decision`` to be optimal at the predicted costs, once the user constrains it."""
+    def pin_decisions(self, block: Any) -> bool:
+        """Add what it takes for ``decision`` to be optimal at the predicted costs. Returns whether rows were added."""
+        return False
 
     def is_decided(self, block: Any) -> bool:
         """Whether the solution's ``decision`` is optimal at its predicted costs."""
@@ -145,5 +185,5 @@ class WithDecisions(Explicit):
     decisions: Decisions
 
     @abstractmethod
-    def outcome(self, weights: Array) -> tuple[Array, float]:
-        """The (N, variables) worst decisions that ``weights`` make optimal, and the mean regret that is charged."""
+    def worst_decisions(self, weights: Array) -> Array:
+        """(N, variables) the worst decisions that ``weights`` make optimal."""

@@ -1,52 +1,54 @@
-"""The formulations by name, and the one that ``"auto"`` takes."""
+"""The formulations, and the block of the one that the user names or that ``"auto"`` takes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import Any
 
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.errors import TooLargeError
 from pyomo_spo.deciders.decider import refuse_nonlinear
-from pyomo_spo.gdp.formulations.base import Formulation
+from pyomo_spo.gdp.block import build_block
+from pyomo_spo.gdp.formulations.base import Explicit, Formulation
+from pyomo_spo.gdp.formulations.enumerated.dominance import Dominance
+from pyomo_spo.gdp.formulations.enumerated.tree import Tree
 from pyomo_spo.gdp.formulations.implicit import Implicit
-from pyomo_spo.gdp.formulations.listed.dominance import Dominance
-from pyomo_spo.gdp.formulations.listed.tree import Tree
 from pyomo_spo.gdp.formulations.optimality.complementarity import Complementarity
 from pyomo_spo.gdp.formulations.optimality.integrality import NotIntegral
+from pyomo_spo.gdp.formulations.optimality.polytope import BadlyScaled
 from pyomo_spo.gdp.formulations.recourse.formulation import RecourseComplementarity
 from pyomo_spo.training.task import Task
 
-FORMULATIONS: dict[str, Callable[[Task, float], Formulation]] = {
-    kind.name: kind for kind in (Dominance, Tree, Complementarity, Implicit)
-}
+FORMULATIONS: tuple[type[Formulation], ...] = (Dominance, Tree, Complementarity, RecourseComplementarity, Implicit)
+NAMES = (*dict.fromkeys(kind.name for kind in FORMULATIONS), "auto")
+_PREFERRED: tuple[type[Explicit], ...] = (Dominance, Complementarity, RecourseComplementarity)
 
 
-def _for_forecasts(name: str, task: Task, margin: float) -> tuple[Formulation, str]:
-    if name in (Dominance.name, Tree.name):
+def preferred(task: Task) -> list[type[Explicit]]:
+    """The formulations with rows that accept ``task``, the best first."""
+    return [kind for kind in _PREFERRED if kind.accepts(task)]
+
+
+def named_block(name: str, task: Task, margin: float) -> Any:
+    """The training block with the formulation called ``name``."""
+    kinds = [kind for kind in FORMULATIONS if kind.name == name and kind.accepts(task)]
+    if not kinds:
         refuse_nonlinear(f"formulation={name!r}", "Choose 'auto', 'complementarity' or 'implicit'.")
-    if name != "auto":
-        return (Implicit if name == Implicit.name else RecourseComplementarity)(task, margin), ""
-    try:
-        return RecourseComplementarity(task, margin), ""
-    except TooLargeError:
-        return Implicit(task, margin), "The optimality conditions of these samples are too large to write."
-    except NotIntegral:
-        return Implicit(task, margin), "A model with integers has no optimality conditions to write."
+    return build_block(kinds[0](task, margin), Budget())
 
 
-def formulate(name: str, task: Task, margin: float) -> tuple[Formulation, str]:
-    """The formulation called ``name``, and why "auto" took no other."""
-    if not task.is_linear_in_costs:
-        return _for_forecasts(name, task, margin)
-    if name != "auto":
-        return FORMULATIONS[name](task, margin), ""
-    try:
-        return Dominance(task, margin), ""
-    except TooLargeError:
-        reason = "The decisions of these samples are too many to list"
-    try:
-        return Complementarity(task, margin), f"{reason}."
-    except TooLargeError:
-        reason += ", and their optimality conditions too large to write."
-    except NotIntegral:
-        reason += ", and the relaxation is not known to be integral."
-    return Implicit(task, margin), reason
+def automatic_block(task: Task, margin: float, seconds: float = 30.0) -> Any:
+    """The block with the first preferred formulation whose rows can be written in ``seconds``, or the implicit one."""
+    reasons: list[str] = []
+    for kind in preferred(task):
+        try:
+            formulation, budget = kind(task, margin), Budget(seconds)
+            with budget.attempt():
+                return build_block(formulation, budget, " ".join(reasons))
+            reasons.append(f"The rows of the {kind.name} formulation take over {seconds:g} s to write.")
+        except TooLargeError:
+            reasons.append(kind.too_large)
+        except NotIntegral:
+            reasons.append("The model has integers, and its relaxation is not known to be integral.")
+        except BadlyScaled:
+            reasons.append("The model is too badly scaled for optimality conditions.")
+    return build_block(Implicit(task, margin), Budget(), " ".join(reasons))

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.expr.numeric_expr import LinearExpression
+from scipy import sparse
 
 from pyomo_spo.core.errors import TooLargeError
 from pyomo_spo.gdp.formulations.base import Values
@@ -36,21 +39,22 @@ def big_m_of(row: Any, shortfall: float) -> tuple[float | None, float | None]:
     return (None, shortfall) if row.lower is None else (-shortfall, None)
 
 
+def linear_rows(matrix: sparse.sparray, variables: list[Any]) -> list[Any]:
+    """``matrix @ variables``."""
+    matrix = sparse.csr_array(matrix)
+    matrix.eliminate_zeros()
+    values, places, starts = matrix.data.tolist(), matrix.indices.tolist(), matrix.indptr.tolist()
+    return [
+        LinearExpression(linear_coefs=values[first:last], linear_vars=[variables[j] for j in places[first:last]])
+        if last > first
+        else 0.0
+        for first, last in pairwise(starts)
+    ]
+
+
 def at_most_zero(variable: Any) -> Row:
     """The row that sets a ``variable`` in [0, 1] to 0."""
     return 0.0, linear(-np.ones(1), [variable]), 1.0
-
-
-def unit_big_ms(block: Any) -> dict[tuple[Any, Any], Any]:
-    """The Ms for gdp.mbigm, where no row can miss its side by more than 1."""
-    return {
-        (row, other): big_m_of(row, 1.0)
-        for choice in block.lower_level.choice.values()
-        for disjunct in choice.disjuncts
-        for row in disjunct.holds.values()
-        for other in choice.disjuncts
-        if other is not disjunct
-    }
 
 
 def add_disjunction(block: Any, key: tuple[int, ...], sides: Iterable[tuple[Hashable, Iterable[Row]]]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The implicit block: weights and a regret, with no rows between them. Only the engine can train it."""
+"""The implicit block: weights and a regret, with no rows between them. Only the built-in search can train it."""
 
 from __future__ import annotations
 
@@ -23,13 +23,14 @@ _MISS = 0.3
 
 def _usual_miss(decider: Decider, observed: Array) -> float:
     """The least regret of planning for too much or too little, which no penalty swells; or the size of an optimum."""
-    own, moves = np.tile(np.arange(len(observed)), 2), np.repeat([[1.0], [-1.0]], len(observed), axis=0)
-    regrets = decider.regret(observed[own] + moves * _MISS * abs(observed).mean(axis=0), observed[own], own)
+    samples = np.tile(np.arange(len(observed)), 2)
+    moves = np.repeat([[1.0], [-1.0]], len(observed), axis=0)
+    regrets = decider.regret(observed[samples] + moves * _MISS * abs(observed).mean(axis=0), observed[samples], samples)
     real = regrets[np.isfinite(regrets) & (regrets > 0)]
     return float(real.min() if len(real) else abs(decider.optimal_value(observed)).max()) or 1.0
 
 
-def regret_unit_without_a_list(task: Task) -> float:
+def estimated_regret_unit(task: Task) -> float:
     """The mean regret of one small mistake. A usual one is to decide on the costs of another sample."""
     if not task.is_linear_in_costs:
         return _SMALL_MISTAKE * _usual_miss(task.decider, task.samples.observed[:_SAMPLES]) / len(task.samples)
@@ -51,6 +52,10 @@ class Implicit(Formulation):
     name = "implicit"
     proves = "It has no rows, so only spo.solve and SolverFactory('spo') take it, and prove what spo.fit can."
 
+    @classmethod
+    def accepts(cls, task: Task) -> bool:
+        return True
+
     def __init__(self, task: Task, margin: float) -> None:
-        super().__init__(task)
-        self.size, self.regret_unit = 0, regret_unit_without_a_list(task)
+        super().__init__(task, margin)
+        self.size, self.regret_unit = 0, estimated_regret_unit(task)

@@ -1,9 +1,11 @@
-"""A MILP solver on the single-level model as a method: for a solver that the user named, or a margin they require."""
+"""When a MILP solver gets a turn, in ``spo.fit`` and in ``spo.solve``; and that turn as a method of ``spo.fit``."""
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import pyomo.environ as pyo
 
@@ -12,14 +14,13 @@ from pyomo_spo.core.errors import TooLargeError
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp import MARGIN
 from pyomo_spo.gdp.block import build_block
-from pyomo_spo.gdp.formulations.listed.dominance import Dominance
-from pyomo_spo.gdp.formulations.recourse.formulation import RecourseComplementarity
+from pyomo_spo.gdp.formulations.base import TOO_LARGE
+from pyomo_spo.gdp.formulations.choice import preferred
+from pyomo_spo.gdp.hooks import without_hooks
 from pyomo_spo.gdp.milp.relaxation import RELAXATIONS
 from pyomo_spo.gdp.milp.single_level import SingleLevel
-from pyomo_spo.gdp.refitting import without_refitting
 from pyomo_spo.gdp.weights import restrict, solved_weights
 from pyomo_spo.lp.solvers import Solver
-from pyomo_spo.model.unwritten import left_unwritten
 from pyomo_spo.training.exact import exact_methods
 from pyomo_spo.training.method import Method, Turn
 from pyomo_spo.training.polishing import polished
@@ -35,6 +36,10 @@ BLURRED = "The MILP solver's tolerances blur this model, so it proved nothing. L
 # Where only optimality conditions can prove anything, and all samples have up to so many rows and variables, HiGHS
 # takes over unasked: after this work of the search, and for this share of the time.
 _TINY, _TINY_WORK, _TINY_SHARE = 250, 0.5, 0.6
+# The single-level model is not begun with less than this share of the time that ``RELAXATIONS`` allows for it.
+_LEAST_HANDOVER = 0.75
+# Where the search only finds a start, it gets at most this many times what handing over the model takes.
+_STARTING = 3.0
 
 
 @dataclass(frozen=True)
@@ -46,23 +51,48 @@ class Handover:
     separation: float | None = None
 
     @property
+    def is_asked_for(self) -> bool:
+        """Whether the user named a relaxation, or a solver other than HiGHS."""
+        return self.relaxation is not None or self.solver.pyomo_name != "highs"
+
+    @property
     def search_share(self) -> float:
         """The built-in search does better than HiGHS on big-M, so by default it keeps all the time."""
         if self.relaxation is not None:
             return BEFORE_RELAXATION
-        return 1.0 if self.solver.pyomo_name == "highs" else BEFORE_SOLVER
+        return BEFORE_SOLVER if self.is_asked_for else 1.0
+
+    def seconds_needed(self, blocks: list[Any]) -> float:
+        """The least time in which the training ``blocks`` of a model are worth relaxing and handing over."""
+        if not all(block.record.formulation.has_rows for block in blocks):
+            return math.inf
+        writing = sum(block.record.build_seconds for block in blocks)
+        return float(_LEAST_HANDOVER * RELAXATIONS[self.relaxation or "bigm"] * writing)
+
+    def search_limits(self, blocks: list[Any], left: float, *, is_required: bool) -> tuple[float, float] | None:
+        """For ``spo.solve``: the share of the time, and the most seconds, for each search before the solver's turn.
+
+        None if no time is kept for the solver. It ``is_required`` where the model has what no search can prove.
+        """
+        needed, share, most = self.seconds_needed(blocks), self.search_share, math.inf
+        if any(block.record.formulation.is_the_only_proof for block in blocks):
+            share, most = BEFORE_RELAXATION, max(_STARTING * needed, 0.5)
+        if not is_required:
+            return (share, most) if (1 - share) * left > needed else None
+        # Up to three searches share what the solver can spare.
+        return (BEFORE_RELAXATION, min((left - needed) / 3, most)) if 0.8 * left > needed else None
 
     def methods(self, task: Task) -> Methods:
-        """Exact training, with the solver's turn if it gets one. The search then centres what the solver has found."""
+        """For ``spo.fit``: exact training, with the solver's turn if it gets one. The search centres its result."""
         least_squares, minibatch, search = exact_methods()
         if self.separation is not None:
             return least_squares, SeparatingSolver(self)
-        if self.search_share == 1 and _is_tiny(task):
+        if not self.is_asked_for and _is_tiny(task):
             first = Turn(search, BEFORE_RELAXATION, _TINY_WORK)
             return least_squares, minibatch, first, Turn(MilpSolver(self, is_asked=False), _TINY_SHARE), search
-        if self.search_share == 1:
+        if not self.is_asked_for:
             return least_squares, minibatch, search
-        if not _has_rows(task):
+        if _obstacle(task):
             return least_squares, minibatch, search, MilpSolver(self)
         return least_squares, minibatch, Turn(search, self.search_share), MilpSolver(self), search
 
@@ -74,19 +104,15 @@ def _is_tiny(task: Task) -> bool:
     )
 
 
-def _has_rows(task: Task) -> bool:
-    """Whether a single-level model may be small enough to write."""
-    if not task.is_linear_in_costs:
-        return task.decider.has_conditions
-    return task.linear_decider.route is None or task.decider.name == "table"
+def _obstacle(task: Task) -> str:
+    """Why no single-level model is worth trying, if that can be seen at a glance."""
+    return preferred(task)[0].obstacle(task)
 
 
-@left_unwritten()
 def _model(task: Task, margin: float, budget: Budget) -> pyo.ConcreteModel:
     """A model with the block ``spo`` for ``task``, and its region as bounds and rows."""
     model = pyo.ConcreteModel()
-    model.spo = build_block((Dominance if task.is_linear_in_costs else RecourseComplementarity)(task, margin))
-    model.spo._write(budget)
+    model.spo = build_block(preferred(task)[0](task, margin), budget)
     restrict(model.spo, task.region, "region")
     return model
 
@@ -104,17 +130,17 @@ class MilpSolver(Method):
         self._found: Array | None = None
 
     def step(self, training: Training, budget: Budget) -> None:
-        if _has_rows(training.task) and training.has_quick_passes:
+        if not _obstacle(training.task) and training.has_quick_passes:
             with suppress(TooLargeError):
                 self._solve(training, [training.best.weights], budget)
 
-    @without_refitting()
+    @without_hooks()
     def _solve(self, training: Training, starts: list[Array], budget: Budget) -> None:
         """The last of ``starts`` steers the cuts."""
         task, solver, separation = training.task, self._handover.solver, self._handover.separation
         relaxation = self._handover.relaxation or "bigm"
         model = _model(task, separation or MARGIN, budget.share(1 / RELAXATIONS[relaxation]))
-        formulation = model.spo._formulation
+        formulation = model.spo.record.formulation
         formulation.strengthen(model.spo, task, starts[-1], budget.share(0.1))
         milp = SingleLevel(model, solver, relaxation, training.settings.gap, budget)
         for weights in starts:
@@ -125,7 +151,7 @@ class MilpSolver(Method):
             self._found = task.region.repair(solved_weights(model.spo))
         training.solver = solver.name if milp.ran else None
         failure = outcome.message if outcome.stop in ("error", "infeasible") else ""
-        if not (task.is_linear_in_costs or formulation.proof_holds):
+        if not formulation.proof_holds:
             failure = BLURRED
         elif separation is None or outcome.stop == "optimal":
             # Short of its optimum, a bound that counts a narrow call as wrong says nothing of the regret.
@@ -133,20 +159,13 @@ class MilpSolver(Method):
         if failure and self._is_asked:
             training.has_failed = True
             training.notes.append(failure)
-        if outcome.stop == "interrupted":
-            budget.cancel()
 
     def finish(self, training: Training, budget: Budget) -> None:
-        task, name = training.task, self._handover.solver.name
-        was_needless = _has_rows(task) and training.is_settled
+        obstacle, was_unused = _obstacle(training.task), self._is_asked and training.solver is None
         if self._found is not None:
-            training.offer(polished(task, self._found))
-        elif not (task.is_linear_in_costs or task.decider.has_conditions):
-            training.notes.append(f"The model has integers, so {name} was not used.")
-        elif self._is_asked and training.solver is None and not (budget.is_cancelled or was_needless):
-            training.notes.append(
-                f"The single-level model is too large for the time or the memory, so {name} was not used."
-            )
+            training.offer(polished(training.task, self._found))
+        elif was_unused and not budget.is_cancelled and (obstacle or not training.is_settled):
+            training.notes.append(f"{obstacle or TOO_LARGE}, so {self._handover.solver.name} was not used.")
 
 
 class SeparatingSolver(MilpSolver):

@@ -9,11 +9,12 @@ from pyomo.common.collections import ComponentSet
 from pyomo.common.errors import MouseTrap
 from pyomo.core.expr.logical_expr import AllDifferentExpression
 from pyomo.core.expr.relational_expr import RelationalExpression
-from pyomo.gdp import Disjunct, Disjunction, GDP_Error
+from pyomo.gdp import Disjunction, GDP_Error
 
 from pyomo_spo.core import options
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.gdp.milp.own_disjunctions import disjunctions_on_weights, rows_of, weights_to_hold
+from pyomo_spo.gdp.lower_level import users_components
+from pyomo_spo.gdp.milp.user_disjunctions import disjunctions_on_weights, rows_of, weights_to_hold
 from pyomo_spo.gdp.weights import refit_box
 from pyomo_spo.lp.solvers import Indicator, Solver
 
@@ -36,14 +37,15 @@ def check_relaxation(relaxation: object, solver: Solver) -> str:
 
 def check_logic(model: Any) -> None:
     """Refuse the logical constraints that Pyomo cannot make linear. It reads some of them as False without a word."""
-    for own in model.component_data_objects(pyo.LogicalConstraint, active=True, descend_into=(pyo.Block, Disjunct)):
-        waiting = [own.expr]
+    for constraint in users_components(model, (pyo.LogicalConstraint,)):
+        waiting = [constraint.expr]
         while waiting:
             node = waiting.pop()
             if isinstance(node, _ON_NUMBERS):
                 raise InputError(
-                    f"The LogicalConstraint {own.name} holds the relation {node}, and logic can only join Boolean "
-                    "variables. Put the relation in a Disjunct and use its indicator_var, or write a Constraint."
+                    f"The LogicalConstraint {constraint.name} holds the relation {node}, and logic can only join "
+                    "Boolean variables. Put the relation in a Disjunct and use its indicator_var, or write a "
+                    "Constraint."
                 )
             waiting += getattr(node, "args", ())
 
@@ -55,8 +57,13 @@ def _as_indicators(block: Any) -> list[Indicator]:
         block.lower_level.exactly_one.add(sum(disjunct.binary_indicator_var for disjunct in choice.disjuncts) == 1)
         for disjunct in (disjunct for disjunct in choice.disjuncts if disjunct.active):
             indicators += [Indicator(disjunct.binary_indicator_var, row) for row in disjunct.holds.values()]
-            # The public deactivate() would also fix the indicator to False.
-            disjunct._deactivate_without_fixing_indicator()
+            # Deactivating a Disjunct also fixes its indicator to False.
+            indicator = disjunct.indicator_var
+            value, is_fixed = indicator.value, indicator.fixed
+            disjunct.deactivate()
+            indicator.set_value(value)
+            if not is_fixed:
+                indicator.unfix()
     block.lower_level.choice.deactivate()
     return indicators
 
@@ -68,7 +75,7 @@ def _relax_plainly(model: Any, relaxation: str, targets: list[Any] | None = None
         raise InputError(f"One of the model's own disjunctions cannot be relaxed. {error}") from error
 
 
-def relax_own(model: Any, blocks: list[Any], relaxation: str) -> list[Any]:
+def relax_user_disjunctions(model: Any, blocks: list[Any], relaxation: str) -> list[Any]:
     """Relax the user's disjunctions on the weights, in a box that holds them; return the rows that stand for them."""
     disjunctions = disjunctions_on_weights(model, blocks)
     if not disjunctions:
@@ -76,7 +83,7 @@ def relax_own(model: Any, blocks: list[Any], relaxation: str) -> list[Any]:
     rows = [row for disjunction in disjunctions for row in rows_of(disjunction)]
     for block in blocks:
         if (needed := weights_to_hold(block, rows)).any():
-            block._box.holding = needed
+            block.record.box.holding = needed
             refit_box(block)
     before = ComponentSet(model.component_data_objects(pyo.Constraint, active=True))
     _relax_plainly(model, relaxation, disjunctions)
@@ -92,7 +99,7 @@ def relax(model: Any, blocks: list[Any], relaxation: str, solver: Solver) -> lis
             pyo.TransformationFactory("gdp.mbigm").apply_to(
                 model,
                 targets=[block],
-                bigM=block._formulation.pairwise_big_m(block),
+                bigM=block.record.formulation.pairwise_big_m(block),
                 solver=solver.pyomo_solver(),
                 reduce_bound_constraints=False,
                 threads=1,

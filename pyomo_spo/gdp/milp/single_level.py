@@ -16,11 +16,11 @@ from pyomo.gdp import Disjunct
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.errors import SolutionError
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.block import training_blocks
+from pyomo_spo.gdp.block import checked_weights, training_blocks
 from pyomo_spo.gdp.decisions import are_met_as_decided, is_constrained
-from pyomo_spo.gdp.milp.relaxation import relax, relax_own
+from pyomo_spo.gdp.milp.relaxation import relax, relax_user_disjunctions
 from pyomo_spo.gdp.milp.units import units_of
-from pyomo_spo.gdp.weights import position_of, refit_box, solved_weights, weight_vars
+from pyomo_spo.gdp.weights import position_of, refit_box, solved_weights, update_link, weight_vars
 from pyomo_spo.lp.solvers import Outcome, Solver
 from pyomo_spo.lp.solvers.reading import active_objective
 from pyomo_spo.training.result import closes
@@ -67,7 +67,7 @@ def _set(params: Sequence[Any], values: Sequence[float]) -> Iterator[None]:
 
 
 def _overcharges(block: Any) -> bool:
-    formulation = block._formulation
+    formulation = block.record.formulation
     return bool(formulation.claimed_regret(block)[0] > formulation.regret(solved_weights(block)) * (1 + _SAME))
 
 
@@ -81,14 +81,19 @@ class SingleLevel:
         self.search_share = _CHECKED_SHARE if self.constrained else _SEARCH_SHARE
         self.objective = active_objective(model)
         self.sense = int(self.objective.sense)
-        self.boxed_rows = relax_own(model, self.blocks, relaxation)
+        self.boxed_rows = relax_user_disjunctions(model, self.blocks, relaxation)
         self.indicators = relax(model, self.blocks, relaxation, solver)
         for block in self.blocks:
             refit_box(block)
+            update_link(block)
+            block.record.placed = None
         self.variables = list(model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct)))
         self.best: list[float | None] | None = None
         self.value = math.inf
         self.start: list[float | None] | None = None
+        self.outcome = Outcome("time_limit", None, -self.sense * math.inf, "Time ran out before the solver started.")
+        self.bound = -math.inf
+        """``optimise`` leaves its outcome, and a bound for every predictor, here as it goes."""
         self.ran = False
         """Whether the solver has been called."""
         self.refused: list[Any] = []
@@ -105,10 +110,10 @@ class SingleLevel:
                 variable.set_value(value, skip_validation=True)
 
     def _run(self, share: float, *, warm_start: bool = False) -> Outcome:
-        if not self.budget.left:
+        if not self.budget.is_open:
             return Outcome("time_limit", None, -self.sense * math.inf, "Time ran out before the solver started.")
         self.ran = True
-        return self.solver.solve(
+        outcome = self.solver.solve(
             self.model,
             time_limit=share * self.budget.left,
             gap=self.gap,
@@ -116,12 +121,15 @@ class SingleLevel:
             indicators=self.indicators,
             units=units_of(self.blocks),
         )
+        if outcome.stop == "interrupted":
+            self.budget.cancel()
+        return outcome
 
     def _is_true(self) -> bool:
         """Whether the loaded solution claims no less regret than its predictors have."""
         try:
             for block in self.blocks:
-                block._checked_weights()
+                checked_weights(block)
         except SolutionError:
             return False
         return True
@@ -132,11 +140,9 @@ class SingleLevel:
         if outcome.objective is None or not self._is_true():
             return False
         if not are_met_as_decided(self.constrained):
-            values, binaries = (
-                self.values(),
-                (y for b in self.constrained for sides in b.lower_level.sides() for y in sides),
-            )
-            chosen, outcome = [y for y in binaries if y.value > 0.5], self._off_ties()
+            values = self.values()
+            chosen = [y for b in self.constrained for sides in b.lower_level.sides() for y in sides if y.value > 0.5]
+            outcome = self._off_ties()
             if outcome.objective is None or not (self._is_true() and are_met_as_decided(self.constrained)):
                 self.load(values)
                 self.refused = chosen
@@ -154,7 +160,7 @@ class SingleLevel:
         """
         pairs: list[tuple[Any, float]] = []
         for block, position in zip(self.blocks, positions, strict=True):
-            pairs += block._formulation.sides_at(block, position, share)
+            pairs += block.record.formulation.sides_at(block, position, share)
             if pinned:
                 if abs(position).max() > 1:
                     return False
@@ -162,8 +168,6 @@ class SingleLevel:
         margins = [block.margin for block in self.blocks if pinned]
         with _fixed(pairs), _set(margins, [0.0] * len(margins)):
             outcome = self._run(0.5)
-        if outcome.stop == "interrupted":
-            raise KeyboardInterrupt
         return self._keep(outcome)
 
     def offer(self, weights: Sequence[Array], *, strictly: bool = False) -> bool:
@@ -172,7 +176,7 @@ class SingleLevel:
         Unless ``strictly``, the solution need not clear the margin.
         """
         positions = [
-            b._formulation.frame.outermost(w, b.radius.value) for b, w in zip(self.blocks, weights, strict=True)
+            b.record.formulation.frame.outermost(w, b.radius.value) for b, w in zip(self.blocks, weights, strict=True)
         ]
         if not self._complete(positions, 0.0):
             if not strictly:
@@ -194,14 +198,13 @@ class SingleLevel:
         if outcome.objective is None:
             return outcome
         sound, refused = self._keep(outcome), self.refused
-        positions, charges = list(map(position_of, self.blocks)), map(_overcharges, self.blocks)
-        slack = sound and any(charges)
-        if outcome.stop != "interrupted" and ((slack and tighten) or not sound):
-            self._complete(positions, 0.0, pinned=True)
+        if not sound or (tighten and any(map(_overcharges, self.blocks))):
+            self._complete(list(map(position_of, self.blocks)), 0.0, pinned=True)
         if sound or closes(self.value, min(self.value, self.sense * outcome.objective), _LEAKED):
             return outcome
-        self.refused, cause = refused, _BY_A_TIE if refused else "The solver's solution failed recomputation."
-        return Outcome("interrupted" if outcome.stop == "interrupted" else "error", None, -self.sense * math.inf, cause)
+        self.refused = refused
+        cause = _BY_A_TIE if refused else "The solver's solution failed recomputation."
+        return Outcome("error", None, -self.sense * math.inf, cause)
 
     def clean(self) -> None:
         """Solve again with the integers fixed, so that a weight which the user's binary switches off is exactly 0."""
@@ -217,24 +220,24 @@ class SingleLevel:
 
     def _off_ties(self) -> Outcome:
         """Move the loaded solution off its ties with its decisions kept, so that ``decision`` is what is decided."""
-        blocks = [block for block in self.blocks if block._formulation.decisions is not None]
-        sides = [pair for block in blocks for pair in block._formulation.sides_off_ties(block)]
-        margins = [block._formulation.frame.margin * _OFF_TIES for block in blocks]
+        blocks = [block for block in self.blocks if block.record.formulation.decisions is not None]
+        sides = [pair for block in blocks for pair in block.record.formulation.sides_off_ties(block)]
+        margins = [block.record.formulation.frame.margin * _OFF_TIES for block in blocks]
         with _fixed(sides), _set([block.tie_margin for block in blocks], margins):
             return self._run(0.5)
 
     def break_ties(self) -> None:
         """Move the best solution off its ties where that costs nothing."""
-        if self.best is not None and any(block._formulation.decisions is not None for block in self.blocks):
+        if self.best is not None and any(block.record.formulation.decisions is not None for block in self.blocks):
             self.load(self.best)
             self._keep(self._off_ties())
 
     def _solve_without_ties(self) -> Outcome:
         """Solve again and again, until a solution meets the rows on its decisions without the help of a tie."""
-        margins = [block._formulation.frame.margin for block in self.constrained]
+        margins = [block.record.formulation.frame.margin for block in self.constrained]
         refused = self.blocks[0].lower_level.refused = pyo.ConstraintList()
         with _set([block.tie_margin for block in self.constrained], margins):
-            while (outcome := self.solve(self.search_share)).message == _BY_A_TIE and self.budget.left:
+            while (outcome := self.solve(self.search_share)).message == _BY_A_TIE and self.budget.is_open:
                 refused.add(sum(self.refused) <= len(self.refused) - 1)
         refused.deactivate()
         return replace(outcome, stop="time_limit") if outcome.message == _BY_A_TIE else outcome
@@ -245,45 +248,45 @@ class SingleLevel:
         with ExitStack() as stack:
             stack.enter_context(_set(margins, [_SLACK_MARGIN] * len(margins)))
             stack.enter_context(_set([block.reach for block in self.blocks], [math.inf] * len(self.blocks)))
-            own = (rows for b in self.blocks for rows in (b.link, *b._formulation.resting_on_the_box(b)))
-            for rows in (*own, *self.boxed_rows):
+            links = [row for block in self.blocks for row in block.lower_level.link.values() if row.active]
+            boxed = [rows for block in self.blocks for rows in block.record.formulation.resting_on_the_box(block)]
+            for rows in (*links, *boxed, *self.boxed_rows):
                 rows.deactivate()
                 stack.callback(rows.activate)
             return self._run(share)
 
-    def optimise(self, starts: Iterable[Sequence[Array]], bound: float) -> tuple[Outcome, float]:
-        """Solve from the first of ``starts`` that is allowed. Also improves ``bound``, for every predictor."""
-        try:
-            offering = self.budget.share(_OFFERING_SHARE)
-            any(offering.left and self.offer(weights) for weights in starts)
-            free = self.solve_unrestricted(_UNRESTRICTED_SHARE)
-            if free.stop == "interrupted" or (free.stop == "infeasible" and self.best is None):
-                return free, bound if free.stop == "interrupted" else math.inf
-            if free.stop != "infeasible":
-                bound = max(bound, self.sense * free.bound)
-            values, outcome = self.values(), replace(free, stop="optimal", bound=self.sense * bound)
-            if self.best is None or not closes(self.value, min(bound, self.value), self.gap):
-                outcome = self.solve(self.search_share)
-            for _ in range(_WIDENINGS):
-                if outcome.stop == "infeasible" and free.objective is not None and self.best is None:
-                    # The user's rows may ask for weights outside the box that the data suggested.
-                    self.load(values)
-                    outcome = self.solve(self.search_share) if self.widen_boxes() else outcome
-            if outcome.message == _BY_A_TIE and outcome.stop != "interrupted":
-                outcome = self._solve_without_ties()
-            if outcome.stop != "interrupted":
-                self.clean()
-                self.break_ties()
-        except KeyboardInterrupt:
-            outcome = Outcome("interrupted", None, -self.sense * math.inf, "Interrupted.")
-        return outcome, bound
+    def optimise(self, starts: Iterable[Sequence[Array]], bound: float) -> None:
+        """Solve from the first of ``starts`` that is allowed. ``bound`` is known to hold for every predictor."""
+        offering = self.budget.share(_OFFERING_SHARE)
+        for weights in starts:
+            if not offering.is_open or self.offer(weights):
+                break
+        free = self.solve_unrestricted(_UNRESTRICTED_SHARE)
+        if free.stop == "infeasible" and self.best is None:
+            self.outcome, self.bound = free, math.inf
+            return
+        self.bound = bound if free.stop == "infeasible" else max(bound, self.sense * free.bound)
+        values = self.values()
+        if self.best is not None and closes(self.value, min(self.bound, self.value), self.gap):
+            self.outcome = replace(free, stop="optimal", bound=self.sense * self.bound)
+        else:
+            self.outcome = self.solve(self.search_share)
+        for _ in range(_WIDENINGS):
+            if self.outcome.stop == "infeasible" and free.objective is not None and self.best is None:
+                # The user's rows may ask for weights outside the box that the data suggested.
+                self.load(values)
+                self.outcome = self.solve(self.search_share) if self.widen_boxes() else self.outcome
+        if self.outcome.message == _BY_A_TIE:
+            self.outcome = self._solve_without_ties()
+        self.clean()
+        self.break_ties()
 
     def widen_boxes(self) -> bool:
         """Grow each box to hold the weights now in the model; say whether any grew."""
         before = [block.radius.value for block in self.blocks]
         for block in self.blocks:
-            block._box.holding = np.array([weight.value or 0.0 for weight in weight_vars(block)])
-            if block in self.constrained and block._formulation.usual_decisions is not None:
-                block._box.narrowest = _GROWTH * block.radius.value
+            block.record.box.holding = np.array([weight.value or 0.0 for weight in weight_vars(block)])
+            if block in self.constrained and block.record.formulation.usual_decisions is not None:
+                block.record.box.narrowest = _GROWTH * block.radius.value
             refit_box(block)
         return before != [block.radius.value for block in self.blocks]

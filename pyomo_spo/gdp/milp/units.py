@@ -17,14 +17,14 @@ def units_of(blocks: list[Any]) -> Units:
     """The sizes of the variables of ``blocks``, and the rows that their disjuncts hold or were relaxed into."""
     sizes, normalised, parents = ComponentMap(), ComponentSet(), (pyo.Block, Disjunct)
     for block in blocks:
-        task, frame = block._formulation.task, block._box.frame
+        task, frame = block.record.formulation.task, block.record.box.frame
         natural = task.layout.natural_sizes(task.samples.observed)
         # The user's bounds may have set another scale, or may only be loose. In doubt, their own unit stands.
         ends = np.sort([natural, natural * (1.0 if frame is None else block.radius.value / frame.radius)], axis=0)
         sizes.update(zip(weight_vars(block), np.clip(1.0, *ends).tolist(), strict=True))
-        own = [block.scaled, block.unit, block.component("scaled_regret")]
-        own += [block.lower_level.component(name) for name in ("flow", "loss")]
-        sizes.update((variable, 1.0) for each in own if each is not None for variable in each.values())
+        normalised_vars = [block.scaled, block.unit, block.component("scaled_regret")]
+        normalised_vars += [block.lower_level.component(name) for name in ("flow", "loss")]
+        sizes.update((variable, 1.0) for each in normalised_vars if each is not None for variable in each.values())
         rows = block.lower_level.component_objects(pyo.Constraint, descend_into=parents)
         normalised.update(row for row in rows if row.parent_block() is not block.lower_level)
     return Units(sizes, normalised)

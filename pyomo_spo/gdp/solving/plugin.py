@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
@@ -99,7 +100,8 @@ class SPOSolver(OptSolver):
         **others: Any,
     ) -> SolverResults:
         """Solve ``model``. ``tee`` prints progress and the report, and ``warmstart`` starts from the model's values."""
-        from pyomo_spo.gdp.solving.interface import add_solution, solver_results, values_as_start
+        from pyomo_spo.gdp.hooks import without_hooks
+        from pyomo_spo.gdp.solving.interface import add_solution, restoring_values, solver_results, values_as_start
         from pyomo_spo.gdp.solving.solve import solve
 
         keywords = {**self.options, **(options or {}), **(solver_options or {}), **_parsed(options_string)}
@@ -109,13 +111,11 @@ class SPOSolver(OptSolver):
         _log(logfile, "")
         keywords |= {} if timelimit is None else {"time_limit": timelimit}
         keywords = {"start": values_as_start(model), **keywords} if warmstart else keywords
-        # Pyomo's clone is the plain way to leave every value, and every default bound, as it was.
-        copies: dict[Any, Any] = {}
-        if not load_solutions:
-            # Loading later writes the blocks' rows, whose variables then need values too.
-            list(model.block_data_objects())
-        solved = model if load_solutions else model.clone(copies)
-        result = self.result = solve(solved, **keywords, progress="log" if tee else False)
+        with without_hooks(), nullcontext() if load_solutions else restoring_values(model):
+            result = self.result = solve(model, **keywords, progress="log" if tee else False)
+            results = solver_results(model, result)
+            if not load_solutions and result.objective is not None:
+                add_solution(results, result.status, model)
         _log(logfile, f"{result}\n")
         if tee:
             print(result, flush=True)
@@ -126,7 +126,4 @@ class SPOSolver(OptSolver):
                 f"The solve ended as {result.status!r}, and raise_exception_on_nonoptimal_result is set. "
                 f"The solver's result has the details. {result.message}".strip()
             )
-        results = solver_results(model, result)
-        if not load_solutions and result.objective is not None:
-            add_solution(results, result.status, model, copies)
         return results

@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.milp.own_disjunctions import variables_of
+from pyomo_spo.gdp.milp.user_disjunctions import variables_of
 from pyomo_spo.gdp.weights import user_bounds, weight_vars
 from pyomo_spo.lp.solvers.reading import read_row
 from pyomo_spo.predictors.interior import EmptyRegion
@@ -85,8 +85,11 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
     ``model`` is a copy without the lower levels, whose weights are freed here. ``decided`` are the variables that
     depend on the decisions. A region leaves out what does not fit, and so holds every predictor that the model allows.
     """
-    own = [weight_vars(block) for block in blocks]
-    variables, owners = [w for weights in own for w in weights], np.repeat(range(len(own)), [len(w) for w in own])
+    by_block = [weight_vars(block) for block in blocks]
+    variables, owners = (
+        [w for weights in by_block for w in weights],
+        np.repeat(range(len(by_block)), [len(w) for w in by_block]),
+    )
     bounds, count = [np.array(user_bounds(block)) for block in blocks], len(variables)
     # Fixed weights stay variables, so that a message can name them.
     for weight in variables:
@@ -108,10 +111,10 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
     sides = _open_ended([(row.lb, row.ub) for row in rows]) - [form.constant for form in terms]
     limits = np.hstack([*bounds, _open_ended([variable.bounds for variable in variables[count:]])])
 
-    members = sparse.csr_array((np.ones(count), (owners, range(count))), shape=(len(own), len(variables)))
+    members = sparse.csr_array((np.ones(count), (owners, range(count))), shape=(len(by_block), len(variables)))
     of_blocks, of_rows, of_variables = _components(members, matrix)
-    # One engine takes several blocks only if they predict costs. Otherwise the rows between them fit no region.
-    alone = np.array([not block._formulation.task.is_linear_in_costs for block in blocks])
+    # Only tasks that are linear in costs can be trained as one. Otherwise the rows between them fit no region.
+    alone = np.array([not block.record.formulation.task.is_linear_in_costs for block in blocks])
     crowded = [label for label in of_blocks[alone] if (of_blocks == label).sum() > 1]
     within_one = (abs(matrix).sign() @ members.T).toarray().max(axis=1, initial=0) == np.diff(matrix.indptr)
     if (between := np.isin(of_rows, crowded) & ~within_one).any():
@@ -125,7 +128,7 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
         if (entries >= count).sum() > _AUXILIARIES_PER_WEIGHT * (entries < count).sum():
             entries, auxiliary = entries[entries < count], np.diff(matrix[kept][:, count:].indptr) > 0
             others, kept = others + [rows[i] for i in kept[auxiliary]], kept[~auxiliary]
-        tasks, part = [blocks[number]._formulation.task for number in numbers.tolist()], matrix[kept][:, entries]
+        tasks, part = [blocks[number].record.formulation.task for number in numbers.tolist()], matrix[kept][:, entries]
         natural = np.concatenate([task.layout.natural_sizes(task.samples.observed) for task in tasks])
         names = [*(f"the bounds of {variables[j].name}" for j in entries), *(rows[i].name for i in kept)]
         region = Region(limits[:, entries], part, sides[:, kept], _natural_sizes(natural, part, sides[:, kept]), names)
@@ -135,9 +138,9 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
     uses = [(row, identify_variables(row.expr, include_fixed=False)) for row in others]
     uses += [(each, variables_of(each)) for each in model.component_data_objects(Disjunction, active=True)]
     uses += [(each, each.variables) for each in model.component_data_objects(pyo.SOSConstraint, active=True)]
-    misfits = [each.parent_component().name for each, used in uses if any(variable in inside for variable in used)]
-    misfits += [f"the domain of {w.parent_component().name}" for w in variables[:count] if not w.is_continuous()]
-    return groups, list(dict.fromkeys(misfits))
+    needs_milp = [each.parent_component().name for each, used in uses if any(variable in inside for variable in used)]
+    needs_milp += [f"the domain of {w.parent_component().name}" for w in variables[:count] if not w.is_continuous()]
+    return groups, list(dict.fromkeys(needs_milp))
 
 
 def _open_ended(pairs: Sequence[tuple[float | None, float | None]]) -> Array:

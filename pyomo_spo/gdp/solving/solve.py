@@ -15,23 +15,23 @@ from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.gdp.block import lower_level_change, training_blocks
+from pyomo_spo.gdp.hooks import without_hooks
 from pyomo_spo.gdp.milp.handover import Handover
 from pyomo_spo.gdp.milp.relaxation import check_logic, check_relaxation
-from pyomo_spo.gdp.refitting import without_refitting
 from pyomo_spo.gdp.rewritten import rewriting
+from pyomo_spo.gdp.solving.report import load_and_report
+from pyomo_spo.gdp.solving.schedule import run_methods
 from pyomo_spo.gdp.solving.sizing import check_big_ms
-from pyomo_spo.gdp.solving.stages import Stages
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
 from pyomo_spo.gdp.weights import refit_box
 from pyomo_spo.lp.solvers import find_solver
 from pyomo_spo.lp.solvers.reading import active_objective
-from pyomo_spo.model.unwritten import left_unwritten
 from pyomo_spo.predictors.interior import EmptyRegion
 from pyomo_spo.predictors.reading import read_start
 from pyomo_spo.training.method import Settings
 from pyomo_spo.training.progress import Recorder
-from pyomo_spo.training.result import SolveResult
+from pyomo_spo.training.result import SolveResult, status_of
 
 
 def _check_model(model: Any) -> list[Any]:
@@ -56,13 +56,13 @@ def _check_model(model: Any) -> list[Any]:
 
 def _check_implicit(upper: UpperLevel) -> None:
     """Refuse what only a MILP solver could take, where a block has no single-level model."""
-    implicit = [block.name for block in upper.blocks if not block._formulation.has_rows]
-    if implicit and upper.misfits and upper.penalties is None:
+    implicit = [block.name for block in upper.blocks if not block.record.formulation.has_rows]
+    if implicit and upper.needs_milp and upper.penalties is None:
         raise InputError(
-            f"The engine cannot take {listing(upper.misfits)}, and no MILP solver can, since the formulation of "
-            f"{listing(implicit)} is 'implicit'. It takes bounds and linear rows on the weights and on continuous "
-            "variables, and minimises the regret plus a linear penalty on those. Remove the rest or fix its integers, "
-            "or transform few enough samples, or an LP, for another formulation."
+            f"The built-in search cannot take {listing(upper.needs_milp)}, and no MILP solver can, since the "
+            f"formulation of {listing(implicit)} is 'implicit'. It takes bounds and linear rows on the weights and on "
+            "continuous variables, and minimises the regret plus a linear penalty on those. Remove the rest or fix its "
+            "integers, or transform few enough samples, or an LP, for another formulation."
         )
 
 
@@ -74,12 +74,12 @@ def _read_starts(blocks: list[Any], start: Any) -> list[Array | None]:
     if unknown := [repr(name) for name in starts if name not in names]:
         raise InputError(f"start names {listing(unknown)}, which is no active spo block. Key it by {listing(names)}.")
     return [
-        None if starts.get(b.name) is None else read_start(b._formulation.task.layout, starts[b.name]) for b in blocks
+        None if starts.get(b.name) is None else read_start(b.record.formulation.task.layout, starts[b.name])
+        for b in blocks
     ]
 
 
-@left_unwritten()
-@without_refitting()
+@without_hooks()
 def solve(
     model: Any,
     *,
@@ -94,8 +94,8 @@ def solve(
 ) -> SolveResult:
     """Solve and verify a model that ``spo.exact`` transformed, and load the values.
 
-    The engine of ``spo.fit`` trains within the bounds, fixed values and linear rows on the weights. Anything else,
-    such as integer variables or rows on decisions, goes to ``solver`` with the engine's start and bound. The work is
+    The search of ``spo.fit`` trains within the bounds, fixed values and linear rows on the weights. Anything else,
+    such as integer variables or rows on decisions, goes to ``solver`` with the search's start and bound. The work is
     done on copies, so the model keeps its disjunctions and can be changed and solved again.
 
     Parameters
@@ -104,7 +104,7 @@ def solve(
         With one or more ``spo`` blocks, one active objective, and any linear constraints of the user's.
     solver : str
         "highs", "scip", "cbc", "glpk", "gurobi", or any other MILP solver that Pyomo knows. One other than HiGHS also
-        takes over where the engine has left the gap open after 70% of the time.
+        takes over where the search has left the gap open after 70% of the time.
     time_limit, gap, seed, n_jobs
         As in ``spo.fit``.
     relaxation : str
@@ -122,14 +122,14 @@ def solve(
         refit_box(block)
     with enforcing(budget.overtime()), Recorder(budget, progress) as recorder, one_thread():
         try:
-            check_big_ms(upper := UpperLevel(model, settings.gap))
-            state = State(upper, settings)
+            upper = UpperLevel(model, settings.gap)
+            check_big_ms(upper)
+            _check_implicit(upper)
+            state = State(upper, settings, budget, recorder)
         except EmptyRegion as empty:
+            status = status_of(None, math.inf, math.inf, settings.gap, "infeasible")
             bound = int(active_objective(model).sense) * math.inf
-            return SolveResult(None, bound, bound, "infeasible", budget.elapsed, {}, str(empty), named_solver=milp.name)
-        _check_implicit(state.upper)
-        with budget.overtime().attempt():
-            Stages(state, Handover(milp, None if relaxation == "bigm" else relaxation), recorder).run(starts, budget)
-        state.stop = "interrupted" if budget.is_cancelled else state.stop
+            return SolveResult(None, bound, bound, status, budget.elapsed, {}, str(empty), named_solver=milp.name)
+        run_methods(state, Handover(milp, None if relaxation == "bigm" else relaxation), starts)
     with one_thread():
-        return state.load(milp.name, budget)
+        return load_and_report(state, milp.name)

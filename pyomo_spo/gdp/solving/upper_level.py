@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -18,19 +19,18 @@ from pyomo.core.expr.visitor import identify_variables
 from pyomo.gdp import Disjunct
 from pyomo.repn import generate_standard_repn
 
-from pyomo_spo.core.budget import Budget, OutOfTime
+from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.gdp.block import training_blocks
 from pyomo_spo.gdp.decisions import (
     as_decided,
     has_limits,
     is_constrained,
-    outside_lower_levels,
     rows_hold,
-    users_components,
     within_limits,
 )
-from pyomo_spo.gdp.milp.relaxation import relax_own
+from pyomo_spo.gdp.lower_level import is_altered, outside_lower_levels, users_components
+from pyomo_spo.gdp.milp.relaxation import relax_user_disjunctions
 from pyomo_spo.gdp.solving.copying import Copy
 from pyomo_spo.gdp.solving.regions import Group, read_groups
 from pyomo_spo.gdp.weights import refit_box, weight_vars
@@ -44,8 +44,13 @@ class Solution:
     value: float
     weights: list[Array]
     copy: Copy
-    without_regret: float | None = None
-    """Where there was no time to measure a regret, ``value`` is infinite, and this is the rest of the objective."""
+    is_measured: bool = True
+    """False if there was no time to measure a regret. ``value`` is then the rest of the objective."""
+
+    @property
+    def upper_bound(self) -> float:
+        """``value`` if it is complete, and else infinity."""
+        return self.value if self.is_measured else math.inf
 
 
 class UpperLevel:
@@ -54,10 +59,12 @@ class UpperLevel:
     Attributes
     ----------
     groups : list of Group
-    misfits : list of str
+    needs_milp : list of str
         What bears on the weights or the decisions and fits no region, the objective included.
     self_contained : bool
         False if the user reaches into a lower level or out of the model. Only a MILP solver can then solve it.
+    forces_charges : bool
+        Whether the user restricts disjuncts that stand for a charge and not for a decision, which may then be too high.
     restrictions : list of str
         The names of all that limits the predictors, whether it fits or not.
     constraints : list of str
@@ -67,7 +74,7 @@ class UpperLevel:
     rewards_regret : bool
         Whether a row or the objective may gain from a larger regret.
     penalties : list of arrays, or None
-        If the only misfit is a linear penalty in the objective: its coefficients on each group's variables.
+        If only a linear penalty in the objective needs a MILP solver: its coefficients on each group's variables.
     """
 
     def __init__(self, model: Any, gap: float) -> None:
@@ -75,80 +82,78 @@ class UpperLevel:
         self.constrained = ComponentSet(block for block in self.blocks if is_constrained(block))
         self.objective, copy = active_objective(model), self._copy()
         decided, self.sense = copy.decided(), int(copy.objective.sense)
-        groups, self.misfits = read_groups(copy.model, copy.blocks, decided)
+        groups, self.needs_milp = read_groups(copy.model, copy.blocks, decided)
         originals = {id(copy[c]): c for c in outside_lower_levels(model, (pyo.Var, pyo.Constraint))}
         self.groups = [
             replace(g, variables=[originals[id(v)] for v in g.variables], rows=[originals[id(r)] for r in g.rows])
             for g in groups
         ]
-        self.misfits += [f"the bounds of {block.decision.name}" for block in self.blocks if has_limits(block)]
-        outside = [*_reaching_out(copy.model), *(b.lower_level.name for b in self.blocks if b.lower_level.is_altered)]
-        self.self_contained, self.misfits = not outside, list(dict.fromkeys(self.misfits + outside))
+        self.needs_milp += [f"the bounds of {block.decision.name}" for block in self.blocks if has_limits(block)]
+        foreign, altered = _foreign_variables(copy.model), ComponentSet(filter(is_altered, self.blocks))
+        outside = [*(name for name, _ in foreign), *(block.lower_level.name for block in altered)]
+        self.self_contained, self.needs_milp = not outside, list(dict.fromkeys(self.needs_milp + outside))
+        # The copy of a variable whose lower level was left out belongs to no model.
+        reaches_in = any(variable.model() is None for _, variable in foreign)
+        self.forces_charges = any(
+            (reaches_in or block in altered) and block.record.formulation.decisions is None for block in self.blocks
+        )
         bounded = (
             v for g in groups for v, ends in zip(g.variables, g.region.bounds.T, strict=True) if np.isfinite(ends).any()
         )
         names = [row.parent_component().name for group in groups for row in group.rows]
         names += [f"the bounds of {variable.parent_component().name}" for variable in bounded]
-        self.restrictions = list(dict.fromkeys(names + self.misfits))
+        self.restrictions = list(dict.fromkeys(names + self.needs_milp))
         self.constraints = [rows.name for rows in copy.model.component_objects(pyo.Constraint, active=True)]
         self.rewards_regret = _rewards_regret(copy)
+        self._read_objective(copy, groups)
+
+    def _read_objective(self, copy: Copy, groups: list[Group]) -> None:
+        decided = copy.decided()
         terms = generate_standard_repn(copy.objective.expr, quadratic=False)
         slopes = ComponentMap(zip(terms.linear_vars, terms.linear_coefs, strict=True))
-        units = [block._formulation.regret_unit for block in self.blocks]
-        self.factors = self.sense * np.array([slopes.pop(regret, 0.0) for regret in copy.regrets]) / units
+        self.regret_units = np.array([block.record.formulation.regret_unit for block in self.blocks])
+        self.factors = self.sense * np.array([slopes.pop(regret, 0.0) for regret in copy.regrets]) / self.regret_units
         self.constant = self.sense * float(terms.constant)
         others = [*slopes, *identify_variables(0 if terms.nonlinear_expr is None else terms.nonlinear_expr)]
         self.only_regret = not others and bool((self.factors >= 0).all())
         inside = ComponentSet([*decided, *(variable for group in groups for variable in group.variables)])
-        self.penalties = None
+        self.penalties: list[Array] | None = None
         if (self.factors < 0).any() or any(variable in inside for variable in others):
             plain = terms.nonlinear_expr is None and not any(variable in decided for variable in slopes)
-            if plain and not self.misfits and (self.factors >= 0).all():
+            if plain and not self.needs_milp and (self.factors >= 0).all():
                 self.penalties = [self.sense * np.array([slopes.get(v, 0.0) for v in g.variables]) for g in groups]
-            self.misfits.append(copy.objective.name)
+            self.needs_milp.append(copy.objective.name)
 
     def _copy(self) -> Copy:
-        idle = [b for b in self.blocks if b._formulation.decisions is not None and b not in self.constrained]
+        idle = [b for b in self.blocks if b.record.formulation.decisions is not None and b not in self.constrained]
         return Copy(self.model, idle)
 
-    def complete(self, weights: list[Array], budget: Budget, auxiliary: Sequence[Array] = ()) -> Solution | None:
-        """The best solution that has each block's ``weights``, or None. ``auxiliary`` has the groups' other values."""
-        if not self.self_contained:
-            return None
+    def complete(self, weights: list[Array], budget: Budget, vectors: Sequence[Array] = ()) -> Solution | None:
+        """The best solution that has each block's ``weights`` and their recomputed regrets, or None.
+
+        The groups' ``vectors`` also fix the auxiliary variables.
+        """
+        vectors = vectors or [np.concatenate([weights[n] for n in group.blocks]) for group in self.groups]
         copy = self._copy()
-        for number, group in enumerate(self.groups):
-            known = np.concatenate([*(weights[n] for n in group.blocks), *auxiliary[number : number + 1]])
-            # The region judges its own rows, relative to their terms. A solver's tolerance is absolute.
-            region, judged = group.region.leading(len(known))
-            if not region.contains(known):
-                return None
-            for row in np.flatnonzero(judged).tolist():
-                copy[group.rows[row]].deactivate()
-            if not all(map(_pin, map(copy.__getitem__, group.variables), known.tolist())):
-                return None
-        decided, measured = [], True
-        for block, regret, own in zip(self.blocks, copy.regrets, weights, strict=True):
-            formulation = block._formulation
-            try:
-                charged = formulation.regret(own)
-            except OutOfTime:
-                if self.misfits and self.penalties is None:
-                    return None
-                charged, measured = 0.0, False
-            if charged == math.inf:
-                return None
+        if not (self.self_contained and all(map(partial(_pin_group, copy), self.groups, vectors))):
+            return None
+        regrets = [b.record.formulation.measured_regret(w) for b, w in zip(self.blocks, weights, strict=True)]
+        if math.inf in regrets or (None in regrets and self.needs_milp and self.penalties is None):
+            return None
+        decided = []
+        for n, block in enumerate(self.blocks):
+            _pin(copy.regrets[n], float((regrets[n] or 0.0) / self.regret_units[n]))
             if block in self.constrained:
-                decisions = formulation.outcome(own)[0]
-                decided.append((copy[block], as_decided(block, own, decisions)))
-                pinned = map(_pin, copy[block].decision.values(), decisions.ravel().tolist())
-                if not (within_limits(block, decisions) and within_limits(block, decided[-1][1]) and all(pinned)):
+                worst = block.record.formulation.worst_decisions(weights[n])
+                planned = as_decided(block, weights[n], worst)
+                pinned = map(_pin, copy[block].decision.values(), worst.ravel().tolist())
+                if not (within_limits(block, worst) and within_limits(block, planned) and all(pinned)):
                     return None
-            _pin(regret, charged / formulation.regret_unit)
+                decided.append((copy[block], planned))
         outcome = copy.solve(budget, self.gap)
         if outcome.objective is None or not rows_hold(decided):
             return None
-        value = self.sense * outcome.objective
-        return Solution(value, weights, copy) if measured else Solution(math.inf, weights, copy, value)
+        return Solution(self.sense * outcome.objective, weights, copy, is_measured=None not in regrets)
 
     def bound(self, shares: Array, regrets: Sequence[float], budget: Budget) -> float:
         """A bound on the objective for every predictor, given one on each group's regret. Infinite if infeasible."""
@@ -157,7 +162,7 @@ class UpperLevel:
         copy = self._copy()
         copy.require(self.groups, shares, regrets)
         # What rests on the box holds only inside it.
-        for row in relax_own(copy.model, copy.blocks, "bigm"):
+        for row in relax_user_disjunctions(copy.model, copy.blocks, "bigm"):
             row.deactivate()
         for block in copy.blocks:
             block.reach = math.inf
@@ -166,7 +171,7 @@ class UpperLevel:
 
     def make_room_for_decisions(self, blocks: list[Any], budget: Budget) -> None:
         """Widen the boxes of ``blocks``, the model's or a copy's, to reach the least decisions that the rows allow."""
-        usual = {n: b._formulation.usual_decisions for n, b in enumerate(self.blocks) if b in self.constrained}
+        usual = {n: b.record.formulation.usual_decisions for n, b in enumerate(self.blocks) if b in self.constrained}
         usual = {n: sizes for n, sizes in usual.items() if sizes is not None}
         if not (usual and self.self_contained):
             return
@@ -181,7 +186,7 @@ class UpperLevel:
         least.total = pyo.Objective(expr=sum(least.growth.values()))
         if copy.solve(budget, 0.01).objective is not None:
             for n in usual:
-                box, growth = blocks[n]._box, least.growth[n].value
+                box, growth = blocks[n].record.box, least.growth[n].value
                 box.narrowest = growth * box.frame.radius if growth > 1 else 0.0
                 refit_box(blocks[n])
 
@@ -193,14 +198,14 @@ class UpperLevel:
         if not self.self_contained:
             return None
         copy = self._copy()
-        for block, own in zip(copy.blocks, weights, strict=True):
-            block._box.holding = own
+        for block, target in zip(copy.blocks, weights, strict=True):
+            block.record.box.holding = target
             refit_box(block)
-        relax_own(copy.model, copy.blocks, "bigm")
+        relax_user_disjunctions(copy.model, copy.blocks, "bigm")
         for block in copy.blocks:
             block.reach = math.inf
         variables = [weight for block in copy.blocks for weight in weight_vars(block)]
-        tasks = [block._formulation.task for block in copy.blocks]
+        tasks = [block.record.formulation.task for block in copy.blocks]
         sizes = np.concatenate([task.layout.natural_sizes(task.samples.observed) for task in tasks]).tolist()
         nearest = copy.blocks[0].nearest = pyo.Block()
         nearest.distance, nearest.rows = pyo.Var(range(len(variables))), pyo.ConstraintList()
@@ -219,6 +224,15 @@ class UpperLevel:
             variable.fix(round(variable.value), skip_validation=True)
         found = [np.array([weight.value for weight in weight_vars(block)], dtype=float) for block in copy.blocks]
         return read_groups(copy.model, copy.blocks, copy.decided())[0] if integers else [], found
+
+
+def _pin_group(copy: Copy, group: Group, values: Array) -> bool:
+    """Fix the first variables of ``group`` at ``values``. False if its region forbids that."""
+    # The region judges its own rows, relative to their terms. A solver's tolerance is absolute.
+    region, judged = group.region.leading(len(values))
+    for row in np.flatnonzero(judged).tolist():
+        copy[group.rows[row]].deactivate()
+    return region.contains(values) and all(map(_pin, map(copy.__getitem__, group.variables), values.tolist()))
 
 
 def _pin(variable: Any, value: float) -> bool:
@@ -246,13 +260,11 @@ def _rewards_regret(copy: Copy) -> bool:
     return False
 
 
-def _reaching_out(model: Any) -> list[str]:
-    """The names of the components of a copy that use a variable which was not copied with it."""
-    uses = model.component_data_objects(
-        (pyo.Constraint, pyo.Objective), active=True, descend_into=(pyo.Block, Disjunct)
-    )
+def _foreign_variables(model: Any) -> list[tuple[str, Any]]:
+    """The variables that a copy uses but that were not copied with it, each after the name of a component with it."""
     return [
-        c.parent_component().name
-        for c in uses
-        if any(v.model() is not model for v in identify_variables(c.expr, include_fixed=False))
+        (component.parent_component().name, variable)
+        for component in users_components(model, (pyo.Constraint, pyo.Objective))
+        for variable in identify_variables(component.expr, include_fixed=False)
+        if variable.model() is not model
     ]

@@ -1,12 +1,12 @@
 """The complementarity formulation: each sample's optimality conditions, with a disjunction for each bounded item.
 
-A disjunction says that the item is at one of its walls, or else has no multiplier. As they stand, such conditions let a
-solver choose among tied decisions, and zero weights would have no regret. So they are written at the costs ĉ − εc,
-which *lean* away from the observed costs c. If x′ is optimal there and x is optimal at ĉ, adding the two inequalities
-gives c·x′ ≥ c·x. The regret of x′ thus bounds the pessimistic regret from above, and equals it for a small ε.
+A disjunction says that the item is on one of its facets, or else has no multiplier. Plain conditions would let a solver
+choose among tied decisions, and zero weights would have no regret. So they are written at the perturbed costs ĉ − εc,
+where c are the observed costs. If x′ is optimal there and x is optimal at ĉ, adding the two inequalities gives
+c·x′ ≥ c·x. The regret of x′ thus bounds the pessimistic regret from above, and equals it for a small ε.
 
-Rows on the decisions need x′ to be what is decided. They get a second set of multipliers on the same disjunctions,
-at ĉ itself. With a ``tie_margin`` the two sets lean in opposite, generic directions, which leaves no tie.
+Rows on the decisions need x′ to be what is decided. They get a second set of multipliers on the same disjunctions, at ĉ
+itself. With a ``tie_margin`` the two sets are perturbed in opposite, generic directions, which leaves no tie.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.budget import Budget, holding_ctrl_c
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Values, WithDecisions
-from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, check_size, select, unit_big_ms
-from pyomo_spo.gdp.formulations.implicit import regret_unit_without_a_list
+from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST, check_size, select
+from pyomo_spo.gdp.formulations.implicit import estimated_regret_unit
 from pyomo_spo.gdp.formulations.optimality.conditions import Conditions, conditions_of
 from pyomo_spo.gdp.formulations.optimality.integrality import check_integral
 from pyomo_spo.gdp.formulations.optimality.rows import ENDS, side_labels, write_conditions, write_exact_duals
@@ -38,24 +38,24 @@ from pyomo_spo.training.task import Task
 _ON_THE_END, _FEASIBILITY = 1e-8, 1e-6
 # However that adds up, a regret is not understated by more than this share.
 _MOST_LEAKED = 1e-3
-# The least share of the lean that an LP resolves.
+# The least share of the perturbation that an LP resolves.
 _LEAST_SHARE = 1e-3
 # Coefficients for an item beside its disjuncts, and the passes of propagation for the bounds of ``decision``.
 _ITEM_COST, _PASSES = 5, 10
 
 
 def _size(matrices: Matrices, features: int) -> int:
-    """The coefficients of one sample, if every bound were a wall."""
+    """The coefficients of one sample, if every bound were a facet."""
     bounds = np.hstack([matrices.bounds, matrices.row_bounds])
-    walls = np.isfinite(bounds).sum(axis=0)[bounds[0] < bounds[1]]
+    facets = np.isfinite(bounds).sum(axis=0)[bounds[0] < bounds[1]]
     entries = 2 * matrices.rows.nnz + 2 * matrices.usage.nnz + matrices.usage.shape[0] * (features + 2)
-    return int((walls + (walls > 0)).sum()) * DISJUNCT_COST + _ITEM_COST * len(walls) + entries
+    return int((facets + (facets > 0)).sum()) * DISJUNCT_COST + _ITEM_COST * len(facets) + entries
 
 
 def _decision_bounds(matrices: Matrices) -> Array:
-    own = np.array(matrices.bounds)
+    declared = np.array(matrices.bounds)
     system = System(matrices.rows, np.array(matrices.row_bounds), matrices.integer)
-    return np.where(np.isfinite(own), own, system.implied_bounds(own, _PASSES, _FEASIBILITY))
+    return np.where(np.isfinite(declared), declared, system.implied_bounds(declared, _PASSES, _FEASIBILITY))
 
 
 class Complementarity(WithDecisions):
@@ -68,7 +68,7 @@ class Complementarity(WithDecisions):
     )
 
     def __init__(self, task: Task, margin: float) -> None:
-        super().__init__(task)
+        super().__init__(task, margin)
         decider, layout, count = task.linear_decider, task.layout, len(task.samples)
         first = decider.matrices(0)
         if first.integer.any():
@@ -86,7 +86,7 @@ class Complementarity(WithDecisions):
             bounds[:, samples] = _decision_bounds(decider.matrices(samples[0]))[:, None]
         known = float(abs(first.known).max(initial=0.0)) or 1.0
         self.frame = Frame.of(task, task.span, known * decider.has_known_terms, margin)
-        self.regret_unit = regret_unit_without_a_list(task)
+        self.regret_unit = estimated_regret_unit(task)
         self.decisions = Decisions(decider.variables, bounds, first.integer)
         self.conditions: list[Conditions] = []
         """Per sample, once the rows are written."""
@@ -97,25 +97,29 @@ class Complementarity(WithDecisions):
             yield from ((sample, self.conditions[sample], solve) for sample in samples)
 
     def write(self, block: Any, budget: Budget) -> Any:
-        if not self.conditions:
-            found = (zip(g, conditions_of(self.task, self.frame, g, budget), strict=True) for g in self._groups)
-            self.conditions = [own for _, own in sorted((pair for each in found for pair in each), key=lambda p: p[0])]
+        found: dict[int, Conditions] = {}
+        for samples in self._groups:
+            found.update(zip(samples, conditions_of(self.task, self.frame, samples, budget), strict=True))
+        self.conditions = [found[sample] for sample in range(len(found))]
         write_conditions(block, self.conditions, self.decisions.names, budget)
-        shares = self.task.samples.shares * [own.spread for own in self.conditions]
+        shares = self.task.samples.shares * [conditions.spread for conditions in self.conditions]
         return linear(shares, list(block.lower_level.loss.values()))
 
-    def pin_decisions(self, block: Any) -> None:
-        if block.lower_level.component("exact") is None:
+    def pin_decisions(self, block: Any) -> bool:
+        if "exact" in block.record.written.duals:
+            return False
+        with holding_ctrl_c():
             write_exact_duals(block, self.conditions, self.frame.margin)
+        return True
 
     def resting_on_the_box(self, block: Any) -> list[Any]:
         lower_level = block.lower_level
-        duals = [own for own in (lower_level.leaning, lower_level.component("exact")) if own is not None]
-        guessed = any(own.polytope.is_guessed for own in self.conditions)
-        ranges = [abs(own.observed @ own.polytope.images).sum() for own in self.conditions]
+        duals = [lower_level.perturbed, lower_level.exact]
+        guessed = any(conditions.polytope.is_guessed for conditions in self.conditions)
+        ranges = [abs(conditions.observed @ conditions.polytope.images).sum() for conditions in self.conditions]
         # Where a solver's tolerance on the levels is worth more than a small mistake, they bound nothing safely.
         coarse = _FEASIBILITY * self.task.samples.mean(np.array(ranges)) > self.regret_unit * len(ranges)
-        return duals + [lower_level.decided, lower_level.lost, lower_level.primal] * (guessed or coarse)
+        return [*duals, lower_level.decided, lower_level.lost, lower_level.primal] if guessed or coarse else duals
 
     def _levels(self, block: Any, sample: int) -> list[Any]:
         return [block.lower_level.level[sample, j] for j in range(len(self.conditions[sample].bounds))]
@@ -124,9 +128,9 @@ class Complementarity(WithDecisions):
         return np.array([level.value or 0.0 for level in self._levels(block, sample)], dtype=float)
 
     def _sides(self, block: Any, sample: int, levels: Array, tolerance: float = _ON_THE_END) -> Values:
-        """An item that is on a wall takes that side, which leaves its multiplier free."""
+        """An item that is on a facet takes that side, which leaves its multiplier free."""
         polytope, values = self.conditions[sample].polytope, []
-        for item in np.flatnonzero(polytope.walls.any(axis=0)).tolist():
+        for item in np.flatnonzero(polytope.facets.any(axis=0)).tolist():
             labels, end = side_labels(polytope, item), round(min(max(levels[item], 0.0), 1.0))
             near = ENDS[end] in labels and (abs(levels[item] - end) <= tolerance or polytope.is_binary[item])
             binaries = [disjunct.binary_indicator_var for disjunct in block.lower_level.choice[sample, item].disjuncts]
@@ -135,7 +139,10 @@ class Complementarity(WithDecisions):
 
     def sides_at(self, block: Any, position: Array, share: float) -> Values:
         margin = max(share, _LEAST_SHARE) * self.frame.margin
-        each = ((n, solve(own.price_rows @ position - margin * own.lean)[0]) for n, own, solve in self._solvers())
+        each = (
+            (n, solve(conditions.price_rows @ position - margin * conditions.perturbation)[0])
+            for n, conditions, solve in self._solvers()
+        )
         return [pair for sample, levels in each for pair in self._sides(block, sample, levels)]
 
     def sides_off_ties(self, block: Any) -> Values:
@@ -143,22 +150,23 @@ class Complementarity(WithDecisions):
         return [pair for n in samples for pair in self._sides(block, n, self._loaded(block, n), _FEASIBILITY)]
 
     def _values(self, block: Any, position: Array, decisions: Array | None = None) -> Iterator[tuple[Values, bool]]:
-        """Each sample's variables, with these ``decisions`` or else those at the lean, and if they are feasible."""
+        """Each sample's variables, and whether they are feasible. Without ``decisions``, it takes the optimal ones."""
         lower_level = block.lower_level
-        systems = [(lower_level.leaning, self.frame.margin), (lower_level.component("exact"), 0.0)]
-        for sample, own, solve in self._solvers():
-            polytope, values, feasible = own.polytope, [], True
+        systems = block.record.written.duals
+        for sample, conditions, solve in self._solvers():
+            polytope, values, feasible = conditions.polytope, [], True
             levels = None if decisions is None else polytope.levels(decisions[sample])
-            for system, margin in (pair for pair in systems if pair[0] is not None):
-                prices = own.price_rows @ position - margin * own.lean
+            for name, system in systems.items():
+                margin = 0.0 if name == "exact" else self.frame.margin
+                prices = conditions.price_rows @ position - margin * conditions.perturbation
                 optimal, duals, multipliers = solve(prices)
                 levels = optimal if levels is None else levels
-                values += system._duals[sample].values(own, prices, duals, multipliers)
-                scaled = multipliers / own.bounds
+                values += system[sample].values(conditions, prices, duals, multipliers)
+                scaled = multipliers / conditions.bounds
                 feasible &= bool((scaled <= 1).all() and (scaled * [levels, 1 - levels] <= _ON_THE_END).all())
             assert levels is not None
             feasible &= bool((abs(levels - 0.5) <= 0.5 + _ON_THE_END).all())
-            loss = max((own.observed @ polytope.images @ levels - own.optimum) / own.spread, 0.0)
+            loss = max((conditions.observed @ polytope.images @ levels - conditions.optimum) / conditions.spread, 0.0)
             decided = polytope.origin + polytope.to_decision @ levels if decisions is None else decisions[sample]
             decided = np.where(self.decisions.integer, decided.round(), decided).clip(*self.decisions.bounds[:, sample])
             variables = [*self._levels(block, sample), *(block.decision[sample, name] for name in self.decisions.names)]
@@ -169,7 +177,11 @@ class Complementarity(WithDecisions):
 
     def values_at(self, block: Any, weights: Array) -> Values:
         position = self.frame.position(weights, block.radius.value)
-        return [pair for values, _ in self._values(block, position, self.outcome(weights)[0]) for pair in values]
+        found = [pair for values, _ in self._values(block, position, self.worst_decisions(weights)) for pair in values]
+        # The levels give the regrets only to the tolerance of an LP.
+        regrets = self.task.decider.regret(self.task.layout.predict(weights), self.task.samples.observed)
+        losses = regrets / [conditions.spread for conditions in self.conditions]
+        return [*found, *zip(block.lower_level.loss.values(), losses.tolist(), strict=True)]
 
     def start_at(self, block: Any, position: Array) -> Values | None:
         found: Values = []
@@ -179,41 +191,38 @@ class Complementarity(WithDecisions):
             found += values
         return found
 
-    def outcome(self, weights: Array) -> tuple[Array, float]:
-        decider, observed, predicted = (
-            self.task.linear_decider,
-            self.task.samples.observed,
-            self.task.layout.predict(weights),
-        )
+    def worst_decisions(self, weights: Array) -> Array:
+        decider, observed = self.task.linear_decider, self.task.samples.observed
+        predicted = self.task.layout.predict(weights)
         decisions, regrets = decider.plan(predicted), decider.regret(predicted, observed)
         lost = decider.settle(decisions, observed) - decider.optimal_value(observed)
         solver = cache(lambda: VertexSolver(decider.matrices(0)))
         for sample in np.flatnonzero(lost < (1 - _ON_THE_END) * regrets).tolist():
             solver().load(decider.matrices(sample))
             decisions[sample] = solver().worst(predicted[sample], observed[sample])
-        return decisions.clip(*self.decisions.bounds), self.task.samples.mean(regrets)
+        return decisions.clip(*self.decisions.bounds)
 
     def claimed_regret(self, block: Any) -> tuple[float, float]:
         claimed, leaked, rounding = np.zeros((3, len(self.conditions)))
-        for sample, own in enumerate(self.conditions):
-            levels, costs = self._loaded(block, sample), own.observed @ own.polytope.images
+        for sample, conditions in enumerate(self.conditions):
+            levels, costs = self._loaded(block, sample), conditions.observed @ conditions.polytope.images
             distances = np.minimum(abs(levels), abs(1 - levels))
             leak = distances[distances <= SOLVER_TOLERANCE].max(initial=0.0)
-            claimed[sample] = own.spread * max(block.lower_level.loss[sample].value or 0.0, 0.0)
-            leaked[sample], rounding[sample] = (
-                _FEASIBILITY * own.spread + leak * abs(costs).sum(),
-                TIE * abs(costs).sum(),
-            )
+            claimed[sample] = conditions.spread * max(block.lower_level.loss[sample].value or 0.0, 0.0)
+            leaked[sample] = _FEASIBILITY * conditions.spread + leak * abs(costs).sum()
+            rounding[sample] = TIE * abs(costs).sum()
         mean = self.task.samples.mean
         return mean(claimed), min(mean(leaked), _MOST_LEAKED * mean(claimed)) + mean(rounding)
 
     def _is_optimal(self, block: Any, margin: float, tolerance: float) -> bool:
-        """Whether each loaded decision is optimal at its prices, but for the lean of ``margin`` and a ``tolerance``."""
+        """Whether each loaded decision is optimal, but for a perturbation of ``margin`` and a ``tolerance``."""
         position = position_of(block)
-        for sample, own, solve in self._solvers():
-            prices = own.price_rows @ position
-            excess = prices @ own.polytope.images @ (self._loaded(block, sample) - solve(prices)[0])
-            if excess > margin * abs(own.lean @ own.polytope.images).sum() + tolerance * own.bounds.max(initial=0.0):
+        for sample, conditions, solve in self._solvers():
+            prices = conditions.price_rows @ position
+            excess = prices @ conditions.polytope.images @ (self._loaded(block, sample) - solve(prices)[0])
+            if excess > margin * abs(
+                conditions.perturbation @ conditions.polytope.images
+            ).sum() + tolerance * conditions.bounds.max(initial=0.0):
                 return False
         return True
 
@@ -221,7 +230,4 @@ class Complementarity(WithDecisions):
         return self._is_optimal(block, self.frame.margin, SOLVER_TOLERANCE)
 
     def is_decided(self, block: Any) -> bool:
-        return block.lower_level.component("exact") is not None or self._is_optimal(block, 0.0, _FEASIBILITY)
-
-    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
-        return unit_big_ms(block)
+        return "exact" in block.record.written.duals or self._is_optimal(block, 0.0, _FEASIBILITY)

@@ -1,10 +1,10 @@
-"""The numbers in one sample's optimality conditions: its prices, their lean, and the bounds on its multipliers.
+"""The numbers in one sample's optimality conditions: its prices, their perturbation, and its multipliers' bounds.
 
 The *prices* are the reduced costs, and last what multiplies the known terms, in the units of a position.
 
 **The derived bound.** Let x be optimal, with multipliers λ. For any decision z, ``cost(z) − cost(x) = Σ λ_j d_j(z)``,
-where d_j is the distance of z from wall j. Some z has d_j = 1, so no multiplier passes the range of the cost.
-That can be far too much, as on a long horizon, and a solver's tolerance times a loose M would swallow the lean. Then,
+where d_j is the distance of z from facet j. Some z has d_j = 1, so no multiplier passes the range of the cost. That can
+be far too much, as on a long horizon, and a solver's tolerance times a loose M would swallow the perturbation. Then,
 and where the decisions are unbounded, the bound is guessed from the multipliers at corners of the box.
 """
 
@@ -23,10 +23,10 @@ from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.training.task import Task
 
-# The lean is this many margins, as a share of the predictions at the edge of the box.
-_LEAN = 3.0
+# The perturbation is this many margins, as a share of the predictions at the edge of the box.
+_PERTURBATION = 3.0
 # It takes at most this share of the known terms, which must go on keeping the decisions bounded.
-_MOST_LEAN = 0.1
+_MOST_PERTURBATION = 0.1
 # The corners that are probed, for all samples together and at least for each program.
 _PROBES, _LEAST_PROBES = 96, 12
 # A derived bound is used up to this many times the largest probed multiplier. A guess is the second many times it.
@@ -45,8 +45,8 @@ class Conditions:
     optimum: float
     spread: float
     """About how far the true costs of the decisions lie apart, known terms aside."""
-    lean: Array
-    """(r + 1,) a multiple of ``observed``: the lean for a margin of 1."""
+    perturbation: Array
+    """(r + 1,) a multiple of ``observed``: the perturbation for a margin of 1."""
     jitter: Array
     """(r + 1,) random prices of that size."""
     bounds: Array
@@ -89,19 +89,23 @@ def conditions_of(task: Task, frame: Frame, samples: Sequence[int], budget: Budg
     extremes = np.vstack([probes, truths * np.r_[-np.ones(len(span.pivots)), 1.0]])
     polytope = Polytope.of(task.linear_decider.program(samples[0]), images_of, truths, extremes, budget)
     widths, solve = abs(polytope.images).sum(axis=1), polytope.solver()
-    reach = np.array([abs(own).sum(axis=1) for own in rows])
+    reach = np.array([abs(price_rows).sum(axis=1) for price_rows in rows])
     sizes, spreads = reach[:, :-1] @ widths[:-1], abs(observed[:, :-1]) @ widths[:-1]
     usual = np.median(sizes) or sizes.max() or widths[-1] / frame.radius or 1.0
     sizes = np.maximum(sizes, usual) if known else np.where(sizes > 0, sizes, usual)
     seen, found = _probed(polytope, probes, sizes[owners]), []
     for n, truth in enumerate(observed):
         budget.check()
-        factor = _LEAN * sizes[n] / spreads[n] if spreads[n] else np.inf if known else 0.0
-        lean = truth * min(factor, _MOST_LEAN / frame.margin / frame.radius if known else np.inf)
-        jitter = np.r_[random.normal(size=len(span.pivots)) * _LEAN * sizes[n] / (widths[:-1].sum() or 1.0), 0.0]
-        derived = (reach[n] + frame.margin * (abs(lean) + abs(jitter))) @ widths or 1.0
+        factor = _PERTURBATION * sizes[n] / spreads[n] if spreads[n] else np.inf if known else 0.0
+        perturbation = truth * min(factor, _MOST_PERTURBATION / frame.margin / frame.radius if known else np.inf)
+        jitter = np.r_[
+            random.normal(size=len(span.pivots)) * _PERTURBATION * sizes[n] / (widths[:-1].sum() or 1.0), 0.0
+        ]
+        derived = (reach[n] + frame.margin * (abs(perturbation) + abs(jitter))) @ widths or 1.0
         usable = polytope.is_tight & (derived <= _LOOSE * sizes[n] * seen)
         bounds = np.where(usable, derived, _GUESS * sizes[n] * seen)
         optimum, spread = truth @ polytope.images @ solve(truth)[0], spreads[n] or widths[-1] or 1.0
-        found.append(Conditions(polytope, rows[n], truth, optimum, spread, lean, jitter, bounds, bool(usable.all())))
+        found.append(
+            Conditions(polytope, rows[n], truth, optimum, spread, perturbation, jitter, bounds, bool(usable.all()))
+        )
     return found

@@ -2,7 +2,7 @@
 
 That is so where the sides are whole and the matrix is totally unimodular. After rows and columns that cannot spoil that
 are taken out, three kinds of matrix are recognised: those of networks, their transposes, and interval matrices. A small
-program that is none of these has its relaxation's vertices listed instead.
+program that is none of these has its relaxation's vertices enumerated instead.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ def _is_unimodular(matrix: sparse.csr_array) -> bool:
         shape = matrix.shape
         matrix = sparse.csr_array(_distinct_rows(sparse.csr_array(_distinct_rows(matrix).T)).T)
     return not matrix.nnz or any(
-        test(sparse.csr_array(own)) for own in (matrix, matrix.T) for test in (_is_network, _is_interval)
+        test(sparse.csr_array(side)) for side in (matrix, matrix.T) for test in (_is_network, _is_interval)
     )
 
 
@@ -94,7 +94,7 @@ def _has_whole_cases(part: Program, work_limit: WorkLimit) -> bool:
     relaxed = replace(part, variables=tuple(replace(variable, integer=False) for variable in part.variables))
     with suppress(TooLargeError, Infeasible, Unbounded):
         pairs = (zip(part.variables, decision, strict=True) for decision in find_vertices(relaxed, work_limit))
-        return all(value.denominator == 1 for own in pairs for variable, value in own if variable.integer)
+        return all(value.denominator == 1 for vertex in pairs for variable, value in vertex if variable.integer)
     return False
 
 

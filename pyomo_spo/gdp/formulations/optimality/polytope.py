@@ -1,7 +1,7 @@
 """The decisions of an LP in standard form, on *levels* between 0 and 1, whatever the user's units are.
 
 An *item* is a variable, or the value of a row. Its level is 0 at the least value that it can take, and 1 at the
-greatest. An end is a *wall* if the LP would change without it. Only walls have multipliers.
+greatest. An end is a *facet* if the LP would change without it. Only facets have multipliers.
 """
 
 from __future__ import annotations
@@ -25,13 +25,17 @@ from pyomo_spo.lp.units import Units
 
 # Values within this share of each other, or of 1, are the same.
 _SAME = 1e-9
-# With more items, four LPs for each take too long. Their ends then come from propagation, and every bound is a wall.
+# With more items, four LPs for each take too long. Their ends then come from propagation, and every bound is a facet.
 _MOST_ITEMS, _PASSES = 2000, 50
 # An end this many times further out than the probed decisions are large is not believed. It is guessed at the second.
 _TOO_FAR, _GUESS = 100.0, 3.0
 # A decision this many times larger than every true optimum comes from a loose bound. No good predictor takes it.
 _RUINOUS = 1e3
 _OUTWARD = np.array([[-1.0], [1.0]])
+
+
+class BadlyScaled(SPOError):
+    """HiGHS fails on an LP over the lower level that must have an optimum."""
 
 
 def _linear_model(rows: sparse.csr_array, sides: Array | float, bounds: Array) -> LinearModel:
@@ -46,7 +50,7 @@ def _optimum(model: LinearModel, cost: Array) -> tuple[Array, Array]:
     if model.solve() != "optimal":
         model.forget()
         if model.solve() != "optimal":
-            raise SPOError(
+            raise BadlyScaled(
                 f"HiGHS reports {model.status!r} on the lower level, so its optimality conditions cannot be written. "
                 "Rescale the model, or use formulation='implicit'."
             )
@@ -58,8 +62,8 @@ def _same(one: Array, other: Array) -> Array:
         return np.isfinite(one - other) & (abs(one - other) <= _SAME * np.maximum(abs(one), 1.0))
 
 
-def _ends_and_walls(rows: sparse.csr_array, bounds: Array, budget: Budget) -> tuple[Array, Array]:
-    """(2, items) the least and the greatest value of each item, and flags on the walls."""
+def _ends_and_facets(rows: sparse.csr_array, bounds: Array, budget: Budget) -> tuple[Array, Array]:
+    """(2, items) the least and the greatest value of each item, and flags on the facets."""
     model, count = _linear_model(rows, 0.0, bounds), bounds.shape[1]
 
     def end(side: int, item: int) -> float:
@@ -73,15 +77,15 @@ def _ends_and_walls(rows: sparse.csr_array, bounds: Array, budget: Budget) -> tu
     ends = np.clip(ends, *bounds)
     reached, fixed = _same(ends, bounds), _same(*ends)
     ends = np.where(reached, bounds, ends)
-    walls, held = reached & ~fixed, np.where(fixed, ends[0], np.where(reached, bounds, _OUTWARD * np.inf))
+    facets, held = reached & ~fixed, np.where(fixed, ends[0], np.where(reached, bounds, _OUTWARD * np.inf))
     model.set_bounds(*held)
-    for side, item in np.argwhere(walls)[::-1].tolist():
+    for side, item in np.argwhere(facets)[::-1].tolist():
         held[side, item] += _OUTWARD[side, 0] * max(abs(held[side, item]), 1.0)
         model.set_bounds(held[0, item], held[1, item], [item])
-        walls[side, item] = not _same(np.array(end(side, item)), bounds[side, item])
-        held[side, item] = bounds[side, item] if walls[side, item] else _OUTWARD[side, 0] * np.inf
+        facets[side, item] = not _same(np.array(end(side, item)), bounds[side, item])
+        held[side, item] = bounds[side, item] if facets[side, item] else _OUTWARD[side, 0] * np.inf
         model.set_bounds(held[0, item], held[1, item], [item])
-    return ends, walls
+    return ends, facets
 
 
 @dataclass(frozen=True)
@@ -90,10 +94,10 @@ class Polytope:
 
     rows: sparse.csr_array
     sides: Array
-    walls: Array
+    facets: Array
     """(2, items) flags, at the levels 0 and 1."""
     limits: Array
-    """(2, items) the levels at which the LP stops: the walls, and ends that lie far beyond a guess."""
+    """(2, items) the levels at which the LP stops: the facets, and ends that lie far beyond a guess."""
     is_binary: Array
     """(items,) flags on those that have no vertex between their ends."""
     origin: Array
@@ -125,11 +129,11 @@ class Polytope:
         rows = sparse.csr_array(scaled.rows @ identity[:width] - identity[width:])
         bounds, images = np.hstack([scaled.bounds, scaled.row_bounds]), images_of(scaled) @ identity[:width]
         if exact := count + width <= _MOST_ITEMS:
-            ends, walls = _ends_and_walls(rows, bounds, budget)
+            ends, facets = _ends_and_facets(rows, bounds, budget)
         else:
             system = System(rows, np.zeros((2, count)), np.zeros(count + width, dtype=bool))
             ends = system.implied_bounds(bounds, _PASSES, _SAME)
-            walls = _same(ends, bounds)
+            facets = _same(ends, bounds)
         model = _linear_model(rows, 0.0, bounds)
         seen = np.array([_optimum(model, prices @ images)[0] for prices in (*truths, *probes)])
         sizes = abs(seen[:, :width]).max(axis=1)
@@ -137,11 +141,11 @@ class Polytope:
         size, seen = abs(seen[:, :width]).max() or 1.0, np.array([seen.min(axis=0), seen.max(axis=0)])
         size = size * np.r_[np.ones(width), scaled.row_sizes.sum(axis=1)]
         guessed = abs(ends - seen) > _TOO_FAR * size
-        limits = np.where(walls | guessed, ends, _OUTWARD * np.inf)
-        ends, walls = np.where(guessed, seen + _OUTWARD * _GUESS * size, ends), walls & ~guessed
+        limits = np.where(facets | guessed, ends, _OUTWARD * np.inf)
+        ends, facets = np.where(guessed, seen + _OUTWARD * _GUESS * size, ends), facets & ~guessed
         fixed, is_row = _same(*ends), np.arange(count + width) >= width
-        # A row without a wall says nothing, unless the wall was only too far away.
-        needed = fixed | ~is_row | (walls | guessed & np.isfinite(bounds)).any(axis=0)
+        # A row without a facet says nothing, unless the facet was only too far away.
+        needed = fixed | ~is_row | (facets | guessed & np.isfinite(bounds)).any(axis=0)
         items, rows = np.flatnonzero(needed & ~fixed), rows[np.flatnonzero(needed[width:])]
         widths = ends[1, items] - ends[0, items]
         to_items = sparse.csr_array(identity[:, items] * widths)
@@ -153,7 +157,7 @@ class Polytope:
         return cls(
             sparse.csr_array(rows[used] * (1 / lengths[used, None])),
             sides[used] / lengths[used],
-            walls[:, items],
+            facets[:, items],
             (limits - ends[0])[:, items] / widths,
             _same(widths * whole, np.ones(1)) & ~guessed[:, items].any(axis=0),
             ends[0, :width] * units.variables,
@@ -170,12 +174,12 @@ class Polytope:
         return self.level_at_origin + self.to_level @ (decision - self.origin)
 
     def solver(self) -> Callable[[Array], tuple[Array, Array, Array]]:
-        """A function from prices to optimal levels, the equations' multipliers, and the (2, items) walls'."""
+        """A function from prices to optimal levels, the equations' multipliers, and the (2, items) facets'."""
         model = _linear_model(self.rows, self.sides, self.limits)
 
         def solve(prices: Array) -> tuple[Array, Array, Array]:
             cost = prices @ self.images
             levels, duals = _optimum(model, cost)
-            return levels, duals, np.maximum(-_OUTWARD * (cost - duals @ self.rows), 0.0) * self.walls
+            return levels, duals, np.maximum(-_OUTWARD * (cost - duals @ self.rows), 0.0) * self.facets
 
         return solve

@@ -16,22 +16,21 @@ from pyomo_spo.gdp.formulations.disjunctions import (
     add_disjunction,
     at_most_zero,
     check_size,
+    linear_rows,
     select,
-    unit_big_ms,
 )
-from pyomo_spo.gdp.formulations.implicit import regret_unit_without_a_list
-from pyomo_spo.gdp.formulations.optimality.duals import linear_rows
+from pyomo_spo.gdp.formulations.implicit import estimated_regret_unit
 from pyomo_spo.gdp.formulations.optimality.integrality import NotIntegral
-from pyomo_spo.gdp.formulations.recourse.leans import deciding_lean, leans_for
+from pyomo_spo.gdp.formulations.recourse.perturbations import deciding_direction, tie_directions
+from pyomo_spo.gdp.formulations.recourse.standard_form import StandardForm
 from pyomo_spo.gdp.formulations.recourse.system import Plan, System, usual_cost
-from pyomo_spo.gdp.formulations.recourse.walls import Walls
 from pyomo_spo.gdp.frame import Frame
 from pyomo_spo.gdp.weights import linear
 from pyomo_spo.predictors.layouts.coordinates import Span
 from pyomo_spo.training.task import Task
 
-# Where plans tie, costs lean by this many margins, and at most by the second share.
-_LEAN, _MOST_LEAN = 30.0, 0.1
+# Where plans tie, costs are perturbed by this many margins, and at most by the second share.
+_PERTURBATION, _MOST_PERTURBATION = 30.0, 0.1
 # The forecasts at which a sample is probed: for ties, and of those for the bounds.
 _PROBES, _BOUND_PROBES = 96, 24
 # A solver's tolerances may take this share off a regret, and the second share of the costs' usual size.
@@ -50,9 +49,18 @@ class RecourseComplementarity(WithDecisions):
         "within their bounds."
     )
     widening = "a larger box="
+    is_the_only_proof = True
+
+    @classmethod
+    def accepts(cls, task: Task) -> bool:
+        return isinstance(task.decider, RecourseDecider)
+
+    @classmethod
+    def obstacle(cls, task: Task) -> str:
+        return "" if task.decider.has_conditions else "The model has integers"
 
     def __init__(self, task: Task, margin: float) -> None:
-        super().__init__(task)
+        super().__init__(task, margin)
         assert isinstance(task.decider, RecourseDecider)
         self._decider, observed, layout = task.decider, task.samples.observed, task.layout
         count, width = len(observed), len(self._decider.variables)
@@ -62,13 +70,15 @@ class RecourseComplementarity(WithDecisions):
                 "This model has integers. Use formulation='auto' with spo.solve, or spo.fit."
             )
         first = self._decider.matrices(0)
-        walls = int(np.isfinite(np.hstack([first.row_bounds, first.bounds])).sum())
-        self.size = count * (2 * DISJUNCT_COST * walls + 3 * first.rows.nnz + observed.shape[1] * layout.coef_shape[-1])
+        inequalities = int(np.isfinite(np.hstack([first.row_bounds, first.bounds])).sum())
+        self.size = count * (
+            2 * DISJUNCT_COST * inequalities + 3 * first.rows.nnz + observed.shape[1] * layout.coef_shape[-1]
+        )
         check_size(max(self.size, layout.size * min(layout.size, observed.size)), self.name)
         sizes = abs(observed).mean(axis=0)
         self._sizes = np.where(sizes > 0, sizes, sizes.max() or 1.0)
         span = Span(np.arange(len(sizes)), 1 / self._sizes, np.diag(1 / self._sizes))
-        self.frame, self.regret_unit = Frame.of(task, span, 1.0, margin), regret_unit_without_a_list(task)
+        self.frame, self.regret_unit = Frame.of(task, span, 1.0, margin), estimated_regret_unit(task)
         bounds = [np.array(self._decider.matrices(n).bounds)[:, :width] for n in range(count)]
         self.decisions = Decisions(self._decider.variables, np.stack(bounds, axis=1), first.integer[:width])
         self._systems: list[System] = []
@@ -84,15 +94,15 @@ class RecourseComplementarity(WithDecisions):
         scales = np.geomspace(3.0, 0.02, _PROBES - len(corners))[:, None]
         return np.vstack([corners, truth + scales * self._sizes * random.normal(size=(len(scales), len(truth)))])
 
-    def _plan_costs(self, walls: Walls, costs: Array, leans: list[Array] | None) -> list[Array]:
+    def _plan_costs(self, form: StandardForm, costs: Array, directions: list[Array] | None) -> list[Array]:
         """The costs of each plan, of size 1."""
         committed, usual = self._decider.model.committed, usual_cost(costs)
-        found, share = [], min(_LEAN * self.frame.margin, _MOST_LEAN)
-        for lean in [] if leans is None else [deciding_lean(len(committed)), *leans]:
-            own, lean = costs.copy(), lean * walls.units[committed]
-            own[committed] -= share * usual * lean / (abs(lean).max() or 1.0)
-            found.append(own)
-        return [own / usual for own in found or [costs]]
+        found, share = [], min(_PERTURBATION * self.frame.margin, _MOST_PERTURBATION)
+        for direction in [] if directions is None else [deciding_direction(len(committed)), *directions]:
+            perturbed, scaled = costs.copy(), direction * form.units[committed]
+            perturbed[committed] -= share * usual * scaled / (abs(scaled).max() or 1.0)
+            found.append(perturbed)
+        return [perturbed / usual for perturbed in found or [costs]]
 
     def _build(self, budget: Budget) -> list[System]:
         decider, model, observed, systems = self._decider, self._decider.model, self.task.samples.observed, []
@@ -103,16 +113,16 @@ class RecourseComplementarity(WithDecisions):
         for n, (truth, raw) in enumerate(zip(observed, raws, strict=True)):
             budget.check()
             matrices, probes = decider.matrices(n, self._sizes), model.domains.nearest(self._probes(truth, raw, random))
-            walls, plans = Walls.of(matrices, len(truth)), []
+            form, plans = StandardForm.of(matrices, len(truth)), []
             seen = np.vstack([observed[:_BOUND_PROBES], probes[:_BOUND_PROBES]])
-            for costs in self._plan_costs(walls, walls.milder(seen), leans_for(decider, n, probes, truth)):
+            for costs in self._plan_costs(form, form.milder(seen), tie_directions(decider, n, probes, truth)):
                 key = costs.tobytes() + (b"" if decider.given is None else decider.given.values[n].tobytes())
                 if key not in known:
-                    known[key] = Plan(costs, *walls.limits(costs, box, seen, budget))
+                    known[key] = Plan(costs, *form.limits(costs, box, seen, budget))
                 plans.append(known[key])
-            least = optimal[n] - matrices.known_constant - matrices.known[walls.width :] @ truth
-            systems.append(System(walls, plans, raw, model.domains.bounds, model.committed, truth, least))
-        check_size(sum(2 * DISJUNCT_COST * len(own.pairs) + own.steady.nnz for own in systems), self.name)
+            least = optimal[n] - matrices.known_constant - matrices.known[form.width :] @ truth
+            systems.append(System(form, plans, raw, model.domains.bounds, model.committed, truth, least))
+        check_size(sum(2 * DISJUNCT_COST * len(system.pairs) + system.steady.nnz for system in systems), self.name)
         return systems
 
     def _variables(self, block: Any, sample: int) -> list[Any]:
@@ -122,14 +132,16 @@ class RecourseComplementarity(WithDecisions):
         return [*block.scaled.values(), lower_level.loss[sample], *levels]
 
     def write(self, block: Any, budget: Budget) -> Any:
-        self._systems, lower_level = self._systems or self._build(budget), block.lower_level
+        self._systems, lower_level = self._build(budget), block.lower_level
         lower_level.level = pyo.Var(pyo.Any, dense=False)
         lower_level.loss = pyo.Var(range(len(self._systems)), within=pyo.NonNegativeReals)
         lower_level.planning, lower_level.recourse, lower_level.decided = (pyo.ConstraintList() for _ in range(3))
         for sample, system in enumerate(self._systems):
             budget.check()
             self._write_sample(block, sample, system)
-        return linear(self.task.samples.shares * [own.spread for own in self._systems], list(lower_level.loss.values()))
+        return linear(
+            self.task.samples.shares * [system.spread for system in self._systems], list(lower_level.loss.values())
+        )
 
     def _write_sample(self, block: Any, sample: int, system: System) -> None:
         lower_level, variables, first = block.lower_level, self._variables(block, sample), len(block.scaled) + 1
@@ -142,7 +154,7 @@ class RecourseComplementarity(WithDecisions):
             if not isinstance(body := steady if isinstance(growing, float) else steady + growth * growing, float):
                 rows = lower_level.planning if boxed else lower_level.recourse
                 rows.add(body == low if low == high else (low, body, high))
-        for name, j, unit in zip(self.decisions.names, system.decided, system.walls.units.tolist(), strict=False):
+        for name, j, unit in zip(self.decisions.names, system.decided, system.form.units.tolist(), strict=False):
             lower_level.decided.add(block.decision[sample, name] - unit * variables[j] == 0)
         for number, pair in enumerate(system.pairs.tolist()):
             sides = [(label, [at_most_zero(variables[j])]) for label, j in zip(_SIDES, pair, strict=True)]
@@ -168,7 +180,7 @@ class RecourseComplementarity(WithDecisions):
         found = system.values_at(scaled, growth, zeros, None, boxed=decision is None) if found is None else found
         if found is None:
             return None
-        decided = found[system.decided] * system.walls.units[: len(system.decided)] if decision is None else decision
+        decided = found[system.decided] * system.form.units[: len(system.decided)] if decision is None else decision
         variables = [*self._variables(block, sample), *(block.decision[sample, name] for name in self.decisions.names)]
         values = np.r_[found, decided.clip(*self.decisions.bounds[:, sample])].tolist()
         return [*list(zip(variables, values, strict=True))[len(scaled) :], *self._sides(block, sample, zeros)]
@@ -176,7 +188,7 @@ class RecourseComplementarity(WithDecisions):
     def values_at(self, block: Any, weights: Array) -> Values:
         position, values = self.frame.position(weights, block.radius.value), Values()
         regrets = self._decider.regret(self.task.layout.predict(weights), self.task.samples.observed)
-        for sample, decision in enumerate(self.outcome(weights)[0]):
+        for sample, decision in enumerate(self.worst_decisions(weights)):
             values += self._values(block, sample, position, decision) or []
             values.append((block.lower_level.loss[sample], regrets[sample] / self._systems[sample].spread))
         return values
@@ -184,16 +196,16 @@ class RecourseComplementarity(WithDecisions):
     def start_at(self, block: Any, position: Array) -> Values | None:
         values = Values()
         for sample in range(len(self._systems)):
-            if (own := self._values(block, sample, position, None)) is None:
+            if (found := self._values(block, sample, position, None)) is None:
                 return None
-            values += own
+            values += found
         return values
 
-    def outcome(self, weights: Array) -> tuple[Array, float]:
-        return self._decider.plan(self.task.layout.predict(weights)).clip(*self.decisions.bounds), self.regret(weights)
+    def worst_decisions(self, weights: Array) -> Array:
+        return self._decider.plan(self.task.layout.predict(weights)).clip(*self.decisions.bounds)
 
     def claimed_regret(self, block: Any) -> tuple[float, float]:
-        spreads, mean = np.array([own.spread for own in self._systems]), self.task.samples.mean
+        spreads, mean = np.array([system.spread for system in self._systems]), self.task.samples.mean
         claimed = mean(spreads * [max(loss.value or 0.0, 0.0) for loss in block.lower_level.loss.values()])
         return claimed, _LEAKED[0] * claimed + min(_LEAKED[1] * mean(spreads), self.regret_unit * len(spreads))
 
@@ -206,8 +218,5 @@ class RecourseComplementarity(WithDecisions):
 
     @property
     def proof_holds(self) -> bool:
-        every = [abs(own.walls.costs[: own.walls.width]) / own.spread for own in self._systems]
+        every = [abs(system.form.costs[: system.form.width]) / system.spread for system in self._systems]
         return bool(np.max(every, initial=0.0) <= _WIDEST_COSTS)
-
-    def pairwise_big_m(self, block: Any) -> dict[tuple[Any, Any], Any]:
-        return unit_big_ms(block)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.gdp.formulations.recourse.walls import Walls
+from pyomo_spo.gdp.formulations.recourse.standard_form import StandardForm
 from pyomo_spo.lp.highs import LinearModel
 
 # A multiplier above this, among costs of size 1, holds its row tight.
@@ -31,7 +31,7 @@ def usual_cost(costs: Array) -> float:
 
 
 class Plan(NamedTuple):
-    """The costs at which a plan is optimal, of size 1, and the ``Walls.limits`` for them."""
+    """The costs at which a plan is optimal, of size 1, and the ``StandardForm.limits`` for them."""
 
     costs: Array
     slacks: Array
@@ -62,7 +62,7 @@ class System:
 
     def __init__(
         self,
-        walls: Walls,
+        form: StandardForm,
         plans: Sequence[Plan],
         raw: Array,
         domains: Array,
@@ -70,23 +70,21 @@ class System:
         truth: Array,
         optimal: float,
     ) -> None:
-        self.walls, self._plans, self._raw, self._domains = walls, plans, raw, domains
+        self.form, self._plans, self._raw, self._domains = form, plans, raw, domains
         self._bounds: list[Array] = []
         self._sides: list[Array] = []
         self._entries: tuple[list[Array], list[Array]] = [np.zeros((3, 0))], [np.zeros((3, 0))]
         self._pairs: list[Array] = []
         self._boxed: list[bool] = []
         point, loss = self._variables(raw.shape[1], -1, 1), self._variables(1, 0, np.inf)
-        forecast, costs = self._clipped(point), walls.costs[: walls.width]
+        forecast, costs = self._clipped(point), form.costs[: form.width]
         self.spread = usual_cost(costs)
         found = [self._plan(plan, forecast) for plan in plans]
         for plan in found:
-            recourse, kept = plan.copy(), np.setdiff1d(np.arange(walls.width), committed)
+            recourse, kept = plan.copy(), np.setdiff1d(np.arange(form.width), committed)
             recourse[kept] = self._variables(len(kept), -np.inf, np.inf)
-            sides = walls.sides - walls.rows[:, walls.width :] @ (truth / walls.units[walls.width :])
-            self._rows(
-                [(recourse, walls.rows[:, : walls.width])], [], sides, np.where(walls.equal, sides, np.inf), False
-            )
+            sides = form.sides - form.rows[:, form.width :] @ (truth / form.units[form.width :])
+            self._rows([(recourse, form.rows[:, : form.width])], [], sides, np.where(form.equal, sides, np.inf), False)
             terms = [(recourse, costs[None] / self.spread), (loss, -np.eye(1))]
             self._rows(terms, [], [-np.inf], [optimal / self.spread], False)
         self.decided, self.bounds, self.sides = found[0], np.hstack(self._bounds), np.hstack(self._sides)
@@ -98,58 +96,67 @@ class System:
         )
 
     def _variables(self, count: int, lower: Array | float, upper: Array | float) -> Array:
-        first = sum(own.shape[1] for own in self._bounds)
+        first = sum(bounds.shape[1] for bounds in self._bounds)
         self._bounds.append(np.array([np.zeros(count) + lower, np.zeros(count) + upper]))
         return first + np.arange(count)
 
     def _rows(self, steady: list[Term], growing: list[Term], lower: ArrayLike, upper: ArrayLike, boxed: bool) -> None:
         for entries, terms in zip(self._entries, (steady, growing), strict=True):
             for places, matrix in terms:
-                own = sparse.coo_array(matrix)
-                entries.append(np.array([len(self._boxed) + own.row, places[own.col], own.data])[:, own.data != 0])
+                nonzero = sparse.coo_array(matrix)
+                entries.append(
+                    np.array([len(self._boxed) + nonzero.row, places[nonzero.col], nonzero.data])[:, nonzero.data != 0]
+                )
         self._sides.append(np.array([lower, upper], dtype=float))
         self._boxed += [boxed] * self._sides[-1].shape[1]
 
     def _clipped(self, point: Array) -> Array:
         """The forecast within its domains."""
-        units, eye = self.walls.units[self.walls.width :], np.eye(len(self._raw))
+        units, eye = self.form.units[self.form.width :], np.eye(len(self._raw))
         raw, ends = self._raw / units[:, None], self._domains / units
         forecast, growing = self._variables(len(raw), *ends), [(point, -raw)]
         for sign, end in zip((1, -1), ends, strict=True):
-            own = np.flatnonzero(np.isfinite(end))
-            reach = abs(raw[own]).sum(axis=1) + abs(np.where(np.isfinite(ends), ends, 0.0)).sum(axis=0)[own]
-            room, clipped, sizes = *(self._variables(len(own), 0, 1) for _ in "ab"), np.where(reach > 0, reach, 1.0)
-            self._rows([(forecast, sign * eye[own])], [(room, -np.diag(sizes))], sign * end[own], sign * end[own], True)
-            growing.append((clipped, -sign * eye[:, own] * sizes))
+            finite = np.flatnonzero(np.isfinite(end))
+            reach = abs(raw[finite]).sum(axis=1) + abs(np.where(np.isfinite(ends), ends, 0.0)).sum(axis=0)[finite]
+            room, clipped = self._variables(len(finite), 0, 1), self._variables(len(finite), 0, 1)
+            sizes = np.where(reach > 0, reach, 1.0)
+            self._rows(
+                [(forecast, sign * eye[finite])],
+                [(room, -np.diag(sizes))],
+                sign * end[finite],
+                sign * end[finite],
+                True,
+            )
+            growing.append((clipped, -sign * eye[:, finite] * sizes))
             self._pairs.append(np.column_stack([room, clipped]))
         self._rows([(forecast, eye)], growing, 0 * units, 0 * units, True)
         return forecast
 
     def _plan(self, plan: Plan, forecast: Array) -> Array:
         """The variables of a plan that is optimal at ``forecast``."""
-        walls, paired = self.walls, plan.paired
-        point, slacks = self._variables(walls.width, -np.inf, np.inf), self._variables(len(paired), 0, 1)
+        form, paired = self.form, plan.paired
+        point, slacks = self._variables(form.width, -np.inf, np.inf), self._variables(len(paired), 0, 1)
         loose = sparse.csr_array(
-            (-plan.slacks[paired], (paired, np.arange(len(paired)))), (len(walls.sides), len(paired))
+            (-plan.slacks[paired], (paired, np.arange(len(paired)))), (len(form.sides), len(paired))
         )
-        upper = np.where(plan.most == 0, np.inf, walls.sides)
-        self._rows([(np.r_[point, forecast], walls.rows)], [(slacks, loose)], walls.sides, upper, True)
+        upper = np.where(plan.most == 0, np.inf, form.sides)
+        self._rows([(np.r_[point, forecast], form.rows)], [(slacks, loose)], form.sides, upper, True)
         used = np.flatnonzero(plan.most > 0)
-        sizes = np.where(walls.equal, 1.0, plan.most)[used]
-        duals = self._variables(len(used), np.where(walls.equal, -np.inf, 0.0)[used], plan.most[used] / sizes)
+        sizes = np.where(form.equal, 1.0, plan.most)[used]
+        duals = self._variables(len(used), np.where(form.equal, -np.inf, 0.0)[used], plan.most[used] / sizes)
         self._rows(
-            [(duals, walls.rows[used][:, : walls.width].T @ sparse.diags(sizes))], [], plan.costs, plan.costs, True
+            [(duals, form.rows[used][:, : form.width].T @ sparse.diags(sizes))], [], plan.costs, plan.costs, True
         )
         self._pairs.append(np.column_stack([slacks, duals[np.searchsorted(used, paired)]]))
         return point
 
     def zeros_at(self, point: Array) -> Array:
         """(pairs,) which of each pair is 0 at ``point``, the scaled one times the growth."""
-        raw, walls = self._raw @ point, self.walls
+        raw, form = self._raw @ point, self.form
         found = [(sign * (raw - end) > 0)[np.isfinite(end)] for sign, end in zip((1, -1), self._domains, strict=True)]
         for plan in self._plans:
-            solved = walls.optimum(model := walls.primal(plan.costs), raw.clip(*self._domains))
-            found.append((model.duals <= _POSITIVE if solved else walls.equal)[plan.paired])
+            solved = form.optimum(model := form.primal(plan.costs), raw.clip(*self._domains))
+            found.append((model.duals <= _POSITIVE if solved else form.equal)[plan.paired])
         return np.concatenate(found).astype(int)
 
     def values_at(
@@ -160,7 +167,7 @@ class System:
         bounds[:, : len(scaled)], bounds[1, self.pairs] = scaled, 1.0 if boxed else np.inf
         bounds[1, self.pairs[np.arange(len(zeros)), zeros]] = 0.0
         if decision is not None:
-            bounds[:, self.decided] = decision / self.walls.units[: self.walls.width]
+            bounds[:, self.decided] = decision / self.form.units[: self.form.width]
         loss = np.eye(1, bounds.shape[1], len(scaled))[0]
         model = LinearModel(self.steady + growth * self.growing, tuple(self.sides), tuple(bounds), loss)
         return model.values.clip(*bounds) if model.solve() == "optimal" else None

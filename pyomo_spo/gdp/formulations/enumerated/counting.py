@@ -27,7 +27,7 @@ from pyomo_spo.lp.ties import SOLVER_NOISE
 
 # Parts with up to this many variables or costs are left to the derivation, which is quick on them.
 _FEW_VARIABLES, _FEW_COSTS = 10, 3
-# The chance that a part which could be listed is taken for one that cannot.
+# The chance that a part which could be enumerated is taken for one that cannot.
 _CHANCE = 1e-6
 # Drawing ends after this many repeats, once they are this share of the draws: for an LP, and for a MILP.
 _REPEATS, _PATIENCE, _SHORT_PATIENCE = 8, (0.8, 0.5), 1 / 3
@@ -81,8 +81,10 @@ def _has_more_than(most: int, part: Program) -> bool:
         return True
     best, patience = VertexSolver(matrices).best, _PATIENCE[bool(matrices.integer.any())]
     # Small costs often leave the decision to the known terms, and so repeat. Large ones get a short turn first.
-    turns = [(_LARGE, _SHORT_PATIENCE)] * bool(matrices.known.any()) + [(_ANY_SIZE, patience)]
-    return any(_hardly_repeat(map(best, _random_costs(matrices, own)), matrices, most, share) for own, share in turns)
+    turns = [(_LARGE, _SHORT_PATIENCE), (_ANY_SIZE, patience)] if matrices.known.any() else [(_ANY_SIZE, patience)]
+    return any(
+        _hardly_repeat(map(best, _random_costs(matrices, powers)), matrices, most, share) for powers, share in turns
+    )
 
 
 def too_many(decider: LinearDecider, fits: Callable[[int], bool]) -> int:

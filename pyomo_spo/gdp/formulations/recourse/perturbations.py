@@ -1,4 +1,4 @@
-"""The directions in which the costs of further plans lean, so that the worst of tied plans is among them.
+"""Tie-breaking perturbations of the costs, each for a further plan, so that the worst tied plan is among them.
 
 The cost after recourse is convex in what is committed. So if g is its slope at the worst tied plan, every tied plan
 that goes as far along g is as bad, and one that is optimal at the costs ``c − εg`` is at least that. A model has
@@ -18,19 +18,19 @@ from pyomo_spo.kernels.layouts import WORST_TIE
 _SAME = 1e-9
 
 
-def leans_for(decider: RecourseDecider, sample: int, probes: Array, truth: Array) -> list[Array] | None:
+def tie_directions(decider: RecourseDecider, sample: int, probes: Array, truth: Array) -> list[Array] | None:
     """The (committed,) slopes that find the worst plan at each of the forecasts ``probes``. None if no plans tie."""
     samples, observed = np.full(len(probes), sample), np.tile(truth, (len(probes), 1))
     plans, tied = decider.worst_plans(probes, observed, samples)
     if not tied.any():
-        moved, leaning = decider.model.domains.nearest(probes), np.tile(deciding_lean(plans.shape[1]), (len(probes), 1))
-        decided = decider.planned(moved, samples, tie=WORST_TIE, second=leaning).points[:, decider.model.committed]
-        return [] if differ(plans, decided).any() else None
+        direction = np.tile(deciding_direction(plans.shape[1]), (len(probes), 1))
+        decided = decider.planned(decider.model.domains.nearest(probes), samples, tie=WORST_TIE, second=direction)
+        return [] if differ(plans, decided.points[:, decider.model.committed]).any() else None
     moved, samples, observed = decider.model.domains.nearest(probes[tied]), samples[tied], observed[tied]
     worst, slopes = decider.after(plans[tied], observed, samples), list[Array]()
     rates, waiting = decider.rates(worst), np.isfinite(worst.values)
     # The plan that is decided is charged too.
-    direction = deciding_lean(plans.shape[1])
+    direction = deciding_direction(plans.shape[1])
     while True:
         found = decider.planned(moved, samples, tie=WORST_TIE, second=np.tile(direction, (len(moved), 1)))
         reached = decider.after(found.points[:, decider.model.committed], observed, samples).values
@@ -41,6 +41,6 @@ def leans_for(decider: RecourseDecider, sample: int, probes: Array, truth: Array
         slopes.append(direction)
 
 
-def deciding_lean(count: int) -> Array:
+def deciding_direction(count: int) -> Array:
     """The direction that breaks ties as ``decide`` does as a rule: towards more of the earlier committed variables."""
     return np.geomspace(1.0, 0.2, count)

@@ -1,4 +1,4 @@
-"""What the listed formulations are written from: each sample's cases and their regrets, on one common scale."""
+"""What dominance and the tree are written from: each sample's cases and their regrets, on one common scale."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _members(argmins: list[Argmin]) -> dict[Argmin, list[int]]:
 
 @dataclass(frozen=True)
 class Cases:
-    """The listed decisions of ``task``."""
+    """The enumerated decisions of ``task``."""
 
     task: Task
     argmins: list[Argmin]
@@ -72,7 +72,7 @@ class Cases:
     @cached_property
     def _least_norms(self) -> Array:
         rows = self.frame.coordinates.rows
-        spreads = [sum(abs(rows(n, z - z[0])).sum(axis=1).max() for z in own) for n, own in enumerate(self.usage)]
+        spreads = [sum(abs(rows(n, z - z[0])).sum(axis=1).max() for z in parts) for n, parts in enumerate(self.usage)]
         return np.maximum(_CLEARANCE * np.array(spreads) / self.frame.margin, np.finfo(float).tiny)
 
     def worst(self, weights: Array) -> list[list[float]]:

@@ -1,4 +1,4 @@
-"""What dominance and the tree share: disjunctions of rows on the position, and a charge for each listed decision."""
+"""What dominance and the tree share: disjunctions of rows on the position, and a charge for each decision."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ import pyomo.environ as pyo
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.argmin import Argmin
-from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Explicit, Values
+from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, TOO_LARGE, Explicit, Values
 from pyomo_spo.gdp.formulations.disjunctions import MAX_COEFFICIENTS, add_disjunction, big_m_of, check_size, select
-from pyomo_spo.gdp.formulations.listed.cases import Cases
-from pyomo_spo.gdp.formulations.listed.counting import too_many
-from pyomo_spo.gdp.formulations.listed.cuts import Charged, add_cuts
+from pyomo_spo.gdp.formulations.enumerated.cases import Cases
+from pyomo_spo.gdp.formulations.enumerated.counting import too_many
+from pyomo_spo.gdp.formulations.enumerated.cuts import Charged, add_cuts
 from pyomo_spo.gdp.weights import linear, position_of
 from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.training.task import Task
@@ -49,11 +49,17 @@ def side_at(sides: Sequence[Option], position: Array, margin: float, tolerance: 
     return int(np.argmax([min(side.slack(position, margin, tolerance), 0.0) for side in sides]))
 
 
-class Listed(Explicit):
-    """Raises TooLargeError unless the decisions of every sample can be listed."""
+class Enumerated(Explicit):
+    """Raises TooLargeError unless the decisions of every sample can be enumerated."""
+
+    too_large = "The decisions of these samples are too many to list."
+
+    @classmethod
+    def obstacle(cls, task: Task) -> str:
+        return "" if task.linear_decider.route is None or task.decider.name == "table" else TOO_LARGE
 
     def __init__(self, task: Task, margin: float) -> None:
-        super().__init__(task)
+        super().__init__(task, margin)
         # Samples like the first may be too large, before the others are derived.
         count, weights = len(task.samples), self._least_weights(task)
         decisions = too_many(task.linear_decider, lambda k: count * self._least_size(k, weights) <= MAX_COEFFICIENTS)
@@ -64,7 +70,7 @@ class Listed(Explicit):
         self.size = sum(self._size(argmin, size) for argmin in self.cases.argmins)
         # The rows that link the weights to the point are dense.
         check_size(max(self.size, size * task.layout.size), self.name)
-        regrets = np.concatenate([np.zeros(0), *(part for own in self.cases.regrets for part in own)])
+        regrets = np.concatenate([np.zeros(0), *(part for parts in self.cases.regrets for part in parts)])
         mistakes = regrets[regrets > 0] if regrets.any() else np.ones(1)
         small = max(np.quantile(mistakes, _SMALL_MISTAKES), _ROUNDING_OF_REGRET * mistakes.max())
         self.regret_unit = float(small) / count
@@ -90,6 +96,9 @@ class Listed(Explicit):
     def _charge(self, block: Any, binaries: dict[tuple[int, ...], list[Any]], budget: Budget) -> Charged:
         """Add what else is needed, given the ``binaries`` of each disjunction."""
 
+    def measured_regret(self, weights: Array) -> float:
+        return self.regret(weights)
+
     def _recompute(self, weights: Array) -> float:
         return self.cases.regret(weights)
 
@@ -104,7 +113,7 @@ class Listed(Explicit):
         for key, sides in self.options.items():
             budget.check()
             binaries[key] = add_disjunction(block, key, [(side.label, rows(side)) for side in sides])
-        charged = block.lower_level._charged = self._charge(block, binaries, budget)
+        charged = block.record.written.charges = self._charge(block, binaries, budget)
         block.lower_level.cuts = pyo.ConstraintList()
         regrets, count = self.cases.regrets, len(self.task.samples)
         return pyo.quicksum(float(regrets[n][p][k]) / count * y for (n, p, k), y in charged.items() if regrets[n][p][k])
@@ -112,7 +121,7 @@ class Listed(Explicit):
     def strengthen(self, block: Any, task: Task, near: Array, budget: Budget) -> None:
         # The cuts are found on one table that all samples share.
         if task.linear_decider.given is None and self.options:
-            add_cuts(block.lower_level, self.cases, task, near, budget)
+            add_cuts(block, self.cases, task, near, budget)
 
     def _select(self, block: Any, chosen: Sequence[int]) -> Values:
         return [pair for sides, k in zip(block.lower_level.sides(), chosen, strict=True) for pair in select(sides, k)]
@@ -124,7 +133,7 @@ class Listed(Explicit):
         return self._select(block, self._sides(position, max(share * self.frame.margin, BARELY), BARELY))
 
     def claimed_regret(self, block: Any) -> tuple[float, float]:
-        charged, regrets = block.lower_level._charged.items(), self.cases.regrets
+        charged, regrets = block.record.written.charges.items(), self.cases.regrets
         total = sum(regrets[n][p][k] for (n, p, k), y in charged if (pyo.value(y, False) or 0) > 0.5)
         claimed = float(total) / len(self.task.samples)
         return claimed, SOLVER_TOLERANCE * claimed + _ROUNDING_OF_REGRET * self.regret_unit

@@ -21,8 +21,12 @@ _PENALTY = 100.0
 _ZERO = 1e-9
 
 
+def _without_noise(values: Array) -> Array:
+    return np.where(abs(values) > _ZERO, values, 0.0)
+
+
 @dataclass(frozen=True)
-class Walls:
+class StandardForm:
     """``rows @ v ≥ sides``, where v holds the model's variables and then the d uncertain entries, each over its unit.
 
     The rows flagged ``equal`` hold with equality. Bounds are among the rows.
@@ -38,7 +42,7 @@ class Walls:
     """How many of v are the model's variables."""
 
     @classmethod
-    def of(cls, matrices: Matrices, size: int) -> Walls:
+    def of(cls, matrices: Matrices, size: int) -> StandardForm:
         """For a joint program whose last ``size`` variables are fixed at typical values."""
         units, width = Units.of(matrices), len(matrices.known) - size
         scaled = units.scale(matrices)
@@ -75,11 +79,11 @@ class Walls:
             return costs
         least, rest = sizes[tiers[0] + 1], sizes[: tiers[0] + 1].sum()
         mild = np.where(abs(costs) >= least, costs * (_PENALTY * rest / least), costs)
-        models = [self.primal(own / rest) for own in (mild, costs)]
+        models = [self.primal(objective / rest) for objective in (mild, costs)]
         for probe in probes:
             if any(solved := [self.optimum(model, probe) for model in models]):
                 change = (models[0].values - models[1].values)[: self.width]
-                if not all(solved) or costs @ (change * (abs(change) > _ZERO)) > _ZERO * rest:
+                if not all(solved) or costs @ _without_noise(change) > _ZERO * rest:
                     return costs
         return mild
 
@@ -103,7 +107,7 @@ class Walls:
 
         for j in np.flatnonzero(~self.equal).tolist():
             budget.check()
-            own = np.eye(1, len(least), j)[0]
+            unit_vector = np.eye(1, len(least), j)[0]
             slacks[j] = min(slacks[j], greatest(model, self.rows[[j]].toarray()[0], np.inf) - self.sides[j])
-            least[j], most[j] = -greatest(dual, -own, 0.0), greatest(dual, own, most[j])
-        return np.where(slacks > _ZERO, slacks, 1.0), least * (abs(least) > _ZERO), most * (abs(most) > _ZERO)
+            least[j], most[j] = -greatest(dual, -unit_vector, 0.0), greatest(dual, unit_vector, most[j])
+        return np.where(slacks > _ZERO, slacks, 1.0), _without_noise(least), _without_noise(most)

@@ -17,8 +17,8 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.argmin import Argmin
 from pyomo_spo.gdp.formulations.base import Values
 from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST
-from pyomo_spo.gdp.formulations.listed.cuts import Charged
-from pyomo_spo.gdp.formulations.listed.listing import Listed, Option
+from pyomo_spo.gdp.formulations.enumerated.cuts import Charged
+from pyomo_spo.gdp.formulations.enumerated.formulation import Enumerated, Option
 from pyomo_spo.training.task import Task
 
 
@@ -31,7 +31,7 @@ def _without_repeated_bounds(rows: Array) -> Array:
     return np.vstack([rows[~single], bounds[np.unique(np.sign(bounds), axis=0, return_index=True)[1]]])
 
 
-class Dominance(Listed):
+class Dominance(Enumerated):
     """A disjunction's key is (sample, part), and the labels of its sides are the decisions."""
 
     name = "dominance"
@@ -65,7 +65,7 @@ class Dominance(Listed):
 
     @cached_property
     def _parts(self) -> dict[tuple[int, int], list[Option]]:
-        return {(n, p): self._part(n, p) for n, own in enumerate(self.cases.regrets) for p in range(len(own))}
+        return {(n, p): self._part(n, p) for n, parts in enumerate(self.cases.regrets) for p in range(len(parts))}
 
     @cached_property
     def options(self) -> dict[tuple[int, ...], list[Option]]:

@@ -1,8 +1,8 @@
-"""Training under linear rows on the decisions, by shadow prices. It proves nothing.
+"""A Lagrangian heuristic for linear rows on the decisions. It proves nothing.
 
-A row that is missed puts a price on its variables. That price is carried over to the costs by a regression over
-decisions, and the weights move along it until the rows hold. The engine then trains on the observed costs plus that
-price, which makes meeting the rows look like a gain.
+A row that is broken puts a price on its variables. A regression over decisions turns that into a price on the costs,
+and the weights move along it until the rows hold. Training then goes on with the observed costs plus that price, which
+makes meeting the rows look like a gain.
 """
 
 from __future__ import annotations
@@ -31,8 +31,13 @@ _DECISIONS, _NOISE = 600, 0.5
 _ROUNDING = 1e-9
 
 
-class Steering:
+class LagrangianHeuristic:
     """Looks for weights of ``task`` whose decisions x (N, variables) have ``rows @ x.ravel()`` within ``sides``."""
+
+    @staticmethod
+    def accepts(task: Task) -> bool:
+        """Whether a price on the decisions can be added to what is predicted."""
+        return task.is_linear_in_costs
 
     def __init__(self, task: Task, rows: sparse.csr_array, sides: Array, settings: Settings) -> None:
         lengths = np.sqrt((rows**2).sum(axis=1))
@@ -43,9 +48,9 @@ class Steering:
         """(rows,) by how much each passes a side."""
         values = self._rows @ self._task.linear_decider.plan(self._task.layout.predict(weights)).ravel()
         excess = values - values.clip(*self._sides)
-        return excess * (abs(excess) > _ROUNDING * abs(values))
+        return np.where(abs(excess) > _ROUNDING * abs(values), excess, 0.0)
 
-    def _miss(self, weights: Array) -> float:
+    def _violation(self, weights: Array) -> float:
         return float(abs(self._excess(weights)).sum())
 
     def _size(self, costs: Array) -> float:
@@ -53,11 +58,8 @@ class Steering:
 
     def _to_costs(self, weights: Array) -> Array:
         """(d, variables): the decisions near ``weights`` are about their usage times this, plus a constant."""
-        decider, predicted, random = (
-            self._task.linear_decider,
-            self._task.layout.predict(weights),
-            np.random.default_rng(0),
-        )
+        decider, predicted = self._task.linear_decider, self._task.layout.predict(weights)
+        random = np.random.default_rng(0)
         usage, noise = decider.matrices(0).usage.toarray(), _NOISE * self._size(predicted) / np.sqrt(predicted.size)
         direct, rounds = usage / np.maximum((usage**2).sum(axis=1, keepdims=True), np.finfo(float).tiny), []
         for _ in range(min(1 + _DECISIONS // len(predicted), _MOVES)):
@@ -73,38 +75,40 @@ class Steering:
             if not budget.is_open or not (excess := self._excess(weights)).any():
                 break
             price = (excess @ self._rows).reshape(len(prices), -1) @ to_costs.T
-            way = least_squares(task.layout, price, task.samples.shares)
-            if not (size := self._size(task.layout.predict(way))):
+            direction = least_squares(task.layout, price, task.samples.shares)
+            if not (size := self._size(task.layout.predict(direction))):
                 break
             unit = (self._size(task.layout.predict(weights)) or self._size(task.samples.observed)) / size
-            if not (step := unit * self._step(weights, unit * way, abs(excess).sum())):
+            if not (step := unit * self._step(weights, unit * direction, abs(excess).sum())):
                 break
-            weights, prices = self._moved(weights, step * way), prices + step * price
+            weights, prices = self._moved(weights, step * direction), prices + step * price
         return weights, prices
 
     def _moved(self, weights: Array, move: Array) -> Array:
         return self._task.allowed(weights[: len(move)] + move)
 
-    def _step(self, weights: Array, way: Array, miss: float) -> float:
-        """A short step along ``way`` that meets the rows; or else the one that comes nearest; or 0 if none helps."""
-        best, short = (miss, 0.0), 0.0
+    def _step(self, weights: Array, direction: Array, violation: float) -> float:
+        """A short step along ``direction`` that meets the rows, or else comes nearest; or 0 if none helps."""
+        best, short = (violation, 0.0), 0.0
         for step in _STEPS.tolist():
-            best = min(best, (self._miss(self._moved(weights, step * way)), step))
+            best = min(best, (self._violation(self._moved(weights, step * direction)), step))
             if not best[0]:
                 for _ in range(_HALVINGS):
                     middle = (short + step) / 2
-                    short, step = (middle, step) if self._miss(self._moved(weights, middle * way)) else (short, middle)
+                    short, step = (
+                        (middle, step) if self._violation(self._moved(weights, middle * direction)) else (short, middle)
+                    )
                 return step
             short = step
         return best[1]
 
     def candidates(self, weights: Array, budget: Budget) -> Iterator[Array]:
-        """Weights that meet the rows, from the engine's best ``weights`` on."""
+        """Weights that meet the rows, starting from the trained ``weights``."""
         task, to_costs = self._task, self._to_costs(weights)
         prices = np.zeros(task.samples.observed.shape)
         for left in range(_TRAININGS, -1, -1):
             weights, more = self._repaired(weights, to_costs, budget)
-            if not self._miss(weights):
+            if not self._violation(weights):
                 yield weights
             prices = prices + more if more.any() else _RELEASE * prices
             if not (left and prices.any() and budget.is_open):

@@ -1,6 +1,6 @@
-"""Cuts on the listed decisions that are charged. They stay valid under any further constraints or objective.
+"""Cuts on the enumerated decisions that are charged. They stay valid under any further constraints or objective.
 
-The *tilted bound* comes from a short proof by the engine. Its proof of ``Σ R_k y_k ≥ B`` would tell a solver what the
+The *tilted bound* comes from a short built-in proof. Proving ``Σ R_k y_k ≥ B`` would tell a solver what the
 optimum is, but not where. So it proves the bound for the regrets ``R_k − η |R_k − R*|`` instead, where R* is what good
 weights are charged on that sample. These keep their order, and so their meaning on ties. Any choice but that of the
 good weights then costs the LP a little more, which leads a solver's heuristics there.
@@ -17,7 +17,7 @@ import pyomo.environ as pyo
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.table import DecisionTable
-from pyomo_spo.gdp.formulations.listed.cases import Cases
+from pyomo_spo.gdp.formulations.enumerated.cases import Cases
 from pyomo_spo.kernels.proof.arrays import SOLVED
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.proof.branch_and_cut import MOST_COLUMNS, MOST_COORDINATES
@@ -92,7 +92,7 @@ def _tilted_bound(table: DecisionTable, plain: Instance, task: Task, near: Array
         yield {(int(k), int(n)): float(terms[k, n]) for k, n in np.argwhere(terms)}, (1 - _GIVE) * bound / unit
 
 
-def add_cuts(lower_level: Any, cases: Cases, task: Task, near: Array, budget: Budget) -> None:
+def add_cuts(block: Any, cases: Cases, task: Task, near: Array, budget: Budget) -> None:
     """Add cuts that hold within the region of ``task``, as ordinary rows. Good weights ``near`` steer them."""
     table = cases.argmins[0]._table
     numbers = [number for number, part in enumerate(table.parts) if len(part) > 1]
@@ -106,6 +106,8 @@ def add_cuts(lower_level: Any, cases: Cases, task: Task, near: Array, budget: Bu
         body = 0
         for (decision, sample), coefficient in terms.items():
             part = instance.part_of[decision]
-            body += coefficient * lower_level._charged.get((sample, numbers[part], decision - instance.starts[part]), 0)
+            body += coefficient * block.record.written.charges.get(
+                (sample, numbers[part], decision - instance.starts[part]), 0
+            )
         if not pyo.is_constant(body):
-            lower_level.cuts.add(body >= side)
+            block.lower_level.cuts.add(body >= side)

@@ -5,7 +5,7 @@ For pessimistic ties the prediction ĉ is read as ĉ + δ(ĉ − c), with c the 
 ``a·ĉ + b ≤ 0`` that holds with equality goes to the side that −(a·c + b) is on. Only the other side needs the
 margin, so exact ties stay feasible.
 
-Two kinds of rows say what the paths leave unsaid. A decision settles the test on each wall of its case, whether its
+Two kinds of rows say what the paths leave unsaid. A decision settles the test on each facet of its case, whether its
 path meets that test or not. And tests of different samples that share a hyperplane cannot end on opposite sides.
 """
 
@@ -26,8 +26,8 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.argmin import Argmin
 from pyomo_spo.gdp.formulations.base import Decisions, Values, WithDecisions
 from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST
-from pyomo_spo.gdp.formulations.listed.cuts import Charged
-from pyomo_spo.gdp.formulations.listed.listing import BARELY, Listed, Option
+from pyomo_spo.gdp.formulations.enumerated.cuts import Charged
+from pyomo_spo.gdp.formulations.enumerated.formulation import BARELY, Enumerated, Option
 from pyomo_spo.lp.ties import ROUNDING
 from pyomo_spo.training.task import Task
 
@@ -41,17 +41,17 @@ Key = tuple[int, ...]
 
 
 def _settled(part: Part) -> dict[tuple[int, bool], list[int]]:
-    """By test and outcome, the decisions whose case has that test for a wall."""
+    """By test and outcome, the decisions whose case has that test for a facet."""
     numbers, found = {test: number for number, test in enumerate(part.diagram.tests)}, defaultdict(list)
     for k in range(len(part.decisions)):
-        for wall in part.walls(k):
-            for holds, form in ((True, wall), (False, tuple(-value for value in wall))):
+        for facet in part.walls(k):
+            for holds, form in ((True, facet), (False, tuple(-value for value in facet))):
                 if (number := numbers.get(as_affine(form, part.costs))) is not None:
                     found[number, holds].append(k)
     return found
 
 
-class Tree(Listed, WithDecisions):
+class Tree(Enumerated, WithDecisions):
     """The sides of a disjunction are "holds" and "fails"."""
 
     name = "tree"
@@ -77,7 +77,9 @@ class Tree(Listed, WithDecisions):
 
     @cached_property
     def _parts(self) -> dict[tuple[int, int], Part]:
-        return {(n, p): part for n, own in enumerate(self.cases.argmins) for p, part in enumerate(own._solution.parts)}
+        return {
+            (n, p): part for n, argmin in enumerate(self.cases.argmins) for p, part in enumerate(argmin._solution.parts)
+        }
 
     def _directions(self, diagram: Diagram, usage: Array) -> tuple[Array, Array]:
         """The tests' reduced directions and constants, scaled like differences between the part's decisions."""
@@ -116,10 +118,10 @@ class Tree(Listed, WithDecisions):
         return self._tests[0]
 
     def _charge(self, block: Any, binaries: dict[Key, list[Any]], budget: Budget) -> Charged:
-        lower_level, taken, walls = block.lower_level, dict[tuple[int, int, int], Any](), {}
+        lower_level, taken, facets = block.lower_level, dict[tuple[int, int, int], Any](), {}
         lower_level.flow = pyo.Var(pyo.Any, dense=False, bounds=(0, 1))
         lower_level.routing, lower_level.decided = pyo.ConstraintList(), pyo.ConstraintList()
-        lower_level.walls, lower_level.alike = pyo.ConstraintList(), pyo.ConstraintList()
+        lower_level.facets, lower_level.alike = pyo.ConstraintList(), pyo.ConstraintList()
         holds = self._tests[1] | {key: sides[0] for key, sides in binaries.items()}
         for (sample, number), part in self._parts.items():
             budget.check()
@@ -129,12 +131,12 @@ class Tree(Listed, WithDecisions):
             for variable, values in zip(table.variables, table.decisions.T.tolist(), strict=True):
                 total = sum(values[k] * flow for k, flow in leaves.items() if values[k])
                 lower_level.decided.add(block.decision[sample, self.decisions.names[variable]] == total)
-            if id(part) not in walls:
-                walls[id(part)] = _settled(part)
-            for (test, outcome), decisions in walls[id(part)].items():
+            if id(part) not in facets:
+                facets[id(part)] = _settled(part)
+            for (test, outcome), decisions in facets[id(part)].items():
                 if (sample, number, test) in binaries:
                     side = binaries[sample, number, test][not outcome]
-                    lower_level.walls.add(sum(leaves[k] for k in decisions) <= side)
+                    lower_level.facets.add(sum(leaves[k] for k in decisions) <= side)
         self._link_alike(lower_level.alike, binaries)
         return taken
 
@@ -174,25 +176,22 @@ class Tree(Listed, WithDecisions):
         noise = BARELY * max(terms, position[-1]) or BARELY
         return self._sides(position, noise, noise)
 
-    def _decided(self, chosen: Sequence[int]) -> tuple[Array, float]:
-        decisions, total = np.zeros(self.decisions.bounds.shape[1:]), 0.0
+    def _decided(self, chosen: Sequence[int]) -> Array:
+        decisions = np.zeros(self.decisions.bounds.shape[1:])
         for (sample, number), (_, k) in self._paths(chosen).items():
             part = self.cases.parts(sample)[number]
             decisions[sample, part.variables] = part.decisions[k]
-            total += float(self.cases.regrets[sample][number][k])
-        return decisions, total / len(decisions)
+        return decisions
 
-    def outcome(self, weights: Array) -> tuple[Array, float]:
-        decisions, charged = self._decided(self._true_sides(weights))
-        # The tree reads a difference of rounding size as a tie, and may then charge more than recomputation.
-        return decisions, max(charged, self.regret(weights))
+    def worst_decisions(self, weights: Array) -> Array:
+        return self._decided(self._true_sides(weights))
 
     def _values(self, block: Any, chosen: Sequence[int]) -> Values:
         values, flow = self._select(block, chosen), block.lower_level.flow
         for key, (path, _) in self._paths(chosen).items():
             places = range(len(self._parts[key].diagram.nodes))
             values += [(flow[(*key, place, way)], int(path.get(place) == way)) for place in places for way in (0, 1)]
-        return values + list(zip(block.decision.values(), self._decided(chosen)[0].ravel().tolist(), strict=True))
+        return values + list(zip(block.decision.values(), self._decided(chosen).ravel().tolist(), strict=True))
 
     def values_at(self, block: Any, weights: Array) -> Values:
         return self._values(block, self._true_sides(weights))
