@@ -22,6 +22,8 @@ class Original:
     """Each row, objective, named Expression, Var and frozen Param, with its ``_expression`` and its ``_numbers``."""
     variables: list[Any] = field(default_factory=list)
     """The Vars that each sample decides anew."""
+    components: list[Any] = field(default_factory=list)
+    """Those of the ``parts``. Pyomo cannot copy an entry whose component was deleted and has been collected."""
 
     @classmethod
     def of(cls, block: Any, frozen: ComponentSet) -> Original:
@@ -34,7 +36,11 @@ class Original:
         named = [node for node in nodes if node.is_named_expression_type()]
         containers = ComponentSet(row.parent_component() for row in rows if row.parent_component().is_indexed())
         parts = [*rows, *containers, *named, *variables, *params]
-        return cls([(part, _expression(part), _numbers(part)) for part in parts], [v for v in variables if not v.fixed])
+        return cls(
+            [(part, _expression(part), _numbers(part)) for part in parts],
+            [variable for variable in variables if not variable.fixed],
+            list(ComponentSet(part.parent_component() for part in parts)),
+        )
 
     def change(self, components: list[Any]) -> str:
         """How it was changed, or used by the user's active ``components``, and the remedy. Empty if it was not."""
@@ -65,10 +71,9 @@ def variables_in(component: Any) -> list[Any]:
 
 
 def _has_changed(part: Any, expression: Any, numbers: Any) -> bool:
-    component = part.parent_component()
-    if component is None or component.parent_block() is None:
+    if part.parent_block() is None:
         # It was deleted. The rows keep a Var or a Param as it was, and the user may only want its name.
-        return component is not None and component.ctype is pyo.Constraint
+        return part.ctype is pyo.Constraint
     return _expression(part) is not expression or _numbers(part) != numbers
 
 

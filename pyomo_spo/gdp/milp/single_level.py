@@ -86,7 +86,9 @@ class SingleLevel:
         for block in self.blocks:
             refit_box(block)
             update_link(block)
-            block.record.placed = None
+            # Here the outcome says whether there is a solution, so the solver is spared the marker.
+            block.lower_level.loading.deactivate()
+            block.lower_level.loaded.value, block.record.placed = 0.0, None
         self.variables = list(model.component_data_objects(pyo.Var, descend_into=(pyo.Block, Disjunct)))
         self.best: list[float | None] | None = None
         self.value = math.inf

@@ -9,13 +9,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
-from pyomo.core.expr.visitor import identify_variables
+from pyomo.core.expr.visitor import identify_variables, replace_expressions
 from pyomo.gdp import Disjunct
 from pyomo.repn import generate_standard_repn
 
@@ -35,6 +35,7 @@ from pyomo_spo.gdp.solving.copying import Copy
 from pyomo_spo.gdp.solving.regions import Group, read_groups
 from pyomo_spo.gdp.weights import refit_box, weight_vars
 from pyomo_spo.lp.solvers.reading import active_objective
+from pyomo_spo.model.components import is_inside
 
 
 @dataclass(frozen=True)
@@ -89,14 +90,12 @@ class UpperLevel:
             for g in groups
         ]
         self.needs_milp += [f"the bounds of {block.decision.name}" for block in self.blocks if has_limits(block)]
-        foreign, altered = _foreign_variables(copy.model), ComponentSet(filter(is_altered, self.blocks))
-        outside = [*(name for name, _ in foreign), *(block.lower_level.name for block in altered)]
+        uses = _variables_beside_the_regrets(model, self.blocks)
+        inward = [_reaching_into(block, uses) for block in self.blocks]
+        outside = [*(name for name, variable in uses if not is_inside(variable, model)), *chain(*inward)]
         self.self_contained, self.needs_milp = not outside, list(dict.fromkeys(self.needs_milp + outside))
-        # The copy of a variable whose lower level was left out belongs to no model.
-        reaches_in = any(variable.model() is None for _, variable in foreign)
-        self.forces_charges = any(
-            (reaches_in or block in altered) and block.record.formulation.decisions is None for block in self.blocks
-        )
+        pairs = zip(inward, self.blocks, strict=True)
+        self.forces_charges = any(names and block.record.formulation.decisions is None for names, block in pairs)
         bounded = (
             v for g in groups for v, ends in zip(g.variables, g.region.bounds.T, strict=True) if np.isfinite(ends).any()
         )
@@ -133,9 +132,11 @@ class UpperLevel:
 
         The groups' ``vectors`` also fix the auxiliary variables.
         """
+        if not self.self_contained:
+            return None
         vectors = vectors or [np.concatenate([weights[n] for n in group.blocks]) for group in self.groups]
         copy = self._copy()
-        if not (self.self_contained and all(map(partial(_pin_group, copy), self.groups, vectors))):
+        if not all(map(partial(_pin_group, copy), self.groups, vectors)):
             return None
         regrets = [b.record.formulation.measured_regret(w) for b, w in zip(self.blocks, weights, strict=True)]
         if math.inf in regrets or (None in regrets and self.needs_milp and self.penalties is None):
@@ -260,11 +261,17 @@ def _rewards_regret(copy: Copy) -> bool:
     return False
 
 
-def _foreign_variables(model: Any) -> list[tuple[str, Any]]:
-    """The variables that a copy uses but that were not copied with it, each after the name of a component with it."""
+def _variables_beside_the_regrets(model: Any, blocks: list[Any]) -> list[tuple[str, Any]]:
+    """The free variables in the user's rows and objective, each after the name of the component that uses it."""
+    regrets = {id(block.charged): block.unit for block in blocks}
     return [
-        (component.parent_component().name, variable)
-        for component in users_components(model, (pyo.Constraint, pyo.Objective))
-        for variable in identify_variables(component.expr, include_fixed=False)
-        if variable.model() is not model
+        (each.parent_component().name, variable)
+        for each in users_components(model, (pyo.Constraint, pyo.Objective))
+        for variable in identify_variables(replace_expressions(each.expr, regrets), include_fixed=False)
     ]
+
+
+def _reaching_into(block: Any, uses: list[tuple[str, Any]]) -> list[str]:
+    """The names of what uses or alters the lower level of ``block``."""
+    names = [name for name, variable in uses if is_inside(variable, block.lower_level)]
+    return [*names, block.lower_level.name] if is_altered(block) else names
