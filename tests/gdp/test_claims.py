@@ -153,7 +153,7 @@ def test_a_false_bound_of_the_milp_solver_is_dropped(monkeypatch, caplog):
     caplog.clear()
 
 
-def test_a_bound_of_the_engine_that_a_start_disproves_is_dropped(monkeypatch, caplog):
+def test_a_bound_of_the_search_that_a_start_disproves_is_dropped(monkeypatch, caplog):
     best = spo.solve(exact(choice(), FEATURES, OBSERVED)).blocks["spo"].predictor
     run = Training.run
 

@@ -222,7 +222,7 @@ def test_a_solved_model_pickles_with_values_that_meet_its_rows():
     regret = spo.solve(model, time_limit=0.5).regret
     model = pickle.loads(pickle.dumps(model))
     for row in model.component_data_objects(pyo.Constraint, active=True):
-        assert min(row.lslack(), row.uslack()) >= -0.01, row.name  # The engine needs no margin.
+        assert min(row.lslack(), row.uslack()) >= -0.01, row.name  # The search needs no margin.
     assert pyo.value(model.spo.regret) == pytest.approx(regret)
     predicted = model.spo.predictor().predict(data.features)
     decided = np.reshape([x.value for x in model.spo.decision.values()], (6, -1))

@@ -92,7 +92,7 @@ def test_a_file_writer_fails_with_the_remedy(suffix, tmp_path):
         ("mine", lambda m: pyo.Objective(expr=m.spo.regret, sense=pyo.maximize)),
     ],
 )
-def test_what_the_engine_cannot_take_is_refused_by_name(name, add):
+def test_what_the_search_cannot_take_is_refused_by_name(name, add):
     model = implicit()
     model.on = pyo.Var(within=pyo.Binary)
     model.mine = add(model)

@@ -1,4 +1,4 @@
-"""The MILP behind ``spo.solve`` and ``spo.fit``, where the engine cannot finish alone."""
+"""The MILP behind ``spo.solve`` and ``spo.fit``, where the search cannot finish alone."""
 
 import sys
 from dataclasses import replace
@@ -22,7 +22,7 @@ PAIRS += [(solver, relaxation) for solver in ("cplex", "xpress") for relaxation 
 
 @pytest.fixture
 def problem_left_open(monkeypatch):
-    """A problem on which the engine stops at its start."""
+    """A problem on which the search stops at its start."""
     monkeypatch.setattr(Run, "done", True)
     model = choice()
     return spo.Problem(model, cost=model.price)

@@ -150,7 +150,7 @@ def test_a_budget_through_auxiliary_variables_needs_no_milp_solver():
     assert (result.status, result.solver, result.regret) == ("optimal", None, pytest.approx(FLAT))
 
 
-def test_a_host_with_a_milp_of_its_own_is_solved_beside_the_engine():
+def test_a_host_with_a_milp_of_its_own_is_solved_beside_the_search():
     model = with_equal_slopes(objective=False)
     model.trucks = pyo.Var(within=pyo.NonNegativeIntegers)
     model.enough = pyo.Constraint(expr=2 * model.trucks >= 5)
@@ -167,7 +167,7 @@ def slow_to_relax():
     return model
 
 
-def test_a_model_too_large_to_relax_gets_a_start_the_engines_bound_and_a_reason(slow_to_relax):
+def test_a_model_too_large_to_relax_gets_a_start_a_bound_and_a_reason(slow_to_relax):
     model, theta = slow_to_relax, slow_to_relax.spo.theta
     model.either = Disjunction(expr=[[weight == value for weight in theta.values()] for value in (1, 2)])
     result = spo.solve(model, time_limit=30)

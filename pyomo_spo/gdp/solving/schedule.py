@@ -12,7 +12,7 @@ from pyomo_spo.gdp.solving.milp_turn import MilpTurn
 from pyomo_spo.gdp.solving.state import State
 
 # Loading a solution takes this share of the time for writing the rows.
-_LOADING = 0.3
+_LOADING = 0.1
 
 
 def run_methods(state: State, handover: Handover, starts: list[Array | None]) -> None:
