@@ -202,9 +202,9 @@ def _check_users_rows(model: Any) -> None:
             "which Problem.decide breaks the other way. Solve with spo.solve(), whose predictor does meet them."
         )
     row, overcharged = broken_row(model, solved), is_overcharged(solved)
-    objective = next(users_components(model, (pyo.Objective,)), None)
+    objective: Any = next(users_components(model, (pyo.Objective,)), None)
     loaded = None if objective is None or not overcharged else pyo.value(objective, exception=False)
-    limit = math.inf if loaded is None else int(objective.sense) * loaded + _SAME_OBJECTIVE * abs(loaded)  # type: ignore[union-attr]
+    limit = math.inf if loaded is None else int(objective.sense) * loaded + _SAME_OBJECTIVE * abs(loaded)
     if row is None and (loaded is None or recomputed_objective(objective, solved) <= limit):
         return
     # Other values of the user's variables may mend the row, and leave the objective as good.

@@ -31,7 +31,7 @@ ONLY_A_BOUND = (
 def overcharge_message(row: Any, objective: Any) -> str:
     """The refusal of a solution that needs too large a regret: to meet ``row``, or else for its ``objective``."""
     if row is None:
-        return f"The solution's predictor has a worse {objective.name} once its regret is recomputed. {ONLY_A_BOUND}"
+        return f"The objective {objective.name} gets worse once the solution's regret is recomputed. {ONLY_A_BOUND}"
     return f"The solution's predictor breaks {row.name} once its regret is recomputed. {ONLY_A_BOUND}"
 
 

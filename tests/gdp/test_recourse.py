@@ -268,4 +268,7 @@ def test_a_decision_that_no_forecast_leads_to_names_the_box_and_not_the_margin()
     t = with_a_floor(0)
     t.never = pyo.Constraint(expr=t.spo.decision[0, "short"] >= 1)
     result = spo.solve(t)
-    assert result.status == "infeasible" and "box=" in result.message and "margin" not in result.message
+    assert result.status == "infeasible" and "meet floor, never. " in result.message.replace(
+        "never, floor", "floor, never"
+    )
+    assert "box=" in result.message and "margin" not in result.message

@@ -102,10 +102,8 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
         if place.setdefault(variable, len(variables)) == len(variables):
             variables.append(variable)
     columns = [place[variable] for form in terms for variable in form.linear_vars]
-    values, starts = (
-        [c for form in terms for c in form.linear_coefs],
-        np.cumsum([0, *(len(f.linear_vars) for f in terms)]),
-    )
+    values = [c for form in terms for c in form.linear_coefs]
+    starts = np.cumsum([0, *(len(form.linear_vars) for form in terms)])
     matrix = sparse.csr_array((values, columns, starts), shape=(len(rows), len(variables)), dtype=float)
     matrix.eliminate_zeros()
     sides = _open_ended([(row.lb, row.ub) for row in rows]) - [form.constant for form in terms]

@@ -102,7 +102,7 @@ class UpperLevel:
         names = [row.parent_component().name for group in groups for row in group.rows]
         names += [f"the bounds of {variable.parent_component().name}" for variable in bounded]
         self.restrictions = list(dict.fromkeys(names + self.needs_milp))
-        self.constraints = [rows.name for rows in copy.model.component_objects(pyo.Constraint, active=True)]
+        self.constraints = [row.parent_component().name for row in users_components(model, (pyo.Constraint,))]
         self.rewards_regret = _rewards_regret(copy)
         self._read_objective(copy, groups)
 

@@ -48,11 +48,8 @@ class Dominance(Enumerated):
     def _part(self, sample: int, number: int) -> list[Option]:
         """The decisions that some position can lead to, by rising regret."""
         cases, sides = self.cases, []
-        usage, regrets, known = (
-            cases.usage[sample][number],
-            cases.regrets[sample][number],
-            cases.parts(sample)[number].known,
-        )
+        usage, regrets = cases.usage[sample][number], cases.regrets[sample][number]
+        known = cases.parts(sample)[number].known
         for k in np.argsort(regrets, kind="stable").tolist():
             worse = regrets > regrets[k]
             rows = cases.rows(sample, usage[worse] - usage[k], known[worse] - known[k])
