@@ -82,7 +82,7 @@ def task_of(problem, features, observed, intercept=True, *, coef_bounds=None, gi
     return Task(problem._bind(given, samples), samples, layout, Restrictions(coef_bounds).region(layout, samples))
 
 
-def hide_from_the_engine(model, terms):
+def leave_to_the_milp_solver(model, terms):
     """Require each of ``terms`` to be 0, through an integer variable, so that only a MILP solver can prove it."""
     model.zero = pyo.Var(within=pyo.Integers, bounds=(-0.5, 0.5))
     model.hidden = pyo.ConstraintList(rule=[term == model.zero for term in terms])

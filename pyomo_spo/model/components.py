@@ -39,7 +39,9 @@ def is_inside(component: Any, block: Any) -> bool:
 def entries_in(block: Any, kinds: Any, *, active: bool | None = None, descend_into: Any = True) -> list[Any]:
     """As ``block.component_data_objects``, which raises on a MatrixConstraint."""
     components = block.component_objects(kinds, active=active, descend_into=descend_into)
-    return list(ComponentSet(entry for each in components for entry in each.values() if not active or entry.active))
+    # The hooks of a training block are empty, and reading their values would set them off.
+    entries = (entry for each in filter(len, components) for entry in each.values())
+    return list(ComponentSet(entry for entry in entries if not active or entry.active))
 
 
 def nodes_of(expression: Any) -> list[Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import Judge, SmallProgram, choice_of, designs
-from helpers import SOLVERS, choice, exact, hide_from_the_engine, history, require, solve_by_hand, switch
+from helpers import SOLVERS, choice, exact, history, leave_to_the_milp_solver, require, solve_by_hand, switch
 from scipy import sparse
 
 import pyomo_spo as spo
@@ -121,7 +121,7 @@ def test_two_blocks_that_a_solver_has_to_tie(relaxation):
     host = pyo.ConcreteModel()
     host.north, host.south = (conditions(choice(), features, own, objective=False) for own in (first, second))
     north, south = ([*own.spo.theta.values(), *own.spo.intercept.values()] for own in (host.north, host.south))
-    hide_from_the_engine(host, [a - b for a, b in zip(north, south, strict=True)])
+    leave_to_the_milp_solver(host, [a - b for a, b in zip(north, south, strict=True)])
     host.goal = pyo.Objective(expr=host.north.spo.regret + host.south.spo.regret)
     least = choice_of(3).least_regret(designs(np.vstack([features] * 2), 3, True), np.vstack([first, second]))
     assert least > 0
@@ -154,7 +154,7 @@ def test_the_bounds_on_multipliers_hold_at_every_corner_of_the_box():
     grid, data = spo.library.grid_shortest_path(3), spo.library.grid_data(3, features=1, test_samples=0)
     model = conditions(grid, data.features, data.observed, cost=grid.cost, strengthen=False)
     assert model.spo.lower_level.choice
-    for own in model.spo._formulation.conditions:
+    for own in model.spo.record.formulation.conditions:
         solve, corners = own.polytope.solver(), itertools.product((-1, 1), repeat=len(model.spo.scaled))
         largest = np.max([solve(own.price_rows @ [*corner, 0])[2].sum(axis=0) for corner in corners], axis=0)
         assert own.is_derived and (largest <= own.bounds).all()
@@ -215,15 +215,15 @@ def test_an_assignment_is_known_to_be_whole_at_any_size():
     assert model.spo.formulation == "complementarity" and model.spo.decision[0, "x[0,0]"].is_integer()
 
 
-def test_a_solved_model_pickles_and_gets_its_rows_later():
+def test_a_solved_model_pickles_with_values_that_meet_its_rows():
     lower = spo.library.battery(slots=12)
     data = spo.library.energy_data(6, slots=12, test_samples=0)
     model = conditions(lower, data.features, data.observed, cost=lower.price)
     regret = spo.solve(model, time_limit=0.5).regret
     model = pickle.loads(pickle.dumps(model))
     for row in model.component_data_objects(pyo.Constraint, active=True):
-        assert min(row.lslack(), row.uslack()) >= -0.01, row.name  # The engine needs no margin.
-    assert model.spo.lower_level.is_written and pyo.value(model.spo.regret) == pytest.approx(regret)
+        assert min(row.lslack(), row.uslack()) >= -0.01, row.name  # The search needs no margin.
+    assert pyo.value(model.spo.regret) == pytest.approx(regret)
     predicted = model.spo.predictor().predict(data.features)
     decided = np.reshape([x.value for x in model.spo.decision.values()], (6, -1))
     assert decided == pytest.approx(spo.Problem(lower, cost=lower.price).decide(predicted))

@@ -1,4 +1,4 @@
-"""The MILP behind ``spo.solve`` and ``spo.fit``, where the engine cannot finish alone."""
+"""The MILP behind ``spo.solve`` and ``spo.fit``, where the search cannot finish alone."""
 
 import sys
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from brute_force import choice_of, designs
-from helpers import SOLVERS, choice, exact, hide_from_the_engine, history, require
+from helpers import SOLVERS, choice, exact, history, leave_to_the_milp_solver, require
 
 import pyomo_spo as spo
 from pyomo_spo.lp.solvers import find_solver
@@ -22,7 +22,7 @@ PAIRS += [(solver, relaxation) for solver in ("cplex", "xpress") for relaxation 
 
 @pytest.fixture
 def problem_left_open(monkeypatch):
-    """A problem on which the engine stops at its start."""
+    """A problem on which the search stops at its start."""
     monkeypatch.setattr(Run, "done", True)
     model = choice()
     return spo.Problem(model, cost=model.price)
@@ -34,7 +34,7 @@ def test_solve_under_a_binding_constraint(solver, relaxation, formulation):
     require(solver)
     model = exact(choice(), FEATURES, OBSERVED, formulation=formulation)
     theta = model.spo.theta
-    hide_from_the_engine(model, [theta[cost, 0] - theta["a", 0] for cost in "bc"])
+    leave_to_the_milp_solver(model, [theta[cost, 0] - theta["a", 0] for cost in "bc"])
     result = spo.solve(model, solver=solver, relaxation=relaxation)
     assert LEAST_CONSTANT > LEAST and (result.solver, result.status) == (solver, "optimal_within_margin")
     assert result.blocks["spo"].regret == pytest.approx(LEAST_CONSTANT)
@@ -46,7 +46,7 @@ def test_conflict_rows_keep_the_optimum_where_the_user_forces_ties(seed, formula
     features, observed = history(6, seed)
     model = exact(choice(), features, observed, formulation=formulation)
     block = model.spo
-    hide_from_the_engine(
+    leave_to_the_milp_solver(
         model, [block.theta["a", 0] - block.theta["b", 0], block.intercept["a"] - block.intercept["b"]]
     )
     tied = [matrix[[0, 0, 2]] for matrix in designs(features, 3, True)]

@@ -6,7 +6,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import choice_of, designs
-from helpers import choice, exact, hide_from_the_engine, history, require, state
+from helpers import choice, exact, history, leave_to_the_milp_solver, require, state
 from pyomo.gdp import Disjunction
 
 import pyomo_spo as spo
@@ -55,7 +55,7 @@ def test_an_empty_region_names_its_rows_and_no_others():
     model.first, model.second = pyo.Constraint(expr=a >= b + 1), pyo.Constraint(expr=b >= c)
     a.setub(2)
     c.fix(1.5)
-    state(model)  # Reading the model fits its box to the new bounds.
+    spo.solve(model)  # It fits the box to the new bounds.
     before, result = state(model), spo.solve(model)
     assert (result.status, result.lower_bound, result.solver) == ("infeasible", np.inf, None)
     named = set(re.search(r"hold: (.*)\. Remove", result.message)[1].split(", "))
@@ -68,7 +68,7 @@ def test_a_start_is_never_lost(best, hidden):
     model = exact(choice(), FEATURES, OBSERVED)
     slope = model.spo.theta["a", 0] - best.coef[0, 0]
     if hidden:
-        hide_from_the_engine(model, [slope])
+        leave_to_the_milp_solver(model, [slope])
     else:
         model.row = pyo.Constraint(expr=slope == 0)
     assert spo.solve(model, time_limit=0).regret > LEAST
@@ -113,7 +113,7 @@ def test_the_report_says_which_solver_ran():
     finished = spo.solve(with_equal_slopes(), solver="scip")
     assert finished.solver is None and "scip was not needed" in repr(finished)
     model = exact(choice(), FEATURES, OBSERVED)
-    ran = spo.solve(hide_from_the_engine(model, model.spo.theta.values()), solver="scip")
+    ran = spo.solve(leave_to_the_milp_solver(model, model.spo.theta.values()), solver="scip")
     assert ran.solver == "scip" and re.search(r"MILP solver +scip\n", repr(ran))
     lower = choice()
     fitted = spo.fit(spo.Problem(lower, cost=lower.price), FEATURES, OBSERVED, solver="scip")
@@ -150,7 +150,7 @@ def test_a_budget_through_auxiliary_variables_needs_no_milp_solver():
     assert (result.status, result.solver, result.regret) == ("optimal", None, pytest.approx(FLAT))
 
 
-def test_a_host_with_a_milp_of_its_own_is_solved_beside_the_engine():
+def test_a_host_with_a_milp_of_its_own_is_solved_beside_the_search():
     model = with_equal_slopes(objective=False)
     model.trucks = pyo.Var(within=pyo.NonNegativeIntegers)
     model.enough = pyo.Constraint(expr=2 * model.trucks >= 5)
@@ -163,11 +163,11 @@ def test_a_host_with_a_milp_of_its_own_is_solved_beside_the_engine():
 @pytest.fixture
 def slow_to_relax():
     model = exact(choice(), FEATURES, OBSERVED)
-    model.spo._build = model.spo._build._replace(seconds=100.0)
+    model.spo.record.build_seconds = 10.0
     return model
 
 
-def test_a_model_too_large_to_relax_gets_a_start_the_engines_bound_and_a_reason(slow_to_relax):
+def test_a_model_too_large_to_relax_gets_a_start_a_bound_and_a_reason(slow_to_relax):
     model, theta = slow_to_relax, slow_to_relax.spo.theta
     model.either = Disjunction(expr=[[weight == value for weight in theta.values()] for value in (1, 2)])
     result = spo.solve(model, time_limit=30)
@@ -213,7 +213,7 @@ class TestAsAPyomoSolver:
         require("scip")
         model, solver = exact(choice(), FEATURES, OBSERVED), pyo.SolverFactory("spo")
         solver.options["solver"] = "scip"
-        results = solver.solve(hide_from_the_engine(model, model.spo.theta.values()), options={"gap": 1e-6})
+        results = solver.solve(leave_to_the_milp_solver(model, model.spo.theta.values()), options={"gap": 1e-6})
         assert (solver.result.solver, solver.result.status) == ("scip", "optimal_within_margin")
         assert results.solver.termination_condition == pyo.TerminationCondition.feasible
 
@@ -309,7 +309,11 @@ def test_what_reaches_into_the_disjunctions_goes_to_the_solver(how):
         worst.fix(1)
     else:
         (model if how == "row" else model.spo.lower_level).taken = pyo.Constraint(expr=worst >= 1)
-    assert spo.solve(model).solver == "highs" and worst.value == 1
+    result = spo.solve(model)
+    assert result.solver == "highs" and worst.value == 1
+    # The worst charge holds for every predictor, so it rules none out.
+    assert result.regret_bound <= LEAST * (1 + 1e-9)
+    assert result.regret == pytest.approx(LEAST) if result.status == "optimal" else "'tree'" in result.message
 
 
 def test_a_block_whose_row_uses_a_variable_of_its_host():
@@ -324,7 +328,7 @@ def test_a_model_relaxed_by_hull_gets_all_its_values():
     pyo.TransformationFactory("gdp.hull").apply_to(model)
     assert spo.solve(model).solver is None
     for row in model.component_data_objects(pyo.Constraint, active=True):
-        assert min(row.lslack(), row.uslack()) >= -2e-4, row.name  # The engine needs no margin.
+        assert min(row.lslack(), row.uslack()) >= -2e-4, row.name  # The search needs no margin.
 
 
 def test_a_row_that_has_no_free_variable_is_named():

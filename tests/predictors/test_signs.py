@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from helpers import choice, exact, hide_from_the_engine, task_of
+from helpers import choice, exact, leave_to_the_milp_solver, task_of
 from scipy.optimize import linprog, minimize
 
 import pyomo_spo as spo
 from pyomo_spo.core.budget import Budget
-from pyomo_spo.gdp.solving.stages import Stages
+from pyomo_spo.gdp.solving import schedule
 from pyomo_spo.predictors.freedom import Freedom
 from pyomo_spo.predictors.layouts.coordinates import Span
 from pyomo_spo.predictors.signs import SignLimits, keep_signs
@@ -250,12 +250,12 @@ def test_solve(monkeypatch, finder):
     model = exact(suppliers(), features, observed)
     theta = model.spo.theta
     if "integers" in finder:
-        hide_from_the_engine(model, [theta[0, 0] - theta[1, 1]])
+        leave_to_the_milp_solver(model, [theta[0, 0] - theta[1, 1]])
     else:
         model.equal = pyo.Constraint(expr=theta[0, 0] == theta[1, 1])
     if finder != "engine":
-        monkeypatch.setattr(Stages, "_train", lambda *_: None)
-        monkeypatch.setattr(Stages, "_search", lambda *_: None)
+        monkeypatch.setattr(schedule, "train", lambda *_: None)
+        monkeypatch.setattr(schedule, "searches", lambda _: [])
     result = spo.solve(model)
     assert (result.solver is None) == (finder == "engine")
     assert model.spo.predictor().predict(features).min() > 0

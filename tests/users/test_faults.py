@@ -11,7 +11,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from brute_force import choice_of, designs
-from helpers import choice, exact, hide_from_the_engine, history, require, state
+from helpers import choice, exact, history, leave_to_the_milp_solver, require, state
 
 import pyomo_spo as spo
 from pyomo_spo.lp.solvers import find_solver
@@ -62,7 +62,7 @@ def mean_regret(predictor):
 
 def with_flat_slopes():
     model = exact(choice(), FEATURES, OBSERVED)
-    return hide_from_the_engine(model, model.spo.theta.values())
+    return leave_to_the_milp_solver(model, model.spo.theta.values())
 
 
 def test_fit_keeps_its_incumbent(status, no_proof):
@@ -90,7 +90,7 @@ def test_solve_keeps_its_incumbent(status, no_proof):
 
 def test_solve_without_an_incumbent_loads_nothing(status):
     model = exact(choice(), FEATURES, OBSERVED, formulation="tree")
-    hide_from_the_engine(model, [sum(model.spo.decision[:, "x[b]"]) - len(FEATURES)])
+    leave_to_the_milp_solver(model, [sum(model.spo.decision[:, "x[b]"]) - len(FEATURES)])
     before = state(model)
     result = spo.solve(model)
     assert result.status == {"time_limit": "no_solution"}.get(status, status)
@@ -102,7 +102,7 @@ def test_solve_without_an_incumbent_loads_nothing(status):
 def test_a_point_that_meets_the_rows_but_claims_too_little_regret_is_not_believed():
     # Below the solver's tolerance, the margin lets all-zero weights pass for a perfect predictor.
     model = exact(choice(), FEATURES, OBSERVED, objective=False, margin=1e-12)
-    hide_from_the_engine(model, model.spo.theta.values())
+    leave_to_the_milp_solver(model, model.spo.theta.values())
     model.goal = pyo.Objective(expr=model.spo.regret)
     result, least = spo.solve(model), JUDGE.least_regret(designs(0 * FEATURES, 3, True), OBSERVED)
     assert result.status == "solver_error" and "recomputation" in result.message

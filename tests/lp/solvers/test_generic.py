@@ -4,7 +4,7 @@ import math
 
 import pyomo.environ as pyo
 import pytest
-from helpers import choice, exact, hide_from_the_engine, history
+from helpers import choice, exact, history, leave_to_the_milp_solver
 from pyomo.opt import TerminationCondition
 
 import pyomo_spo as spo
@@ -89,7 +89,7 @@ def test_training_ends_optimal_on_such_a_solver(third_party):
     results = []
     for solver in ("highs", "third_party"):
         model = exact(choice(), *history())
-        hide_from_the_engine(model, [model.spo.theta[cost, 0] - model.spo.theta["a", 0] for cost in "bc"])
+        leave_to_the_milp_solver(model, [model.spo.theta[cost, 0] - model.spo.theta["a", 0] for cost in "bc"])
         results.append(spo.solve(model, solver=solver))
     assert (results[1].solver, results[1].status) == ("third_party", results[0].status)
     assert results[1].restricted_bound == pytest.approx(results[0].objective)

@@ -17,8 +17,8 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.argmin import Argmin
 from pyomo_spo.gdp.formulations.base import Values
 from pyomo_spo.gdp.formulations.disjunctions import DISJUNCT_COST
-from pyomo_spo.gdp.formulations.listed.cuts import Charged
-from pyomo_spo.gdp.formulations.listed.listing import Listed, Option
+from pyomo_spo.gdp.formulations.enumerated.cuts import Charged
+from pyomo_spo.gdp.formulations.enumerated.formulation import Enumerated, Option
 from pyomo_spo.training.task import Task
 
 
@@ -31,7 +31,7 @@ def _without_repeated_bounds(rows: Array) -> Array:
     return np.vstack([rows[~single], bounds[np.unique(np.sign(bounds), axis=0, return_index=True)[1]]])
 
 
-class Dominance(Listed):
+class Dominance(Enumerated):
     """A disjunction's key is (sample, part), and the labels of its sides are the decisions."""
 
     name = "dominance"
@@ -48,11 +48,8 @@ class Dominance(Listed):
     def _part(self, sample: int, number: int) -> list[Option]:
         """The decisions that some position can lead to, by rising regret."""
         cases, sides = self.cases, []
-        usage, regrets, known = (
-            cases.usage[sample][number],
-            cases.regrets[sample][number],
-            cases.parts(sample)[number].known,
-        )
+        usage, regrets = cases.usage[sample][number], cases.regrets[sample][number]
+        known = cases.parts(sample)[number].known
         for k in np.argsort(regrets, kind="stable").tolist():
             worse = regrets > regrets[k]
             rows = cases.rows(sample, usage[worse] - usage[k], known[worse] - known[k])
@@ -65,7 +62,7 @@ class Dominance(Listed):
 
     @cached_property
     def _parts(self) -> dict[tuple[int, int], list[Option]]:
-        return {(n, p): self._part(n, p) for n, own in enumerate(self.cases.regrets) for p in range(len(own))}
+        return {(n, p): self._part(n, p) for n, parts in enumerate(self.cases.regrets) for p in range(len(parts))}
 
     @cached_property
     def options(self) -> dict[tuple[int, ...], list[Option]]:
