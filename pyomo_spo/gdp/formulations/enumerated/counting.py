@@ -1,4 +1,4 @@
-"""Find out quickly that a lower level has too many decisions to list, where deriving them would fail only slowly.
+"""Find out quickly that a lower level has too many decisions to enumerate, where deriving them would fail only slowly.
 
 A solver draws decisions at random costs. Out of K decisions, M draws repeat about M² / 2K times if all are equally
 likely, and more often otherwise. So draws that hardly repeat show that K is large, long before K are drawn.
