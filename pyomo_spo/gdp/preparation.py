@@ -11,7 +11,7 @@ import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.core.base.block import BlockData
 
-from pyomo_spo.casetree import Program, fingerprint
+from pyomo_spo.casetree import fingerprint
 from pyomo_spo.core import options
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.threads import one_thread
@@ -23,7 +23,6 @@ from pyomo_spo.gdp.original import Original
 from pyomo_spo.gdp.weights import refit_box, restrict
 from pyomo_spo.model.components import is_inside, root_of
 from pyomo_spo.model.extraction import extract, find_component
-from pyomo_spo.model.lower_level import LowerLevel
 from pyomo_spo.model.rows import rows_outside
 from pyomo_spo.model.structure import check_block
 from pyomo_spo.predictors.reading import read_history
@@ -63,22 +62,6 @@ def _given_params(block: Any, given: Any) -> list[Any]:
     return list(params.values())
 
 
-def _formulas(level: LowerLevel) -> Program | None:
-    if level.two_stage is not None:
-        return level.two_stage.joint
-    return None if level.template is None else level.template.symbolic
-
-
-def _named_by(level: LowerLevel, block: Any) -> dict[str, Any]:
-    """The entries of ``block`` that ``level`` predicts and commits, by the options that name them."""
-    kinds = (pyo.Var if is_variable else pyo.Param for is_variable in level.costs_are_variables)
-    predicted = [address.entry_in(block, kind) for address, kind in zip(level.cost_addresses, kinds, strict=True)]
-    if level.two_stage is None:
-        return {"cost": predicted}
-    committed = [level.variable_addresses[j].entry_in(block, pyo.Var) for j in level.two_stage.committed]
-    return {"uncertain": predicted, "commit": committed}
-
-
 def _problem(block: Any, config: Mapping[str, Any]) -> tuple[Problem, Any]:
     """The lower level, and ``given`` keyed as that expects."""
     given, problem = config["given"], config["problem"]
@@ -92,10 +75,10 @@ def _problem(block: Any, config: Mapping[str, Any]) -> tuple[Problem, Any]:
         return Problem(block, given=params, **roles), named
     level = check_problem(problem)._level
     if "cost" not in roles:
-        roles = _named_by(level, block) | roles
+        roles = level.roles_in(block) | roles
     entries = [address.entry_in(block, pyo.Param) for param in level.given for address in param.addresses]
     current = extract(block, roles.pop("cost", None), level.variable_bounds, entries, **roles)
-    if fingerprint(current.program) != fingerprint(level.program) or _formulas(current) != _formulas(level):
+    if fingerprint(current.program) != fingerprint(level.program) or current.formulas != level.formulas:
         raise InputError(
             f"problem= belongs to another model: its variables, constraints, objective or costs differ from those "
             f"of {block.name} as it is now. Make a new spo.Problem, or leave problem= out."

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pyomo.environ as pyo
 
 from pyomo_spo.data.families import CostFamily
 from pyomo_spo.data.tables import Columns, listing
@@ -82,6 +84,22 @@ class LowerLevel:
     def committed(self) -> list[int]:
         """The positions of the variables that are decided on the forecast."""
         return list(range(len(self.program.variables))) if self.two_stage is None else self.two_stage.committed.tolist()
+
+    @property
+    def formulas(self) -> Program | None:
+        """The program with what is given or uncertain left open, to compare two models by. None if nothing is."""
+        if self.two_stage is not None:
+            return self.two_stage.joint
+        return None if self.template is None else self.template.symbolic
+
+    def roles_in(self, block: Any) -> dict[str, Any]:
+        """The entries of ``block`` that are predicted and committed, by the options that name them."""
+        kinds = (pyo.Var if is_variable else pyo.Param for is_variable in self.costs_are_variables)
+        predicted = [address.entry_in(block, kind) for address, kind in zip(self.cost_addresses, kinds, strict=True)]
+        if self.two_stage is None:
+            return {"cost": predicted}
+        committed = [self.variable_addresses[j].entry_in(block, pyo.Var) for j in self.committed]
+        return {"uncertain": predicted, "commit": committed}
 
     def describe(self) -> str:
         """What was read, a line for each part."""

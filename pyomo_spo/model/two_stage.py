@@ -31,9 +31,10 @@ _ALLOWED = "An uncertain Param may stand only in right-hand sides, variable boun
 
 @dataclass(frozen=True, eq=False)
 class TwoStage:
-    """The ``joint`` program has the model's variables and then the d uncertain entries. Its usage is what is committed.
+    """One ``joint`` program for both stages, with the model's variables and then the d uncertain entries as variables.
 
-    Its formulas are those of the first ``given`` entries alone.
+    Its ``usage`` picks out the committed variables. Its coefficients may still be formulas of the ``given`` Params, of
+    which there are that many entries.
     """
 
     joint: Program

@@ -37,8 +37,8 @@ UNPROVED_TIES = (
 )
 # Where plans tie, a search's solves are perturbed towards the worse ones by this share of the recourse's slopes.
 _PERTURBATION = 1e-6
-# A value is what rounding has left of a zero if it is below a solver's tolerance, is this share of its sample's
-# largest, and is worth this share of the most valuable.
+# An uncertain value is read as 0 if it is below a solver's tolerance, below the first share of its sample's largest
+# value, and its price times itself is below the second share of the largest such product.
 _TINY_SHARE, _WORTHLESS = 2e-13, 1e-9
 # Solvers take values not far above this for infinite.
 _LARGEST = 1e18
@@ -254,7 +254,8 @@ class RecourseDecider(Decider):
         """
         committed, moved = self.model.committed, self.domains.nearest(forecasts)
         effects = self._templates.effects
-        # Two plans that are farthest apart along a generic mix of the effects agree in them only if all tied plans do.
+        # The effects are the linear forms of a plan that the recourse depends on. Ties matter only if they differ in
+        # those, and then the two extreme tied plans in a random direction differ too.
         generic = np.tile(np.random.default_rng(0).uniform(1, 2, effects.shape[0]) @ effects, (len(samples), 1))
         first = self.planned(moved, samples, tie=WORST_TIE, second=generic)
         other = self.planned(moved, samples, tie=WORST_TIE, second=-generic).points[:, committed]

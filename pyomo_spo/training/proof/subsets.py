@@ -1,4 +1,4 @@
-"""A bound for many samples: the least regrets of disjoint subsets of them add up to one.
+"""A bound for many samples: the sum of the least regrets of disjoint subsets of them.
 
 Each subset may have a point of its own, which loses something. But the work of a proof grows much faster than its
 samples, so several small proofs get further than a large one.
@@ -33,7 +33,7 @@ class SubsetSettings:
     """The most samples in the first blocks, and in the last, whose root takes some seconds."""
     few_coordinates: int = 5
     box_entries: int = MOST_ENTRIES
-    """With so few coordinates, boxes solve a block that has up to so many decisions of samples."""
+    """With ``few_coordinates``, a block has up to this many (sample, decision) pairs, and the box search solves it."""
     tight_cuts: int = 110
     """A subset gets about this many of the root's tight cuts. A tree with so many still moves quickly."""
     tree_work: float = 1.0
