@@ -10,13 +10,16 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.optimize import nnls
 
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 
-# Up to this many decisions in a part, all pairs are compared at once.
+# Up to this many decisions in a part, all pairs are compared at once, and implied rivals are left out.
 _SMALL_PART = 40
+# A unit direction this near the cone of the others counts as implied. A mistake only loses a cut.
+_IMPLIED = 1e-10
 
 
 def whole_numbers(values: Array) -> Array:
@@ -66,6 +69,7 @@ class Literals:
         self._pairs: list[list[tuple[int, int]]] = []
         self._lines: list[int] = []
         self._directions: dict[int, Array] = {}
+        self._rivals: dict[int, Array] = {}
         for part in instance.parts:
             if part.stop - part.start <= _SMALL_PART:
                 for decision in range(part.start, part.stop):
@@ -103,8 +107,22 @@ class Literals:
         return self._directions[chosen]
 
     def rivals(self, sample: int, chosen: int) -> Array:
-        """The rivals that ``chosen`` must beat."""
-        return np.flatnonzero(self.directions(chosen) >= 0)
+        """The rivals that ``chosen`` must beat; beating them beats the rest."""
+        if chosen not in self._rivals:
+            instance = self.instance
+            rivals = np.flatnonzero(self.directions(chosen) >= 0)
+            # Without strictness towards every rival, one that is implied may still be the only strict one.
+            if instance.generic and 1 < len(rivals) < _SMALL_PART:
+                points = np.column_stack([instance.usage, instance.known])
+                vectors = points[rivals] - points[chosen]
+                vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+                keep = np.ones(len(rivals), dtype=bool)
+                for i in range(len(rivals)):
+                    keep[i] = False
+                    keep[i] = not keep.any() or nnls(vectors[keep].T, vectors[i], maxiter=1000)[1] > _IMPLIED
+                rivals = rivals[keep]
+            self._rivals[chosen] = rivals
+        return self._rivals[chosen]
 
     def members(self, sample: int, chosen: int, rival: int) -> list[int]:
         """The decisions known to imply the literal."""

@@ -10,6 +10,8 @@ from pyomo_spo.kernels.proof.arrays import MOST_DOUBT, LiteralArrays
 from pyomo_spo.training.proof.conflicts.certificate import Certifier
 from pyomo_spo.training.proof.conflicts.columns import Columns
 
+# Up to this many pairs of a column and a rival, all literals are made at once.
+_ALL_AT_ONCE = 12_000
 # The most literals, and coefficients, that are added at a time: those with the least margin at the incumbent.
 _MOST_LITERALS, _MOST_COEFFICIENTS = 20_000, 1_000_000
 # The most pairs of decisions whose directions are worked out at a time.
@@ -55,7 +57,8 @@ class LiteralStore:
             return
         if len(self) > _BATCHES * self._batch:
             self._clear()
-        new = np.flatnonzero(favoured & ~self._seen)
+        is_small = len(columns) * len(instance.regrets) <= _ALL_AT_ONCE
+        new = np.flatnonzero((favoured | is_small) & ~self._seen)
         wanted = np.unique(columns.decisions[new])
         unmet = wanted[~self._met[wanted]][: _MOST_PAIRS // len(self._met) + 1]
         self._met[unmet] = True
