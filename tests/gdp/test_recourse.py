@@ -260,8 +260,11 @@ def test_the_box_grows_for_rows_on_the_decisions(solve, floor):
     assert t.spo.predictor().predict(np.arange(4.0)[:, None]).min() >= floor * (1 - 1e-6)
 
 
-def test_the_box_grows_where_the_decisions_grow_more_slowly_than_the_forecast():
-    assert spo.solve(with_a_floor(1000, standing_order=5000)).regret == pytest.approx(1000 - 14.25, rel=1e-4)
+@pytest.mark.parametrize("solve", [spo.solve, solve_by_hand])
+@pytest.mark.parametrize("standing_order", [5000, 1e6])
+def test_the_box_grows_where_the_decisions_have_a_large_constant_part(solve, standing_order):
+    solve(t := with_a_floor(1000, standing_order))
+    assert pyo.value(t.spo.regret) == pytest.approx(1000 - 14.25, rel=1e-4)
 
 
 def test_a_decision_that_no_forecast_leads_to_names_the_box_and_not_the_margin():

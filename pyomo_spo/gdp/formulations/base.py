@@ -82,8 +82,8 @@ class Formulation(ABC):
         return True
 
     @property
-    def usual_decisions(self) -> Array | None:
-        """(variables,) the decisions' sizes at the observed values, if they grow in step with the predictions."""
+    def usual_decisions(self) -> tuple[Array, Array] | None:
+        """If decisions grow with the predictions: (N, variables) those at 0, and how far the data move them."""
         return None
 
     def regret(self, weights: Array) -> float:

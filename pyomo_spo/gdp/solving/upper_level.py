@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, cycle
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -179,10 +179,10 @@ class UpperLevel:
         copy = self._copy()
         least = copy.blocks[0].least = pyo.Block()
         least.growth, least.rows = pyo.Var(list(usual), bounds=(0, None)), pyo.ConstraintList()
-        for n, sizes in usual.items():
-            for variable, size in zip(copy.blocks[n].decision.values(), cycle(sizes.tolist())):
-                least.rows.add(variable <= size * least.growth[n])
-                least.rows.add(-variable <= size * least.growth[n])
+        for n, (origins, sizes) in usual.items():
+            for variable, origin, size in zip(copy.blocks[n].decision.values(), origins.flat, sizes.flat, strict=True):
+                least.rows.add(variable - float(origin) <= float(size) * least.growth[n])
+                least.rows.add(float(origin) - variable <= float(size) * least.growth[n])
         copy.objective.deactivate()
         least.total = pyo.Objective(expr=sum(least.growth.values()))
         if copy.solve(budget, 0.01).objective is not None:

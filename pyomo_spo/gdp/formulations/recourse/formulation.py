@@ -84,9 +84,12 @@ class RecourseComplementarity(WithDecisions):
         self._systems: list[System] = []
 
     @property
-    def usual_decisions(self) -> Array:
-        sizes = abs(self._decider.plan(self.task.samples.observed)).max(axis=0)
-        return np.where(sizes > 0, sizes, sizes.max() or 1.0)
+    def usual_decisions(self) -> tuple[Array, Array]:
+        decider, observed = self._decider, self.task.samples.observed
+        plans, zeros = decider.plan(observed), decider.domains.nearest(np.zeros(observed.shape))
+        origins = decider.plan(zeros) if decider.has_plan(zeros, np.arange(len(zeros))).all() else np.zeros(plans.shape)
+        sizes = abs(plans - origins).max(axis=0)
+        return origins, np.broadcast_to(np.where(sizes > 0, sizes, sizes.max() or 1.0), plans.shape)
 
     def _probes(self, truth: Array, raw: Array, random: np.random.Generator) -> Array:
         """Forecasts from near ``truth`` to the edge of the box. The first few are corners of it."""
