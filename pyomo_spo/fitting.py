@@ -72,8 +72,7 @@ def _read_max_features(layout: Layout, max_features: Any) -> int | None:
         return None
     if isinstance(layout, Families):
         raise InputError("max_features does not apply to families. Choose each family's features yourself.")
-    least = 0 if layout.intercepts else 1
-    most = options.whole("max_features", max_features, f"of at least {least}", lambda n: n >= least)
+    most = options.count("max_features", max_features, least=0 if layout.intercepts else 1)
     return most if most < layout.coef_shape[-1] else None
 
 

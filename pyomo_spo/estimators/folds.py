@@ -52,7 +52,7 @@ def default_folds(count: Any, rows: Array, groups: Array | None) -> Folds:
     units = rows if groups is None else numbered(groups[rows])
     if count is None and (count := min(_FOLDS, len(np.unique(units)))) < 2:
         return []
-    options.whole("cv", count, "of at least 2", lambda n: n >= 2)
+    options.count("cv", count, least=2)
     splitter, labels = (KFold(count), None) if groups is None else (GroupKFold(count), units)
     return [(rows[train], rows[test]) for train, test in read_folds(splitter, rows, rows, labels)]
 
@@ -75,7 +75,7 @@ def rolling_folds(count: Any, size: int, dates: Sequence[Array], groups: Array |
     if count is None:
         count = _FOLDS if stretches == size else int(np.clip(stretches - 1, 1, _FOLDS))
     else:
-        options.whole("cv", count, "of at least 2", lambda n: n >= 2)
+        options.count("cv", count, least=2)
     if stretches <= count:
         remedy = "Pass more samples, or another cv."
         if stretches < size:

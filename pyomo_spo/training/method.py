@@ -30,7 +30,7 @@ class Settings:
         """Check the user's options."""
         return cls(
             options.number("gap", gap, high=1.0, closed=True),
-            options.whole("seed", seed, "of at least 0", lambda value: value >= 0),
+            options.count("seed", seed, least=0),
             options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool),
         )
 

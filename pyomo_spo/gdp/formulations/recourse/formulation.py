@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ class RecourseComplementarity(WithDecisions):
         self.decisions = Decisions(self._decider.variables, np.stack(bounds, axis=1), first.integer[:width])
         self._systems: list[System] = []
 
-    @property
+    @cached_property
     def usual_decisions(self) -> tuple[Array, Array]:
         decider, observed = self._decider, self.task.samples.observed
         plans, zeros = decider.plan(observed), decider.domains.nearest(np.zeros(observed.shape))
