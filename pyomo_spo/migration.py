@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
+import pyomo.environ as pyo
+
 from pyomo_spo.data.pickles import UPGRADES, plain_columns
 
 _OLD_MODULES = {
@@ -58,11 +60,11 @@ def _old_class(name: str) -> type:
     return getattr(importlib.import_module(module), kind)
 
 
-def _add_path(address: Any) -> None:
+def _complete(address: Any, ctype: type) -> None:
     """An address held a ComponentUID, which pickles as the names and indices on the way to the component."""
     *blocks, (name, _) = address.component.__getstate__()["_cids"]
     steps = [(block, (index[0] if len(index) == 1 else index) if index else None) for block, index in blocks]
-    address.path = (*steps, (name, address.index))
+    address.path, address.ctype = (*steps, (name, address.index)), ctype
 
 
 def _problem(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,11 +73,15 @@ def _problem(state: Mapping[str, Any]) -> dict[str, Any]:
     level = state["_level"]
     vars(level).update({"two_stage": None, "signed_totals": (), **vars(level)})
     level.symbolic = level.program if level.template is None else level.template.symbolic
-    addresses = [*level.cost_addresses, *level.variable_addresses, level.objective_address]
-    addresses += [address for param in level.given for address in param.addresses]
-    addresses += [address for total in level.totals for address in (total.variable, total.row)]
-    for address in addresses:
-        _add_path(address)
+    for address, is_variable in zip(level.cost_addresses, level.costs_are_variables, strict=True):
+        _complete(address, pyo.Var if is_variable else pyo.Param)
+    for address in (*level.variable_addresses, *(total.variable for total in level.totals)):
+        _complete(address, pyo.Var)
+    for address in (address for param in level.given for address in param.addresses):
+        _complete(address, pyo.Param)
+    for total in level.totals:
+        _complete(total.row, pyo.Constraint)
+    _complete(level.objective_address, pyo.Objective)
     options = {"route": state["_route_name"], "max_cases": state["_max_cases"], "argmin": state["_argmin"]}
     return {"level": plain_level(level), **options}
 

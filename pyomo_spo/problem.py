@@ -29,6 +29,7 @@ from pyomo_spo.model.given import read_given, sample_name
 from pyomo_spo.model.lower_level import LowerLevel
 from pyomo_spo.model.plain import plain_level, read_level
 from pyomo_spo.model.proportions import in_proportion
+from pyomo_spo.model.roles import Roles
 from pyomo_spo.model.writing import write_costs, write_decision
 
 _ONE_SAMPLE = Table(np.empty((1, 0)), single=True)
@@ -103,7 +104,7 @@ class Problem(Versioned):
     ) -> None:
         max_cases = count("max_cases", max_cases)
         route = None if route is None else one_of("route", route, ROUTES)
-        self._level = extract(block, cost, variable_bounds, given, uncertain, commit)
+        self._level = extract(block, Roles(cost, uncertain, commit, given, variable_bounds))
         self._deciders = DeciderFactory(self._level, route, max_cases)
         if argmin is not None:
             self._deciders.argmin = self._load_argmin(argmin)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,9 @@ from pyomo_spo.gdp.formulations.enumerated.formulation import Enumerated
 from pyomo_spo.gdp.hooks import without_hooks
 from pyomo_spo.gdp.original import Original
 from pyomo_spo.gdp.weights import refit_box, restrict
-from pyomo_spo.model.components import is_inside, root_of
-from pyomo_spo.model.extraction import extract, find_component
+from pyomo_spo.model.components import find_component, is_inside, root_of
+from pyomo_spo.model.extraction import extract
+from pyomo_spo.model.roles import Roles
 from pyomo_spo.model.rows import rows_outside
 from pyomo_spo.model.structure import check_block
 from pyomo_spo.predictors.reading import read_history
@@ -65,7 +66,9 @@ def _given_params(block: Any, given: Any) -> list[Any]:
 def _problem(block: Any, config: Mapping[str, Any]) -> tuple[Problem, Any]:
     """The lower level, and ``given`` keyed as that expects."""
     given, problem = config["given"], config["problem"]
-    roles = {name: config[name] for name in ("cost", "uncertain", "commit") if config[name] is not None}
+    # Here given= holds the values, and its keys name the Params.
+    names = (field.name for field in fields(Roles) if field.name != "given")
+    roles = {name: config[name] for name in names if config.get(name) is not None}
     if problem is None and given is None:
         return Problem(block, **roles), None
     if problem is None:
@@ -74,10 +77,9 @@ def _problem(block: Any, config: Mapping[str, Any]) -> tuple[Problem, Any]:
         named = {param.parent_component().name: values for param, values in zip(params, given.values(), strict=True)}
         return Problem(block, given=params, **roles), named
     level = check_problem(problem)._level
-    if "cost" not in roles:
-        roles = level.roles_in(block) | roles
-    entries = [address.entry_in(block, pyo.Param) for param in level.given for address in param.addresses]
-    current = extract(block, roles.pop("cost", None), level.variable_bounds, entries, **roles)
+    if "cost" in roles:
+        roles = {"uncertain": None, "commit": None, **roles}
+    current = extract(block, replace(level.roles_in(block), **roles))
     if fingerprint(current.program) != fingerprint(level.program) or current.formulas != level.formulas:
         raise InputError(
             f"problem= belongs to another model: its variables, constraints, objective or costs differ from those "
@@ -96,7 +98,7 @@ def _check_host(block: Any, problem: Problem, takes_objective: bool) -> None:
         )
     if root is block:
         return
-    decided = ComponentSet(address.entry_in(block, pyo.Var).data for address in problem._level.variable_addresses)
+    decided = ComponentSet(address.entry_in(block).data for address in problem._level.variable_addresses)
     for row, variable in rows_outside(block, decided).items():
         raise InputError(
             f"The constraint {row}, outside {block.name}, uses {variable}, which the lower level "

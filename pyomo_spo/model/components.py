@@ -29,6 +29,15 @@ def root_of(component: Any) -> Any:
     return component
 
 
+def find_component(block: Any, name: str) -> Any:
+    """The component called ``name``, in ``block`` or else in its model."""
+    try:
+        return next((c for b in (block, root_of(block)) if (c := b.find_component(name)) is not None), None)
+    except (AssertionError, OSError, ValueError, IndexError):
+        # Pyomo's parser raises these on text that is no name.
+        return None
+
+
 def is_inside(component: Any, block: Any) -> bool:
     """Whether ``component`` is ``block``, or sits in it at any depth."""
     while component is not None and component is not block:
@@ -81,6 +90,8 @@ class Address:
     path: tuple[tuple[str, Hashable], ...]
     """The local name and the index of each block on the way down from the model, and last those of the entry."""
     name: str = field(compare=False)
+    ctype: type
+    """Pyomo's kind of the component, such as Param or Var."""
 
     @classmethod
     def of(cls, component: Any, index: Hashable) -> Address:
@@ -89,7 +100,8 @@ class Address:
         while block is not None and block.parent_block() is not None:
             path.append((block.parent_component().local_name, block.index()))
             block = block.parent_block()
-        return cls(tuple(path[::-1]), component.name + (index_repr(index) if component.is_indexed() else ""))
+        name = component.name + (index_repr(index) if component.is_indexed() else "")
+        return cls(tuple(path[::-1]), name, component.ctype)
 
     @classmethod
     def of_entry(cls, data: Any) -> Address:
@@ -113,7 +125,7 @@ class Address:
         local_name = self.path[-1][0]
         return self.name[: self.name.rindex(f"{local_name}[") + len(local_name)]
 
-    def locate(self, model: Any, ctype: type) -> tuple[Any, Hashable]:
+    def locate(self, model: Any) -> tuple[Any, Hashable]:
         """The component of ``model`` that holds this entry, and its index there."""
         if getattr(model, "ctype", None) is not pyo.Block:
             raise InputError(f"Pass the Pyomo model to write into first, not a {type(model).__name__}.")
@@ -123,17 +135,17 @@ class Address:
             if not isinstance(component, IndexedComponent):
                 break
             index = _index_in(component, label)
-            if depth == len(self.path) and component.ctype is ctype and index in component.index_set():
+            if depth == len(self.path) and component.ctype is self.ctype and index in component.index_set():
                 return component, index
             block = stored_entry(component, index)
         raise InputError(
-            f"The model has no {ctype.__name__} {self.name}. "
+            f"The model has no {self.ctype.__name__} {self.name}. "
             "Pass the model that the Problem was made from, or a copy of it."
         )
 
-    def entry_in(self, model: Any, ctype: type) -> Entry:
+    def entry_in(self, model: Any) -> Entry:
         """This entry in ``model``, without creating it there."""
-        component, index = self.locate(model, ctype)
+        component, index = self.locate(model)
         data = stored_entry(component, index) if component.is_indexed() else component
         return Entry(component, Address.of(component, index), data)
 

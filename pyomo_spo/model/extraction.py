@@ -17,7 +17,7 @@ from pyomo.core.expr.visitor import replace_expressions
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import listing
 from pyomo_spo.lp.program import Affine, Program, Row, Variable
-from pyomo_spo.model.components import Address, Entry, columns_of, entries_in, leaves_of, named_entries, root_of
+from pyomo_spo.model.components import Address, Entry, columns_of, entries_in, leaves_of, root_of
 from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.expansion import nonlinear
 from pyomo_spo.model.expressions import check_expression
@@ -27,6 +27,7 @@ from pyomo_spo.model.lower_level import LowerLevel, Total
 from pyomo_spo.model.proportions import in_proportion
 from pyomo_spo.model.reader import Reader, finite_number
 from pyomo_spo.model.repeats import repeating_rows
+from pyomo_spo.model.roles import UNBOUNDED, Roles
 from pyomo_spo.model.rows import active_rows, rows_outside
 from pyomo_spo.model.signed_totals import SignedTotal
 from pyomo_spo.model.structure import only_objective
@@ -35,7 +36,6 @@ from pyomo_spo.model.two_stage import committed_positions, read_two_stage
 
 # A row of fixed variables may miss its bound by what a solver that produced those values would allow.
 _CONSTANT_ROW_TOLERANCE = 1e-6
-_OPEN = (-math.inf, math.inf)
 
 
 def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:
@@ -118,39 +118,6 @@ def _objective(
     return tuple(_affine(terms, sense) for terms in usage), _affine(known, sense), prices
 
 
-def find_component(block: Any, name: str) -> Any:
-    """The component called ``name``, in ``block`` or else in its model."""
-    try:
-        return next((c for b in (block, root_of(block)) if (c := b.find_component(name)) is not None), None)
-    except (AssertionError, OSError, ValueError, IndexError):
-        # Pyomo's parser raises these on text that is no name.
-        return None
-
-
-def _extra_bounds(block: Any, variable_bounds: Any) -> ComponentMap:
-    """The bounds of ``variable_bounds=``, by variable."""
-    extra_bounds = ComponentMap()
-    if variable_bounds is None:
-        return extra_bounds
-    form = "Pass variable_bounds={'x': (lower, upper)}, keyed by the name of a Var or of an entry."
-    if not isinstance(variable_bounds, Mapping):
-        raise InputError(f"variable_bounds is a {type(variable_bounds).__name__}. {form}")
-    for key, pair in variable_bounds.items():
-        found = find_component(block, key) if isinstance(key, str) else key
-        if getattr(found, "ctype", None) is not pyo.Var or root_of(found) is not root_of(block):
-            raise InputError(f"variable_bounds names {key}, which is no Var of the model. {form}")
-        try:
-            low, high = (end if s is None else float(s) for s, end in zip(pair, _OPEN, strict=True))
-            if not low <= high:
-                raise ValueError("the bounds are crossed, or NaN")
-        except (TypeError, ValueError) as error:
-            raise InputError(f"variable_bounds gives {pair!r} for {key}. {form}") from error
-        for variable in found.values() if found.is_indexed() else [found]:
-            earlier = extra_bounds.get(variable, _OPEN)
-            extra_bounds[variable] = max(low, earlier[0]), min(high, earlier[1])
-    return extra_bounds
-
-
 def _tightest(sides: Sequence[Number | None], integer: bool, *, lower: bool) -> Number | None:
     bounds = [side for side in sides if side is not None]
     if not bounds:
@@ -201,38 +168,6 @@ def _check_used(objective: Any, costs: list[Entry], used: ComponentSet) -> None:
         )
 
 
-def _predicted(cost: Any, uncertain: Any, commit: Any) -> tuple[list[Entry], list[Entry]]:
-    """The entries that are costs, and those that are uncertain. One of the two is empty."""
-    if cost is not None and uncertain is not None:
-        raise InputError(
-            "cost= and uncertain= cannot be predicted together. Name one of them, in a model whose other numbers are "
-            "all known when you decide."
-        )
-    if commit is not None and uncertain is None:
-        raise InputError("commit= goes with uncertain=, the Params in right-hand sides. With cost=, leave it out.")
-    costs, forecasts = named_entries(cost, "cost"), named_entries(uncertain, "uncertain")
-    if uncertain is not None and not forecasts:
-        raise InputError("uncertain= names nothing. Name the mutable Param that holds the right-hand sides.")
-    if not (costs or forecasts):
-        raise InputError(
-            "cost= names nothing. Name the mutable Param that holds the costs, or their Vars; or, to predict "
-            "right-hand sides, pass uncertain= and commit=."
-        )
-    return costs, forecasts
-
-
-def _given_by_param(given: Any, entries: list[Entry], keyword: str) -> list[list[Entry]]:
-    predicted = {(id(entry.component), entry.address.index) for entry in entries}
-    params = defaultdict(list)
-    for entry in named_entries(given, "given"):
-        if (id(entry.component), entry.address.index) in predicted:
-            raise InputError(
-                f"{entry.address.name} is in both {keyword}= and given=. It is predicted or known: name it once."
-            )
-        params[id(entry.component)].append(entry)
-    return list(params.values())
-
-
 def _check_varying(block: Any, keyword: str, entries: list[Entry], reader: Reader) -> None:
     if unused := dict.fromkeys(entry.component.name for entry in entries if entry.component not in reader.varying):
         raise InputError(
@@ -254,13 +189,11 @@ def _cautions(block: Any, variables: ComponentSet, repeating: list[str]) -> Iter
         )
 
 
-def extract(
-    block: Any, cost: Any, variable_bounds: Any = None, given: Any = None, uncertain: Any = None, commit: Any = None
-) -> LowerLevel:
-    """Read ``block``, whose objective is affine in ``cost``, or whose right-hand sides are affine in ``uncertain``."""
+def extract(block: Any, roles: Roles) -> LowerLevel:
+    """Read ``block``, whose objective is affine in the costs, or whose right-hand sides in the uncertain entries."""
     objective = only_objective(block)
-    costs, forecasts = _predicted(cost, uncertain, commit)
-    params = _given_by_param(given, costs or forecasts, "cost" if costs else "uncertain")
+    costs, forecasts = roles.predicted()
+    params = roles.given_by_param(costs, forecasts)
     known_entries = [entry for entries in params for entry in entries]
     reader = Reader(costs, known_entries + forecasts)
     active = active_rows(block)
@@ -277,8 +210,8 @@ def extract(
     for total, expression in signed:
         reader.scan(expression, f"the total {total.name}", is_objective=True)
     variables = _in_declared_order(reader.variables, block)
-    extra_bounds = _extra_bounds(block, variable_bounds)
-    declared = tuple(_variable(variable, extra_bounds.get(variable, _OPEN), reader) for variable in variables)
+    extra_bounds = roles.extra_bounds(block)
+    declared = tuple(_variable(variable, extra_bounds.get(variable, UNBOUNDED), reader) for variable in variables)
     position = ComponentMap((variable, j) for j, variable in enumerate(variables))
     usage, known, prices = _objective(objective, substituted.expression, costs, used, position, reader)
     # Where Vars are named as the cost, a total keeps their present coefficients, as every row does.
@@ -295,14 +228,14 @@ def extract(
     unused = frozenset(i for i, entry in enumerate(costs) if entry.data is None or entry.data not in used)
     two_stage, predicted = None, costs or forecasts
     if forecasts:
-        uncertain_names, committed = [entry.address.name for entry in forecasts], committed_positions(commit, position)
+        uncertain_names = [entry.address.name for entry in forecasts]
+        committed = committed_positions(roles.commit, position)
         two_stage = read_two_stage(program, len(known_entries), uncertain_names, committed, Domains.of(forecasts))
     return LowerLevel(
         symbolic=program,
         sense=int(objective.sense),
         costs=replace(columns_of(predicted), optional=unused if two_stage is None else two_stage.unused),
         cost_addresses=tuple(entry.address for entry in predicted),
-        costs_are_variables=tuple(entry.component.ctype is pyo.Var for entry in predicted),
         variable_addresses=tuple(map(Address.of_entry, variables)),
         objective_address=Address.of_entry(objective),
         frozen=tuple(param.name for param in reader.frozen),

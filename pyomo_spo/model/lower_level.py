@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyomo.environ as pyo
 
 from pyomo_spo.data.families import CostFamily
 from pyomo_spo.data.tables import Columns, listing
@@ -17,6 +16,7 @@ from pyomo_spo.lp.program import Program
 from pyomo_spo.model.components import Address
 from pyomo_spo.model.formula import Formula, Number
 from pyomo_spo.model.given import GivenParam
+from pyomo_spo.model.roles import Roles
 from pyomo_spo.model.signed_totals import SignedTotal
 from pyomo_spo.model.template import Template, substitute
 from pyomo_spo.model.two_stage import TwoStage
@@ -41,7 +41,6 @@ class LowerLevel:
     costs: Columns
     """What is predicted: the costs, or the uncertain entries."""
     cost_addresses: tuple[Address, ...]
-    costs_are_variables: tuple[bool, ...]
     variable_addresses: tuple[Address, ...]
     objective_address: Address
     frozen: tuple[str, ...]
@@ -92,14 +91,14 @@ class LowerLevel:
             return self.two_stage.joint
         return None if self.template is None else self.template.symbolic
 
-    def roles_in(self, block: Any) -> dict[str, Any]:
-        """The entries of ``block`` that are predicted and committed, by the options that name them."""
-        kinds = (pyo.Var if is_variable else pyo.Param for is_variable in self.costs_are_variables)
-        predicted = [address.entry_in(block, kind) for address, kind in zip(self.cost_addresses, kinds, strict=True)]
+    def roles_in(self, block: Any) -> Roles:
+        """The roles with which this was read, for the entries of ``block``."""
+        predicted = [address.entry_in(block) for address in self.cost_addresses]
+        given = [address.entry_in(block) for param in self.given for address in param.addresses]
         if self.two_stage is None:
-            return {"cost": predicted}
-        committed = [self.variable_addresses[j].entry_in(block, pyo.Var) for j in self.committed]
-        return {"uncertain": predicted, "commit": committed}
+            return Roles(predicted, None, None, given, self.variable_bounds)
+        committed = [self.variable_addresses[j].entry_in(block) for j in self.committed]
+        return Roles(None, predicted, committed, given, self.variable_bounds)
 
     def describe(self) -> str:
         """What was read, a line for each part."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pyomo.environ as pyo
 
 from pyomo_spo.data.pickles import picklable, plain_columns, read_columns
 from pyomo_spo.lp.program import Affine, Program, Row, Terms, Variable
@@ -17,6 +18,9 @@ from pyomo_spo.model.lower_level import LowerLevel, Total
 from pyomo_spo.model.signed_totals import SignedTotal
 from pyomo_spo.model.template import Template
 from pyomo_spo.model.two_stage import read_two_stage
+
+_ALREADY_PLAIN = "sense", "frozen", "variable_bounds"
+"""The fields that go as they are. One that an older pickle lacks gets its default."""
 
 
 def _plain_number(number: Number) -> Any:
@@ -59,11 +63,11 @@ def _read_program(plain: Mapping[str, Any]) -> Program:
 
 
 def _plain_address(address: Address) -> tuple[Any, ...]:
-    return tuple((name, picklable(index)) for name, index in address.path), address.name
+    return tuple((name, picklable(index)) for name, index in address.path), address.name, address.ctype.__name__
 
 
 def _read_addresses(plain: Any) -> tuple[Address, ...]:
-    return tuple(Address(*address) for address in plain)
+    return tuple(Address(path, name, getattr(pyo, ctype)) for path, name, ctype in plain)
 
 
 def plain_level(level: LowerLevel) -> dict[str, Any]:
@@ -72,15 +76,12 @@ def plain_level(level: LowerLevel) -> dict[str, Any]:
     if (model := level.two_stage) is not None:
         recourse = model.committed.tolist(), (model.domains.bounds, model.domains.steps, model.domains.members)
     return {
+        **{name: getattr(level, name) for name in _ALREADY_PLAIN},
         "program": _plain_program(level.symbolic),
-        "sense": level.sense,
         "costs": plain_columns(level.costs),
         "cost_addresses": list(map(_plain_address, level.cost_addresses)),
-        "costs_are_variables": level.costs_are_variables,
         "variable_addresses": list(map(_plain_address, level.variable_addresses)),
         "objective_address": _plain_address(level.objective_address),
-        "frozen": level.frozen,
-        "variable_bounds": dict(level.variable_bounds),
         "given": [(p.name, plain_columns(p.columns), list(map(_plain_address, p.addresses))) for p in level.given],
         "totals": [(_plain_address(total.variable), _plain_address(total.row)) for total in level.totals],
         "signed_totals": [(total.name, _plain_program(total.template.symbolic)) for total in level.signed_totals],
@@ -96,15 +97,12 @@ def read_level(plain: Mapping[str, Any]) -> LowerLevel:
         (committed, domains), entries = plain["recourse"], sum(len(param.columns) for param in given)
         two_stage = read_two_stage(program, entries, costs.names, np.array(committed), Domains(*domains))
     return LowerLevel(
+        **{name: plain[name] for name in _ALREADY_PLAIN if name in plain},
         symbolic=program,
-        sense=plain["sense"],
         costs=costs,
         cost_addresses=_read_addresses(plain["cost_addresses"]),
-        costs_are_variables=plain["costs_are_variables"],
         variable_addresses=_read_addresses(plain["variable_addresses"]),
-        objective_address=Address(*plain["objective_address"]),
-        frozen=plain["frozen"],
-        variable_bounds=plain["variable_bounds"],
+        objective_address=_read_addresses([plain["objective_address"]])[0],
         given=given,
         totals=tuple(Total(*_read_addresses(total)) for total in plain["totals"]),
         two_stage=two_stage,

@@ -56,22 +56,22 @@ def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> No
     params, terms = [], []
     if level.two_stage is not None:
         costs = level.two_stage.domains.nearest(costs[None])[0]
-    for i, (address, is_variable) in enumerate(zip(level.cost_addresses, level.costs_are_variables, strict=True)):
-        (component, index), value = address.locate(model, pyo.Var if is_variable else pyo.Param), float(costs[i])
+    for i, address in enumerate(level.cost_addresses):
+        (component, index), value = address.locate(model), float(costs[i])
         if i in level.costs.optional:
             continue
-        if is_variable:
+        if address.ctype is pyo.Var:
             terms.append((value, component[index]))
         else:
             value = value if level.two_stage is None else _off_an_open_end(component.domain, value)
             _check_accepted(component, index, address, value)
             params.append((component, index, value))
     for address, value in zip((a for param in level.given for a in param.addresses), given.tolist(), strict=True):
-        component, index = address.locate(model, pyo.Param)
+        component, index = address.locate(model)
         _check_accepted(component, index, address, value)
         params.append((component, index, value))
     if terms:
-        objective = operator.getitem(*level.objective_address.locate(model, pyo.Objective))
+        objective = operator.getitem(*level.objective_address.locate(model))
         # A total keeps its old coefficients, so the objective no longer goes through it.
         rows = active_rows(root_of(model)) if level.totals else []
         plain = substitute_totals(objective, rows, ComponentSet(x for _, x in terms)).expression
@@ -124,7 +124,7 @@ def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
     """Set the variables' values, and those of the totals that were substituted out."""
     pending, forecast_bound = [], _bounded_by_forecasts(level)
     for address, value in zip(level.variable_addresses, decision.tolist(), strict=True):
-        variable = operator.getitem(*address.locate(model, pyo.Var))
+        variable = operator.getitem(*address.locate(model))
         slack = _FEASIBILITY * max(1.0, abs(value))
         # The model's uncertain Params may hold another sample's values, or none.
         low, high = forecast_bound.get(address.name) or variable.bounds
@@ -138,9 +138,7 @@ def write_decision(level: LowerLevel, model: Any, decision: Array) -> None:
             )
         if not variable.fixed:
             pending.append((variable, value))
-    totals = [
-        (total.variable.entry_in(model, pyo.Var), total.row.entry_in(model, pyo.Constraint)) for total in level.totals
-    ]
+    totals = [(total.variable.entry_in(model), total.row.entry_in(model)) for total in level.totals]
     for variable, value in pending:
         variable.set_value(value, skip_validation=True)
     for total, row in reversed(totals):

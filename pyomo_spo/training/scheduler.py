@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from pyomo_spo.core.budget import Budget, StopReason
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.recourse.decider import UNPROVED_TIES
 from pyomo_spo.training import messages
 from pyomo_spo.training.measuring import Candidate, best_of, measure_side_by_side
-from pyomo_spo.training.method import Method, Settings, Turn
+from pyomo_spo.training.method import Method, Settings
 from pyomo_spo.training.result import Trained, closes
 from pyomo_spo.training.task import Task
+from pyomo_spo.training.turns import Turn, take_turns
 
 # Where passes are slow, the shares of the time left: the most that is kept for measuring, and what is kept where that
 # would not be enough.
@@ -21,7 +21,7 @@ _MEASURING, _COMPARING = 0.75, 0.15
 # A pass may take this many times as long as its first samples suggest.
 _CAUTION = 1.25
 
-Methods = Sequence[Method | Turn]
+Methods = Sequence["Method | Turn[Training]"]
 Report = Callable[[float, float], None]
 """Is told the regret and the bound as they change."""
 
@@ -69,6 +69,7 @@ class Training:
         self.notes: list[str] = []
         self.obstacle, self.has_failed = messages.NO_TIME_FOR_A_PROOF, False
         self.solver: str | None = None
+        self._measures = True
 
     @property
     def best(self) -> Candidate:
@@ -126,32 +127,23 @@ class Training:
         self.notes = []
         for weights in starts:
             self.offer(self.task.allowed(weights))
+        self._measures = measure
         turns = [each if isinstance(each, Turn) else Turn(each) for each in methods]
-        turns = [turn for turn in turns if turn.method.accepts(self.task)]
-        for turn in turns:
-            self._take(turn, budget, measure)
+        accepted = [(turn, m) for turn in turns if isinstance(m := turn.method, Method) and m.accepts(self.task)]
+        take_turns(self, [turn for turn, _ in accepted], budget)
         if not self.candidates:
             # Only Ctrl-C can have come before the first weights.
             raise KeyboardInterrupt
         if measure:
             measure_side_by_side(self.candidates, budget)
             self._refuse_if_infeasible()
-        return self._result(budget, exact=any(turn.method.is_exact for turn in turns))
+        return self._result(budget, exact=any(method.is_exact for _, method in accepted))
 
-    def _take(self, turn: Turn, whole: Budget, measure: bool) -> None:
-        method = turn.method
-        budget = whole.less(self._reserve(whole.left) if measure else 0.0).share(turn.share)
-        budget = replace(budget, work=min(whole.work, turn.work))
-        if budget.is_open and not (method.is_exact and method.is_needless_once_settled and self.is_settled):
-            with budget.attempt():
-                method.step(self, budget)
-        with whole.overtime().attempt():
-            method.finish(self, whole)
-            if measure:
-                self._measure_if_quick()
+    def time_for_turns(self, whole: Budget) -> Budget:
+        """What is left of ``whole``, less the time for polishing and measuring the result."""
+        return whole.less(self._reserve(whole.left) if self._measures else 0.0)
 
     def _reserve(self, left: float) -> float:
-        """The seconds to keep back for polishing and measuring the result."""
         if (reference := self.reference) is None:
             return 0.0
         if self.has_quick_passes:
@@ -162,8 +154,9 @@ class Training:
         measuring = next((seconds for seconds in options if seconds <= _MEASURING * left), _COMPARING * left)
         return measuring + self.task.polishing_seconds
 
-    def _measure_if_quick(self) -> None:
-        if not self.has_quick_passes:
+    def after_turn(self) -> None:
+        """Measure the new candidates, if that is quick."""
+        if not (self._measures and self.has_quick_passes):
             return
         for position, candidate in enumerate(self.candidates):
             if not candidate.done:

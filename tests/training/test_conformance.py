@@ -12,12 +12,13 @@ from pyomo_spo.lp.solvers import find_solver
 from pyomo_spo.training.baselines.methods import BASELINES, LeastSquares
 from pyomo_spo.training.exact import exact_methods
 from pyomo_spo.training.feature_subsets import FeatureSubsets
-from pyomo_spo.training.method import Method, Settings, Turn
+from pyomo_spo.training.method import Method, Settings
 from pyomo_spo.training.minibatch import MinibatchDescent
 from pyomo_spo.training.polishing import Polishing
 from pyomo_spo.training.regularised import RegularisedDescent, RegularisedSoftmin
 from pyomo_spo.training.scheduler import train
 from pyomo_spo.training.search_and_proof import SearchAndProof
+from pyomo_spo.training.turns import Turn
 
 pytestmark = pytest.mark.usefixtures("steady_clock")
 

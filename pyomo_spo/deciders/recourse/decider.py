@@ -357,3 +357,9 @@ class RecourseDecider(Decider):
             if cut is not None and self.given is None:
                 self._cuts.append(cut)
         return cut
+
+
+def with_stages(decider: Decider) -> RecourseDecider:
+    """``decider``, for code that has asked whether it ``has_conditions``. They are those of its two stages."""
+    assert isinstance(decider, RecourseDecider)
+    return decider

@@ -21,6 +21,7 @@ from pyomo_spo.training.task import Task
 FORMULATIONS: tuple[type[Formulation], ...] = (Dominance, Tree, Complementarity, RecourseComplementarity, Implicit)
 NAMES = (*dict.fromkeys(kind.name for kind in FORMULATIONS), "auto")
 _PREFERRED: tuple[type[Explicit], ...] = (Dominance, Complementarity, RecourseComplementarity)
+_NOT_INTEGRAL = "The model has integers, and its relaxation is not known to be integral."
 
 
 def preferred(task: Task) -> list[type[Explicit]]:
@@ -31,6 +32,11 @@ def preferred(task: Task) -> list[type[Explicit]]:
 def named_block(name: str, task: Task, margin: float) -> Any:
     """The training block with the formulation called ``name``."""
     kinds = [kind for kind in FORMULATIONS if kind.name == name and kind.accepts(task)]
+    if not kinds and name == RecourseComplementarity.name:
+        raise NotIntegral(
+            "With uncertain=, the complementarity formulation needs an LP, and Params whose domains are intervals. "
+            "This model has integers. Use formulation='auto' with spo.solve, or spo.fit."
+        )
     if not kinds:
         refuse_nonlinear(f"formulation={name!r}", "Choose 'auto', 'complementarity' or 'implicit'.")
     return build_block(kinds[0](task, margin), Budget())
@@ -38,7 +44,7 @@ def named_block(name: str, task: Task, margin: float) -> Any:
 
 def automatic_block(task: Task, margin: float, seconds: float = 30.0) -> Any:
     """The block with the first preferred formulation whose rows can be written in ``seconds``, or the implicit one."""
-    reasons: list[str] = []
+    reasons = [] if preferred(task) else [_NOT_INTEGRAL]
     for kind in preferred(task):
         try:
             formulation, budget = kind(task, margin), Budget(seconds)
@@ -48,7 +54,7 @@ def automatic_block(task: Task, margin: float, seconds: float = 30.0) -> Any:
         except TooLargeError:
             reasons.append(kind.too_large)
         except NotIntegral:
-            reasons.append("The model has integers, and its relaxation is not known to be integral.")
+            reasons.append(_NOT_INTEGRAL)
         except BadlyScaled:
             reasons.append("The model is too badly scaled for optimality conditions.")
     return build_block(Implicit(task, margin), Budget(), " ".join(reasons))

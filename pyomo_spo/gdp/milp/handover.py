@@ -22,10 +22,11 @@ from pyomo_spo.gdp.milp.single_level import SingleLevel
 from pyomo_spo.gdp.weights import restrict, solved_weights
 from pyomo_spo.lp.solvers import Solver
 from pyomo_spo.training.exact import exact_methods
-from pyomo_spo.training.method import Method, Turn
+from pyomo_spo.training.method import Method
 from pyomo_spo.training.polishing import polished
 from pyomo_spo.training.scheduler import Methods, Training, train
 from pyomo_spo.training.task import Task
+from pyomo_spo.training.turns import Turn
 
 BEFORE_RELAXATION, BEFORE_SOLVER = 0.25, 0.7
 """The search's share of the time before a MILP solver takes over: where the single-level model is asked for or
@@ -106,7 +107,8 @@ def _is_tiny(task: Task) -> bool:
 
 def _obstacle(task: Task) -> str:
     """Why no single-level model is worth trying, if that can be seen at a glance."""
-    return preferred(task)[0].obstacle(task)
+    kinds = preferred(task)
+    return kinds[0].obstacle(task) if kinds else "The model has integers"
 
 
 def _model(task: Task, margin: float, budget: Budget) -> pyo.ConcreteModel:
@@ -171,7 +173,8 @@ class MilpSolver(Method):
 class SeparatingSolver(MilpSolver):
     """For ``min_separation``: the solver's predictor stands, though one that misses the margin may have less regret."""
 
-    is_needless_once_settled = False
+    def is_needed(self, training: Training, budget: Budget) -> bool:
+        return budget.is_open
 
     def step(self, training: Training, budget: Budget) -> None:
         # The search ignores the separation, so its regrets are kept out of the history.

@@ -1,4 +1,4 @@
-"""The methods of ``spo.solve`` that need no MILP solver, and how methods take turns.
+"""The methods of ``spo.solve`` that need no MILP solver.
 
 Training within the regions also proves bounds. The other searches are for what fits no region, and prove nothing.
 """
@@ -18,35 +18,28 @@ from pyomo_spo.gdp.solving.lagrangian import LagrangianHeuristic
 from pyomo_spo.gdp.solving.penalty_trade_off import PenaltyTradeOff
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.trainings import Trainings
+from pyomo_spo.training.turns import Step, Turn
 
 # Less than this share of the time is what a training leaves over, and not worth another turn.
 _WORTH_A_TURN = 0.1
 
-Method = Callable[[State, Budget], None]
-"""Improves the state's solution or its bounds. OutOfTime or Ctrl-C may end it at any point."""
-
 
 @dataclass(frozen=True)
-class Turn:
-    """A ``method`` that gets a ``share`` of the time that is left, and at most so many seconds."""
+class Search(Step[State]):
+    """A method that is one function."""
 
-    method: Method
-    share: float = 1.0
-    most_seconds: float = math.inf
-    finish: Method | None = None
-    """Hands over what the method has found, however that ended. The time limit then cuts neither short."""
+    function: Callable[[State, Budget], None]
+    even_if_settled: bool = False
 
+    def is_needed(self, state: State, budget: Budget) -> bool:
+        return self.even_if_settled or not state.is_settled
 
-def take_turns(state: State, turns: Sequence[Turn], budget: Budget) -> None:
-    """Give each of ``turns`` its share of ``budget``, until the state is settled. The first is always taken."""
-    for turn in turns:
-        allowed = budget.share(turn.share, turn.most_seconds)
-        limit = state.budget.with_grace() if turn.finish is None else state.budget.overtime()
-        for step in filter(None, (turn.method, turn.finish)):
-            with limit.attempt():
-                step(state, allowed)
-        if state.is_settled:
-            return
+    def enforced(self, state: State, budget: Budget) -> Budget:
+        # The trainings within it keep their own time, and then have to measure their results.
+        return state.budget.with_grace()
+
+    def step(self, state: State, budget: Budget) -> None:
+        self.function(state, budget)
 
 
 def offer_starts(starts: Sequence[Array | None], state: State, budget: Budget) -> None:
@@ -113,8 +106,10 @@ def train_with_integers_fixed(state: State, budget: Budget, near: list[Array] | 
             state.offer(trainings.weights())
 
 
-def searches(state: State) -> list[Turn]:
+def searches(state: State) -> list[Turn[State]]:
     """The turns that look for a solution which also meets what fits no region."""
     if state.upper.penalties is not None:
-        return [Turn(trade_against_penalty, 0.97)]
-    return [Turn(price_decision_rows, 0.9), Turn(train_with_integers_fixed, 0.7)] if state.upper.needs_milp else []
+        return [Turn(Search(trade_against_penalty), 0.97)]
+    if state.upper.needs_milp:
+        return [Turn(Search(price_decision_rows), 0.9), Turn(Search(train_with_integers_fixed), 0.7)]
+    return []

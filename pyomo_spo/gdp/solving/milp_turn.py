@@ -24,6 +24,7 @@ from pyomo_spo.gdp.verification import (
 )
 from pyomo_spo.gdp.weights import solved_weights
 from pyomo_spo.training.result import closes
+from pyomo_spo.training.turns import Step
 
 # The share of an objective that a solver's tolerances may take.
 _LEAKED = 1e-4
@@ -34,12 +35,19 @@ _FORCED = (
 )
 
 
-class MilpTurn:
+class MilpTurn(Step[State]):
     """``step`` solves, and ``finish`` hands the state what the solver has found and proved."""
 
     def __init__(self, handover: Handover) -> None:
         self._handover = handover
         self._started: tuple[Copy, SingleLevel] | None = None
+
+    def is_needed(self, state: State, budget: Budget) -> bool:
+        return not state.is_settled
+
+    def enforced(self, state: State, budget: Budget) -> Budget:
+        # A solver that is cut short loses its solution.
+        return state.budget.overtime()
 
     def step(self, state: State, budget: Budget) -> None:
         """Give the single-level model to the solver, or say why not."""

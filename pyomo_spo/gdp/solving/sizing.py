@@ -27,7 +27,7 @@ from pyomo_spo.gdp.lower_level import users_components
 from pyomo_spo.gdp.milp.user_disjunctions import disjunctions_on_weights, variables_of, weights_to_hold
 from pyomo_spo.gdp.placement import assign, is_unsolved, point_values
 from pyomo_spo.gdp.rewritten import rewriting
-from pyomo_spo.gdp.solving.methods import Turn, searches, take_turns, train, train_with_integers_fixed
+from pyomo_spo.gdp.solving.methods import Search, searches, train, train_with_integers_fixed
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import UpperLevel
 from pyomo_spo.gdp.warm_start import SHORT_SECONDS, SHORT_WORK
@@ -35,6 +35,7 @@ from pyomo_spo.gdp.weights import refit_box, solved_weights, user_bounds, weight
 from pyomo_spo.predictors.interior import EmptyRegion
 from pyomo_spo.predictors.region import Region
 from pyomo_spo.training.method import Settings
+from pyomo_spo.training.turns import Turn, take_turns
 
 # Where a solution cannot be scaled up, the box is at most this many times its size.
 _WIDEST = 16.0
@@ -152,8 +153,9 @@ def _resize(model: Any, blocks: list[Any]) -> None:
         state = State(upper, Settings(), budget)
         upper.make_room_for_decisions(blocks, budget.share(0.1))
         halved = [replace(turn, share=turn.share / 2) for turn in searches(state)]
-        take_turns(state, [Turn(train, 0.4 if halved else 0.9), *halved], budget)
-        take_turns(state, [Turn(partial(_prefer_a_wide_box, earlier))], budget)
+        first = Turn(Search(train, even_if_settled=True), 0.4 if halved else 0.9)
+        last = Turn(Search(partial(_prefer_a_wide_box, earlier), even_if_settled=True))
+        take_turns(state, [first, *halved, last], budget)
     if state is None:
         return
     for block, weights in zip(blocks, state.best.weights if state.best else state.trainings.weights(), strict=True):

@@ -77,6 +77,13 @@ class State:
             return bound == math.inf
         return self.best.is_measured and closes(self.value, min(bound, self.value), self.settings.gap)
 
+    def time_for_turns(self, whole: Budget) -> Budget:
+        """All of it, since the schedule has kept back the time for the result."""
+        return whole
+
+    def after_turn(self) -> None:
+        """Each method keeps the state up to date itself."""
+
     def regrets(self) -> Array:
         """Each block's recomputed regret in the best solution, which must exist."""
         assert self.best is not None

@@ -10,7 +10,7 @@ import pyomo.environ as pyo
 
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
-from pyomo_spo.deciders.recourse.decider import RecourseDecider
+from pyomo_spo.deciders.recourse.decider import with_stages
 from pyomo_spo.gdp.formulations.base import SOLVER_TOLERANCE, Decisions, Values, WithDecisions
 from pyomo_spo.gdp.formulations.disjunctions import (
     DISJUNCT_COST,
@@ -21,7 +21,6 @@ from pyomo_spo.gdp.formulations.disjunctions import (
     select,
 )
 from pyomo_spo.gdp.formulations.implicit import estimated_regret_unit
-from pyomo_spo.gdp.formulations.optimality.integrality import NotIntegral
 from pyomo_spo.gdp.formulations.recourse.perturbations import deciding_direction, tie_directions
 from pyomo_spo.gdp.formulations.recourse.standard_form import StandardForm
 from pyomo_spo.gdp.formulations.recourse.system import Plan, System, usual_cost
@@ -42,7 +41,7 @@ _SIDES = ("tight", "loose")
 
 
 class RecourseComplementarity(WithDecisions):
-    """Raises NotIntegral or TooLargeError. A disjunction's key is (sample, pair)."""
+    """Raises TooLargeError. A disjunction's key is (sample, pair)."""
 
     name = "complementarity"
     proves = (
@@ -54,22 +53,12 @@ class RecourseComplementarity(WithDecisions):
 
     @classmethod
     def accepts(cls, task: Task) -> bool:
-        return isinstance(task.decider, RecourseDecider)
-
-    @classmethod
-    def obstacle(cls, task: Task) -> str:
-        return "" if task.decider.has_conditions else "The model has integers"
+        return task.decider.has_conditions
 
     def __init__(self, task: Task, margin: float) -> None:
         super().__init__(task, margin)
-        assert isinstance(task.decider, RecourseDecider)
-        self._decider, observed, layout = task.decider, task.samples.observed, task.layout
+        self._decider, observed, layout = with_stages(task.decider), task.samples.observed, task.layout
         count, width = len(observed), len(self._decider.variables)
-        if not self._decider.has_conditions:
-            raise NotIntegral(
-                "With uncertain=, the complementarity formulation needs an LP, and Params whose domains are intervals. "
-                "This model has integers. Use formulation='auto' with spo.solve, or spo.fit."
-            )
         first = self._decider.matrices(0)
         inequalities = int(np.isfinite(np.hstack([first.row_bounds, first.bounds])).sum())
         self.size = count * (
