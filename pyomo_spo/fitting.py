@@ -205,7 +205,7 @@ def fit(
     regret = trained.best.reported("trained predictor's costs", "observed costs")
     status, seconds = trained.status(settings.gap), budget.elapsed
     return Result(
-        predictor=layout.predictor(trained.weights),
+        predictor=task.predictor(trained.weights),
         regret=regret,
         lower_bound=trained.bound,
         restricted_bound=trained.restricted_bound,

@@ -22,7 +22,7 @@ ORDER = [
         "loading",
         "migration",
     ),
-    *("training", "gdp", "fitting", "estimators", "evaluation", "bounds", "plot", "library"),
+    *("training", "gdp", "fitting", "estimators", "evaluation", "bounds", "plot", "library", "precompile"),
 ]
 
 

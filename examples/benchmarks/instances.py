@@ -132,6 +132,17 @@ def dispatch(*, spo, folder):
     return Job(problem, *split(days.features, days.observed, DAYS))
 
 
+def staffing(*, spo, folder):
+    """The features are the weekday, the recent level and a flag on holidays. The last year is the test."""
+    model, table = models.staffing(), pd.read_csv(folder / "ed_arrivals.csv", parse_dates=["date"])
+    counts = table.pivot(index="date", columns="hour", values="arrivals")
+    weekdays = counts.index.day_of_week.to_numpy()[:, None] == np.arange(1, 7)
+    holidays = table.groupby("date")[["xmas", "thx", "nyd", "ind"]].max().max(axis=1)
+    features = np.c_[weekdays, counts.sum(axis=1).shift(2).rolling(28).mean(), holidays][30:].astype(float)
+    problem = spo.Problem(model, uncertain=model.arrivals, commit=[model.staff])
+    return Job(problem, *split(features, counts.to_numpy(float)[30:], len(features) - 365))
+
+
 # By name: the job, and the seconds that training gets.
 ORDINARY = {
     "storage": (partial(generated, models.storage), 6),

@@ -1,4 +1,4 @@
-"""Models of the kinds that users bring. The uncertain costs of each are its Param `cost`."""
+"""Models of the kinds that users bring. Unless one says otherwise, its uncertain costs are the Param `cost`."""
 
 import numpy as np
 import pyomo.environ as pyo
@@ -81,4 +81,84 @@ def top_k(places=1328, k=100):
     m.pick = pyo.Var(m.I, domain=pyo.Binary)
     m.count = pyo.Constraint(expr=sum(m.pick.values()) == k)
     m.total = pyo.Objective(expr=pyo.sum_product(m.cost, m.pick), sense=pyo.maximize)
+    return m
+
+
+def dense():
+    """An LP of 20 variables under 8 full rows."""
+    return projects(20, 8, pyo.UnitInterval)
+
+
+def transport(sources, sinks):
+    """Meet each sink's need from sources that have a fifth to spare."""
+    rng = np.random.default_rng(4)
+    need = rng.integers(5, 35, sinks).tolist()
+    m = pyo.ConcreteModel()
+    m.cost = pyo.Param(range(sources), range(sinks), mutable=True, initialize=1.0)
+    m.send = pyo.Var(range(sources), range(sinks), within=pyo.NonNegativeReals)
+    m.met = pyo.Constraint(range(sinks), rule=lambda m, j: sum(m.send[i, j] for i in range(sources)) == need[j])
+    supply = int(1.2 * sum(need) / sources)
+    m.held = pyo.Constraint(range(sources), rule=lambda m, i: sum(m.send[i, j] for j in range(sinks)) <= supply)
+    m.total = pyo.Objective(expr=pyo.sum_product(m.cost, m.send))
+    return m
+
+
+def depots(sites=22, towns=50):
+    """Open depots and supply towns, in a fraction of a second a solve. With features, and values of `price`."""
+    rng = np.random.default_rng(0)
+    need, haul = rng.integers(5, 35, towns).tolist(), rng.uniform(1, 6, (sites, towns))
+    size, rent = rng.integers(60, 140, sites).tolist(), rng.uniform(200, 400, sites)
+    m = pyo.ConcreteModel()
+    m.price = pyo.Param(range(sites), mutable=True, initialize=10)
+    m.open = pyo.Var(range(sites), within=pyo.Binary)
+    m.send = pyo.Var(range(sites), range(towns), within=pyo.NonNegativeReals)
+    m.spare = pyo.Var(range(sites), bounds=(0, 1000))
+    m.serve = pyo.Constraint(range(towns), rule=lambda m, j: sum(m.send[:, j]) == need[j])
+    m.fits = pyo.Constraint(range(sites), rule=lambda m, i: sum(m.send[i, :]) <= size[i] * m.open[i])
+    m.stocked = pyo.Constraint(range(sites), rule=lambda m, i: m.spare[i] >= 0.01 * m.open[i])
+    fixed = sum(rent[i] * m.open[i] + m.price[i] * m.spare[i] for i in range(sites))
+    m.total = pyo.Objective(expr=fixed + sum(haul[i, j] * m.send[i, j] for i, j in m.send))
+    features = rng.normal(size=(40, 3))
+    return m, features, 10 * np.exp(0.4 * features @ rng.normal(size=(3, sites)))
+
+
+def newsvendor(items):
+    """Order before `demand` is known, and sell the lesser of the two."""
+    m = pyo.ConcreteModel()
+    m.demand = pyo.Param(range(items), mutable=True, within=pyo.NonNegativeReals, initialize=10.0)
+    m.order, m.sell = (pyo.Var(range(items), within=pyo.NonNegativeReals) for _ in range(2))
+    m.stocked = pyo.Constraint(range(items), rule=lambda m, i: m.sell[i] <= m.order[i])
+    m.wanted = pyo.Constraint(range(items), rule=lambda m, i: m.sell[i] <= m.demand[i])
+    m.profit = pyo.Objective(expr=sum(5 * m.sell[i] - 2 * m.order[i] for i in range(items)), sense=pyo.maximize)
+    return m
+
+
+def inventory(hours=8760, samples=4):
+    """Order each hour in advance, hold stock, and pay for lost sales. With shared features, and values of `demand`."""
+    m = pyo.ConcreteModel()
+    m.T = pyo.RangeSet(0, hours - 1)
+    m.demand = pyo.Param(m.T, mutable=True, within=pyo.NonNegativeReals, initialize=10.0)
+    m.order = pyo.Var(m.T, bounds=(0, 30))
+    m.stock, m.lost = (pyo.Var(m.T, within=pyo.NonNegativeReals) for _ in range(2))
+    m.balance = pyo.Constraint(
+        m.T, rule=lambda m, t: m.stock[t] == (m.stock[t - 1] if t else 0) + m.order[t] + m.lost[t] - m.demand[t]
+    )
+    m.total = pyo.Objective(expr=sum(2 * m.order[t] + 0.3 * m.stock[t] + 9 * m.lost[t] for t in m.T))
+    rng = np.random.default_rng(5)
+    features = rng.normal(size=(samples, hours, 2))
+    return m, features, np.maximum(12 + features @ [2.0, -1.0] + rng.normal(0, 2, (samples, hours)), 0)
+
+
+def staffing(starts=(0, 4, 7, 10, 12, 15, 18, 22)):
+    """Whole doctors on shifts of eight hours see two patients an hour. Wages and the price of a miss are invented."""
+    wage = {s: sum(60 if 6 <= (s + k) % 24 < 22 else 75 for k in range(8)) for s in starts}
+    m = pyo.ConcreteModel()
+    m.arrivals = pyo.Param(range(24), mutable=True, within=pyo.NonNegativeReals)
+    m.staff = pyo.Var(starts, within=pyo.NonNegativeIntegers, bounds=(0, 10))
+    m.missed = pyo.Var(range(24), within=pyo.NonNegativeReals)
+    m.seen = pyo.Constraint(
+        range(24),
+        rule=lambda m, t: 2 * sum(m.staff[s] for s in starts if (t - s) % 24 < 8) + m.missed[t] >= m.arrivals[t],
+    )
+    m.spend = pyo.Objective(expr=sum(wage[s] * m.staff[s] for s in starts) + 150 * sum(m.missed.values()))
     return m

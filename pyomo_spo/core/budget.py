@@ -33,8 +33,8 @@ def exclude_seconds(seconds: float) -> None:
     _compiling_seconds += seconds
 
 
-class OutOfTime(Exception):
-    """A step was abandoned because it could not end within its budget."""
+class OutOfTime(BaseException):
+    """A step was abandoned because it could not end within its budget. Like Ctrl-C, it passes ``except Exception``."""
 
 
 @dataclass(eq=False)

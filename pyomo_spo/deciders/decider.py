@@ -14,12 +14,13 @@ import numpy as np
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array, Table
+from pyomo_spo.deciders.oracle.compiled import QUANTITY_WORK
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
 from pyomo_spo.model.domains import Domains
 
-# The work units of a warm solve for each row and variable, and how many times more it takes with integers.
-_SOLVE_WORK, _INTEGER_FACTOR = 2e-7, 8
+# A solve takes this many times more with integers.
+_INTEGER_FACTOR = 8
 
 
 def refuse_nonlinear(what: str, remedy: str) -> NoReturn:
@@ -93,7 +94,7 @@ class Decider(ABC):
     def solve_work(self) -> float:
         """The work units that a solver takes for one sample."""
         return float(
-            _SOLVE_WORK * sum(self.outline.rows.shape) * (_INTEGER_FACTOR if self.outline.integer.any() else 1)
+            QUANTITY_WORK * sum(self.outline.rows.shape) * (_INTEGER_FACTOR if self.outline.integer.any() else 1)
         )
 
     @abstractmethod

@@ -237,7 +237,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             choice = replace(choice, notes=(*choice.notes, note))
         for caution in choice.cautions:
             warnings.warn(caution, stacklevel=2)
-        predictor = task.layout.predictor(weights)
+        predictor = task.predictor(weights)
         intercept = predictor.intercept
         widths = sum(part.features.shape[-1] for part, _ in raw.parts().values())
         columns = None if samples.places is None else np.argsort(samples.places)[samples.places.count(-1) :]

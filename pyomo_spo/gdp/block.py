@@ -139,7 +139,7 @@ def checked_predictor(block: Any) -> Predictor:
     """The predictor of the ``checked_weights``."""
     task, weights = block.record.formulation.task, checked_weights(block)
     task.decider.check_totals(task.layout.predict(weights), "trained predictor's costs")
-    return task.layout.predictor(weights)
+    return task.predictor(weights)
 
 
 def checked_weights(block: Any) -> Array:

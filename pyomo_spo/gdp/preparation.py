@@ -77,8 +77,6 @@ def _problem(block: Any, config: Mapping[str, Any]) -> tuple[Problem, Any]:
         named = {param.parent_component().name: values for param, values in zip(params, given.values(), strict=True)}
         return Problem(block, given=params, **roles), named
     level = check_problem(problem)._level
-    if "cost" in roles:
-        roles = {"uncertain": None, "commit": None, **roles}
     current = extract(block, replace(level.roles_in(block), **roles))
     if fingerprint(current.program) != fingerprint(level.program) or current.formulas != level.formulas:
         raise InputError(

@@ -1,132 +1,116 @@
-"""How kernels are compiled: once, into a cache on disk, and outside the time limit."""
+"""Compiling a kernel with Numba, once, into a cache on disk."""
 
 from __future__ import annotations
 
+import gc
 import sys
-import time
+import threading
 import zlib
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial, wraps
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
-import numpy as np
 from numba.core import event
 from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
 
 from pyomo_spo.core import budget, tolerances
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from pyomo_spo.kernels.running import ROUTINES, calling, interpreter
 
 # Kernels allocate nothing, so they do without Numba's reference counts, which cost more than their short loops.
-_compiler: Any = partial(numba.njit, error_model="numpy", _nrt=False)
+_compiler: Any = partial(numba.njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 # Numba notices a change only in a kernel's file, and not in those of the routines and constants that it uses.
 _SOURCES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(tolerances.__file__)]
 _VERSION = zlib.crc32(b"".join(file.read_bytes() for file in _SOURCES))
 _COMPILE, _PASS = "numba:compile", "numba:run_pass"
-
-signed: Any = np.int64
-"""Within a kernel: an index with a sign. A mix of signed and unsigned ones would become a float."""
-flag: Any = np.bool_
-"""Within a kernel: a constant for which the routine that takes it is not compiled once more."""
+_lock = threading.Lock()
 
 
-def _dispatcher(function: Callable[..., Any], *, afresh: bool = False) -> Any:
-    """Numba's dispatcher, with a cache on disk if one can be written. ``afresh`` empties that cache."""
-    try:
-        cached = _compiler(nogil=True, cache=True)(function)
-        if afresh:
-            cached.recompile()
-    except (RuntimeError, OSError):
-        return _compiler(nogil=True)(function)
-    return cached
+class _NotCached(Exception):
+    """The kernel would have to be compiled."""
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL, and runs whatever state its cache is in."""
-    function.__qualname__ += f"_{_VERSION:x}"
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        # Compiled code overflows and divides by zero without a word, and kernels count on that.
-        return np.errstate(all="ignore")(function)
-    compiled = _dispatcher(function)
-
-    @wraps(function)
-    def run(*arguments: Any) -> Any:
-        nonlocal compiled
-        # Loading from the cache may fail, and then saving to it. Either happens before the kernel starts.
-        for _ in range(2):
-            try:
-                return compiled(*arguments)
-            except (budget.OutOfTime, NumbaError):
-                raise
-            except Exception:  # Unpickling a damaged file can raise anything.
-                # Where only saving failed, the compiled code is in memory.
-                if tuple(map(numba.typeof, arguments)) not in compiled.signatures:
-                    compiled = _dispatcher(function, afresh=True)
-        return compiled(*arguments)
-
-    return cast(Function, run)
-
-
-def routine(function: Function) -> Function:
-    """Compile a function that only kernels call."""
-    return _compiler(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
-
-
-def inlined(function: Function) -> Function:
-    """A routine so short that a call would cost as much as its work."""
-    return _compiler(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
-
-
-def vectorised(function: Function) -> Function:
-    """A short routine whose sums may be taken in any order."""
-    options = {"forceinline": True, "fastmath": {"reassoc", "contract"}}
-    return _compiler(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
-
-
-def pasted(function: Function) -> Function:
-    """A long routine with one caller. Compiled apart, it and all that it calls would be compiled once more."""
-    return _compiler(inline="always")(function)
-
-
-class _CompilationListener(event.Listener):
-    """Announces the first compilation on a terminal, and takes each off the time limit. Numba runs one at a time.
+class _Listener(event.Listener):
+    """Stops a compilation unless it ``may_compile``, and announces the first on a terminal.
 
     Ctrl-C is held until the compiler's next pass, since it would be lost in one of LLVM's finalisers.
     """
 
-    def __init__(self) -> None:
-        self._begun, self._announced = 0.0, False
-        self._holding: ExitStack | None = None
+    has_announced = False
 
-    @staticmethod
-    def _is_kernel(step: event.Event) -> bool:
-        return step.kind == _COMPILE and step.data["dispatcher"].py_func.__qualname__.endswith(f"_{_VERSION:x}")
+    def __init__(self, holding: ExitStack, *, may_compile: bool) -> None:
+        self._holding, self._may_compile, self._thread = holding, may_compile, threading.current_thread()
 
     def on_start(self, step: event.Event) -> None:
-        if self._is_kernel(step):
-            self._begun, self._holding = time.monotonic(), ExitStack()
-            if budget.enforced().is_cancelled:
-                raise budget.OutOfTime
-            if not self._announced and budget.is_watched():
-                print("pyomo_spo is compiling its kernels. That takes some seconds, once.", file=sys.stderr, flush=True)
-                self._announced = True
-        if self._holding is not None:
-            self._holding.close()
-            self._holding.enter_context(budget.holding_ctrl_c())
+        if threading.current_thread() is not self._thread:
+            return
+        if not self._may_compile:
+            raise _NotCached
+        if budget.enforced().is_cancelled:
+            raise budget.OutOfTime
+        if not _Listener.has_announced and budget.is_watched():
+            print("pyomo_spo is compiling its kernels. That takes some seconds, once.", file=sys.stderr, flush=True)
+            _Listener.has_announced = True
+        self._holding.close()
+        self._holding.enter_context(budget.holding_ctrl_c())
 
     def on_end(self, step: event.Event) -> None:
-        if self._is_kernel(step) and (holding := self._holding) is not None:
-            budget.exclude_seconds(time.monotonic() - self._begun)
-            self._holding = None
-            holding.close()
+        pass
 
 
-_listener = _CompilationListener()
-event.register(_COMPILE, _listener)
-event.register(_PASS, _listener)
+@cache
+def _routine(function: Any) -> Any:
+    return _compiler(no_cpython_wrapper=True, **ROUTINES[function])(calling(function, _routine))
+
+
+def _dispatcher(function: Any, *, afresh: bool) -> Any:
+    """Numba's dispatcher, with a cache on disk if one can be written. ``afresh`` empties that cache."""
+    copy = calling(function, _routine)
+    copy.__qualname__ += f"_{_VERSION:x}"
+    try:
+        cached = _compiler(nogil=True, cache=True)(copy)
+        if afresh:
+            cached.recompile()
+    except (RuntimeError, OSError):
+        return _compiler(nogil=True)(copy)
+    return cached
+
+
+def _whatever_the_cache(function: Any, signature: tuple[Any, ...]) -> Any:
+    """Loading from the cache may fail, and then saving to it."""
+    for afresh in (False, True):
+        dispatcher = _dispatcher(function, afresh=afresh)
+        try:
+            dispatcher.compile(signature)
+        except (_NotCached, NumbaError):
+            raise
+        except Exception:  # Unpickling a damaged file can raise anything.
+            # Where only saving failed, the compiled code is in memory.
+            if signature not in dispatcher.signatures:
+                continue
+        break
+    return dispatcher
+
+
+def compiled(function: Any, arguments: tuple[Any, ...], *, may_compile: bool) -> Any:
+    """The kernel ``function`` for the types of ``arguments``; or None if it is not cached and ``may_compile`` not."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return lambda *arguments: interpreter.run(function, arguments, float("inf"))
+    with _lock, ExitStack() as stack:
+        listener = _Listener(stack.enter_context(ExitStack()), may_compile=may_compile)
+        for kind in (_COMPILE, _PASS):
+            stack.enter_context(event.install_listener(kind, listener))
+        if gc.isenabled():
+            # The compiler makes so many objects that collecting them would take a fifth of its time.
+            gc.disable()
+            stack.callback(gc.enable)
+        try:
+            return _whatever_the_cache(function, tuple(map(numba.typeof, arguments)))
+        except _NotCached:
+            return None
+
+
 # The rest of Numba's imports, which it would leave to the first call, where Ctrl-C is not held.
 cpu_target.target_context.refresh()

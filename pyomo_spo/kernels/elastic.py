@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import math
 
-from pyomo_spo.kernels.compiling import kernel, routine, signed
-from pyomo_spo.kernels.dense import add, clear, dot, scale
+from pyomo_spo.kernels.dense import add, clear, dot, scale, square
 from pyomo_spo.kernels.layouts import Array
+from pyomo_spo.kernels.running import kernel, routine, signed
 
 # A multiplier may pass its bounds by this much, and a smaller entry of the pivot row is 0.
 _FEASIBLE, _PIVOT = 1e-7, 1e-8
@@ -81,7 +81,7 @@ def solve_elastic(
         for i in range(size):
             multiplier = -dot(inverse[i], total, size)
             beyond = multiplier - min(max(multiplier, 0.0), prices[basic[i]] if basic[i] >= 0 else 0.0)
-            score = beyond**2 / dot(inverse[i], inverse[i], size) if abs(beyond) > _FEASIBLE else 0.0
+            score = square(beyond) / dot(inverse[i], inverse[i], size) if abs(beyond) > _FEASIBLE else 0.0
             out, best, excess = (i, score, beyond) if score > best else (out, best, excess)
         if out < 0:
             return pivots

@@ -1,9 +1,13 @@
-"""The forms in which kernels take their arrays. This module does not import Numba.
+"""The forms in which kernels take their arrays.
 
 A kernel is compiled again for each new type of argument, so its callers keep to these.
 """
 
 from __future__ import annotations
+
+from functools import partial
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,13 +24,20 @@ LANES = 32
 """The samples that a pass over a diagram takes at once."""
 
 
-def record(**fields: str) -> np.dtype:
-    """A type of record, from the names of its fields for each type of number.
+class Record(np.void):  # type: ignore[misc]
+    """In plain Python too, the fields of a record are attributes. NumPy's own record takes ten times as long."""
 
-    With NUMBA_DISABLE_JIT, its fields are attributes too, but for those that NumPy's own hide, such as ``size``.
-    """
+
+def _set_field(name: str, record: Any, value: Any) -> None:
+    record[name] = value
+
+
+def record(**fields: str) -> np.dtype:
+    """A type of record, from the names of its fields for each type of number."""
     layout = np.dtype([(name, kind) for kind, names in fields.items() for name in names.split()], align=True)
-    return np.dtype((np.record, layout))
+    for name in layout.names or ():
+        setattr(Record, name, property(itemgetter(name), partial(_set_field, name)))
+    return np.dtype((Record, layout))
 
 
 def floats(values: Array) -> Array:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.kernels.compiling import inlined, kernel, routine, signed
 from pyomo_spo.kernels.layouts import LANES, LARGEST_USAGE, WORST_TIE, Array, Table
+from pyomo_spo.kernels.running import inlined, kernel, routine, signed
 
 _FIRST, _SECOND, _BOTH = 1, 2, 3
 _Rule = tuple[float, ...]

@@ -6,8 +6,8 @@ An item costs ``priced + known``, and the two are compared apart, so that a larg
 
 from __future__ import annotations
 
-from pyomo_spo.kernels.compiling import inlined, kernel, routine
 from pyomo_spo.kernels.layouts import Array
+from pyomo_spo.kernels.running import inlined, kernel, routine
 
 
 @inlined

@@ -239,7 +239,7 @@ def extract(block: Any, roles: Roles) -> LowerLevel:
         variable_addresses=tuple(map(Address.of_entry, variables)),
         objective_address=Address.of_entry(objective),
         frozen=tuple(param.name for param in reader.frozen),
-        variable_bounds={variable.name: extra for variable, extra in extra_bounds.items()},
+        other_roles={"variable_bounds": {variable.name: extra for variable, extra in extra_bounds.items()}},
         given=tuple(map(GivenParam.of, params)),
         totals=tuple(Total(Address.of_entry(total), Address.of_entry(row)) for total, row in substituted.totals),
         cautions=tuple(_cautions(block, reader.variables, repeating_rows(objective, prices, variables, rows))),

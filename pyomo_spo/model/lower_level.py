@@ -45,8 +45,8 @@ class LowerLevel:
     objective_address: Address
     frozen: tuple[str, ...]
     """The other mutable Params, taken at their values."""
-    variable_bounds: Mapping[str, tuple[float, float]]
-    """The bounds from ``variable_bounds=``, by the name of the entry."""
+    other_roles: Mapping[str, Any]
+    """The ``Roles`` beyond what is predicted, committed and given, as plain data that name entries by text."""
     given: tuple[GivenParam, ...]
     totals: tuple[Total, ...]
     """The totals that were substituted out, each before those that it is made of."""
@@ -96,9 +96,9 @@ class LowerLevel:
         predicted = [address.entry_in(block) for address in self.cost_addresses]
         given = [address.entry_in(block) for param in self.given for address in param.addresses]
         if self.two_stage is None:
-            return Roles(predicted, None, None, given, self.variable_bounds)
+            return Roles(predicted, None, None, given, **self.other_roles)
         committed = [self.variable_addresses[j].entry_in(block) for j in self.committed]
-        return Roles(None, predicted, committed, given, self.variable_bounds)
+        return Roles(None, predicted, committed, given, **self.other_roles)
 
     def describe(self) -> str:
         """What was read, a line for each part."""

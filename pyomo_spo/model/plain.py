@@ -19,7 +19,7 @@ from pyomo_spo.model.signed_totals import SignedTotal
 from pyomo_spo.model.template import Template
 from pyomo_spo.model.two_stage import read_two_stage
 
-_ALREADY_PLAIN = "sense", "frozen", "variable_bounds"
+_ALREADY_PLAIN = "sense", "frozen", "other_roles"
 """The fields that go as they are. One that an older pickle lacks gets its default."""
 
 

@@ -33,8 +33,8 @@ _ALLOWED = "An uncertain Param may stand only in right-hand sides, variable boun
 class TwoStage:
     """One ``joint`` program for both stages, with the model's variables and then the d uncertain entries as variables.
 
-    Its ``usage`` picks out the committed variables. Its coefficients may still be formulas of the ``given`` Params, of
-    which there are that many entries.
+    It has a cost for each committed variable, by which a solve can break ties among plans. Its coefficients may still
+    be formulas of the given Params, whose number of entries is ``given``.
     """
 
     joint: Program

@@ -17,8 +17,8 @@ from pyomo_spo.training.later import Later
 
 # Pieces double in size up to this share of the samples, or up to this many if that is more.
 _PIECE_SHARE, _PIECE = 1 / 32, 32
-# A probe gets this many more seconds, since its first piece loads the kernels.
-_LOADING = 1.0
+# A probe gets this many more seconds, since its first piece sets up the solvers.
+_SETTING_UP = 1.0
 # The rest of a pass may take this many times as long as its first samples suggest.
 _CAUTION = 1.25
 
@@ -101,7 +101,7 @@ class Measurement:
 
     def probe(self, seconds: float) -> None:
         """Learn the pace, and finish if that takes no more than ``seconds``."""
-        self.measure(Budget(seconds + _LOADING), hopeless=seconds)
+        self.measure(Budget(seconds + _SETTING_UP), hopeless=seconds)
 
     def finish(self) -> float:
         """The mean regret, however long that takes. A sample that has none is refused."""

@@ -130,6 +130,8 @@ class Training:
         self._measures = measure
         turns = [each if isinstance(each, Turn) else Turn(each) for each in methods]
         accepted = [(turn, m) for turn in turns if isinstance(m := turn.method, Method) and m.accepts(self.task)]
+        if (is_exact := any(method.is_exact for _, method in accepted)) and budget.left:
+            self.task.announce_search()
         take_turns(self, [turn for turn, _ in accepted], budget)
         if not self.candidates:
             # Only Ctrl-C can have come before the first weights.
@@ -137,7 +139,7 @@ class Training:
         if measure:
             measure_side_by_side(self.candidates, budget)
             self._refuse_if_infeasible()
-        return self._result(budget, exact=any(method.is_exact for _, method in accepted))
+        return self._result(budget, exact=is_exact)
 
     def time_for_turns(self, whole: Budget) -> Budget:
         """What is left of ``whole``, less the time for polishing and measuring the result."""

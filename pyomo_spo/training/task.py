@@ -17,10 +17,12 @@ from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.deciders.linear import LinearDecider, as_linear
 from pyomo_spo.deciders.stacked import stack_deciders
 from pyomo_spo.deciders.table import DecisionTable
+from pyomo_spo.kernels.running import interpreter
 from pyomo_spo.predictors.layouts.coordinates import Span
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.layouts.shared import Shared
 from pyomo_spo.predictors.least_squares import least_squares
+from pyomo_spo.predictors.predictor import Predictor
 from pyomo_spo.predictors.presolve import presolve
 from pyomo_spo.predictors.region import Region
 from pyomo_spo.predictors.space import Space
@@ -35,6 +37,8 @@ _CANCELLED = 1e-13
 _POLISHING_PER_COST, _POLISHING_PER_FEATURE = 5e-7, 2e-7
 # Making sure that every forecast leaves a plan may take this share of the time that is left.
 _PLANNING_SHARE = 0.25
+# No search takes fewer passes over the samples.
+_SEARCH_PASSES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +93,15 @@ class Task:
         """The task without integrality, if a solver has to search for integers. Else the task itself."""
         decider = self.decider.relaxed()
         return self if decider is None else replace(self, decider=decider)
+
+    def announce_search(self) -> None:
+        """Say that many passes are coming, so that the kernels which they need are compiled at once."""
+        if self.table is None:
+            interpreter.expect(_SEARCH_PASSES * len(self.samples) * self.decider.solve_work)
+
+    def predictor(self, weights: Array) -> Predictor:
+        """The predictor with ``weights``, as a user gets it from any training."""
+        return self.layout.predictor(weights)
 
     def candidate(self, weights: Array) -> Candidate:
         """``weights``, with their regret yet to be measured."""

@@ -6,8 +6,10 @@ import sys
 import numba
 import pytest
 
+from pyomo_spo.kernels.running import patience
+
 SOURCE = """
-from pyomo_spo.kernels.compiling import kernel
+from pyomo_spo.kernels.running import kernel
 
 @kernel
 def double(value):
@@ -38,9 +40,9 @@ def load(tmp_path, monkeypatch):
 
 def compilations(kernel):
     """How many it takes for ``kernel`` to give the right answer twice."""
-    with numba.core.event.install_recorder("numba:compile") as recorder:
+    with numba.core.event.install_recorder("numba:compile") as recorder, patience(0.0):
         assert (kernel(21), kernel(4)) == (42, 8)
-    return sum(event.is_start for _, event in recorder.buffer)
+    return sum(event.is_end and event.data["dispatcher"].signatures != [] for _, event in recorder.buffer)
 
 
 @pytest.mark.parametrize("damage", DAMAGES)

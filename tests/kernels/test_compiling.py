@@ -11,14 +11,15 @@ import pytest
 import pyomo_spo as spo
 from pyomo_spo.core import budget
 
-# The smallest kernel, on a terminal. It prints the decision, and whether the clocks were stopped.
+# The smallest kernel, on a terminal, and at once. It prints the decision.
 DECIDE = """
 import sys
 import pyomo_spo as spo
-from pyomo_spo.core import budget
+from pyomo_spo.kernels.running import patience
 sys.stderr.isatty = lambda: True
 m = spo.library.classification(3)
-print(spo.Problem(m, cost=m.cost, route="selection").decide([2, 1, 3]), budget._compiling_seconds > 0, spo.__file__)
+with patience(0.0):
+    print(spo.Problem(m, cost=m.cost, route="selection").decide([2, 1, 3]), spo.__file__)
 """
 ANNOUNCEMENT = "compiling its kernels"
 
@@ -42,13 +43,33 @@ def test_a_folder_that_cannot_be_written_to_compiles_once_into_the_users_cache(t
     (package / "kernels" / "__pycache__").touch()
     home = {"HOME": tmp_path / "home", "XDG_CACHE_HOME": tmp_path / "home"}
     first, second = (python(DECIDE, tmp_path, **home) for _ in range(2))
-    assert first.stdout == f"[0. 1. 0.] True {package / '__init__.py'}\n"
+    assert first.stdout == f"[0. 1. 0.] {package / '__init__.py'}\n"
     assert first.stderr.count(ANNOUNCEMENT) == 1
-    assert second.stdout == first.stdout.replace("True", "False")
+    assert second.stdout == first.stdout
     assert ANNOUNCEMENT not in second.stderr
 
     nowhere = dict.fromkeys(home, package / "kernels" / "__pycache__")
     assert python(DECIDE, tmp_path, **nowhere).stdout == first.stdout
+
+
+def test_numba_can_be_switched_off(tmp_path):
+    ended = python(DECIDE, Path(spo.__file__).parents[1], NUMBA_DISABLE_JIT=1, NUMBA_CACHE_DIR=tmp_path)
+    assert ended.stdout.startswith("[0. 1. 0.]")
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+DEPLOYED = """
+import numpy as np
+import pyomo_spo as spo
+battery, kitchen = spo.library.battery(), spo.library.restaurant(capacity=170)
+print(spo.Problem(battery, cost=battery.price).decide(np.arange(24.0)).any())
+print(spo.Problem(kitchen, uncertain=kitchen.demand, commit=[kitchen.prepare]).decide(np.full(7, 20.0)).any())
+"""
+
+
+def test_a_first_decision_compiles_nothing(tmp_path):
+    assert python(DEPLOYED, Path(spo.__file__).parents[1], NUMBA_CACHE_DIR=tmp_path).stdout == "True\nTrue\n"
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_excluded_seconds_leave_every_budget():
@@ -65,6 +86,7 @@ INTERRUPTED = """
 import os, signal, sys
 import numpy as np
 import pyomo_spo as spo
+from pyomo_spo.kernels.running import patience
 signal.signal(signal.SIGINT, signal.default_int_handler)
 m, moment, begun = spo.library.classification(3), [os.environ["MOMENT"]], []
 problem, costs = spo.Problem(m, cost=m.cost, route="selection"), np.array([[1.0, 2, 9], [4, 2, 9]])
@@ -85,7 +107,8 @@ def watch(frame, event, _):
         reach("finalising")
 
 sys.settrace(watch)
-result = spo.fit(problem, np.ones((2, 1)), costs, time_limit=600)
+with patience(0.0):
+    result = spo.fit(problem, np.ones((2, 1)), costs, time_limit=600)
 sys.settrace(None)
 print(result.status, moment, result.regret, len(begun))
 """

@@ -17,6 +17,9 @@ from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, AT_UPPER, BASIC, SOLVED, allocate
 from pyomo_spo.lp.matrices import Matrices
 
+QUANTITY_WORK = 2e-7
+"""The work units of a warm solve for each row and variable."""
+
 # For fewer programs, loading the kernel takes longer than HiGHS does.
 _FEW_LPS, _FEW_MILPS = 200, 50
 # The work allowed for finding a decision, and for breaking the ties of a large LP: milliseconds, and some seconds.
@@ -48,12 +51,14 @@ class CompiledSolver:
     """For one thread, and for programs with the sparsity of ``outline``."""
 
     def __init__(self, outline: Matrices) -> None:
-        self._simplex, self._tree = map(tuple, allocate(outline.rows, outline.integer))
+        simplex, tree = allocate(outline.rows, outline.integer)
+        self._simplex, self._tree = tuple(simplex), tuple(tree) if outline.integer.any() else None
 
     def solve(self, stack: Stack, requests: Requests, waiting: Array, tie: int, work_limit: float) -> int:
         """Solve some of the rows ``waiting``, each within the ``work_limit``. Returns how many were tried."""
+        dual = None if self._tree is None and stack.starts_feasible else True
         return kernels.solve_samples(
-            self._simplex, self._tree, stack.arrays, tuple(requests), waiting, tie, float(work_limit)
+            self._simplex, self._tree, dual, stack.arrays, tuple(requests), waiting, tie, float(work_limit)
         )
 
 

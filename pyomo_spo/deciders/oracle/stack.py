@@ -57,6 +57,16 @@ class Stack:
         """Whether all have the same decisions and the same usage."""
         return len(self.entries) == len(self.bounds) == len(self.usage) == len(self.known) == 1
 
+    @cached_property
+    def starts_feasible(self) -> bool:
+        """Whether it is one polytope, which holds the point where each variable is at its first finite bound or 0."""
+        if not self.is_one_polytope:
+            return False
+        width, (lower, upper) = self.outline.rows.shape[1], self.bounds[0]
+        start = np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper, 0.0))[:width]
+        slacks = -(self.first.rows @ start)
+        return bool(((lower[width:] <= slacks) & (slacks <= upper[width:])).all())
+
     @property
     def suits_kernel(self) -> Array:
         """Flags on the rows of scaled ``entries`` that the kernel can take."""

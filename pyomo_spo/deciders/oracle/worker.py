@@ -14,13 +14,14 @@ from pyomo_spo.core.budget import OutOfTime, enforced, now
 from pyomo_spo.core.errors import SPOError
 from pyomo_spo.core.threads import thread_count
 from pyomo_spo.data.tables import Array
-from pyomo_spo.deciders.oracle.compiled import CompiledSolver, Requests
+from pyomo_spo.deciders.oracle.compiled import QUANTITY_WORK, CompiledSolver, Requests
 from pyomo_spo.deciders.oracle.programs import Programs
 from pyomo_spo.deciders.oracle.relaxation import Infeasible, SolverFailure
 from pyomo_spo.deciders.oracle.stack import Stack
 from pyomo_spo.deciders.oracle.tableau import guess_bases, wants_tableau
 from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
+from pyomo_spo.kernels.running import interpreter
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, BASIC, DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, UNKNOWN
 from pyomo_spo.model.given import sample_name
 
@@ -28,6 +29,8 @@ from pyomo_spo.model.given import sample_name
 _LEAST_WORK, _MOST_WORK, _WORK_PER_SECOND = 3e7, 4e8, 5e8
 # A solve from no basis takes about this much work for each pair of a row and a quantity.
 _COLD_WORK = 4
+# The work for a decision of ``decide``, which plain Python does in about a second.
+_DECIDING_WORK = 3e6
 # While HiGHS is the quicker, the kernel is still tried on one sample in this many.
 _RETRY = 16
 
@@ -90,6 +93,7 @@ class Workers:
 
     def solve(self, programs: Programs, batch: Batch, n_jobs: int) -> None:
         """Fill in ``batch``. Each thread takes a fixed share, so the result does not depend on which is quicker."""
+        interpreter.expect(len(batch.samples) * QUANTITY_WORK * sum(programs.outline.rows.shape))
         jobs = min(thread_count(n_jobs), len(batch.samples))
         self._workers += [Worker(programs, self._index) for _ in range(jobs - len(self._workers))]
         for worker in self._workers:
@@ -169,7 +173,7 @@ class Worker:
         """Give the kernel the first samples ``waiting``, or skip one, which stays TOO_LONG. Returns how many."""
         # What ``decide`` returns depends on its sample alone, so no timing may have a say in it.
         alone = tie == LARGEST_USAGE
-        work_limit = _LEAST_WORK if alone else self._speeds.work_limit
+        work_limit = _DECIDING_WORK if alone else self._speeds.work_limit
         count, width = stack.outline.rows.shape
         if _COLD_WORK * count * (count + width) > work_limit or not (alone or self._speeds.is_kernels_turn()):
             return 1

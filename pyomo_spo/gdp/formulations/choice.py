@@ -19,13 +19,14 @@ from pyomo_spo.gdp.formulations.recourse.formulation import RecourseComplementar
 from pyomo_spo.training.task import Task
 
 FORMULATIONS: tuple[type[Formulation], ...] = (Dominance, Tree, Complementarity, RecourseComplementarity, Implicit)
+# Both kinds of complementarity have one name. No task suits the two of them.
 NAMES = (*dict.fromkeys(kind.name for kind in FORMULATIONS), "auto")
 _PREFERRED: tuple[type[Explicit], ...] = (Dominance, Complementarity, RecourseComplementarity)
 _NOT_INTEGRAL = "The model has integers, and its relaxation is not known to be integral."
 
 
 def preferred(task: Task) -> list[type[Explicit]]:
-    """The formulations with rows that accept ``task``, the best first."""
+    """The formulations that accept ``task`` and write constraints for a MILP solver, the best first."""
     return [kind for kind in _PREFERRED if kind.accepts(task)]
 
 

@@ -33,7 +33,7 @@ _CONDITIONS = {
 def values_as_start(model: Any) -> dict[str, Any]:
     """A predictor for each block all of whose weights have values."""
     values = [(block, [weight.value for weight in weight_vars(block)]) for block in training_blocks(model)]
-    return {b.name: b.record.formulation.task.layout.predictor(weights) for b, weights in values if None not in weights}
+    return {b.name: b.record.formulation.task.predictor(weights) for b, weights in values if None not in weights}
 
 
 def solver_results(model: Any, result: SolveResult) -> SolverResults:

@@ -128,7 +128,7 @@ def _unmeasured(state: State, best: Solution) -> dict[str, Any]:
     for block, weights in zip(upper.blocks, best.weights, strict=True):
         formulation = block.record.formulation
         regret: Any = Later(partial(formulation.regret, weights))
-        blocks[block.name] = BlockResult(formulation.task.layout.predictor(weights), regret)
+        blocks[block.name] = BlockResult(formulation.task.predictor(weights), regret)
 
     def total(factors: Array, constant: float) -> Later:
         return Later(lambda: float(factors @ [block.regret for block in blocks.values()] + constant))

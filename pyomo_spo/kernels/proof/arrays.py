@@ -1,4 +1,4 @@
-"""The arrays on which branch and cut works. This module does not import Numba.
+"""The arrays on which branch and cut works.
 
 A *column* is one decision of one group, and a group's columns stand together. A *cut* lists columns whose shares sum
 to at most its side.

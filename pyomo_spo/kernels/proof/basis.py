@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.kernels.compiling import inlined, routine, signed
 from pyomo_spo.kernels.dense import add, clear, dot, scale
 from pyomo_spo.kernels.proof.arrays import Array, Basis, Program
+from pyomo_spo.kernels.running import inlined, routine, signed
 
 # A smaller pivot makes the matrix singular.
 _SINGULAR = 1e-8
@@ -44,7 +44,7 @@ def toggle(lp: Program, basis: Basis, position: int) -> None:
 def coefficients(lp: Program, basis: Basis, column: int, found: Array) -> None:
     """How each tight cut's sum changes when ``column`` takes share from its key."""
     bits, key_bits = basis.holds[column], basis.holds[basis.keys[lp.groups[column]]]
-    for r in range(basis.state[0]["size"]):
+    for r in range(basis.state[0].size):
         found[r] = float((bits[r >> 3] >> (r & 7)) & 1) - float((key_bits[r >> 3] >> (r & 7)) & 1)
 
 
@@ -52,7 +52,7 @@ def coefficients(lp: Program, basis: Basis, column: int, found: Array) -> None:
 def invert(lp: Program, basis: Basis) -> bool:
     """Compute the inverse afresh, by Gauss and Jordan. It reorders the basic columns. False if there is none."""
     inverse, state, pivot_row = basis.inverse, basis.state[0], basis.vectors[1]
-    size, state.stale = state["size"], 0
+    size, state.stale = state.size, 0
     for c in range(size):
         coefficients(lp, basis, signed(basis.basic[c]), inverse[c])
     for r in range(size):
@@ -87,7 +87,7 @@ def correct(lp: Program, basis: Basis) -> float:
     The bound comes from the program's bits numbers and multipliers of at least 0, so it holds however inexact they
     are. Returns the largest correction to a share.
     """
-    size, shares, rates = basis.state[0]["size"], basis.values[0], basis.values[1]
+    size, shares, rates = basis.state[0].size, basis.values[0], basis.values[1]
     multipliers, residual, largest = basis.vectors[0], basis.vectors[1], 0.0
     for r in range(size):
         residual[r] = lp.cuts[basis.tight[r]].side - total(lp, basis.tight[r], shares)
@@ -117,7 +117,7 @@ def price(lp: Program, basis: Basis, count: int) -> None:
 def restart(lp: Program, basis: Basis) -> None:
     """Give each key its whole group, and each tight cut no multiplier. ``correct`` goes on from there."""
     clear(basis.values[0], len(lp.losses))
-    clear(basis.vectors[0], basis.state[0]["size"])
+    clear(basis.vectors[0], basis.state[0].size)
     for key in basis.keys:
         basis.values[0, key] = 1.0
 
@@ -126,10 +126,10 @@ def restart(lp: Program, basis: Basis) -> None:
 def empty(lp: Program, basis: Basis, allowed: Array) -> None:
     """Release the tight cuts, and make the cheapest allowed column of each group its key."""
     state = basis.state[0]
-    for r in range(state["size"]):
+    for r in range(state.size):
         toggle(lp, basis, r)
         basis.watched[state.watching + r] = basis.tight[r]
-    state.watching, state["size"] = state.watching + state["size"], 0
+    state.watching, state.size = state.watching + state.size, 0
     for column in range(len(allowed) - 1, -1, -1):
         if allowed[column]:
             basis.keys[lp.groups[column]] = column
@@ -139,7 +139,7 @@ def empty(lp: Program, basis: Basis, allowed: Array) -> None:
 @routine
 def swap_key(lp: Program, basis: Basis, group: int) -> int:
     """Let the key of ``group`` change places with a basic column of it. Returns that position, or -1 if it has none."""
-    size, found = basis.state[0]["size"], -1
+    size, found = basis.state[0].size, -1
     for c in range(size):
         if lp.groups[basis.basic[c]] != group:
             continue

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 
-from pyomo_spo.kernels.compiling import kernel, vectorised
 from pyomo_spo.kernels.dense import add, clear
 from pyomo_spo.kernels.layouts import Array
+from pyomo_spo.kernels.running import inlined, kernel
 
 # A decision is tested against the winners at the boxes' middles, up to this many for a group.
 _RIVALS = 12
 
 
-@vectorised
+@inlined
 def _drop_beaten(score: Array, rival: Array, reach: float, live: Array) -> None:
     for b in range(len(live)):
         live[b] &= not score[b] - rival[b] > reach

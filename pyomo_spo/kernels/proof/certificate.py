@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import math
 
-from pyomo_spo.kernels.compiling import kernel
-from pyomo_spo.kernels.dense import add, clear, dot, scale
+from pyomo_spo.kernels.dense import add, clear, dot, scale, square
 from pyomo_spo.kernels.layouts import Array
+from pyomo_spo.kernels.running import kernel
 
 
 @kernel
@@ -31,7 +31,7 @@ def check_signs(
             continue
         # Gram and Schmidt: ``inverse[r]`` mixes the rows into the axis r, and the last mixes them into nearly nothing.
         for r in range(count):
-            error += errors[rows[r]] ** 2
+            error += square(errors[rows[r]])
             scale(axes[r], 1.0, vectors[rows[r]], size)
             clear(inverse[r], count)
             inverse[r, r] = 1.0

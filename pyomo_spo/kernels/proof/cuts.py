@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.kernels.compiling import kernel, routine, signed
 from pyomo_spo.kernels.proof.arrays import Array, Basis, LiteralArrays, Program
 from pyomo_spo.kernels.proof.basis import total
+from pyomo_spo.kernels.running import kernel, routine, signed
 
 # A cut of the pool is watched once it is violated by this much, and until it has this much slack.
 _VIOLATED, _SLACK = 0.1, 0.4
@@ -79,7 +79,7 @@ def recall(program: tuple[Array, ...], arrays: tuple[Array, ...], pool: Array, m
             basis.watched[kept], kept = cut, kept + 1
     state.watching = kept
     for cut in pool:
-        if total(lp, cut, shares) > lp.cuts[cut].side + _VIOLATED and state.watching + state["size"] < most:
+        if total(lp, cut, shares) > lp.cuts[cut].side + _VIOLATED and state.watching + state.size < most:
             basis.watched[state.watching] = cut
             state.watching += 1
     return state.watching - kept

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import math
 
-from pyomo_spo.kernels.compiling import kernel, pasted, routine, signed
-from pyomo_spo.kernels.dense import add, clear, dot, scale
+from pyomo_spo.kernels.dense import add, clear, dot, scale, square
 from pyomo_spo.kernels.proof.arrays import CUT_OFF, FAILED, FULL, SOLVED, UNFINISHED, Array, Basis, Program
 from pyomo_spo.kernels.proof.basis import (
     coefficients,
@@ -23,6 +22,7 @@ from pyomo_spo.kernels.proof.basis import (
     toggle,
     total,
 )
+from pyomo_spo.kernels.running import kernel, pasted, routine, signed
 
 # A smaller violation is none, and a smaller entry of the pivot row is 0.
 _FEASIBLE, _PIVOT = 1e-8, 1e-7
@@ -38,7 +38,7 @@ _TIE = 1e-9
 @routine
 def _cut_row(lp: Program, basis: Basis, cut: int, row: Array) -> None:
     """How the multipliers of the tight cuts change with that of ``cut``. The pivot row is 0 before and after."""
-    size, marks = basis.state[0]["size"], basis.values[2]
+    size, marks = basis.state[0].size, basis.values[2]
     spread(lp, cut, 1.0, marks)
     clear(row, size)
     for c in range(size):
@@ -52,7 +52,7 @@ def _cut_row(lp: Program, basis: Basis, cut: int, row: Array) -> None:
 def _leaving(lp: Program, basis: Basis, allowed: Array) -> tuple[int, int, float]:
     """By steepest edge: a column or -1, a place among the watched cuts or -1, and by how much it is too large."""
     state, shares, row = basis.state[0], basis.values[0], basis.vectors[1]
-    size, best, found, most = state["size"], 0.0, (-1, -1, 0.0), 0.0
+    size, best, found, most = state.size, 0.0, (-1, -1, 0.0), 0.0
     for c in range(size + len(basis.keys)):
         column = basis.basic[c] if c < size else basis.keys[c - size]
         share = shares[column]
@@ -64,7 +64,7 @@ def _leaving(lp: Program, basis: Basis, allowed: Array) -> tuple[int, int, float
                 for other in range(size):
                     if lp.groups[basis.basic[other]] == c - size:
                         length += dot(basis.inverse[other], basis.inverse[other], size)
-            score = share**2 / (1 + length)
+            score = square(share) / (1 + length)
             if score > best:
                 best, found = score, (signed(column), -1, share)
     for place in range(state.watching):
@@ -73,10 +73,10 @@ def _leaving(lp: Program, basis: Basis, allowed: Array) -> tuple[int, int, float
         most = max(most, excess)
     for place in range(state.watching):
         excess = lp.cuts[basis.watched[place]].excess
-        if excess > max(_FEASIBLE, _CONTENDER * most) and excess**2 > best:
+        if excess > max(_FEASIBLE, _CONTENDER * most) and square(excess) > best:
             _cut_row(lp, basis, basis.watched[place], row)
             state.work += 200 + 5 * size
-            score = excess**2 / (1 + dot(row, row, size))
+            score = square(excess) / (1 + dot(row, row, size))
             if score > best:
                 best, found = score, (-1, place, excess)
     return found
@@ -87,7 +87,7 @@ def _entering(lp: Program, basis: Basis, live: int) -> tuple[int, int, float, fl
     """The ratio test: a column or -1, the position of a tight cut or -1, the step, and the pivot."""
     rates, slopes, multipliers, row = basis.values[1], basis.values[2], basis.vectors[0], basis.vectors[1]
     column, position, step, pivot = -1, -1, math.inf, 0.0
-    for k in range(live + basis.state[0]["size"]):
+    for k in range(live + basis.state[0].size):
         if k < live:
             candidate = basis.live[k]
             key = basis.keys[lp.groups[candidate]]
@@ -107,7 +107,7 @@ def _entering(lp: Program, basis: Basis, live: int) -> tuple[int, int, float, fl
 def _exchange(lp: Program, basis: Basis, out: int, place: int, column: int, position: int, pivot: float) -> None:
     """Update the inverse. The basic column at ``out`` leaves, or else the watched cut at ``place`` becomes tight."""
     state, inverse, multipliers = basis.state[0], basis.inverse, basis.vectors[0]
-    size, row, direction = state["size"], basis.vectors[1], basis.vectors[3]
+    size, row, direction = state.size, basis.vectors[1], basis.vectors[3]
     row[size] = 1.0
     scale(row, 1 / pivot, row, size + 1)
     for c in range(size):
@@ -134,14 +134,14 @@ def _exchange(lp: Program, basis: Basis, out: int, place: int, column: int, posi
             toggle(lp, basis, position)
             for c in range(last):
                 inverse[c, position] = inverse[c, last]
-    state["size"] = last + 1 if position < 0 else last
+    state.size = last + 1 if position < 0 else last
 
 
 @pasted
 def _pivot(lp: Program, basis: Basis, allowed: Array, live: int, cutoff: float) -> int:
     """One step. The state's bound follows it, up to rounding."""
     state, shares, rates, slopes = basis.state[0], basis.values[0], basis.values[1], basis.values[2]
-    size, multipliers, row, direction = state["size"], basis.vectors[0], basis.vectors[1], basis.vectors[3]
+    size, multipliers, row, direction = state.size, basis.vectors[0], basis.vectors[1], basis.vectors[3]
     leaving, place, excess = _leaving(lp, basis, allowed)
     out, sign = -1, math.copysign(1.0, excess)
     if not excess:
@@ -228,7 +228,7 @@ def _load(lp: Program, basis: Basis, allowed: Array, saved: Array, watched: Arra
     for place in range(len(watched)):
         basis.watched[place] = watched[place]
     if len(saved):
-        state["size"] = size = (len(saved) - groups) // 2
+        state.size = size = (len(saved) - groups) // 2
         for group in range(groups):
             basis.keys[group] = saved[group]
         for r in range(size):
@@ -264,23 +264,23 @@ def solve_master(
         basis.live[live] = column
         live += allowed[column]
     while True:
-        if state.stale > _STALE * max(state["size"], 10) and not invert(lp, basis):
+        if state.stale > _STALE * max(state.size, 10) and not invert(lp, basis):
             empty(lp, basis, allowed)
         drift = correct(lp, basis)
-        _bound(lp, basis, allowed, state["size"])
+        _bound(lp, basis, allowed, state.size)
         if drift > _DRIFT and state.stale:
             state.stale = _NO_INVERSE
         elif state.bound >= cutoff or outcome != UNFINISHED or state.work > work_limit:
             break
         else:
-            for _ in range(max(state["size"], 50)):
+            for _ in range(max(state.size, 50)):
                 outcome = _pivot(lp, basis, allowed, live, cutoff)
                 if outcome in (CUT_OFF, FAILED):
                     return outcome
                 state.stale, state.pivots = state.stale + 1, state.pivots + 1
-                state.work += 500 + 4 * len(allowed) + 50 * (state["size"] + state.watching) + 0.6 * state["size"] ** 2
+                state.work += 500 + 4 * len(allowed) + 50 * (state.size + state.watching) + 0.6 * state.size**2
                 if outcome != UNFINISHED or state.bound >= cutoff or state.work > work_limit:
                     break
-    for r in range(state["size"]):
+    for r in range(state.size):
         lp.cuts[basis.tight[r]].used = state.solves
     return CUT_OFF if state.bound >= cutoff else outcome

@@ -10,11 +10,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.kernels.compiling import kernel, routine, signed
 from pyomo_spo.kernels.dense import clear
 from pyomo_spo.kernels.proof.arrays import MOST_DOUBT, Array, Flats, LiteralArrays, Tableau
 from pyomo_spo.kernels.proof.cuts import common_columns
 from pyomo_spo.kernels.proof.tableau import NOISE, optimise, pivot, reduce_doubt
+from pyomo_spo.kernels.running import kernel, routine, signed
 
 # The price of the artificial columns, beside prices of about 1. They keep the LP feasible, and bound its multipliers.
 _ARTIFICIAL_PRICE = 1e4

@@ -10,14 +10,14 @@ from __future__ import annotations
 
 import math
 
-from pyomo_spo.kernels.compiling import kernel, routine, vectorised
 from pyomo_spo.kernels.dense import add, clear, scale
 from pyomo_spo.kernels.layouts import Array
+from pyomo_spo.kernels.running import inlined, kernel, routine
 
 _ROUNDS = 4
 
 
-@vectorised
+@inlined
 def _keep_lower(offered: Array, least: Array, places: Array, place: float) -> None:
     for n in range(len(offered)):
         lower = offered[n] < least[n]

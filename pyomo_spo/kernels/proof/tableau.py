@@ -7,9 +7,9 @@ certified separately. Every routine works on the first ``height`` rows and ``wid
 
 from __future__ import annotations
 
-from pyomo_spo.kernels.compiling import routine, signed, vectorised
-from pyomo_spo.kernels.dense import add, clear, scale
+from pyomo_spo.kernels.dense import add, clear, scale, square
 from pyomo_spo.kernels.proof.arrays import Array, Tableau
+from pyomo_spo.kernels.running import inlined, routine, signed
 
 NOISE = 1e-9
 """Smaller pivots, gains and multipliers are rounding noise."""
@@ -18,7 +18,7 @@ NOISE = 1e-9
 _RELIEF, _PIVOT = 1e-3, 1e-7
 
 
-@vectorised
+@inlined
 def _eliminate(row: Array, factor: float, source: Array, lengths: Array, width: int) -> None:
     for j in range(width):
         row[j] = entry = row[j] - factor * source[j]
@@ -66,14 +66,14 @@ def optimise(table: Tableau, height: int, width: int, most: int) -> int:
         entering, steepest = signed(-1), NOISE**2
         for j in range(width):
             if -gains[j] * abs(gains[j]) > steepest * (1 + lengths[j]):
-                entering, steepest = j, gains[j] ** 2 / (1 + lengths[j])
+                entering, steepest = j, square(gains[j]) / (1 + lengths[j])
         if entering < 0 or not enter(table, height, width, entering):
             break
         pivots += 1
     return pivots
 
 
-@vectorised
+@inlined
 def _ratio_tests(row: Array, inverse: float, relief: float, speeds: Array, reliefs: Array, width: int) -> None:
     """One row's part in the ratio tests of all columns."""
     for j in range(width):

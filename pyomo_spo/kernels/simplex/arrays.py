@@ -1,7 +1,6 @@
 """The arrays on which the simplex method works, for ``A x + s = 0`` with bounds on x and s.
 
-The n variables and then the m slacks are the *quantities*. A slack is minus its row's value. This module does not
-import Numba.
+The n variables and then the m slacks are the *quantities*. A slack is minus its row's value.
 """
 
 from __future__ import annotations

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.kernels.compiling import inlined, routine, signed
+from pyomo_spo.kernels.running import inlined, routine, signed
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, AT_UPPER, BASIC, Simplex
 
 PIVOT = 1e-9

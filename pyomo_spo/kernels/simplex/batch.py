@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.kernels.compiling import flag, inlined, kernel, pasted, routine
 from pyomo_spo.kernels.layouts import LARGEST_USAGE, WORST_TIE
+from pyomo_spo.kernels.running import flag, inlined, kernel, pasted, routine
 from pyomo_spo.kernels.simplex.arrays import (
     AT_LOWER,
     BASIC,
     DOUBTFUL,
     SOLVED,
+    TOO_LONG,
     UNKNOWN,
     Array,
     Simplex,
     Tree,
 )
 from pyomo_spo.kernels.simplex.basis import compute_values, factorise, make_nonbasic, reprice
-from pyomo_spo.kernels.simplex.branching import search
+from pyomo_spo.kernels.simplex.branching import FAILED, close_node, search
 from pyomo_spo.kernels.simplex.checking import can_move, fix_to_optimal_face, refine, store_if_feasible
 from pyomo_spo.kernels.simplex.pivoting import leaving_row, primal, reoptimise
 
@@ -52,8 +53,8 @@ def _price(prices: Array, starts: Array, places: Array, usage: Array, known: Arr
 
 
 @pasted
-def _start(lp: Simplex, basis: Array, cold: bool, refactorise: bool) -> int:
-    """Solve the relaxation: from ``basis`` if it is known, else the slacks if ``cold``, else the last basis."""
+def _start(lp: Simplex, basis: Array, cold: bool, refactorise: bool) -> None:
+    """Start from ``basis`` if it is known, else from the slacks if ``cold``, else from the last basis."""
     quantities, width = lp.quantities, len(lp.quantities) - len(lp.rows)
     for attempt in range(2):
         saved = attempt == 0 and basis[0] != UNKNOWN
@@ -72,12 +73,6 @@ def _start(lp: Simplex, basis: Array, cold: bool, refactorise: bool) -> int:
             break
     compute_values(lp)
     reprice(lp)
-    if leaving_row(lp)[0] >= 0:
-        return reoptimise(lp, np.inf)
-    pivots, outcome = lp.state[0].pivots, primal(lp)
-    if lp.state[0].pivots > pivots:
-        compute_values(lp)
-    return outcome
 
 
 @pasted
@@ -105,7 +100,8 @@ def _largest_usage(lp: Simplex, starts: Array, places: Array, usage: Array, deci
 @kernel
 def solve_samples(
     solver: tuple[Array, ...],
-    tree_arrays: tuple[Array, ...],
+    tree_arrays: tuple[Array, ...] | None,
+    dual: bool | None,
     programs: tuple[Array, ...],
     samples: tuple[Array, ...],
     waiting: Array,
@@ -117,7 +113,9 @@ def solve_samples(
     Parameters
     ----------
     solver, tree_arrays
-        Those of a Simplex and a Tree.
+        Those of a Simplex and a Tree. With None for an LP, branch and bound is not compiled.
+    dual
+        None where every start is feasible, so that the dual simplex method is not compiled.
     programs
         The usage's row starts and places. Then, with a row for each program or one for all: the entries of the rows,
         the (2, quantities) bounds, the entries of the usage, and the known costs.
@@ -129,7 +127,7 @@ def solve_samples(
     budget
         The work after which a sample is given up. That ends the call.
     """
-    lp, tree = Simplex(*solver), Tree(*tree_arrays)
+    lp = Simplex(*solver)
     starts, places, entries, bounds, usage, known = programs
     owners, costs, second, bases, decisions, outcomes = samples
     quantities, state = lp.quantities, lp.state[0]
@@ -149,18 +147,25 @@ def solve_samples(
         _price(lp.prices[0], starts, places, sample_usage, sample_known, costs[n], 1.0)
         if tie == WORST_TIE:
             _price(lp.prices[1], starts, places, sample_usage, sample_known, second[n], -1.0)
-        elif tie == LARGEST_USAGE:
-            for j in range(len(tree.pseudocosts)):
-                for way in range(2):
-                    tree.pseudocosts[j, way].gain = tree.pseudocosts[j, way].count = 0.0
         state.work, state.budget, state.aim = 0.0, budget, 0
-        outcome = _start(lp, bases[n], cold or tie == LARGEST_USAGE, changed)
+        _start(lp, bases[n], cold or tie == LARGEST_USAGE, changed)
+        if leaving_row(lp)[0] < 0:
+            pivots, outcome = state.pivots, primal(lp)
+            if state.pivots > pivots:
+                compute_values(lp)
+        elif dual is None:
+            outcome = DOUBTFUL
+        else:
+            outcome = reoptimise(lp, np.inf)
         for j in range(len(quantities)):
             bases[n, j] = quantities[j].side if outcome == SOLVED else UNKNOWN
-        if outcome == SOLVED:
-            outcome = search(lp, tree, decisions[n], tie == WORST_TIE)
-        if outcome == SOLVED and tie == LARGEST_USAGE and not len(tree.integers):
-            outcome = _largest_usage(lp, starts, places, sample_usage, decisions[n])
+        if tree_arrays is None:
+            if outcome == SOLVED and close_node(lp, None, decisions[n], tie == WORST_TIE) == FAILED:
+                outcome = TOO_LONG if state.work >= budget else DOUBTFUL
+            if outcome == SOLVED and tie == LARGEST_USAGE:
+                outcome = _largest_usage(lp, starts, places, sample_usage, decisions[n])
+        elif outcome == SOLVED:
+            outcome = search(lp, Tree(*tree_arrays), decisions[n], tie)
         outcomes[n], cold = outcome, outcome != SOLVED
         spent += state.work
         if spent > _SLICE or state.work >= budget:

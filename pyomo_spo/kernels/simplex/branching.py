@@ -1,11 +1,12 @@
-"""Depth-first branch and bound, with pseudocosts and reduced-cost fixing. An LP is a search that ends at its root."""
+"""Depth-first branch and bound, with pseudocosts and reduced-cost fixing. An LP is one node, without a tree."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from pyomo_spo.core.tolerances import ORACLE_TOLERANCE
-from pyomo_spo.kernels.compiling import flag, inlined, pasted, signed
+from pyomo_spo.kernels.layouts import LARGEST_USAGE, WORST_TIE
+from pyomo_spo.kernels.running import flag, inlined, pasted, signed
 from pyomo_spo.kernels.simplex.arrays import CUT_OFF, DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, Simplex, Tree
 from pyomo_spo.kernels.simplex.basis import reprice
 from pyomo_spo.kernels.simplex.checking import (
@@ -21,7 +22,7 @@ from pyomo_spo.kernels.simplex.checking import (
 from pyomo_spo.kernels.simplex.pivoting import gain, reoptimise
 
 # In place of a variable to branch on: the node is finished, or it cannot be.
-_DONE, _FAILED = -1, -2
+_DONE, FAILED = -1, -2
 # A bound within this share of the incumbent's terms is recomputed before it is believed.
 _CLOSE = 1e-7
 # Reduced costs are recomputed after this many nodes, so that their rounding does not add up.
@@ -31,11 +32,13 @@ _UP_FIRST = 0.3
 
 
 @inlined
-def _fractional(lp: Simplex, tree: Tree, tolerance: float) -> int:
+def _fractional(lp: Simplex, tree: Tree | None, tolerance: float) -> int:
     """The fractional variable whose two branches are expected to gain most, or ``_DONE``."""
+    if tree is None:
+        return _DONE
     chosen, most = _DONE, 0.0
     usual = tree.pseudocosts[-1, 0].gain / tree.pseudocosts[-1, 0].count if tree.pseudocosts[-1, 0].gain else 1.0
-    for i in range(len(lp.rows) if len(tree.integers) else 0):
+    for i in range(len(lp.rows)):
         j = lp.rows[i].basic
         var = lp.quantities[j]
         part = var.value - np.floor(var.value)
@@ -48,7 +51,7 @@ def _fractional(lp: Simplex, tree: Tree, tolerance: float) -> int:
 
 
 @pasted
-def _close_node(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
+def close_node(lp: Simplex, tree: Tree | None, best: np.ndarray, worst_tie: bool) -> int:
     """Decide a node that is integral or about as good as ``best``, which it may replace. Returns where to branch.
 
     If the node ties with ``best``, so do just the integer points on its optimal face.
@@ -56,13 +59,13 @@ def _close_node(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> i
     ties = fix_to_optimal_face(lp, flag(True)) if refine(lp) == SOLVED else -1
     verdict = BETTER if np.isnan(best[0]) else compare_with(lp, best)
     if ties < 0 or verdict == UNCLEAR:
-        return _FAILED
+        return FAILED
     if verdict == BETTER:
         j = _fractional(lp, tree, 0.0)
         if j >= 0:
             return j
         if not store_if_feasible(lp, best):
-            return _FAILED
+            return FAILED
     if not worst_tie or not (verdict == TIED or (verdict == BETTER and ties > 0)):
         return _DONE
     lp.state[0].aim = 1
@@ -70,7 +73,7 @@ def _close_node(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> i
     j = _fractional(lp, tree, 0.0) if verdict == BETTER else _DONE
     lp.state[0].aim = 0
     reprice(lp)
-    return _FAILED if verdict == UNCLEAR or (verdict == BETTER and j < 0 and not store_if_feasible(lp, best)) else j
+    return FAILED if verdict == UNCLEAR or (verdict == BETTER and j < 0 and not store_if_feasible(lp, best)) else j
 
 
 @inlined
@@ -118,9 +121,12 @@ def _update_pseudocosts(tree: Tree, change: np.record, bound: float) -> None:
 
 
 @pasted
-def search(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
+def search(lp: Simplex, tree: Tree, best: np.ndarray, tie: int) -> int:
     """From the relaxation's optimum, improve ``best`` (n,) until it is optimal. It starts as NaN or as any decision."""
     quantities, trail, state = lp.quantities, tree.trail, lp.state[0]
+    for j in range(len(tree.pseudocosts) if tie == LARGEST_USAGE else 0):
+        for way in range(2):
+            tree.pseudocosts[j, way].gain = tree.pseudocosts[j, way].count = 0.0
     value, size = _incumbent_value(lp, best)
     depth, nodes, outcome = 0, 0, SOLVED
     while True:
@@ -130,7 +136,7 @@ def search(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
         if outcome == SOLVED and bound <= value + close:
             j = _fractional(lp, tree, ORACLE_TOLERANCE)
             if j < 0 or bound >= value - close:
-                j = _close_node(lp, tree, best, worst_tie)
+                j = close_node(lp, tree, best, tie == WORST_TIE)
                 value, size = _incumbent_value(lp, best)
             else:
                 # Fix the integers whose first step would cost more than the gap.
@@ -140,7 +146,7 @@ def search(lp: Simplex, tree: Tree, best: np.ndarray, worst_tie: bool) -> int:
                         _save_bounds(lp, tree, depth, signed(k))
                         var.lower = var.upper = var.value
                         depth += 1
-        failed = j == _FAILED or outcome in (DOUBTFUL, TOO_LONG) or (j >= 0 and depth == len(trail))
+        failed = j == FAILED or outcome in (DOUBTFUL, TOO_LONG) or (j >= 0 and depth == len(trail))
         if j >= 0 and not failed:
             change = _save_bounds(lp, tree, depth, j)
             # A later node may have a smaller scale, so the uncertainty of this bound is taken off now.

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.core.tolerances import LEAST_TIE, ORACLE_TOLERANCE, ROUNDING, TIE
-from pyomo_spo.kernels.compiling import inlined, routine
+from pyomo_spo.kernels.running import inlined, routine
 from pyomo_spo.kernels.simplex.arrays import BASIC, DOUBTFUL, SOLVED, Simplex
 from pyomo_spo.kernels.simplex.basis import compute_values, edge, factorise, reprice
 from pyomo_spo.kernels.simplex.pivoting import leaving_row, primal

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.core.tolerances import ORACLE_TOLERANCE
-from pyomo_spo.kernels.compiling import inlined, pasted, routine, signed
+from pyomo_spo.kernels.running import inlined, pasted, routine, signed
 from pyomo_spo.kernels.simplex.arrays import (
     AT_LOWER,
     AT_UPPER,

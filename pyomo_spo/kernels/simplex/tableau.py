@@ -21,8 +21,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyomo_spo.kernels.compiling import kernel, routine, signed
 from pyomo_spo.kernels.layouts import Table
+from pyomo_spo.kernels.running import kernel, routine, signed
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, AT_UPPER, BASIC, Array
 
 _PIVOT, _GAIN = 1e-7, 1e-9

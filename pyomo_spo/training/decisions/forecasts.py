@@ -80,7 +80,7 @@ class Forecasts:
 
     @cached_property
     def spreads(self) -> Array:
-        """(d,)"""
+        """(d,) each entry's root mean square error under least squares, once its outliers are clipped."""
         observed, shares = self.clipped, self.samples.shares
         errors = self.layout.predict(least_squares(self.layout, observed, shares)) - observed
         sizes = np.sqrt(shares @ observed**2)

@@ -2,6 +2,7 @@
 
 Near a point, each sample's cost after recourse is modelled as the greatest of the planes that its slopes have given.
 That is wrong where the cost is not convex, so only a step that the lower level bears out is taken.
+Lengths are in spreads, the usual errors of a forecast. A point ends in a multiplier, which is kept at 1.
 """
 
 from __future__ import annotations
