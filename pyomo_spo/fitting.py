@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pyomo_spo.core import options
-from pyomo_spo.core.budget import Budget, enforcing
+from pyomo_spo.core.budget import enforcing
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import Array
@@ -23,7 +23,7 @@ from pyomo_spo.training.baselines.methods import BASELINES, LeastSquares
 from pyomo_spo.training.feature_subsets import FeatureSubsets
 from pyomo_spo.training.later import then
 from pyomo_spo.training.messages import message
-from pyomo_spo.training.method import Settings
+from pyomo_spo.training.method import Settings, read_time_limit
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import Result, predictors_covered
 from pyomo_spo.training.scheduler import Methods, train
@@ -91,7 +91,7 @@ def fit(
     *,
     method: str = "exact",
     solver: str = "highs",
-    time_limit: float = 60,
+    time_limit: float | None = None,
     gap: float = 1e-4,
     intercept: bool | str = True,
     seed: int = 0,
@@ -127,9 +127,10 @@ def fit(
     solver : str
         The built-in search and proof run on HiGHS. Any other MILP solver named here takes over the single-level
         model, with the cuts and the incumbent, if the gap is still open after 70% of the time.
-    time_limit : float
-        Seconds, for everything but compiling the kernels. Where a pass over the samples does not fit, the result's
-        regret is computed when it is first read.
+    time_limit : float, optional
+        Seconds, for everything but loading and compiling the kernels. By default it stops once neither the predictor
+        nor the bound is gaining, and after 60 s at the latest. Where a pass over the samples does not fit, the
+        result's regret is computed when it is first read.
     gap : float
         The relative gap at which to stop.
     intercept : bool or "per_cost"
@@ -173,11 +174,12 @@ def fit(
     >>> spo.fit(spo.Problem(m, cost=m.cost), data.features, data.observed).status
     'optimal'
     """
-    budget = Budget.catching_ctrl_c(options.number("time_limit", time_limit, closed=True))
+    budget = read_time_limit(time_limit)
     level, method = check_problem(problem)._level, options.one_of("method", method, METHOD_NAMES)
     only_exact = {"min_separation": min_separation, "trust_region": trust_region, "max_features": max_features}
     _check_combination(method, ridge, only_exact)
-    handover, settings = _read_handover(problem, solver, relaxation, min_separation), Settings.read(gap, seed, n_jobs)
+    handover = _read_handover(problem, solver, relaxation, min_separation)
+    settings = Settings.read(gap, seed, n_jobs, stops_when_stalled=time_limit is None)
     penalty = 0.0 if ridge is None else options.number("ridge", ridge, high=1e300, closed=True)
     radius = None if trust_region is None else options.number("trust_region", trust_region, high=1e9, closed=True)
 

@@ -97,7 +97,7 @@ def _predictor(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _estimator(state: Mapping[str, Any]) -> dict[str, Any]:
-    plain = {**dict.fromkeys(["base", "intercept_bounds", "prediction_bounds"]), **state}
+    plain = {**dict.fromkeys(["base", "intercept_bounds", "prediction_bounds", "n_jobs", "progress"]), **state}
     if "method_" not in state:
         return plain
     choice = {"shares": {state["method_"]: 1.0}, "regrets": state["cv_regret_"]}

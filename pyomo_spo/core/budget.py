@@ -13,8 +13,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-StopReason = Literal["finished", "optimal", "infeasible", "unbounded", "time_limit", "interrupted", "error"]
-"""Why a method or a solver stopped. "finished" means that it had nothing left to try, and claims no proof."""
+StopReason = Literal["stalled", "optimal", "infeasible", "unbounded", "time_limit", "interrupted", "error"]
+"""Why a method or a solver stopped. "stalled" means that it ended by itself, without a proof."""
 
 GRACE_SECONDS = 1.0
 """What a call may still take after Ctrl-C, or after its limit and a twentieth of that."""

@@ -8,7 +8,7 @@ everything is committed.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -36,8 +36,6 @@ class Decider(ABC):
     ``has_slopes`` or ``has_conditions``.
     """
 
-    may_lack_a_plan: ClassVar[bool] = False
-    """Whether a forecast can make the model infeasible."""
     has_unproved_ties = False
     """Whether a regret so far was that of the plan which ``plan`` makes, since the worst tie was out of reach."""
 
@@ -74,6 +72,11 @@ class Decider(ABC):
     @abstractmethod
     def domains(self) -> Domains:
         """The values that a forecast is moved to before anything is planned on it."""
+
+    @property
+    def may_lack_a_plan(self) -> bool:
+        """Whether a forecast might make the model infeasible."""
+        return False
 
     @property
     def has_slopes(self) -> bool:

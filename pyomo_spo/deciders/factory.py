@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,6 @@ class DeciderFactory:
 
     def __init__(self, level: LowerLevel, route_name: str | None, max_cases: int, argmin: Argmin | None = None) -> None:
         self.level, self.route_name, self.max_cases, self.argmin = level, route_name, max_cases, argmin
-        self.matrices = Matrices.of(level.program)
         self._route: Route | None = None
         # The most seconds that have proved too few to choose a route.
         self._too_few_seconds = 0.0
@@ -42,6 +41,11 @@ class DeciderFactory:
         self._solvable = b""
         if route_name not in (None, OracleRoute.name):
             self.require_linear(f"route={route_name!r}", "Leave route= out.")
+
+    @cached_property
+    def matrices(self) -> Matrices:
+        """Those of a model whose program is the same in every sample."""
+        return Matrices.of(self.level.program)
 
     def require_linear(self, what: str, remedy: str) -> None:
         """Refuse ``what`` unless the deciders are linear in the forecast."""
@@ -56,7 +60,7 @@ class DeciderFactory:
             check_feasible(self.level.program, self.matrices)
             check_bounded(self.level.program, self.matrices)
         else:
-            check_plans_bounded(model.joint, Templates.of(model).stages[0].outline)
+            check_plans_bounded(model.joint, Templates.of(model).plan.outline)
 
     def derive(self) -> Argmin:
         """The symbolic argmin of a model without given data. It is derived once."""

@@ -139,6 +139,9 @@ class GivenDataDecider(LinearDecider):
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         return self._best(self._oracle.best, costs, samples)
 
+    def roughly_best(self, costs: Array, samples: Array) -> Array:
+        return self._best(self._oracle.roughly_best, costs, samples)
+
     def optima(self, observed: Array, samples: Array | None = None) -> Array:
         return self._best(self._oracle.optima, observed, samples)
 

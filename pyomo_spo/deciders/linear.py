@@ -16,9 +16,11 @@ from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array, Table
 from pyomo_spo.deciders.argmin import Argmin
 from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.deciders.diagram.route import DiagramRoute
 from pyomo_spo.deciders.differences import known_terms_differ, usage_directions
 from pyomo_spo.deciders.oracle.route import Oracle, OracleRoute
 from pyomo_spo.deciders.routes import Route
+from pyomo_spo.deciders.selection import SelectionRoute
 from pyomo_spo.deciders.table import DecisionTable
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
@@ -54,6 +56,10 @@ class LinearDecider(Decider):
     @abstractmethod
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         """(M, variables) decisions of least value, with no allowance for ties."""
+
+    def roughly_best(self, costs: Array, samples: Array) -> Array:
+        """As ``best``, for a step of a descent. A solver may miss a gain that is tiny beside the largest cost."""
+        return self.best(costs, samples)
 
     def optima(self, observed: Array, samples: Array | None = None) -> Array:
         """As ``best``, for the costs that a regret will be measured under. A solver remembers them."""
@@ -109,6 +115,10 @@ class LinearDecider(Decider):
     @property
     def outline(self) -> Matrices:
         return self.matrices(0)
+
+    @property
+    def solve_work(self) -> float:
+        return self.route.work if isinstance(self.route, DiagramRoute | SelectionRoute) else super().solve_work
 
     def settle(self, plans: Array, observed: Array) -> Array:
         return value_of(self.images(np.broadcast_to(plans, (len(self), plans.shape[1]))), observed)
@@ -247,6 +257,9 @@ class UniformDecider(LinearDecider):
 
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         return self.route.best(costs) if self._oracle is None else self._oracle.best(costs, samples)
+
+    def roughly_best(self, costs: Array, samples: Array) -> Array:
+        return self.route.best(costs) if self._oracle is None else self._oracle.roughly_best(costs, samples)
 
     def sweep(self, costs: Array, samples: Array) -> Array:
         return self.route.best(costs) if self._oracle is None else self._oracle.sweep(costs, samples)

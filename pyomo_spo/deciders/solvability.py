@@ -51,6 +51,37 @@ def _is_infeasible(matrices: Matrices, units: Units) -> bool:
     return model.solve(_SECONDS) in ("infeasible", "unbounded")
 
 
+def is_feasible(matrices: Matrices) -> bool:
+    """Whether a decision is found that meets the rows."""
+    try:
+        VertexSolver(matrices).feasible()
+    except SolverFailure:
+        return False
+    return True
+
+
+def has_slack_for(matrices: Matrices, variables: Array, way: int) -> bool:
+    """Whether a slack can make up for any move of the ``variables`` in the direction ``way``, 1 or -1.
+
+    A slack is continuous, unbounded in one direction, and breaks no other row when it moves that way.
+    """
+    entries, is_closed = sparse.coo_array(matrices.rows), np.isfinite(matrices.row_bounds)
+
+    def pressed(direction: int) -> tuple[Array, Array]:
+        """The side of its row towards which each entry's variable moves it, and whether that side is there."""
+        sides = (direction * entries.data > 0).astype(int)
+        return sides, is_closed[sides, entries.row] & (entries.data != 0)
+
+    relieved = np.zeros(is_closed.shape, dtype=bool)
+    for direction, bound in zip((-1, 1), matrices.bounds, strict=True):
+        sides, presses = pressed(direction)
+        elsewhere = np.bincount(entries.col, presses, len(bound))[entries.col] - presses
+        helps = (np.isinf(bound) & ~matrices.integer)[entries.col] & (elsewhere == 0) & (entries.data != 0)
+        relieved[1 - sides[helps], entries.row[helps]] = True
+    sides, presses = pressed(way)
+    return bool(relieved[sides, entries.row][presses & np.isin(entries.col, variables)].all())
+
+
 def least_violation(matrices: Matrices) -> tuple[Array, Array]:
     """(rows,) by how much each passes its sides where they are missed least; and flags on the rows at fault."""
     units = Units.of(matrices)
@@ -107,9 +138,13 @@ def _unbounded_ray(matrices: Matrices) -> tuple[Array, Array] | None:
     cone = replace(Units.of(cone).scale(cone), bounds=(np.sign(lower), np.sign(upper)))
     relaxation, without_known = Relaxation(cone), replace(cone, known=np.zeros_like(cone.known))
 
-    def descent(objective: Objective) -> Array | None:
+    def descent(objective: Objective, *, exactly: bool) -> Array | None:
         try:
-            ray = relaxation.minimise(objective, sides_of(cone)).point
+            if exactly:
+                ray = relaxation.minimise(objective, sides_of(cone)).point
+            else:
+                relaxation.run(objective.coefficients, sides_of(cone))
+                ray = relaxation.model.values
         except SolverFailure:
             return None
         return ray if abs(ray).max() > 0.5 and objective.compare(0 * ray, ray).excess else None
@@ -118,10 +153,11 @@ def _unbounded_ray(matrices: Matrices) -> tuple[Array, Array] | None:
     sizes[sizes == 0] = 1.0
     # A cone that moves any cost's usage also moves a generic mix of them, one way or the other.
     mix = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
-    for cost in (mix, -mix):
-        if (ray := descent(Objective(without_known, cost))) is not None:
+    for cost in (mix, -mix) if cone.usage.data.any() else ():
+        # Its coefficients are all about 1, so that none is lost in the solver's tolerances.
+        if (ray := descent(Objective(without_known, cost), exactly=False)) is not None:
             return abs(ray) > _NOTICEABLE, abs(cone.usage @ ray) > _NOTICEABLE * (cone.usage_sizes @ abs(ray))
-    ray = descent(Objective(cone, 0 * mix))
+    ray = descent(Objective(cone, 0 * mix), exactly=True)
     return None if ray is None else (abs(ray) > _NOTICEABLE, np.zeros(len(mix), dtype=bool))
 
 

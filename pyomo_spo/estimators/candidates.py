@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.threads import in_threads, thread_count
 from pyomo_spo.data.tables import Array
 from pyomo_spo.estimators.power_law import invented_count, invented_task
-from pyomo_spo.training.baselines.methods import BASELINES, QuantileRegression
+from pyomo_spo.training.baselines.methods import QuantileRegression, SurrogateTraining
+from pyomo_spo.training.baselines.spo_plus import train_spo_plus
 from pyomo_spo.training.method import Method, Settings
-from pyomo_spo.training.regularised import BATCH, RegularisedDescent, RegularisedSoftmin
+from pyomo_spo.training.regularised import BATCH, LEAST_BATCH, RegularisedDescent, RegularisedSoftmin
 from pyomo_spo.training.scheduler import train
 from pyomo_spo.training.task import Task
 
 BASE, LEAST_SQUARES, SPO_PLUS, QUANTILE = "base alone", "least squares", "SPO+", "quantile regression"
-POWER_LAW = "smoothed on samples from a power-law fit"
+MEAN, POWER_LAW = "the mean", "smoothed on samples from a power-law fit"
 
 # The temperature and the pull of the smoothed fits. On invented samples a softmin is quick, and cools in two stages.
 _SMOOTHED = (0.1, 2), (0.04, 0.3), (0.02, 0.03)
@@ -27,6 +31,14 @@ _INVENTED, _INVENTED_BY_SOFTMIN = [(0.07, 0.05)], [(0.15, 0.01), (0.05, 0.1)]
 _PERTURBATION = 3.0
 # The pulls of the descents on the forecasts themselves. The levels of the forecasts are always free.
 _PULLS = 0.1, 1.0
+# The steps of a descent on perturbed costs, and on the forecasts. The fit on all samples takes this many times more.
+_STEPS, _FORECAST_STEPS, _FINAL_STEPS = 100, 160, 1.6
+# On a fold, a descent through a search for integers gets so many work units, in at least so many steps.
+_INTEGER_WORK, _FEWEST_STEPS = 0.8, 40
+# Up to so many samples times weights, SPO+ is solved exactly.
+_SPO_PLUS_LP = 8000
+# Where time is short, a candidate gets this share of what is left, so that the last ones get none.
+_LEAST_TURN = 0.3
 
 
 class Recipe(NamedTuple):
@@ -34,6 +46,8 @@ class Recipe(NamedTuple):
 
     task: Callable[[], Task]
     methods: Sequence[Method]
+    work: float = 0.0
+    """About how many work units its solves take."""
 
 
 class Candidates:
@@ -44,46 +58,72 @@ class Candidates:
         self.fitted: dict[str, Array] = {}
         self.anchor = {LEAST_SQUARES: 1.0}
         """The shares of the average from which the later candidates start."""
-        self.batch = BATCH
+        self.batch, self._effort = BATCH, _FINAL_STEPS
+
+    def on_a_fold(self, task: Task) -> Candidates:
+        """The same candidates for ``task``, where they are only compared."""
+        candidates = Candidates(task, self._settings, self._base)
+        candidates.batch, candidates._effort = self.batch, 1.0
+        return candidates
 
     @cached_property
     def relaxed(self) -> Task:
         """The task for the methods that solve each sample many times."""
         return self.task.relaxed()
 
-    def _smoothed(self, temperature: float, pull: float) -> list[Method]:
-        """Of these two, the one that accepts the task runs."""
-        perturbation = _PERTURBATION * temperature
-        descent = RegularisedDescent(perturbation, pull, min(0.5 * perturbation, 0.15), 120, self.batch)
-        return [RegularisedSoftmin(temperature, pull), descent]
+    @property
+    def least_squares(self) -> Array:
+        """The weights of that candidate, which is fitted first."""
+        return self.fitted[LEAST_SQUARES]
+
+    @property
+    def work(self) -> float:
+        """The work units of those that have been fitted."""
+        return sum(recipe.work for name, recipe in self._recipes().items() if name in self.fitted)
+
+    def _smoothed(self, task: Callable[[], Task], stages: Sequence[tuple[float, float]]) -> Recipe:
+        """Each stage has a temperature and a pull. Of its two methods, the one that accepts the task runs."""
+        methods, steps = list[Method](), int(_STEPS * self._effort)
+        for temperature, pull in stages:
+            perturbation = _PERTURBATION * temperature
+            descent = RegularisedDescent(perturbation, pull, min(0.5 * perturbation, 0.15), steps, self.batch)
+            methods += [RegularisedSoftmin(temperature, pull), descent]
+        solves = 2 * steps * self.batch if self.task.table is None else 0
+        return Recipe(task, methods, solves * self.relaxed.decider.solve_work)
 
     def _linear_recipes(self) -> dict[str, Recipe]:
         """For a decider that is linear in the costs."""
-        first, second, *later = (
-            (
-                f"smoothed, temperature {temperature}, pull {pull}",
-                Recipe(lambda: self.relaxed, self._smoothed(temperature, pull)),
-            )
-            for temperature, pull in _SMOOTHED
-        )
-        recipes = dict([(SPO_PLUS, Recipe(lambda: self.relaxed, [BASELINES["spo+"](0.0)])), first, second])
-        if (count := invented_count(self.task)) > len(self.task.samples):
-            stages = _INVENTED if self.task.table is None else _INVENTED_BY_SOFTMIN
-            methods = [method for stage in stages for method in self._smoothed(*stage)]
-            recipes[POWER_LAW] = Recipe(partial(invented_task, self.relaxed, count, self._settings.seed), methods)
-        return recipes | dict(later)
+        surrogate = SurrogateTraining(partial(train_spo_plus, largest_lp=_SPO_PLUS_LP))
+        recipes = {SPO_PLUS: Recipe(self.relaxed.copy, [surrogate])}
+        for number, (temperature, pull) in enumerate(_SMOOTHED):
+            name = f"smoothed, temperature {temperature}, pull {pull}"
+            recipes[name] = self._smoothed(self.relaxed.copy, [(temperature, pull)])
+            if number == 1 and (count := invented_count(self.task)) > len(self.task.samples):
+                invented = partial(invented_task, self.relaxed, count, self._settings.seed)
+                recipes[POWER_LAW] = self._smoothed(
+                    invented, _INVENTED if self.task.table is None else _INVENTED_BY_SOFTMIN
+                )
+        return recipes
 
     def _descent(self, task: Task, pull: float) -> Recipe:
-        """Where plans jump, the slopes come from differences, which need more noise and shorter steps."""
+        """Where plans jump, the slopes come from differences, which need more noise, shorter steps and slow solves."""
+        steps, batch, work = _FORECAST_STEPS, self.batch, 2 * task.decider.solve_work
         temperature, first_step = (0.1, 0.3) if task.decider.has_slopes else (0.4, 0.15)
-        return Recipe(lambda: task, [RegularisedDescent(temperature, pull, first_step, 200, self.batch)])
+        if not task.decider.has_slopes and (share := _INTEGER_WORK / (steps * batch * work)) < 1:
+            steps = max(int(steps * math.sqrt(share)), _FEWEST_STEPS)
+            batch = int(np.clip(_INTEGER_WORK / (steps * work), LEAST_BATCH, batch))
+        steps = int(steps * self._effort)
+        return Recipe(
+            task.copy, [RegularisedDescent(temperature, pull, first_step, steps, batch)], steps * batch * work
+        )
 
     def _general_recipes(self) -> dict[str, Recipe]:
         """For any decider."""
-        recipes = {QUANTILE: Recipe(lambda: self.task, [QuantileRegression()])}
-        if self.relaxed is not self.task:
-            recipes[f"descent on the relaxation, pull {_PULLS[0]}"] = self._descent(self.relaxed, _PULLS[0])
-        return recipes | {f"descent, pull {pull}": self._descent(self.task, pull) for pull in _PULLS}
+        recipes = {QUANTILE: Recipe(self.task.copy, [QuantileRegression()])}
+        if self.relaxed is self.task:
+            return recipes | {f"descent, pull {pull}": self._descent(self.task, pull) for pull in _PULLS}
+        recipes |= {f"descent on the relaxation, pull {pull}": self._descent(self.relaxed, pull) for pull in _PULLS}
+        return recipes | {f"descent, pull {_PULLS[0]}": self._descent(self.task, _PULLS[0])}
 
     def _recipes(self) -> dict[str, Recipe]:
         return self._linear_recipes() if self.task.is_linear_in_costs else self._general_recipes()
@@ -91,25 +131,47 @@ class Candidates:
     @property
     def untrained(self) -> list[str]:
         """The candidates that are not trained on decisions, and so take no time to speak of."""
-        return [LEAST_SQUARES] if self._base is None else [BASE, LEAST_SQUARES]
+        return [LEAST_SQUARES, MEAN] if self._base is None else [BASE, LEAST_SQUARES]
+
+    @property
+    def baselines(self) -> list[str]:
+        """The candidates from whose average the others start."""
+        return [name for name in self.offered() if name in (BASE, LEAST_SQUARES, SPO_PLUS, QUANTILE)]
 
     def offered(self) -> list[str]:
         """The candidates that suit the task."""
         return [*self.untrained, *self._recipes()]
+
+    def fit_all(self, names: Sequence[str], budget: Budget, anchor: Mapping[str, float] | None = None) -> None:
+        """Fit those of ``names`` that there is time for. Without an ``anchor``, all baselines count alike."""
+        waiting = [name for name in self.offered() if name in (LEAST_SQUARES, *names) and name not in self.fitted]
+        first, threads = {*self.untrained, *self.baselines}, thread_count(self._settings.n_jobs)
+
+        def fit_in_turn(name: str, side_by_side: int) -> None:
+            share = max(side_by_side / (len(waiting) - waiting.index(name)), _LEAST_TURN)
+            self.fit(name, budget.share(min(share, 1.0)))
+
+        for name in (name for name in waiting if name in first):
+            fit_in_turn(name, 1)
+        shares = {
+            name: share for name, share in (anchor or dict.fromkeys(self.baselines, 1.0)).items() if name in self.fitted
+        }
+        self.anchor = {name: share / sum(shares.values()) for name, share in shares.items()} or self.anchor
+        in_threads([partial(fit_in_turn, name, threads) for name in waiting if name not in first], threads)
 
     def fit(self, name: str, budget: Budget) -> bool:
         """Add the candidate to ``fitted``, unless ``budget`` leaves it no time to get anywhere. Says whether it did."""
         task, base = self.task, self._base
         if name == LEAST_SQUARES:
             self.fitted[name] = task.least_squares()
+        elif name == MEAN:
+            self.fitted[name] = task.constant_forecast()
         elif name == BASE and base is not None:
             self.fitted[name] = base if task.region.contains(base) else task.allowed(base)
         else:
-            recipe = self._recipes()[name]
-            starts = [self.fitted[LEAST_SQUARES], *self._starts] if name == SPO_PLUS else [self.average(self.anchor)]
-            trained = train(
-                recipe.task(), recipe.methods, budget, settings=self._settings, starts=starts, measure=False
-            )
+            recipe, settings = self._recipes()[name], replace(self._settings, n_jobs=1)
+            starts = [self.least_squares, *self._starts] if name == SPO_PLUS else [self.average(self.anchor)]
+            trained = train(recipe.task(), recipe.methods, budget, settings=settings, starts=starts, measure=False)
             # A method that returns its start may have found nothing better. If it used up its time, it has not run.
             if budget.elapsed >= budget.limit / 2 and any(np.allclose(trained.weights, s, 1e-12, 0) for s in starts):
                 return False

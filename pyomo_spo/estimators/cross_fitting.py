@@ -79,9 +79,9 @@ class CrossFitting:
         return None if found is None else (found[0], np.flatnonzero(found[1]))
 
     def folds(self) -> Iterator[tuple[Layout, Array, Array]]:
-        """For as many folds as time allows: a layer that is free of its held-out costs, and its two sets of rows."""
+        """From the last fold back, as time allows: a layer free of its held-out costs, and its two sets of rows."""
         failure, ready = None, False
-        for train, test in zip(self._trains, self._tests, strict=True):
+        for train, test in zip(self._trains[::-1], self._tests[::-1], strict=True):
             try:
                 found = self._layer([(train, test), *self._inner_folds(train, test)])
             except ValueError as error:

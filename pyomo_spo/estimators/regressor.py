@@ -28,8 +28,9 @@ from pyomo_spo.estimators.cross_fitting import CrossFitting
 from pyomo_spo.estimators.folds import Folds, default_folds, read_folds, read_groups
 from pyomo_spo.estimators.forecaster import Forecaster, as_features
 from pyomo_spo.estimators.given import by_param, dates_in_order, explaining_folds
+from pyomo_spo.estimators.race import Split
 from pyomo_spo.estimators.scorer import regret_scorer
-from pyomo_spo.estimators.selection import Choice, Selection, Split
+from pyomo_spo.estimators.selection import Choice, Selection
 from pyomo_spo.estimators.stacking import Base, Stack, base_alone, complete_columns
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.predictor import Predictor
@@ -38,6 +39,7 @@ from pyomo_spo.predictors.region import Region
 from pyomo_spo.predictors.restrictions import Restrictions
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.training.method import Settings
+from pyomo_spo.training.progress import counting
 from pyomo_spo.training.task import Task
 
 # The share of the time that the forecasts of a base may take.
@@ -61,7 +63,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
         Any of scikit-learn's, unfitted. Its out-of-fold forecasts become features of a linear layer, and the base
         alone is a candidate. Without one, the predictor is linear.
     cv : int or splitter, optional
-        Any of scikit-learn's, such as ``TimeSeriesSplit``. By default five folds, not shuffled, which keep
+        Any of scikit-learn's, such as ``TimeSeriesSplit``. By default up to five folds, not shuffled, which keep
         any ``groups`` whole.
     time_limit : float
         Seconds for one ``fit``. The effort shrinks to fit them, and candidates for which no time is left drop out.
@@ -70,6 +72,10 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
     warm_start : bool
         For rolling retraining: a later ``fit`` keeps the choice, skips the comparison, and starts from the
         last predictor.
+    n_jobs : int, optional
+        The candidates that are fitted at a time, in threads. It does not change the result.
+    progress : bool or "log", optional
+        As in ``spo.fit``.
 
     Attributes
     ----------
@@ -85,7 +91,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
     shares_ : dict
         The share of each candidate in it.
     cv_regret_ : dict
-        The mean held-out regret of each candidate, and of what was chosen.
+        The mean held-out regret of each candidate that stayed in the race, and of what was chosen.
     notes_ : tuple of str
         What was left out or simplified for lack of time.
     n_features_in_ : int
@@ -130,7 +136,10 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
         prediction_bounds: Any = None,
         warm_start: bool = False,
         seed: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | str | None = None,
     ) -> None:
+        self.n_jobs, self.progress = n_jobs, progress
         self.problem, self.cv, self.time_limit, self.intercept = problem, cv, time_limit, intercept
         self.coef_bounds, self.warm_start, self.seed = coef_bounds, warm_start, seed
         self.base, self.intercept_bounds, self.prediction_bounds = base, intercept_bounds, prediction_bounds
@@ -208,7 +217,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             Budget(options.number("time_limit", self.time_limit, closed=True)),
             check_problem(self.problem),
         )
-        level, settings = problem._level, Settings.read(0.0, self.seed)
+        level, settings = problem._level, Settings.read(0.0, self.seed, 1 if self.n_jobs is None else self.n_jobs)
         numbers = X if self.base is None else complete_columns(X, level.costs)
         raw, samples = read_history(level.costs, numbers, y, self.intercept, sample_weight, level.families)
         groups = read_groups(groups, samples)
@@ -221,14 +230,19 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             task = Task(decider, samples, raw, self._region(raw, samples))
             splits: Iterable[Split] = (
                 (replace(task, region=self._region(raw.take(train), samples.take(train))), train, test)
-                for train, test in folds
+                for train, test in reversed(folds)
             )
         else:
             regressor = Base(self.base, raw, None if numbers is X else X, samples, settings.seed)
             stack, task, splits, budget = self._stacked(regressor, decider, folds, groups, budget)
             base = base_alone(task.layout) if task.region.contains(base_alone(task.layout)) else None
-        with enforcing(grace), one_thread():
-            choice, weights = self._chosen(task, settings, base, splits, folds, budget)
+        with enforcing(grace), one_thread(), counting("SPORegressor", len(folds) + 1, self.progress) as report:
+            starts = self._starts(task)
+            selection = Selection(task, settings, base, budget, starts, report)
+            tested, earlier = sum(len(test) for _, test in folds), self._choice if starts else None
+            choice = selection.choose(splits, tested, earlier, may_end_early=self.cv is None)
+            weights = selection.finished(choice)
+            report(f"chose {choice.name}")
         if choice.cut_short:
             remedy = "Raise it" if self.base is None else "Raise it, or pass a quicker base or fewer folds"
             note = (
@@ -279,17 +293,12 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
         # Forecasts of samples that the base has seen would flatter it, so without others nothing is compared.
         return stack, task_of(base.deployed_layer(stack), np.arange(len(samples))), (), Budget(0.0)
 
-    def _chosen(
-        self, task: Task, settings: Settings, base: Array | None, splits: Iterable[Split], folds: Folds, budget: Budget
-    ) -> tuple[Choice, Array]:
-        starts = []
+    def _starts(self, task: Task) -> list[Array]:
         if self.warm_start and hasattr(self, "predictor_"):
             # With other features, or another base, there is nothing to start from.
             with suppress(InputError):
-                starts = [read_start(task.layout, self.predictor_)]
-        selection = Selection(task, settings, base, budget, starts)
-        choice = selection.choose(splits, sum(len(test) for _, test in folds), self._choice if starts else None)
-        return choice, selection.finished(choice)
+                return [read_start(task.layout, self.predictor_)]
+        return []
 
     def _check(self, X: Any) -> None:
         if not hasattr(self, "predictor_"):

@@ -19,7 +19,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from pyomo_spo.core import options
 from pyomo_spo.core.budget import now
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.core.threads import one_thread
+from pyomo_spo.core.threads import as_they_come, one_thread
 from pyomo_spo.core.tolerances import SOLVER_NOISE
 from pyomo_spo.data.arrays import Marks, Trust, mark
 from pyomo_spo.data.containers import collected
@@ -45,6 +45,7 @@ from pyomo_spo.estimators.scorer import RegretScorer
 from pyomo_spo.evaluation.outcomes import Backtest, Outcome
 from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.problem import Problem, check_problem
+from pyomo_spo.training.progress import counting, silenced
 
 
 def _problem_of(estimator: Any) -> Problem | None:
@@ -130,7 +131,7 @@ def _run(
     started = now()
     try:
         # sklearn.utils.parallel would pass the configuration on too, but it rewrites the warning filters in threads.
-        with sklearn.config_context(**config):
+        with sklearn.config_context(**config), silenced():
             predicted, cautions = train.forecast(estimator, test.inputs)
     except Exception as error:  # The user's model may raise anything.
         raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
@@ -180,6 +181,7 @@ def backtest(
     given: Any = None,
     groups: Any = None,
     n_jobs: int | None = None,
+    progress: bool | str | None = None,
 ) -> Backtest:
     """Fit each model on the past, decide on its forecasts for what follows, and value those plans at the true costs.
 
@@ -196,6 +198,8 @@ def backtest(
         The default folds keep each group whole. They also reach a splitter, and an SPORegressor.
     n_jobs : int, optional
         The fits that run at a time, through joblib.
+    progress : bool or "log", optional
+        As in ``spo.fit``.
 
     Examples
     --------
@@ -221,13 +225,17 @@ def backtest(
     known, everyone = None if values is None else values.values, np.arange(len(samples))
     data = _Data(problem, inputs, samples.observed, known, read_groups(groups, samples), everyone, samples.index)
     folds, config = _read_folds(cv, data, samples, given), sklearn.get_config()
-    runs = joblib.Parallel(jobs)(
-        joblib.delayed(_run)(
-            f"estimators[{name!r}], in fold {number}", model, data.take(train), data.take(test), config
-        )
+    fits = {
+        f"estimators[{name!r}], in fold {number}": (model, *fold)
         for name, model in estimators.items()
-        for number, (train, test) in enumerate(folds, 1)
-    )
+        for number, fold in enumerate(folds, 1)
+    }
+    calls = (joblib.delayed(_run)(title, m, data.take(a), data.take(b), config) for title, (m, a, b) in fits.items())
+    runs = []
+    with counting("backtest", len(fits), progress) as report:
+        for run, title in zip(as_they_come(calls, jobs), fits, strict=True):
+            runs.append(run)
+            report(title)
     for caution in dict.fromkeys(text for _, _, cautions in runs for text in cautions):
         warnings.warn(caution, stacklevel=2)
     tested = np.concatenate([test for _, test in folds])

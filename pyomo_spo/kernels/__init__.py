@@ -1,6 +1,7 @@
 """Inner loops: arrays in, arrays out. ``running`` decides when one is compiled."""
 
 from pyomo_spo.kernels.elastic import solve_elastic
+from pyomo_spo.kernels.lines import walk_lines
 from pyomo_spo.kernels.paths import shortest_paths
 from pyomo_spo.kernels.proof.boxes import bound_boxes
 from pyomo_spo.kernels.proof.certificate import check_signs
@@ -25,6 +26,7 @@ __all__ = [
     "solve_master",
     "solve_samples",
     "sweep_optima",
+    "walk_lines",
     "walk_to_optima",
     "write_cuts",
 ]

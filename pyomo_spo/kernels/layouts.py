@@ -17,8 +17,11 @@ Array = np.ndarray
 Table = tuple[Array, Array, Array]
 """The row starts, places and values of a sparse matrix."""
 
-ANY_TIE, WORST_TIE, LARGEST_USAGE = range(3)
-"""Which optimum is wanted: any, the worst under second costs, or that with the lexicographically largest usage."""
+ANY_TIE, WORST_TIE, LARGEST_USAGE, ROUGHLY = range(4)
+"""Which optimum is wanted: any, the worst under second costs, or that with the lexicographically largest usage.
+
+The last is for a search. It takes any, and does not check that a tiny reduced cost hides no gain.
+"""
 
 LANES = 32
 """The samples that a pass over a diagram takes at once."""

@@ -122,7 +122,9 @@ def parse_numbers(path: Path, cells: list[list[str]], lines: list[int], names: S
         row, column = np.argwhere(mask)[0]
         return f"line {lines[row]}, column {names[column]}: {cells[row][column]!r}"
 
-    point, comma = (np.array([[_number(cell, mark) for cell in row] for row in cells]) for mark in ".,")
+    distinct = {cell for row in cells for cell in row}
+    readings = ({cell: _number(cell, mark) for cell in distinct} for mark in ".,")
+    point, comma = (np.array([[numbers[cell] for cell in row] for row in cells]) for numbers in readings)
     not_point, not_comma = np.isinf(point), np.isinf(comma)
     if (neither := not_point & not_comma).any():
         raise InputError(f"{path}, {first(neither)} is not a number. Correct it, or write ? if it is missing.")

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.lp.program import Program, Terms
+
+Rounding = Callable[[Any], float]
+
+
+def as_float(value: Fraction) -> float:
+    """As ``float``, in half its time."""
+    numerator, denominator = value.as_integer_ratio()
+    return numerator / denominator
 
 
 def row_of_entries(rows: sparse.csr_array) -> Array:
@@ -24,15 +33,15 @@ def with_entries(rows: sparse.csr_array, entries: Array) -> sparse.csr_array:
     return sparse.csr_array((entries, rows.indices, rows.indptr), shape=rows.shape)
 
 
-def _matrix(rows: Sequence[Terms], width: int) -> sparse.csr_array:
+def _matrix(rows: Sequence[Terms], width: int, rounded: Rounding) -> sparse.csr_array:
     starts = np.cumsum([0, *map(len, rows)])
     places = np.array([j for terms in rows for j, _ in terms], dtype=int)
-    values = np.array([float(value) for terms in rows for _, value in terms])
+    values = np.array([rounded(value) for terms in rows for _, value in terms])
     return sparse.csr_array((values, places, starts), shape=(len(rows), width))
 
 
-def _sides(values: Iterable[Fraction | None], open_end: float) -> Array:
-    return np.array([open_end if value is None else float(value) for value in values])
+def _sides(values: Iterable[Fraction | None], open_end: float, rounded: Rounding) -> Array:
+    return np.array([open_end if value is None else rounded(value) for value in values])
 
 
 @dataclass(frozen=True)
@@ -55,18 +64,19 @@ class Matrices:
     """What takes each row back to the user's units."""
 
     @classmethod
-    def of(cls, program: Program) -> Matrices:
-        """Round ``program`` to floats."""
+    def of(cls, program: Program, rounded: Rounding = as_float) -> Matrices:
+        """``program``, with each number ``rounded`` to a float."""
         variables, rows = program.variables, program.rows
+        matrix, sides = partial(_matrix, width=len(variables), rounded=rounded), partial(_sides, rounded=rounded)
         return cls(
-            _matrix([row.terms for row in rows], len(variables)),
-            (_sides((row.lower for row in rows), -np.inf), _sides((row.upper for row in rows), np.inf)),
-            (_sides((v.lower for v in variables), -np.inf), _sides((v.upper for v in variables), np.inf)),
+            matrix([row.terms for row in rows]),
+            (sides((row.lower for row in rows), -np.inf), sides((row.upper for row in rows), np.inf)),
+            (sides((v.lower for v in variables), -np.inf), sides((v.upper for v in variables), np.inf)),
             np.array([variable.integer for variable in variables], dtype=bool),
-            _matrix([form.terms for form in program.usage], len(variables)),
-            np.array([float(form.constant) for form in program.usage]),
-            _matrix([program.known.terms], len(variables)).toarray()[0],
-            float(program.known.constant),
+            matrix([form.terms for form in program.usage]),
+            np.array([rounded(form.constant) for form in program.usage]),
+            matrix([program.known.terms]).toarray()[0],
+            rounded(program.known.constant),
             tuple(row.name for row in rows),
         )
 

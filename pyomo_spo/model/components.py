@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
@@ -12,7 +13,6 @@ from pyomo.common.numeric_types import native_types
 from pyomo.core.base.component import Component, ComponentData
 from pyomo.core.base.component_namer import index_repr
 from pyomo.core.base.indexed_component import IndexedComponent
-from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables
 from pyomo.core.kernel.base import ICategorizedObject
 
 from pyomo_spo.core.errors import InputError
@@ -53,20 +53,53 @@ def entries_in(block: Any, kinds: Any, *, active: bool | None = None, descend_in
     return list(ComponentSet(entry for entry in entries if not active or entry.active))
 
 
-def nodes_of(expression: Any) -> list[Any]:
-    """Everything in ``expression`` but plain values, once each: operations, named expressions and leaves."""
-    found, waiting = {}, [expression]
+class Nodes(NamedTuple):
+    """All in an expression but plain values, once each. The operations include named expressions."""
+
+    operations: list[Any]
+    params: list[Any]
+    variables: list[Any]
+    others: list[Any]
+
+
+# By type, the field of Nodes that holds it. Asking each node itself would take most of a walk.
+_FIELDS: dict[type, int | None] = {}
+
+
+def _field_of(node: Any) -> int | None:
+    if type(node) in native_types or not hasattr(node, "is_expression_type"):
+        return None
+    if node.is_expression_type():
+        return 0
+    if node.is_variable_type():
+        return 2
+    return 1 if node.is_parameter_type() else 3
+
+
+def walk(expression: Any) -> Nodes:
+    """The nodes of ``expression``, each kind from left to right."""
+    nodes, seen, waiting = Nodes([], [], [], []), set(), [expression]
     while waiting:
         node = waiting.pop()
-        if type(node) not in native_types and id(node) not in found and hasattr(node, "is_expression_type"):
-            found[id(node)] = node
-            waiting += reversed(node.args) if node.is_expression_type() else ()
-    return list(found.values())
+        if (kind := type(node)) not in _FIELDS:
+            _FIELDS[kind] = _field_of(node)
+        if (field := _FIELDS[kind]) is not None and id(node) not in seen:
+            seen.add(id(node))
+            nodes[field].append(node)
+            if field == 0:
+                waiting += reversed(node.args)
+    return nodes
+
+
+def nodes_of(expression: Any) -> list[Any]:
+    """Everything in ``expression`` but plain values, once each: operations, named expressions and leaves."""
+    return [node for nodes in walk(expression) for node in nodes]
 
 
 def leaves_of(expression: Any) -> list[Any]:
     """The mutable Params and the Vars, fixed or not, in ``expression``."""
-    return [*identify_mutable_parameters(expression), *identify_variables(expression, include_fixed=True)]
+    nodes = walk(expression)
+    return nodes.params + nodes.variables
 
 
 def stored_entry(component: Any, index: Hashable) -> Any:
@@ -96,18 +129,37 @@ class Address:
     @classmethod
     def of(cls, component: Any, index: Hashable) -> Address:
         """The address of ``component[index]``, which need not exist yet."""
-        path, block = [(component.local_name, index)], component.parent_block()
+        return cls.all_of(component, [index])[0]
+
+    @classmethod
+    def all_of(cls, component: Any, indices: Iterable[Hashable]) -> list[Address]:
+        """The addresses of several entries of one ``component``."""
+        above: tuple[tuple[str, Hashable], ...] = ()
+        block = component.parent_block()
         while block is not None and block.parent_block() is not None:
-            path.append((block.parent_component().local_name, block.index()))
+            above = ((block.parent_component().local_name, block.index()), *above)
             block = block.parent_block()
-        name = component.name + (index_repr(index) if component.is_indexed() else "")
-        return cls(tuple(path[::-1]), name, component.ctype)
+        name, local_name, ctype, is_indexed = (
+            component.name,
+            component.local_name,
+            component.ctype,
+            component.is_indexed(),
+        )
+        return [cls((*above, (local_name, i)), name + index_repr(i) if is_indexed else name, ctype) for i in indices]
+
+    @classmethod
+    def of_entries(cls, entries: Iterable[Any]) -> list[Address]:
+        """The addresses of ``entries``. Pyomo's own ``index()`` would store a scalar Param that has no value yet."""
+        addresses = []
+        for _, run in groupby(entries, lambda data: id(data.parent_component())):
+            component = (members := list(run))[0].parent_component()
+            addresses += cls.all_of(component, [data.index() if component.is_indexed() else None for data in members])
+        return addresses
 
     @classmethod
     def of_entry(cls, data: Any) -> Address:
-        """The address of an entry. Pyomo's own ``index()`` would store a scalar Param that has no value yet."""
-        component = data.parent_component()
-        return cls.of(component, data.index() if component.is_indexed() else None)
+        """The address of one entry."""
+        return cls.of_entries([data])[0]
 
     @property
     def index(self) -> Hashable:
@@ -190,7 +242,7 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
     if not item.is_indexed():
         return [Entry(component, Address.of_entry(item), item)]
     indices = component.index_set() if component.index_set().isfinite() else component.keys()
-    return [Entry(component, Address.of(component, index), stored_entry(component, index)) for index in indices]
+    return [Entry(component, at, stored_entry(component, at.index)) for at in Address.all_of(component, indices)]
 
 
 def named_entries(named: Any, keyword: str) -> list[Entry]:

@@ -7,11 +7,11 @@ model at whatever values they happen to hold.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
 import pyomo.environ as pyo
-from pyomo.common.collections import ComponentMap
 from pyomo.core import expr
 from pyomo.repn import StandardRepn
 
@@ -41,7 +41,7 @@ def _collect_terms(terms: Any) -> Polynomial:
 class _Walker:
     """Turns an expression into a Polynomial. ``where`` names the expression in messages."""
 
-    def __init__(self, given: ComponentMap, where: str) -> None:
+    def __init__(self, given: Mapping[int, int], where: str) -> None:
         self.given, self.where = given, where
         self.variables: dict[int, Any] = {}
 
@@ -74,8 +74,8 @@ class _Walker:
         if getattr(node, "is_variable_type", bool)() and not node.fixed:
             self.variables[id(node)] = node
             return {(id(node),): 1.0}
-        if getattr(node, "is_parameter_type", bool)() and node in self.given:
-            return {(): Formula("given", (self.given[node],))}
+        if getattr(node, "is_parameter_type", bool)() and id(node) in self.given:
+            return {(): Formula("given", (self.given[id(node)],))}
         return {(): float(pyo.value(node))}
 
     def _constant(self, part: Polynomial, node: Any) -> Number:
@@ -100,8 +100,8 @@ class _Walker:
         return apply(name, *arguments)
 
 
-def expand(expression: Any, given: ComponentMap, where: str) -> StandardRepn:
-    """``expression`` up to degree two, with formulas among its numbers. ``given`` maps each entry to its position."""
+def expand(expression: Any, given: Mapping[int, int], where: str) -> StandardRepn:
+    """``expression`` up to degree two, with formulas among its numbers. ``given`` has positions by id."""
     walker = _Walker(given, where)
     terms = walker.walk(expression)
     linear, quadratic = ({key: value for key, value in terms.items() if len(key) == degree} for degree in (1, 2))

@@ -63,6 +63,9 @@ class Formula:
             return apply("product", self, other)
         return self if other else 0.0
 
+    def __neg__(self) -> Number:
+        return -1 * self
+
     def __sub__(self, other: Number) -> Number:
         return self + -1 * other
 

@@ -77,7 +77,8 @@ class LowerLevel:
     @cached_property
     def program(self) -> Program:
         """``symbolic``, with 1 in place of each Formula. Use ``template`` for the numbers of a sample."""
-        return self.symbolic if self.template is None else substitute(self.symbolic, lambda _: Fraction(1))
+        one, has_formulas = Fraction(1), self.given or self.two_stage is not None
+        return substitute(self.symbolic, lambda _: one) if has_formulas else self.symbolic
 
     @property
     def committed(self) -> list[int]:

@@ -170,8 +170,19 @@ def _snapped(side: Number, targets: Sequence[Fraction]) -> Number:
     return next(near, side)
 
 
+def _distinct_numbers(program: Program) -> Iterator[Fraction]:
+    """Each object once. Equal numbers of a model mostly are one object, and hashing a Fraction is slow."""
+    forms: list[Row | Affine] = [*program.rows, *program.usage, program.known]
+    ranges: list[Row | Variable] = [*program.rows, *program.variables]
+    numbers = {id(a): a for form in forms for _, a in form.terms}
+    sides = {id(side): side for item in ranges for side in (item.lower, item.upper)}
+    return (number for number in (*numbers.values(), *sides.values()) if isinstance(number, Fraction))
+
+
 def in_proportion(program: Program) -> Program:
     """``program``, with each number of many digits replaced by a simple multiple of its units, if one is as near."""
+    if all(map(_is_trusted, _distinct_numbers(program))):
+        return program
     links: dict[Link, bool] = {}
 
     def note(link: Link) -> Fraction:

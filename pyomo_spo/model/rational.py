@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 # A few arithmetic steps on the user's side leave this much noise, as in 0.1 + 0.2.
 _NOISE_ULPS = 4
@@ -12,6 +13,7 @@ _DECIMAL_DIGITS = 12
 _DENOMINATOR = 10_000
 
 
+@lru_cache(1 << 16)
 def rational(value: float) -> Fraction:
     """The short decimal or small fraction within rounding noise of ``value``, else the decimal it prints as."""
     value = float(value)

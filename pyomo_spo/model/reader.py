@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any, SupportsFloat
 
 import pyomo.environ as pyo
-from pyomo.common.collections import ComponentMap, ComponentSet
-from pyomo.core.expr.visitor import evaluate_expression, identify_mutable_parameters, identify_variables
+from pyomo.common.numeric_types import native_numeric_types, native_types
+from pyomo.core.expr.visitor import evaluate_expression
 from pyomo.repn import generate_standard_repn
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.model.components import Entry, stored_entry
+from pyomo_spo.model.components import Entry, Nodes, stored_entry, walk
 from pyomo_spo.model.expansion import expand, nonlinear
 from pyomo_spo.model.formula import Formula, Number
 from pyomo_spo.model.rational import rational
@@ -53,26 +53,27 @@ class Reader:
     """Walks the expressions, and gathers the variables and Params that they use."""
 
     def __init__(self, costs: list[Entry], given: list[Entry]) -> None:
-        self.cost_of = ComponentMap((entry.data, i) for i, entry in enumerate(costs) if entry.data is not None)
-        self.given_of = ComponentMap((entry.data, i) for i, entry in enumerate(given) if entry.data is not None)
-        self.variables = ComponentSet()
-        self.frozen = ComponentSet()
-        self.varying = ComponentSet()
+        # All are keyed by id, which is several times quicker than Pyomo's maps.
+        self.cost_of = {id(entry.data): i for i, entry in enumerate(costs) if entry.data is not None}
+        self.given_of = {id(entry.data): i for i, entry in enumerate(given) if entry.data is not None}
+        self.variables: dict[int, Any] = {}
+        self.frozen: dict[int, Any] = {}
+        self.varying: set[int] = set()
 
-    def scan(self, expression: Any, where: str, *, is_objective: bool = False) -> None:
-        """Record the variables and Params that ``expression`` uses, and refuse those that it may not use."""
-        for param in identify_mutable_parameters(expression):
+    def scan(self, nodes: Nodes, where: str, *, is_objective: bool = False) -> None:
+        """Record the variables and Params among an expression's ``nodes``, and refuse those that it may not use."""
+        for param in nodes.params:
             if getattr(param, "ctype", None) is not pyo.Param:
                 continue
-            if param in self.cost_of:
+            if id(param) in self.cost_of:
                 if not is_objective:
                     raise InputError(
                         f"The cost {param.name} appears in {where}, so the feasible decisions would depend on "
                         "the prediction. Costs may appear only in the objective, or in a total that is defined by "
                         "one equality and is in no other row or bound: give this use a Param of its own."
                     )
-            elif param in self.given_of:
-                self.varying.add(param.parent_component())
+            elif id(param) in self.given_of:
+                self.varying.add(id(param.parent_component()))
             elif not _has_value(param):
                 raise InputError(
                     f"The Param {param.name} in {where} has no value. Set it, or list it as predicted or in given=."
@@ -80,15 +81,15 @@ class Reader:
             elif not isinstance(param(), SupportsFloat):
                 raise InputError(f"The Param {param.name} in {where} holds {param()!r}. Give it a real number.")
             else:
-                self.frozen.add(param.parent_component())
-        for variable in identify_variables(expression, include_fixed=True):
+                self.frozen[id(param.parent_component())] = param.parent_component()
+        for variable in nodes.variables:
             if variable.fixed and variable.value is None:
                 raise InputError(f"{variable.name} is fixed but has no value. Give it one, or unfix it.")
-            self.variables.add(variable)
+            self.variables[id(variable)] = variable
 
     def is_given_in(self, expression: Any) -> bool:
         """Whether ``expression`` uses a given Param."""
-        return bool(self.given_of) and any(p in self.given_of for p in identify_mutable_parameters(expression))
+        return bool(self.given_of) and any(id(param) in self.given_of for param in walk(expression).params)
 
     def expand(self, expression: Any, where: str) -> Any:
         """The constant, linear and quadratic terms of ``expression``."""
@@ -101,8 +102,10 @@ class Reader:
 
     def is_fixed(self, bound: Any, where: str) -> bool:
         """Whether a row's ``bound`` has no free variable."""
-        if bound is None or not self.is_given_in(bound):
-            return bound is None or pyo.is_fixed(bound)
+        if type(bound) in native_types:
+            return True
+        if not self.is_given_in(bound):
+            return bool(pyo.is_fixed(bound))
         terms = self.expand(bound, where)
         return not (terms.linear_vars or terms.quadratic_vars)
 
@@ -110,6 +113,10 @@ class Reader:
         """The value of a ``bound``, or None where it is open."""
         if bound is None:
             return None
-        given = self.is_given_in(bound)
-        value = self.expand(bound, where).constant if given else _evaluated(evaluate_expression, bound, where)
+        if type(bound) in native_numeric_types:
+            value = bound
+        elif self.is_given_in(bound):
+            value = _evaluated(partial(expand, given=self.given_of, where=where), bound, where).constant
+        else:
+            value = _evaluated(evaluate_expression, bound, where)
         return None if value == open_end else finite_number(value, where)

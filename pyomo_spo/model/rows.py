@@ -11,7 +11,7 @@ from pyomo.core.base.boolean_var import BooleanVarData
 from pyomo.core.expr import RangedExpression
 from pyomo.gdp import Disjunct
 
-from pyomo_spo.model.components import entries_in, is_inside, nodes_of, root_of
+from pyomo_spo.model.components import Address, entries_in, is_inside, nodes_of, root_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,13 @@ def readable(row: Any) -> Any:
 def active_rows(block: Any) -> list[Any]:
     """The active constraints in ``block`` and its active Blocks."""
     return [readable(row) for row in entries_in(block, pyo.Constraint, active=True)]
+
+
+def names_of(rows: list[Any]) -> list[str]:
+    """The name of each of ``rows``. Asking each for its own takes three times as long."""
+    if any(isinstance(row, MatrixRow) for row in rows):
+        return [row.name for row in rows]
+    return [address.name for address in Address.of_entries(rows)]
 
 
 def _variables_in(row: Any) -> list[Any]:

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.lp.matrices import Matrices
-from pyomo_spo.lp.program import Affine, Program, Row, Terms
+from pyomo_spo.lp.matrices import Matrices, as_float
+from pyomo_spo.lp.program import Affine, Program, Row, Terms, Variable
 from pyomo_spo.model.formula import Formula, Number
 from pyomo_spo.model.proportions import in_proportion
 from pyomo_spo.model.rational import rational
@@ -25,13 +25,19 @@ def substitute(program: Program, value_of: Callable[[Formula], Fraction]) -> Pro
         return value_of(value) if isinstance(value, Formula) else value
 
     def terms(pairs: Terms) -> Terms:
+        if Formula not in {type(a) for _, a in pairs}:
+            return pairs
         return tuple((j, value) for j, a in pairs if (value := number(a)))
 
     def affine(form: Affine) -> Affine:
         return Affine(terms(form.terms), number(form.constant))
 
+    def variable(v: Variable) -> Variable:
+        varies = isinstance(v.lower, Formula) or isinstance(v.upper, Formula)
+        return Variable(v.name, number(v.lower), number(v.upper), v.integer) if varies else v
+
     return Program(
-        tuple(replace(v, lower=number(v.lower), upper=number(v.upper)) for v in program.variables),
+        tuple(map(variable, program.variables)),
         tuple(Row(row.name, terms(row.terms), number(row.lower), number(row.upper)) for row in program.rows),
         program.costs,
         tuple(map(affine, program.usage)),
@@ -58,9 +64,15 @@ class Template:
     def of(cls, symbolic: Program) -> Template:
         """Find where the formulas of ``symbolic`` land in its matrices."""
         formulas: dict[Formula, int] = {}
+
+        def marked(value: Number, sign: int) -> float:
+            if isinstance(value, Formula):
+                return sign * (1.0 + formulas.setdefault(value, len(formulas)))
+            return as_float(value)
+
         # Each formula is marked by its position, once with either sign: what differs between the two is a formula.
-        outline = Matrices.of(substitute(symbolic, lambda f: Fraction(1 + formulas.setdefault(f, len(formulas)))))
-        mirror = Matrices.of(substitute(symbolic, lambda f: Fraction(-1 - formulas[f]))).fields()
+        outline = Matrices.of(symbolic, lambda value: marked(value, 1))
+        mirror = Matrices.of(symbolic, lambda value: marked(value, -1)).fields()
         slots = {
             name: (values.copy(), varies, values[varies].astype(int) - 1)
             for name, values in outline.fields().items()

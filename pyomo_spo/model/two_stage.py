@@ -7,13 +7,12 @@ gives the *recourse*. A bound that depends on an uncertain Param is a row of thi
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from pyomo.common.collections import ComponentMap
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array, listing
@@ -108,6 +107,9 @@ class _Splitter:
 
     def rows(self, row: Row, where: str) -> Iterator[Row]:
         """``row`` with the uncertain entries on the left. It becomes two if they differ between its sides."""
+        if not (isinstance(row.lower, Formula) or isinstance(row.upper, Formula)):
+            yield row
+            return
         low, high = (None if side is None else self.split(side, where, -1) for side in (row.lower, row.upper))
         if low and high and low[0] == high[0]:
             yield Row(row.name, row.terms + low[0], low[1], high[1])
@@ -125,6 +127,8 @@ class _Splitter:
 
     def bounded(self, j: int, variable: Variable) -> tuple[Variable, list[Row]]:
         """The variable without its uncertain bounds, and a row for each of those."""
+        if not (isinstance(variable.lower, Formula) or isinstance(variable.upper, Formula)):
+            return variable, []
         where, rows, kept = f"the bounds of {variable.name}", list[Row](), []
         ends = (variable.lower, "max", "whole above"), (variable.upper, "min", "whole below")
         for bound, tightest, whole in ends:
@@ -140,19 +144,19 @@ class _Splitter:
         return replace(variable, lower=kept[0], upper=kept[1]), rows
 
 
-def committed_positions(commit: Any, position: ComponentMap) -> Array:
-    """Where the Vars that ``commit`` names stand among the model's. Entries that it never uses are passed over."""
+def committed_positions(commit: Any, position: Mapping[int, int]) -> Array:
+    """Where the Vars that ``commit`` names stand in ``position``, by id. Entries that are never used are left out."""
     entries = named_entries(commit, "commit")
     if not entries:
         raise InputError(
             "commit= names nothing, so every Var would be decided after the truth is known, and no forecast could "
             "cause a regret. Name the Vars that are decided on the forecast, as in commit=[m.order]."
         )
-    used = [entry for entry in entries if entry.data is not None and entry.data in position]
+    used = [entry for entry in entries if id(entry.data) in position]
     in_use = {id(entry.component) for entry in used}
     if unused := dict.fromkeys(entry.component.name for entry in entries if id(entry.component) not in in_use):
         raise InputError(f"commit= names {listing(unused)}, which the model never uses. Name this model's own Vars.")
-    return np.array(sorted(position[entry.data] for entry in used))
+    return np.array(sorted(position[id(entry.data)] for entry in used))
 
 
 def read_two_stage(program: Program, given: int, names: Sequence[str], committed: Array, domains: Domains) -> TwoStage:
@@ -173,7 +177,7 @@ def read_two_stage(program: Program, given: int, names: Sequence[str], committed
         (*variables, *(Variable(name, None, None, False) for name in names)),
         tuple(rows),
         tuple(declared[j].name for j in committed.tolist()),
-        tuple(Affine(((j, Fraction(1)),)) for j in committed.tolist()),
+        tuple(Affine(((j, rational(1)),)) for j in committed.tolist()),
         Affine(program.known.terms + terms, constant),
     )
     return TwoStage(joint, committed, domains, given)

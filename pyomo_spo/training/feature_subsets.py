@@ -102,6 +102,8 @@ class FeatureSubsets(Method):
         trained = train(subset.task, self.methods(subset.task), budget, settings=settings, starts=starts)
         if trained.upper_bound <= earlier.upper_bound * (1 + 1e-9):
             subset.trained = trained.at_least(earlier.bound, earlier.restricted_bound)
+        else:
+            subset.trained = replace(earlier, stop=trained.stop)
         training.solver = trained.solver or training.solver
         training.report(min(best, subset.regret), self._bounds()[0])
 
@@ -115,7 +117,9 @@ class FeatureSubsets(Method):
                     self._train(subset, training, budget.share(min(1.0, 1.5 / (len(waiting) - number))))
             best, gap = min(subset.regret for subset in self._subsets), training.settings.gap
             waiting = [each for each in waiting if not closes(best, min(each.trained.restricted_bound, best), gap)]
+            waiting = [each for each in waiting if each.trained.stop != "stalled"]
             waiting.sort(key=lambda subset: subset.regret)
+        training.has_stalled = not waiting
 
     def finish(self, training: Training, budget: Budget) -> None:
         task = training.task

@@ -99,9 +99,9 @@ class Measurement:
                 self.advance()
         return self.regret
 
-    def probe(self, seconds: float) -> None:
-        """Learn the pace, and finish if that takes no more than ``seconds``."""
-        self.measure(Budget(seconds + _SETTING_UP), hopeless=seconds)
+    def probe(self, seconds: float, until: float = math.inf) -> None:
+        """Learn the pace, and finish if that takes no more than ``seconds``. It stops once past ``until`` samples."""
+        self.measure(Budget(seconds + _SETTING_UP), hopeless=seconds, until=until)
 
     def finish(self) -> float:
         """The mean regret, however long that takes. A sample that has none is refused."""

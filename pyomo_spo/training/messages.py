@@ -9,7 +9,6 @@ UNMEASURED = (
 )
 NO_TIME_FOR_A_PROOF = "there was no time for a proof. Raise time_limit, or use fewer samples."
 ENDED_EARLY = "It stopped early, since one more pass over the samples would not have ended in time."
-STALLED = "The search ended early, since several rounds in a row gained nothing."
 KEPT_FEASIBLE = (
     "Some forecasts leave no plan. Training kept these samples clear of them, but a new one may have none: declare the "
     "Params' domains, or add a penalised slack."
@@ -58,7 +57,7 @@ def only_equal_samples(*, has_conditions: bool) -> str:
 
 def no_bound(obstacle: str, regret: float, bound: float, status: str) -> str:
     """For a result with this ``status``: why its bound tells nothing, if that is so."""
-    if status == "time_limit" and bound < _USEFUL * regret:
+    if status in ("time_limit", "stalled") and bound < _USEFUL * regret:
         return f"No useful bound was within reach: {obstacle}"
     return ""
 

@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from pyomo_spo.training.scheduler import Training
 
 
+_LONGEST = 60.0
+
+
+def read_time_limit(time_limit: Any) -> Budget:
+    """The budget of a call that returns its best result after Ctrl-C. Without a limit, it has a minute."""
+    return Budget.catching_ctrl_c(
+        _LONGEST if time_limit is None else options.number("time_limit", time_limit, closed=True)
+    )
+
+
 @dataclass(frozen=True)
 class Settings:
     """The options of one training."""
@@ -25,13 +35,17 @@ class Settings:
     cutoff: float = math.inf
     """A bound at which to stop, because the caller has a predictor that good."""
 
+    stops_when_stalled: bool = False
+    """Whether to stop once neither the predictor nor the bound is gaining, though more time might help."""
+
     @classmethod
-    def read(cls, gap: Any, seed: Any, n_jobs: Any = 1) -> Settings:
+    def read(cls, gap: Any, seed: Any, n_jobs: Any = 1, *, stops_when_stalled: bool = False) -> Settings:
         """Check the user's options."""
         return cls(
             options.number("gap", gap, high=1.0, closed=True),
             options.count("seed", seed, least=0),
             options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool),
+            stops_when_stalled=stops_when_stalled,
         )
 
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.threads import as_they_come
 from pyomo_spo.data.tables import Array
 from pyomo_spo.training.decisions.instance import Instance
 from pyomo_spo.training.run import Job, Run
@@ -47,13 +47,7 @@ def _started(jobs: Sequence[Job], processes: int) -> Generator[Any, None, None]:
     import joblib
 
     # Kernels write to their arrays, so those must not come as files that are mapped for reading.
-    make = partial(joblib.Parallel, processes + 1, return_as="generator", max_nbytes=None)
-    try:
-        parallel = make()
-    except ValueError:
-        # joblib refuses a back end that would make the caller wait, as "multiprocessing" does.
-        parallel = make(backend="loky")
-    return parallel([joblib.delayed(job.function)(*job.arguments) for job in jobs])
+    return as_they_come([joblib.delayed(job.function)(*job.arguments) for job in jobs], processes + 1, max_nbytes=None)
 
 
 @contextmanager

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from pyomo_spo.core import options
-from pyomo_spo.core.budget import Budget, is_watched
+from pyomo_spo.core.budget import Budget, is_watched, now
 from pyomo_spo.training.result import Progress, relative_gap
 
 # A better bound is recorded once it has closed this share of the regret.
@@ -14,14 +17,49 @@ _BOUND_STEP = 1e-3
 _LOG_SECONDS = 1.0
 
 
+_is_silenced = ContextVar("progress is silenced", default=False)
+
+
+def _display(show: bool | str | None) -> str | None:
+    """What the option ``progress`` asks for: "bar", "log" or nothing."""
+    if isinstance(show, str) and show == "log":
+        return "log"
+    if show is None:
+        return "bar" if is_watched() and not _is_silenced.get() else None
+    return "bar" if options.flag("progress", show) else None
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Within the block, no call shows progress unless it is asked to."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
+
+
+@contextmanager
+def counting(title: str, total: int, show: bool | str | None) -> Iterator[Callable[[str], None]]:
+    """Show progress through at most ``total`` steps. It gives the function to call with each step that is done."""
+    begun, display = now(), _display(show)
+    if display != "bar":
+        yield lambda step: print(f"{now() - begun:7.1f} s  {title}: {step}", flush=True) if display else None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=title, total=total, leave=False, bar_format="{desc} |{bar}| {n}/{total}, {elapsed}") as bar:
+        yield lambda step: bar.update()
+
+
 class Recorder:
     """Keeps ``history``, and shows it as a bar or as a "log". By default a terminal or notebook gets the bar."""
 
     def __init__(self, budget: Budget, show: bool | str | None) -> None:
         self.budget = budget
         self.history: list[Progress] = []
-        self.bar, self.logs, self._logged = None, isinstance(show, str) and show == "log", (-math.inf, "")
-        if not self.logs and (is_watched() if show is None else options.flag("progress", show)):
+        self.bar, self.logs, self._logged = None, _display(show) == "log", (-math.inf, "")
+        if _display(show) == "bar":
             from tqdm import tqdm
 
             total = budget.limit if math.isfinite(budget.limit) else None

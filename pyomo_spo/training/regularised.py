@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,25 +16,22 @@ from pyomo_spo.training.search.objectives import smoothed_regret
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
 
-BATCH = 128
-"""The samples in a step, where time allows."""
+BATCH, LEAST_BATCH = 128, 8
+"""The samples in a step: where time allows, and at least."""
 
 # Steps of L-BFGS on the softmin of enumerated decisions.
 _SOFTMIN_STEPS = 40
-# A descent has at least so many steps, of so many samples.
-_FEWEST_STEPS, _LEAST_BATCH = 12, 8
-
-# A softmin takes longer to set up than to descend on, so the methods that share a task share it too.
-_softmins: WeakKeyDictionary[Task, Smoothed | None] = WeakKeyDictionary()
+# A descent has at least so many steps.
+_FEWEST_STEPS = 12
 
 
 def _softmin(task: Task) -> Smoothed | None:
-    """None where the weights cannot change a decision."""
-    if task not in _softmins:
+    """None where the weights cannot change a decision. It takes longer to set up than to descend on."""
+    if "softmin" not in task.shared:
         assert task.table is not None
         instance = Instance.of(task.table, task) if any(len(part) > 1 for part in task.table.parts) else None
-        _softmins[task] = None if instance is None or instance.space.is_one_ray else instance.smoothed()
-    return _softmins[task]
+        task.shared["softmin"] = None if instance is None or instance.space.is_one_ray else instance.smoothed()
+    return task.shared["softmin"]
 
 
 @dataclass(eq=False)
@@ -92,7 +88,7 @@ class RegularisedDescent(Method):
             self._points.append(descent.point)
             remaining = 1 - done
             if (now() - started) * self.steps > 4 * descending.limit:
-                batch = max(batch // 2, _LEAST_BATCH)
+                batch = max(batch // 2, LEAST_BATCH)
 
     def finish(self, training: Training, budget: Budget) -> None:
         points, self._points = self._points, []

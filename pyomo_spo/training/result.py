@@ -29,6 +29,7 @@ _EVERY_PREDICTOR = "all linear predictors"
 _MEANING = {
     "optimal": "the bound closes the gap",
     "optimal_within_margin": "proved only among predictors in the box that separate decisions by the margin",
+    "stalled": "the best found before the search and the proof stopped gaining",
     "time_limit": "the best found in the time",
     "interrupted": "the best found before the interruption",
     "solver_error": "the best found before the solver failed",
@@ -96,7 +97,9 @@ def status_of(
     # With a solution in hand, a MILP solver's "infeasible" says only that none clears the margin.
     if is_closed_by(restricted_bound) or (can_prove and stop in ("optimal", "infeasible")):
         return "optimal_within_margin"
-    return "solver_error" if stop == "error" else "time_limit"
+    if stop == "error":
+        return "solver_error"
+    return "stalled" if stop == "stalled" else "time_limit"
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ class Trained:
     best: Candidate
     bound: float = 0.0
     restricted_bound: float = 0.0
-    stop: StopReason = "finished"
+    stop: StopReason = "time_limit"
     is_exact: bool = True
     """Whether a method minimised the regret itself."""
     has_unproved_ties: bool = False

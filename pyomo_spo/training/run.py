@@ -25,6 +25,8 @@ _LAST_CHANCE = 0.3
 # The search gains while the last three quarters of its work took this share off the regret. A prover gains while the
 # last half of its work took this share off the gap.
 _SEARCH_GAIN, _PROOF_GAIN = 1e-3, 0.01
+# Neither counts as stalled before it has had so many work units.
+_FAIR_CHANCE = 3.0
 # The search's share of the work: at first, where others search, where only the proof gains, and at most.
 _FIRST_SHARE, _ELSEWHERE_SHARE, _STALLED_SHARE, _MOST_SHARE = 0.35, 0.05, 0.15, 0.97
 
@@ -98,6 +100,8 @@ class Prover(Worker):
     """The work units for which it counts as gaining and as leading, whatever it proves."""
     patience = 8.0
     """While another prover leads, it gets one turn for this many."""
+    gains_late = False
+    """Whether its bound stays low for long, and then closes quickly."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -210,6 +214,16 @@ class Run:
         spent = all(prover.done for prover in self.provers or ()) or _spent(self.provers) > self._proof_budget
         idle = self.provers is not None and all(trainer.done for trainer in self.trainers or ())
         return self.bound >= self.cutoff or (spent and (idle or self.restricted_bound >= self.cutoff))
+
+    @property
+    def has_stalled(self) -> bool:
+        """Whether neither the search nor a proof is gaining, and each has had its chance."""
+        if self.provers is None or self.is_search_young(_FAIR_CHANCE):
+            return False
+        ready = self._ready()
+        if ready and _spent(self.provers) < _FAIR_CHANCE:
+            return False
+        return not any(prover.gains_late or self._proof_gains(prover) for prover in ready)
 
     def is_search_young(self, work: float) -> bool:
         """Whether there is a search, and it has had less than ``work`` or still gains."""

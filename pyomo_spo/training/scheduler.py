@@ -58,6 +58,8 @@ class Training:
         A MILP solver's, which holds only within its box and margin. Other weights may beat it.
     has_failed : bool
         Whether a MILP solver that the user asked for has failed.
+    has_stalled, was_cut_short : bool
+        Whether the search has ended by itself, and whether time has ended a MILP solver.
     """
 
     def __init__(self, task: Task, settings: Settings, report: Report | None = None) -> None:
@@ -69,6 +71,7 @@ class Training:
         self.notes: list[str] = []
         self.obstacle, self.has_failed = messages.NO_TIME_FOR_A_PROOF, False
         self.solver: str | None = None
+        self.has_stalled = self.was_cut_short = False
         self._measures = True
 
     @property
@@ -124,7 +127,7 @@ class Training:
 
     def run(self, methods: Methods, budget: Budget, starts: Sequence[Array] = (), *, measure: bool = True) -> Trained:
         """As ``train``."""
-        self.notes = []
+        self.notes, self.has_stalled, self.was_cut_short = [], False, False
         for weights in starts:
             self.offer(self.task.allowed(weights))
         self._measures = measure
@@ -177,7 +180,7 @@ class Training:
             return "interrupted"
         if self.has_failed:
             return "error"
-        return "finished" if budget.left else "time_limit"
+        return "stalled" if self.has_stalled and not self.was_cut_short else "time_limit"
 
     def _result(self, budget: Budget, *, exact: bool) -> Trained:
         best, reference, notes = self.best, self.reference, list(self.notes)

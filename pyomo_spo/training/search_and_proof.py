@@ -34,12 +34,13 @@ from pyomo_spo.training.run import Run, Worker
 from pyomo_spo.training.scheduler import Training
 from pyomo_spo.training.search.annealing import Annealing
 from pyomo_spo.training.search.forecast_rounds import ForecastRounds
+from pyomo_spo.training.search.linear_plans import LinearPlans
 from pyomo_spo.training.search.no_regret import NoRegret
 from pyomo_spo.training.search.pool_descent import PoolDescent
 from pyomo_spo.training.search.walk import Walking
 from pyomo_spo.training.task import Task
 
-SEARCHES: tuple[type[Worker], ...] = NoRegret, Annealing, Walking, PoolDescent, ForecastRounds
+SEARCHES: tuple[type[Worker], ...] = NoRegret, Annealing, Walking, PoolDescent, LinearPlans, ForecastRounds
 PROVERS: tuple[type[Worker], ...] = (
     branch_and_cut.BranchAndCut,
     BoxSearch,
@@ -125,6 +126,7 @@ class SearchAndProof(Method):
             return
         self._has_news, self._cut_short = True, budget
         if not self._parts:
+            _offer_the_mean(training)
             self._start(training, budget, drop_penalties=True)
         self._take_turns(training, budget)
         if self._lacks_penalties and budget.left and self._pays_a_penalty(training, budget):
@@ -160,10 +162,12 @@ class SearchAndProof(Method):
                     part.run.incumbent.offer(part.run.space.point(candidate.weights))
 
     def _waiting(self, training: Training) -> list[_Part]:
-        """The parts that are not done, the one that has had the least work first."""
+        """The parts that are neither done nor given up, the one that has had the least work first."""
         if self._bound >= training.settings.cutoff:
             return []
-        return sorted((part for part in self._parts if not part.run.done), key=lambda part: part.spent)
+        stops = training.settings.stops_when_stalled
+        going = (part for part in self._parts if not (part.run.done or (stops and part.run.has_stalled)))
+        return sorted(going, key=lambda part: part.spent)
 
     def _work_for(self, work: float, training: Training, budget: Budget) -> None:
         while work > 0 and budget.is_open and (waiting := self._waiting(training)):
@@ -210,9 +214,8 @@ class SearchAndProof(Method):
         runs = [part.run for part in self._parts]
         training.prove(self._bound, sum(run.restricted_bound for run in runs))
         training.obstacle = _obstacle(training.task, max(runs, key=lambda run: run.regret - run.bound, default=None))
-        if any(run.done and run.restricted_bound < run.cutoff for run in runs):
-            training.notes.append(messages.STALLED)
-        elif self._cut_short is not None and self._cut_short.is_open and self._cut_short.left > 0.1 * budget.limit:
+        training.has_stalled = bool(runs) and self._cut_short is None and not self._waiting(training)
+        if self._cut_short is not None and self._cut_short.is_open and self._cut_short.left > 0.1 * budget.limit:
             training.notes.append(messages.ENDED_EARLY)
 
     def _versions(self, training: Training, budget: Budget) -> list[Array]:
@@ -260,6 +263,13 @@ class SearchAndProof(Method):
         weights = training.best.weights
         for _, mask, found in heapq.merge(*map(of, self._parts), key=lambda entry: entry[0]):
             yield (weights := np.where(mask, found, weights))
+
+
+def _offer_the_mean(training: Training) -> None:
+    """Where least squares predicts costs that no sample had, it can decide worse than a constant forecast does."""
+    task = training.task
+    if task.table is None and (mean := training.measured(task.constant_forecast())).is_within(training.regret, -0.01):
+        training.keep(mean)
 
 
 def _obstacle(task: Task, widest: Run | None) -> str:

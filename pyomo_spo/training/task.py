@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -79,6 +80,23 @@ class Task:
         """The task on the samples at ``rows``, such as a fold."""
         return Task(self.decider.take(rows), self.samples.take(rows), self.layout.take(rows), self.region)
 
+    @cached_property
+    def shared(self) -> dict[str, Any]:
+        """What methods have worked out that holds for every ``copy`` too."""
+        return {}
+
+    def copy(self) -> Task:
+        """The same task for another method or thread. It has solvers of its own, and shares the presolve."""
+        other = replace(self, decider=self.decider.take(np.arange(len(self.samples))))
+        vars(other)["shared"] = self.shared
+        if self.table is None:
+            vars(other)["space"] = self.space
+        if self.is_linear_in_costs:
+            vars(other)["span"] = self.span
+        else:
+            vars(other)["forecasts"] = self.forecasts.for_another(other.decider)
+        return other
+
     @property
     def is_linear_in_costs(self) -> bool:
         """Whether the decider is a ``LinearDecider``, which most of the search and the proof need."""
@@ -120,6 +138,12 @@ class Task:
         """The allowed weights that predict the observed costs best."""
         samples = self.samples
         return self.with_plans(least_squares(self.layout, samples.observed, samples.shares, self.region, ridge=ridge))
+
+    def constant_forecast(self) -> Array:
+        """The allowed weights that come nearest to forecasting the mean in every sample."""
+        samples = self.samples
+        mean = np.broadcast_to(samples.shares @ samples.observed, samples.observed.shape)
+        return self.with_plans(least_squares(self.layout, mean, samples.shares, self.region))
 
     def allowed(self, weights: Array) -> Array:
         """``weights`` if they are allowed, and else allowed ones near them."""

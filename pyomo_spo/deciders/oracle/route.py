@@ -15,7 +15,7 @@ from pyomo_spo.deciders.oracle.programs import Programs
 from pyomo_spo.deciders.oracle.tableau import sweep, wants_tableau
 from pyomo_spo.deciders.oracle.warm_starts import WarmStarts
 from pyomo_spo.deciders.oracle.worker import Batch, Workers
-from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE, floats
+from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, ROUGHLY, WORST_TIE, floats
 from pyomo_spo.kernels.simplex.arrays import UNKNOWN
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.ties import compare
@@ -62,6 +62,10 @@ class Oracle:
     def best(self, costs: Array, samples: Array | None = None) -> Array:
         """(M, variables) decisions of least value."""
         return self._solve(ANY_TIE, samples, costs, costs)
+
+    def roughly_best(self, costs: Array, samples: Array) -> Array:
+        """As ``best``, without the checks that only a reported figure needs."""
+        return self._solve(ROUGHLY, samples, costs, costs)
 
     def decide(self, costs: Array, samples: Array | None = None) -> Array:
         """(M, variables) decisions, each of which depends on its own sample alone."""

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextvars
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pyomo_spo.core.budget import OutOfTime, enforced, now
+from pyomo_spo.core.budget import enforced, now
 from pyomo_spo.core.errors import SPOError
-from pyomo_spo.core.threads import thread_count
+from pyomo_spo.core.threads import in_threads, thread_count
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.compiled import QUANTITY_WORK, CompiledSolver, Requests
 from pyomo_spo.deciders.oracle.programs import Programs
@@ -20,7 +18,7 @@ from pyomo_spo.deciders.oracle.relaxation import Infeasible, SolverFailure
 from pyomo_spo.deciders.oracle.stack import Stack
 from pyomo_spo.deciders.oracle.tableau import guess_bases, wants_tableau
 from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
-from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, WORST_TIE
+from pyomo_spo.kernels.layouts import LARGEST_USAGE, ROUGHLY, WORST_TIE
 from pyomo_spo.kernels.running import interpreter
 from pyomo_spo.kernels.simplex.arrays import AT_LOWER, BASIC, DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, UNKNOWN
 from pyomo_spo.model.given import sample_name
@@ -99,23 +97,15 @@ class Workers:
         for worker in self._workers:
             worker.load(programs)
         shares = np.array_split(np.arange(len(batch.samples)), jobs)
-        pool, stop = ThreadPoolExecutor(jobs), threading.Event()
         try:
-            others = [
-                pool.submit(contextvars.copy_context().run, self._workers[k].solve, batch, shares[k], stop)
-                for k in range(1, jobs)
-            ]
-            self._workers[0].solve(batch, shares[0], stop)
-            for other in others:
-                other.result()
+            in_threads([partial(w.solve, batch, rows) for w, rows in zip(self._workers, shares, strict=False)], jobs)
         except BaseException:
-            # The other threads still finish the solve under way, so their workers cannot be used again.
-            stop.set()
-            del self._workers[1:]
+            if jobs > 1:
+                # The threads still finish the solve under way, so their workers cannot be used again.
+                self._workers.clear()
             raise
-        finally:
-            pool.shutdown(wait=False)
-        programs.cross_check(batch.programs, batch.costs, batch.decisions)
+        if batch.tie != ROUGHLY:
+            programs.cross_check(batch.programs, batch.costs, batch.decisions)
 
 
 class Worker:
@@ -133,16 +123,16 @@ class Worker:
             self._highs_program = None
             self._programs = programs
 
-    def solve(self, batch: Batch, rows: Array, stop: threading.Event) -> None:
-        """Fill in ``rows`` of ``batch``. Raises OutOfTime when the enforced budget runs out, or at ``stop``."""
+    def solve(self, batch: Batch, rows: Array) -> None:
+        """Fill in ``rows`` of ``batch``. Raises OutOfTime when the enforced budget runs out."""
         for some, stack, places in self._programs.stacks(batch.programs[rows], alone=batch.tie == LARGEST_USAGE):
             if stack is not None:
-                self._solve_stack(batch, rows[some], stack, places, stop)
+                self._solve_stack(batch, rows[some], stack, places)
             else:
                 for row in rows[some].tolist():
-                    self._by_highs(batch, row, stop)
+                    self._by_highs(batch, row)
 
-    def _solve_stack(self, batch: Batch, rows: Array, stack: Stack, places: Array, stop: threading.Event) -> None:
+    def _solve_stack(self, batch: Batch, rows: Array, stack: Stack, places: Array) -> None:
         outcomes = np.full(len(rows), TOO_LONG, dtype=np.int8)
         starts = batch.bases[rows], batch.decisions[rows] / stack.units
         requests = Requests(places, batch.costs[rows], batch.second[rows], *starts, outcomes)
@@ -151,7 +141,7 @@ class Worker:
         guessing = batch.tie != LARGEST_USAGE and wants_tableau(stack, without_basis)
         waiting = np.arange(len(rows))
         while len(waiting):
-            _check(stop)
+            enforced().check()
             tried = self._by_kernel(stack, requests, waiting[:1] if guessing else waiting, batch.tie)
             done, waiting = waiting[:tried], waiting[tried:]
             if guessing and requests.bases[done[0], 0] != UNKNOWN:
@@ -165,7 +155,7 @@ class Worker:
             answered = (outcomes[done] == SOLVED) | ((outcomes[done] == INFEASIBLE) & batch.may_be_infeasible)
             for place in done[~answered].tolist():
                 started = now()
-                self._by_highs(batch, int(rows[place]), stop)
+                self._by_highs(batch, int(rows[place]))
                 if outcomes[place] == TOO_LONG:
                     self._speeds.record_highs(now() - started)
 
@@ -182,8 +172,8 @@ class Worker:
         self._speeds.record_kernel(now() - started, int(np.count_nonzero(requests.outcomes[waiting[:tried]] == SOLVED)))
         return tried
 
-    def _by_highs(self, batch: Batch, row: int, stop: threading.Event) -> None:
-        _check(stop)
+    def _by_highs(self, batch: Batch, row: int) -> None:
+        enforced().check()
         program, costs = int(batch.programs[row]), batch.costs[row]
         # The solver is put back only at the end, so that it is made anew after Ctrl-C.
         solver, self._highs = self._highs, None
@@ -195,7 +185,7 @@ class Worker:
             if batch.tie == WORST_TIE:
                 batch.decisions[row] = solver.worst(costs, batch.second[row])
             else:
-                batch.decisions[row] = solver.best(costs) if batch.tie == ANY_TIE else solver.decide(costs)
+                batch.decisions[row] = solver.decide(costs) if batch.tie == LARGEST_USAGE else solver.best(costs)
         except SolverFailure as failure:
             if not (batch.may_be_infeasible and isinstance(failure, Infeasible)):
                 raise SPOError(
@@ -210,9 +200,3 @@ class Worker:
                 batch.bases[row, basic] = BASIC
         self._highs_program = program
         self._highs = solver
-
-
-def _check(stop: threading.Event) -> None:
-    enforced().check()
-    if stop.is_set():
-        raise OutOfTime

@@ -22,7 +22,7 @@ from pyomo_spo.deciders.recourse.interpolation import interpolated_regret
 from pyomo_spo.deciders.recourse.stage import Solved, Stage
 from pyomo_spo.deciders.recourse.templates import Templates
 from pyomo_spo.deciders.recourse.tied_plans import COST, FARTHEST, Parts, answered, differ, worst_plan
-from pyomo_spo.kernels.layouts import LARGEST_USAGE, WORST_TIE
+from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, ROUGHLY, WORST_TIE
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
 from pyomo_spo.lp.violations import first_fault
@@ -66,7 +66,6 @@ class RecourseDecider(Decider):
         Whether a regret so far has met tied plans.
     """
 
-    may_lack_a_plan = True
     has_ties = False
 
     def __init__(self, program: Program, model: TwoStage, count: int, given: Table | None, index: Any) -> None:
@@ -81,7 +80,8 @@ class RecourseDecider(Decider):
 
     @cached_property
     def _solvers(self) -> tuple[Stage, Stage]:
-        plan, recourse = self._templates.stages if self.has_slopes else self._templates.searched
+        templates = self._templates
+        plan, recourse = (templates.plan, templates.recourse) if self.has_slopes else templates.searched
         stage = partial(Stage, positions=self._positions, index=self._index, relaxed=self._is_relaxed)
         return stage(plan), stage(recourse)
 
@@ -134,8 +134,12 @@ class RecourseDecider(Decider):
         return self._stage(_PLAN).outline
 
     @property
+    def may_lack_a_plan(self) -> bool:
+        return not self._templates.always_has_a_plan
+
+    @property
     def has_slopes(self) -> bool:
-        return self._is_relaxed or not self._templates.stages[_PLAN].outline.integer.any()
+        return self._is_relaxed or not self._templates.plan.outline.integer.any()
 
     @property
     def has_conditions(self) -> bool:
@@ -161,7 +165,7 @@ class RecourseDecider(Decider):
         """One sample's joint program, with the uncertain entries at ``values`` or 0, and perhaps a ``plan`` fixed."""
         values = np.zeros(len(self.model.uncertain)) if values is None else values
         fixed = values if plan is None else np.r_[values, plan]
-        template = self._templates.stages[_PLAN if plan is None else _RECOURSE]
+        template = self._templates.plan if plan is None else self._templates.recourse
         numbers = template.numbers(self._values(np.array([sample]), fixed[None]))[0]
         return replace(template.matrices(numbers), integer=self.outline.integer)
 
@@ -183,9 +187,9 @@ class RecourseDecider(Decider):
         """The optima at the uncertain ``values`` (M, d), as they are."""
         return self._stage(_PLAN).solve(self._values(samples, values), samples, **tie)
 
-    def after(self, plans: Array, values: Array, samples: Array) -> Solved:
+    def after(self, plans: Array, values: Array, samples: Array, tie: int = ANY_TIE) -> Solved:
         """The optima at the uncertain ``values`` after committing to ``plans`` (M, committed)."""
-        return self._stage(_RECOURSE).solve(self._values(samples, values, plans), samples)
+        return self._stage(_RECOURSE).solve(self._values(samples, values, plans), samples, tie)
 
     def rates(self, recourse: Solved) -> Array:
         """(M, committed) the slopes of the value of ``recourse``, or of its relaxation, in what was committed."""
@@ -332,11 +336,10 @@ class RecourseDecider(Decider):
         committed, uncertain, moved = self.model.committed, self.model.uncertain, self.domains.nearest(forecasts)
         costs, gradients = np.full(len(moved), np.inf), np.zeros(moved.shape)
         for part, batch in self._rows(len(moved), samples):
-            plan = self.planned(
-                moved[part], batch, costs=-_PERTURBATION * self._slopes[batch] if self.has_ties else None
-            )
+            towards_worse = -_PERTURBATION * self._slopes[batch] if self.has_ties else None
+            plan = self.planned(moved[part], batch, tie=ROUGHLY, costs=towards_worse)
             exist, rates = np.isfinite(plan.values), np.zeros(plan.points.shape)
-            recourse = self.after(plan.points[exist][:, committed], observed[part][exist], batch[exist])
+            recourse = self.after(plan.points[exist][:, committed], observed[part][exist], batch[exist], ROUGHLY)
             costs[part][exist] = recourse.values
             if slopes or self.has_ties:
                 self._slopes[batch[exist]] = rates[np.ix_(exist, committed)] = self.rates(recourse)
@@ -346,6 +349,8 @@ class RecourseDecider(Decider):
         return costs, np.where(forecasts == np.clip(forecasts, *self.domains.bounds), gradients, 0.0)
 
     def has_plan(self, forecasts: Array, samples: Array) -> Array:
+        if not self.may_lack_a_plan:
+            return super().has_plan(forecasts, samples)
         each = (self.planned(forecasts[part], rows).values for part, rows in self._rows(len(forecasts), samples))
         return np.isfinite(np.concatenate([[], *each]))
 

@@ -34,7 +34,7 @@ def _blamed(matrices: Matrices) -> str:
 def check_given(level: LowerLevel, given: Table) -> None:
     """Refuse the first sample whose ``given`` values leave a number undefined, cross bounds, or leave no optimum."""
     assert level.two_stage is not None
-    model, template = level.two_stage, Templates.of(level.two_stage).stages[0]
+    model, template = level.two_stage, Templates.of(level.two_stage).plan
     numbers = template.numbers(np.pad(given.values, [(0, 0), (0, len(model.uncertain))]))
     check_defined(level.given, template, numbers, given.index)
     suspects = np.zeros(len(numbers), dtype=bool)

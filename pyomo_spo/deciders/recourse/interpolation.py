@@ -22,11 +22,14 @@ def interpolated_regret(decider: Decider, forecasts: Array, observed: Array, wid
     usual = abs(observed).mean(axis=1, keepdims=True)
     steps = width * np.where(abs(observed) > _NEGLIGIBLE * usual, abs(observed), np.where(usual > 0, usual, 1.0))
     cells, parts = np.divmod((forecasts - observed) / steps, 1.0)
-    for rows in (np.arange(len(observed))[part] for part in batches(len(observed), size * (size + 1))):
+    for rows in (np.arange(len(observed))[part] for part in batches(len(observed), size + 1)):
         ranks = np.argsort(np.argsort(-parts[rows], axis=1, kind="stable"), axis=1)
-        raised = ranks[:, None] < np.arange(size + 1)[:, None]
-        corners, each = observed[rows, None] + (cells[rows, None] + raised) * steps[rows, None], rows.repeat(size + 1)
-        regrets = decider.regret(corners.reshape(-1, size), observed[each], each).reshape(len(rows), -1)
+        regrets = np.empty((len(rows), size + 1))
+        for part in batches(regrets.size, size):
+            places, corners = np.divmod(np.arange(regrets.size)[part], size + 1)
+            each, raised = rows[places], ranks[places] < corners[:, None]
+            grid_points = observed[each] + (cells[each] + raised) * steps[each]
+            regrets[places, corners] = decider.regret(grid_points, observed[each], each)
         if (cut := np.isinf(regrets).any(axis=1)).any():
             # A grid point without a plan or a recourse counts as the worst of the others. The forecast must have both.
             exact = decider.take(rows[cut]).checked_regret(forecasts[rows[cut]], observed[rows[cut]], worst_tie=False)

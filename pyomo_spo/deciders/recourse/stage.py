@@ -14,7 +14,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.programs import Programs
 from pyomo_spo.deciders.oracle.warm_starts import WarmStarts
 from pyomo_spo.deciders.oracle.worker import Batch, Workers
-from pyomo_spo.kernels.layouts import ANY_TIE, floats
+from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, floats
 from pyomo_spo.kernels.simplex.arrays import allocate
 from pyomo_spo.lp.ties import difference
 from pyomo_spo.model.template import Template
@@ -49,7 +49,7 @@ class Stage:
     ) -> Solved:
         """For ``values`` (M, entries). ``costs`` and ``second`` (M, committed) are as an oracle takes them, or 0."""
         count, numbers = len(values), self._template.numbers(values)
-        warm = tie == ANY_TIE or second is not None
+        warm = tie != LARGEST_USAGE
         bases = self._bases.recall(samples) if warm else self._bases.blanks(count)
         points = np.full((count, len(self.outline.known)), np.nan)
         zeros = np.zeros((count, self.outline.usage.shape[0]))

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from pyomo_spo.core.tolerances import ORACLE_TOLERANCE
 from pyomo_spo.data.tables import Array
-from pyomo_spo.lp.program import Row
+from pyomo_spo.deciders.solvability import has_slack_for, is_feasible
+from pyomo_spo.lp.program import Row, Variable
 from pyomo_spo.lp.units import Units
 from pyomo_spo.model.formula import Formula, Number, apply, total
 from pyomo_spo.model.template import Template
@@ -26,7 +27,7 @@ class Templates:
 
     def __init__(self, model: TwoStage) -> None:
         self._joint, self._given, self._uncertain = model.joint, model.given, model.uncertain
-        self._committed = model.committed
+        self._committed, self._domains = model.committed, model.domains
 
     @classmethod
     def of(cls, model: TwoStage) -> Templates:
@@ -34,24 +35,27 @@ class Templates:
         return _MADE.setdefault(model, cls(model))
 
     @cached_property
-    def stages(self) -> tuple[Template, Template]:
-        """The plan and the recourse."""
-        return self._both(self._joint.rows)
+    def plan(self) -> Template:
+        """The first stage."""
+        return self._fixing(self._joint.rows, self._uncertain)
+
+    @cached_property
+    def recourse(self) -> Template:
+        """The second stage."""
+        return self._fixing(self._joint.rows, np.r_[self._uncertain, self._committed])
 
     @cached_property
     def searched(self) -> tuple[Template, Template]:
-        """The same decisions with a tighter relaxation, for branch and bound."""
-        rows = tuple(map(self._rounded, self._joint.rows))
-        return self.stages if rows == self._joint.rows else self._both(rows)
-
-    def _both(self, rows: tuple[Row, ...]) -> tuple[Template, Template]:
+        """Both stages with a tighter relaxation, for branch and bound."""
+        if (rows := tuple(map(self._rounded, self._joint.rows))) == self._joint.rows:
+            return self.plan, self.recourse
         return self._fixing(rows, self._uncertain), self._fixing(rows, np.r_[self._uncertain, self._committed])
 
     def _fixing(self, rows: tuple[Row, ...], positions: Array) -> Template:
         variables = list(self._joint.variables)
         for k, j in enumerate(positions.tolist(), self._given):
             value: Number = Formula("given", (k,))
-            variables[j] = replace(variables[j], lower=value, upper=value)
+            variables[j] = Variable(variables[j].name, value, value, variables[j].integer)
         return Template.of(replace(self._joint, variables=tuple(variables), rows=rows))
 
     def _rounded(self, row: Row) -> Row:
@@ -70,9 +74,20 @@ class Templates:
         return Row(row.name, decided, step * apply("ceil", side - ORACLE_TOLERANCE), None)
 
     @cached_property
+    def always_has_a_plan(self) -> bool:
+        """Whether the rows show that every forecast leaves a plan. Given values could change that."""
+        if self._given:
+            return False
+        lower, upper = self._domains.bounds
+        corner = np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper, 0.0))
+        matrices = self.plan.matrices(self.plan.numbers(corner[None])[0])
+        moves = ((1, self._uncertain[corner < upper]), (-1, self._uncertain[corner > lower]))
+        return all(has_slack_for(matrices, entries, way) for way, entries in moves) and is_feasible(matrices)
+
+    @cached_property
     def worth(self) -> Array:
         """Roughly, what a unit of each uncertain entry and then of each committed variable means to the objective."""
-        plan = self.stages[0].outline
+        plan = self.plan.outline
         priced = plan.with_row(plan.known, -np.inf, np.inf)
         return 1 / Units.of(priced).variables[np.r_[self._uncertain, self._committed]]
 

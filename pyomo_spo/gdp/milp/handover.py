@@ -152,6 +152,7 @@ class MilpSolver(Method):
             milp.load(milp.best)
             self._found = task.region.repair(solved_weights(model.spo))
         training.solver = solver.name if milp.ran else None
+        training.was_cut_short = outcome.stop == "time_limit"
         failure = outcome.message if outcome.stop in ("error", "infeasible") else ""
         if not formulation.proof_holds:
             failure = BLURRED

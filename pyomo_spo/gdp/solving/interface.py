@@ -22,6 +22,7 @@ from pyomo_spo.training.result import SolveResult
 _CONDITIONS = {
     "optimal": (SolverStatus.ok, TerminationCondition.optimal),
     "optimal_within_margin": (SolverStatus.ok, TerminationCondition.feasible),
+    "stalled": (SolverStatus.ok, TerminationCondition.feasible),
     "time_limit": (SolverStatus.aborted, TerminationCondition.maxTimeLimit),
     "no_solution": (SolverStatus.aborted, TerminationCondition.maxTimeLimit),
     "interrupted": (SolverStatus.aborted, TerminationCondition.userInterrupt),

@@ -31,7 +31,7 @@ def load_and_report(state: State, named_solver: str) -> SolveResult:
     if is_disproved:
         _drop_bounds(state)
     bounds = state.bound, max(state.bound, state.restricted)
-    stop = "interrupted" if state.budget.is_cancelled else state.stop
+    stop = "interrupted" if state.budget.is_cancelled else "stalled" if state.has_stalled else state.stop
     can_prove = not any(task.decider.has_unproved_ties for task in tasks)
     status = status_of(None if best is None else state.value, *bounds, state.settings.gap, stop, can_prove=can_prove)
     value = math.inf if best is None else _load(state, best)

@@ -9,8 +9,7 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 
-from pyomo_spo.core import options
-from pyomo_spo.core.budget import Budget, enforcing
+from pyomo_spo.core.budget import enforcing
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.tables import Array, listing
@@ -29,7 +28,7 @@ from pyomo_spo.lp.solvers import find_solver
 from pyomo_spo.lp.solvers.reading import active_objective
 from pyomo_spo.predictors.interior import EmptyRegion
 from pyomo_spo.predictors.reading import read_start
-from pyomo_spo.training.method import Settings
+from pyomo_spo.training.method import Settings, read_time_limit
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import SolveResult, status_of
 
@@ -84,7 +83,7 @@ def solve(
     model: Any,
     *,
     solver: str = "highs",
-    time_limit: float = 60,
+    time_limit: float | None = None,
     gap: float = 1e-4,
     relaxation: str = "bigm",
     start: Any = None,
@@ -115,8 +114,9 @@ def solve(
     progress : bool or "log", optional
         Whether to show a progress bar, which by default appears on a terminal and in a notebook. "log" prints lines.
     """
-    budget = Budget.catching_ctrl_c(options.number("time_limit", time_limit, closed=True))
-    settings, blocks, milp = Settings.read(gap, seed, n_jobs), _check_model(model), find_solver(solver)
+    budget = read_time_limit(time_limit)
+    settings = Settings.read(gap, seed, n_jobs, stops_when_stalled=time_limit is None)
+    blocks, milp = _check_model(model), find_solver(solver)
     relaxation, starts = check_relaxation(relaxation, milp), _read_starts(blocks, start)
     for block in blocks:
         refit_box(block)

@@ -77,6 +77,12 @@ class State:
             return bound == math.inf
         return self.best.is_measured and closes(self.value, min(bound, self.value), self.settings.gap)
 
+    @property
+    def has_stalled(self) -> bool:
+        """Whether the methods have ended by themselves, with time to spare and with no turn for a MILP solver."""
+        is_idle = all(not group.is_open or group.trained.stop == "stalled" for group in self.trainings.groups)
+        return is_idle and self.solver is None and self.stop == "time_limit" and self.budget.left > 0
+
     def time_for_turns(self, whole: Budget) -> Budget:
         """All of it, since the schedule has kept back the time for the result."""
         return whole

@@ -160,7 +160,7 @@ def solve_samples(
         for j in range(len(quantities)):
             bases[n, j] = quantities[j].side if outcome == SOLVED else UNKNOWN
         if tree_arrays is None:
-            if outcome == SOLVED and close_node(lp, None, decisions[n], tie == WORST_TIE) == FAILED:
+            if outcome == SOLVED and close_node(lp, None, decisions[n], tie) == FAILED:
                 outcome = TOO_LONG if state.work >= budget else DOUBTFUL
             if outcome == SOLVED and tie == LARGEST_USAGE:
                 outcome = _largest_usage(lp, starts, places, sample_usage, decisions[n])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyomo_spo.core.tolerances import ORACLE_TOLERANCE
-from pyomo_spo.kernels.layouts import LARGEST_USAGE, WORST_TIE
+from pyomo_spo.kernels.layouts import LARGEST_USAGE, ROUGHLY, WORST_TIE
 from pyomo_spo.kernels.running import flag, inlined, pasted, signed
 from pyomo_spo.kernels.simplex.arrays import CUT_OFF, DOUBTFUL, INFEASIBLE, SOLVED, TOO_LONG, Simplex, Tree
 from pyomo_spo.kernels.simplex.basis import reprice
@@ -51,14 +51,16 @@ def _fractional(lp: Simplex, tree: Tree | None, tolerance: float) -> int:
 
 
 @pasted
-def close_node(lp: Simplex, tree: Tree | None, best: np.ndarray, worst_tie: bool) -> int:
+def close_node(lp: Simplex, tree: Tree | None, best: np.ndarray, tie: int) -> int:
     """Decide a node that is integral or about as good as ``best``, which it may replace. Returns where to branch.
 
     If the node ties with ``best``, so do just the integer points on its optimal face.
     """
-    ties = fix_to_optimal_face(lp, flag(True)) if refine(lp) == SOLVED else -1
+    if refine(lp) != SOLVED:
+        return FAILED
+    ties = 0 if tie == ROUGHLY else fix_to_optimal_face(lp, flag(True))
     verdict = BETTER if np.isnan(best[0]) else compare_with(lp, best)
-    if ties < 0 or verdict == UNCLEAR:
+    if ties < 0 or (verdict == UNCLEAR and tie != ROUGHLY):
         return FAILED
     if verdict == BETTER:
         j = _fractional(lp, tree, 0.0)
@@ -66,7 +68,7 @@ def close_node(lp: Simplex, tree: Tree | None, best: np.ndarray, worst_tie: bool
             return j
         if not store_if_feasible(lp, best):
             return FAILED
-    if not worst_tie or not (verdict == TIED or (verdict == BETTER and ties > 0)):
+    if tie != WORST_TIE or not (verdict == TIED or (verdict == BETTER and ties > 0)):
         return _DONE
     lp.state[0].aim = 1
     verdict = compare_with(lp, best) if refine(lp) == SOLVED and fix_to_optimal_face(lp, flag(True)) >= 0 else UNCLEAR
@@ -136,7 +138,7 @@ def search(lp: Simplex, tree: Tree, best: np.ndarray, tie: int) -> int:
         if outcome == SOLVED and bound <= value + close:
             j = _fractional(lp, tree, ORACLE_TOLERANCE)
             if j < 0 or bound >= value - close:
-                j = close_node(lp, tree, best, tie == WORST_TIE)
+                j = close_node(lp, tree, best, tie)
                 value, size = _incumbent_value(lp, best)
             else:
                 # Fix the integers whose first step would cost more than the gap.

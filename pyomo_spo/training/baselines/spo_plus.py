@@ -15,6 +15,8 @@ _MOST_WEIGHTS, _LARGEST_LP = 2000, 1_000_000
 # Subgradients get an epoch for each this many samples times weights, within these limits: the larger the LP,
 # the more a good start saves.
 _SIZE_PER_EPOCH, _EPOCHS = 4000, (5, 100)
+# Without the LP, they get at least this many solves.
+_LEAST_SOLVES = 4000
 # Their first step, in standardised units, and their share of the time when the LP follows.
 _RATE, _BEFORE_LP = 0.1, 0.4
 # The first half-width of the box around the best point, which keeps an LP with few pieces from straying.
@@ -71,17 +73,20 @@ def _cut(surrogate: Surrogate, best: Best, anchor: Array, budget: Budget) -> Non
             best.offer(surrogate.scaling.weights(planes.nearest(point, anchor)), score)
 
 
-def train_spo_plus(surrogate: Surrogate, starts: list[Array], best: Best, budget: Budget, seed: int) -> None:
-    """Leave in ``best`` the weights of least SPO+ loss."""
+def train_spo_plus(
+    surrogate: Surrogate, starts: list[Array], best: Best, budget: Budget, seed: int, largest_lp: int = _LARGEST_LP
+) -> None:
+    """Leave in ``best`` the weights of least SPO+ loss. Past the ``largest_lp`` in samples × weights, only nearly."""
     for weights in starts:
         best.offer(weights, _evaluate(surrogate, surrogate.scaling.point(weights))[0])
     anchor, count = surrogate.scaling.point(best.weights), len(best.weights)
     size = count * len(surrogate.decider)
-    as_lp = count <= _MOST_WEIGHTS and size <= _LARGEST_LP
+    as_lp = count <= _MOST_WEIGHTS and size <= largest_lp
     # Time is kept back for scoring the last point, with as much again to spare.
     usable = max(budget.left - 2 * surrogate.pass_seconds, 0.0)
     descent_budget = Budget(usable).share(_BEFORE_LP if as_lp else 0.95)
-    descend(surrogate, best, int(np.clip(size // _SIZE_PER_EPOCH, *_EPOCHS)), descent_budget, seed)
+    epochs = max(size // _SIZE_PER_EPOCH, 0 if as_lp else _LEAST_SOLVES // len(surrogate.decider))
+    descend(surrogate, best, int(np.clip(epochs, *_EPOCHS)), descent_budget, seed)
     if as_lp:
         budget.check()
         # What the loss leaves free stays at the start, so that predictions still look like costs.

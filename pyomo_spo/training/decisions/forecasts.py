@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
@@ -45,10 +47,16 @@ class Forecasts:
     """The regret that no point avoids, as far as this can tell."""
 
     def __init__(self, decider: Decider, samples: Samples, layout: Layout, region: Region) -> None:
-        self.decider, self.samples, self.layout, self._region = decider, samples, layout, region
+        self.decider, self.samples, self.layout, self.region = decider, samples, layout, region
         self._cuts: list[Array] = []
         self.work = 0.0
         """The work units of all solves so far."""
+
+    def for_another(self, decider: Decider) -> Forecasts:
+        """A copy with the cuts so far, for a ``decider`` of the same samples."""
+        other = copy.copy(self)
+        other.decider, other._cuts = decider, list(self._cuts)
+        return other
 
     @cached_property
     def clipped(self) -> Array:
@@ -70,7 +78,7 @@ class Forecasts:
         observed, shares = self.samples.observed, self.samples.shares
         if (self.clipped == observed).all():
             return point
-        robust = self.space.point(least_squares(self.layout, self.clipped, shares, self._region))
+        robust = self.space.point(least_squares(self.layout, self.clipped, shares, self.region))
 
         def error(candidate: Array) -> float:
             errors = self.values(self.normalised(candidate)) - self.clipped / self.spreads
@@ -89,8 +97,8 @@ class Forecasts:
     @cached_property
     def space(self) -> Space:
         """A forecast's scale matters, so a point ends in a multiplier."""
-        span = Span(np.arange(len(self.spreads)), 1 / self.spreads, np.diag(1 / self.spreads))
-        return presolve(self.layout, self._region, span, self.clipped, 1.0)
+        span = Span(np.arange(len(self.spreads)), 1 / self.spreads, sparse.csr_array(sparse.diags(1 / self.spreads)))
+        return presolve(self.layout, self.region, span, self.clipped, 1.0)
 
     @cached_property
     def multiplier(self) -> Array:
@@ -136,7 +144,7 @@ class Forecasts:
                 break
             moved = self.space.weights(point)
         # Without intercepts, the cuts may leave nothing but their apex.
-        apex = self._region.repair(0 * weights)
+        apex = self.region.repair(0 * weights)
         return weights if self._add_cuts(self.layout.predict(apex)) else apex
 
     def _add_cuts(self, forecasts: Array) -> bool:

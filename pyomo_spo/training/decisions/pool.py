@@ -45,9 +45,8 @@ class Pool:
         self.last_seen = np.zeros((count, slots))
         self.last_seen[:, 0] = np.inf
         self.passes, self.pass_seconds = 0, 0.0
-        route = decider.route
-        self.has_quick_route = isinstance(route, DiagramRoute | SelectionRoute)
-        self.sample_work = route.work if isinstance(route, DiagramRoute | SelectionRoute) else decider.solve_work
+        self.has_quick_route = isinstance(decider.route, DiagramRoute | SelectionRoute)
+        self.sample_work = decider.solve_work
         self.pass_work = 1e-3 + count * (self.sample_work + 3e-8 * costs)
 
     def regrets(self, images: Array) -> Array:

@@ -59,8 +59,7 @@ class _Box:
 class BoxSearch(Prover):
     """Best-first branch and bound over boxes of the deciding coordinates. Each step splits one."""
 
-    # Its bound stays low for long, and then closes quickly.
-    patience = 1.0
+    patience, gains_late = 1.0, True
 
     @classmethod
     def accepts(cls, run: Run) -> bool:

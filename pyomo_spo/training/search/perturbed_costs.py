@@ -41,7 +41,7 @@ def _decide(space: Space, decider: LinearDecider, costs: Array, rows: Array) -> 
     if space.has_known_terms:
         least = _LEAST_MULTIPLIER * abs(reduced).max(axis=1, keepdims=True, initial=0.0) + _TINY
         reduced = reduced / np.maximum(costs[:, -1:], least)
-    images = decider.images(decider.best(span.lift(space.unit * reduced.T).T, rows), rows)
+    images = decider.images(decider.roughly_best(span.lift(space.unit * reduced.T).T, rows), rows)
     return np.column_stack([span.project(images[:, :-1]), images[:, -1] / space.unit * space.has_known_terms])
 
 

@@ -10,18 +10,24 @@ import bisect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.special import pdtr
 
 from pyomo_spo.casetree.derivation import independent_parts
-from pyomo_spo.casetree.limits import WorkLimit
+from pyomo_spo.casetree.limits import MAX_CASES, WorkLimit
 from pyomo_spo.casetree.simplex import Infeasible, Unbounded
+from pyomo_spo.core.budget import Budget, now
+from pyomo_spo.core.errors import TooLargeError
 from pyomo_spo.core.tolerances import SOLVER_NOISE
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.linear import LinearDecider
 from pyomo_spo.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
+from pyomo_spo.deciders.routes import in_time
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
 
@@ -37,6 +43,11 @@ _ANY_SIZE, _LARGE = (-1.5, 1.0), (1.0, 1.0)
 _TRIES_PER_DRAW = 15
 # Decisions that agree to this many binary digits of the largest quantity are one.
 _DIGITS = 16
+# The seconds that the draws may take: at first, and for each one more.
+_FIRST_SECONDS, _DRAW_SECONDS = 0.3, 0.02
+# With few entries, only a busy machine would be that slow.
+_FEW_ENTRIES, _PATIENT_SECONDS = 500, 10.0
+_REMEDY = "Use formulation='auto', or `spo.fit`."
 
 
 def _random_costs(matrices: Matrices, powers: tuple[float, float] = _ANY_SIZE) -> Iterator[Array]:
@@ -48,13 +59,23 @@ def _random_costs(matrices: Matrices, powers: tuple[float, float] = _ANY_SIZE) -
         yield size * spread * (common + random.normal(size=len(spread)))
 
 
+def _draws(matrices: Matrices, costs: Iterator[Array]) -> Iterator[Array]:
+    """The optima at ``costs``. Raises TooLargeError where even a solver is slow, since a derivation is far slower."""
+    solver, begun = VertexSolver(matrices), now()
+    first = _FIRST_SECONDS if matrices.rows.nnz > _FEW_ENTRIES else _PATIENT_SECONDS
+    for count, each in enumerate(costs):
+        allowed = Budget(first + count * _DRAW_SECONDS, begun)
+        if (decision := in_time(partial(solver.best, each), allowed)) is None:
+            raise TooLargeError(f"The model takes a solver too long for its decisions to be enumerated. {_REMEDY}")
+        yield decision
+
+
 def _easy_draws(matrices: Matrices) -> Iterator[Array]:
     """The optima of the relaxation that happen to be whole, for as long as they are not rare."""
-    solver, found = VertexSolver(replace(matrices, integer=np.zeros_like(matrices.integer))), 0
-    for tries, costs in enumerate(_random_costs(matrices)):
+    relaxed, found = replace(matrices, integer=np.zeros_like(matrices.integer)), 0
+    for tries, decision in enumerate(_draws(relaxed, _random_costs(matrices))):
         if tries > _TRIES_PER_DRAW * (found + 2):
             return
-        decision = solver.best(costs)
         if abs(decision - decision.round())[matrices.integer].max() <= SOLVER_NOISE * abs(decision).max():
             found += 1
             yield decision
@@ -79,12 +100,28 @@ def _has_more_than(most: int, part: Program) -> bool:
     matrices = Matrices.of(part)
     if matrices.integer.any() and _hardly_repeat(_easy_draws(matrices), matrices, most, _PATIENCE[1]):
         return True
-    best, patience = VertexSolver(matrices).best, _PATIENCE[bool(matrices.integer.any())]
+    patience = _PATIENCE[bool(matrices.integer.any())]
     # Small costs often leave the decision to the known terms, and so repeat. Large ones get a short turn first.
     turns = [(_LARGE, _SHORT_PATIENCE), (_ANY_SIZE, patience)] if matrices.known.any() else [(_ANY_SIZE, patience)]
     return any(
-        _hardly_repeat(map(best, _random_costs(matrices, powers)), matrices, most, share) for powers, share in turns
+        _hardly_repeat(_draws(matrices, _random_costs(matrices, powers)), matrices, most, share)
+        for powers, share in turns
     )
+
+
+def _most_linked_costs(matrices: Matrices) -> int:
+    """The most costs in one part. Unless they all but move together, it has more decisions than that."""
+    free = np.flatnonzero(matrices.bounds[0] < matrices.bounds[1])
+    positive, negative, (lower, upper) = matrices.rows.maximum(0), matrices.rows.minimum(0), matrices.bounds
+    positive.eliminate_zeros()
+    negative.eliminate_zeros()
+    least, most = positive @ lower + negative @ upper, positive @ upper + negative @ lower
+    may_bind = np.flatnonzero((least < matrices.row_bounds[0]) | (most > matrices.row_bounds[1]))
+    rows, usage = matrices.rows[may_bind][:, free], sparse.coo_array(matrices.usage[:, free])
+    parts = (
+        connected_components(sparse.bmat([[None, rows.T], [rows, None]]))[1] if rows.shape[0] else np.arange(len(free))
+    )
+    return int(np.bincount(np.unique([parts[usage.col], usage.row], axis=1)[0]).max(initial=0))
 
 
 def too_many(decider: LinearDecider, fits: Callable[[int], bool]) -> int:
@@ -95,6 +132,7 @@ def too_many(decider: LinearDecider, fits: Callable[[int], bool]) -> int:
     max_cases = decider.max_cases
     if len(decider.variables) <= _FEW_VARIABLES:
         return 0
+    WorkLimit(0.0, max(max_cases, MAX_CASES)).check_cases(_most_linked_costs(decider.matrices(0)))
     most = max(bisect.bisect(range(1, max_cases + 1), False, key=lambda count: not fits(count)), 1)
     # Only the derivation can mend rows that rounding has crossed, or say what is wrong.
     with suppress(Infeasible, Unbounded, SolverFailure):
