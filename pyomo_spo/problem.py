@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pyomo.common.gc_manager import PauseGC
 
 from pyomo_spo.casetree import MAX_CASES, fingerprint
 from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.memory import without_collection
 from pyomo_spo.core.options import count, number, one_of
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data import files
@@ -105,14 +105,14 @@ class Problem(Versioned):
     ) -> None:
         max_cases = count("max_cases", max_cases)
         route = None if route is None else one_of("route", route, ROUTES)
-        with PauseGC():
+        with without_collection():
             self._level = extract(block, Roles(cost, uncertain, commit, given, variable_bounds))
         self._deciders = DeciderFactory(self._level, route, max_cases)
         if argmin is not None:
             self._deciders.argmin = self._load_argmin(argmin)
         for caution in self._level.cautions:
             warnings.warn(caution, stacklevel=2)
-        with PauseGC():
+        with without_collection():
             self._deciders.check_solvable()
 
     def _to_plain(self) -> dict[str, Any]:

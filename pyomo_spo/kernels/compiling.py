@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 import threading
 import zlib
@@ -25,7 +24,6 @@ _compiler: Any = partial(numba.njit, error_model="numpy", _nrt=False, no_cfunc_w
 _SOURCES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(tolerances.__file__)]
 _VERSION = zlib.crc32(b"".join(file.read_bytes() for file in _SOURCES))
 _COMPILE, _PASS = "numba:compile", "numba:run_pass"
-_lock = threading.Lock()
 
 
 class _NotCached(Exception):
@@ -98,14 +96,10 @@ def compiled(function: Any, arguments: tuple[Any, ...], *, may_compile: bool) ->
     """The kernel ``function`` for the types of ``arguments``; or None if it is not cached and ``may_compile`` not."""
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return lambda *arguments: interpreter.run(function, arguments, float("inf"))
-    with _lock, ExitStack() as stack:
+    with ExitStack() as stack:
         listener = _Listener(stack.enter_context(ExitStack()), may_compile=may_compile)
         for kind in (_COMPILE, _PASS):
             stack.enter_context(event.install_listener(kind, listener))
-        if gc.isenabled():
-            # The compiler makes so many objects that collecting them would take a fifth of its time.
-            gc.disable()
-            stack.callback(gc.enable)
         try:
             return _whatever_the_cache(function, tuple(map(numba.typeof, arguments)))
         except _NotCached:

@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from pyomo_spo.core import budget
+from pyomo_spo.core.memory import without_collection
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -63,6 +64,20 @@ def calling(function: Any, version_of: Callable[[Any], Any], **names: Any) -> An
     return FunctionType(function.__code__, function.__globals__ | routines | names)
 
 
+_lock = threading.Lock()
+
+
+@contextmanager
+def _outside_the_time_limit() -> Iterator[None]:
+    """One thread at a time, so that no second is taken off twice."""
+    with _lock:
+        begun = time.perf_counter()
+        try:
+            yield
+        finally:
+            budget.exclude_seconds(time.perf_counter() - begun)
+
+
 class _TooSlow(Exception):
     """A kernel has had its time as plain Python."""
 
@@ -79,7 +94,7 @@ class Interpreter:
     """Runs kernels as plain Python, one at a time and outside the time limit, and counts their seconds."""
 
     def __init__(self) -> None:
-        self._lock, self._deadline = threading.Lock(), math.inf
+        self._deadline = math.inf
         self._spent, self._noted = 0.0, budget.now()
         self._plain: Any = cache(partial(calling, version_of=lambda each: self._plain(each), range=self._range))
 
@@ -95,7 +110,7 @@ class Interpreter:
 
     def run(self, function: Any, arguments: tuple[Any, ...], patience: float) -> Any:
         """The kernel's result. If it fails, or its ``patience`` in seconds runs out, its arrays stay as they were."""
-        with self._lock:
+        with _outside_the_time_limit():
             self._spent = max(self._spent - _TOLERATED * (budget.now() - self._noted), 0.0)
             self._noted, begun = budget.now(), time.perf_counter()
             if self._spent >= patience:
@@ -111,9 +126,7 @@ class Interpreter:
                     array[...] = before
                 raise
             finally:
-                seconds = time.perf_counter() - begun
-                self._spent += seconds
-                budget.exclude_seconds(seconds)
+                self._spent += time.perf_counter() - begun
 
 
 interpreter = Interpreter()
@@ -143,15 +156,12 @@ class Kernel:
 
 
 def _load(function: Any, arguments: tuple[Any, ...], *, may_compile: bool) -> Any:
-    begun = time.perf_counter()
-    try:
+    with _outside_the_time_limit(), without_collection():
         # Training goes on after Ctrl-C, and Numba stays broken if its import is cut short.
         with budget.holding_ctrl_c():
             from pyomo_spo.kernels.compiling import compiled
 
         return compiled(function, arguments, may_compile=may_compile)
-    finally:
-        budget.exclude_seconds(time.perf_counter() - begun)
 
 
 def kernel(function: Function) -> Function:

@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from pyomo_spo.training.scheduler import Training
 
 
-_LONGEST = 60.0
+LONGEST = 60.0
+"""The seconds after which a call without a time limit ends at the latest."""
 
 
 def read_time_limit(time_limit: Any) -> Budget:
-    """The budget of a call that returns its best result after Ctrl-C. Without a limit, it has a minute."""
+    """The budget of a call that returns its best result after Ctrl-C."""
     return Budget.catching_ctrl_c(
-        _LONGEST if time_limit is None else options.number("time_limit", time_limit, closed=True)
+        LONGEST if time_limit is None else options.number("time_limit", time_limit, closed=True)
     )
 
 

@@ -32,7 +32,7 @@ def pick(route=None):
     ids=["stack", "time series", "oracle", "demand"],
 )
 def test_the_weights_of_a_fold_do_not_change_with_its_held_out_costs(make, options, monkeypatch):
-    train, test = next(options["cv"].split(FEATURES))
+    train, test = list(options["cv"].split(FEATURES))[-1]
     fit, fits = Candidates.fit, []
 
     def spy(self, name, budget):

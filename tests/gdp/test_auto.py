@@ -8,6 +8,8 @@ from helpers import choice, exact, history, solve_by_hand, switch, task_of
 
 import pyomo_spo as spo
 from pyomo_spo import library
+from pyomo_spo.core import budget
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.gdp.formulations.choice import automatic_block
 from pyomo_spo.gdp.formulations.enumerated import counting, dominance
 from pyomo_spo.training.scheduler import Training
@@ -191,3 +193,26 @@ def test_cuts_lift_the_relaxation_to_the_optimum(formulation):
 
     least = spo.solve(exact(choice(), *history(12))).regret
     assert bound(False) < 0.95 * least and 0.98 * least <= bound(True) <= least * (1 + 1e-9)
+
+
+def test_decisions_are_not_counted_by_a_solver_that_is_slow(monkeypatch):
+    """Each solve of this knapsack with 600 entries is made to take a second, and one is enough to give up."""
+    rng, m, solves = np.random.default_rng(0), pyo.ConcreteModel(), []
+    m.cost, m.x = pyo.Param(range(60), mutable=True), pyo.Var(range(60), within=pyo.Binary)
+    m.fits = pyo.ConstraintList(
+        rule=[sum(int(a) * m.x[j] for j, a in enumerate(r)) <= 300 for r in rng.integers(1, 30, (10, 60))]
+    )
+    m.total = pyo.Objective(expr=pyo.sum_product(m.cost, m.x))
+
+    def slow(self, costs):
+        solves.append(costs)
+        budget.enforced().check(1.0)
+        return np.zeros(60)
+
+    monkeypatch.setattr(
+        "pyomo_spo.gdp.formulations.enumerated.counting.VertexSolver", type("Slow", (VertexSolver,), {"best": slow})
+    )
+    t = pyo.TransformationFactory("spo.exact").create_using(
+        m, cost=m.cost, features=np.ones((2, 1)), observed=-np.ones((2, 60))
+    )
+    assert t.spo.record.formulation.name == "implicit" and len(solves) == 1

@@ -1,10 +1,12 @@
 """What users bring is accepted, and what passes a documented limit is refused before any work."""
 
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import choice, exact, switch
+from helpers import choice, exact, switch, task_of
+from two_stage import newsvendor, problem_of
 
 import pyomo_spo as spo
 from pyomo_spo.casetree import MAX_CASES
@@ -72,3 +74,17 @@ def test_too_many_cases_stop_the_transformation_but_not_fit():
 @pytest.mark.parametrize("limit", [MAX_SAMPLES, MAX_WEIGHTS, MAX_NUMBERS, MAX_CASES, MAX_COEFFICIENTS])
 def test_the_manual_states_each_limit(limit):
     assert f"| {limit:,} |" in (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
+
+
+def test_memory_is_linear_in_the_uncertain_entries():
+    """One dense square over the 3,000 demands would take 72 MB."""
+    items, rng = 3000, np.random.default_rng(0)
+    problem = problem_of(newsvendor([5.0] * items, [2.0] * items))
+    task = task_of(problem, rng.normal(size=(3, items, 1)), rng.uniform(5, 15, (3, items)))
+    weights = task.least_squares()
+    tracemalloc.start()
+    try:
+        assert task.space.weights(task.space.point(weights)) == pytest.approx(weights)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
