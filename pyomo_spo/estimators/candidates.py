@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,8 @@ _INTEGER_WORK, _FEWEST_STEPS = 0.8, 40
 _SPO_PLUS_LP = 8000
 # Where time is short, a candidate gets this share of what is left, so that the last ones get none.
 _LEAST_TURN = 0.3
+# Predictions this small beside those of another candidate are rounding noise.
+_FLAT = 1e-9
 
 
 class Recipe(NamedTuple):
@@ -178,13 +180,25 @@ class Candidates:
             self.fitted[name] = trained.weights
         return True
 
+    def prepare_averages(self) -> None:
+        """Do the part of ``average`` that can raise OutOfTime."""
+        _ = self._deciding_basis
+
+    @cached_property
+    def _deciding_basis(self) -> Any:
+        """Where only a prediction's direction decides: the directions in which decisions differ. Else None."""
+        task = self.task
+        return task.span.basis if task.is_linear_in_costs and not task.linear_decider.has_known_terms else None
+
     def average(self, shares: Mapping[str, float]) -> Array:
         """The weighted mean of fitted candidates. The factors sum to 1, which keeps it within the region."""
         task, members, factors = self.task, [self.fitted[name] for name in shares], np.array([*shares.values()])
         if len(members) == 1:
             return members[0]
-        if task.is_linear_in_costs and not task.linear_decider.has_known_terms:
-            # Only a prediction's direction decides, so each member is weighed by the inverse of its size too.
-            sizes = np.array([np.linalg.norm(task.layout.predict(weights) @ task.span.basis.T) for weights in members])
-            factors = factors / sizes if sizes.all() else factors
+        if (basis := self._deciding_basis) is not None:
+            # Each member is weighed by the inverse of its size too.
+            sizes = np.array([np.linalg.norm(task.layout.predict(weights) @ basis.T) for weights in members])
+            # One that ties all decisions has no direction, and would swamp the others.
+            is_flat = sizes <= _FLAT * sizes.max()
+            factors = factors if is_flat.all() else np.divide(factors, sizes, out=0 * factors, where=~is_flat)
         return task.region.repair(np.average(members, axis=0, weights=factors))

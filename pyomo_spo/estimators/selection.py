@@ -75,6 +75,7 @@ class Selection:
         """Weigh the candidates by their regret on the ``tested`` held-out samples, or repeat an ``earlier`` choice."""
         with self._working.attempt():
             self._working.check()
+            self._final.prepare_averages()
             if earlier is not None and self._can_repeat(earlier):
                 self._choice = replace(earlier, notes=())
             elif tested:

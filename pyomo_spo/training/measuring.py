@@ -152,8 +152,6 @@ def best_of(candidates: Sequence[Candidate]) -> Candidate:
     """The best on the samples that all have had. Before there is any, and of those with one regret, it is the last."""
     compared = min(candidate.count for candidate in candidates)
     totals = np.array([candidate.total(compared) for candidate in candidates])
-    if compared and not all(candidate.done for candidate in candidates):
-        return candidates[int(totals.argmin())]
     return candidates[np.flatnonzero(totals <= totals.min() * (1 + SAME_REGRET))[-1]]
 
 

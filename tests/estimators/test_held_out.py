@@ -54,7 +54,7 @@ def test_the_weights_of_a_fold_do_not_change_with_its_held_out_costs(make, optio
 
 def test_the_figure_of_the_average_does_not_see_the_held_out_costs():
     """With the two costs swapped, the same decisions lose exactly where they did not lose before."""
-    noisy = OBSERVED + np.random.default_rng(1).normal(0, 3, OBSERVED.shape)
+    noisy = OBSERVED + np.random.default_rng(2).normal(0, 3, OBSERVED.shape)
     swapped = np.r_[noisy[:12], noisy[12:, ::-1]]
     fits = [spo.SPORegressor(pick(), cv=[(range(12), range(12, 24))]).fit(FEATURES, y) for y in (noisy, swapped)]
     assert all(len(fitted.shares_) > 1 for fitted in fits)

@@ -43,10 +43,10 @@ class Machine:
 def machine(monkeypatch):
     simulated, solve = Machine(0.05), Worker.solve
 
-    def slowly(worker, batch, rows, stop):
+    def slowly(worker, batch, rows):
         for _ in rows:
             simulated.solve(worker._programs.matrices(0).integer.any())
-        solve(worker, batch, rows, stop)
+        solve(worker, batch, rows)
 
     monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=simulated.monotonic))
     monkeypatch.setattr(budget, "exclude_seconds", lambda seconds: None)

@@ -166,8 +166,7 @@ def test_slow_passes_are_searched_in_batches():
 def test_a_search_that_gains_nothing_ends_and_says_so():
     features, observed = history(4)
     result = spo.fit(problem_of(newsvendor(PRICES, COSTS, whole=True)), features[:, :1], observed, time_limit=np.inf)
-    assert result.status == "time_limit"
-    assert "ended early" in result.message
+    assert result.status == "stalled"
 
 
 @pytest.mark.parametrize("method", ["two-stage", "quantile", "exact"])

@@ -53,8 +53,10 @@ class MilpTurn(Step[State]):
         """Give the single-level model to the solver, or say why not."""
         handover, upper, trainings = self._handover, state.upper, state.trainings
         cause = f"The built-in search cannot take {listing(upper.needs_milp)}. " if upper.needs_milp else ""
-        if budget.left <= handover.seconds_needed(upper.blocks):
-            state.message = self._why_unused(state, cause, budget) if cause or handover.is_asked_for else ""
+        needed, is_wanted = handover.seconds_needed(upper.blocks), bool(cause) or handover.is_asked_for
+        state.lacks_time = budget.left > needed or (is_wanted and needed < math.inf)
+        if budget.left <= needed:
+            state.message = self._why_unused(state, cause, budget) if is_wanted else ""
             return
         copy = _strengthened_copy(state, budget)
         if state.recorder is not None:

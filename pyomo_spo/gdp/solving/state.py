@@ -35,6 +35,8 @@ class State:
         On the objective: for every allowed predictor, and for those that a margin or thin cells leave.
     stop, solver : str
         Why the MILP solver stopped, or else "time_limit"; and the solver that ran, if one did.
+    lacks_time : bool
+        Whether a MILP solver was wanted, and would have had a use for more time.
     """
 
     def __init__(self, upper: UpperLevel, settings: Settings, budget: Budget, recorder: Recorder | None = None) -> None:
@@ -45,7 +47,7 @@ class State:
         self.best: Solution | None = None
         self.bound = self.restricted = -math.inf
         self.stop: StopReason = "time_limit"
-        self.message = ""
+        self.message, self.lacks_time = "", False
         self.solver: str | None = None
         started = now()
         if self.trainings.is_measured:
@@ -79,9 +81,9 @@ class State:
 
     @property
     def has_stalled(self) -> bool:
-        """Whether the methods have ended by themselves, with time to spare and with no turn for a MILP solver."""
+        """Whether the methods have ended by themselves, with time to spare."""
         is_idle = all(not group.is_open or group.trained.stop == "stalled" for group in self.trainings.groups)
-        return is_idle and self.solver is None and self.stop == "time_limit" and self.budget.left > 0
+        return is_idle and not self.lacks_time and self.stop == "time_limit" and self.budget.left > 0
 
     def time_for_turns(self, whole: Budget) -> Budget:
         """All of it, since the schedule has kept back the time for the result."""
