@@ -1,20 +1,31 @@
 """Training where the decisions are too many to enumerate, beside least squares and PyEPO's SPO+ in the same time.
 
-    python examples/benchmarks/large.py DATA_FOLDER [--only grid battery ...] [--seconds 60] [--tenfold]
+    python examples/benchmarks/large.py DATA_FOLDER [--only grid battery ...] [--seconds 60] [--tenfold] [--recorded]
 
 DATA_FOLDER holds knapsack_energy.npz, semo_prices.csv and icon_10_tasks.txt. --tenfold runs ten times the samples,
 on generated data where the real data has too few, and without PyEPO. After PyEPO's run, `fit` gets ever longer limits,
-each in a fresh process, until it reaches the same training regret.
+each in a fresh process, until it reaches the same training regret. --recorded does only that, against the figures that
+PyEPO had in the manual's table. Times run from the Pyomo model to the result, with the loading of the kernels.
 """
 
 import argparse
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from measuring import in_fresh_process
 
 from pyomo_spo import Problem, fit, library
+
+RECORDED = {
+    "knapsack-60": 12.33,
+    "knapsack-120": 5.73,
+    "grid": 2.83,
+    "battery": 14.80,
+    "scheduling": 0.66,
+    "transport": 2.25,
+}
+read_prices = cache(library.read_prices)
 
 
 def knapsack(capacity, folder, times):
@@ -37,7 +48,7 @@ def grid(folder, times):
 def prices(folder, slots, days, test_days, times):
     if days * times + test_days > 789:
         return library.energy_data(days * times, slots=slots, test_samples=test_days)
-    real, days = library.read_prices(folder / "semo_prices.csv", slots=slots), days * times
+    real, days = read_prices(folder / "semo_prices.csv", slots=slots), days * times
     later = slice(days, days + test_days)
     return library.Dataset(real.features[:days], real.prices[:days], real.features[later], real.prices[later])
 
@@ -75,6 +86,8 @@ MODELS = {
 
 
 def run(name, method, options, seconds):
+    # The first call reads the file of prices, which is not timed.
+    MODELS[name](options.folder, 1)
     begun = time.perf_counter()
     problem, data, given, test_given = MODELS[name](options.folder, 10 if options.tenfold else 1)
     train = partial(fit, problem, data.features, data.observed, given=given, progress=False)
@@ -95,7 +108,7 @@ def run(name, method, options, seconds):
         text = f", {result.route}, {result.status}, gap {result.gap:.2%}"
     test = problem.normalized_regret(predict(data.test_features), data.test_observed, given=test_given)
     training = training_regret(predict(data.features))
-    return training, f"training {training:.3%}, test {test:.3%}, {seconds:.1f} s{text}"
+    return training, f"training {training:.3%}, test {test:.3%}, {seconds:.2f} s{text}"
 
 
 def report(name, method, options, seconds):
@@ -106,10 +119,11 @@ def report(name, method, options, seconds):
 
 def race(name, options):
     try:
-        target, seconds = report(name, "PyEPO SPO+", options, options.seconds), 0.5
+        target = RECORDED[name] / 100 if options.recorded else report(name, "PyEPO SPO+", options, options.seconds)
     except ImportError as error:
         print(f"{name:13}PyEPO skipped: {error}")
         return
+    seconds = 0.2
     while seconds < options.seconds and report(name, "exact", options, seconds) > target:
         seconds *= 1.5
 
@@ -120,9 +134,10 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--tenfold", action="store_true")
+    parser.add_argument("--recorded", action="store_true")
     arguments = parser.parse_args()
     for model_name in arguments.only:
-        for trainer in ("two-stage", "exact"):
+        for trainer in () if arguments.recorded else ("two-stage", "exact"):
             report(model_name, trainer, arguments, arguments.seconds)
         if not arguments.tenfold:
             race(model_name, arguments)

@@ -24,8 +24,11 @@ _FOLD, _SCORING = 0.4, 0.04
 _FOLDS_AHEAD = 2.5
 # From so many held-out samples on, a candidate that is so many standard errors behind is dropped.
 _FEW_TO_DROP, _CLEARLY_BEHIND = 50, 2.5
-# So many held-out samples are enough once the fits have taken so many work units; or so many for each weight.
-_ENOUGH, _ENOUGH_WORK, _ENOUGH_PER_WEIGHT = 200, 2.0, 25
+# Once the fits have taken so many work units, halving begins at the first count of held-out samples, and a clear lead
+# ends the race at the second.
+_ENOUGH_WORK, _ENOUGH_TO_HALVE, _ENOUGH = 2.0, 100, 200
+# So many held-out samples for each weight end it in any case.
+_ENOUGH_PER_WEIGHT = 25
 # The pace is taken from so many samples. Fewer held-out samples than the second tell less than all on the relaxation.
 _PROBED, _FEW_SCORED = 32, 100
 # In what one regret for each sample takes: the least that SPO+ needs, and what a descent should get for its batch.
@@ -98,7 +101,7 @@ class Race:
             self.late += late
             self._score(fold, [name for name in names if name not in late])
             report(f"fold {len(self.folds)}")
-            self._drop_losers(halving=may_end_early and self._has_enough())
+            self._drop_losers(halving=may_end_early and self._has_enough(_ENOUGH_TO_HALVE))
             names = list(self.regrets)
             if may_end_early and self._is_decided():
                 return
@@ -110,14 +113,14 @@ class Race:
         """How many samples have been scored."""
         return sum(len(fold.test) for fold in self.folds)
 
-    def _has_enough(self) -> bool:
-        """Whether so much has been held out and spent that only a close race is worth more folds."""
-        return self.held_out >= _ENOUGH and sum(fold.candidates.work for fold in self.folds) >= _ENOUGH_WORK
+    def _has_enough(self, samples: int) -> bool:
+        """Whether so many ``samples`` have been held out, and the fits were not cheap."""
+        return self.held_out >= samples and sum(fold.candidates.work for fold in self.folds) >= _ENOUGH_WORK
 
     def _is_decided(self) -> bool:
         if self.held_out >= max(_ENOUGH, _ENOUGH_PER_WEIGHT * self._final.task.layout.size):
             return True
-        return self._has_enough() and len(shares_of(self.regrets, self._head_starts)) == 1
+        return self._has_enough(_ENOUGH) and len(shares_of(self.regrets, self._head_starts)) == 1
 
     def is_short_of(self, tested: int, *, may_end_early: bool) -> bool:
         """Whether fewer than the ``tested`` samples were scored, though more would have been of use."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.estimators.candidates import BASE, LEAST_SQUARES, POWER_LAW, Candidates
+from pyomo_spo.estimators.candidates import BASE, LEAST_SQUARES, MEAN, POWER_LAW, Candidates
 from pyomo_spo.estimators.power_law import head_start
 from pyomo_spo.estimators.race import Fold, Race, Split
 from pyomo_spo.estimators.shares import shares_of
@@ -116,6 +116,9 @@ class Selection:
         means = {name: float(values.mean()) for name, values in regrets.items()}
         # These regrets hold each fold's own values, so only the final candidates may start from the best baseline.
         anchor = shares_of({name: regrets[name] for name in self._final.baselines if name in regrets})
+        if MEAN in means and means[MEAN] >= min(means[name] for name in anchor):
+            # Even a small share of it can undo what a trained forecast gains.
+            regrets = {name: values for name, values in regrets.items() if name != MEAN}
         shares, is_untrained = shares_of(regrets, self._head_starts), set(regrets) <= set(self._final.untrained)
         self._choice = Choice({next(iter(shares)): 1.0}, anchor, means, notes, is_untrained)
         tested = np.concatenate([fold.test for fold in race.folds])

@@ -56,7 +56,8 @@ def close_node(lp: Simplex, tree: Tree | None, best: np.ndarray, tie: int) -> in
 
     If the node ties with ``best``, so do just the integer points on its optimal face.
     """
-    if refine(lp) != SOLVED:
+    # Only integers need the snapping that comes with refining.
+    if (tie != ROUGHLY or tree is not None) and refine(lp) != SOLVED:
         return FAILED
     ties = 0 if tie == ROUGHLY else fix_to_optimal_face(lp, flag(True))
     verdict = BETTER if np.isnan(best[0]) else compare_with(lp, best)
