@@ -73,6 +73,9 @@ def _problem(state: Mapping[str, Any]) -> dict[str, Any]:
     level = state["_level"]
     vars(level).update({"two_stage": None, "signed_totals": (), **vars(level)})
     level.other_roles = {"variable_bounds": dict(level.variable_bounds)}
+    level.named_costs, level.present = len(level.cost_addresses) if level.two_stage is None else 0, {}
+    if level.two_stage is not None:
+        level.two_stage.penalties = {}
     level.symbolic = level.program if level.template is None else level.template.symbolic
     for address, is_variable in zip(level.cost_addresses, level.costs_are_variables, strict=True):
         _complete(address, pyo.Var if is_variable else pyo.Param)

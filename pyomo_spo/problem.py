@@ -1,4 +1,4 @@
-"""The public ``Problem``: a Pyomo model whose costs or right-hand sides are to be predicted."""
+"""The public ``Problem``: a Pyomo model whose costs or other numbers are to be predicted."""
 
 from __future__ import annotations
 
@@ -44,11 +44,11 @@ def _one_vector(data: Any, columns: Columns, what: str) -> Array:
 
 
 class Problem(Versioned):
-    """A snapshot of an LP or MILP whose costs, or right-hand sides, are unknown at the time of deciding.
+    """A snapshot of an LP or MILP whose costs, or other numbers, are unknown at the time of deciding.
 
     It never changes the model that it reads. Every method that takes costs accepts one vector (d,) or a
-    table (N, d), and answers in the same form; pandas columns are matched by label. With ``uncertain``, its
-    values stand wherever a method speaks of costs.
+    table (N, d), and answers in the same form; pandas columns are matched by label, and so is a dict by
+    component name. Where a method speaks of costs, the values of ``uncertain`` follow those of ``cost``.
 
     Parameters
     ----------
@@ -56,17 +56,19 @@ class Problem(Versioned):
         Linear, with one active objective. Params that are neither cost nor given are frozen at their values.
     cost : Param, Var, or a list of them or of their entries
         The mutable Params to predict, or the Vars whose objective coefficients are to be predicted.
-    uncertain : Param, or a list of Params or of their entries
-        In place of ``cost``: the mutable Params to predict, which enter right-hand sides, variable bounds and the
-        objective's constant affinely. A forecast is moved into their declared domains before it is used.
+    uncertain : Param, Constraint, fixed Var, or a list of them or of their entries
+        Other numbers to predict: mutable Params, wherever they stand; the right-hand sides of Constraints; the values
+        of fixed Vars. A forecast is moved into the declared domains before it is used.
     commit : Var, or a list of Vars or of their entries
-        With ``uncertain``: the Vars that are decided on the forecast. The others are decided again once the truth is
-        known.
+        The Vars that are decided on the forecast. The others are decided again once the truth is known. ``uncertain``
+        needs it. With ``cost`` alone, by default all are committed.
     given : Param, or a list of Params or of their entries, optional
         Mutable Params that are known when deciding, but change from sample to sample. Every method that takes
         costs then takes their values too, as ``given={"demand": table}`` with a row per sample.
     variable_bounds : mapping, optional
         Further bounds ``(lower, upper)``, by the name of a Var or of one entry.
+    penalty : mapping, optional
+        The price at which the rows of a Constraint may be missed by a unit, by its name; or a table of prices by entry.
     argmin : path, or the result of ``spo.load``, optional
         A saved argmin of this same model, which is then not derived again.
     max_cases : int
@@ -99,6 +101,7 @@ class Problem(Versioned):
         commit: Any = None,
         given: Any = None,
         variable_bounds: Any = None,
+        penalty: Any = None,
         argmin: Argmin | files.PathLike | None = None,
         max_cases: int = MAX_CASES,
         route: str | None = None,
@@ -106,7 +109,7 @@ class Problem(Versioned):
         max_cases = count("max_cases", max_cases)
         route = None if route is None else one_of("route", route, ROUTES)
         with without_collection():
-            self._level = extract(block, Roles(cost, uncertain, commit, given, variable_bounds))
+            self._level = extract(block, Roles(cost, uncertain, commit, given, variable_bounds, penalty))
         self._deciders = DeciderFactory(self._level, route, max_cases)
         if argmin is not None:
             self._deciders.argmin = self._load_argmin(argmin)
@@ -202,19 +205,33 @@ class Problem(Versioned):
     def value(self, decisions: Any, costs: Any, *, given: Any = None) -> Any:
         """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row.
 
-        It warns of a decision that is infeasible. With ``uncertain``, only the committed variables are read, and a
+        It warns of a decision that is infeasible. With ``commit``, only the committed variables are read, and a
         labelled table needs no others: the rest are solved for at ``costs``, the observed values.
         """
+        form, decider, plans, observed = self._read_plans(decisions, costs, given, ("decisions", "costs"))
+        return form.answer(self._level.sense * decider.value(plans, observed) + 0.0)
+
+    def settle(self, plan: Any, observed: Any, *, given: Any = None) -> Any:
+        """The (N, variables) decisions after the recourse: those committed in ``plan``, and the best for the others.
+
+        The arguments are as in ``value``. Ties go by a fixed rule that sees only that sample's inputs.
+        """
+        form, decider, plans, values = self._read_plans(plan, observed, given, ("plan", "observed"))
+        return form.answer(decider.settle(plans, values), self._variable_columns)
+
+    def _read_plans(
+        self, plans: Any, observed: Any, given: Any, names: tuple[str, str]
+    ) -> tuple[Table, Decider, Array, Array]:
         settled_later = frozenset(range(len(self.variables))) - set(self._level.committed)
         columns = replace(self._variable_columns, optional=settled_later)
-        decisions, costs = read_table(decisions, columns, "decisions"), self._read_costs(costs)
-        tables = {"decisions": decisions, "costs": costs}
+        plans, observed = read_table(plans, columns, names[0]), self._read_costs(observed, names[1])
+        tables = dict(zip(names, (plans, observed), strict=True))
         form = align({name: table for name, table in tables.items() if not table.single} or tables)
         decider = self._bind(given, form)
-        if (fault := decider.first_fault(decisions.values)) is not None:
+        if (fault := decider.first_fault(plans.values)) is not None:
             plan = "The plan" if form.single else f"The plan of {sample_name(fault[0], form.index)}"
-            warnings.warn(f"{plan} is infeasible: it misses {listing(fault[1])}. It is valued as it is.", stacklevel=2)
-        return form.answer(self._level.sense * decider.settle(decisions.values, costs.values) + 0.0)
+            warnings.warn(f"{plan} is infeasible: it misses {listing(fault[1])}. It is valued as it is.", stacklevel=3)
+        return form, decider, plans.values, observed.values
 
     def optimal_value(self, costs: Any, *, given: Any = None) -> Any:
         """The (N,) best objective under ``costs``."""
@@ -273,7 +290,7 @@ class Problem(Versioned):
         return form.answer(losses), form.answer(*forecast.in_users_order(gradients + 0.0))
 
     def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:
-        """Write one sample into ``model``: its costs (Params, or the named Vars' coefficients) and given values.
+        """Write one sample into ``model``: whatever is predicted, and the given values.
 
         A forecast of uncertain Params is moved into their domains first, as ``decide`` moves it.
         """

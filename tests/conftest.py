@@ -38,5 +38,5 @@ def steady_clock(monkeypatch):
 @pytest.fixture
 def only_highs(monkeypatch):
     """No program suits the compiled simplex method."""
-    monkeypatch.setattr(Programs, "stacks", lambda _, programs, alone=False: [(np.arange(len(programs)), None, None)])
+    monkeypatch.setattr(Programs, "stacks", lambda _, programs, tie=None: [(np.arange(len(programs)), None, None)])
     monkeypatch.setattr(Programs, "stack_of", lambda *_: None)

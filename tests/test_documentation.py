@@ -127,6 +127,17 @@ def test_the_restaurant(run_example, data_dir):
     assert re.search(r"prepare \d+ calamari.*\nThat earns \d+ of \d+", output)
 
 
+def test_the_farmer(run_example):
+    output = run_example("farmer.py", "--seconds", 1)
+    plain, exact = (int(text.replace(",", "")) for text in re.findall(r"earns ([\d,]+)", output))
+    assert exact > plain and "acres of beets" in output
+
+
+def test_the_wind_farm(run_example, data_dir):
+    output = run_example("wind_farm.py", data_dir / "dk2_wind_bidding.csv", "--seconds", 2)
+    assert re.search(r"least squares +249\.\d+ +15\.7", output)
+
+
 @pytest.mark.usefixtures("steady_clock")
 def test_the_dispatch_reports_its_gain_with_an_interval(run_example, data_dir):
     output = run_example("dispatch.py", data_dir / "semo_prices.csv", "--slots", 4, "--days", 60, "--seconds", 20)

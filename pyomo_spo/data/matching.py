@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import re
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 from typing import Any
@@ -16,7 +16,7 @@ from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import MarkedArray, Trust
 from pyomo_spo.data.axes import Axis, Labelled
 from pyomo_spo.data.containers import labelled
-from pyomo_spo.data.tables import Array, Columns, Table, is_count, is_pandas, listing
+from pyomo_spo.data.tables import Array, Columns, Table, align, is_count, is_pandas, listing, values_by_name
 
 Evidence = tuple[int, int, int]
 """How many axes are recognised by their name, by labels that are text, and by labels that are whole numbers."""
@@ -305,8 +305,33 @@ def match_table(found: Labelled, columns: Columns, what: str, *, allow_others: b
     )
 
 
+def is_by_component(data: Any, columns: Columns) -> bool:
+    """Whether ``data`` is a dict with the name of an indexed component among its keys, and no column's label."""
+    if not (columns.families and isinstance(data, Mapping)):
+        return False
+    return any(name in data and columns.find(name) is None for name, _ in columns.families)
+
+
+def _read_by_component(data: Any, columns: Columns, what: str) -> Table:
+    families = dict(columns.families)
+    form = f"Pass {{{', '.join(f'{name!r}: values' for name in families)}}}, or one table with all columns."
+    parts, tables = values_by_name(data, families, what, form), {}
+    for name, family in families.items():
+        unused = frozenset(k for k, position in enumerate(family.positions.tolist()) if position in columns.optional)
+        tables[f"{what}[{name!r}]"] = read_table(
+            parts[name], replace(family.columns, optional=unused), f"{what}[{name!r}]"
+        )
+    first = align({title: replace(table, columns=None) for title, table in tables.items()})
+    values = np.empty((len(first), len(columns)))
+    for family, table in zip(families.values(), tables.values(), strict=True):
+        values[:, family.positions] = table.values
+    return replace(first, values=values, columns=columns, places=None, is_unlabelled=False)
+
+
 def read_table(data: Any, columns: Columns, what: str) -> Table:
-    """Read one vector, or a table with a row per sample, as (N, columns)."""
+    """Read one vector, a table with a row per sample, or a dict of either by component, as (N, columns)."""
+    if is_by_component(data, columns):
+        return _read_by_component(data, columns, what)
     table = match_table(labelled(data, what), columns, what)
     return replace(table, is_unlabelled=False) if isinstance(data, MarkedArray) else table
 

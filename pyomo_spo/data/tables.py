@@ -67,6 +67,8 @@ class Columns:
     """The positions of columns that nothing depends on. A labelled table may leave them out, and they then hold 0."""
     sets: tuple[str, ...] = field(default=(), compare=False)
     """The names of the Pyomo sets that the labels come from, where they are known."""
+    families: tuple[tuple[str, Any], ...] = field(default=(), compare=False, repr=False)
+    """The name and the CostFamily of each Pyomo component among them, where a dict of tables may stand for a table."""
 
     @classmethod
     def of(cls, labels: Iterable[Hashable]) -> Columns:

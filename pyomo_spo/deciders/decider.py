@@ -25,7 +25,9 @@ _INTEGER_FACTOR = 8
 
 def refuse_nonlinear(what: str, remedy: str) -> NoReturn:
     """Refuse ``what``, which needs an objective that is linear in the forecast."""
-    raise InputError(f"{what} exists only for predicted costs, and this problem has uncertain=. {remedy}")
+    raise InputError(
+        f"{what} exists only for predicted costs with every Var committed, and this has a recourse. {remedy}"
+    )
 
 
 class Decider(ABC):
@@ -74,14 +76,34 @@ class Decider(ABC):
         """The values that a forecast is moved to before anything is planned on it."""
 
     @property
-    def may_lack_a_plan(self) -> bool:
-        """Whether a forecast might make the model infeasible."""
+    def may_fail(self) -> bool:
+        """Whether a forecast might leave no plan, or a plan without a recourse."""
         return False
 
     @property
     def has_slopes(self) -> bool:
-        """Whether the settled cost is piecewise linear in the forecast, and ``settled_cost`` gives its slopes."""
+        """Whether ``settled_cost`` gives slopes in the forecast."""
         return False
+
+    @property
+    def without_slopes(self) -> Array:
+        """(d,) flags on the entries whose slopes even that leaves out, since they move a plan by jumps."""
+        return np.ones(len(self.domains.steps), dtype=bool)
+
+    @property
+    def has_some_slopes(self) -> bool:
+        """Whether it has slopes in any entry."""
+        return self.has_slopes and not self.without_slopes.all()
+
+    @property
+    def has_all_slopes(self) -> bool:
+        """Whether the slopes describe the settled cost near a forecast, in every entry."""
+        return self.has_slopes and self.domains.are_intervals and not self.without_slopes.any()
+
+    @property
+    def why_no_conditions(self) -> str:
+        """Where a model with a recourse lacks ``has_conditions``, the cause."""
+        return ""
 
     @property
     def has_conditions(self) -> bool:
@@ -106,7 +128,11 @@ class Decider(ABC):
 
     @abstractmethod
     def settle(self, plans: Array, observed: Array) -> Array:
-        """(N,) what ``plans`` cost at the ``observed`` values. One row of either argument stands for every sample."""
+        """(N, variables) ``plans`` after the recourse at the ``observed`` values. One row of either stands for all."""
+
+    @abstractmethod
+    def value(self, plans: Array, observed: Array) -> Array:
+        """(N,) what ``plans`` cost once they are settled."""
 
     @abstractmethod
     def optimal_value(self, observed: Array) -> Array:
@@ -114,7 +140,7 @@ class Decider(ABC):
 
     def regret_of_plans(self, plans: Array, observed: Array) -> Array:
         """(N,) regret of these very ``plans``."""
-        return np.maximum(self.settle(plans, observed) - self.optimal_value(observed), 0.0)
+        return np.maximum(self.value(plans, observed) - self.optimal_value(observed), 0.0)
 
     @abstractmethod
     def regret(self, forecasts: Array, observed: Array, samples: Array | None = None) -> Array:
@@ -150,11 +176,15 @@ class Decider(ABC):
         return None
 
     def has_plan(self, forecasts: Array, samples: Array) -> Array:
-        """(M,) flags on the ``forecasts``, within their domains, at which the model is feasible."""
+        """(M,) flags on the ``forecasts``, within their domains, at which the model has an optimum."""
         return np.ones(len(forecasts), dtype=bool)
 
     def feasibility_cut(self, sample: int, forecast: Array, scale: Array) -> tuple[Array, float] | None:
         """``normal · values ≤ side`` for all values that leave a plan, but not for ``forecast``; if one is known."""
+        return None
+
+    def recourse_cut(self, sample: int, forecast: Array, observed: Array, scale: Array) -> tuple[Array, float] | None:
+        """The same for values near ``forecast`` whose plan has a recourse at the ``observed`` ones. It is a guess."""
         return None
 
     def check_totals(self, values: Array, what: str) -> None:  # noqa: B027

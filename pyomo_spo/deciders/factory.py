@@ -59,7 +59,7 @@ class DeciderFactory:
         if (model := self.level.two_stage) is None:
             check_feasible(self.level.program, self.matrices)
             check_bounded(self.level.program, self.matrices)
-        else:
+        elif not model.in_formulas.any():
             check_plans_bounded(model.joint, Templates.of(model).plan.outline)
 
     def derive(self) -> Argmin:
@@ -86,6 +86,8 @@ class DeciderFactory:
         """
         level = self.level
         if level.two_stage is not None:
+            if observed is not None:
+                level.check_signs(observed)
             if given is not None:
                 check_given(level, given)
             return RecourseDecider(level.program, level.two_stage, count, given, index)

@@ -121,10 +121,13 @@ class LinearDecider(Decider):
         return self.route.work if isinstance(self.route, DiagramRoute | SelectionRoute) else super().solve_work
 
     def settle(self, plans: Array, observed: Array) -> Array:
+        return np.broadcast_to(plans, (len(self), plans.shape[1])).copy()
+
+    def value(self, plans: Array, observed: Array) -> Array:
         return value_of(self.images(np.broadcast_to(plans, (len(self), plans.shape[1]))), observed)
 
     def optimal_value(self, observed: Array) -> Array:
-        return self.settle(self.optima(observed), observed)
+        return self.value(self.optima(observed), observed)
 
     def regret_of_plans(self, plans: Array, observed: Array) -> Array:
         # A large cost that both decisions pay would take digits from a difference of values.

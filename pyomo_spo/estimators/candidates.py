@@ -18,11 +18,12 @@ from pyomo_spo.training.baselines.methods import QuantileRegression, SurrogateTr
 from pyomo_spo.training.baselines.spo_plus import train_spo_plus
 from pyomo_spo.training.method import Method, Settings
 from pyomo_spo.training.regularised import BATCH, LEAST_BATCH, RegularisedDescent, RegularisedSoftmin
+from pyomo_spo.training.safety_margin import SafetyMargin
 from pyomo_spo.training.scheduler import train
 from pyomo_spo.training.task import Task
 
 BASE, LEAST_SQUARES, SPO_PLUS, QUANTILE = "base alone", "least squares", "SPO+", "quantile regression"
-MEAN, POWER_LAW = "the mean", "smoothed on samples from a power-law fit"
+MEAN, MARGIN, POWER_LAW = "the mean", "safety margin", "smoothed on samples from a power-law fit"
 
 # The temperature and the pull of the smoothed fits. On invented samples a softmin is quick, and cools in two stages.
 _SMOOTHED = (0.1, 2), (0.04, 0.3), (0.02, 0.03)
@@ -35,6 +36,8 @@ _PULLS = 0.1, 1.0
 _STEPS, _FORECAST_STEPS, _FINAL_STEPS = 100, 160, 1.6
 # On a fold, a descent through a search for integers gets so many work units, in at least so many steps.
 _INTEGER_WORK, _FEWEST_STEPS = 0.8, 40
+# The safety margin is tuned on so many batches at most, with about so many solves of each sample.
+_MARGIN_BATCHES, _MARGIN_SOLVES = 8, 30
 # Up to so many samples times weights, SPO+ is solved exactly.
 _SPO_PLUS_LP = 8000
 # Where time is short, a candidate gets this share of what is left, so that the last ones get none.
@@ -107,23 +110,30 @@ class Candidates:
                 )
         return recipes
 
-    def _descent(self, task: Task, pull: float) -> Recipe:
+    def _descent(self, task: Task, pull: float, *, by_slopes_alone: bool = False) -> Recipe:
         """Where plans jump, the slopes come from differences, which need more noise, shorter steps and slow solves."""
-        steps, batch, work = _FORECAST_STEPS, self.batch, 2 * task.decider.solve_work
-        temperature, first_step = (0.1, 0.3) if task.decider.has_slopes else (0.4, 0.15)
-        if not task.decider.has_slopes and (share := _INTEGER_WORK / (steps * batch * work)) < 1:
-            steps = max(int(steps * math.sqrt(share)), _FEWEST_STEPS)
-            batch = int(np.clip(_INTEGER_WORK / (steps * work), LEAST_BATCH, batch))
-        steps = int(steps * self._effort)
-        return Recipe(
-            task.copy, [RegularisedDescent(temperature, pull, first_step, steps, batch)], steps * batch * work
-        )
+        decider, methods = task.decider, list[Method]()
+        steps, batch, work = _FORECAST_STEPS, self.batch, 2 * decider.solve_work
+        if decider.has_some_slopes:
+            methods.append(RegularisedDescent(0.1, pull, 0.3, int(steps * self._effort), batch))
+        spent = len(methods) * steps * batch * work
+        if not decider.has_some_slopes or (decider.without_slopes.any() and not by_slopes_alone):
+            if (share := _INTEGER_WORK / (steps * batch * work)) < 1:
+                steps = max(int(steps * math.sqrt(share)), _FEWEST_STEPS)
+                batch = int(np.clip(_INTEGER_WORK / (steps * work), LEAST_BATCH, batch))
+            hot, first_step = (0.2, 0.07) if methods else (0.4, 0.15)
+            methods.append(RegularisedDescent(hot, pull, first_step, int(steps * self._effort), batch, True))
+            spent += steps * batch * work
+        return Recipe(task.copy, methods, spent * self._effort)
 
     def _general_recipes(self) -> dict[str, Recipe]:
         """For any decider."""
-        recipes = {QUANTILE: Recipe(self.task.copy, [QuantileRegression()])}
+        affordable = _INTEGER_WORK / (_MARGIN_SOLVES * self.task.decider.solve_work)
+        margin = SafetyMargin(int(np.clip(affordable, LEAST_BATCH, _MARGIN_BATCHES * self.batch)))
+        recipes = {QUANTILE: Recipe(self.task.copy, [QuantileRegression()]), MARGIN: Recipe(self.task.copy, [margin])}
         if self.relaxed is self.task:
-            return recipes | {f"descent, pull {pull}": self._descent(self.task, pull) for pull in _PULLS}
+            each = (self._descent(self.task, pull, by_slopes_alone=pull == _PULLS[1]) for pull in _PULLS)
+            return recipes | {f"descent, pull {pull}": recipe for pull, recipe in zip(_PULLS, each, strict=True)}
         recipes |= {f"descent on the relaxation, pull {pull}": self._descent(self.relaxed, pull) for pull in _PULLS}
         return recipes | {f"descent, pull {_PULLS[0]}": self._descent(self.task, _PULLS[0])}
 
@@ -138,7 +148,7 @@ class Candidates:
     @property
     def baselines(self) -> list[str]:
         """The candidates from whose average the others start."""
-        return [name for name in self.offered() if name in (BASE, LEAST_SQUARES, SPO_PLUS, QUANTILE)]
+        return [name for name in self.offered() if name in (BASE, LEAST_SQUARES, SPO_PLUS, QUANTILE, MARGIN)]
 
     def offered(self) -> list[str]:
         """The candidates that suit the task."""
@@ -172,7 +182,8 @@ class Candidates:
             self.fitted[name] = base if task.region.contains(base) else task.allowed(base)
         else:
             recipe, settings = self._recipes()[name], replace(self._settings, n_jobs=1)
-            starts = [self.least_squares, *self._starts] if name == SPO_PLUS else [self.average(self.anchor)]
+            own = {SPO_PLUS: [self.least_squares, *self._starts], MARGIN: [self.fitted.get(BASE, self.least_squares)]}
+            starts = own.get(name) or [self.average(self.anchor)]
             trained = train(recipe.task(), recipe.methods, budget, settings=settings, starts=starts, measure=False)
             # A method that returns its start may have found nothing better. If it used up its time, it has not run.
             if budget.elapsed >= budget.limit / 2 and any(np.allclose(trained.weights, s, 1e-12, 0) for s in starts):

@@ -39,7 +39,7 @@ _FOLD_NUMBERS, _FOLD_SAMPLES = 2_000_000, 200
 _DISASTER = 3.0
 _INFEASIBLE = (
     f"Some held-out forecasts left no plan or no recourse, and counted as {_DISASTER:g} times the largest regret. New "
-    "samples may fail too: add a penalised slack to the model."
+    "samples may fail too: add a penalised slack, in the model or with penalty=."
 )
 
 Split = tuple[Task, Array, Array]

@@ -38,6 +38,7 @@ from pyomo_spo.predictors.reading import read_history, read_start
 from pyomo_spo.predictors.region import Region
 from pyomo_spo.predictors.restrictions import Restrictions
 from pyomo_spo.problem import Problem, check_problem
+from pyomo_spo.training.messages import KEPT_FEASIBLE
 from pyomo_spo.training.method import Settings
 from pyomo_spo.training.progress import counting
 from pyomo_spo.training.task import Task
@@ -249,6 +250,8 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
                 f"time_limit={self.time_limit:g} left only {choice.name}: nothing was trained on decisions. {remedy}."
             )
             choice = replace(choice, notes=(*choice.notes, note))
+        if task.has_feasibility_cuts and KEPT_FEASIBLE not in choice.notes:
+            choice = replace(choice, notes=(KEPT_FEASIBLE, *choice.notes))
         for caution in choice.cautions:
             warnings.warn(caution, stacklevel=2)
         predictor = task.predictor(weights)

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 from pyomo_spo.core.errors import InputError, SPOError
 from pyomo_spo.data.arrays import Marks, mark
 from pyomo_spo.data.containers import labelled
-from pyomo_spo.data.matching import match_table
+from pyomo_spo.data.matching import is_by_component, match_table
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.samples import read_importance
 from pyomo_spo.data.tables import Columns, Table
@@ -37,7 +37,7 @@ class RegretScorer(Versioned):
 
     def __call__(self, estimator: Any, X: Any, y: Any, *, sample_weight: Any = None, given: Any = None) -> float:
         predicted = estimator.predict(X)
-        if type(predicted) in (np.ndarray, list):
+        if type(predicted) in (np.ndarray, list) and not is_by_component(y, self.problem._level.costs):
             # A regressor predicts its columns in the order of the table that it was trained on.
             predicted = _in_order(predicted, y, self.problem._level.costs)
         values = by_param(self.problem, given)

@@ -119,7 +119,7 @@ class _Data:
         decider = self.problem._deciders.decider(len(predicted), None if self.given is None else Table(self.given))
         decider.name_samples(self.positions, self.index)
         with one_thread():
-            paid = decider.settle(decider.plan(predicted), self.observed)
+            paid = decider.value(decider.plan(predicted), self.observed)
             regrets = decider.checked_regret(predicted, self.observed, worst_tie=False)
         return np.array([paid, regrets]), (UNPROVED_TIES,) if decider.has_unproved_ties else ()
 

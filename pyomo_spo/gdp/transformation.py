@@ -11,8 +11,9 @@ from pyomo_spo.gdp import MARGIN
 
 _OPTIONS = {
     "cost": (None, "The mutable Params to predict, or the Vars whose objective coefficients are predicted."),
-    "uncertain": (None, "In place of cost: the mutable Params to predict, in right-hand sides and bounds."),
-    "commit": (None, "With uncertain: the Vars that are decided on the forecast."),
+    "uncertain": (None, "Other numbers to predict: mutable Params, Constraints' right-hand sides, fixed Vars."),
+    "commit": (None, "The Vars that are decided on the forecast."),
+    "penalty": (None, "The price at which the rows of a Constraint may be missed by a unit, by its name."),
     "features": (None, "(N, p), or (N, d, p) for shared weights; or such a table for each cost component, by name."),
     "observed": (None, "(N, d) observed costs, or values of the uncertain Params."),
     "given": (None, "The values of the Params that change from sample to sample, by the Param's name."),

@@ -279,7 +279,7 @@ def solved_weights(block: Any) -> Array:
         if abs(step).max() > _NEGLIGIBLE * frame.margin * radius:
             weights[free] += step / sizes[free]
     weights, task = np.clip(weights, lower, upper), block.record.formulation.task
-    if not task.decider.may_lack_a_plan:
+    if not task.decider.may_fail:
         return weights
     # The best forecast often lies on the edge of those that leave a plan, and a solver may pass that by its tolerance.
     region = Region.box(np.array([lower, upper]), task.layout.natural_sizes(task.samples.observed))

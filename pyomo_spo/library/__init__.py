@@ -3,6 +3,7 @@
 from pyomo_spo.library.classes import classification, classification_data
 from pyomo_spo.library.dataset import Dataset
 from pyomo_spo.library.energy import Run, Task, energy_data, energy_schedule, energy_scheduling
+from pyomo_spo.library.farms import farmer, wind_farm
 from pyomo_spo.library.grid import grid_data, grid_shortest_path
 from pyomo_spo.library.icon import read_scheduling
 from pyomo_spo.library.kitchen import Demand, read_restaurant, restaurant
@@ -27,6 +28,7 @@ __all__ = [
     "energy_data",
     "energy_schedule",
     "energy_scheduling",
+    "farmer",
     "grid_data",
     "grid_shortest_path",
     "knapsack",
@@ -39,4 +41,5 @@ __all__ = [
     "restaurant",
     "transport",
     "transport_data",
+    "wind_farm",
 ]

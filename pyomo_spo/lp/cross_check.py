@@ -55,7 +55,7 @@ def _feasible_point(matrices: Matrices, costs: Array) -> Array | None:
 
 def cross_check(matrices: Matrices, costs: Array, decision: Array) -> None:
     """Raise if HiGHS beats ``decision`` (variables,) under ``costs`` (d,). NaN claims that there is no decision."""
-    if (point := _feasible_point(matrices, costs)) is None:
+    if np.isinf(decision).any() or (point := _feasible_point(matrices, costs)) is None:
         return
     if np.isnan(decision).any():
         found = "a decision where pyomo_spo finds none"

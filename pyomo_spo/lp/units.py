@@ -21,6 +21,8 @@ from pyomo_spo.lp.matrices import Matrices
 
 # A program whose numbers all lie within these ranges keeps the user's units.
 _PLAIN_COEFFICIENTS, _PLAIN_SIDES = (1e-3, 1e4), (1e-4, 1e5)
+# Tiny sides are stray up to this share of all sides.
+_STRAY = 0.1
 # In binary digits: the range of the anchors that count, and how far below 1 the least of them may end.
 _WINDOW, _LEAST = 20.0, 4.0
 USUAL_SIZE = 2.0**11
@@ -78,6 +80,14 @@ def are_plain(entries: Array, sides: Array) -> Array:
         return (least <= smallest) & (largest <= most)
 
     return within(entries, *_PLAIN_COEFFICIENTS) & within(sides, *_PLAIN_SIDES)
+
+
+def without_stray_sides(sides: Array) -> Array:
+    """``sides`` (programs, ...) with 0 for the tiny ones where those are few, as when a forecast is near 0."""
+    sizes, axes = np.where(np.isfinite(sides), abs(sides), 0.0), tuple(range(1, sides.ndim))
+    tiny = (sizes > 0) & (sizes < _PLAIN_SIDES[0])
+    are_few = tiny.sum(axis=axes, keepdims=True) <= _STRAY * (sizes > 0).sum(axis=axes, keepdims=True)
+    return np.where(tiny & are_few, 0.0, sides)
 
 
 def _extreme(function: np.ufunc, groups: Array, values: Array, count: int, start: float) -> Array:

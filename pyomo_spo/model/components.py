@@ -19,7 +19,12 @@ from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Columns
 
 # What an argument may name, where that is not just a mutable Param.
-_NAMEABLE = {"cost": ((pyo.Param, pyo.Var), "mutable Param or a Var"), "commit": ((pyo.Var,), "Var")}
+_NAMEABLE = {
+    "cost": ((pyo.Param, pyo.Var), "mutable Param or a Var"),
+    "uncertain": ((pyo.Param, pyo.Var, pyo.Constraint), "mutable Param, a fixed Var or a Constraint"),
+    "commit": ((pyo.Var,), "Var"),
+    "penalty": ((pyo.Constraint,), "Constraint"),
+}
 
 
 def root_of(component: Any) -> Any:
@@ -204,12 +209,25 @@ class Address:
 
 @dataclass(frozen=True)
 class Entry:
-    """One entry of a Param or Var that the user named."""
+    """One entry of a Param, a Var or a Constraint that the user named."""
 
     component: Any
     address: Address
     data: Any
     """None for an entry that no expression has asked for: asking would create it in the user's model."""
+
+    @property
+    def key(self) -> tuple[int, Hashable]:
+        """What tells it from every other entry."""
+        return id(self.component), self.address.index
+
+
+class Immutable(InputError):
+    """An immutable ``param`` was named."""
+
+    def __init__(self, message: str, param: Any = None) -> None:
+        super().__init__(message)
+        self.param = param
 
 
 def _entries_of(item: Any, keyword: str) -> list[Entry]:
@@ -218,6 +236,8 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
     immutable = "Pyomo has already folded it into plain numbers. Make it mutable (mutable=True)"
     if keyword == "cost":
         immutable += ", or name the Vars whose objective coefficients are uncertain, as in cost=m.x"
+    if keyword == "uncertain":
+        immutable += ", or name the Constraints whose right-hand sides it gives"
     kinds, wanted = _NAMEABLE.get(keyword, ((pyo.Param,), "mutable Param"))
     if isinstance(item, ICategorizedObject):
         raise InputError(f"{keyword}= names a pyomo.kernel object. Declare it as a {wanted} of pyomo.environ.")
@@ -238,7 +258,10 @@ def _entries_of(item: Any, keyword: str) -> list[Entry]:
     if not component.is_constructed():
         raise InputError(f"{component.name} belongs to an abstract model. Name the instance's own component instead.")
     if item.ctype is pyo.Param and not component.mutable:
-        raise InputError(f"The Param {component.name} is immutable, so {immutable}.")
+        raise Immutable(f"The Param {component.name} is immutable, so {immutable}.", component)
+    if item.ctype is pyo.Constraint:
+        rows = [row for row in (item.values() if item.is_indexed() else [item]) if row.active]
+        return [Entry(component, address, row) for address, row in zip(Address.of_entries(rows), rows, strict=True)]
     if not item.is_indexed():
         return [Entry(component, Address.of_entry(item), item)]
     indices = component.index_set() if component.index_set().isfinite() else component.keys()
@@ -250,10 +273,9 @@ def named_entries(named: Any, keyword: str) -> list[Entry]:
     entries = [] if named is None else _entries_of(named, keyword)
     seen: set[tuple[int, Hashable]] = set()
     for entry in entries:
-        key = (id(entry.component), entry.address.index)
-        if key in seen:
+        if entry.key in seen:
             raise InputError(f"{keyword}= names {entry.address.name} twice. List each entry once.")
-        seen.add(key)
+        seen.add(entry.key)
     return entries
 
 

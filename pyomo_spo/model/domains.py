@@ -9,10 +9,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pyomo.environ as pyo
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array
 from pyomo_spo.model.components import Entry
+
+_Domain = tuple[float, float, float, Array | None]
+_ANY: _Domain = -math.inf, math.inf, 0.0, None
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +31,13 @@ class Domains:
     """The sorted values of each entry that has a list."""
 
     @classmethod
-    def of(cls, entries: Sequence[Entry]) -> Domains:
-        """The domains of the Params that ``entries`` belong to."""
-        params = {id(entry.component): entry.component for entry in entries}
+    def of(cls, costs: Sequence[Entry], uncertain: Sequence[Entry]) -> Domains:
+        """Those of the Params and the fixed Vars among the entries. A coefficient or a right-hand side has none."""
+        params = {id(e.component): e.component for e in (*costs, *uncertain) if e.address.ctype is pyo.Param}
         found = {key: _read(param) for key, param in params.items()}
-        lower, upper, steps, lists = zip(*(found[id(entry.component)] for entry in entries), strict=True)
+        each = [found.get(id(entry.component), _ANY) for entry in costs]
+        each += [_of_var(e.data) if e.address.ctype is pyo.Var else found.get(id(e.component), _ANY) for e in uncertain]
+        lower, upper, steps, lists = zip(*each, strict=True)
         members = {i: values for i, values in enumerate(lists) if values is not None}
         return cls(np.array([lower, upper]), np.array(steps), members)
 
@@ -57,7 +63,14 @@ class Domains:
         return moved
 
 
-def _read(param: Any) -> tuple[float, float, float, Array | None]:
+def _of_var(variable: Any) -> _Domain:
+    (lower, upper, step, members), (least, most) = _read(variable), variable.bounds
+    if step or members is not None:
+        return lower, upper, step, members
+    return lower if least is None else float(least), upper if most is None else float(most), 0.0, None
+
+
+def _read(param: Any) -> _Domain:
     domain = param.domain
     lower, upper, step = domain.get_interval()
     if step is None and domain.isfinite():

@@ -71,11 +71,11 @@ class _Walker:
         return {(): self._function(node, [self._constant(part, node) for part in parts])}
 
     def _leaf(self, node: Any) -> Polynomial:
+        if id(node) in self.given:
+            return {(): Formula("given", (self.given[id(node)],))}
         if getattr(node, "is_variable_type", bool)() and not node.fixed:
             self.variables[id(node)] = node
             return {(id(node),): 1.0}
-        if getattr(node, "is_parameter_type", bool)() and id(node) in self.given:
-            return {(): Formula("given", (self.given[id(node)],))}
         return {(): float(pyo.value(node))}
 
     def _constant(self, part: Polynomial, node: Any) -> Number:

@@ -19,12 +19,13 @@ from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import listing
 from pyomo_spo.lp.program import Affine, Program, Row, Variable
 from pyomo_spo.model.components import Address, Entry, columns_of, entries_in, root_of, walk
-from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.expansion import nonlinear
 from pyomo_spo.model.expressions import check_expression
 from pyomo_spo.model.formula import Formula, Number, apply
 from pyomo_spo.model.given import GivenParam
 from pyomo_spo.model.lower_level import LowerLevel, Total
+from pyomo_spo.model.penalties import read_penalties
+from pyomo_spo.model.predicted import Predicted
 from pyomo_spo.model.proportions import in_proportion
 from pyomo_spo.model.reader import Reader, finite_number
 from pyomo_spo.model.repeats import repeating_rows
@@ -33,7 +34,6 @@ from pyomo_spo.model.rows import active_rows, names_of, rows_outside
 from pyomo_spo.model.signed_totals import SignedTotal
 from pyomo_spo.model.structure import only_objective
 from pyomo_spo.model.totals import Substituted, substitute_totals
-from pyomo_spo.model.two_stage import committed_positions, read_two_stage
 
 # A row of fixed variables may miss its bound by what a solver that produced those values would allow.
 _CONSTANT_ROW_TOLERANCE = 1e-6
@@ -51,7 +51,8 @@ def _affine(terms: Mapping[int | None, Fraction], sense: int = 1) -> Affine:
     )
 
 
-def _row(constraint: Any, name: str, position: Positions, reader: Reader) -> Row | None:
+def _row(constraint: Any, name: str, position: Positions, reader: Reader, *, is_kept: bool) -> Row | None:
+    """None for a row that says nothing, unless it ``is_kept`` for its right-hand side or its penalty."""
     where = f"The constraint {name}"
     ranged = isinstance(constraint.expr, RangedExpression)
     lower, body, upper = constraint.expr.args if ranged else constraint.to_bounded_expression()
@@ -69,7 +70,7 @@ def _row(constraint: Any, name: str, position: Positions, reader: Reader) -> Row
         low, high = (None if side is None else side - constant for side in (low, high))
     if low is None and high is None:
         return None
-    if terms or isinstance(low, Formula) or isinstance(high, Formula):
+    if terms or is_kept or isinstance(low, Formula) or isinstance(high, Formula):
         return Row(name, terms, low, high)
     if float(max(low or 0, -(high or 0))) > _CONSTANT_ROW_TOLERANCE * max(1.0, abs(float(constant))):
         raise InputError(
@@ -232,12 +233,14 @@ def _scan(block: Any, objective: Any, costs: list[Entry], reader: Reader) -> tup
 
 
 def extract(block: Any, roles: Roles) -> LowerLevel:
-    """Read ``block``, whose objective is affine in the costs, or whose right-hand sides in the uncertain entries."""
+    """Read ``block``. Its objective is affine in the costs; or with a recourse, what is predicted is in formulas."""
     objective = only_objective(block)
-    costs, forecasts = roles.predicted()
-    params = roles.given_by_param(costs, forecasts)
-    known_entries = [entry for entries in params for entry in entries]
-    reader = Reader(costs, known_entries + forecasts)
+    named_costs, forecasts = roles.predicted()
+    params, penalties = roles.given_by_param(named_costs, forecasts), read_penalties(block, roles.penalty)
+    known_entries, predicted = [entry for entries in params for entry in entries], named_costs + forecasts
+    staged = Predicted(named_costs, forecasts, len(known_entries)) if roles.has_recourse else None
+    costs = named_costs if staged is None else staged.cost_vars
+    reader = Reader(costs, dict(enumerate(known_entries)) | ({} if staged is None else staged.leaves))
     substituted, row_names, used = _scan(block, objective, costs, reader)
     signed = substituted.signed()
     for total, expression in signed:
@@ -250,36 +253,52 @@ def extract(block: Any, roles: Roles) -> LowerLevel:
         for variable, address in zip(variables, addresses, strict=True)
     )
     usage, known, prices = _objective(objective, substituted.expression, costs, used, position, reader)
+    kept = {*penalties, *(entry.address.name for entry in forecasts)}
+    rows = [
+        (source, row)
+        for source, name in zip(substituted.rows, row_names, strict=True)
+        if (row := _row(source, name, position, reader, is_kept=name in kept)) is not None
+    ]
+    _check_varying(block, "given", known_entries, reader)
+    program = Program(declared, tuple(row for _, row in rows), tuple(e.address.name for e in costs), usage, known)
+    if staged is not None:
+        _check_varying(block, "cost", [entry for entry in named_costs if entry.address.ctype is pyo.Param], reader)
+        _check_varying(block, "uncertain", [e for e in forecasts if e.address.ctype is not pyo.Constraint], reader)
+        for total, _ in signed:
+            raise InputError(
+                f"cost= names Vars whose costs stand in the total {total.name}, which has a sign bound. With commit=, "
+                "put those costs in a mutable Param and name that, or declare the total within=Reals."
+            )
     # Where Vars are named as the cost, a total keeps their present coefficients, as every row does.
     cost_params = {id(entry.data) for entry in costs if entry.data is not None and entry.component.ctype is pyo.Param}
     signed_forms = {
         total.name: _objective(objective, int(objective.sense) * expression, costs, cost_params, position, reader)[:2]
         for total, expression in signed
     }
-    named_rows = zip(substituted.rows, row_names, strict=True)
-    rows = [(source, row) for source, name in named_rows if (row := _row(source, name, position, reader)) is not None]
-    _check_varying(block, "given", known_entries, reader)
-    _check_varying(block, "uncertain", forecasts, reader)
-    names = tuple(entry.address.name for entry in costs)
-    program = in_proportion(Program(declared, tuple(row for _, row in rows), names, usage, known))
-    unused = frozenset(i for i, entry in enumerate(costs) if id(entry.data) not in used)
-    two_stage, predicted = None, costs or forecasts
-    if forecasts:
-        uncertain_names = [entry.address.name for entry in forecasts]
-        committed = committed_positions(roles.commit, position)
-        two_stage = read_two_stage(program, len(known_entries), uncertain_names, committed, Domains.of(forecasts))
+
+    two_stage, present = None, dict[int, float]()
+    if staged is None:
+        program, unused = in_proportion(program), frozenset(i for i, e in enumerate(costs) if id(e.data) not in used)
+    else:
+        program, two_stage, present = staged.read(program, roles.committed(position), penalties)
+        unused = two_stage.unused
     return LowerLevel(
         symbolic=program,
         sense=int(objective.sense),
-        costs=replace(columns_of(predicted), optional=unused if two_stage is None else two_stage.unused),
+        costs=replace(columns_of(predicted), optional=unused),
         cost_addresses=tuple(entry.address for entry in predicted),
         variable_addresses=tuple(addresses),
         objective_address=Address.of_entry(objective),
         frozen=tuple(param.name for param in reader.frozen.values()),
-        other_roles={"variable_bounds": {variable.name: extra for variable, extra in extra_bounds.items()}},
+        other_roles={
+            "variable_bounds": {variable.name: extra for variable, extra in extra_bounds.items()},
+            "penalty": penalties or None,
+        },
         given=tuple(map(GivenParam.of, params)),
         totals=tuple(Total(Address.of_entry(total), Address.of_entry(row)) for total, row in substituted.totals),
         cautions=tuple(_cautions(block, variables, repeating_rows(objective, prices, variables, rows))),
         two_stage=two_stage,
         signed_totals=tuple(SignedTotal.of(name, program, *forms) for name, forms in signed_forms.items()),
+        named_costs=len(named_costs),
+        present=present,
     )

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.families import CostFamily
-from pyomo_spo.data.tables import Columns, listing
+from pyomo_spo.data.tables import Array, Columns, listing
 from pyomo_spo.lp.program import Program
 from pyomo_spo.model.components import Address
 from pyomo_spo.model.formula import Formula, Number
@@ -39,7 +40,7 @@ class LowerLevel:
     sense: int
     """1 where the user minimises and -1 where they maximise: their objective is sense × the program's."""
     costs: Columns
-    """What is predicted: the costs, or the uncertain entries."""
+    """What is predicted: the costs, and then the uncertain entries."""
     cost_addresses: tuple[Address, ...]
     variable_addresses: tuple[Address, ...]
     objective_address: Address
@@ -53,10 +54,17 @@ class LowerLevel:
     cautions: tuple[str, ...] = ()
     """The warnings to give, on constraints that the user may expect to have an effect which they do not have."""
     two_stage: TwoStage | None = None
-    """Where right-hand sides are predicted. The template's formulas then have those entries after the given ones."""
+    """Where there is a recourse. The template's formulas then have the predicted entries after the given ones."""
     signed_totals: tuple[SignedTotal, ...] = ()
+    named_costs: int = 0
+    """How many of ``costs`` were named in ``cost=``."""
+    present: Mapping[int, float] = field(default_factory=dict)
+    """What the model holds now for the right-hand sides and fixed Vars among ``costs``, by position."""
 
-    @property
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "costs", replace(self.costs, families=tuple(self.families.items())))
+
+    @cached_property
     def families(self) -> dict[str, CostFamily]:
         """The costs of each component, by its name."""
         places: dict[str, list[int]] = {}
@@ -99,7 +107,22 @@ class LowerLevel:
         if self.two_stage is None:
             return Roles(predicted, None, None, given, **self.other_roles)
         committed = [self.variable_addresses[j].entry_in(block) for j in self.committed]
-        return Roles(None, predicted, committed, given, **self.other_roles)
+        costs, uncertain = predicted[: self.named_costs], predicted[self.named_costs :]
+        return Roles(costs, uncertain or None, committed, given, **self.other_roles)
+
+    def check_signs(self, observed: Array) -> None:
+        """Refuse a history (N, d) that has the opposite sign to most of what the model holds for some component."""
+        for name, family in self.families.items() if self.present else ():
+            known = [i for i in family.positions.tolist() if self.present.get(i) and observed[:, i].any()]
+            opposed = [i for i in known if (self.present[i] * observed[:, i] <= 0).all()]
+            if 2 * len(opposed) > len(known):
+                ours = listing((f"{self.costs.names[i]} = {self.present[i]:g}" for i in opposed), 3)
+                theirs = listing((f"{observed[:, i].mean():g}" for i in opposed), 3)
+                raise InputError(
+                    f"The history of {name} has the opposite sign to the model's own values. The model has {ours}, and "
+                    f"the history's means are {theirs}. A right-hand side is the row's constant once its variables are "
+                    "on the left. Negate the history, or give the model values of its sign."
+                )
 
     def describe(self) -> str:
         """What was read, a line for each part."""
@@ -122,6 +145,10 @@ class LowerLevel:
             "  constraints": str(len(program.rows)),
             f"  {predicted}": f"{len(self.costs)} ({listing(self.costs.names)})",
             f"  unused {predicted}": listing(unused),
+            "  values in the model": listing(f"{self.costs.names[i]} = {v:g}" for i, v in sorted(self.present.items())),
+            "  penalties": listing(
+                f"{name} = {price:g}" for name, price in (self.other_roles.get("penalty") or {}).items()
+            ),
             "  committed": "" if model is None else f"{len(committed)} ({listing(committed)})",
             "  totals substituted": listing(total.variable.name for total in self.totals),
             "  known terms": listing(known) or "none",

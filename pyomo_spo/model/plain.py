@@ -19,7 +19,7 @@ from pyomo_spo.model.signed_totals import SignedTotal
 from pyomo_spo.model.template import Template
 from pyomo_spo.model.two_stage import read_two_stage
 
-_ALREADY_PLAIN = "sense", "frozen", "other_roles"
+_ALREADY_PLAIN = "sense", "frozen", "other_roles", "named_costs", "present"
 """The fields that go as they are. One that an older pickle lacks gets its default."""
 
 
@@ -74,7 +74,11 @@ def plain_level(level: LowerLevel) -> dict[str, Any]:
     """``level`` as numbers, text, labels and arrays."""
     recourse = None
     if (model := level.two_stage) is not None:
-        recourse = model.committed.tolist(), (model.domains.bounds, model.domains.steps, model.domains.members)
+        recourse = (
+            model.committed.tolist(),
+            (model.domains.bounds, model.domains.steps, model.domains.members),
+            dict(model.penalties),
+        )
     return {
         **{name: getattr(level, name) for name in _ALREADY_PLAIN},
         "program": _plain_program(level.symbolic),
@@ -94,8 +98,8 @@ def read_level(plain: Mapping[str, Any]) -> LowerLevel:
     program, costs, two_stage = _read_program(plain["program"]), read_columns(plain["costs"]), None
     given = tuple(GivenParam(name, read_columns(columns), _read_addresses(at)) for name, columns, at in plain["given"])
     if plain["recourse"] is not None:
-        (committed, domains), entries = plain["recourse"], sum(len(param.columns) for param in given)
-        two_stage = read_two_stage(program, entries, costs.names, np.array(committed), Domains(*domains))
+        (committed, domains, penalties), entries = plain["recourse"], sum(len(param.columns) for param in given)
+        two_stage = read_two_stage(program, entries, costs.names, np.array(committed), Domains(*domains), penalties)
     return LowerLevel(
         **{name: plain[name] for name in _ALREADY_PLAIN if name in plain},
         symbolic=program,

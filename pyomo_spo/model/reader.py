@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, SupportsFloat
 
@@ -13,7 +13,7 @@ from pyomo.core.expr.visitor import evaluate_expression
 from pyomo.repn import generate_standard_repn
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.model.components import Entry, Nodes, stored_entry, walk
+from pyomo_spo.model.components import Entry, Nodes, leaves_of, stored_entry
 from pyomo_spo.model.expansion import expand, nonlinear
 from pyomo_spo.model.formula import Formula, Number
 from pyomo_spo.model.rational import rational
@@ -50,12 +50,15 @@ def _has_value(param: Any) -> bool:
 
 
 class Reader:
-    """Walks the expressions, and gathers the variables and Params that they use."""
+    """Walks the expressions, and gathers the variables and Params that they use.
 
-    def __init__(self, costs: list[Entry], given: list[Entry]) -> None:
+    The entries in ``given`` become formulas, which read the position that is their key.
+    """
+
+    def __init__(self, costs: list[Entry], given: Mapping[int, Entry]) -> None:
         # All are keyed by id, which is several times quicker than Pyomo's maps.
         self.cost_of = {id(entry.data): i for i, entry in enumerate(costs) if entry.data is not None}
-        self.given_of = {id(entry.data): i for i, entry in enumerate(given) if entry.data is not None}
+        self.given_of = {id(entry.data): i for i, entry in given.items() if entry.data is not None}
         self.variables: dict[int, Any] = {}
         self.frozen: dict[int, Any] = {}
         self.varying: set[int] = set()
@@ -83,13 +86,16 @@ class Reader:
             else:
                 self.frozen[id(param.parent_component())] = param.parent_component()
         for variable in nodes.variables:
+            if id(variable) in self.given_of:
+                self.varying.add(id(variable.parent_component()))
+                continue
             if variable.fixed and variable.value is None:
                 raise InputError(f"{variable.name} is fixed but has no value. Give it one, or unfix it.")
             self.variables[id(variable)] = variable
 
     def is_given_in(self, expression: Any) -> bool:
         """Whether ``expression`` uses a given Param."""
-        return bool(self.given_of) and any(id(param) in self.given_of for param in walk(expression).params)
+        return bool(self.given_of) and any(id(leaf) in self.given_of for leaf in leaves_of(expression))
 
     def expand(self, expression: Any, where: str) -> Any:
         """The constant, linear and quadratic terms of ``expression``."""

@@ -1,4 +1,4 @@
-"""The parts that the user gives the components of a model: predicted, committed, given, or further bounded."""
+"""The parts that the user gives the components of a model: predicted, committed, given, bounded or penalised."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.model.components import Entry, find_component, named_entries, root_of
+from pyomo_spo.data.tables import Array, listing
+from pyomo_spo.model.components import Entry, Immutable, find_component, named_entries, root_of
+from pyomo_spo.model.right_sides import rows_that_hold
 
 UNBOUNDED = (-math.inf, math.inf)
 
@@ -26,36 +29,68 @@ class Roles:
     commit: Any = None
     given: Any = None
     variable_bounds: Any = None
+    penalty: Any = None
+
+    @property
+    def has_recourse(self) -> bool:
+        """Whether anything is left to decide once the truth is known."""
+        return not (self.uncertain is None and self.commit is None and self.penalty is None)
 
     def predicted(self) -> tuple[list[Entry], list[Entry]]:
-        """The entries that are costs, and those that are uncertain. One of the two is empty."""
-        if self.cost is not None and self.uncertain is not None:
-            raise InputError(
-                "cost= and uncertain= cannot be predicted together. Name one of them, in a model whose other numbers "
-                "are all known when you decide."
-            )
-        if self.commit is not None and self.uncertain is None:
-            raise InputError("commit= goes with uncertain=, the Params in right-hand sides. With cost=, leave it out.")
-        costs, forecasts = named_entries(self.cost, "cost"), named_entries(self.uncertain, "uncertain")
+        """The entries that are costs, and those that are uncertain."""
+        costs, forecasts = named_entries(self.cost, "cost"), self._uncertain()
         if self.uncertain is not None and not forecasts:
-            raise InputError("uncertain= names nothing. Name the mutable Param that holds the right-hand sides.")
+            raise InputError("uncertain= names nothing. Name the mutable Params to predict, or active Constraints.")
         if not (costs or forecasts):
             raise InputError(
                 "cost= names nothing. Name the mutable Param that holds the costs, or their Vars; or, to predict "
-                "right-hand sides, pass uncertain= and commit=."
+                "other numbers, pass uncertain= and commit=."
             )
+        priced = {entry.key for entry in costs}
+        for entry in forecasts:
+            if entry.key in priced:
+                raise InputError(f"{entry.address.name} is in both cost= and uncertain=. Name it once.")
+            if entry.address.ctype is pyo.Var and not (entry.data is not None and entry.data.fixed):
+                raise InputError(
+                    f"uncertain= names the Var {entry.address.name}, which is not fixed. Name only fixed entries, "
+                    "whose values are then predicted. To predict its objective coefficient, name it in cost=."
+                )
         return costs, forecasts
+
+    def _uncertain(self) -> list[Entry]:
+        try:
+            return named_entries(self.uncertain, "uncertain")
+        except Immutable as error:
+            rows = listing(rows_that_hold(error.param))
+            raise InputError(
+                f"{error} Its values stand in {rows}: pass that as uncertain=." if rows else str(error)
+            ) from None
+
+    def committed(self, position: Mapping[int, int]) -> Array:
+        """Where the committed Vars stand in ``position``, by id. Entries that are never used are left out."""
+        if self.commit is None and self.uncertain is None:
+            return np.arange(len(position))
+        if not (entries := named_entries(self.commit, "commit")):
+            raise InputError(
+                "commit= names nothing, so every Var would be decided after the truth is known, and no forecast could "
+                "cause a regret. Name the Vars that are decided on the forecast, as in commit=[m.order]."
+            )
+        used = [entry for entry in entries if id(entry.data) in position]
+        in_use = {id(entry.component) for entry in used}
+        if unused := dict.fromkeys(entry.component.name for entry in entries if id(entry.component) not in in_use):
+            raise InputError(
+                f"commit= names {listing(unused)}, which the model never uses. Name this model's own Vars."
+            )
+        return np.array(sorted(position[id(entry.data)] for entry in used))
 
     def given_by_param(self, costs: list[Entry], forecasts: list[Entry]) -> list[list[Entry]]:
         """The given entries of each Param. None may be among the predicted ``costs`` and ``forecasts``."""
         keywords = {
-            (id(entry.component), entry.address.index): keyword
-            for keyword, entries in (("cost", costs), ("uncertain", forecasts))
-            for entry in entries
+            entry.key: keyword for keyword, entries in (("cost", costs), ("uncertain", forecasts)) for entry in entries
         }
         params = defaultdict(list)
         for entry in named_entries(self.given, "given"):
-            if keyword := keywords.get((id(entry.component), entry.address.index)):
+            if keyword := keywords.get(entry.key):
                 raise InputError(
                     f"{entry.address.name} is in both {keyword}= and given=. It is predicted or known: name it once."
                 )

@@ -19,6 +19,7 @@ from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Array
 from pyomo_spo.model.components import Address, entries_in, nodes_of, root_of
 from pyomo_spo.model.lower_level import LowerLevel
+from pyomo_spo.model.right_sides import with_right_sides
 from pyomo_spo.model.rows import active_rows, readable
 from pyomo_spo.model.totals import substitute_totals
 
@@ -52,16 +53,18 @@ def _off_an_open_end(domain: Any, value: float) -> float:
 
 
 def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> None:
-    """Set the predicted and the given Params. Where Vars were named as the cost, rewrite their coefficients."""
-    params, terms = [], []
+    """Set what is predicted and given: Params, fixed Vars, right-hand sides, and the coefficients of cost Vars."""
+    params, terms, fixed, sides = [], list[Any](), list[Any](), []
     if level.two_stage is not None:
         costs = level.two_stage.domains.nearest(costs[None])[0]
     for i, address in enumerate(level.cost_addresses):
         (component, index), value = address.locate(model), float(costs[i])
         if i in level.costs.optional:
             continue
-        if address.ctype is pyo.Var:
-            terms.append((value, component[index]))
+        if address.ctype is pyo.Constraint:
+            sides.append((component[index], value))
+        elif address.ctype is pyo.Var:
+            (terms if i < level.named_costs else fixed).append((value, component[index]))
         else:
             value = value if level.two_stage is None else _off_an_open_end(component.domain, value)
             _check_accepted(component, index, address, value)
@@ -70,6 +73,8 @@ def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> No
         component, index = address.locate(model)
         _check_accepted(component, index, address, value)
         params.append((component, index, value))
+    changed = [row for row, _ in sides]
+    expressions = with_right_sides(changed, [value for _, value in sides])
     if terms:
         objective = operator.getitem(*level.objective_address.locate(model))
         # A total keeps its old coefficients, so the objective no longer goes through it.
@@ -80,6 +85,10 @@ def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> No
             holder.set_value(expression)
     for component, index, value in params:
         component[index] = value
+    for row, expression in zip(changed, expressions, strict=True):
+        row.set_value(expression)
+    for value, variable in fixed:
+        variable.fix(value, skip_validation=True)
 
 
 def _detached(objective: Any) -> list[tuple[Any, Any]]:

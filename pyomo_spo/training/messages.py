@@ -10,8 +10,8 @@ UNMEASURED = (
 NO_TIME_FOR_A_PROOF = "there was no time for a proof. Raise time_limit, or use fewer samples."
 ENDED_EARLY = "It stopped early, since one more pass over the samples would not have ended in time."
 KEPT_FEASIBLE = (
-    "Some forecasts leave no plan. Training kept these samples clear of them, but a new one may have none: declare the "
-    "Params' domains, or add a penalised slack."
+    "Some forecasts leave no plan, or a plan without a recourse. Training kept these samples clear of them, but new "
+    "samples may still fail: declare the Params' domains, or price the misses with penalty=."
 )
 # A bound below this share of the regret tells nothing.
 _USEFUL = 0.05
@@ -52,7 +52,7 @@ def only_equal_samples(*, has_conditions: bool) -> str:
     remedy = (
         " On a few samples, relaxation='bigm' has a MILP solver prove a restricted bound." if has_conditions else ""
     )
-    return f"for predicted right-hand sides, only samples with equal features give one.{remedy}"
+    return f"with a recourse, only samples with equal features give one.{remedy}"
 
 
 def no_bound(obstacle: str, regret: float, bound: float, status: str) -> str:

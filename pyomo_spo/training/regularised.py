@@ -63,6 +63,8 @@ class RegularisedDescent(Method):
     first_step: float
     steps: int
     batch: int = BATCH
+    differences: bool = False
+    """Whether to take differences even where some entries have slopes."""
 
     def __post_init__(self) -> None:
         self._points: list[Array] = []
@@ -80,7 +82,8 @@ class RegularisedDescent(Method):
             self.pull * task.samples.take(rows).mean(np.where(np.isfinite(regrets), regrets, 0.0)),
             task.space.point(start),
         )
-        descent = Descent(smoothed_regret(task, task.decider, point, rows, random, pull)(task.decider, point), random)
+        objective = smoothed_regret(task, task.decider, point, rows, random, pull, differences=self.differences)
+        descent = Descent(objective(task.decider, point), random)
         batch, remaining, descending = len(rows), 1.0, budget.share(0.9)
         for done in progress(self.steps, descending, _FEWEST_STEPS):
             started = now()

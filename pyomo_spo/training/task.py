@@ -36,8 +36,8 @@ _MAX_ENUMERATED = 12_000_000
 _CANCELLED = 1e-13
 # Seconds that calibration takes for each observed cost, and for each number among the features.
 _POLISHING_PER_COST, _POLISHING_PER_FEATURE = 5e-7, 2e-7
-# Making sure that every forecast leaves a plan may take this share of the time that is left.
-_PLANNING_SHARE = 0.25
+# Making sure that every forecast leaves a plan may take this share of the time left; and more once one has left none.
+_PLANNING_SHARES = 0.25, 0.9
 # No search takes fewer passes over the samples.
 _SEARCH_PASSES = 100
 
@@ -158,14 +158,16 @@ class Task:
 
     @property
     def has_feasibility_cuts(self) -> bool:
-        """Whether some forecast has left a sample without a plan."""
-        return self.decider.may_lack_a_plan and self.forecasts.has_cuts
+        """Whether some forecast has left a sample without a plan or a recourse."""
+        return self.decider.may_fail and self.forecasts.has_cuts
 
     def with_plans(self, weights: Array) -> Array:
-        """``weights``, moved as far as there is time so that no sample's forecast leaves it without a plan."""
-        if self.decider.may_lack_a_plan:
-            with enforced().share(_PLANNING_SHARE).attempt():
+        """``weights``, moved as far as there is time so that no sample is left without a plan or a recourse."""
+        for share in _PLANNING_SHARES if self.decider.may_fail else ():
+            with enforced().share(share).attempt():
                 return self.forecasts.with_plans(weights)
+            if not self.forecasts.has_cuts:
+                break
         return weights
 
     def weights_at(self, point: Array, otherwise: Array) -> Array:

@@ -39,11 +39,21 @@ def ordering(domain):
     return m
 
 
+def blending(domain):
+    """The first entry is a price, the second a coefficient, and the third a right-hand side."""
+    m = ordering(domain)
+    m.need[1].set_value(m.unknown[1] * m.x[1] + m.short[1] >= 3)
+    m.need[0].set_value(m.x[0] + m.short[0] >= 2)
+    m.goal.expr += m.unknown[0] * m.x[0]
+    return m
+
+
 KINDS = {
     **{route: (picking, pyo.Binary, {"route": route}, False) for route in ("table", "diagram", "selection", "oracle")},
     "given data": (picking, pyo.UnitInterval, {}, True),
     "stacked": (picking, pyo.Binary, {}, True),
     "linear recourse": (ordering, pyo.NonNegativeReals, {}, False),
+    "any number": (blending, pyo.NonNegativeReals, {}, False),
     "integer recourse, given data": (ordering, pyo.NonNegativeIntegers, {}, True),
 }
 
@@ -84,7 +94,7 @@ def test_plan_settle_and_regret_are_those_of_the_written_model(case):
     planned = decider.plan(FORECASTS)
     assert (settled > optimal + 1e-3).any()
     assert planned[:, decider.committed] == pytest.approx(np.array(plans), abs=1e-5)
-    assert decider.settle(planned, OBSERVED) == pytest.approx(settled)
+    assert decider.value(planned, OBSERVED) == pytest.approx(settled)
     assert decider.settled_cost(FORECASTS, OBSERVED, EVERYONE)[0] == pytest.approx(settled)
     assert decider.optimal_value(OBSERVED) == pytest.approx(optimal)
     for regret in (decider.regret, decider.checked_regret):
@@ -132,6 +142,7 @@ def test_slopes_are_those_of_the_settled_cost(case):
     decider, shift = case.decider.relaxed() or case.decider, 1e-5 * RNG.normal(size=FORECASTS.shape)
     costs, slopes = decider.settled_cost(FORECASTS, OBSERVED, EVERYONE, slopes=True)
     assert slopes.any() == decider.has_slopes
+    shift[:, decider.without_slopes & decider.has_slopes] = 0.0
     change = decider.settled_cost(FORECASTS + shift, OBSERVED, EVERYONE)[0] - costs
     assert change == pytest.approx((slopes * shift).sum(axis=1), abs=1e-8)
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pyomo.environ as pyo
 import pytest
 from helpers import state
-from two_stage import must_serve, newsvendor, problem_of
+from two_stage import by_pyomo, must_serve, newsvendor, problem_of
 
 import pyomo_spo as spo
 
@@ -15,26 +15,30 @@ def add_row(m, row):
 
 
 @pytest.mark.parametrize(
-    ("change", "words"),
+    "change",
     [
-        (lambda m: add_row(m, m.demand[1] * m.order[0] <= 9), r"demand\[1\] multiplies order\[0\] in the constraint c"),
-        (
-            lambda m: m.profit.set_value(m.profit.expr + m.demand[0] * m.sell[1]),
-            r"demand\[0\] multiplies sell\[1\] in the objective",
-        ),
-        (lambda m: add_row(m, m.order[0] <= m.demand[0] ** 2), r"demand\[0\] enters the constraint c.*not affine"),
-        (lambda m: add_row(m, m.order[0] <= m.demand[0] * m.demand[1]), "not affine"),
-        (lambda m: add_row(m, m.order[0] <= 1 / m.demand[0]), "not affine"),
-        (lambda m: m.order[0].setub(pyo.sqrt(m.demand[0])), r"the bounds of order\[0\].*'sqrt'"),
-        (lambda m: m.profit.set_value(m.profit.expr + abs(m.demand[0])), "the objective.*not affine"),
-        (lambda m: add_row(m, m.order[0] <= pyo.Expr_if(m.demand[0] >= 1, 2, 3)), "not affine"),
-        (lambda m: m.profit.set_value(m.order[0]), r"unbounded.*order\[0\]"),
+        lambda m: add_row(m, m.demand[1] * m.sell[0] <= 9),
+        lambda m: m.profit.set_value(m.profit.expr + m.demand[0] * m.sell[1] / 9),
+        lambda m: add_row(m, m.order[0] <= m.demand[0] ** 2 / 4),
+        lambda m: add_row(m, m.order[0] <= m.demand[0] * m.demand[1] / 9),
+        lambda m: add_row(m, m.sell[0] <= 8 / m.demand[0]),
+        lambda m: m.order[0].setub(pyo.sqrt(m.demand[0])),
+        lambda m: m.profit.set_value(m.profit.expr + abs(m.demand[0] - 3)),
+        lambda m: add_row(m, m.order[0] <= pyo.ceil(m.demand[0] / 2)),
     ],
 )
-def test_other_uses_are_refused_by_name(change, words):
-    change(m := newsvendor())
+def test_any_expression_of_the_params_is_taken(change):
+    (m := newsvendor()).demand.store_values(1.0)
+    change(m)
+    problem, forecast, observed = problem_of(m), [3.5, 4.0], [4.5, 5.0]
+    value, optimal = by_pyomo(m, forecast, observed)
+    assert problem.regret(forecast, observed) == pytest.approx(optimal - value)
+
+
+def test_a_plan_that_is_always_unbounded_is_refused_by_name():
+    (m := newsvendor()).profit.set_value(m.order[0])
     before = state(m)
-    with pytest.raises(spo.SPOError, match=words):
+    with pytest.raises(spo.SPOError, match=r"unbounded.*order\[0\]"):
         problem_of(m)
     assert state(m) == before
 
@@ -42,10 +46,9 @@ def test_other_uses_are_refused_by_name(change, words):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (lambda m: {"uncertain": m.demand, "commit": m.order, "cost": m.sell}, "cost= and uncertain="),
+        (lambda m: {"uncertain": m.demand, "commit": m.order, "cost": m.demand}, "both cost= and uncertain="),
         (lambda m: {"uncertain": m.demand}, "commit= names nothing"),
         (lambda m: {"uncertain": [], "commit": m.order}, "uncertain= names nothing"),
-        (lambda m: {"cost": m.sell, "commit": m.order}, "commit= goes with uncertain="),
         (lambda m: {"uncertain": m.order, "commit": m.order}, "uncertain= names the Var order"),
         (lambda m: {"uncertain": m.demand, "commit": m.demand}, "commit= names the Param demand. Name a Var"),
         (lambda m: {"uncertain": m.demand, "commit": "order"}, "commit= is a str"),

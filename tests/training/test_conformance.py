@@ -16,6 +16,7 @@ from pyomo_spo.training.method import Method, Settings
 from pyomo_spo.training.minibatch import MinibatchDescent
 from pyomo_spo.training.polishing import Polishing
 from pyomo_spo.training.regularised import RegularisedDescent, RegularisedSoftmin
+from pyomo_spo.training.safety_margin import SafetyMargin
 from pyomo_spo.training.scheduler import train
 from pyomo_spo.training.search_and_proof import SearchAndProof
 from pyomo_spo.training.turns import Turn
@@ -45,6 +46,7 @@ METHODS = {
     "minibatch descent": lambda: [LeastSquares(quick_share=0.0, quick_seconds=0.0), MinibatchDescent()],
     "regularised softmin": lambda: [LeastSquares(), RegularisedSoftmin(0.1, 0.3)],
     "regularised descent": lambda: [LeastSquares(), RegularisedDescent(0.3, 0.3, 0.15, 20)],
+    "safety margin": lambda: [LeastSquares(), SafetyMargin(10)],
     "polishing": lambda: [LeastSquares(), Polishing()],
     "feature subsets": lambda: [FeatureSubsets(1, lambda task: exact_methods())],
     "MILP solver": lambda: [LeastSquares(), MilpSolver(Handover(find_solver("highs"), "bigm"))],

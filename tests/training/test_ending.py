@@ -127,6 +127,6 @@ def test_forecasts_are_checked_for_a_plan_unless_the_rows_show_that_all_have_one
     problem = problem_of(model)
     width = len(problem.costs)
     decider = task_of(problem, np.ones((40, 1)), np.ones((40, width))).decider
-    assert decider.may_lack_a_plan == may_lack
+    assert decider._templates.always_has_a_plan != may_lack
     if not may_lack:
         assert np.isfinite(decider.plan(np.random.default_rng(0).normal(0, 1e3, (40, width)))).all()

@@ -3,7 +3,6 @@
 import pickle
 
 import numpy as np
-import pandas as pd
 import pyomo.environ as pyo
 import pytest
 from helpers import task_of
@@ -210,16 +209,13 @@ def test_where_no_allowed_predictor_leaves_a_plan_the_sample_is_named():
         spo.fit(problem, *history(), prediction_bounds=(None, -1))
 
 
-def test_a_model_without_a_slack_is_told_to_add_one():
+def test_where_no_allowed_forecast_serves_the_samples_the_remedy_is_a_slack():
     problem, (features, observed) = problem_of(must_serve(capacity=100)), history()
     words = r"sample \d+ .*no feasible recourse.*serve.*penalised slack"
     with pytest.raises(spo.SPOError, match=words):
-        spo.fit(problem, features, observed)
+        spo.fit(problem, features, observed, prediction_bounds=(None, 2))
     with pytest.raises(spo.SPOError, match=words):
-        spo.SPORegressor(problem).fit(features, observed)
-    days = pd.DataFrame(np.r_[np.ones((79, 2)), [[1, 9]]], index=range(100, 180))
-    with pytest.raises(spo.SPOError, match=r"'linear'\], in fold 2: .*sample 79 \(counted from 0, labelled 179\)"):
-        spo.backtest(problem, {"linear": LinearRegression()}, days * 0, days, cv=2)
+        spo.SPORegressor(problem, prediction_bounds=(None, 2)).fit(features, observed)
 
 
 @pytest.mark.parametrize(

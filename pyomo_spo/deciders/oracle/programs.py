@@ -14,10 +14,11 @@ from pyomo_spo.core.budget import enforced
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.common_units import CommonUnits
 from pyomo_spo.deciders.oracle.stack import Stack
+from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, ROUGHLY
 from pyomo_spo.lp.cross_check import CHECKED_SAMPLES, LostDecision, cross_check
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.tightening import conditioned
-from pyomo_spo.lp.units import Units, are_plain
+from pyomo_spo.lp.units import Units, are_plain, without_stray_sides
 from pyomo_spo.model.template import Template
 
 # Scaled programs are kept up to about this many entries in all.
@@ -76,16 +77,16 @@ class Programs:
             return iter([(self.outline, slice(None))])
         return ((self.matrices(program), rows) for program, rows in rows_by_group(programs))
 
-    def stacks(self, programs: Array, alone: bool = False) -> Iterator[tuple[Array, Stack | None, Array]]:
+    def stacks(self, programs: Array, tie: int = ANY_TIE) -> Iterator[tuple[Array, Stack | None, Array]]:
         """Split ``programs`` (M,) into rows, their stack, and each row's place in it. None does not suit the kernel.
 
-        With ``alone``, what the kernel sees of a program does not depend on the others.
+        For the ``tie`` of ``decide``, what the kernel sees of a program does not depend on the others.
         """
         rest = np.arange(len(programs))
         if len(self) > 1:
             # Plain programs go as they are, then those that common units suit, and last each in units of its own.
-            for scaled in [False] if alone else [False, True]:
-                stack, places, suited = self._stack_together(programs[rest], scaled)
+            for scaled in [False] if tie == LARGEST_USAGE else [False, True]:
+                stack, places, suited = self._stack_together(programs[rest], scaled, roughly=tie == ROUGHLY)
                 if suited.any():
                     yield rest[suited], stack, places[suited]
                 rest = rest[~suited]
@@ -95,7 +96,7 @@ class Programs:
             enforced().check()
             yield rest[rows], self.stack_of(program), np.zeros(len(rows), dtype=np.int64)
 
-    def _stack_together(self, programs: Array, scaled: bool) -> tuple[Stack, Array, Array]:
+    def _stack_together(self, programs: Array, scaled: bool, *, roughly: bool) -> tuple[Stack, Array, Array]:
         """One stack of ``programs`` (M,), the place of each in it, and flags on those that suit the kernel there."""
         assert self._template is not None
         distinct, places = np.unique(programs, return_inverse=True)
@@ -103,7 +104,7 @@ class Programs:
         if scaled:
             stack, suited = self._common.scale(stack, distinct)
         else:
-            suited = are_plain(stack.entries, stack.bounds)
+            suited = are_plain(stack.entries, without_stray_sides(stack.bounds) if roughly else stack.bounds)
         return stack, places, np.broadcast_to(suited, len(distinct))[places]
 
     @cached_property

@@ -56,6 +56,10 @@ class SolverFailure(SPOError):
     """HiGHS ended without a true optimum. The message says how."""
 
 
+class Unbounded(SolverFailure):
+    """The objective improves without limit."""
+
+
 class Infeasible(SolverFailure):
     """No point lies within the sides."""
 
@@ -143,7 +147,9 @@ class ScaledModel:
                 # Presolve leaves no factorisation of its basis.
                 stop = self.solve()
         if stop != "optimal":
-            raise (Infeasible if stop == "infeasible" else SolverFailure)(f"it reports '{self.model.status}'")
+            raise {"infeasible": Infeasible, "unbounded": Unbounded}.get(stop, SolverFailure)(
+                f"it reports '{self.model.status}'"
+            )
 
 
 class Relaxation(ScaledModel):

@@ -14,7 +14,7 @@ from pyomo_spo.core.threads import in_threads, thread_count
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.compiled import QUANTITY_WORK, CompiledSolver, Requests
 from pyomo_spo.deciders.oracle.programs import Programs
-from pyomo_spo.deciders.oracle.relaxation import Infeasible, SolverFailure
+from pyomo_spo.deciders.oracle.relaxation import Infeasible, SolverFailure, Unbounded
 from pyomo_spo.deciders.oracle.stack import Stack
 from pyomo_spo.deciders.oracle.tableau import guess_bases, wants_tableau
 from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
@@ -79,7 +79,7 @@ class Batch:
     decisions: Array
     tie: int
     may_be_infeasible: bool = False
-    """Whether a program may be infeasible. Its decision then stays NaN. An LP's basis is returned by HiGHS too."""
+    """Whether a program may be infeasible or unbounded. Its decision is then NaN or infinite. Bases come back too."""
 
 
 class Workers:
@@ -125,7 +125,7 @@ class Worker:
 
     def solve(self, batch: Batch, rows: Array) -> None:
         """Fill in ``rows`` of ``batch``. Raises OutOfTime when the enforced budget runs out."""
-        for some, stack, places in self._programs.stacks(batch.programs[rows], alone=batch.tie == LARGEST_USAGE):
+        for some, stack, places in self._programs.stacks(batch.programs[rows], batch.tie):
             if stack is not None:
                 self._solve_stack(batch, rows[some], stack, places)
             else:
@@ -187,13 +187,13 @@ class Worker:
             else:
                 batch.decisions[row] = solver.decide(costs) if batch.tie == LARGEST_USAGE else solver.best(costs)
         except SolverFailure as failure:
-            if not (batch.may_be_infeasible and isinstance(failure, Infeasible)):
+            if not (batch.may_be_infeasible and isinstance(failure, Infeasible | Unbounded)):
                 raise SPOError(
                     f"HiGHS found no optimal decision for {sample_name(int(batch.samples[row]), self._index)}: "
                     f"{failure}. Check that the model is feasible. If it holds a huge M or penalty, lower that, or "
                     "bound the variables beside it."
                 ) from None
-            batch.decisions[row] = np.nan
+            batch.decisions[row] = np.nan if isinstance(failure, Infeasible) else np.inf
         else:
             if batch.may_be_infeasible and (basic := solver.basis) is not None:
                 batch.bases[row] = AT_LOWER

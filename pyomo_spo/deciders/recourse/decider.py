@@ -1,4 +1,4 @@
-"""The Decider for predicted right-hand sides: it settles a plan by solving for the variables that are not committed."""
+"""The Decider with a recourse: it settles a plan by solving for the variables that are not committed."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pyomo_spo.deciders.batches import batches
 from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.deciders.oracle.route import OracleRoute
 from pyomo_spo.deciders.recourse import infeasibility
-from pyomo_spo.deciders.recourse.inexact_plans import are_inexact, value_within_tolerance
+from pyomo_spo.deciders.recourse.inexact_plans import are_inexact, settled_within_tolerance
 from pyomo_spo.deciders.recourse.interpolation import interpolated_regret
 from pyomo_spo.deciders.recourse.stage import Solved, Stage
 from pyomo_spo.deciders.recourse.templates import Templates
@@ -73,7 +73,7 @@ class RecourseDecider(Decider):
         self.model, self._is_relaxed = model, False
         self._positions, self._index = np.arange(count), index
         self._known = np.empty((count, 0)) if given is None else given.values
-        self._observed = np.full((count, len(model.uncertain)), np.nan)
+        self._observed = np.full((count, len(model.in_rows)), np.nan)
         self._optimal_values, self._optimal_points = np.zeros(count), np.zeros((count, len(model.joint.variables)))
         self._slopes = np.zeros((count, len(model.committed)))
         self._cuts: list[tuple[Array, float]] = []
@@ -92,20 +92,21 @@ class RecourseDecider(Decider):
     def _values(self, samples: Array, *fixed: Array) -> Array:
         """What a stage takes for ``samples``, with their uncertain values and perhaps their plans ``fixed``."""
         values = np.hstack(fixed)
-        sizes = abs(values)
-        largest = sizes.max(axis=1, keepdims=True)
-        for row in np.flatnonzero(largest > _LARGEST).tolist():
+        for row in np.flatnonzero(abs(values).max(axis=1) > _LARGEST).tolist():
             raise InputError(
-                f"The values of {self._name(samples[row])} hold {largest[row, 0]:g}, which solvers take for infinite. "
-                "Correct them, or use larger units."
+                f"The values of {self._name(samples[row])} hold {abs(values[row]).max():g}, which solvers take for "
+                "infinite. Correct them, or use larger units."
             )
+        sizes = abs(values) * self._templates.is_fixed_by_bounds[: values.shape[1]]
+        largest = sizes.max(axis=1, keepdims=True)
         if (tiny := (sizes > 0) & (sizes < np.minimum(_TINY_SHARE * largest, SOLVER_TOLERANCE))).any():
             worth = sizes * self._templates.worth[: sizes.shape[1]]
             counts = worth > _WORTHLESS * worth.max(axis=1, keepdims=True)
             for row, column in np.argwhere(
                 tiny & counts & (sizes <= np.minimum(LEFT_OVER * largest, ORACLE_TOLERANCE))
             ):
-                name = self.model.joint.variables[np.r_[self.model.uncertain, self.model.committed][column]].name
+                place = np.count_nonzero(self._templates.is_fixed_by_bounds[:column])
+                name = self.model.joint.variables[np.r_[self.model.uncertain, self.model.committed][place]].name
                 raise InputError(
                     f"{name} is {values[row, column]:g} in {self._name(samples[row])}, which a solver reads as 0 "
                     f"beside {largest[row, 0]:g}, though its price makes it count. Measure it in smaller units."
@@ -134,16 +135,30 @@ class RecourseDecider(Decider):
         return self._stage(_PLAN).outline
 
     @property
-    def may_lack_a_plan(self) -> bool:
-        return not self._templates.always_has_a_plan
+    def may_fail(self) -> bool:
+        return not (self._templates.always_has_a_plan and self._templates.always_has_a_recourse)
 
     @property
     def has_slopes(self) -> bool:
         return self._is_relaxed or not self._templates.plan.outline.integer.any()
 
     @property
+    def without_slopes(self) -> Array:
+        return self.model.in_formulas
+
+    @property
+    def why_no_conditions(self) -> str:
+        causes = {
+            "The model has integers": not self.has_slopes,
+            "A predicted Param has a discrete domain": not self.model.domains.are_intervals,
+            "A predicted number is a coefficient of a row, or enters one other than affinely": self.model.in_rows.any(),
+            "A predicted number enters a cost other than affinely": not self.model.has_affine_costs,
+        }
+        return next((cause for cause, holds in causes.items() if holds), "")
+
+    @property
     def has_conditions(self) -> bool:
-        return self.has_slopes and self.model.domains.are_intervals
+        return not self.why_no_conditions
 
     def take(self, samples: Array) -> RecourseDecider:
         taken = copy.copy(self)
@@ -163,7 +178,7 @@ class RecourseDecider(Decider):
 
     def matrices(self, sample: int, values: Array | None = None, plan: Array | None = None) -> Matrices:
         """One sample's joint program, with the uncertain entries at ``values`` or 0, and perhaps a ``plan`` fixed."""
-        values = np.zeros(len(self.model.uncertain)) if values is None else values
+        values = np.zeros(len(self.model.in_rows)) if values is None else values
         fixed = values if plan is None else np.r_[values, plan]
         template = self._templates.plan if plan is None else self._templates.recourse
         numbers = template.numbers(self._values(np.array([sample]), fixed[None]))[0]
@@ -222,22 +237,31 @@ class RecourseDecider(Decider):
         return np.concatenate([[], *(self._optima(observed[part], samples)[0] for part, samples in batched)])
 
     def settle(self, plans: Array, observed: Array) -> Array:
+        return self._settled(plans, observed, LARGEST_USAGE)[0][:, : len(self._program.variables)]
+
+    def value(self, plans: Array, observed: Array) -> Array:
+        return self._settled(plans, observed, ANY_TIE)[1]
+
+    def _settled(self, plans: Array, observed: Array, tie: int) -> tuple[Array, Array]:
+        """The points of the joint program after the recourse, and their values."""
         committed, integer = self.model.committed, self.outline.integer
         plans = np.broadcast_to(plans[:, committed], (len(self), len(committed)))
         observed = np.broadcast_to(observed, (len(self), observed.shape[1]))
         self._check_plans(plans)
-        plans, values = np.where(integer[committed], plans.round(), plans), np.full(len(self), np.inf)
+        plans = np.where(integer[committed], plans.round(), plans)
+        points, values = np.empty((len(self), len(integer))), np.full(len(self), np.inf)
         inexact = are_inexact(plans, observed, integer_recourse=bool(np.delete(integer, committed).any()))
         exact = np.flatnonzero(~inexact)
         for _, samples in self._rows(len(exact), exact):
-            values[samples] = self.after(plans[samples], observed[samples], samples).values
+            points[samples], values[samples], *_ = self.after(plans[samples], observed[samples], samples, tie)
         for sample in np.flatnonzero(np.isinf(values)).tolist():
-            values[sample] = value_within_tolerance(self.matrices(sample, observed[sample]), committed, plans[sample])
-            if values[sample] == np.inf:
-                self._optima(observed[[sample]], np.array([sample]))
+            self._optima(observed[[sample]], np.array([sample]))
+            matrices = self.matrices(sample, observed[sample])
+            if (point := settled_within_tolerance(matrices, committed, plans[sample])) is None:
                 matrices = self.matrices(sample, observed[sample], plans[sample])
                 raise infeasibility.no_recourse(matrices, self._name(sample), tied=False)
-        return values
+            points[sample], values[sample] = point, point @ matrices.known + matrices.known_constant
+        return points, values
 
     def _check_plans(self, plans: Array) -> None:
         """The recourse fixes the committed variables, and so does not see their own bounds and domains."""
@@ -333,7 +357,7 @@ class RecourseDecider(Decider):
         self, forecasts: Array, observed: Array, samples: Array, *, slopes: bool = False
     ) -> tuple[Array, Array]:
         """The slopes are the committed variables' reduced costs in the recourse, taken through the plan's basis."""
-        committed, uncertain, moved = self.model.committed, self.model.uncertain, self.domains.nearest(forecasts)
+        model, committed, moved = self.model, self.model.committed, self.domains.nearest(forecasts)
         costs, gradients = np.full(len(moved), np.inf), np.zeros(moved.shape)
         for part, batch in self._rows(len(moved), samples):
             towards_worse = -_PERTURBATION * self._slopes[batch] if self.has_ties else None
@@ -344,24 +368,52 @@ class RecourseDecider(Decider):
             if slopes or self.has_ties:
                 self._slopes[batch[exist]] = rates[np.ix_(exist, committed)] = self.rates(recourse)
             if slopes:
-                gradients[part] = self._stage(_PLAN).rates(plan, rates)[:, uncertain]
+                gradients[part, model.linear] = self._stage(_PLAN).rates(plan, rates)[:, model.uncertain]
         # A forecast that was moved to a bound of its domain has no effect on the plan.
         return costs, np.where(forecasts == np.clip(forecasts, *self.domains.bounds), gradients, 0.0)
 
     def has_plan(self, forecasts: Array, samples: Array) -> Array:
-        if not self.may_lack_a_plan:
+        if self._templates.always_has_a_plan:
             return super().has_plan(forecasts, samples)
         each = (self.planned(forecasts[part], rows).values for part, rows in self._rows(len(forecasts), samples))
         return np.isfinite(np.concatenate([[], *each]))
 
     def feasibility_cut(self, sample: int, forecast: Array, scale: Array) -> tuple[Array, float] | None:
         cut = next(((normal, side) for normal, side in self._cuts if normal @ forecast > side), None)
-        if cut is None:
-            cut = infeasibility.feasibility_cut(self.matrices(sample, forecast), self.model.uncertain, scale)
-            # Without given data, one cut serves every sample.
-            if cut is not None and self.given is None:
-                self._cuts.append(cut)
-        return cut
+        if cut is not None or self.model.in_rows.any():
+            return cut
+        model, normal = self.model, np.zeros(len(forecast))
+        if (
+            found := infeasibility.nearest_feasible(
+                self.matrices(sample, forecast), model.uncertain, scale[model.linear]
+            )
+        ) is None:
+            return None
+        normal[model.linear] = found[0]
+        # Without given data, one cut serves every sample.
+        if self.given is None:
+            self._cuts.append((normal, found[1]))
+        return normal, found[1]
+
+    def recourse_cut(self, sample: int, forecast: Array, observed: Array, scale: Array) -> tuple[Array, float] | None:
+        committed = self.model.committed
+        plan = self.planned(forecast[None], np.array([sample]), tie=ROUGHLY).points[0, committed]
+        sizes = np.maximum(abs(plan), abs(self._optima(observed[None], np.array([sample]))[1][0, committed]))
+        matrices = self.matrices(sample, observed, plan)
+        if (
+            cut := infeasibility.nearest_feasible(matrices, committed, np.where(sizes > 0, sizes, sizes.max() or 1.0))
+        ) is None:
+            return None
+
+        def excess(forecasts: Array) -> Array:
+            """By how much each forecast's plan passes the cut, or NaN where there is no plan."""
+            found = []
+            for part, rows in self._rows(len(forecasts), np.full(len(forecasts), sample)):
+                moved, farthest = self.domains.nearest(forecasts[part]), np.tile(cut[0], (len(rows), 1))
+                found.append(self.planned(moved, rows, tie=WORST_TIE, second=farthest).points[:, committed] @ cut[0])
+            return np.concatenate(found) - cut[1]
+
+        return infeasibility.cut_on_forecasts(excess, forecast, observed, scale)
 
 
 def with_stages(decider: Decider) -> RecourseDecider:

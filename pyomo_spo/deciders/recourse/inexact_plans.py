@@ -32,10 +32,10 @@ def are_inexact(plans: Array, observed: Array, *, integer_recourse: bool) -> Arr
     return np.asarray((left_over | (nearly_whole & integer_recourse)).any(axis=1))
 
 
-def value_within_tolerance(matrices: Matrices, committed: Array, plan: Array) -> float:
-    """The optimal value of ``matrices`` with the ``committed`` variables at ``plan``, up to a solver's tolerance.
+def settled_within_tolerance(matrices: Matrices, committed: Array, plan: Array) -> Array | None:
+    """The optimum of ``matrices`` with the ``committed`` variables at ``plan``, up to a solver's tolerance.
 
-    It is infinite if no such plan has a recourse.
+    It is None if no such plan has a recourse.
     """
     point, nothing = np.zeros(len(matrices.known)), np.zeros(len(committed))
     point[committed] = plan
@@ -47,6 +47,5 @@ def value_within_tolerance(matrices: Matrices, committed: Array, plan: Array) ->
         move, bounds = share * tolerance * (plan != 0), np.array(matrices.bounds)
         bounds[:, committed] = np.clip([plan - move, plan + move], lower, upper)
         with suppress(SolverFailure):
-            decision = VertexSolver(replace(matrices, bounds=tuple(bounds))).best(nothing)
-            return float(matrices.value(decision[None], nothing[None])[0])
-    return np.inf
+            return VertexSolver(replace(matrices, bounds=tuple(bounds))).best(nothing)
+    return None

@@ -21,7 +21,7 @@ from pyomo_spo.model.template import Template
 
 
 class Solved(NamedTuple):
-    """M solves. One that is infeasible has NaN for its point and infinity for its value."""
+    """M solves. One that is infeasible, unbounded or undefined has NaN for its point and infinity for its value."""
 
     points: Array
     values: Array
@@ -49,6 +49,8 @@ class Stage:
     ) -> Solved:
         """For ``values`` (M, entries). ``costs`` and ``second`` (M, committed) are as an oracle takes them, or 0."""
         count, numbers = len(values), self._template.numbers(values)
+        defined = np.isfinite(numbers).all(axis=1)
+        numbers[~defined] = 0.0
         warm = tie != LARGEST_USAGE
         bases = self._bases.recall(samples) if warm else self._bases.blanks(count)
         points = np.full((count, len(self.outline.known)), np.nan)
@@ -58,10 +60,15 @@ class Stage:
             # The known costs are added to the tie-breaking ones too, so these are scaled to count beside them.
             largest = abs(second).max(axis=1, keepdims=True)
             second = second * (abs(self._field("known", numbers)).max() or 1.0) / np.where(largest > 0, largest, 1.0)
-        if count:
-            batch = Batch(self._positions[samples], np.arange(count), costs, second, bases, points, tie, True)
-            self._workers.solve(Programs(self.outline, self._template, numbers), batch, self.n_jobs)
-        feasible = ~np.isnan(points[:, 0])
+        if len(rows := np.flatnonzero(defined)):
+            starts = bases[rows], points[rows]
+            batch = Batch(
+                self._positions[samples[rows]], np.arange(len(rows)), costs[rows], second[rows], *starts, tie, True
+            )
+            self._workers.solve(Programs(self.outline, self._template, numbers[rows]), batch, self.n_jobs)
+            bases[rows], points[rows] = starts
+        feasible = np.isfinite(points[:, 0])
+        points[~feasible] = np.nan
         if warm:
             self._bases.store(samples[feasible], bases[feasible])
         terms = points * self._field("known", numbers)

@@ -26,48 +26,57 @@ class Templates:
     """A stage is a template of the given values, the uncertain ones and, for the recourse, the committed ones."""
 
     def __init__(self, model: TwoStage) -> None:
-        self._joint, self._given, self._uncertain = model.joint, model.given, model.uncertain
-        self._committed, self._domains = model.committed, model.domains
+        # It holds no reference to the model, which is the weak key that it is kept under.
+        self._model = replace(model)
+        self._joint, self._uncertain, self._committed = model.joint, model.uncertain, model.committed
+        self._formulas: dict[int, Number] = {
+            j: Formula("given", (k,))
+            for j, k in zip(model.uncertain.tolist(), (model.given + model.linear).tolist(), strict=True)
+        }
 
     @classmethod
     def of(cls, model: TwoStage) -> Templates:
         """They are made once for each ``model``, and are no part of its pickle."""
-        return _MADE.setdefault(model, cls(model))
+        if model not in _MADE:
+            _MADE[model] = cls(model)
+        return _MADE[model]
 
     @cached_property
     def plan(self) -> Template:
         """The first stage."""
-        return self._fixing(self._joint.rows, self._uncertain)
+        return self._fixing(self._joint.rows, is_recourse=False)
 
     @cached_property
     def recourse(self) -> Template:
         """The second stage."""
-        return self._fixing(self._joint.rows, np.r_[self._uncertain, self._committed])
+        return self._fixing(self._joint.rows, is_recourse=True)
 
     @cached_property
     def searched(self) -> tuple[Template, Template]:
         """Both stages with a tighter relaxation, for branch and bound."""
         if (rows := tuple(map(self._rounded, self._joint.rows))) == self._joint.rows:
             return self.plan, self.recourse
-        return self._fixing(rows, self._uncertain), self._fixing(rows, np.r_[self._uncertain, self._committed])
+        return self._fixing(rows, is_recourse=False), self._fixing(rows, is_recourse=True)
 
-    def _fixing(self, rows: tuple[Row, ...], positions: Array) -> Template:
-        variables = list(self._joint.variables)
-        for k, j in enumerate(positions.tolist(), self._given):
-            value: Number = Formula("given", (k,))
+    def _fixing(self, rows: tuple[Row, ...], *, is_recourse: bool) -> Template:
+        variables, values = list(self._joint.variables), dict(self._formulas)
+        if is_recourse:
+            first = self._model.given + len(self._model.in_rows)
+            values |= {j: Formula("given", (k,)) for k, j in enumerate(self._committed.tolist(), first)}
+        for j, value in values.items():
             variables[j] = Variable(variables[j].name, value, value, variables[j].integer)
         return Template.of(replace(self._joint, variables=tuple(variables), rows=rows))
 
     def _rounded(self, row: Row) -> Row:
         """An all-integer inequality with its uncertain side rounded in to a multiple of the coefficients' divisor."""
-        first = int(self._uncertain[0])
+        first = len(self._joint.variables) - len(self._uncertain)
         decided = tuple((j, a) for j, a in row.terms if j < first)
         uncertain = tuple((j, a) for j, a in row.terms if j >= first)
         whole = all(self._joint.variables[j].integer and not isinstance(a, Formula) and a % 1 == 0 for j, a in decided)
         if not (decided and uncertain and whole) or None not in (row.lower, row.upper):
             return row
         step = math.gcd(*(int(a) for _, a in decided))
-        moved = [-1 * a * Formula("given", (self._given + j - first,)) for j, a in uncertain]
+        moved = [-1 * a * self._formulas[j] for j, a in uncertain]
         side = apply("quotient", total([row.upper if row.lower is None else row.lower, *moved]), step)
         if row.lower is None:
             return Row(row.name, decided, None, step * apply("floor", side + ORACLE_TOLERANCE))
@@ -75,21 +84,45 @@ class Templates:
 
     @cached_property
     def always_has_a_plan(self) -> bool:
-        """Whether the rows show that every forecast leaves a plan. Given values could change that."""
-        if self._given:
+        """Whether the rows show that every forecast leaves a plan."""
+        return self._is_always_feasible(self.plan, self._model.domains.bounds, np.zeros(0, dtype=int))
+
+    @cached_property
+    def always_has_a_recourse(self) -> bool:
+        """Whether the rows show that every plan has a recourse, at any observed values within the domains."""
+        plans = np.array(self.plan.outline.bounds)[:, self._committed]
+        return self._is_always_feasible(self.recourse, np.hstack([self._model.domains.bounds, plans]), self._committed)
+
+    def _is_always_feasible(self, stage: Template, box: Array, fixed: Array) -> bool:
+        """Whether it is at one corner of the ``box`` of its values, and slacks make up for any move from there.
+
+        Rows that hold only the ``fixed`` variables are taken to be met. Nothing is shown where coefficients vary.
+        """
+        if self._model.given or self._model.in_formulas.any():
             return False
-        lower, upper = self._domains.bounds
+        lower, upper = box
         corner = np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper, 0.0))
-        matrices = self.plan.matrices(self.plan.numbers(corner[None])[0])
-        moves = ((1, self._uncertain[corner < upper]), (-1, self._uncertain[corner > lower]))
-        return all(has_slack_for(matrices, entries, way) for way, entries in moves) and is_feasible(matrices)
+        matrices = stage.matrices(stage.numbers(corner[None])[0])
+        is_met = matrices.row_sizes @ ~np.isin(np.arange(len(matrices.known)), fixed) == 0
+        matrices = replace(matrices, row_bounds=tuple(np.where(is_met, [[-np.inf], [np.inf]], matrices.row_bounds)))
+        variables = np.r_[self._uncertain, fixed]
+        moves = (1, variables[corner < upper]), (-1, variables[corner > lower])
+        return all(has_slack_for(matrices, moved, way) for way, moved in moves) and is_feasible(matrices)
+
+    @cached_property
+    def is_fixed_by_bounds(self) -> Array:
+        """Flags on the predicted entries and then the committed variables: whether a solver gets one as a bound."""
+        return np.r_[
+            np.isin(np.arange(len(self._model.in_rows)), self._model.linear), np.ones(len(self._committed), bool)
+        ]
 
     @cached_property
     def worth(self) -> Array:
-        """Roughly, what a unit of each uncertain entry and then of each committed variable means to the objective."""
-        plan = self.plan.outline
-        priced = plan.with_row(plan.known, -np.inf, np.inf)
-        return 1 / Units.of(priced).variables[np.r_[self._uncertain, self._committed]]
+        """Roughly, what a unit of each of those means to the objective."""
+        plan, worth = self.plan.outline, np.zeros(len(self.is_fixed_by_bounds))
+        units = Units.of(plan.with_row(plan.known, -np.inf, np.inf)).variables
+        worth[self.is_fixed_by_bounds] = 1 / units[np.r_[self._uncertain, self._committed]]
+        return worth
 
     @cached_property
     def effects(self) -> sparse.csr_array:

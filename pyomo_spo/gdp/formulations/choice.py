@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pyomo_spo.core.budget import Budget
-from pyomo_spo.core.errors import TooLargeError
+from pyomo_spo.core.errors import InputError, TooLargeError
 from pyomo_spo.deciders.decider import refuse_nonlinear
 from pyomo_spo.gdp.block import build_block
 from pyomo_spo.gdp.formulations.base import Explicit, Formulation
@@ -22,7 +22,6 @@ FORMULATIONS: tuple[type[Formulation], ...] = (Dominance, Tree, Complementarity,
 # Both kinds of complementarity have one name. No task suits the two of them.
 NAMES = (*dict.fromkeys(kind.name for kind in FORMULATIONS), "auto")
 _PREFERRED: tuple[type[Explicit], ...] = (Dominance, Complementarity, RecourseComplementarity)
-_NOT_INTEGRAL = "The model has integers, and its relaxation is not known to be integral."
 
 
 def preferred(task: Task) -> list[type[Explicit]]:
@@ -34,9 +33,10 @@ def named_block(name: str, task: Task, margin: float) -> Any:
     """The training block with the formulation called ``name``."""
     kinds = [kind for kind in FORMULATIONS if kind.name == name and kind.accepts(task)]
     if not kinds and name == RecourseComplementarity.name:
-        raise NotIntegral(
-            "With uncertain=, the complementarity formulation needs an LP, and Params whose domains are intervals. "
-            "This model has integers. Use formulation='auto' with spo.solve, or spo.fit."
+        raise InputError(
+            f"{task.decider.why_no_conditions}. With a recourse, the complementarity formulation needs an LP whose "
+            "costs and right-hand sides are predicted, within intervals. Use formulation='auto' with spo.solve, or "
+            "spo.fit."
         )
     if not kinds:
         refuse_nonlinear(f"formulation={name!r}", "Choose 'auto', 'complementarity' or 'implicit'.")
@@ -45,7 +45,7 @@ def named_block(name: str, task: Task, margin: float) -> Any:
 
 def automatic_block(task: Task, margin: float, seconds: float = 30.0) -> Any:
     """The block with the first preferred formulation whose rows can be written in ``seconds``, or the implicit one."""
-    reasons = [] if preferred(task) else [_NOT_INTEGRAL]
+    reasons = [] if preferred(task) else [f"{task.decider.why_no_conditions}."]
     for kind in preferred(task):
         try:
             formulation, budget = kind(task, margin), Budget(seconds)
@@ -55,7 +55,7 @@ def automatic_block(task: Task, margin: float, seconds: float = 30.0) -> Any:
         except TooLargeError:
             reasons.append(kind.too_large)
         except NotIntegral:
-            reasons.append(_NOT_INTEGRAL)
+            reasons.append("The model has integers, and its relaxation is not known to be integral.")
         except BadlyScaled:
             reasons.append("The model is too badly scaled for optimality conditions.")
     return build_block(Implicit(task, margin), Budget(), " ".join(reasons))

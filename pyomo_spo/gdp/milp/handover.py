@@ -108,7 +108,7 @@ def _is_tiny(task: Task) -> bool:
 def _obstacle(task: Task) -> str:
     """Why no single-level model is worth trying, if that can be seen at a glance."""
     kinds = preferred(task)
-    return kinds[0].obstacle(task) if kinds else "The model has integers"
+    return kinds[0].obstacle(task) if kinds else task.decider.why_no_conditions
 
 
 def _model(task: Task, margin: float, budget: Budget) -> pyo.ConcreteModel:

@@ -25,6 +25,11 @@ _LEAST_SPREAD = 1e-4
 _OUTLIER, _REFITS, _SETTLED = 15.0, 50, 0.05
 # Forecasts stay this many spreads inside a cut. Each round adds the cuts that they pass, up to so many.
 _INSIDE, _ROUNDS, _CUTS_PER_ROUND = 1e-7, 40, 200
+# A cut against a plan without a recourse takes several solves, at this many work units. A round adds as
+# many as there are, within these limits.
+_GUESSES_PER_ROUND, _GUESS_WORK = (6, 24), 5e-3
+# A point whose multiplier is a smaller share of its length stands for no weights.
+_LEAST_MULTIPLIER = 1e-9
 # The work units of one call of the decider, beside its solves.
 _CALL_WORK = 1e-3
 # The shares of the way to the observed values at which a plan is looked for, where only integrality leaves none.
@@ -49,13 +54,15 @@ class Forecasts:
     def __init__(self, decider: Decider, samples: Samples, layout: Layout, region: Region) -> None:
         self.decider, self.samples, self.layout, self.region = decider, samples, layout, region
         self._cuts: list[Array] = []
+        self._guesses: list[Array] = []
+        """The cuts against plans without a recourse, which hold only near where they were found."""
         self.work = 0.0
         """The work units of all solves so far."""
 
     def for_another(self, decider: Decider) -> Forecasts:
         """A copy with the cuts so far, for a ``decider`` of the same samples."""
         other = copy.copy(self)
-        other.decider, other._cuts = decider, list(self._cuts)
+        other.decider, other._cuts, other._guesses = decider, list(self._cuts), list(self._guesses)
         return other
 
     @cached_property
@@ -116,12 +123,12 @@ class Forecasts:
     @property
     def inequalities(self) -> Array:
         """Unit rows that are at least 0 on allowed points: the space's, and the feasibility cuts found so far."""
-        return np.vstack([self.space.inequalities, *self._cuts])
+        return np.vstack([self.space.inequalities, *self._cuts, *self._guesses])
 
     @property
     def has_cuts(self) -> bool:
-        """Whether some forecast has left a sample without a plan."""
-        return bool(self._cuts)
+        """Whether some forecast has left a sample without a plan or a recourse."""
+        return bool(self._cuts or self._guesses)
 
     def charge(self, decider: Decider, solves: int) -> None:
         """Count the work of so many ``solves``."""
@@ -134,41 +141,62 @@ class Forecasts:
         return self.samples.mean_or_infinity(self.decider.regret(forecasts, self.samples.observed))
 
     def with_plans(self, weights: Array) -> Array:
-        """``weights`` themselves if every sample has a plan; else allowed ones near them that do, if any are found."""
+        """``weights`` if every sample has a plan and a recourse; else allowed ones near them that do, if found."""
         moved = weights
         for _ in range(_ROUNDS):
-            if not self._add_cuts(self.layout.predict(moved)):
+            if not self.add_cuts(self.layout.predict(moved)):
                 return moved
             point = project(self.inequalities, self.space.point(weights))
-            if not self.space.expand(point)[-1] > 0:
+            if self.space.expand(point)[-1] > _LEAST_MULTIPLIER * np.linalg.norm(point):
+                moved = self.space.weights(point)
+            elif len(self._guesses) > 1:
+                # They contradict each other, so the older ones go.
+                del self._guesses[: len(self._guesses) // 2]
+            else:
                 break
-            moved = self.space.weights(point)
         # Without intercepts, the cuts may leave nothing but their apex.
         apex = self.region.repair(0 * weights)
-        return weights if self._add_cuts(self.layout.predict(apex)) else apex
+        return weights if self.add_cuts(self.layout.predict(apex)) else apex
 
-    def _add_cuts(self, forecasts: Array) -> bool:
-        """Whether any of ``forecasts`` leaves no plan."""
-        decider, domains = self.decider, self.decider.domains
-        moved, everyone = domains.nearest(forecasts), np.arange(len(forecasts))
-        self.charge(decider, len(everyone))
-        lacking = np.flatnonzero(~decider.has_plan(moved, everyone))
+    def add_cuts(self, forecasts: Array) -> bool:
+        """Whether any of ``forecasts`` leaves no plan, or else a plan without a recourse."""
+        decider, observed = self.decider, self.samples.observed
+        moved, everyone = decider.domains.nearest(forecasts), np.arange(len(forecasts))
+        self.charge(decider, 2 * len(everyone))
+        failed = np.flatnonzero(np.isinf(decider.settled_cost(moved, observed, everyone)[0]))
+        lacking = failed[~decider.has_plan(moved[failed], failed)]
         for sample in lacking[:: 1 + len(lacking) // _CUTS_PER_ROUND].tolist():
-            normal, side = decider.feasibility_cut(sample, moved[sample], self.spreads) or self._towards(
-                sample, moved[sample]
-            )
-            # An entry that is clipped stays put when it goes on the way that would help.
-            held = (forecasts[sample] - forecasts[sample].clip(*domains.bounds)) * normal < 0
-            side -= (normal * moved[sample])[held].sum() + abs(normal) @ (domains.steps / 2 + _INSIDE * self.spreads)
-            way = np.where(held, 0.0, -normal * self.spreads)
-            row = self.space.rows(np.array([sample]), way[None], np.array([side / self.space.unit]))
-            self._cuts.append(row / (np.linalg.norm(row) or 1.0))
-        return bool(len(lacking))
+            cut = decider.feasibility_cut(sample, moved[sample], self.spreads) or self._towards(sample, moved[sample])
+            self._cuts.append(self._row(sample, forecasts[sample], moved[sample], *cut))
+        if not len(lacking):
+            farthest = np.argsort(-(((moved - observed)[failed] / self.spreads) ** 2).sum(axis=1))
+            for sample in failed[farthest[: np.clip(len(self._guesses), *_GUESSES_PER_ROUND)]].tolist():
+                guess = decider.recourse_cut(sample, moved[sample], observed[sample], self.spreads)
+                cut = guess or self._towards(sample, moved[sample], needs_recourse=True)
+                self._guesses.append(self._row(sample, forecasts[sample], moved[sample], *cut, is_guess=True))
+                self.work += _GUESS_WORK
+        return bool(len(failed))
 
-    def _towards(self, sample: int, forecast: Array) -> tuple[Array, float]:
-        """A cut across the way to the observed values, at the first point on it that has a plan."""
-        error = forecast - self.samples.observed[sample]
-        tried = forecast - _TOWARDS[:, None] * error
-        found = self.decider.has_plan(self.decider.domains.nearest(tried), np.full(len(tried), sample))
-        normal = error / self.spreads**2
+    def _row(
+        self, sample: int, forecast: Array, moved: Array, normal: Array, side: float, is_guess: bool = False
+    ) -> Array:
+        """The cut ``normal · values ≤ side`` on one sample as a unit row on the points."""
+        domains = self.decider.domains
+        # An entry that is clipped stays put when it goes on the way that would help.
+        held = (forecast - forecast.clip(*domains.bounds)) * normal < 0
+        rounding = 0.0 if is_guess else domains.steps / 2
+        side -= (normal * moved)[held].sum() + abs(normal) @ (rounding + _INSIDE * self.spreads)
+        way = np.where(held, 0.0, -normal * self.spreads)
+        row = self.space.rows(np.array([sample]), way[None], np.array([side / self.space.unit]))
+        return row / (np.linalg.norm(row) or 1.0)
+
+    def _towards(self, sample: int, forecast: Array, *, needs_recourse: bool = False) -> tuple[Array, float]:
+        """A cut across the way to the observed values, at the first point on it that has a plan, or a recourse too."""
+        observed = self.samples.observed[sample]
+        tried, rows = forecast - _TOWARDS[:, None] * (forecast - observed), np.full(len(_TOWARDS), sample)
+        if needs_recourse:
+            found = np.isfinite(self.decider.settled_cost(tried, self.samples.observed[rows], rows)[0])
+        else:
+            found = self.decider.has_plan(self.decider.domains.nearest(tried), rows)
+        normal = (forecast - observed) / self.spreads**2
         return normal, float(normal @ tried[found.argmax() if found.any() else -1])

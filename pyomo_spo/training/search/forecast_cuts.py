@@ -111,6 +111,8 @@ class CuttingPlanes:
             if gained > 0:
                 self.point, self._costs = trial, costs
             learned = self._learn(trial, costs, planes)
+            if gained == -np.inf:
+                learned = self._forecasts.add_cuts(self._forecasts.values(trial) * self._forecasts.spreads)
             if 2 * gained > promised:
                 radius = min(3 * radius, _WIDEST)
             elif gained <= 0 and not learned and (radius := radius / 3) < _NARROWEST:

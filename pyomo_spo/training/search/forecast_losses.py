@@ -64,31 +64,49 @@ def _repelled(forecasts: Forecasts, slopes: Array, errors: Array, failed: Array)
 def _by_bases(
     forecasts: Forecasts, decider: Decider, random: np.random.Generator, values: Array, rows: Array, temperature: float
 ) -> Array:
-    observed, noisy = (
-        forecasts.samples.observed[rows],
-        values + temperature * forecasts.spreads * random.normal(size=values.shape),
-    )
+    """The entries that have no slopes are left alone."""
+    observed = forecasts.samples.observed[rows]
+    noisy = values + temperature * forecasts.spreads * random.normal(size=values.shape) * ~decider.without_slopes
     costs, slopes = decider.settled_cost(noisy, observed, rows, slopes=True)
     forecasts.charge(decider, 3 * len(rows))
-    return _repelled(forecasts, slopes, noisy - observed, np.isinf(costs))
+    return _repelled(forecasts, slopes * ~decider.without_slopes, noisy - observed, np.isinf(costs))
+
+
+def _groups(forecasts: Forecasts, decider: Decider) -> Array:
+    """(groups, d) flags on the entries that a draw moves together.
+
+    Each family of costs or coefficients is a group. So one that changes no plan gets no slopes from another's noise.
+    """
+    jumping, entries = decider.without_slopes, np.arange(len(forecasts.spreads))
+    groups = [jumping & np.isin(entries, family.positions) for _, family in forecasts.layout.costs.families]
+    groups += [] if decider.has_slopes else [~jumping]
+    return np.array([group for group in groups if group.any()] or [entries >= 0])
 
 
 def _by_differences(
     forecasts: Forecasts, decider: Decider, random: np.random.Generator, values: Array, rows: Array, temperature: float
 ) -> Array:
+    """From two opposite draws of noise."""
     observed, draws = forecasts.samples.observed[rows], random.choice([-1.0, 1.0], values.shape)
     if forecasts.layout.shared and forecasts.space.size < values.shape[1]:
         # The weights can move a forecast in few directions, and noise in the others would hide the slopes.
         space, mixes = forecasts.space.take(rows), random.choice([-1.0, 1.0], (forecasts.space.size, len(rows), 1))
         ways = np.stack([space.costs(axis)[:, :-1] for axis in np.eye(space.size)], axis=2)
         draws = (np.linalg.qr(ways)[0] @ mixes.transpose(1, 0, 2))[..., 0] * np.sqrt(values.shape[1] / space.size)
+    groups = _groups(forecasts, decider)
+    moved = groups[random.integers(len(groups), size=len(rows))] if len(groups) > 1 else groups
+    draws = draws * moved
     # Each draw's size is scattered, which smooths the kinks that one size would leave.
     move = temperature * forecasts.spreads * draws * random.uniform(0.3, 1.7, (len(rows), 1))
+    # A cost at the end of its domain, such as a fee of 0, leaves ties. So its noise goes half the way there at most.
+    room = (values - decider.domains.bounds[0]).clip(None, decider.domains.bounds[1] - values)
+    reach = np.where(decider.without_slopes & (room > 0), room / 2, np.inf)
+    move = move.clip(-reach, reach)
     up, down = (decider.settled_cost(values + sign * move, observed, rows)[0] for sign in (1, -1))
     forecasts.charge(decider, 4 * len(rows))
     failed = np.isinf(up) | np.isinf(down)
     rises = np.subtract(up, down, out=np.zeros(len(rows)), where=~failed)[:, None]
-    slopes = rises * draws / (2 * temperature * forecasts.spreads * np.mean(draws**2))
+    slopes = len(groups) * rises * draws / (2 * temperature * forecasts.spreads * np.mean(draws**2, where=moved))
     return _repelled(forecasts, slopes, values - observed, failed)
 
 
@@ -102,5 +120,5 @@ def settled_cost(
     differences: bool = False,
 ) -> ForecastLoss:
     """The smoothed cost of the settled plans of ``decider``, which may be that of the relaxation."""
-    slopes = _by_bases if decider.has_slopes and not differences else _by_differences
+    slopes = _by_bases if decider.has_some_slopes and not differences else _by_differences
     return ForecastLoss(forecasts, partial(slopes, forecasts, decider, random), point, pull)

@@ -79,12 +79,14 @@ class ForecastRounds(Rounds):
             explorer = relaxed if relaxed is not None and number % 4 == 0 else decider
             hot = _HOT * (2 ** random.uniform(-1.5, 1 + self._fruitless / 3) if number else 1.0)
             start = self._far_off() if self._fruitless % 2 else incumbent.point
-            objective = settled_cost(forecasts, explorer, start, random, differences=number % 4 == 3)
+            # Costs and coefficients beside right-hand sides have every other round to themselves.
+            apart = decider.has_some_slopes and decider.without_slopes.any() and number % 2 == 1
+            objective = settled_cost(forecasts, explorer, start, random, differences=apart or number % 4 == 3)
             found = [(np.inf, incumbent.point)]
-            yield from self._cool(objective, hot, _COOL, growth, found)
+            yield from self._cool(objective, hot / 2 if apart else hot, _COOL, growth, found)
             point = incumbent.point if explorer is not decider else min(found, key=lambda pair: pair[0])[1]
-            cold = _COLD if decider.has_slopes else _COLD_FOR_DIFFERENCES
-            warm = _WARM if decider.has_slopes else _HOT / 2
+            cold = _COLD if decider.has_some_slopes else _COLD_FOR_DIFFERENCES
+            warm = _WARM if decider.has_some_slopes else _HOT / 2
             yield from self._cool(settled_cost(forecasts, decider, point, random), warm, cold, 2 * growth, found)
             yield from self._cut(min(found, key=lambda pair: pair[0])[1])
             self._fruitless = 0 if self.run.regret < before * (1 - _GAIN) else self._fruitless + 1
@@ -92,7 +94,7 @@ class ForecastRounds(Rounds):
     def _cut(self, point: Array) -> Iterator[float]:
         """Finish a round by cutting planes, where there are slopes and the LPs are small."""
         forecasts = self._forecasts
-        if forecasts.decider.has_conditions and len(forecasts.samples) * len(point) <= MOST_ENTRIES:
+        if forecasts.decider.has_all_slopes and len(forecasts.samples) * len(point) <= MOST_ENTRIES:
             planes, offered = CuttingPlanes(forecasts, point), point
             for number, _ in enumerate(planes.steps(), 1):
                 if number % _LPS_PER_CHECK == 0 and planes.point is not offered:

@@ -76,7 +76,7 @@ class LinearPlans(Trainer):
 
     @classmethod
     def accepts(cls, run: Run) -> bool:
-        is_lp = super().accepts(run) and run.forecasts.decider.has_conditions
+        is_lp = super().accepts(run) and run.forecasts.decider.has_all_slopes
         return is_lp and len(run.forecasts.layout.costs) < _MOST_VALUES and _entries(run.forecasts) <= _MOST_ENTRIES
 
     @property
@@ -92,5 +92,7 @@ class LinearPlans(Trainer):
         if (plan := _linear_plan(forecasts, np.random.default_rng(run.seed))) is None:
             return 1e-3
         if (weights := _best_weights(forecasts, plan, run.budget.share(_SHARE))) is not None:
-            run.incumbent.offer(run.space.point(weights))
+            run.incumbent.offer(
+                run.space.point(forecasts.with_plans(weights) if forecasts.decider.may_fail else weights)
+            )
         return _WORK * _entries(forecasts)

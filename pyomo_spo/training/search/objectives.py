@@ -17,13 +17,20 @@ from pyomo_spo.training.task import Task
 
 
 def smoothed_regret(
-    task: Task, probed: Decider, near: Array, rows: Array, random: np.random.Generator, pull: float = 0.0
+    task: Task,
+    probed: Decider,
+    near: Array,
+    rows: Array,
+    random: np.random.Generator,
+    pull: float = 0.0,
+    *,
+    differences: bool = False,
 ) -> Callable[[Decider, Array], Objective]:
     """What makes the Objective for a decider, the task's or its relaxation, and for a first point.
 
     To set it up, the decider ``probed`` may be asked about the samples ``rows``, ``near`` a point.
     """
     if not isinstance(probed, LinearDecider):
-        return partial(settled_cost, task.forecasts, random=random, pull=pull)
+        return partial(settled_cost, task.forecasts, random=random, pull=pull, differences=differences)
     geometry = probed_geometry(task.space, probed, task.samples, near, rows)
     return lambda decider, point: PerturbedCosts(geometry, as_linear(decider), task.samples, point, random, pull)

@@ -60,6 +60,9 @@ def quantile_point(forecasts: Forecasts, decider: Decider, point: Array, random:
     levels, observed = levels.clip(_EXTREME, 1 - _EXTREME), forecasts.samples.observed
     # With weights of its own, an entry's price changes only its pace.
     prices = under + over if forecasts.layout.shared else (under + over > 0) / forecasts.spreads
+    if decider.has_some_slopes:
+        # Beside right-hand sides, costs keep their mean.
+        prices = prices * ~decider.without_slopes
 
     def pinball(values: Array, rows: Array, temperature: float) -> Array:
         return ((values > observed[rows]) - levels) * prices

@@ -195,7 +195,7 @@ class Complementarity(WithDecisions):
         decider, observed = self.task.linear_decider, self.task.samples.observed
         predicted = self.task.layout.predict(weights)
         decisions, regrets = decider.plan(predicted), decider.regret(predicted, observed)
-        lost = decider.settle(decisions, observed) - decider.optimal_value(observed)
+        lost = decider.value(decisions, observed) - decider.optimal_value(observed)
         solver = cache(lambda: VertexSolver(decider.matrices(0)))
         for sample in np.flatnonzero(lost < (1 - _ON_THE_END) * regrets).tolist():
             solver().load(decider.matrices(sample))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -87,15 +88,28 @@ class RecourseComplementarity(WithDecisions):
         scales = np.geomspace(3.0, 0.02, _PROBES - len(corners))[:, None]
         return np.vstack([corners, truth + scales * self._sizes * random.normal(size=(len(scales), len(truth)))])
 
+    def _cost_slopes(self, sample: int, form: StandardForm) -> Array:
+        """(width, d) how the costs of ``form``, which are those at the usual values, change with each entry."""
+        slopes = np.zeros((form.width, len(self._sizes)))
+        for entry in np.flatnonzero(self._decider.model.in_costs).tolist():
+            doubled = self._decider.matrices(sample, self._sizes * (1 + (np.arange(len(self._sizes)) == entry)))
+            change = doubled.known[: form.width] * form.units[: form.width] - form.costs[: form.width]
+            slopes[:, entry] = change / self._sizes[entry]
+        return slopes
+
     def _plan_costs(self, form: StandardForm, costs: Array, directions: list[Array] | None) -> list[Array]:
-        """The costs of each plan, of size 1."""
-        committed, usual = self._decider.model.committed, usual_cost(costs)
-        found, share = [], min(_PERTURBATION * self.frame.margin, _MOST_PERTURBATION)
-        for direction in [] if directions is None else [deciding_direction(len(committed)), *directions]:
+        """The ``costs`` as each plan has them."""
+        committed, found = self._decider.model.committed, []
+        size = min(_PERTURBATION * self.frame.margin, _MOST_PERTURBATION) * usual_cost(costs)
+        deciding = deciding_direction(len(committed))
+        if self._decider.model.in_costs.any():
+            # A predicted cost can be put on any tie, so a plan on either side of it has to be charged.
+            directions = [-deciding, *(directions or ())]
+        for direction in [] if directions is None else [deciding, *directions]:
             perturbed, scaled = costs.copy(), direction * form.units[committed]
-            perturbed[committed] -= share * usual * scaled / (abs(scaled).max() or 1.0)
+            perturbed[committed] -= size * scaled / (abs(scaled).max() or 1.0)
             found.append(perturbed)
-        return [perturbed / usual for perturbed in found or [costs]]
+        return found or [costs]
 
     def _build(self, budget: Budget) -> list[System]:
         decider, model, observed, systems = self._decider, self._decider.model, self.task.samples.observed, []
@@ -106,15 +120,20 @@ class RecourseComplementarity(WithDecisions):
         for n, (truth, raw) in enumerate(zip(observed, raws, strict=True)):
             budget.check()
             matrices, probes = decider.matrices(n, self._sizes), model.domains.nearest(self._probes(truth, raw, random))
-            form, plans = StandardForm.of(matrices, len(truth)), []
-            seen = np.vstack([observed[:_BOUND_PROBES], probes[:_BOUND_PROBES]])
-            for costs in self._plan_costs(form, form.milder(seen), tie_directions(decider, n, probes, truth)):
+            form, plans = StandardForm.of(matrices, model.linear, self._sizes), []
+            seen, slopes = np.vstack([observed[:_BOUND_PROBES], probes[:_BOUND_PROBES]]), self._cost_slopes(n, form)
+            usual_costs = form.costs[: form.width] if slopes.any() else form.milder(seen)
+            unit = usual_cost(usual_costs)
+            for costs in self._plan_costs(form, usual_costs, tie_directions(decider, n, probes, truth)):
                 key = costs.tobytes() + (b"" if decider.given is None else decider.given.values[n].tobytes())
                 if key not in known:
-                    known[key] = Plan(costs, *form.limits(costs, box, seen, budget))
+                    prices = (costs - slopes @ self._sizes) / unit, slopes / unit
+                    known[key] = Plan(*prices, *form.limits(*prices, box, seen, budget))
                 plans.append(known[key])
-            least = optimal[n] - matrices.known_constant - matrices.known[form.width :] @ truth
-            systems.append(System(form, plans, raw, model.domains.bounds, model.committed, truth, least))
+            real = decider.matrices(n, truth)
+            least = optimal[n] - real.known_constant - real.known[form.width :] @ truth[model.linear]
+            settled = replace(form, costs=real.known[: form.width] * form.units[: form.width])
+            systems.append(System(settled, plans, raw, model.domains.bounds, model.committed, truth, least))
         check_size(sum(2 * DISJUNCT_COST * len(system.pairs) + system.steady.nnz for system in systems), self.name)
         return systems
 
@@ -173,7 +192,8 @@ class RecourseComplementarity(WithDecisions):
         found = system.values_at(scaled, growth, zeros, None, boxed=decision is None) if found is None else found
         if found is None:
             return None
-        decided = found[system.decided] * system.form.units[: len(system.decided)] if decision is None else decision
+        width = len(self.decisions.names)
+        decided = found[system.decided[:width]] * system.form.units[:width] if decision is None else decision
         variables = [*self._variables(block, sample), *(block.decision[sample, name] for name in self.decisions.names)]
         values = np.r_[found, decided.clip(*self.decisions.bounds[:, sample])].tolist()
         return [*list(zip(variables, values, strict=True))[len(scaled) :], *self._sides(block, sample, zeros)]

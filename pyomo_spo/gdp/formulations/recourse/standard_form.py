@@ -25,6 +25,12 @@ def _without_noise(values: Array) -> Array:
     return np.where(abs(values) > _ZERO, values, 0.0)
 
 
+def _usual_side(matrices: Matrices) -> float:
+    sides = abs(np.hstack([matrices.row_bounds, matrices.bounds]))
+    sides = sides[np.isfinite(sides) & (sides > 0)]
+    return float(np.median(sides)) if len(sides) else 1.0
+
+
 @dataclass(frozen=True)
 class StandardForm:
     """``rows @ v ≥ sides``, where v holds the model's variables and then the d uncertain entries, each over its unit.
@@ -42,18 +48,22 @@ class StandardForm:
     """How many of v are the model's variables."""
 
     @classmethod
-    def of(cls, matrices: Matrices, size: int) -> StandardForm:
-        """For a joint program whose last ``size`` variables are fixed at typical values."""
+    def of(cls, matrices: Matrices, linear: Array, usual: Array) -> StandardForm:
+        """For a joint program at the ``usual`` values (d,), whose last variables are the entries ``linear``."""
+        size = len(linear)
         units, width = Units.of(matrices), len(matrices.known) - size
         scaled = units.scale(matrices)
-        typical = float(abs(scaled.bounds[0][width:]).max()) or 1.0
+        typical = float(abs(scaled.bounds[0][width:]).max(initial=0.0)) or _usual_side(scaled)
         every = sparse.csr_array(sparse.vstack([scaled.rows, sparse.eye(width, width + size)]))
         lower, upper = np.hstack([scaled.row_bounds, np.array(scaled.bounds)[:, :width]]) / typical
         low, high = np.flatnonzero(np.isfinite(lower)), np.flatnonzero(np.isfinite(upper) & (lower != upper))
         rows = sparse.csr_array(sparse.vstack([every[low], -every[high]]))
         equal = np.r_[lower[low] == upper[low], np.zeros(len(high), dtype=bool)]
-        sizes = units.variables * typical
-        return cls(rows, np.r_[lower[low], -upper[high]], equal, sizes, matrices.known * sizes, width)
+        # An entry that only enters the costs gets an empty column.
+        places, sizes = np.r_[np.arange(width), width + linear], np.r_[np.ones(width), usual]
+        sizes[places], spread = units.variables * typical, sparse.eye(len(sizes), format="csr")[places]
+        costs = matrices.known @ spread * sizes
+        return cls(sparse.csr_array(rows @ spread), np.r_[lower[low], -upper[high]], equal, sizes, costs, width)
 
     def primal(self, costs: Array | float = 0.0) -> LinearModel:
         """The LP over v, with ``costs`` (width,). The caller bounds the uncertain entries."""
@@ -87,19 +97,27 @@ class StandardForm:
                     return costs
         return mild
 
-    def limits(self, costs: Array, box: Array, probes: Array, budget: Budget) -> tuple[Array, Array, Array]:
-        """For ``costs`` of size 1 and forecasts in ``box`` (2, d): the most slack of each row, and its least and most
-        multiplier. An LP gives each where it can, and else it is guessed from the optima at the ``probes`` (K, d).
+    def limits(
+        self, costs: Array, slopes: Array, box: Array, probes: Array, budget: Budget
+    ) -> tuple[Array, Array, Array]:
+        """The most slack of each row, and its least and most multiplier, for forecasts f in ``box`` (2, d).
+
+        The costs, of size 1, are ``costs + slopes @ f``. An LP gives each limit where it can, and else it is guessed
+        from the optima at the ``probes`` (K, d).
         """
-        box, model = box / self.units[self.width :], self.primal(costs)
-        largest, multiplier = abs(box).max(), abs(costs).sum() or 1.0
+        middle, reach = costs + slopes @ box.mean(axis=0), abs(slopes) @ (box[1] - box[0]) / 2
+        box, model = box / self.units[self.width :], self.primal()
+        largest, multiplier = abs(box).max(), (abs(middle) + reach).sum() or 1.0
         for probe in probes:
+            model.set_cost(costs + slopes @ probe, np.arange(self.width))
             if self.optimum(model, probe):
                 largest, multiplier = max(largest, abs(model.values).max()), max(multiplier, abs(model.duals).max())
         slacks = _GUESS * largest * (abs(self.rows) @ np.ones(len(self.units))) + abs(self.sides)
         least, most = np.where(self.equal, -np.inf, 0.0), np.where(self.equal, np.inf, _GUESS * multiplier)
         model.set_bounds(box[0], box[1], np.arange(self.width, len(self.units)))
-        dual = LinearModel(self.rows[:, : self.width].T, (costs, costs), (least, most), presolve="off")
+        dual = LinearModel(
+            self.rows[:, : self.width].T, (middle - reach, middle + reach), (least, most), presolve="off"
+        )
 
         def greatest(lp: LinearModel, form: Array, otherwise: float) -> float:
             lp.set_cost(-form)

@@ -31,9 +31,10 @@ def usual_cost(costs: Array) -> float:
 
 
 class Plan(NamedTuple):
-    """The costs at which a plan is optimal, of size 1, and the ``StandardForm.limits`` for them."""
+    """A plan is optimal at ``costs + slopes @ forecast``, of size 1. The rest are the ``StandardForm.limits``."""
 
     costs: Array
+    slopes: Array
     slacks: Array
     least: Array
     most: Array
@@ -144,9 +145,9 @@ class System:
         used = np.flatnonzero(plan.most > 0)
         sizes = np.where(form.equal, 1.0, plan.most)[used]
         duals = self._variables(len(used), np.where(form.equal, -np.inf, 0.0)[used], plan.most[used] / sizes)
-        self._rows(
-            [(duals, form.rows[used][:, : form.width].T @ sparse.diags(sizes))], [], plan.costs, plan.costs, True
-        )
+        priced = form.rows[used][:, : form.width].T @ sparse.diags(sizes)
+        terms = [(duals, priced), (forecast, -plan.slopes * form.units[form.width :])]
+        self._rows(terms, [], plan.costs, plan.costs, True)
         self._pairs.append(np.column_stack([slacks, duals[np.searchsorted(used, paired)]]))
         return point
 
@@ -155,7 +156,8 @@ class System:
         raw, form = self._raw @ point, self.form
         found = [(sign * (raw - end) > 0)[np.isfinite(end)] for sign, end in zip((1, -1), self._domains, strict=True)]
         for plan in self._plans:
-            solved = form.optimum(model := form.primal(plan.costs), raw.clip(*self._domains))
+            forecast = raw.clip(*self._domains)
+            solved = form.optimum(model := form.primal(plan.costs + plan.slopes @ forecast), forecast)
             found.append((model.duals <= _POSITIVE if solved else form.equal)[plan.paired])
         return np.concatenate(found).astype(int)
 
@@ -167,7 +169,7 @@ class System:
         bounds[:, : len(scaled)], bounds[1, self.pairs] = scaled, 1.0 if boxed else np.inf
         bounds[1, self.pairs[np.arange(len(zeros)), zeros]] = 0.0
         if decision is not None:
-            bounds[:, self.decided] = decision / self.form.units[: self.form.width]
+            bounds[:, self.decided[: len(decision)]] = decision / self.form.units[: len(decision)]
         loss = np.eye(1, bounds.shape[1], len(scaled))[0]
         model = LinearModel(self.steady + growth * self.growing, tuple(self.sides), tuple(bounds), loss)
         return model.values.clip(*bounds) if model.solve() == "optimal" else None
