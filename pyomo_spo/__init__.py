@@ -23,11 +23,13 @@ if TYPE_CHECKING:
     from pyomo_spo.fitting import fit
     from pyomo_spo.gdp.solving.solve import solve
     from pyomo_spo.loading import load
+    from pyomo_spo.model.end_value import EndValue
     from pyomo_spo.predictors.predictor import Predictor
     from pyomo_spo.problem import Problem
     from pyomo_spo.training.result import Result, SolveResult
 
 __all__ = [
+    "EndValue",
     "Predictor",
     "Problem",
     "Result",
@@ -48,6 +50,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "EndValue": "model.end_value",
     "Predictor": "predictors.predictor",
     "Problem": "problem",
     "Result": "training.result",

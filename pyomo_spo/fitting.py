@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from pyomo_spo.core import options
-from pyomo_spo.core.budget import enforcing
+from pyomo_spo.core.budget import Budget, enforcing
 from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.later import then
 from pyomo_spo.core.threads import one_thread
+from pyomo_spo.data.containers import collected
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.decider import refuse_nonlinear
 from pyomo_spo.gdp.milp.handover import Handover
@@ -21,15 +23,19 @@ from pyomo_spo.predictors.restrictions import Restrictions, within_trust_region
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.training.baselines.methods import BASELINES, LeastSquares
 from pyomo_spo.training.feature_subsets import FeatureSubsets
-from pyomo_spo.training.later import then
+from pyomo_spo.training.in_order import InOrder
+from pyomo_spo.training.margins import widened
 from pyomo_spo.training.messages import message
 from pyomo_spo.training.method import Settings, read_time_limit
+from pyomo_spo.training.policies import Runs
 from pyomo_spo.training.progress import Recorder
 from pyomo_spo.training.result import Result, predictors_covered
 from pyomo_spo.training.scheduler import Methods, train
 from pyomo_spo.training.task import Task
 
 METHOD_NAMES = ("exact", "two-stage", *BASELINES)
+# The seconds that finding the margin may take, even when the time is up.
+_WIDENING = 0.4
 
 
 def methods_for(task: Task) -> list[str]:
@@ -111,7 +117,8 @@ def fit(
 ) -> Result:
     """Train the linear predictor whose decisions have the least regret on the samples, and bound that regret.
 
-    Ctrl-C returns the best predictor so far, with the status "interrupted".
+    Ctrl-C returns the best predictor so far, with the status "interrupted". With ``carry``, the samples run in order,
+    an end value is trained too, and the bound is 0.
 
     Parameters
     ----------
@@ -183,7 +190,16 @@ def fit(
     penalty = 0.0 if ridge is None else options.number("ridge", ridge, high=1e300, closed=True)
     radius = None if trust_region is None else options.number("trust_region", trust_region, high=1e9, closed=True)
 
-    layout, samples = read_history(level.costs, features, observed, intercept, sample_weight, level.families)
+    if (
+        runs := Runs.read(problem, features := collected(features), observed := collected(observed), sample_weight)
+    ) is not None:
+        for name, value in (
+            only_exact | {"relaxation": relaxation, "solver": None if solver == "highs" else solver}
+        ).items():
+            if value is not None:
+                level.refuse_runs(f"{name}=", "Leave it out.")
+    of_costs = features if runs is None else runs.state_features.for_costs(features)
+    layout, samples = read_history(level.costs, of_costs, observed, intercept, sample_weight, level.families)
     allowed = Restrictions(coef_bounds, intercept_bounds, prediction_bounds)
     region, most_features = allowed.region(layout, samples), _read_max_features(layout, max_features)
     starts: list[Array] = [] if start is None else [read_start(layout, start)]
@@ -193,8 +209,15 @@ def fit(
 
     shown = progress if method == "exact" else False
     with enforcing(budget.with_grace()), Recorder(budget, shown) as recorder, one_thread():
-        task = Task(problem._bind(given, samples), samples, layout, region)
+        task = Task(problem._bind_for_training(given, samples), samples, layout, region)
         check_method(task, "method", method)
+        if runs is not None:
+            plain = _methods(task, "two-stage" if method == "exact" else method, handover, penalty, None)
+            weights = train(task, plain, budget.share(0.5), settings=settings, measure=False).weights
+            fitting = InOrder(runs, task, runs.history(given, samples, layout.inputs()), weights, budget, recorder)
+            if method == "exact":
+                fitting.search(starts, getattr(getattr(start, "predictor", start), "_end_value", None), settings)
+            return fitting.result()
         if radius is not None:
             starts = starts or [task.least_squares()]
             task = replace(task, region=within_trust_region(layout, samples, region, starts[0], radius))
@@ -202,12 +225,17 @@ def fit(
         methods = _methods(task, method, handover, penalty, most_features)
         starts, report = [] if method == "two-stage" else starts, recorder.note if method == "exact" else None
         trained = train(task, methods, budget, settings=settings, starts=starts, report=report)
-        route = task.decider.name
+        may_move = method == "exact" and max_features is None and handover.separation is None
+        best, margin = widened(
+            task, trained.best, Budget(_WIDENING + min(budget.left, 0.1 * budget.elapsed)), may_move=may_move
+        )
+        trained, route = replace(trained, best=best).at_least(0.0, 0.0), task.decider.name
 
     regret = trained.best.reported("trained predictor's costs", "observed costs")
     status, seconds = trained.status(settings.gap), budget.elapsed
     return Result(
-        predictor=task.predictor(trained.weights),
+        predictor=task.predictor(trained.weights, trained.best.regret, margin),
+        margin=margin,
         regret=regret,
         lower_bound=trained.bound,
         restricted_bound=trained.restricted_bound,

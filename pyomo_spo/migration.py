@@ -71,7 +71,7 @@ def _problem(state: Mapping[str, Any]) -> dict[str, Any]:
     from pyomo_spo.model.plain import plain_level
 
     level = state["_level"]
-    vars(level).update({"two_stage": None, "signed_totals": (), **vars(level)})
+    vars(level).update({"two_stage": None, "signed_totals": (), "carry": None, **vars(level)})
     level.other_roles = {"variable_bounds": dict(level.variable_bounds)}
     level.named_costs, level.present = len(level.cost_addresses) if level.two_stage is None else 0, {}
     if level.two_stage is not None:

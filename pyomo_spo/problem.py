@@ -16,22 +16,29 @@ from pyomo_spo.core.memory import without_collection
 from pyomo_spo.core.options import count, number, one_of
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data import files
+from pyomo_spo.data.dates import ordered_dates
 from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing
 from pyomo_spo.deciders.argmin import Argmin, read_argmin
+from pyomo_spo.deciders.closed_loop.loop import ClosedLoop
 from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.deciders.factory import DeciderFactory
 from pyomo_spo.deciders.linear import as_linear
+from pyomo_spo.deciders.recourse.decider import RecourseDecider
 from pyomo_spo.deciders.routes import ROUTES
+from pyomo_spo.kernels.layouts import LARGEST_USAGE
+from pyomo_spo.model.end_value import read_end_value
+from pyomo_spo.model.end_value_block import write_end_value
 from pyomo_spo.model.extraction import extract
-from pyomo_spo.model.given import read_given, sample_name
+from pyomo_spo.model.given import by_param, read_given, sample_name
 from pyomo_spo.model.lower_level import LowerLevel
 from pyomo_spo.model.plain import plain_level, read_level
 from pyomo_spo.model.proportions import in_proportion
 from pyomo_spo.model.roles import Roles
 from pyomo_spo.model.writing import write_costs, write_decision
+from pyomo_spo.simulation import Simulation
 
 _ONE_SAMPLE = Table(np.empty((1, 0)), single=True)
 
@@ -69,6 +76,11 @@ class Problem(Versioned):
         Further bounds ``(lower, upper)``, by the name of a Var or of one entry.
     penalty : mapping, optional
         The price at which the rows of a Constraint may be missed by a unit, by its name; or a table of prices by entry.
+    carry : list of (Param, Var or linear expression), optional
+        After each sample, the mutable Param takes that settled value. Two indexed components pair up by their index.
+        A run begins at the Params' values in the model. Calls on single samples take them in ``given``.
+    counted : Expression, optional
+        Where the model looks further ahead than it acts: the part of the objective that is realised.
     argmin : path, or the result of ``spo.load``, optional
         A saved argmin of this same model, which is then not derived again.
     max_cases : int
@@ -102,6 +114,8 @@ class Problem(Versioned):
         given: Any = None,
         variable_bounds: Any = None,
         penalty: Any = None,
+        carry: Any = None,
+        counted: Any = None,
         argmin: Argmin | files.PathLike | None = None,
         max_cases: int = MAX_CASES,
         route: str | None = None,
@@ -109,7 +123,9 @@ class Problem(Versioned):
         max_cases = count("max_cases", max_cases)
         route = None if route is None else one_of("route", route, ROUTES)
         with without_collection():
-            self._level = extract(block, Roles(cost, uncertain, commit, given, variable_bounds, penalty))
+            self._level = extract(
+                block, Roles(cost, uncertain, commit, given, variable_bounds, penalty, carry, counted)
+            )
         self._deciders = DeciderFactory(self._level, route, max_cases)
         if argmin is not None:
             self._deciders.argmin = self._load_argmin(argmin)
@@ -179,6 +195,54 @@ class Problem(Versioned):
         index = None if isinstance(table.index, list) else table.index
         return self._deciders.decider(len(table), values, index, table.observed if isinstance(table, Samples) else None)
 
+    def _loop(self, given: Any, table: Table | Samples) -> ClosedLoop:
+        """The samples of ``table`` as a run. It begins at the model's own state, unless ``given`` holds another."""
+        level, count = self._level, len(table)
+        assert level.carry is not None
+        index, parts = (
+            None if isinstance(table.index, list) else table.index,
+            by_param(level.not_carried or level.given, given) or {},
+        )
+        others = {name: values for name, values in parts.items() if name not in [param.name for param in level.carried]}
+        known, first = read_given(level.not_carried, others or None, count, index), level.carry.first
+        if len(others) < len(parts):
+            states = read_given(
+                level.carried, {name: parts[name] for name in parts if name not in others}, count, index
+            )
+            assert states is not None
+            if np.ptp(states.values, axis=0).any():
+                raise InputError("given= has a state for each sample, and a run carries its own. Pass only the first.")
+            first = states.values[0]
+        values = np.empty((count, 0)) if known is None else known.values
+        return ClosedLoop(self._deciders.loop_programs, values, first, np.arange(count), index)
+
+    def _bind_for_training(self, given: Any, samples: Samples) -> Decider:
+        """As ``_bind``. Where samples run in order, each of these begins at the first state."""
+        if self._level.carry is None:
+            return self._bind(given, samples)
+        ordered_dates(samples.row_labels)
+        loop = self._loop(given, samples)
+        values = np.hstack([loop.given, np.tile(loop.first, (len(loop), 1))])
+        return self._deciders.decider(
+            len(loop), Table(values) if values.size else None, samples.index, samples.observed
+        )
+
+    def _in_order(self, given: Any, end_value: Any, table: Table) -> tuple[ClosedLoop, RecourseDecider, Array] | None:
+        """For single samples of a model that carries a state: their loop, its decider and their (N, k) states."""
+        level = self._level
+        ends = read_end_value(end_value, () if level.carry is None else level.carry.forms.costs, level.sense, table)
+        if level.carry is None:
+            return None
+        values = self._bind(given, table).given or Table(np.empty((len(table), 0)))
+        known, states = np.hsplit(values.values, [values.values.shape[1] - len(level.carry.first)])
+        index = None if isinstance(table.index, list) else table.index
+        loop = ClosedLoop(self._deciders.loop_programs, known, level.carry.first, np.arange(len(table)), index)
+        return loop, loop.decider(ends), states
+
+    def _refuse_if_partial(self, what: str) -> None:
+        if self._level.carry is not None and self._level.carry.is_partial:
+            raise InputError(f"With counted=, one sample has no {what} of its own. Use simulate(), which judges a run.")
+
     def argmin(self, *, given: Any = None) -> Argmin:
         """The optimal decision as a symbolic function of the costs. It is derived once and kept.
 
@@ -195,46 +259,86 @@ class Problem(Versioned):
         self._refuse_if_given("Pass the values of one sample, as in argmin(given={name: values}).")
         return self._deciders.derive()
 
-    def decide(self, costs: Any, *, given: Any = None) -> Any:
-        """The (N, variables) optimal decisions. Ties go by a fixed rule that sees only that sample's inputs."""
+    def decide(self, costs: Any, *, given: Any = None, end_value: Any = None) -> Any:
+        """The (N, variables) optimal decisions. Ties go by a fixed rule that sees only that sample's inputs.
+
+        With ``carry``, the ``end_value`` of a predictor is added to the objective.
+        """
         table = self._read_costs(costs)
+        if (in_order := self._in_order(given, end_value, table)) is not None:
+            return table.answer(in_order[1].plan(np.hstack([in_order[2], table.values])), self._variable_columns)
         decider = self._bind(given, table)
         decider.check_totals(table.values, "costs")
         return table.answer(decider.plan(table.values), self._variable_columns)
 
-    def value(self, decisions: Any, costs: Any, *, given: Any = None) -> Any:
-        """The (N,) objective of ``decisions`` under ``costs``. One vector of either stands for every row.
+    def value(self, decisions: Any, costs: Any, *, given: Any = None, end_value: Any = None) -> Any:
+        """The (N,) objective of ``decisions`` under ``costs``, or its counted part. One vector stands for every row.
 
         It warns of a decision that is infeasible. With ``commit``, only the committed variables are read, and a
-        labelled table needs no others: the rest are solved for at ``costs``, the observed values.
+        labelled table needs no others: the rest are solved for at ``costs``, the observed values. An ``end_value``
+        guides that, and is not counted.
         """
-        form, decider, plans, observed = self._read_plans(decisions, costs, given, ("decisions", "costs"))
-        return form.answer(self._level.sense * decider.value(plans, observed) + 0.0)
+        form, plans, observed = self._read_plans(decisions, costs, ("decisions", "costs"))
+        if (in_order := self._in_order(given, end_value, form)) is None:
+            paid = self._warned(given, form, plans).value(plans, observed)
+        else:
+            loop, decider, states = in_order
+            values = np.hstack([states, observed])
+            paid = loop.realised_costs(decider, decider.checked_recourse(plans, values, LARGEST_USAGE)[0], values)
+        return form.answer(self._level.sense * paid + 0.0)
 
-    def settle(self, plan: Any, observed: Any, *, given: Any = None) -> Any:
+    def settle(self, plan: Any, observed: Any, *, given: Any = None, end_value: Any = None) -> Any:
         """The (N, variables) decisions after the recourse: those committed in ``plan``, and the best for the others.
 
         The arguments are as in ``value``. Ties go by a fixed rule that sees only that sample's inputs.
         """
-        form, decider, plans, values = self._read_plans(plan, observed, given, ("plan", "observed"))
-        return form.answer(decider.settle(plans, values), self._variable_columns)
+        form, plans, values = self._read_plans(plan, observed, ("plan", "observed"))
+        if (in_order := self._in_order(given, end_value, form)) is not None:
+            return form.answer(in_order[1].settle(plans, np.hstack([in_order[2], values])), self._variable_columns)
+        return form.answer(self._warned(given, form, plans).settle(plans, values), self._variable_columns)
 
-    def _read_plans(
-        self, plans: Any, observed: Any, given: Any, names: tuple[str, str]
-    ) -> tuple[Table, Decider, Array, Array]:
+    @cached_property
+    def _plan_columns(self) -> Columns:
         settled_later = frozenset(range(len(self.variables))) - set(self._level.committed)
-        columns = replace(self._variable_columns, optional=settled_later)
-        plans, observed = read_table(plans, columns, names[0]), self._read_costs(observed, names[1])
+        return replace(self._variable_columns, optional=settled_later)
+
+    def _read_plans(self, plans: Any, observed: Any, names: tuple[str, str]) -> tuple[Table, Array, Array]:
+        plans, observed = read_table(plans, self._plan_columns, names[0]), self._read_costs(observed, names[1])
         tables = dict(zip(names, (plans, observed), strict=True))
         form = align({name: table for name, table in tables.items() if not table.single} or tables)
+        return form, plans.values, np.broadcast_to(observed.values, (len(form), len(self._level.costs)))
+
+    def _warned(self, given: Any, form: Table, plans: Array) -> Decider:
+        """The decider for the samples of ``form``, after a warning if one of their ``plans`` is infeasible."""
         decider = self._bind(given, form)
-        if (fault := decider.first_fault(plans.values)) is not None:
+        if (fault := next(decider.faults(plans), None)) is not None:
             plan = "The plan" if form.single else f"The plan of {sample_name(fault[0], form.index)}"
             warnings.warn(f"{plan} is infeasible: it misses {listing(fault[1])}. It is valued as it is.", stacklevel=3)
-        return form, decider, plans.values, observed.values
+        return decider
+
+    def simulate(
+        self, predicted: Any, observed: Any, *, given: Any = None, end_value: Any = None, time_limit: float = 10
+    ) -> Simulation:
+        """Run the samples in order: plan on ``predicted``, settle at ``observed``, and carry the state to the next.
+
+        The run begins at the model's own state, unless ``given`` holds one value for each carried Param. For the
+        regret, a MILP's perfect foresight gets ``time_limit`` seconds, after which its bound stands in.
+        """
+        level, seconds = self._level, number("time_limit", time_limit, closed=True)
+        if level.carry is None:
+            raise InputError("simulate needs a state to carry. Make the problem with carry=, or use regret().")
+        form, forecasts, values = self._read_pair(predicted, observed)
+        if not len(form):
+            raise InputError("predicted and observed have no rows. Pass at least one sample.")
+        form = Table(form.values) if form.single else form
+        ordered_dates(form.row_labels)
+        loop, ends = self._loop(given, form), read_end_value(end_value, level.carry.forms.costs, level.sense, form)
+        with one_thread():
+            return Simulation.of(loop, loop.checked_run(forecasts, values, ends), values, form, seconds)
 
     def optimal_value(self, costs: Any, *, given: Any = None) -> Any:
         """The (N,) best objective under ``costs``."""
+        self._refuse_if_partial("optimal value")
         table = self._read_costs(costs)
         decider = self._bind(given, table)
         decider.check_totals(table.values, "costs")
@@ -249,12 +353,14 @@ class Problem(Versioned):
         return self._regret(predicted, observed, given, worst_tie=True)
 
     def _regret(self, predicted: Any, observed: Any, given: Any, *, worst_tie: bool) -> Any:
+        self._refuse_if_partial("regret")
         form, predicted, observed = self._read_pair(predicted, observed)
         with one_thread():
             return form.answer(self._bind(given, form).checked_regret(predicted, observed, worst_tie=worst_tie))
 
     def normalized_regret(self, predicted: Any, observed: Any, *, given: Any = None) -> float:
         """Σ regret / Σ |optimal value|. Where every optimal value is 0, any regret makes it infinite."""
+        self._refuse_if_partial("regret")
         form, predicted, observed = self._read_pair(predicted, observed)
         decider = self._bind(given, form)
         total = float(decider.checked_regret(predicted, observed).sum())
@@ -297,6 +403,14 @@ class Problem(Versioned):
         vector = _one_vector(costs, self._level.costs, "costs")
         values = read_given(self._level.given, given, 1, None) or _ONE_SAMPLE
         write_costs(self._level, model, vector, values.values[0])
+
+    def set_end_value(self, model: Any, end_value: Any) -> None:
+        """Add one sample's end value to the objective of ``model``, in place of an earlier one. None removes it."""
+        level = self._level
+        ends = read_end_value(
+            end_value, () if level.carry is None else level.carry.forms.costs, level.sense, _ONE_SAMPLE
+        )
+        write_end_value(level, model, None if ends is None else ends[0])
 
     def set_decision(self, model: Any, decision: Any) -> None:
         """Write one decision into the variables of ``model``."""

@@ -17,6 +17,7 @@ ORDER = [
         "casetree",
         "model",
         "deciders",
+        "simulation",
         "problem",
         "predictors",
         "loading",

@@ -58,6 +58,8 @@ def _check_subject(kind: str, problem: Any, model: Any) -> None:
         )
     if kind != "holdout" and isinstance(problem, Problem):
         problem._deciders.require_linear(f"kind={kind!r}", "Use kind='holdout', with omega=.")
+    if isinstance(problem, Problem):
+        problem._level.refuse_runs("the generalisation bounds", "Use spo.backtest, whose interval allows for that.")
     if kind != "holdout" and isinstance(problem, Problem) and problem._level.given:
         raise InputError(f"kind={kind!r} needs one feasible set for all samples. With given data use kind='holdout'.")
 

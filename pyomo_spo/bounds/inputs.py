@@ -77,6 +77,7 @@ def linear_predictor(coef: Any, intercept: Any = 0.0, *, costs: Any = None) -> P
 
 def _columns(problem: Problem | ConvexSet, model: Any) -> Columns:
     if isinstance(problem, Problem):
+        problem._level.refuse_runs("the generalisation bounds", "Use spo.backtest, whose interval allows for that.")
         return problem._level.costs
     if isinstance(model, Predictor) and len(model.costs) == problem.dimension:
         return model._costs

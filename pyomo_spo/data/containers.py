@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -28,12 +28,39 @@ def _narwhals(data: Any) -> Any:
     return data if plain else nw.from_native(data, pass_through=True, allow_series=True)
 
 
+def _is_pair(data: Any) -> bool:
+    """Whether ``data`` is two DataFrames with the same rows and other columns, or one and None."""
+    if not (type(data) is tuple and len(data) == 2 and is_pandas(data[0], "DataFrame")):
+        return False
+    first, second = data
+    return second is None or (
+        is_pandas(second, "DataFrame") and first.index.equals(second.index) and set(first) != set(second)
+    )
+
+
 def collected(data: Any) -> Any:
-    """``data`` in a form that can be read twice: an iterator as a list, and a lazy frame computed."""
+    """``data`` in a form that can be read twice: an iterator as a list, and a lazy frame computed.
+
+    What ``from_long`` returns for rows without costs stands for its features.
+    """
+    if _is_pair(data) and data[1] is None:
+        return data[0]
     if isinstance(data, Iterator):
         return list(data)
     frame = _narwhals(data)
     return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else data
+
+
+def by_name(data: Any, names: Collection[str]) -> Any:
+    """A dict of the tables that ``pd.concat`` has joined under some of ``names``, along either axis. Else ``data``."""
+    for axis, labels in reversed(
+        list(enumerate(data.axes if is_pandas(data, "DataFrame") or is_pandas(data, "Series") else ()))
+    ):
+        if labels.nlevels > 1 and len(labels) and set(labels.get_level_values(0)) <= set(names):
+            parts = {name: data.xs(name, axis=axis, level=0) for name in labels.unique(0)}
+            is_stacked = axis == 0 and data.ndim == 2
+            return {name: part.dropna(axis=1, how="all") for name, part in parts.items()} if is_stacked else parts
+    return data
 
 
 def _wanted(labels: Sequence[Hashable], only: Columns | None) -> list[int]:
@@ -145,6 +172,10 @@ def _from_xarray(array: Any, what: str) -> Labelled:
 
 def labelled(data: Any, what: str, only: Columns | None = None) -> Labelled:
     """The cells and labels of ``data``. Columns that are not among ``only`` may hold anything."""
+    if _is_pair(data):
+        raise InputError(
+            f"{what} is the pair that from_long returns. Unpack it, as in features, observed = from_long()."
+        )
     if isinstance(data, MarkedArray) and data.ndim:
         marks, found = data.marks, _unlabelled(data, what)
         if marks is not None and marks.trust is Trust.MIXED:

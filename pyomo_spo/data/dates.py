@@ -175,3 +175,10 @@ def ordered_dates(row_labels: Iterable[Any]) -> list[Array]:
             )
         found += readings[:1]
     return found
+
+
+def is_not_after(labels: Any, others: list[Any]) -> Array:
+    """(N,) flags on the ``labels`` that are dates, however they are read, up to the latest of the dates ``others``."""
+    together = _readings([*map(str, others), *map(str, labels)]) if _readings(others) and _readings(labels) else []
+    flags = [times[len(others) :] <= times[: len(others)].max() for times in together]
+    return np.asarray(np.all(flags, axis=0)) if flags else np.zeros(len(labels), dtype=bool)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.data.containers import labelled
+from pyomo_spo.data.containers import by_name, labelled
 from pyomo_spo.data.tables import Array, Columns, is_instance, values_by_name
 
 
@@ -26,6 +26,7 @@ def _is_mapping(features: Any) -> bool:
 
 def are_families(features: Any, names: Collection[str]) -> bool:
     """Whether ``features`` is meant as a table for each of ``names``, and not as a dict of columns."""
+    features = by_name(features, names)
     if not (_is_mapping(features) and (set(features) <= set(names) or len(features) == len(names))):
         return False
     if len(names) > 1 and set(features) == set(names):
@@ -37,7 +38,7 @@ def are_families(features: Any, names: Collection[str]) -> bool:
 def by_family(features: Any, names: Collection[str]) -> dict[str, Any]:
     """The table of each of ``names``, in their order."""
     form = f"Pass features={{{', '.join(f'{name!r}: table' for name in names)}}}, a table for each family of costs."
-    if not _is_mapping(features):
+    if not _is_mapping(features := by_name(features, names)):
         raise InputError(f"features is a {type(features).__name__}. {form}")
     return values_by_name(features, names, "features", form)
 

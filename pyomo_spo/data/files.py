@@ -16,7 +16,7 @@ from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import Columns
 
 FORMAT = "pyomo_spo"
-VERSION = 2
+VERSION = 3
 """The newest that can be read. A file is written in the oldest version that holds it."""
 
 PathLike = str | os.PathLike[str]

@@ -40,12 +40,19 @@ def _pivot(table: Any, sample: Any, index: Any, columns: list[Hashable], drop: b
     """The (samples, entries, columns) values of the complete samples, and the labels of those and of the entries."""
     sample_of, samples = _factorize(table, _column_names(table, "sample", sample))
     entry_of, entries = _factorize(table, _column_names(table, "index", index))
-    if (repeats := sys.modules["pandas"].Index(sample_of * len(entries) + entry_of).duplicated()).any():
+    repeats = sys.modules["pandas"].Index(sample_of * len(entries) + entry_of).duplicated()
+    if drop:
+        # A day on which the clocks go back has an hour twice, or one that other days lack.
+        is_rare = 2 * np.bincount(entry_of[~repeats]) < len(samples)
+        too_long = np.isin(sample_of, sample_of[repeats | is_rare[entry_of]])
+        if 0 < 2 * len(set(sample_of[too_long])) < len(samples) + 1 and not too_long.all():
+            return _pivot(table[~too_long], sample, index, columns, drop)
+    if repeats.any():
         row = int(repeats.argmax())
         raise InputError(
             f"Row {plain_label(table.index[row])!r} repeats the entry {plain_label(entries[entry_of[row]])!r} of "
             f"sample {plain_label(samples[sample_of[row]])!r}. Drop the duplicates, or add a column to sample= or "
-            "index=."
+            "index=. For a day on which the clocks go back, pass incomplete='drop', or average the two rows."
         )
     usable = ~table[columns].isna().any(axis=1).to_numpy() if drop else np.ones(len(table), dtype=bool)
     cube = np.full((len(samples), len(entries), len(columns)), np.nan)
@@ -87,7 +94,7 @@ def from_long(
     cost : column, optional
         Leave it out for rows whose costs are not known yet; ``observed`` is then None.
     incomplete : "raise" or "drop"
-        What to do about a sample that lacks a row or a value.
+        What to do about a sample that lacks a row or a value, or has a row too many, as when the clocks change.
     shared : bool, optional
         Whether each entry has features of its own, under shared weights. By default they do if they differ within
         any sample; otherwise the sample has one set of features, and each entry its own weights. A predictor

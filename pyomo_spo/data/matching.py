@@ -15,7 +15,7 @@ import numpy as np
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import MarkedArray, Trust
 from pyomo_spo.data.axes import Axis, Labelled
-from pyomo_spo.data.containers import labelled
+from pyomo_spo.data.containers import by_name, labelled
 from pyomo_spo.data.tables import Array, Columns, Table, align, is_count, is_pandas, listing, values_by_name
 
 Evidence = tuple[int, int, int]
@@ -306,10 +306,13 @@ def match_table(found: Labelled, columns: Columns, what: str, *, allow_others: b
 
 
 def is_by_component(data: Any, columns: Columns) -> bool:
-    """Whether ``data`` is a dict with the name of an indexed component among its keys, and no column's label."""
-    if not (columns.families and isinstance(data, Mapping)):
+    """Whether ``data`` has tables under the names of components, which are not the labels of its columns."""
+    if not (columns.families and isinstance(parts := by_name(data, dict(columns.families)), Mapping)):
         return False
-    return any(name in data and columns.find(name) is None for name, _ in columns.families)
+    if parts is not data:
+        return not all(columns.find(label) is not None for label in data.axes[-1])
+    is_table = (is_pandas(part, "DataFrame") or getattr(part, "ndim", 0) > 1 for part in parts.values())
+    return any(name in parts and (columns.find(name) is None or any(is_table)) for name, _ in columns.families)
 
 
 def _read_by_component(data: Any, columns: Columns, what: str) -> Table:
@@ -331,8 +334,12 @@ def _read_by_component(data: Any, columns: Columns, what: str) -> Table:
 def read_table(data: Any, columns: Columns, what: str) -> Table:
     """Read one vector, a table with a row per sample, or a dict of either by component, as (N, columns)."""
     if is_by_component(data, columns):
-        return _read_by_component(data, columns, what)
-    table = match_table(labelled(data, what), columns, what)
+        return _read_by_component(by_name(data, dict(columns.families)), columns, what)
+    found = labelled(data, what)
+    if found.cells.shape[1:] == (1,) and len(columns) == 1 and columns.labels[0] in (None, columns.names[0]):
+        # The one column of a scalar holds its values, whatever it is called.
+        found = found.ending_in(Axis())
+    table = match_table(found, columns, what)
     return replace(table, is_unlabelled=False) if isinstance(data, MarkedArray) else table
 
 

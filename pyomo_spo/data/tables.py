@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 import sys
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,6 +30,12 @@ def listing(items: Iterable[object], limit: int = 6) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def aligned(cells: Sequence[Sequence[str]]) -> list[str]:
+    """A line for each row of ``cells``: its name to the left, and its figures to the right of their columns."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]) for name, *figures in cells]
 
 
 def label_faults(missing: Sequence[Hashable], unknown: Sequence[Hashable]) -> str:
@@ -246,6 +253,16 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
         if _fits_a_float(cell):
             fault = f"which is too large to compute with: the limit is {largest:g}. Correct or rescale the value"
         name = ", ".join(where) or "the top level"
+        column = cells[..., place[-1]].ravel() if len(place) > 1 else ()
+        if (
+            what.startswith("features")
+            and len(column)
+            and all(isinstance(x, str) and not re.search(r"^\W*\d|^\W*$", x) for x in column)
+        ):
+            return InputError(
+                f"{what} holds the category {cell!r} at {name}. Encode that column as numbers, as pd.get_dummies does. "
+                "SPOBoostingRegressor takes categories as they are."
+            )
         return InputError(f"{what} holds {plain_label(cell)!r} at {name}, {fault}, or drop that sample.")
 
     if cells.dtype == object:

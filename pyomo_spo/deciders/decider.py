@@ -8,12 +8,13 @@ everything is committed.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.data.tables import Array, Table
+from pyomo_spo.data.tables import Array, Table, listing
 from pyomo_spo.deciders.oracle.compiled import QUANTITY_WORK
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
@@ -38,6 +39,8 @@ class Decider(ABC):
     ``has_slopes`` or ``has_conditions``.
     """
 
+    fingerprint = ""
+    """Of the model, for the record of a training."""
     has_unproved_ties = False
     """Whether a regret so far was that of the plan which ``plan`` makes, since the worst tie was out of reach."""
 
@@ -190,9 +193,26 @@ class Decider(ABC):
     def check_totals(self, values: Array, what: str) -> None:  # noqa: B027
         """Refuse the first sample whose plan for ``values``, which are ``what``, breaks a total's sign bound."""
 
-    def first_fault(self, plans: Array) -> tuple[int, list[str]] | None:
-        """The first sample whose plan is infeasible and yet can be settled, and what it misses."""
-        return None
+    def faults(self, plans: Array) -> Iterator[tuple[int, list[str]]]:
+        """Each sample whose plan is infeasible and yet can be settled, and what it misses."""
+        return iter(())
+
+    def outcome(self, plans: Array, observed: Array) -> tuple[Array, Array]:
+        """``settle`` and ``value``, with NaN and infinity where a plan is NaN, is infeasible or has no recourse."""
+        settled, costs = self.settle(plans, observed), self.value(plans, observed)
+        failed = [*np.flatnonzero(np.isnan(costs)), *(sample for sample, _ in self.faults(plans))]
+        settled[failed], costs[failed] = np.nan, np.inf
+        return settled, costs
+
+    def failure(self, sample: int, plan: Array | None, forecast: Array | None, observed: Array) -> InputError:
+        """Why a ``sample`` has no outcome: on account of its ``plan``, or without one of its ``forecast``."""
+        assert plan is not None
+        missed = [name for _, names in self.take(np.array([sample])).faults(plan[None]) for name in names]
+        return InputError(f"The plan is infeasible: it misses {listing(missed)}.")
+
+    @abstractmethod
+    def best_tied_cost(self, forecasts: Array, observed: Array) -> Array:
+        """(N,) the settled cost of the best among the plans that ``forecasts`` make optimal."""
 
     def name_samples(self, positions: Array, index: Any) -> None:  # noqa: B027
         """Before any solve: have messages name the samples as those at ``positions`` of a table with this ``index``."""

@@ -13,6 +13,7 @@ from pyomo_spo.casetree import derive
 from pyomo_spo.core.budget import enforced
 from pyomo_spo.data.tables import Array, Table
 from pyomo_spo.deciders.argmin import Argmin
+from pyomo_spo.deciders.closed_loop.programs import LoopPrograms
 from pyomo_spo.deciders.decider import Decider, refuse_nonlinear
 from pyomo_spo.deciders.given_data import GivenDataDecider
 from pyomo_spo.deciders.linear import LinearDecider, UniformDecider
@@ -47,6 +48,28 @@ class DeciderFactory:
         """Those of a model whose program is the same in every sample."""
         return Matrices.of(self.level.program)
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the model's numbers and names. It changes with the order of its variables and rows."""
+        model, template = self.level.two_stage, self.level.template if self.level.two_stage is None else None
+        outline = Templates.of(model).plan.outline if model else self.matrices if template is None else template.outline
+        arrays = [
+            *outline.fields().values(),
+            outline.rows.indices,
+            outline.usage.indices,
+            outline.integer,
+            self.level.committed,
+        ]
+        names = [*self.level.costs.names, *(address.name for address in self.level.variable_addresses)]
+        return hashlib.sha256(
+            np.concatenate([np.ravel(a) for a in arrays]).tobytes() + repr(names).encode()
+        ).hexdigest()[:16]
+
+    @cached_property
+    def loop_programs(self) -> LoopPrograms:
+        """Those of a model whose samples run in order."""
+        return LoopPrograms(self.level)
+
     def require_linear(self, what: str, remedy: str) -> None:
         """Refuse ``what`` unless the deciders are linear in the forecast."""
         if self.level.two_stage is not None:
@@ -54,6 +77,8 @@ class DeciderFactory:
 
     def check_solvable(self) -> None:
         """Refuse a model that is infeasible or unbounded, as far as that does not depend on the samples."""
+        if self.level.carry is not None:
+            _ = self.loop_programs
         if self.level.given:
             return
         if (model := self.level.two_stage) is None:
@@ -84,6 +109,11 @@ class DeciderFactory:
 
         The samples are checked, with their ``observed`` values if those are passed, as far as there is time.
         """
+        decider = self._decider(count, given, index, observed)
+        decider.fingerprint = "" if observed is None else self.fingerprint
+        return decider
+
+    def _decider(self, count: int, given: Table | None, index: Any, observed: Array | None) -> Decider:
         level = self.level
         if level.two_stage is not None:
             if observed is not None:

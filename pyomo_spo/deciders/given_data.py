@@ -114,7 +114,7 @@ class GivenDataDecider(LinearDecider):
         assert self.given is not None
         given = Table(self.given.values[samples])
         taken = GivenDataDecider(self._level, self._template, given, self._route_name, self.max_cases)
-        taken.signed_totals = self.signed_totals
+        taken.signed_totals, taken.fingerprint = self.signed_totals, self.fingerprint
         if self._is_relaxed:
             taken._programs, taken._is_relaxed = taken._programs.relaxed(), True
         return taken

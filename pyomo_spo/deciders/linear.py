@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -24,10 +24,14 @@ from pyomo_spo.deciders.selection import SelectionRoute
 from pyomo_spo.deciders.table import DecisionTable
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
-from pyomo_spo.lp.violations import first_fault
+from pyomo_spo.lp.ties import tie_tolerance
+from pyomo_spo.lp.violations import faults
 from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.given import sample_name
 from pyomo_spo.model.signed_totals import SignedTotal
+
+# A forecast leans towards the truth by this share of its size.
+_LEAN = 1e-4
 
 
 def value_of(images: Array, costs: Array) -> Array:
@@ -188,13 +192,21 @@ class LinearDecider(Decider):
                     "prediction_bounds= does in training."
                 )
 
-    def first_fault(self, plans: Array) -> tuple[int, list[str]] | None:
+    def faults(self, plans: Array) -> Iterator[tuple[int, list[str]]]:
         if self.given is None:
-            return first_fault(self._program, self.matrices(0), plans)
+            yield from faults(self._program, self.matrices(0), plans)
+            return
         for sample, plan in enumerate(np.broadcast_to(plans, (len(self), plans.shape[1]))):
-            if (fault := first_fault(self._program, self.matrices(sample), plan[None])) is not None:
-                return sample, fault[1]
-        return None
+            yield from ((sample, names) for _, names in faults(self._program, self.matrices(sample), plan[None]))
+
+    def best_tied_cost(self, forecasts: Array, observed: Array) -> Array:
+        """A forecast that leans a little towards the observed costs picks that plan."""
+        chosen, sizes = self.images(self.best(forecasts)), abs(observed).max(axis=1, keepdims=True)
+        lean = _LEAN * np.minimum(abs(forecasts).max(axis=1, keepdims=True) / np.where(sizes > 0, sizes, 1.0), 1.0)
+        lean[lean == 0] = _LEAN
+        change = self.images(self.best((forecasts + lean * observed) / (1 + lean))) - chosen
+        ties = value_of(change, forecasts) <= tie_tolerance(value_of(abs(change), abs(forecasts)))
+        return value_of(chosen, observed) + np.where(ties, value_of(change, observed), 0.0).clip(None, 0.0)
 
 
 def as_linear(decider: Decider) -> LinearDecider:

@@ -57,6 +57,19 @@ def default_folds(count: Any, rows: Array, groups: Array | None) -> Folds:
     return [(rows[train], rows[test]) for train, test in read_folds(splitter, rows, rows, labels)]
 
 
+def check_in_order(folds: Folds) -> None:
+    """Refuse folds in which samples that depend on each other would not run in order, and after their training."""
+    for train, test in folds:
+        if (
+            any((np.diff(rows) != 1).any() for rows in (train, test, np.sort(np.concatenate([t for _, t in folds]))))
+            or train.max(initial=-1) >= test[0]
+        ):
+            raise InputError(
+                "With carry= or counted= the samples depend on each other, which rules out shuffled folds: each must "
+                "test an unbroken stretch, after training on an earlier one. Leave cv= out, or pass TimeSeriesSplit()."
+            )
+
+
 def rolling_folds(count: Any, size: int, dates: Sequence[Array], groups: Array | None) -> Folds:
     """``count`` folds that each train on all earlier samples, as in ``TimeSeriesSplit``; by default five.
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from itertools import islice
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -20,26 +21,31 @@ from pyomo_spo.core.budget import Budget, enforcing
 from pyomo_spo.core.errors import InputError, SPOError
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data.arrays import Marks, Trust
+from pyomo_spo.data.containers import collected
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array, Columns
+from pyomo_spo.data.tables import Array, Columns, listing
 from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.estimators.cross_fitting import CrossFitting
-from pyomo_spo.estimators.folds import Folds, default_folds, read_folds, read_groups
+from pyomo_spo.estimators.folds import Folds, check_in_order, default_folds, read_folds, read_groups, rolling_folds
 from pyomo_spo.estimators.forecaster import Forecaster, as_features
-from pyomo_spo.estimators.given import by_param, dates_in_order, explaining_folds
+from pyomo_spo.estimators.given import dates_in_order, explaining_folds
+from pyomo_spo.estimators.linear_in_order import LinearInOrder
 from pyomo_spo.estimators.race import Split
 from pyomo_spo.estimators.scorer import regret_scorer
 from pyomo_spo.estimators.selection import Choice, Selection
 from pyomo_spo.estimators.stacking import Base, Stack, base_alone, complete_columns
+from pyomo_spo.model.end_value import EndValue
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.predictor import Predictor
 from pyomo_spo.predictors.reading import read_history, read_start
+from pyomo_spo.predictors.record import Record
 from pyomo_spo.predictors.region import Region
 from pyomo_spo.predictors.restrictions import Restrictions
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.training.messages import KEPT_FEASIBLE
 from pyomo_spo.training.method import Settings
+from pyomo_spo.training.policies import Runs
 from pyomo_spo.training.progress import counting
 from pyomo_spo.training.task import Task
 
@@ -55,7 +61,9 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
     """A predictor of costs for data that it has not seen: the average of candidates, by their cross-validated regret.
 
     The candidates are least squares, SPO+, and regularised fits of a smoothed regret.
-    With ``uncertain`` they are least squares, quantile regression, and regularised descents.
+    With a recourse they are least squares, quantile regression, a safety margin, and regularised descents. With
+    ``carry`` an end value is trained too, and later samples judge it. A forecast is a number to plan on, and not an
+    expected value.
 
     Parameters
     ----------
@@ -88,7 +96,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
     base_ : regressor
         The base, fitted on all samples; for families, a dict of one for each. Only where there is a base.
     method_ : str
-        What was chosen.
+        What was chosen, as a sentence.
     shares_ : dict
         The share of each candidate in it.
     cv_regret_ : dict
@@ -161,7 +169,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             self._stack = Stack(**{**stack, "forecasters": list(map(Forecaster, stack["forecasters"]))})
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        chosen = [f"chosen: {self.method_}", *self.notes_] if hasattr(self, "method_") else []
+        chosen = [self.method_, *self.notes_] if hasattr(self, "method_") else []
         return "\n".join([super().__repr__(N_CHAR_MAX), *chosen])
 
     def __sklearn_tags__(self) -> Tags:
@@ -200,7 +208,14 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
         return models.get("", models)
 
     def _folds(self, layout: Layout, samples: Samples, groups: Array | None) -> Folds:
-        if self.cv is None or isinstance(self.cv, Integral):
+        is_count = self.cv is None or isinstance(self.cv, Integral)
+        if self.problem._level.carry is not None and is_count:
+            # The last of three stretches is the test.
+            return rolling_folds(self.cv or 2, len(samples), [], groups) if self.cv or len(samples) > 2 else []
+        if self.problem._level.carry is not None:
+            check_in_order(folds := read_folds(self.cv, layout.features, samples.observed, groups))
+            return folds
+        if is_count:
             return default_folds(self.cv, np.flatnonzero(samples.shares), groups)
         shares, folds = samples.shares, read_folds(self.cv, layout.features, samples.observed, groups)
         return [(train, test) for train, test in folds if shares[train].any() and shares[test].any()]
@@ -219,14 +234,16 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             check_problem(self.problem),
         )
         level, settings = problem._level, Settings.read(0.0, self.seed, 1 if self.n_jobs is None else self.n_jobs)
+        runs = Runs.read(problem, X := collected(X), y := collected(y), sample_weight)
+        X = X if runs is None else runs.state_features.for_costs(X)
         numbers = X if self.base is None else complete_columns(X, level.costs)
         raw, samples = read_history(level.costs, numbers, y, self.intercept, sample_weight, level.families)
         groups = read_groups(groups, samples)
         folds, stack, base = self._folds(raw, samples, groups), None, None
         with enforcing(grace := budget.with_grace()), explaining_folds(problem, given, len(samples)):
-            decider = problem._bind(values := by_param(problem, given), samples)
+            decider = problem._bind_for_training(given := collected(given), samples)
         if isinstance(self.cv, TimeSeriesSplit):
-            dates_in_order(problem, samples, values)
+            dates_in_order(problem, samples, given)
         if self.base is None:
             task = Task(decider, samples, raw, self._region(raw, samples))
             splits: Iterable[Split] = (
@@ -238,23 +255,29 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             stack, task, splits, budget = self._stacked(regressor, decider, folds, groups, budget)
             base = base_alone(task.layout) if task.region.contains(base_alone(task.layout)) else None
         with enforcing(grace), one_thread(), counting("SPORegressor", len(folds) + 1, self.progress) as report:
-            starts = self._starts(task)
-            selection = Selection(task, settings, base, budget, starts, report)
-            tested, earlier = sum(len(test) for _, test in folds), self._choice if starts else None
-            choice = selection.choose(splits, tested, earlier, may_end_early=self.cv is None)
-            weights = selection.finished(choice)
-            report(f"chose {choice.name}")
+            if runs is None:
+                choice, predictor = self._select(
+                    task, samples, folds, splits, Selection(task, settings, base, budget, self._starts(task), report)
+                )
+            else:
+                rows = (
+                    np.arange(len(samples))
+                    if len(task.samples) == len(samples)
+                    else np.sort(np.hstack([test for _, test in folds]))
+                )
+                splits = islice(splits, 1 if self.cv is None else None)
+                choice, predictor = LinearInOrder(runs, samples, given, base).fit(
+                    task, rows, splits, budget, settings.seed, report
+                )
+            report(choice.name)
         if choice.cut_short:
             remedy = "Raise it" if self.base is None else "Raise it, or pass a quicker base or fewer folds"
-            note = (
-                f"time_limit={self.time_limit:g} left only {choice.name}: nothing was trained on decisions. {remedy}."
-            )
-            choice = replace(choice, notes=(*choice.notes, note))
+            left = f"time_limit={self.time_limit:g} left only {listing(choice.shares)}"
+            choice = replace(choice, notes=(*choice.notes, f"{left}: nothing was trained on decisions. {remedy}."))
         if task.has_feasibility_cuts and KEPT_FEASIBLE not in choice.notes:
             choice = replace(choice, notes=(KEPT_FEASIBLE, *choice.notes))
         for caution in choice.cautions:
             warnings.warn(caution, stacklevel=2)
-        predictor = task.predictor(weights)
         intercept = predictor.intercept
         widths = sum(part.features.shape[-1] for part, _ in raw.parts().values())
         columns = None if samples.places is None else np.argsort(samples.places)[samples.places.count(-1) :]
@@ -271,6 +294,15 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             _columns=columns,
         )
         return self
+
+    def _select(
+        self, task: Task, samples: Samples, folds: Folds, splits: Iterable[Split], selection: Selection
+    ) -> tuple[Choice, Predictor]:
+        tested, earlier = sum(len(test) for _, test in folds), self._choice if self._starts(task) else None
+        choice = selection.choose(splits, tested, earlier, may_end_early=self.cv is None)
+        best = selection.finished(choice)
+        record = Record.of(task.layout.inputs(), samples, task.decider.fingerprint, regret=best.regret, margin=None)
+        return choice, replace(task.layout.predictor(best.weights), _record=record)
 
     def _region(self, layout: Layout, samples: Samples, others: Sequence[Layout] = ()) -> Region:
         restrictions = Restrictions(self.coef_bounds, self.intercept_bounds, self.prediction_bounds)
@@ -318,14 +350,19 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
         self._check(X)
         if self._stack is None:
             return X
-        form, inputs, _ = self._stack.read(X)
-        return as_features(inputs, form.index if form.is_pandas else None)
+        form, inputs, _ = self._stack.read(self.predictor_._for_costs(X))
+        layer, end = as_features(inputs, form.index if form.is_pandas else None), self.predictor_._end_value
+        if end is None or not end.features.own:
+            return layer
+        return ({end.features.only_cost: layer} if "" in inputs else layer) | end.features.families(X)
 
     def predict(self, X: Any) -> Any:
         """The (N, d) predicted costs, in the order of the columns of ``y``. They keep their labels."""
-        self._check(X)
+        self._check(X := collected(X))
+        X = self.predictor_._for_costs(X)
         if self._stack is None:
             form, inputs, trust = self.predictor_._read_each(X)
+            self.predictor_._check_ranges(inputs)
         else:
             form, layer, trust = self._stack.read(X)
             inputs = {name: part.values for name, part in layer.items()}
@@ -339,9 +376,18 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
         trust = Trust.SOFT if len(columns) == costs.shape[1] else Trust.FIRM
         return form.as_array(costs[:, self._columns], Marks(columns.labels, trust))
 
+    def end_value(self, X: Any) -> EndValue:
+        """With ``carry``: what the state is worth after each sample, as ``Problem.simulate`` takes it."""
+        layer = self.layer_features(X)
+        return self.predictor_.end_value(layer)
+
     def decide(self, X: Any, *, given: Any = None) -> Any:
-        """The (N, variables) decisions that the predictions lead to."""
-        return self.problem.decide(self.predict(X), given=by_param(self.problem, given))
+        """The (N, variables) decisions that the predictions lead to, with the end value if a state is carried."""
+        predicted, end = (
+            self.predict(X := collected(X)),
+            None if self.predictor_._end_value is None else self.end_value(X),
+        )
+        return self.problem.decide(predicted, given=given, end_value=end)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, given: Any = None) -> float:
         """Minus the mean regret, so that more is better."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
 from pyomo_spo.core.errors import InputError, SPOError
@@ -16,7 +17,7 @@ from pyomo_spo.data.matching import is_by_component, match_table
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.samples import read_importance
 from pyomo_spo.data.tables import Columns, Table
-from pyomo_spo.estimators.given import by_param, explaining_folds
+from pyomo_spo.estimators.given import explaining_folds
 from pyomo_spo.problem import Problem, check_problem
 
 Request = bool | str | None
@@ -40,9 +41,12 @@ class RegretScorer(Versioned):
         if type(predicted) in (np.ndarray, list) and not is_by_component(y, self.problem._level.costs):
             # A regressor predicts its columns in the order of the table that it was trained on.
             predicted = _in_order(predicted, y, self.problem._level.costs)
-        values = by_param(self.problem, given)
+        if self.problem._level.carry is not None:
+            if sample_weight is not None:
+                self.problem._level.refuse_runs("sample_weight", "Leave it out.")
+            return -self.problem.simulate(predicted, y, given=given, end_value=end_value_of(estimator, X)).regret + 0.0
         with explaining_folds(self.problem, given, len(predicted)):
-            regrets = self.problem._regret(predicted, y, values, worst_tie=False)
+            regrets = self.problem._regret(predicted, y, given, worst_tie=False)
         rows = Table(np.atleast_1d(regrets), index=getattr(regrets, "index", None))
         return -float(np.average(rows.values, weights=read_importance(rows, sample_weight))) + 0.0
 
@@ -68,6 +72,16 @@ class RegretScorer(Versioned):
     def _accept_sample_weight(self) -> bool:
         """Without routing, a search with several scorers asks this of each."""
         return True
+
+
+def end_value_of(model: Any, features: Any) -> Any:
+    """The end value that a fitted ``model`` has for ``features``, also within a pipeline or a search; or None."""
+    if isinstance(model, Pipeline):
+        return end_value_of(model[-1], model[:-1].transform(features) if len(model) > 1 else features)
+    if hasattr(model, "best_estimator_"):
+        return end_value_of(model.best_estimator_, features)
+    has_one = getattr(getattr(model, "predictor_", model), "_end_value", None) is not None
+    return model.end_value(features) if has_one else None
 
 
 def _in_order(predicted: Any, y: Any, costs: Columns) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array, listing
-from pyomo_spo.estimators.candidates import BASE, LEAST_SQUARES, MEAN, POWER_LAW, Candidates
+from pyomo_spo.estimators.candidates import BASE, LEAST_SQUARES, MARGIN, MEAN, POWER_LAW, QUANTILE, SPO_PLUS, Candidates
 from pyomo_spo.estimators.power_law import head_start
 from pyomo_spo.estimators.race import Fold, Race, Split
 from pyomo_spo.estimators.shares import shares_of
+from pyomo_spo.training.measuring import Candidate
 from pyomo_spo.training.method import Settings
 from pyomo_spo.training.polishing import polished
 from pyomo_spo.training.task import Task
@@ -21,6 +23,14 @@ from pyomo_spo.training.task import Task
 _WORKING = 0.9
 # The standard errors by which the user's own forecast starts ahead.
 _BASE_AHEAD = 1.0
+IN_WORDS = {
+    BASE: "that of the base alone",
+    LEAST_SQUARES: "a least squares fit",
+    MEAN: "the mean of the history",
+    SPO_PLUS: "an SPO+ fit",
+    QUANTILE: "a quantile regression",
+    MARGIN: "a plain forecast with a safety margin",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,8 @@ class Choice:
     notes: tuple[str, ...] = ()
     cut_short: bool = False
     """Whether time left nothing that is trained on decisions."""
+    sentence: str = ""
+    """In place of the one that ``shares`` give."""
 
     @property
     def cautions(self) -> tuple[str, ...]:
@@ -42,9 +54,18 @@ class Choice:
 
     @property
     def name(self) -> str:
-        """In words, what was chosen."""
-        parts = "; ".join(f"{share:.0%} {name}" for name, share in self.shares.items())
-        return next(iter(self.shares)) if len(self.shares) == 1 else f"average of {parts}"
+        """What was chosen, as a sentence."""
+        if self.sentence:
+            return self.sentence
+        shares: dict[str, float] = defaultdict(float)
+        for name, share in self.shares.items():
+            shares[IN_WORDS.get(name, "a fit to the decisions")] += share
+        *others, last = (f"{words} ({share:.0%})" for words, share in sorted(shares.items(), key=lambda pair: -pair[1]))
+        return (
+            f"The forecast is the average of {', '.join(others)} and {last}."
+            if others
+            else f"The forecast is {next(iter(shares))}."
+        )
 
 
 class Selection:
@@ -121,6 +142,7 @@ class Selection:
             regrets = {name: values for name, values in regrets.items() if name != MEAN}
         shares, is_untrained = shares_of(regrets, self._head_starts), set(regrets) <= set(self._final.untrained)
         self._choice = Choice({next(iter(shares)): 1.0}, anchor, means, notes, is_untrained)
+        means[self._choice.name] = means[next(iter(shares))]
         tested = np.concatenate([fold.test for fold in race.folds])
 
         def average(fold: Fold) -> Array:
@@ -132,7 +154,9 @@ class Selection:
 
         if len(shares) > 1 and self._working.left:
             choice = replace(self._choice, shares=shares)
-            means[choice.name] = float(race.regrets_of(average).mean())
+            regret = float(race.regrets_of(average).mean())
+            del means[self._choice.name]
+            means[choice.name] = regret
             self._choice = choice
 
     def _as_far_as_fitted(self, choice: Choice) -> Choice:
@@ -149,11 +173,13 @@ class Selection:
         notes = (f"There was no time for {listing(late)}.",)
         return replace(choice, shares=shares, notes=notes, cut_short=set(kept) <= set(final.untrained))
 
-    def finished(self, choice: Choice) -> Array:
-        """The weights of ``choice``, calibrated to look like costs unless that changes their regret."""
-        task, budget, fitted = self._task, self._budget, choice.name == LEAST_SQUARES
+    def finished(self, choice: Choice) -> Candidate:
+        """The weights of ``choice``, calibrated unless that changes their regret; and that, if there is time."""
+        task, budget, fitted = self._task, self._budget, set(choice.shares) == {LEAST_SQUARES}
         weights = self._final.average(choice.shares)
         # Least squares is what is left when time has run out, and recomputing a regret can take long.
-        if choice.name == BASE or (fitted and not budget.left and task.table is None):
-            return weights
-        return polished(task, weights, budget, fitted=fitted)
+        if not (set(choice.shares) == {BASE} or (fitted and not budget.left and task.table is None)):
+            weights = polished(task, weights, budget, fitted=fitted)
+        candidate = task.candidate(weights)
+        candidate.measure(budget, hopeless=budget.left)
+        return candidate

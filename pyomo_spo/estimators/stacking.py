@@ -32,6 +32,7 @@ from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.layouts.per_cost import PerCost
 from pyomo_spo.predictors.layouts.shared import Shared
 from pyomo_spo.predictors.predictor import Predictor
+from pyomo_spo.predictors.record import Record
 from pyomo_spo.predictors.region import Region
 
 # The penalties among which the linear forecast chooses, on standardised features.
@@ -133,6 +134,7 @@ class Stack:
         if is_frame and self.means is not None and features.isna().any(axis=None):
             return self._read_with_gaps(features, frame, self.means)
         form, values, trust = self.reader._read_each(features)
+        self.reader._check_ranges(values)
         inputs = self._inputs(values)
         return form, _layer_inputs(inputs, _forecasts(self.forecasters, _Raw.of(inputs, frame))), trust
 
@@ -172,7 +174,8 @@ class Base:
         forecasters = _forecasters(self._regressor, self._raw, samples, np.arange(len(samples)))
         columns = None if self._frame is None else list(self._frame.columns)
         means = samples.shares @ layout.features if isinstance(layout, PerCost) else None
-        return Stack(forecasters, layout.predictor(np.zeros(layout.size)), columns, means)
+        reader = replace(layout.predictor(np.zeros(layout.size)), _record=Record.of(layout.inputs(), samples, ""))
+        return Stack(forecasters, reader, columns, means)
 
     def forecasts(self, train: Array, rows: Array) -> Array:
         """(forecasters, rows, d) for the samples at ``rows``, after fitting on those at ``train``."""

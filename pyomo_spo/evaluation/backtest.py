@@ -39,10 +39,11 @@ from pyomo_spo.estimators.forecaster import (
     inner_regressor,
     take,
 )
-from pyomo_spo.estimators.given import by_param, dates_in_order
+from pyomo_spo.estimators.given import dates_in_order
 from pyomo_spo.estimators.regressor import SPORegressor
 from pyomo_spo.estimators.scorer import RegretScorer
 from pyomo_spo.evaluation.outcomes import Backtest, Outcome
+from pyomo_spo.model.given import by_param
 from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.training.progress import counting, silenced
@@ -220,7 +221,7 @@ def backtest(
         check_regressor(f"estimators[{name!r}]", estimator)
     jobs = None if n_jobs is None else options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool)
     inputs, samples = _read_samples(problem, features, observed)
-    given = by_param(problem, given)
+    given = by_param(problem._level.given, given)
     values = problem._bind(given, samples).given
     known, everyone = None if values is None else values.values, np.arange(len(samples))
     data = _Data(problem, inputs, samples.observed, known, read_groups(groups, samples), everyone, samples.index)

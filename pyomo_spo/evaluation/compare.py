@@ -14,6 +14,7 @@ import numpy as np
 from pyomo_spo.core import options
 from pyomo_spo.core.budget import Budget, enforcing, now
 from pyomo_spo.core.errors import InputError, TooLargeError
+from pyomo_spo.core.later import Later, is_pending, unread
 from pyomo_spo.data.arrays import mark
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.samples import Samples
@@ -21,11 +22,11 @@ from pyomo_spo.data.tables import Array, Columns, align, is_instance, is_pandas,
 from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.evaluation.comparison import Comparison, Row
 from pyomo_spo.fitting import METHOD_NAMES, check_method, fit, methods_for
+from pyomo_spo.model.given import by_param
 from pyomo_spo.predictors.predictor import Predictor
 from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.predictors.region import Region
 from pyomo_spo.problem import Problem, check_problem
-from pyomo_spo.training.later import Later, is_pending, unread
 from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.training.method import Settings
 from pyomo_spo.training.result import Result
@@ -264,7 +265,7 @@ def compare(
     budget = Budget.catching_ctrl_c(options.number("time_limit", time_limit, closed=True))
     check_problem(problem)
     features, observed = collected(features), collected(observed)
-    given = {name: collected(values) for name, values in given.items()} if isinstance(given, Mapping) else given
+    given = by_param(problem._level.given, given)
     layout, samples = read_history(problem._level.costs, features, observed, intercept, None, problem._level.families)
     if test is None and test_given is not None:
         raise InputError("test_given= has no samples to go with. Pass test=(features, observed) too.")

@@ -6,9 +6,10 @@ import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from pyomo_spo.core.later import Later, is_pending, maybe_later, then
 from pyomo_spo.data.pickles import Versioned
-from pyomo_spo.evaluation.rows import NamedRows, aligned, figure
-from pyomo_spo.training.later import Later, is_pending, maybe_later, then
+from pyomo_spo.data.tables import aligned
+from pyomo_spo.evaluation.rows import NamedRows, figure
 from pyomo_spo.training.result import Result, closes
 
 _FORMATS, _UNREAD = (".6g", ".6g", ".6g", ".1%", ".2f", ""), "?"

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.data.pickles import Versioned
-from pyomo_spo.data.tables import Array
+from pyomo_spo.data.tables import Array, aligned
 from pyomo_spo.evaluation.interval import FEWEST_DIFFERING, LEVEL, reaches
-from pyomo_spo.evaluation.rows import NamedRows, aligned, figure
+from pyomo_spo.evaluation.rows import NamedRows, figure
 
 _COLUMNS = ("value", "regret", "gain", "interval", "seconds")
 

@@ -1,4 +1,4 @@
-"""What the tables of ``spo.compare`` and ``spo.backtest`` share: rows by name, figures by column, and aligned text."""
+"""What the tables of ``spo.compare`` and ``spo.backtest`` share: rows by name, and figures by column."""
 
 from __future__ import annotations
 
@@ -37,9 +37,3 @@ def figure(row: Any, column: str, columns: Sequence[str]) -> Any:
     if column not in columns:
         raise KeyError(f"There is no column {column!r}. Choose one of {listing(columns)}.")
     return getattr(row, column)
-
-
-def aligned(cells: Sequence[Sequence[str]]) -> list[str]:
-    """A line for each row of ``cells``: its name to the left, and its figures to the right of their columns."""
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]) for name, *figures in cells]

@@ -135,11 +135,11 @@ def lower_level_change(block: Any) -> str:
     return str(block.record.original.change(list(users_components(root_of(block), kinds))))
 
 
-def checked_predictor(block: Any) -> Predictor:
-    """The predictor of the ``checked_weights``."""
+def checked_predictor(block: Any, regret: float | None = None) -> Predictor:
+    """The predictor of the ``checked_weights``, which remembers its ``regret`` if that is known."""
     task, weights = block.record.formulation.task, checked_weights(block)
     task.decider.check_totals(task.layout.predict(weights), "trained predictor's costs")
-    return task.predictor(weights)
+    return task.predictor(weights, regret)
 
 
 def checked_weights(block: Any) -> Array:

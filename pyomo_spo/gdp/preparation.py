@@ -69,6 +69,11 @@ def _problem(block: Any, config: Mapping[str, Any]) -> tuple[Problem, Any]:
     # Here given= holds the values, and its keys name the Params.
     names = (field.name for field in fields(Roles) if field.name != "given")
     roles = {name: config[name] for name in names if config.get(name) is not None}
+    if {"carry", "counted"} & set(roles) or (problem is not None and check_problem(problem)._level.carry is not None):
+        raise InputError(
+            "With carry= or counted= the samples depend on each other, which rules out the formulations of the "
+            "transformation: they have one lower level for each sample alone. Use spo.fit or SPORegressor."
+        )
     if problem is None and given is None:
         return Problem(block, **roles), None
     if problem is None:

@@ -13,6 +13,8 @@ _OPTIONS = {
     "cost": (None, "The mutable Params to predict, or the Vars whose objective coefficients are predicted."),
     "uncertain": (None, "Other numbers to predict: mutable Params, Constraints' right-hand sides, fixed Vars."),
     "commit": (None, "The Vars that are decided on the forecast."),
+    "carry": (None, "Refused, as is counted: samples that depend on each other need spo.fit."),
+    "counted": (None, "See carry."),
     "penalty": (None, "The price at which the rows of a Constraint may be missed by a unit, by its name."),
     "features": (None, "(N, p), or (N, d, p) for shared weights; or such a table for each cost component, by name."),
     "observed": (None, "(N, d) observed costs, or values of the uncertain Params."),

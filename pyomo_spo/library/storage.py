@@ -59,3 +59,21 @@ def battery(
     m.restored = pyo.Constraint(expr=m.charge[slots - 1] >= m.initial)
     m.net_cost = pyo.Objective(expr=sum(m.price[slot] * (m.buy[slot] - m.sell[slot]) for slot in m.slots))
     return m
+
+
+def long_storage(*, capacity: float = 48.0, efficiency: float = 0.9) -> pyo.ConcreteModel:
+    """Build the LP that trades for 24 hours with a store of several days' output, at the greatest profit.
+
+    It is `battery` without the duty to restore its charge, which is carried to the next day. Make the problem with
+    ``cost=m.price`` and ``carry=[(m.initial, m.charge[23])]``.
+
+    Examples
+    --------
+    >>> long_storage().charge[23].ub
+    48.0
+    """
+    m = battery(capacity=capacity, efficiency=efficiency)
+    m.name, m.profit = "long storage", pyo.Objective(expr=-m.net_cost.expr, sense=pyo.maximize)
+    m.del_component(m.restored)
+    m.del_component(m.net_cost)
+    return m

@@ -134,3 +134,25 @@ class Matrices:
     def _used(self, decisions: Array) -> Array:
         # With the sparse matrix on the left, SciPy builds no transpose of it.
         return (self.usage @ decisions.T).T + self.usage_constant
+
+
+def with_one_plan(programs: list[Matrices], shares: Array, committed: Array) -> Matrices:
+    """The ``programs`` side by side, with one value for each ``committed`` variable, and no constant."""
+    count, width = len(programs), len(programs[0].known)
+    copies = (committed + width * np.arange(1, count)[:, None]).ravel()
+    picks = sparse.csr_array(sparse.eye(count * width))
+    integer = np.tile(programs[0].integer, count)
+    integer[copies] = False
+    same_plan = picks[copies] - picks[copies % width]
+    rows = sparse.vstack([sparse.block_diag([program.rows for program in programs]), same_plan])
+    lower, upper = np.hstack([*(program.row_bounds for program in programs), np.zeros((2, len(copies)))])
+    return Matrices(
+        sparse.csr_array(rows),
+        (lower, upper),
+        tuple(np.hstack([program.bounds for program in programs])),
+        integer,
+        sparse.csr_array((0, count * width)),
+        np.zeros(0),
+        np.concatenate([share * program.known for share, program in zip(shares, programs, strict=True)]),
+        0.0,
+    )

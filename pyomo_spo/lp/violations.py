@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
@@ -53,18 +54,15 @@ def solver_tolerance(matrices: Matrices, plans: Array) -> tuple[Array, Array]:
     return give, give + PRINTED_ROUNDING * abs(plans) * ~matrices.integer
 
 
-def first_fault(program: Program, matrices: Matrices, plans: Array) -> tuple[int, list[str]] | None:
-    """The first of ``plans`` (N, variables) that is infeasible, and the names of all that it misses."""
+def faults(program: Program, matrices: Matrices, plans: Array) -> Iterator[tuple[int, list[str]]]:
+    """Each of ``plans`` (N, variables) that is infeasible, and the names of all that it misses."""
     fractional = matrices.integer & (abs(plans - plans.round()) > FOREIGN_PLAN_TOLERANCE)
     plans = np.where(matrices.integer & ~fractional, plans.round(), plans)
     give, room = solver_tolerance(matrices, plans)
     outside = (plans < matrices.bounds[0] - room) | (plans > matrices.bounds[1] + room)
     missed = missed_rows(matrices, matrices.row_bounds, plans, PRINTED_ROUNDING, give)
-    faulty = np.hstack([missed, outside, fractional]).any(axis=1)
-    if not faulty.any():
-        return None
-    n = int(faulty.argmax())
-    names = [matrices.name_rows(np.flatnonzero(missed[n]))] if missed[n].any() else []
-    names += [f"the bounds of {program.variables[j].name}" for j in np.flatnonzero(outside[n])]
-    names += [f"the integer domain of {program.variables[j].name}" for j in np.flatnonzero(fractional[n])]
-    return n, names
+    for n in np.flatnonzero(np.hstack([missed, outside, fractional]).any(axis=1)).tolist():
+        names = [matrices.name_rows(np.flatnonzero(missed[n]))] if missed[n].any() else []
+        names += [f"the bounds of {program.variables[j].name}" for j in np.flatnonzero(outside[n])]
+        names += [f"the integer domain of {program.variables[j].name}" for j in np.flatnonzero(fractional[n])]
+        yield n, names

@@ -22,6 +22,7 @@ from pyomo_spo.data.tables import Columns
 _NAMEABLE = {
     "cost": ((pyo.Param, pyo.Var), "mutable Param or a Var"),
     "uncertain": ((pyo.Param, pyo.Var, pyo.Constraint), "mutable Param, a fixed Var or a Constraint"),
+    "carry": ((pyo.Param,), "mutable Param"),
     "commit": ((pyo.Var,), "Var"),
     "penalty": ((pyo.Constraint,), "Constraint"),
 }

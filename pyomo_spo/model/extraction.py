@@ -18,7 +18,9 @@ from pyomo.core.expr.visitor import replace_expressions
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.tables import listing
 from pyomo_spo.lp.program import Affine, Program, Row, Variable
+from pyomo_spo.model.carry import carried_entries, read_carry
 from pyomo_spo.model.components import Address, Entry, columns_of, entries_in, root_of, walk
+from pyomo_spo.model.end_value_block import END_VALUE
 from pyomo_spo.model.expansion import nonlinear
 from pyomo_spo.model.expressions import check_expression
 from pyomo_spo.model.formula import Formula, Number, apply
@@ -198,6 +200,13 @@ def _check_varying(block: Any, keyword: str, entries: list[Entry], reader: Reade
         )
 
 
+def _check_counted(counted: Any, cost_vars: list[Entry], penalties: Mapping[str, float]) -> None:
+    if counted is not None and cost_vars:
+        raise InputError("counted= would keep the present costs of the Vars in cost=. Put them in a mutable Param.")
+    if counted is not None and penalties:
+        raise InputError("counted= cannot say which slacks of penalty= are realised. Write those into the model.")
+
+
 def _cautions(block: Any, variables: list[Any], repeating: list[str]) -> Iterator[str]:
     if repeating:
         yield (
@@ -235,8 +244,11 @@ def _scan(block: Any, objective: Any, costs: list[Entry], reader: Reader) -> tup
 def extract(block: Any, roles: Roles) -> LowerLevel:
     """Read ``block``. Its objective is affine in the costs; or with a recourse, what is predicted is in formulas."""
     objective = only_objective(block)
+    if objective.parent_block().component(END_VALUE) is not None:
+        raise InputError("The model holds an end value, which would count. Call set_end_value(model, None) first.")
     named_costs, forecasts = roles.predicted()
-    params, penalties = roles.given_by_param(named_costs, forecasts), read_penalties(block, roles.penalty)
+    carried, penalties = carried_entries(roles.carry), read_penalties(block, roles.penalty)
+    params = roles.given_by_param(named_costs, forecasts, [entry for param in carried for entry, _ in param])
     known_entries, predicted = [entry for entries in params for entry in entries], named_costs + forecasts
     staged = Predicted(named_costs, forecasts, len(known_entries)) if roles.has_recourse else None
     costs = named_costs if staged is None else staged.cost_vars
@@ -259,7 +271,8 @@ def extract(block: Any, roles: Roles) -> LowerLevel:
         for source, name in zip(substituted.rows, row_names, strict=True)
         if (row := _row(source, name, position, reader, is_kept=name in kept)) is not None
     ]
-    _check_varying(block, "given", known_entries, reader)
+    for entries in params[len(params) - len(carried) :]:
+        _check_varying(block, "carry", entries, reader)
     program = Program(declared, tuple(row for _, row in rows), tuple(e.address.name for e in costs), usage, known)
     if staged is not None:
         _check_varying(block, "cost", [entry for entry in named_costs if entry.address.ctype is pyo.Param], reader)
@@ -276,12 +289,21 @@ def extract(block: Any, roles: Roles) -> LowerLevel:
         for total, expression in signed
     }
 
-    two_stage, present = None, dict[int, float]()
+    two_stage, carry, present = None, None, dict[int, float]()
     if staged is None:
         program, unused = in_proportion(program), frozenset(i for i, e in enumerate(costs) if id(e.data) not in used)
     else:
-        program, two_stage, present = staged.read(program, roles.committed(position), penalties)
+        priced = ComponentSet(e.data for e in named_costs if e.data is not None and e.address.ctype is pyo.Param)
+        totals = substitute_totals(objective, substituted.rows, priced).totals if roles.commit is None else []
+        committed = roles.committed(position, {id(total) for total, _ in totals})
+        program, two_stage, present = staged.read(program, committed, penalties)
         unused = two_stage.unused
+    if roles.runs_in_order:
+        _check_counted(roles.counted, costs, penalties)
+        carry = read_carry(carried, roles.counted, program.known, int(objective.sense), position, reader)
+        forms = (number for form in carry.forms.usage for number in (form.constant, *(a for _, a in form.terms)))
+        unused -= {k - len(known_entries) for f in forms if isinstance(f, Formula) for k in f.entries()}
+    _check_varying(block, "given", known_entries, reader)
     return LowerLevel(
         symbolic=program,
         sense=int(objective.sense),
@@ -301,4 +323,5 @@ def extract(block: Any, roles: Roles) -> LowerLevel:
         signed_totals=tuple(SignedTotal.of(name, program, *forms) for name, forms in signed_forms.items()),
         named_costs=len(named_costs),
         present=present,
+        carry=carry,
     )

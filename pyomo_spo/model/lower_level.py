@@ -14,6 +14,7 @@ from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.families import CostFamily
 from pyomo_spo.data.tables import Array, Columns, listing
 from pyomo_spo.lp.program import Program
+from pyomo_spo.model.carry import Carry
 from pyomo_spo.model.components import Address
 from pyomo_spo.model.formula import Formula, Number
 from pyomo_spo.model.given import GivenParam
@@ -60,6 +61,8 @@ class LowerLevel:
     """How many of ``costs`` were named in ``cost=``."""
     present: Mapping[int, float] = field(default_factory=dict)
     """What the model holds now for the right-hand sides and fixed Vars among ``costs``, by position."""
+    carry: Carry | None = None
+    """Where the samples run in order."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "costs", replace(self.costs, families=tuple(self.families.items())))
@@ -99,6 +102,23 @@ class LowerLevel:
         if self.two_stage is not None:
             return self.two_stage.joint
         return None if self.template is None else self.template.symbolic
+
+    @property
+    def carried(self) -> tuple[GivenParam, ...]:
+        """The last of the ``given`` Params, which a run hands from sample to sample."""
+        return self.given[len(self.given) - (0 if self.carry is None else self.carry.params) :]
+
+    @property
+    def not_carried(self) -> tuple[GivenParam, ...]:
+        """The others."""
+        return self.given[: len(self.given) - len(self.carried)]
+
+    def refuse_runs(self, what: str, remedy: str) -> None:
+        """Refuse ``what``, which needs samples that stand alone."""
+        if self.carry is not None:
+            raise InputError(
+                f"With carry= or counted= the samples depend on each other, which rules out {what}. {remedy}"
+            )
 
     def roles_in(self, block: Any) -> Roles:
         """The roles with which this was read, for the entries of ``block``."""
@@ -152,7 +172,9 @@ class LowerLevel:
             "  committed": "" if model is None else f"{len(committed)} ({listing(committed)})",
             "  totals substituted": listing(total.variable.name for total in self.totals),
             "  known terms": listing(known) or "none",
-            "  given Params": listing((param.name for param in self.given), 20),
+            "  given Params": listing((param.name for param in self.not_carried), 20),
+            "  carried Params": listing((param.name for param in self.carried), 20),
+            "  counted": "a part of the objective" if self.carry is not None and self.carry.is_partial else "",
             "  frozen Params": listing(self.frozen, 20) or "none",
         }
         return "\n".join(f"{name}: {line}" for name, line in lines.items() if line)

@@ -17,6 +17,7 @@ from pyomo_spo.data.tables import numbers_of
 from pyomo_spo.lp.program import Program, Variable
 from pyomo_spo.model.components import columns_of, find_component, is_inside, named_entries
 
+SLACK_OF = "the slack of "
 _FORM = "Pass penalty={'need': 11}, keyed by the name of a Constraint or of an entry, with the price of a unit."
 
 
@@ -52,7 +53,7 @@ def with_slacks(program: Program, prices: Mapping[int, Fraction]) -> Program:
             if side is not None:
                 row = replace(row, terms=(*row.terms, (len(variables), Fraction(sign))))
                 costs.append((len(variables), price))
-                variables.append(Variable(f"the slack of {row.name}", Fraction(0), None, False))
+                variables.append(Variable(SLACK_OF + row.name, Fraction(0), None, False))
         rows[position] = row
     known = replace(program.known, terms=tuple(costs))
     return replace(program, variables=tuple(variables), rows=tuple(rows), known=known)

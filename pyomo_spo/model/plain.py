@@ -10,6 +10,7 @@ import pyomo.environ as pyo
 
 from pyomo_spo.data.pickles import picklable, plain_columns, read_columns
 from pyomo_spo.lp.program import Affine, Program, Row, Terms, Variable
+from pyomo_spo.model.carry import Carry
 from pyomo_spo.model.components import Address
 from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.formula import Formula, Number
@@ -90,6 +91,7 @@ def plain_level(level: LowerLevel) -> dict[str, Any]:
         "totals": [(_plain_address(total.variable), _plain_address(total.row)) for total in level.totals],
         "signed_totals": [(total.name, _plain_program(total.template.symbolic)) for total in level.signed_totals],
         "recourse": recourse,
+        "carry": None if level.carry is None else {**vars(level.carry), "forms": _plain_program(level.carry.forms)},
     }
 
 
@@ -110,5 +112,6 @@ def read_level(plain: Mapping[str, Any]) -> LowerLevel:
         given=given,
         totals=tuple(Total(*_read_addresses(total)) for total in plain["totals"]),
         two_stage=two_stage,
+        carry=plain["carry"] and Carry(**{**plain["carry"], "forms": _read_program(plain["carry"]["forms"])}),
         signed_totals=tuple(SignedTotal(name, Template.of(_read_program(p))) for name, p in plain["signed_totals"]),
     )

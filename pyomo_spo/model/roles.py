@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,11 +30,18 @@ class Roles:
     given: Any = None
     variable_bounds: Any = None
     penalty: Any = None
+    carry: Any = None
+    counted: Any = None
+
+    @property
+    def runs_in_order(self) -> bool:
+        """Whether a sample is judged only as a part of a run."""
+        return self.carry not in (None, [], ()) or self.counted is not None
 
     @property
     def has_recourse(self) -> bool:
-        """Whether anything is left to decide once the truth is known."""
-        return not (self.uncertain is None and self.commit is None and self.penalty is None)
+        """Whether the model is read in two stages, of which the second may have nothing left to decide."""
+        return self.runs_in_order or not (self.uncertain is None and self.commit is None and self.penalty is None)
 
     def predicted(self) -> tuple[list[Entry], list[Entry]]:
         """The entries that are costs, and those that are uncertain."""
@@ -66,10 +73,13 @@ class Roles:
                 f"{error} Its values stand in {rows}: pass that as uncertain=." if rows else str(error)
             ) from None
 
-    def committed(self, position: Mapping[int, int]) -> Array:
-        """Where the committed Vars stand in ``position``, by id. Entries that are never used are left out."""
+    def committed(self, position: Mapping[int, int], totals: Collection[int]) -> Array:
+        """Where the committed Vars stand in ``position``, by id. Entries that are never used are left out.
+
+        By default they are all but the ``totals``, which only sum the costs.
+        """
         if self.commit is None and self.uncertain is None:
-            return np.arange(len(position))
+            return np.array([j for variable, j in position.items() if variable not in totals], dtype=int)
         if not (entries := named_entries(self.commit, "commit")):
             raise InputError(
                 "commit= names nothing, so every Var would be decided after the truth is known, and no forecast could "
@@ -83,16 +93,23 @@ class Roles:
             )
         return np.array(sorted(position[id(entry.data)] for entry in used))
 
-    def given_by_param(self, costs: list[Entry], forecasts: list[Entry]) -> list[list[Entry]]:
-        """The given entries of each Param. None may be among the predicted ``costs`` and ``forecasts``."""
+    def given_by_param(self, costs: list[Entry], forecasts: list[Entry], carried: list[Entry]) -> list[list[Entry]]:
+        """The given entries of each Param, and then the ``carried`` ones. None may be among the predicted ones."""
         keywords = {
             entry.key: keyword for keyword, entries in (("cost", costs), ("uncertain", forecasts)) for entry in entries
         }
         params = defaultdict(list)
-        for entry in named_entries(self.given, "given"):
+        states = {entry.key for entry in carried}
+        given = [entry for entry in named_entries(self.given, "given") if entry.key not in states]
+        for name in {e.component.name for e in given} & {e.component.name for e in carried}:
+            raise InputError(
+                f"Some entries of {name} are given, and others carried. Give each kind a Param of its own."
+            )
+        for entry in given + carried:
             if keyword := keywords.get(entry.key):
+                known = "carry" if entry.key in states else "given"
                 raise InputError(
-                    f"{entry.address.name} is in both {keyword}= and given=. It is predicted or known: name it once."
+                    f"{entry.address.name} is in both {keyword}= and {known}=. It is predicted or known: name it once."
                 )
             params[id(entry.component)].append(entry)
         return list(params.values())

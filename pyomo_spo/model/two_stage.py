@@ -18,7 +18,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.lp.program import Affine, Program, Row, Terms, Variable
 from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.formula import Formula, Number, apply, total
-from pyomo_spo.model.penalties import with_slacks
+from pyomo_spo.model.penalties import SLACK_OF, with_slacks
 from pyomo_spo.model.rational import rational
 
 Form = dict[int | None, Number]
@@ -53,6 +53,12 @@ class TwoStage:
     def uncertain(self) -> Array:
         """The positions in ``joint`` of the ``linear`` entries."""
         return len(self.joint.variables) - len(self.linear) + np.arange(len(self.linear))
+
+    @property
+    def slacks(self) -> Array:
+        """The positions in ``joint`` of the slacks of ``penalties``."""
+        named = (variable.name.startswith(SLACK_OF) for variable in self.joint.variables)
+        return np.flatnonzero(list(named) if self.penalties else [])
 
     @property
     def in_formulas(self) -> Array:

@@ -80,15 +80,19 @@ def write_costs(level: LowerLevel, model: Any, costs: Array, given: Array) -> No
         # A total keeps its old coefficients, so the objective no longer goes through it.
         rows = active_rows(root_of(model)) if level.totals else []
         plain = substitute_totals(objective, rows, ComponentSet(x for _, x in terms)).expression
-        rewritten = _without(plain, terms) + sum(value * x for value, x in terms)
-        for holder, expression in [*_detached(objective), (objective, rewritten)]:
-            holder.set_value(expression)
+        set_objective(objective, without(plain, [x for _, x in terms]) + sum(value * x for value, x in terms))
     for component, index, value in params:
         component[index] = value
     for row, expression in zip(changed, expressions, strict=True):
         row.set_value(expression)
     for value, variable in fixed:
         variable.fix(value, skip_validation=True)
+
+
+def set_objective(objective: Any, rewritten: Any) -> None:
+    """Change ``objective``, and no row that refers to it."""
+    for holder, expression in [*_detached(objective), (objective, rewritten)]:
+        holder.set_value(expression)
 
 
 def _detached(objective: Any) -> list[tuple[Any, Any]]:
@@ -110,9 +114,9 @@ def _detached(objective: Any) -> list[tuple[Any, Any]]:
     return [(holder, copy) for holder, copy in copies if copy is not holder.expr]
 
 
-def _without(expression: Any, terms: list[tuple[float, Any]]) -> Any:
-    """The linear ``expression`` less the variables of ``terms``; it does not grow when this is repeated."""
-    rest = replace_expressions(expression, {id(variable): 0 for _, variable in terms})
+def without(expression: Any, variables: list[Any]) -> Any:
+    """The linear ``expression`` less the terms of ``variables``; it does not grow when this is repeated."""
+    rest = replace_expressions(expression, {id(variable): 0 for variable in variables})
     if not getattr(rest, "is_expression_type", bool)() or rest.getname() != "sum":
         return rest
     return sum(term for term in rest.args if not (pyo.is_constant(term) and pyo.value(term) == 0))

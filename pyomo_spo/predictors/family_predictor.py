@@ -13,7 +13,7 @@ from pyomo_spo.data import files
 from pyomo_spo.data.arrays import Trust
 from pyomo_spo.data.families import by_family, naming
 from pyomo_spo.data.tables import Array, Columns, Table, align
-from pyomo_spo.predictors.predictor import Predictor, read_predictor
+from pyomo_spo.predictors.predictor import Predictor, read_extras, read_predictor
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,12 +72,26 @@ class FamilyPredictor(Predictor):
         ]
         return {"costs": files.encode_columns(self._costs), "families": families}
 
-    def __repr__(self) -> str:
-        return f"Predictor({', '.join(f'{name}: {part._summary()}' for name, part in self.families.items())})"
+    def to_pandas(self) -> Any:
+        import pandas
+
+        frames = {name: part.to_pandas() for name, part in self.families.items()}
+        whole = pandas.concat({name: frame.set_axis(frame.index.to_flat_index()) for name, frame in frames.items()})
+        return whole[[*whole.columns.drop("intercept"), "intercept"]]
+
+    def _summary(self) -> str:
+        return ", ".join(f"{name}: {part._summary()}" for name, part in self.families.items())
+
+    def _shown(self) -> list[str]:
+        return [line for name, part in self.families.items() for line in ("", name, *part._shown())]
 
 
 def read_any_predictor(content: Mapping[str, Any]) -> Predictor:
-    """Rebuild what ``Predictor.save`` wrote, with or without families."""
+    """Rebuild what ``Predictor.save`` wrote."""
+    return replace(_read_weights(content), **read_extras(content))
+
+
+def _read_weights(content: Mapping[str, Any]) -> Predictor:
     if "families" not in content:
         return read_predictor(content)
     costs, families = files.decode_columns(content["costs"]), content["families"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,14 +12,22 @@ import numpy as np
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data import files
 from pyomo_spo.data.arrays import Marks, Trust
+from pyomo_spo.data.containers import collected
 from pyomo_spo.data.features import plain_features, shared_features
 from pyomo_spo.data.pickles import Versioned, plain_columns, read_columns
-from pyomo_spo.data.tables import Array, Columns, Table, numbers_of
+from pyomo_spo.data.tables import Array, Columns, Table, aligned, numbers_of
+from pyomo_spo.model.end_value import EndValue
+from pyomo_spo.predictors.end_values import EndValuePredictor
+from pyomo_spo.predictors.record import Record
+
+_SHOWN_COSTS, _SHOWN_FEATURES = 12, 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictor(Versioned):
     """Predicts costs from features, with no need of a solver or of the model.
+
+    A forecast that was trained on decisions is a number to plan on, and not an expected value.
 
     Attributes
     ----------
@@ -36,14 +44,18 @@ class Predictor(Versioned):
     _costs: Columns
     _features: Columns | None = None
     """None where the training features had no labels."""
+    _record: Record | None = field(default=None, kw_only=True)
+    _end_value: EndValuePredictor | None = field(default=None, kw_only=True)
 
     def _to_plain(self) -> dict[str, Any]:
         features = None if self._features is None else plain_columns(self._features)
-        return {**vars(self), "_costs": plain_columns(self._costs), "_features": features}
+        plain = {name: value for name, value in vars(self).items() if name not in ("_record", "_end_value")}
+        return {**plain, "_costs": plain_columns(self._costs), "_features": features, "extras": extras_content(self)}
 
     def _from_plain(self, plain: Mapping[str, Any]) -> None:
         features = None if plain["_features"] is None else read_columns(plain["_features"])
         vars(self).update(plain, _costs=read_columns(plain["_costs"]), _features=features)
+        vars(self).update(read_extras(vars(self).pop("extras", {})))
 
     @property
     def costs(self) -> list[Any]:
@@ -54,6 +66,25 @@ class Predictor(Versioned):
     def features(self) -> list[Any] | None:
         """The labels of the features, if they had any in training."""
         return None if self._features is None else list(self._features.labels)
+
+    @property
+    def training(self) -> dict[str, Any] | None:
+        """What it was trained on, and how well it did there. None if it comes from an older file.
+
+        The keys are ``samples``, the ``first`` and ``last`` row label, ``regret``, ``margin``, each feature's
+        ``ranges``, the package's ``version``, and a fingerprint of the ``model``. A figure that is not known is None.
+        """
+        return None if self._record is None else self._record.as_dict(self._feature_labels())
+
+    def _feature_labels(self) -> dict[str, Columns]:
+        """Those of each of ``_parts``, or else the features' positions."""
+        parts = self._parts().items()
+        labels = {name: part._features or Columns.of(range(part.coef.shape[-1])) for name, (part, _) in parts}
+        return labels | ({} if self._end_value is None else self._end_value.features.labels())
+
+    def _check_ranges(self, inputs: Mapping[str, Array]) -> None:
+        if self._record is not None:
+            self._record.warn_if_outside(inputs, self._feature_labels())
 
     def _read(self, features: Any) -> tuple[Table, Trust | None]:
         """The features, and the Trust of the column labels of a prediction from them. None means that it has none."""
@@ -84,7 +115,7 @@ class Predictor(Versioned):
 
     def _table(self, features: Any) -> Table:
         """The predicted costs in this predictor's order, with the rows of ``features``."""
-        form, inputs, _ = self._read_each(features)
+        form, inputs, _ = self._read_each(self._for_costs(features))
         return replace(form, values=self._joined(inputs), columns=self._costs, places=None, is_unlabelled=False)
 
     def _apply(self, features: Array) -> Array:
@@ -94,8 +125,22 @@ class Predictor(Versioned):
         """The (N, d) costs for ``features``, shaped as in training. One sample gives one cost vector.
 
         The array remembers the labels of its columns, so a Problem that orders its costs otherwise reads it rightly.
+        It warns of a feature that lies further outside its range in training than that range is wide.
         """
-        return self._answer(*self._read_each(features))
+        form, inputs, trust = self._read_each(self._for_costs(features))
+        self._check_ranges(inputs)
+        return self._answer(form, inputs, trust)
+
+    def _for_costs(self, features: Any) -> Any:
+        return collected(features) if self._end_value is None else self._end_value.features.for_costs(features)
+
+    def end_value(self, features: Any) -> EndValue:
+        """What the carried state is worth after the samples with these ``features``, as ``decide`` takes it."""
+        if self._end_value is None:
+            raise InputError("This predictor has no end value. Train it on a problem with carry=.")
+        form, inputs, _ = self._read_each(self._for_costs(features))
+        self._check_ranges(own := self._end_value.features.read(features, form))
+        return self._end_value.predict(self._end_value.features.inputs(own, inputs.values()), form)
 
     def _answer(self, form: Table, inputs: Mapping[str, Array], trust: Trust | None) -> Any:
         costs = self._joined(inputs)
@@ -115,14 +160,53 @@ class Predictor(Versioned):
 
     def save(self, path: files.PathLike) -> None:
         """Write versioned JSON, atomically, for ``spo.load``."""
-        files.write(path, "predictor", self._content(), self._FORMAT_VERSION)
+        extras = extras_content(self)
+        files.write(path, "predictor", self._content() | extras, files.VERSION if extras else self._FORMAT_VERSION)
+
+    def _weights(self) -> tuple[list[Any], list[Any], Array]:
+        """The labels of the rows and of the columns, and the weights with the intercept last."""
+        is_one_row = self.coef.ndim == 1 and not np.ndim(self.intercept)
+        rows, columns = ["all"] if is_one_row else self.costs, [*self._feature_labels()[""].labels, "intercept"]
+        coef = np.broadcast_to(self.coef, (len(rows), len(columns) - 1))
+        return rows, columns, np.c_[coef, np.broadcast_to(self.intercept, len(rows))]
+
+    def to_pandas(self) -> Any:
+        """The weights as a DataFrame, with a column for each feature and ``intercept``.
+
+        It has a row for each cost, or one where they share all weights. With families, the rows have their name first.
+        """
+        import pandas
+
+        rows, columns, weights = self._weights()
+        return pandas.DataFrame(weights, pandas.Index(rows), pandas.Index(columns, tupleize_cols=False))
 
     def _summary(self) -> str:
         weights = "shared weights" if self.coef.ndim == 1 else "weights per cost"
         return f"{len(self._costs)} costs from {self.coef.shape[-1]} features, {weights}"
 
+    def _shown(self) -> list[str]:
+        """The lines of a table of the first weights."""
+        rows, columns, weights = self._weights()
+        kept = [*range(min(len(columns) - 1, _SHOWN_FEATURES)), len(columns) - 1]
+        cells = [["", *(str(columns[k]) for k in kept)]]
+        cells += [[str(row), *(f"{weights[n, k]:.4g}" for k in kept)] for n, row in enumerate(rows[:_SHOWN_COSTS])]
+        is_whole = len(rows) <= _SHOWN_COSTS and len(kept) == len(columns)
+        return aligned(cells) + ([] if is_whole else ["... to_pandas() has all the weights"])
+
     def __repr__(self) -> str:
-        return f"Predictor({self._summary()})"
+        return "\n".join([f"Predictor({self._summary()})", *self._shown()])
+
+
+def extras_content(predictor: Any) -> dict[str, Any]:
+    """As plain data, the record of a ``predictor`` and its end value, as far as it has them."""
+    record = {} if predictor._record is None else {"training": vars(predictor._record)}
+    return record | ({} if predictor._end_value is None else {"end_value": predictor._end_value.content()})
+
+
+def read_extras(content: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of ``extras_content``, by attribute."""
+    record = Record(**content["training"]) if "training" in content else None
+    return {"_record": record, "_end_value": EndValuePredictor.read(content.get("end_value"))}
 
 
 def read_predictor(content: Mapping[str, Any]) -> Predictor:

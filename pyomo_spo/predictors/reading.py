@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.core.errors import InputError, TooLargeError
+from pyomo_spo.data.containers import collected
 from pyomo_spo.data.families import CostFamily, are_families, by_family, naming
 from pyomo_spo.data.features import training_features
 from pyomo_spo.data.matching import read_table
@@ -71,6 +72,7 @@ def read_history(
             raise InputError(f"{name}= is missing. Pass the history of features and of observed costs.")
     if not (intercept == "per_cost" if isinstance(intercept, str) else isinstance(intercept, bool | np.bool_)):
         raise InputError(f"intercept is {intercept!r}. Pass True, False or 'per_cost'.")
+    features = collected(features)
     targets, inputs, parts = read_table(observed, costs, "observed"), {}, {}
     if families and are_families(features, families):
         for name, data in by_family(features, families).items():

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from pyomo_spo.core.budget import Budget, enforced, now
+from pyomo_spo.core.later import Later
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.training.incumbent import SAME_REGRET
-from pyomo_spo.training.later import Later
 
 # Pieces double in size up to this share of the samples, or up to this many if that is more.
 _PIECE_SHARE, _PIECE = 1 / 32, 32

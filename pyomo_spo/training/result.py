@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pyomo_spo.core.budget import StopReason
+from pyomo_spo.core.later import is_pending, maybe_later
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.predictor import Predictor
-from pyomo_spo.training.later import is_pending, maybe_later
 from pyomo_spo.training.measuring import Candidate
 
 # Sums of the same regrets in another order differ by less than this share.
@@ -181,6 +181,10 @@ class Result(Versioned):
         The MILP solver that really ran on the training problem. ``named_solver`` is the one that was asked for.
     covers : str
         The predictors for which ``lower_bound`` holds, in words.
+    margin : float or None
+        How far every predicted cost may move, as by rounding, before a training sample ties with a worse decision.
+        Unless the decisions are enumerated, it comes from those that a few solves find. None with a recourse, or
+        where there was no time.
     """
 
     predictor: Predictor
@@ -195,6 +199,7 @@ class Result(Versioned):
     solver: str | None = None
     named_solver: str = "highs"
     covers: str = _EVERY_PREDICTOR
+    margin: float | None = None
 
     @property
     def gap(self) -> float:
@@ -210,7 +215,9 @@ class Result(Versioned):
             "lower bound": self.lower_bound,
             "restricted bound": restricted,
         }
-        return _report(self, {**figures, "gap": f"{self.gap:.2%} (over {self.covers})", "route": self.route})
+        margin = None if self.margin is None else f"{self.margin:.2g} in each predicted cost"
+        gap = f"{self.gap:.2%} (over {self.covers})"
+        return _report(self, {**figures, "gap": gap, "margin": margin, "route": self.route})
 
 
 @maybe_later("regret")

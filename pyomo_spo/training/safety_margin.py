@@ -19,7 +19,7 @@ _FIRST, _LAST = 0.5, 0.03
 _PASSES = 10
 
 
-def _directions(task: Task, weights: Array) -> list[Array]:
+def margin_directions(task: Task, weights: Array) -> list[Array]:
     """The weights that shift one family's forecasts by a spread, or stretch them around their means by about that."""
     spreads, shares, forecasts = task.forecasts.spreads, task.samples.shares, task.layout.predict(weights)
     deviations, found = forecasts - shares @ forecasts, []
@@ -53,7 +53,7 @@ class SafetyMargin(Method):
                 task.decider.settled_cost(layout.predict(weights), samples.observed, rows)[0]
             )
 
-        directions, least = _directions(task, best), cost(best)
+        directions, least = margin_directions(task, best), cost(best)
         steps = np.full(len(directions), _FIRST)
         for turn in range(_PASSES * len(directions)):
             if abs(steps[k := turn % len(directions)]) < _LAST:

@@ -25,6 +25,7 @@ from pyomo_spo.predictors.layouts.shared import Shared
 from pyomo_spo.predictors.least_squares import least_squares
 from pyomo_spo.predictors.predictor import Predictor
 from pyomo_spo.predictors.presolve import presolve
+from pyomo_spo.predictors.record import Record
 from pyomo_spo.predictors.region import Region
 from pyomo_spo.predictors.space import Space
 from pyomo_spo.training.decisions.forecasts import Forecasts
@@ -117,9 +118,10 @@ class Task:
         if self.table is None:
             interpreter.expect(_SEARCH_PASSES * len(self.samples) * self.decider.solve_work)
 
-    def predictor(self, weights: Array) -> Predictor:
+    def predictor(self, weights: Array, regret: float | None = None, margin: float | None = None) -> Predictor:
         """The predictor with ``weights``, as a user gets it from any training."""
-        return self.layout.predictor(weights)
+        record = Record.of(self.layout.inputs(), self.samples, self.decider.fingerprint, regret=regret, margin=margin)
+        return replace(self.layout.predictor(weights), _record=record)
 
     def candidate(self, weights: Array) -> Candidate:
         """``weights``, with their regret yet to be measured."""

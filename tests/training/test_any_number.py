@@ -105,14 +105,14 @@ def test_the_transformation_with_a_feature_is_no_worse_than_a_grid_of_weights(se
     m, observed = trader(), np.random.default_rng(seed).uniform([0.5, 1], [7, 9], (3, 2))
     roles, features = {"cost": m.price, "uncertain": m.demand, "commit": m.ahead}, np.array([[-1.0], [0.0], [1.0]])
     t = pyo.TransformationFactory("spo.exact").create_using(m, features=features, observed=observed, **roles)
-    result, least = spo.solve(t, time_limit=20).blocks["spo"], np.inf
+    result, least = spo.solve(t, time_limit=20), np.inf
     lines = [middle + slope * features[:, 0] for middle in np.arange(0, 10, 0.05) for slope in np.arange(-6, 6, 0.05)]
     # A line of prices can switch buying ahead on for any run of samples at either end.
     for buys in set(itertools.product((0, 1), repeat=3)) - {(1, 0, 1), (0, 1, 0)}:
         ahead = np.clip(lines, 0, 10) * buys
         costs = observed[:, 0] * ahead + 4 * np.maximum(observed[:, 1] - ahead, 0)
         least = min(least, (costs - observed[:, 0].clip(None, 4) * observed[:, 1]).mean(axis=1).min())
-    assert result.lower_bound <= least + 1e-6
+    assert result.regret_bound <= least + 1e-6
     assert result.regret <= least + 1e-3
 
 
@@ -123,8 +123,8 @@ def test_a_predicted_coefficient_gets_the_implicit_block():
     transformation = pyo.TransformationFactory("spo.exact")
     with pytest.raises(spo.SPOError, match=r"coefficient of a row.*formulation='auto'"):
         transformation.create_using(m, formulation="complementarity", **options)
-    result = spo.solve(transformation.create_using(m, **options), time_limit=20).blocks["spo"]
-    assert result.lower_bound == pytest.approx(115_405.56 - 108_390, abs=0.01)
+    result = spo.solve(transformation.create_using(m, **options), time_limit=20)
+    assert result.regret_bound == pytest.approx(115_405.56 - 108_390, abs=0.01)
     assert result.regret < 115_405.56 - 107_240
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,8 @@ class Stack:
     """(variables,) what takes their decisions back to the user's units."""
     original: Stack | None = None
     """The same programs as the user wrote them, if these are scaled."""
+    links: Array = field(default_factory=lambda: np.zeros((0, 0, 3)))
+    """Where they are a chain, as the kernel takes them."""
 
     @classmethod
     def of(cls, outline: Matrices, varying: dict[str, Array] | None = None) -> Stack:
@@ -50,7 +52,15 @@ class Stack:
     def arrays(self) -> tuple[Array, ...]:
         """As the kernel takes them."""
         usage = self.outline.usage
-        return indices(usage.indptr), indices(usage.indices), self.entries, self.bounds, self.usage, self.known
+        return (
+            indices(usage.indptr),
+            indices(usage.indices),
+            self.entries,
+            self.bounds,
+            self.usage,
+            self.known,
+            self.links,
+        )
 
     @property
     def is_one_polytope(self) -> bool:

@@ -28,7 +28,7 @@ _LEAST_WORK, _MOST_WORK, _WORK_PER_SECOND = 3e7, 4e8, 5e8
 # A solve from no basis takes about this much work for each pair of a row and a quantity.
 _COLD_WORK = 4
 # The work for a decision of ``decide``, which plain Python does in about a second.
-_DECIDING_WORK = 3e6
+DECIDING_WORK = 3e6
 # While HiGHS is the quicker, the kernel is still tried on one sample in this many.
 _RETRY = 16
 
@@ -163,7 +163,7 @@ class Worker:
         """Give the kernel the first samples ``waiting``, or skip one, which stays TOO_LONG. Returns how many."""
         # What ``decide`` returns depends on its sample alone, so no timing may have a say in it.
         alone = tie == LARGEST_USAGE
-        work_limit = _DECIDING_WORK if alone else self._speeds.work_limit
+        work_limit = DECIDING_WORK if alone else self._speeds.work_limit
         count, width = stack.outline.rows.shape
         if _COLD_WORK * count * (count + width) > work_limit or not (alone or self._speeds.is_kernels_turn()):
             return 1

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -15,7 +17,9 @@ from pyomo_spo.core.tolerances import LEFT_OVER, ORACLE_TOLERANCE, SOLVER_NOISE,
 from pyomo_spo.data.tables import Array, Table, listing
 from pyomo_spo.deciders.batches import batches
 from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.deciders.oracle.route import OracleRoute
+from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
 from pyomo_spo.deciders.recourse import infeasibility
 from pyomo_spo.deciders.recourse.inexact_plans import are_inexact, settled_within_tolerance
 from pyomo_spo.deciders.recourse.interpolation import interpolated_regret
@@ -23,10 +27,11 @@ from pyomo_spo.deciders.recourse.stage import Solved, Stage
 from pyomo_spo.deciders.recourse.templates import Templates
 from pyomo_spo.deciders.recourse.tied_plans import COST, FARTHEST, Parts, answered, differ, worst_plan
 from pyomo_spo.kernels.layouts import ANY_TIE, LARGEST_USAGE, ROUGHLY, WORST_TIE
-from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.matrices import Matrices, with_one_plan
 from pyomo_spo.lp.program import Program
-from pyomo_spo.lp.violations import first_fault
+from pyomo_spo.lp.violations import faults
 from pyomo_spo.model.domains import Domains
+from pyomo_spo.model.formula import Formula
 from pyomo_spo.model.given import sample_name
 from pyomo_spo.model.two_stage import TwoStage
 
@@ -237,41 +242,89 @@ class RecourseDecider(Decider):
         return np.concatenate([[], *(self._optima(observed[part], samples)[0] for part, samples in batched)])
 
     def settle(self, plans: Array, observed: Array) -> Array:
-        return self._settled(plans, observed, LARGEST_USAGE)[0][:, : len(self._program.variables)]
+        return self.checked_recourse(plans, observed, LARGEST_USAGE)[0][:, : len(self._program.variables)]
 
     def value(self, plans: Array, observed: Array) -> Array:
-        return self._settled(plans, observed, ANY_TIE)[1]
+        return self.checked_recourse(plans, observed, ANY_TIE)[1]
 
-    def _settled(self, plans: Array, observed: Array, tie: int) -> tuple[Array, Array]:
-        """The points of the joint program after the recourse, and their values."""
+    def outcome(self, plans: Array, observed: Array) -> tuple[Array, Array]:
+        points, values = self.recourse(plans, observed)
+        return points[:, : len(self._program.variables)], values
+
+    def recourse(self, plans: Array, observed: Array, tie: int = LARGEST_USAGE) -> tuple[Array, Array]:
+        """The points of the joint program after the recourse, and their values; or NaN and infinity."""
         committed, integer = self.model.committed, self.outline.integer
         plans = np.broadcast_to(plans[:, committed], (len(self), len(committed)))
-        observed = np.broadcast_to(observed, (len(self), observed.shape[1]))
-        self._check_plans(plans)
+        observed, usable = np.broadcast_to(observed, (len(self), observed.shape[1])), np.isfinite(plans.sum(axis=1))
+        usable[[sample for sample, _ in self._out_of_bounds(plans)]] = False
         plans = np.where(integer[committed], plans.round(), plans)
-        points, values = np.empty((len(self), len(integer))), np.full(len(self), np.inf)
+        points, values = np.full((len(self), len(integer)), np.nan), np.full(len(self), np.inf)
         inexact = are_inexact(plans, observed, integer_recourse=bool(np.delete(integer, committed).any()))
-        exact = np.flatnonzero(~inexact)
+        exact = np.flatnonzero(usable & ~inexact)
         for _, samples in self._rows(len(exact), exact):
             points[samples], values[samples], *_ = self.after(plans[samples], observed[samples], samples, tie)
-        for sample in np.flatnonzero(np.isinf(values)).tolist():
-            self._optima(observed[[sample]], np.array([sample]))
+        for sample in np.flatnonzero(np.isinf(values) & usable).tolist():
             matrices = self.matrices(sample, observed[sample])
-            if (point := settled_within_tolerance(matrices, committed, plans[sample])) is None:
-                matrices = self.matrices(sample, observed[sample], plans[sample])
-                raise infeasibility.no_recourse(matrices, self._name(sample), tied=False)
-            points[sample], values[sample] = point, point @ matrices.known + matrices.known_constant
+            if (point := settled_within_tolerance(matrices, committed, plans[sample])) is not None:
+                points[sample], values[sample] = point, point @ matrices.known + matrices.known_constant
         return points, values
 
-    def _check_plans(self, plans: Array) -> None:
+    def checked_recourse(self, plans: Array, observed: Array, tie: int) -> tuple[Array, Array]:
+        """The same, but the first sample without one is refused."""
+        points, values = self.recourse(plans, observed, tie)
+        for sample in np.flatnonzero(np.isinf(values)).tolist():
+            raise self.failure(sample, plans[sample % len(plans)], None, observed[sample % len(observed)])
+        return points, values
+
+    def failure(self, sample: int, plan: Array | None, forecast: Array | None, observed: Array) -> InputError:
+        name = self._name(sample)
+        if plan is None or np.isnan(plan[self.committed]).any():
+            if forecast is None:
+                return infeasibility.Unsolvable(f"There is no plan for {name}.")
+            return infeasibility.no_plan(self.matrices(sample, self.domains.nearest(forecast[None])[0]), name)
+        for _, missed in self.take(np.array([sample]))._out_of_bounds(plan[None, self.committed]):
+            return InputError(
+                f"The plan of {name} misses {listing(missed)}, so it has no value. Pass one from decide()."
+            )
+        if np.isinf(self.planned(observed[None], np.array([sample])).values[0]):
+            return infeasibility.no_optimum(self.matrices(sample, observed), name)
+        return infeasibility.no_recourse(self.matrices(sample, observed, plan[self.committed]), name, tied=False)
+
+    def _out_of_bounds(self, plans: Array) -> Iterator[tuple[int, list[str]]]:
         """The recourse fixes the committed variables, and so does not see their own bounds and domains."""
         committed, variables = self.model.committed, self._program.variables
         program = Program(tuple(variables[j] for j in committed), (), (), (), self._program.known)
-        for sample in range(min(len(self), 1) if self.given is None else len(self)):
-            checked = plans if self.given is None else plans[[sample]]
-            if (fault := first_fault(program, self.matrices(sample).of_variables(committed), checked)) is not None:
-                name, missed = self._name(sample + fault[0]), listing(fault[1])
-                raise InputError(f"The plan of {name} misses {missed}, so it has no value. Pass one from decide().")
+        joint = (self.model.joint.variables[j] for j in committed)
+        varies = any(isinstance(end, Formula) for x in joint for end in (x.lower, x.upper))
+        for sample in range(len(self) if varies else min(len(self), 1)):
+            checked, bounds = plans[[sample]] if varies else plans, self.matrices(sample).of_variables(committed)
+            yield from ((sample + row, missed) for row, missed in faults(program, bounds, checked))
+
+    def best_tied_cost(self, forecasts: Array, observed: Array) -> Array:
+        """Where plans tie, one program has both stages, and holds the first to its optimal value."""
+        moved, costs = self.domains.nearest(forecasts), self.settled_cost(forecasts, observed, np.arange(len(self)))[0]
+        for part, samples in self._rows(len(self), None):
+            first, _, tied = self._extreme_plans(moved[part], samples)
+            for sample, point in zip(samples[tied].tolist(), first.points[tied], strict=True):
+                plan, real = self.matrices(sample, moved[sample]), self.matrices(sample, observed[sample])
+                optimal = plan.with_row(
+                    plan.known, -np.inf, point @ plan.known + SOLVER_NOISE * abs(point) @ abs(plan.known)
+                )
+                whole = with_one_plan([optimal, real], np.array([0.0, 1.0]), self.committed)
+                with suppress(SolverFailure):
+                    costs[sample] = whole.known @ VertexSolver(whole).best(np.zeros(0)) + real.known_constant
+        return costs
+
+    def _extreme_plans(self, moved: Array, samples: Array) -> tuple[Solved, Array, Array]:
+        """The tied optima that lie farthest in a random direction, the plans in the opposite one, and flags on ties.
+
+        The effects are the linear forms of a plan that the recourse depends on. Ties matter only in those.
+        """
+        committed, effects = self.model.committed, self._templates.effects
+        generic = np.tile(np.random.default_rng(0).uniform(1, 2, effects.shape[0]) @ effects, (len(samples), 1))
+        first = self.planned(moved, samples, tie=WORST_TIE, second=generic)
+        other = self.planned(moved, samples, tie=WORST_TIE, second=-generic).points[:, committed]
+        return first, other, np.asarray(differ(first.points[:, committed] @ effects.T, other @ effects.T).any(axis=1))
 
     def worst_plans(
         self, forecasts: Array, observed: Array, samples: Array, *, proved: bool = False
@@ -281,14 +334,9 @@ class RecourseDecider(Decider):
         Where the worst is out of reach, that of ``decide`` stands in for it, unless it must be ``proved``.
         """
         committed, moved = self.model.committed, self.domains.nearest(forecasts)
-        effects = self._templates.effects
-        # The effects are the linear forms of a plan that the recourse depends on. Ties matter only if they differ in
-        # those, and then the two extreme tied plans in a random direction differ too.
-        generic = np.tile(np.random.default_rng(0).uniform(1, 2, effects.shape[0]) @ effects, (len(samples), 1))
-        first = self.planned(moved, samples, tie=WORST_TIE, second=generic)
-        other = self.planned(moved, samples, tie=WORST_TIE, second=-generic).points[:, committed]
+        first, other, tied = self._extreme_plans(moved, samples)
         plans = first.points[:, committed]
-        if not (tied := np.asarray(differ(plans @ effects.T, other @ effects.T).any(axis=1))).any():
+        if not tied.any():
             return plans, tied
 
         def answer(kind: int, rows: Array, vectors: Array) -> Array:

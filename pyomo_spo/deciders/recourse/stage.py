@@ -55,7 +55,9 @@ class Stage:
         bases = self._bases.recall(samples) if warm else self._bases.blanks(count)
         points = np.full((count, len(self.outline.known)), np.nan)
         zeros = np.zeros((count, self.outline.usage.shape[0]))
-        costs, second = (floats(zeros if given is None else given) for given in (costs, second))
+        costs, second = (
+            floats(zeros if x is None else np.hstack([x, zeros[:, x.shape[1] :]])) for x in (costs, second)
+        )
         if second.any():
             # The known costs are added to the tie-breaking ones too, so these are scaled to count beside them.
             largest = abs(second).max(axis=1, keepdims=True)

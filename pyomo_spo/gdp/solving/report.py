@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from pyomo_spo.core.later import Later, changed
 from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.gdp.block import checked_predictor
 from pyomo_spo.gdp.placement import place
 from pyomo_spo.gdp.solving.state import State
 from pyomo_spo.gdp.solving.upper_level import Solution
-from pyomo_spo.training.later import Later, changed
 from pyomo_spo.training.messages import UNMEASURED, no_bound, no_gain
 from pyomo_spo.training.result import BOUND_ROUNDING, BlockResult, SolveResult, closes, predictors_covered, status_of
 
@@ -115,7 +115,7 @@ def _measured(state: State, status: str, value: float, warning: str) -> dict[str
     pairs = zip(upper.blocks, regrets.tolist(), strict=True)
     return {
         "objective": upper.sense * value + 0.0,
-        "blocks": {block.name: BlockResult(checked_predictor(block), each) for block, each in pairs},
+        "blocks": {block.name: BlockResult(checked_predictor(block, each), each) for block, each in pairs},
         "message": " ".join(filter(None, dict.fromkeys(sentences))),
         "regret": regret,
         "regret_bound": min(proved, regret),

@@ -118,7 +118,9 @@ def solve_samples(
         None where every start is feasible, so that the dual simplex method is not compiled.
     programs
         The usage's row starts and places. Then, with a row for each program or one for all: the entries of the rows,
-        the (2, quantities) bounds, the entries of the usage, and the known costs.
+        the (2, quantities) bounds, the entries of the usage, and the known costs. Last, the links of a chain, if
+        the programs are one: for each stage in turn, rows of a variable, the one that it fixes in the next program, and
+        the factor on its value. The call then ends at a program that is not solved.
     samples
         With a row for each sample: its program, its costs, and its second costs for the worst tie. Then what the kernel
         overwrites: its basis, a decision to beat or NaN, and its outcome.
@@ -128,7 +130,7 @@ def solve_samples(
         The work after which a sample is given up. That ends the call.
     """
     lp = Simplex(*solver)
-    starts, places, entries, bounds, usage, known = programs
+    starts, places, entries, bounds, usage, known, links = programs
     owners, costs, second, bases, decisions, outcomes = samples
     quantities, state = lp.quantities, lp.state[0]
     loaded, cold, spent = -1, True, 0.0
@@ -148,7 +150,9 @@ def solve_samples(
         if tie == WORST_TIE:
             _price(lp.prices[1], starts, places, sample_usage, sample_known, second[n], -1.0)
         state.work, state.budget, state.aim = 0.0, budget, 0
-        _start(lp, bases[n], cold or tie == LARGEST_USAGE, changed)
+        # The largest usage of an LP is the same from any start, and in a chain the last basis is a good one.
+        forget = tie == LARGEST_USAGE and (len(links) == 0 or tree_arrays is not None)
+        _start(lp, bases[n], cold or forget, changed)
         if leaving_row(lp)[0] < 0:
             pivots, outcome = state.pivots, primal(lp)
             if state.pivots > pivots:
@@ -168,7 +172,12 @@ def solve_samples(
             outcome = search(lp, Tree(*tree_arrays), decisions[n], tie)
         outcomes[n], cold = outcome, outcome != SOLVED
         spent += state.work
-        if spent > _SLICE or state.work >= budget:
+        if len(links) and not cold and program + 1 < len(bounds):
+            stage = program % len(links)
+            for k in range(links.shape[1]):
+                value, target = decisions[n, int(links[stage, k, 0])] * links[stage, k, 2], int(links[stage, k, 1])
+                bounds[program + 1, 0, target] = bounds[program + 1, 1, target] = value
+        if spent > _SLICE or state.work >= budget or (cold and len(links) > 0):
             return done + 1
     return len(waiting)
 

@@ -113,6 +113,10 @@ class Layout(ABC):
         """The layout of each family alone, and the positions of its costs. Without families, the name is empty."""
         return {"": (self, np.arange(len(self.costs)))}
 
+    def inputs(self) -> dict[str, Array]:
+        """The features of each of ``parts``."""
+        return {name: part.features for name, (part, _) in self.parts().items()}
+
     def split(self, weights: Array) -> tuple[Array, Array]:
         """``coef`` and the trained intercepts."""
         return weights[: self.coef_size].reshape(self.coef_shape), weights[self.coef_size : self.size]

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.oracle.relaxation import SolverFailure
 from pyomo_spo.deciders.oracle.vertex_solver import VertexSolver
-from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.lp.matrices import with_one_plan
 from pyomo_spo.training.decisions.forecasts import Forecasts
 from pyomo_spo.training.run import Prover, Run
 
@@ -24,30 +23,6 @@ _MOST_VARIABLES, _MOST_INTEGERS = 30_000, 60
 _SHARE, _WORK = 0.2, 2e-5
 # The bound gives up this share of the terms in the optimal value, for the solver's tolerances.
 _SAFETY = 1e-11
-
-
-def _scenarios(programs: list[Matrices], shares: Array, committed: Array) -> Matrices:
-    """The ``programs`` side by side, with one value for each ``committed`` variable, and no constant."""
-    count, width = len(programs), len(programs[0].known)
-    copies = (committed + width * np.arange(1, count)[:, None]).ravel()
-    picks = sparse.csr_array(sparse.eye(count * width))
-    integer = np.tile(programs[0].integer, count)
-    integer[copies] = False
-    if integer.sum() > _MOST_INTEGERS:
-        integer[:] = False
-    same_plan = picks[copies] - picks[copies % width]
-    rows = sparse.vstack([sparse.block_diag([program.rows for program in programs]), same_plan])
-    lower, upper = np.hstack([*(program.row_bounds for program in programs), np.zeros((2, len(copies)))])
-    return Matrices(
-        sparse.csr_array(rows),
-        (lower, upper),
-        tuple(np.hstack([program.bounds for program in programs])),
-        integer,
-        sparse.csr_array((0, count * width)),
-        np.zeros(0),
-        np.concatenate([share * program.known for share, program in zip(shares, programs, strict=True)]),
-        0.0,
-    )
 
 
 class CommonPlans(Prover):
@@ -79,7 +54,8 @@ class CommonPlans(Prover):
         decider, samples = self.run.forecasts.decider, self.run.forecasts.samples
         observed, shares = samples.observed[rows], samples.shares[rows]
         programs = [decider.scenario(sample, values) for sample, values in zip(rows, observed, strict=True)]
-        whole = _scenarios(programs, shares, decider.committed)
+        whole = with_one_plan(programs, shares, decider.committed)
+        whole = replace(whole, integer=whole.integer & (whole.integer.sum() <= _MOST_INTEGERS))
         # A group that takes too long is skipped, and the others still count.
         with self.run.budget.share(_SHARE).attempt(), suppress(SolverFailure):
             terms = whole.known * VertexSolver(whole).best(np.zeros(0))
