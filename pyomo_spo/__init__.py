@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pyomo_spo.estimators.scorer import regret_scorer
     from pyomo_spo.evaluation.backtest import backtest
     from pyomo_spo.evaluation.compare import compare
+    from pyomo_spo.evaluation.rivals import Plans
     from pyomo_spo.fitting import fit
     from pyomo_spo.gdp.solving.solve import solve
     from pyomo_spo.loading import load
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EndValue",
+    "Plans",
     "Predictor",
     "Problem",
     "Result",
@@ -51,6 +53,7 @@ __all__ = [
 
 _MODULES = {
     "EndValue": "model.end_value",
+    "Plans": "evaluation.rivals",
     "Predictor": "predictors.predictor",
     "Problem": "problem",
     "Result": "training.result",

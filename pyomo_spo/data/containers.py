@@ -56,7 +56,12 @@ def by_name(data: Any, names: Collection[str]) -> Any:
     for axis, labels in reversed(
         list(enumerate(data.axes if is_pandas(data, "DataFrame") or is_pandas(data, "Series") else ()))
     ):
-        if labels.nlevels > 1 and len(labels) and set(labels.get_level_values(0)) <= set(names):
+        if (
+            labels.nlevels > 1
+            and len(labels)
+            and "feature" not in labels.names[1:2]
+            and set(labels.get_level_values(0)) <= set(names)
+        ):
             parts = {name: data.xs(name, axis=axis, level=0) for name in labels.unique(0)}
             is_stacked = axis == 0 and data.ndim == 2
             return {name: part.dropna(axis=1, how="all") for name, part in parts.items()} if is_stacked else parts

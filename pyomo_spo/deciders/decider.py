@@ -19,6 +19,7 @@ from pyomo_spo.deciders.oracle.compiled import QUANTITY_WORK
 from pyomo_spo.lp.matrices import Matrices
 from pyomo_spo.lp.program import Program
 from pyomo_spo.model.domains import Domains
+from pyomo_spo.model.given import sample_name
 
 # A solve takes this many times more with integers.
 _INTEGER_FACTOR = 8
@@ -39,6 +40,7 @@ class Decider(ABC):
     ``has_slopes`` or ``has_conditions``.
     """
 
+    _index: Any = None
     fingerprint = ""
     """Of the model, for the record of a training."""
     has_unproved_ties = False
@@ -46,7 +48,7 @@ class Decider(ABC):
 
     def __init__(self, count: int, program: Program, given: Table | None = None) -> None:
         self._count, self._program = count, program
-        self.given = given
+        self._positions, self.given = np.arange(count), given
         """The (N, entries) values of the given Params, if there are any."""
         self.n_jobs = 1
         """The threads over which a solver's work is spread."""
@@ -170,6 +172,10 @@ class Decider(ABC):
     def scenario(self, sample: int, observed: Array) -> Matrices:
         """The program of one sample at its ``observed`` values (d,), with the whole objective in ``known``."""
 
+    def prices(self, observed: Array) -> Array:
+        """(N, variables) what a unit of each variable costs at the ``observed`` values."""
+        return np.array([self.scenario(n, values).known for n, values in enumerate(observed)])
+
     @abstractmethod
     def take(self, samples: Array) -> Decider:
         """The decider for ``samples`` alone."""
@@ -208,11 +214,15 @@ class Decider(ABC):
         """Why a ``sample`` has no outcome: on account of its ``plan``, or without one of its ``forecast``."""
         assert plan is not None
         missed = [name for _, names in self.take(np.array([sample])).faults(plan[None]) for name in names]
-        return InputError(f"The plan is infeasible: it misses {listing(missed)}.")
+        return InputError(f"The plan of {self._name(sample)} is infeasible: it misses {listing(missed)}.")
 
     @abstractmethod
     def best_tied_cost(self, forecasts: Array, observed: Array) -> Array:
         """(N,) the settled cost of the best among the plans that ``forecasts`` make optimal."""
 
-    def name_samples(self, positions: Array, index: Any) -> None:  # noqa: B027
+    def name_samples(self, positions: Array, index: Any) -> None:
         """Before any solve: have messages name the samples as those at ``positions`` of a table with this ``index``."""
+        self._positions, self._index = positions, index
+
+    def _name(self, sample: int) -> str:
+        return sample_name(int(self._positions[sample]), self._index)

@@ -246,7 +246,7 @@ class GivenDataDecider(LinearDecider):
 
     @cached_property
     def _solvers(self) -> Oracle:
-        return Oracle(self._programs, self._groups, self._index)
+        return Oracle(self._programs, self._groups, self.given.index if self.given else None)
 
     @property
     def _oracle(self) -> Oracle:

@@ -292,6 +292,9 @@ class UniformDecider(LinearDecider):
     def matrices(self, sample: int) -> Matrices:
         return self._matrices
 
+    def prices(self, observed: Array) -> Array:
+        return self._matrices.known + (self._matrices.usage.T @ observed.T).T
+
     def argmin(self, sample: int) -> Argmin:
         return self._argmin()
 

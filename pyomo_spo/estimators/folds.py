@@ -24,7 +24,8 @@ def read_folds(cv: Any, features: Any, observed: Array, groups: Any) -> Folds:
     """The folds that ``cv`` makes."""
     rows = np.arange(len(observed))
     try:
-        return [(rows[train], rows[test]) for train, test in check_cv(cv).split(features, observed, groups)]
+        pairs = check_cv(cv).split(features, observed, groups)
+        return [(rows[train] if len(train) else rows[:0], rows[test]) for train, test in pairs]
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"cv={cv!r} cannot split {len(rows)} samples: {error} Choose another cv.") from error
 

@@ -16,18 +16,22 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.data.features import CUBE_LEVELS
+from pyomo_spo.data.containers import by_name
+from pyomo_spo.data.features import CUBE_LEVELS, check_sizes, is_plain_frame
+from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.predictors.layouts.layout import Layout
+from pyomo_spo.predictors.reading import read_history
+from pyomo_spo.problem import Problem
 
 
-def check_regressor(name: str, regressor: Any) -> None:
+def check_regressor(name: str, regressor: Any, otherwise: str = "") -> None:
     """Refuse what cannot be fitted and asked to predict."""
     if isinstance(regressor, type):
         raise InputError(f"{name} is the class {regressor.__name__}. Pass an instance: {regressor.__name__}().")
     if not all(callable(getattr(regressor, method, None)) for method in ("fit", "predict")):
         raise InputError(
-            f"{name} is a {type(regressor).__name__}. Pass a scikit-learn regressor, with fit and predict."
+            f"{name} is a {type(regressor).__name__}. Pass a scikit-learn regressor, with fit and predict.{otherwise}"
         )
 
 
@@ -79,6 +83,16 @@ InputsByFamily = Mapping[str, Inputs]
 def as_it_is(frame: Any, costs: Columns) -> dict[str, Inputs]:
     """A DataFrame with a row per sample, for a regressor that may take text or gaps."""
     return {"": Inputs(frame, None, costs, np.arange(len(costs)))}
+
+
+def read_inputs(problem: Problem, features: Any, observed: Any, weights: Any = None) -> tuple[InputsByFamily, Samples]:
+    """A DataFrame with a row for each sample stays as it is, since a model may take text or gaps."""
+    level = problem._level
+    if not is_plain_frame(features := by_name(features, level.families), level.costs):
+        layout, samples = read_history(level.costs, features, observed, True, weights, level.families)
+        return Inputs.of(layout), samples
+    check_sizes(features)
+    return as_it_is(features, level.costs), read_history(level.costs, features.iloc[:, :0], observed, True, weights)[1]
 
 
 def take(inputs: InputsByFamily, rows: Array) -> dict[str, Inputs]:

@@ -117,6 +117,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
     (3, 12)
     """
 
+    _judges_forecasts = True
     predictor_: Predictor
     method_: str
     cv_regret_: dict[str, float]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import sklearn
@@ -32,6 +32,7 @@ class RoutingError(SPOError, RuntimeError):
 class RegretScorer(Versioned):
     """What ``regret_scorer`` returns. It is a class so that a fitted search pickles."""
 
+    _judges_forecasts: ClassVar = True
     problem: Problem
     sample_weight: Request = field(default=None, compare=False, repr=False)
     given: Request = field(default=True, compare=False, repr=False)

@@ -4,172 +4,92 @@ from __future__ import annotations
 
 import numbers
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import joblib
 import numpy as np
 import sklearn
-from sklearn.base import clone
 from sklearn.model_selection import TimeSeriesSplit
-from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from pyomo_spo.core import options
 from pyomo_spo.core.budget import now
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.threads import as_they_come, one_thread
-from pyomo_spo.core.tolerances import SOLVER_NOISE
-from pyomo_spo.data.arrays import Marks, Trust, mark
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.dates import ordered_dates
-from pyomo_spo.data.features import check_sizes, is_plain_frame
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array, Table, align
-from pyomo_spo.deciders.recourse.decider import UNPROVED_TIES
-from pyomo_spo.estimators.folds import Folds, read_folds, read_groups, rolling_folds
-from pyomo_spo.estimators.forecaster import (
-    Forecaster,
-    Inputs,
-    InputsByFamily,
-    as_features,
-    as_it_is,
-    check_regressor,
-    inner_regressor,
-    take,
-)
+from pyomo_spo.data.tables import Columns
+from pyomo_spo.deciders.closed_loop.foresight import UNPROVED_FORESIGHT, foresight
+from pyomo_spo.deciders.closed_loop.loop import ClosedLoop
+from pyomo_spo.estimators.folds import Folds, check_in_order, read_folds, rolling_folds
 from pyomo_spo.estimators.given import dates_in_order
-from pyomo_spo.estimators.regressor import SPORegressor
-from pyomo_spo.estimators.scorer import RegretScorer
+from pyomo_spo.evaluation.history import Data
+from pyomo_spo.evaluation.judging import Figures, Judged, judged_alone, judged_in_order
 from pyomo_spo.evaluation.outcomes import Backtest, Outcome
+from pyomo_spo.evaluation.rivals import Answer, Rival, rival
 from pyomo_spo.model.given import by_param
-from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.training.progress import counting, silenced
 
-
-def _problem_of(estimator: Any) -> Problem | None:
-    """The problem of an SPORegressor, also within a pipeline or a search; or of a search that scores by regret."""
-    holders = inner_regressor(estimator), getattr(estimator, "scoring", None)
-    return next((each.problem for each in holders if isinstance(each, SPORegressor | RegretScorer)), None)
+# The seconds for the perfect foresight of a MILP.
+_FORESIGHT_SECONDS = 10.0
+_EMPTY_FOLD = "cv makes no folds, or one without training or test samples. Choose another cv."
 
 
-def _features_for(problem: Problem, inputs: InputsByFamily) -> Any:
-    """``inputs`` as ``features=``, with the features of each cost in the order of ``problem``."""
-    arranged = dict(inputs)
-    for name, part in inputs.items():
-        if part.by_cost:
-            costs = problem._level.families[name].columns if name else problem._level.costs
-            order = costs.order(part.costs.labels, "the backtest's problem")
-            arranged[name] = replace(part, values=part.values[:, order], costs=costs)
-    return as_features(arranged)
-
-
-def _cautions(fitted: Any) -> tuple[str, ...]:
-    """What an SPORegressor warned of, also within a pipeline or a search. Another process may have hidden that."""
-    if isinstance(fitted, SPORegressor):
-        return fitted._choice.cautions
-    inner = fitted[-1] if isinstance(fitted, Pipeline) else getattr(fitted, "best_estimator_", None)
-    return () if inner is None else _cautions(inner)
-
-
-@dataclass(frozen=True)
-class _Data:
-    """Checked samples, with the (N, entries) values of the problem's given Params if it has any."""
-
-    problem: Problem
-    inputs: InputsByFamily
-    observed: Array
-    given: Array | None
-    groups: Array | None
-    positions: Array
-    index: Any
-    """For messages: the samples' places among all, and the labels of all."""
-
-    def take(self, rows: Array) -> _Data:
-        given, groups = (None if values is None else values[rows] for values in (self.given, self.groups))
-        return _Data(self.problem, take(self.inputs, rows), self.observed[rows], given, groups, rows, self.index)
-
-    def _records(self, given: Array) -> list[dict[str, Array]]:
-        """``given`` in a form that a search can slice. It has labels, since a model may order them otherwise."""
-        params = self.problem._level.given
-        tables = np.split(given, np.cumsum([len(param.columns) for param in params])[:-1], axis=1)
-        marked = {
-            param.name: mark(table, Marks(param.columns.labels, Trust.FIRM))
-            for param, table in zip(params, tables, strict=True)
-        }
-        return [{name: table[row] for name, table in marked.items()} for row in range(len(given))]
-
-    def forecast(self, estimator: Any, later: InputsByFamily) -> tuple[Array, tuple[str, ...]]:
-        """The (M, d) costs for ``later``, by a copy of ``estimator`` fitted on these samples; and its cautions."""
-        if (problem := _problem_of(estimator)) is None:
-            return Forecaster.fitted(estimator, self.inputs, self.observed).predict(later), ()
-        order = problem._level.costs.order(self.problem.costs, "the backtest's problem")
-        routed: dict[str, Any] = {}
-        if problem._level.given and self.given is not None:
-            routed["given"] = self._records(self.given)
-        if self.groups is not None and get_routing_for_object(estimator).consumes("fit", ["groups"]):
-            routed["groups"] = self.groups
-        with sklearn.config_context(enable_metadata_routing=bool(routed) or None):
-            fitted = clone(estimator).fit(_features_for(problem, self.inputs), self.observed[:, order], **routed)
-        return np.asarray(fitted.predict(_features_for(problem, later)))[:, np.argsort(order)], _cautions(fitted)
-
-    def outcome(self, predicted: Array) -> tuple[Array, tuple[str, ...]]:
-        """(2, N) the objective, as a cost, of deciding on ``predicted``, and the regret; and cautions on those."""
-        decider = self.problem._deciders.decider(len(predicted), None if self.given is None else Table(self.given))
-        decider.name_samples(self.positions, self.index)
-        with one_thread():
-            paid = decider.value(decider.plan(predicted), self.observed)
-            regrets = decider.checked_regret(predicted, self.observed, worst_tie=False)
-        return np.array([paid, regrets]), (UNPROVED_TIES,) if decider.has_unproved_ties else ()
-
-
-def _run(
-    title: str, estimator: Any, train: _Data, test: _Data, config: dict[str, Any]
-) -> tuple[Array, float, list[str]]:
-    """One model on one fold, under the caller's ``config`` of scikit-learn: its outcome, seconds and cautions."""
-    started = now()
+@contextmanager
+def _blaming(title: str) -> Iterator[None]:
     try:
-        # sklearn.utils.parallel would pass the configuration on too, but it rewrites the warning filters in threads.
-        with sklearn.config_context(**config), silenced():
-            predicted, cautions = train.forecast(estimator, test.inputs)
+        yield
     except Exception as error:  # The user's model may raise anything.
         raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
-    seconds = now() - started
-    try:
-        figures, on_figures = test.outcome(predicted)
-    except InputError as error:
-        raise type(error)(f"{title}: {error}") from None
-    return figures, seconds, [f"{title}: {caution}" for caution in (*cautions, *on_figures)]
 
 
-def _read_samples(problem: Problem, features: Any, observed: Any) -> tuple[InputsByFamily, Samples]:
-    level, features = problem._level, collected(features)
-    if not is_plain_frame(features, level.costs):
-        layout, samples = read_history(level.costs, features, observed, True, families=level.families)
-        return Inputs.of(layout), samples
-    # The models get this table as it is, since theirs may take text or gaps.
-    check_sizes(features)
-    targets = problem._read_costs(observed, "observed")
-    form = align({"features": Table(np.empty((len(features), 0)), index=features.index), "observed": targets})
-    return as_it_is(features, level.costs), Samples(targets.values, form.index, row_labels=form.coordinates)
+def _answer(title: str, model: Rival, train: Data, test: Data, config: dict[str, Any]) -> tuple[Answer, float]:
+    """One model on one fold, under the caller's ``config`` of scikit-learn; and its seconds."""
+    started = now()
+    # sklearn.utils.parallel would pass the configuration on too, but it rewrites the warning filters in threads.
+    with _blaming(title), sklearn.config_context(**config), silenced():
+        return model.answer(train, test), now() - started
 
 
-def _read_folds(cv: Any, data: _Data, samples: Samples, given: Any) -> Folds:
+def _read_folds(cv: Any, data: Data, samples: Samples, given: Any) -> Folds:
     if cv is None or isinstance(cv, numbers.Integral):
         dates = dates_in_order(data.problem, samples, given)
         if data.groups is not None and data.groups.dtype.kind not in "iuf":
             ordered_dates([data.groups])
         return rolling_folds(cv, len(samples), dates, data.groups)
-    if isinstance(cv, TimeSeriesSplit):
+    if (in_order := data.problem._level.carry is not None) or isinstance(cv, TimeSeriesSplit):
         dates_in_order(data.problem, samples, given)
     folds = read_folds(cv, next(iter(data.inputs.values())).values, data.observed, data.groups)
-    if not folds or not all(len(train) and len(test) for train, test in folds):
-        raise InputError("cv makes no folds, or one without training or test samples. Choose another cv.")
+    if not folds or not all(len(test) for _, test in folds):
+        raise InputError(_EMPTY_FOLD)
     if any(np.isin(test, train).any() for train, test in folds):
         raise InputError("cv has a fold that trains on its own test samples, which would flatter. Choose another cv.")
-    return folds
+    if in_order:
+        check_in_order(folds)
+    return sorted(folds, key=lambda fold: fold[1][0]) if in_order else folds
+
+
+def _judge(answers: Mapping[str, Answer], tests: list[Data], loop: ClosedLoop | None) -> tuple[Figures, str, list[str]]:
+    """One model's figures over all folds, from its ``answers`` by title; why it first failed, and its cautions."""
+    each, cautions, state = list[Judged](), list[str](), None if loop is None else loop.first
+    for (title, answer), test in zip(answers.items(), tests, strict=True):
+        with _blaming(title), one_thread():
+            each.append(
+                judged_alone(answer, test)
+                if loop is None
+                else judged_in_order(answer, test, loop.take(test.positions, state))
+            )
+        state = each[-1].figures.states[-1]
+        cautions += [f"{title}: {caution}" for caution in (*answer.cautions, *each[-1].cautions)]
+    order = np.argsort(np.concatenate([test.positions for test in tests]), kind="stable")
+    figures = Figures(
+        *(np.concatenate(parts)[order] for parts in zip(*(judged.figures for judged in each), strict=True))
+    )
+    return figures, next((judged.cause for judged in each if judged.cause), ""), cautions
 
 
 def backtest(
@@ -186,13 +106,16 @@ def backtest(
 ) -> Backtest:
     """Fit each model on the past, decide on its forecasts for what follows, and value those plans at the true costs.
 
+    With ``carry``, each model runs in a closed loop, from the model's own state at the first test sample.
+
     Parameters
     ----------
     problem, features, observed, given
         As in ``spo.fit``, with the oldest sample first.
     estimators : mapping
-        Unfitted regressors by name, which are copied. The first is the reference. A scikit-learn regressor gets a row
-        per sample for (N, p) features, and a row per cost for (N, d, p).
+        The models by name, of which the first is the reference. A model is an unfitted regressor, or anything with
+        ``fit`` and ``decide``, which each fold copies; or a table of forecasts, ``spo.Plans`` or a fitted predictor.
+        A scikit-learn regressor gets a row per sample for (N, p) features, and a row per cost for (N, d, p).
     cv : int, splitter or list of (train, test), optional
         By default five folds with a rolling origin: each trains on all that came before it. A number is that many.
     groups : array, optional
@@ -217,37 +140,57 @@ def backtest(
     check_problem(problem)
     if not (isinstance(estimators, Mapping) and estimators):
         raise InputError("estimators must map names to regressors. Pass {'mine': regressor, ...}, the reference first.")
-    for name, estimator in estimators.items():
-        check_regressor(f"estimators[{name!r}]", estimator)
     jobs = None if n_jobs is None else options.whole("n_jobs", n_jobs, "of processes, or -1 for one per core", bool)
-    inputs, samples = _read_samples(problem, features, observed)
-    given = by_param(problem._level.given, given)
-    values = problem._bind(given, samples).given
-    known, everyone = None if values is None else values.values, np.arange(len(samples))
-    data = _Data(problem, inputs, samples.observed, known, read_groups(groups, samples), everyone, samples.index)
+    level, features, observed = problem._level, collected(features), collected(observed)
+    data, samples = Data.read(
+        problem, features, observed, given := by_param(level.not_carried or level.given, given), groups
+    )
     folds, config = _read_folds(cv, data, samples, given), sklearn.get_config()
-    fits = {
-        f"estimators[{name!r}], in fold {number}": (model, *fold)
+    tests, tested = [data.take(test) for _, test in folds], np.sort(np.concatenate([test for _, test in folds]))
+    rivals = {
+        name: rival(model, f"estimators[{name!r}]", features, samples, data.take(np.unique(tested)))
         for name, model in estimators.items()
-        for number, fold in enumerate(folds, 1)
     }
-    calls = (joblib.delayed(_run)(title, m, data.take(a), data.take(b), config) for title, (m, a, b) in fits.items())
-    runs = []
+    if any(model.needs_training for model in rivals.values()) and not all(len(train) for train, _ in folds):
+        raise InputError(_EMPTY_FOLD)
+    titles = {name: [f"estimators[{name!r}], in fold {number + 1}" for number in range(len(folds))] for name in rivals}
+    fits = [
+        (title, rivals[name], train, test)
+        for name in rivals
+        for title, (train, _), test in zip(titles[name], folds, tests, strict=True)
+    ]
+    calls = (
+        joblib.delayed(_answer)(title, model, data.take(train), test, config) for title, model, train, test in fits
+    )
+    answers, seconds = {}, {}
     with counting("backtest", len(fits), progress) as report:
-        for run, title in zip(as_they_come(calls, jobs), fits, strict=True):
-            runs.append(run)
+        for (title, *_), answer in zip(fits, as_they_come(calls, jobs), strict=True):
+            answers[title], seconds[title] = answer
             report(title)
-    for caution in dict.fromkeys(text for _, _, cautions in runs for text in cautions):
-        warnings.warn(caution, stacklevel=2)
-    tested = np.concatenate([test for _, test in folds])
-    order, rows, reference = np.argsort(tested, kind="stable"), {}, None
-    for number, name in enumerate(estimators):
-        figures, seconds, _ = zip(*runs[number * len(folds) : (number + 1) * len(folds)], strict=True)
-        paid, regrets = np.hstack(figures)[:, order]
-        reference = paid if reference is None else reference
-        # Rounding that errs one way would give an interval that is clear of 0.
-        gains = np.where(abs(reference - paid) > SOLVER_NOISE * abs(paid), reference - paid, 0.0)
-        rows[name] = Outcome.of(
-            tested[order], problem._level.sense * paid, regrets, gains if number else None, sum(seconds)
-        )
-    return Backtest(rows, tested[order], samples.take(tested[order]).index, len(folds))
+
+    loop = None if level.carry is None else problem._loop(given, samples)
+    best = None if loop is None else foresight(loop.take(tested), data.observed[tested], _FORESIGHT_SECONDS)
+    rows, form = dict[Any, Outcome](), data.take(tested).form
+    for name, own in titles.items():
+        started, (figures, cause, cautions) = now(), _judge({title: answers[title] for title in own}, tests, loop)
+        spent = sum(seconds[title] for title in own) + (now() - started) * (answers[own[0]].planner is not None)
+        figures = figures if best is None else figures._replace(regrets=figures.costs - best.costs)
+        row = Outcome.of(figures, level, tested, form, spent, cause)
+        rows[name] = row.beside(next(iter(rows.values())), level.sense, tested) if rows else row
+        for caution in cautions + [f"estimators[{name!r}] fails on {len(row.failures):,} samples. {cause}"] * bool(
+            cause
+        ):
+            warnings.warn(caution, stacklevel=2)
+    components: dict[str, list[int]] = {}
+    for position, address in enumerate(level.variable_addresses):
+        components.setdefault(address.component_name, []).append(position)
+    table = Backtest(rows, tested, form.index, len(folds), components)
+    if best is None or loop is None:
+        return table
+    states = form.answer(best.states[1:], Columns.of(loop.programs.states))
+    return replace(
+        table,
+        states=tuple(loop.programs.states),
+        foresight=states,
+        notes=() if best.is_proved else (UNPROVED_FORESIGHT,),
+    )

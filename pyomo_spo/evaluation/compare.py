@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,21 +15,23 @@ import numpy as np
 from pyomo_spo.core import options
 from pyomo_spo.core.budget import Budget, enforcing, now
 from pyomo_spo.core.errors import InputError, TooLargeError
-from pyomo_spo.core.later import Later, is_pending, unread
+from pyomo_spo.core.later import Later, changed, is_pending, unread
 from pyomo_spo.data.arrays import mark
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, align, is_instance, is_pandas, listing
 from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.estimators.scorer import end_value_of
 from pyomo_spo.evaluation.comparison import Comparison, Row
+from pyomo_spo.evaluation.scoring import SampleScoring, Scoring, TestRun
 from pyomo_spo.fitting import METHOD_NAMES, check_method, fit, methods_for
 from pyomo_spo.model.given import by_param
 from pyomo_spo.predictors.predictor import Predictor
 from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.predictors.region import Region
 from pyomo_spo.problem import Problem, check_problem
-from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.training.method import Settings
+from pyomo_spo.training.policies import Runs
 from pyomo_spo.training.result import Result
 from pyomo_spo.training.task import Task
 
@@ -56,8 +59,10 @@ class _Split:
     labels: list[Any] | None
     """Those of the features in training."""
     decider: Decider
+    run: TestRun | None = None
+    """Where the samples run in order."""
 
-    def measurement(self, model: Any) -> Measurement:
+    def measurement(self, model: Any) -> Scoring:
         costs = self.problem._level.costs
         if isinstance(model, Predictor) and (order := costs.permutation(model.costs)) is not None:
             predicted = model._arranged(costs, order)._table(self.features)
@@ -65,18 +70,28 @@ class _Split:
             predicted = self.problem._read_costs(self._predict(model), "the prediction")
         observed = self.problem._read_costs(self.observed, "observed")
         align({"predicted": predicted, "observed": observed})
-        return Measurement(self.decider, Samples(observed.values), predicted.values)
+        if self.run is not None:
+            return self.run.scoring(predicted.values, end_value_of(model, self.features))
+        return SampleScoring(self.decider, Samples(observed.values), predicted.values)
+
+    @property
+    def of_costs(self) -> Any:
+        """The features without those of the states."""
+        runs = Runs.read(self.problem, self.features, self.observed)
+        return self.features if runs is None else runs.state_features.for_costs(self.features)
 
     def _predict(self, model: Any) -> Any:
         """scikit-learn takes only tables, so (N, d, p) features go to it in the rows that it was fitted on."""
         try:
-            return model.predict(self.features)
+            return model.predict(
+                self.features if hasattr(model, "problem") or hasattr(model, "_record") else self.of_costs
+            )
         except ValueError:
             width = getattr(model, "n_features_in_", None)
             if width is None or self.inputs.ndim != 3:
                 raise
         if width != self.inputs.shape[2]:
-            return model.predict(np.reshape(np.asarray(self.features), (len(self.inputs), -1)))
+            return model.predict(np.reshape(np.asarray(self.of_costs), (len(self.inputs), -1)))
         rows = self.inputs.reshape(-1, width)
         if self.labels is not None and (names := getattr(model, "feature_names_in_", None)) is not None:
             order = Columns.of(names).order(self.labels, "features")
@@ -107,12 +122,17 @@ def _read_test(training: _Split, blank: Predictor, test: Any, given: Any) -> _Sp
         raise InputError("test must be a pair. Pass test=(features, observed).")
     problem, (features, observed) = training.problem, map(collected, test)
     try:
-        inputs = blank._read_each(features)[0]
+        runs = Runs.read(problem, features, observed)
+        inputs = blank._read_each(features if runs is None else runs.state_features.for_costs(features))[0]
         form = align({"features": inputs, "observed": problem._read_costs(observed, "observed")})
         if not len(form):
             raise InputError("it has no rows. Leave test= out, or pass at least one sample.")
-        features, decider = _arranged_like(features, training.features), problem._bind(given, form)
-        return _Split("test", problem, features, observed, inputs.values, training.labels, decider)
+        samples = Samples(
+            problem._read_costs(observed).values, None if form.single else form.index, None, form.coordinates
+        )
+        features, decider = _arranged_like(features, training.features), problem._bind_for_training(given, samples)
+        run = TestRun.of(problem, given, samples)
+        return _Split("test", problem, features, observed, inputs.values, training.labels, decider, run)
     except InputError as error:
         raise InputError(f"In the test data (test= and test_given=): {error}") from error
 
@@ -146,7 +166,7 @@ def _read_others(others: Any, methods: list[str]) -> dict[str, Any]:
     return models
 
 
-def _measure_other(name: str, model: Any, split: _Split) -> Measurement:
+def _measure_other(name: str, model: Any, split: _Split) -> Scoring:
     try:
         return split.measurement(model)
     except Exception as error:  # The user's predict may raise anything.
@@ -156,7 +176,7 @@ def _measure_other(name: str, model: Any, split: _Split) -> Measurement:
         ) from error
 
 
-def _measure(measurements: Iterable[Measurement], budget: Budget) -> None:
+def _measure(measurements: Iterable[Scoring], budget: Budget) -> None:
     for measurement in measurements:
         measurement.measure(budget)
 
@@ -174,9 +194,9 @@ class _Turns:
         self._splits, self._common, self._budget = splits, common, budget
         self.results: dict[str, Result] = {}
         self.skipped: dict[str, str] = {}
-        self.measurements: dict[str, list[Measurement]] = {}
+        self.measurements: dict[str, list[Scoring]] = {}
 
-    def run(self, names: list[str], supplied: dict[str, list[Measurement]]) -> None:
+    def run(self, names: list[str], supplied: dict[str, list[Scoring]]) -> None:
         """Train the methods ``names``, and measure them and the ``supplied`` models as far as there is time."""
         budget, scoring = self._budget, 0.0
         shares = [_EXACT_SHARES if name == "exact" else 1 for name in names]
@@ -265,17 +285,33 @@ def compare(
     budget = Budget.catching_ctrl_c(options.number("time_limit", time_limit, closed=True))
     check_problem(problem)
     features, observed = collected(features), collected(observed)
-    given = by_param(problem._level.given, given)
-    layout, samples = read_history(problem._level.costs, features, observed, intercept, None, problem._level.families)
+    given = by_param(problem._level.not_carried or problem._level.given, given)
+    of_costs = (
+        features
+        if (runs := Runs.read(problem, features, observed)) is None
+        else runs.state_features.for_costs(features)
+    )
+    layout, samples = read_history(problem._level.costs, of_costs, observed, intercept, None, problem._level.families)
     if test is None and test_given is not None:
         raise InputError("test_given= has no samples to go with. Pass test=(features, observed) too.")
     with enforcing(budget.with_grace()):
-        decider = problem._bind(given, samples)
+        decider = problem._bind_for_training(given, samples)
         names = _read_methods(Task(decider, samples, layout, Region.free(layout.size)), methods)
         models = _read_others({} if others is None else others, names)
         blank = layout.predictor(np.zeros(layout.size))
         labels = None if blank._parts().keys() != {""} else blank.features
-        splits = [_Split("training", problem, features, observed, layout.features, labels, decider)]
+        splits = [
+            _Split(
+                "training",
+                problem,
+                features,
+                observed,
+                layout.features,
+                labels,
+                decider,
+                TestRun.of(problem, given, samples),
+            )
+        ]
         if test is not None:
             splits.append(_read_test(splits[0], blank, test, test_given))
         supplied = {name: [_measure_other(name, model, split) for split in splits] for name, model in models.items()}
@@ -285,4 +321,8 @@ def compare(
         turns.run(names, supplied)
     lower_bound = max(result.lower_bound for result in turns.results.values())
     rows = {name: Row.of(turns.regrets(name), lower_bound, turns.results.get(name)) for name in turns.measurements}
+    for name, each in turns.measurements.items():
+        if failed := [scoring for scoring in each if len(scoring.failures)]:
+            rows[name] = changed(rows[name], failures=failed[-1].failures, cause=failed[-1].cause)
+            warnings.warn(f"{name} fails on {len(failed[-1].failures):,} samples. {failed[-1].cause}", stacklevel=2)
     return Comparison(rows, lower_bound, turns.results, turns.skipped)

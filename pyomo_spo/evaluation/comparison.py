@@ -34,6 +34,9 @@ class Row(Versioned):
         Of training. None for the user's own models.
     status : str
         That of the method's Result, or "supplied" for the user's own models.
+    failures : ndarray
+        The positions of the test samples, or else of the training samples, that had no plan or no recourse. They make
+        that regret infinite. ``cause`` is about the first.
     """
 
     train_regret: float
@@ -42,6 +45,8 @@ class Row(Versioned):
     gap: float
     seconds: float | None
     status: str
+    failures: Any = ()
+    cause: str = ""
 
     def __getitem__(self, column: str) -> Any:
         return figure(self, column, [field.name for field in fields(self)])
@@ -51,10 +56,12 @@ class Row(Versioned):
         """From the training regret and perhaps the test regret. The user's own models have no ``result``."""
 
         def above(regret: float) -> float:
-            return 0.0 if closes(regret, lower_bound, 0.0) else regret - lower_bound
+            return 0.0 if regret < math.inf and closes(regret, lower_bound, 0.0) else regret - lower_bound
 
         def gap(regret: float) -> float:
-            return above(regret) / regret if regret else -math.inf if above(regret) else 0.0
+            return (
+                1.0 if regret == math.inf else above(regret) / regret if regret else -math.inf if above(regret) else 0.0
+            )
 
         train, test = [*regrets, None][:2]
         figures: list[Any] = [train, test, then(train, above), then(train, gap)]
@@ -65,7 +72,7 @@ class Row(Versioned):
         def cell(name: str, form: str) -> str:
             return _UNREAD if is_pending(self, name) else "-" if self[name] is None else format(self[name], form)
 
-        return [cell(column.name, form) for column, form in zip(fields(self), _FORMATS, strict=True)]
+        return [cell(column.name, form) for column, form in zip(fields(self), _FORMATS, strict=False)]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -93,7 +100,9 @@ class Comparison(NamedRows[Row]):
         import pandas
 
         rows = [{key: math.nan if cell is None else cell for key, cell in asdict(row).items()} for row in self.values()]
-        return pandas.DataFrame(rows, index=pandas.Index(list(self), name="method"))
+        frame = pandas.DataFrame(rows, index=pandas.Index(list(self), name="method")).drop(columns="cause")
+        counts = frame.pop("failures").map(len)
+        return frame.assign(failures=counts) if counts.any() else frame
 
     def _notes(self) -> list[str]:
         if "exact" not in self.results:
@@ -113,6 +122,9 @@ class Comparison(NamedRows[Row]):
         left = aligned([row[:-1] for row in cells])
         lines = [f"{line}  {status}" for line, (*_, status) in zip(left, cells, strict=True)]
         reasons = [f"{name} was skipped. {reason}" for name, reason in self.skipped.items()]
+        reasons += [
+            f"{name} has {len(row.failures):,} failures. {row.cause}" for name, row in self.items() if row.cause
+        ]
         if any(_UNREAD in figures for _, *figures in cells):
             reasons.append(f"There was no time to compute {_UNREAD}. It is computed when read, as by to_pandas().")
         return "\n".join([*lines, "", *self._notes(), *reasons])

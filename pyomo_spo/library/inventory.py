@@ -14,9 +14,9 @@ def stockroom(
     items: Iterable[str] = ("chicken",),
     *,
     price: float = 3.0,
-    delivery: float = 30.0,
+    delivery: float = 20.0,
     shortage: float = 12.0,
-    spoilage: float = 0.08,
+    spoilage: float = 0.2,
     room: float = 250.0,
 ) -> pyo.ConcreteModel:
     """Build the MILP that orders for one day, at the least cost. What is ordered arrives before the demand is known.

@@ -23,13 +23,13 @@ from pyomo_spo.training.value_iteration import SEGMENTS, History, directions_of,
 # The search moves the levels along at most so many directions of the features, over all states.
 _MOST_DIRECTIONS = 12
 # The noise on a level, as a share of its usual size; on a logarithm; and on a level along a direction of the features.
-_LEVEL_NOISE, _LOG_NOISE, _FEATURE_NOISE = 0.05, 0.25, 0.015
+_LEVEL_NOISE, _LOG_NOISE, _FEATURE_NOISE = 0.05, 0.25, 0.025
 # In units of that noise: the moves that are tried one at a time, and the first and the last size of draws and steps.
-_MOVES, _DRAWS, _STEPS = (4.0, -4.0, 8.0, -8.0, 2.0, -2.0), (1.0, 0.5), (0.7, 0.1)
+_MOVES, _DRAWS, _STEPS = (3.0, -3.0, 7.0, -7.0), (1.0, 0.5), (0.7, 0.1)
 # The pairs of draws in a step, the most runs in a search, and the samples up to which no end value is learned.
-_PAIRS, _MOST_RUNS, _FEWEST_SAMPLES = 4, 1200, 3
+_PAIRS, _MOST_RUNS, _FEWEST_SAMPLES = 4, 2000, 3
 # A step goes back towards the start of the draws by this share of the way, which keeps it from following noise.
-_PULL = 0.1
+_PULL = 0.03
 # What the last sample leaves is valued by so many before it.
 _RECENT = 10
 # A sample without a plan or a recourse costs this many times the range of the others' costs.

@@ -240,7 +240,7 @@ def test_without_time_it_is_the_base_and_says_so(problem):
     features, observed = curved((20, 3))
     with pytest.warns(UserWarning, match="left only base alone"):
         fitted = spo.SPORegressor(problem, base=quadratic(), time_limit=0).fit(features, observed)
-    assert fitted.method_ == "base alone"
+    assert fitted.method_ == "The forecast is that of the base alone."
     assert fitted.predict(features) == pytest.approx(quadratic().fit(features, observed).predict(features))
 
 

@@ -47,7 +47,7 @@ def test_it_says_what_it_picked_and_scores_by_regret(problem, data):
     assert fitted.method_ in fitted.cv_regret_
     assert {"least squares", "SPO+", candidates.POWER_LAW} < set(fitted.cv_regret_)
     assert sum(fitted.shares_.values()) == pytest.approx(1) and fitted.notes_ == ()
-    assert f"chosen: {fitted.method_}" in str(fitted) and "chosen" not in str(clone(fitted))
+    assert fitted.method_ in str(fitted) and "The forecast is" not in str(clone(fitted))
     held_out = [
         mean_regret(LinearRegression().fit(features[a], observed[a]).predict(features[b]), observed[b])
         for a, b in TimeSeriesSplit(2).split(features)
@@ -231,5 +231,7 @@ def test_the_time_limit_may_be_zero_or_infinite_as_in_fit(problem, time_limit):
         fitted = spo.SPORegressor(problem, cv=2, time_limit=time_limit).fit(features, observed)
     assert bool(fitted.cv_regret_) == bool(time_limit)
     if not time_limit:
-        assert fitted.method_ == "least squares" and "nothing was trained on decisions" in str(fitted)
+        assert fitted.method_ == "The forecast is a least squares fit." and "nothing was trained on decisions" in str(
+            fitted
+        )
         assert fitted.predict(features) == pytest.approx(LinearRegression().fit(features, observed).predict(features))

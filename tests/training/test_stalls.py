@@ -97,6 +97,6 @@ def test_a_stall_leaves_a_predictor_with_its_true_regret(monkeypatch, train, fee
 def test_a_stall_leaves_the_estimator_least_squares_at_worst(monkeypatch, fees):
     inputs = np.column_stack([FEATURES, np.ones(len(FEATURES))])
     plain = regret_of(inputs @ np.linalg.lstsq(inputs, OBSERVED, rcond=None)[0])
-    fitted = [own for own in stalled_runs(monkeypatch, by_estimator, fees) if own.method_ == "least squares"]
+    fitted = [own for own in stalled_runs(monkeypatch, by_estimator, fees) if own.shares_ == {"least squares": 1}]
     assert len(fitted) >= 10
     assert [regret_of(own.predict(FEATURES)) for own in fitted] == pytest.approx([plain] * len(fitted))

@@ -46,9 +46,10 @@ class ClosedLoop:
     def __len__(self) -> int:
         return len(self.given)
 
-    def take(self, rows: Array) -> ClosedLoop:
-        """The run over the samples ``rows``, from the same first state."""
-        return ClosedLoop(self.programs, self.given[rows], self.first, self.positions[rows], self._index)
+    def take(self, rows: Array, first: Array | None = None) -> ClosedLoop:
+        """The run over the samples ``rows``, from the same ``first`` state or another."""
+        first = self.first if first is None else first
+        return ClosedLoop(self.programs, self.given[rows], first, self.positions[rows], self._index)
 
     @property
     def pass_work(self) -> float:

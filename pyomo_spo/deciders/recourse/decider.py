@@ -32,7 +32,6 @@ from pyomo_spo.lp.program import Program
 from pyomo_spo.lp.violations import faults
 from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.formula import Formula
-from pyomo_spo.model.given import sample_name
 from pyomo_spo.model.two_stage import TwoStage
 
 _ONE_PLAN = "Give the committed Vars distinct costs, however slightly, which leaves one plan."
@@ -76,7 +75,7 @@ class RecourseDecider(Decider):
     def __init__(self, program: Program, model: TwoStage, count: int, given: Table | None, index: Any) -> None:
         super().__init__(count, program, given)
         self.model, self._is_relaxed = model, False
-        self._positions, self._index = np.arange(count), index
+        self._index = index
         self._known = np.empty((count, 0)) if given is None else given.values
         self._observed = np.full((count, len(model.in_rows)), np.nan)
         self._optimal_values, self._optimal_points = np.zeros(count), np.zeros((count, len(model.joint.variables)))
@@ -192,11 +191,12 @@ class RecourseDecider(Decider):
     def scenario(self, sample: int, observed: Array) -> Matrices:
         return self.matrices(sample, observed)
 
-    def name_samples(self, positions: Array, index: Any) -> None:
-        self._positions, self._index = positions, index
-
-    def _name(self, sample: int) -> str:
-        return sample_name(int(self._positions[sample]), self._index)
+    def prices(self, observed: Array) -> Array:
+        template = self._templates.plan
+        known = template.varying(template.numbers(np.hstack([self._known, observed])), "known").get(
+            "known", template.outline.known
+        )
+        return known[..., : len(self._program.variables)]
 
     def _rows(self, count: int, samples: Array | None) -> list[tuple[slice, Array]]:
         """Batches of ``count`` rows, each with its samples."""

@@ -1,71 +1,32 @@
-"""Pictures of losses, decisions, training runs, comparisons and backtests. They need matplotlib: ``pyomo_spo[plot]``.
-
-Each function draws on ``ax``, or on a new figure, and returns its axes.
-"""
+"""Pictures of the loss over two weights, and of the decisions over two costs."""
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Mapping
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyomo_spo.core import options
-from pyomo_spo.core.errors import InputError, SPOError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import match_table
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array, Columns, Table, is_pandas
+from pyomo_spo.data.tables import Array, Columns, Table
 from pyomo_spo.deciders.linear import LinearDecider, as_linear
-from pyomo_spo.evaluation.comparison import Comparison
-from pyomo_spo.evaluation.outcomes import Backtest
+from pyomo_spo.plot.axes import PLAIN, axes_for, check_kind, load_pyplot
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.least_squares import least_squares
 from pyomo_spo.predictors.reading import read_history, read_start
 from pyomo_spo.predictors.restrictions import find_weights
 from pyomo_spo.problem import Problem
-from pyomo_spo.training.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["backtest", "comparison", "history", "loss_surface", "regions"]
-
-# Users' names may hold $ and _, which mathtext and TeX would read as markup.
-_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-_TRAIN, _TEST, _BOUND = "#0072b2", "#e69f00", "black"
 # A region below this share of the window is an edge or a corner that rounding has widened.
 _SLIVER = 1e-9
 _LABEL_LINES = 5
-
-
-class _MissingMatplotlib(SPOError, ImportError):
-    """The extra is not installed."""
-
-
-def _pyplot() -> ModuleType:
-    try:
-        import matplotlib.pyplot as pyplot
-    except ImportError as error:
-        raise _MissingMatplotlib("Plots need matplotlib. Install it with: pip install matplotlib") from error
-    return pyplot
-
-
-def _axes(ax: Any, count: int, size: tuple[float, float]) -> list[Axes]:
-    pyplot = _pyplot()
-    if ax is None:
-        return list(pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)[1][0])
-    found = list(np.ravel(ax))
-    if len(found) != count or not all(isinstance(one, pyplot.Axes) for one in found):
-        raise InputError(f"ax must be {'a pair of' if count == 2 else 'one'} matplotlib Axes, as plt.subplots gives.")
-    return found
-
-
-def _check(name: str, value: object, kind: type, source: str) -> None:
-    if not isinstance(value, kind):
-        raise InputError(f"{name} is a {type(value).__name__}. Pass what {source} returns.")
 
 
 def _window(limits: Any, axes: Columns | None = None) -> Array:
@@ -164,8 +125,8 @@ def loss_surface(
         Grid points along each axis. Every sample's lower level is solved twice at each point.
     ax : pair of Axes, optional
     """
-    _pyplot()
-    _check("problem", problem, Problem, "spo.Problem")
+    load_pyplot()
+    check_kind("problem", problem, Problem, "spo.Problem")
     problem._deciders.require_linear("loss_surface, with its SPO+ loss,", "Draw problem.regret yourself.")
     steps = options.count("resolution", resolution, least=2)
     level, intercept = problem._level, True if around is None else "per_cost"
@@ -175,7 +136,7 @@ def loss_surface(
     reach = 2 * (np.abs(centre[chosen]).max() or 1.0)
     window = centre[chosen, None] + [-reach, reach] if limits is None else _window(limits)
     decider = as_linear(problem._bind(given, samples))
-    left, right = _axes(ax, 2, (10, 4.4))
+    left, right = axes_for(ax, 2, (10, 4.4))
 
     across, up = np.meshgrid(*(np.linspace(low, high, steps) for low, high in window))
     grid = np.column_stack([across.ravel(), up.ravel()])
@@ -192,8 +153,8 @@ def loss_surface(
             label = f"least {name} loss: regret {losses[best, 0]:.3g}"
             panel.plot(*grid[best], marker, color="white", markeredgecolor="black", markersize=size, label=label)
         panel.set_title(title)
-        panel.set_xlabel(_weight_name(layout, chosen[0]), **_PLAIN)
-        panel.set_ylabel(_weight_name(layout, chosen[1]), **_PLAIN)
+        panel.set_xlabel(_weight_name(layout, chosen[0]), **PLAIN)
+        panel.set_ylabel(_weight_name(layout, chosen[1]), **PLAIN)
     right.legend(loc="upper left", fontsize="small")
     return left, right
 
@@ -224,8 +185,8 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
     given : mapping, optional
         One sample's values of the Params that the problem was ``given``.
     """
-    colours = _pyplot().get_cmap("Set3")
-    _check("problem", problem, Problem, "spo.Problem")
+    colours = load_pyplot().get_cmap("Set3")
+    check_kind("problem", problem, Problem, "spo.Problem")
     problem._deciders.require_linear("The picture of the argmin", "Draw problem.decide yourself.")
     names = problem._level.costs.names
     if len(names) != 2:
@@ -240,7 +201,7 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
     images = decider.images(decisions, np.zeros(len(decisions), dtype=int))
     differs = np.ptp(decisions, axis=0) > 0 if len(decisions) > 1 else np.ones(decisions.shape[1], dtype=bool)
     frame = np.array([(west, south), (east, south), (east, north), (west, north)])
-    (axes,) = _axes(ax, 1, (5.2, 5))
+    (axes,) = axes_for(ax, 1, (5.2, 5))
     for number, (decision, image) in enumerate(zip(decisions, images, strict=True)):
         polygon = frame
         for rival in images:
@@ -250,70 +211,8 @@ def regions(problem: Problem, *, limits: Any = (-1.0, 1.0), given: Any = None, a
             shown = [f"{problem.variables[j]} = {decision[j]:g}" for j in np.flatnonzero(differs)]
             text = "\n".join(shown if len(shown) <= _LABEL_LINES else [*shown[: _LABEL_LINES - 1], "…"])
             across, up = polygon.mean(axis=0)
-            axes.text(across, up, text, ha="center", va="center", fontsize="small", **_PLAIN)
+            axes.text(across, up, text, ha="center", va="center", fontsize="small", **PLAIN)
     axes.set(xlim=(west, east), ylim=(south, north), title="The optimal decision")
-    axes.set_xlabel(names[0], **_PLAIN)
-    axes.set_ylabel(names[1], **_PLAIN)
-    return axes
-
-
-def history(result: Result, *, ax: Any = None) -> Axes:
-    """Draw the regret of the best predictor so far, and the proven bound, over the time of one ``spo.fit``."""
-    _check("result", result, Result, "spo.fit")
-    seconds, regret, bound = np.array(result.history).T
-    (axes,) = _axes(ax, 1, (6.4, 3.8))
-    axes.fill_between(seconds, bound, regret, step="post", color=_TRAIN, alpha=0.12, linewidth=0)
-    for values, colour, label in ((regret, _TRAIN, "best predictor"), (bound, _BOUND, "proven bound")):
-        axes.step(seconds, values, "o-", where="post", color=colour, markevery=[-1], clip_on=False, label=label)
-    axes.set(xlabel="seconds", ylabel="mean training regret", title=f"{result.status}, gap {result.gap:.1%}")
-    axes.set_xlim(left=0)
-    axes.set_ylim(bottom=0)
-    axes.legend()
-    return axes
-
-
-def comparison(table: Comparison, *, ax: Any = None) -> Axes:
-    """Draw each method's training and test regret from ``spo.compare``, against the bound on training regret."""
-    _check("table", table, Comparison, "spo.compare")
-    series = [("training", _TRAIN, [row.train_regret for row in table.values()])]
-    if tested := [row.test_regret for row in table.values() if row.test_regret is not None]:
-        series.append(("test", _TEST, tested))
-    (axes,) = _axes(ax, 1, (7, 1.3 + 0.5 * len(table)))
-    height, rows = 0.8 / len(series), np.arange(len(table))
-    for place, (label, colour, regrets) in enumerate(series):
-        bars = axes.barh(rows - 0.4 + (place + 0.5) * height, regrets, height, color=colour, label=label)
-        backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-        axes.bar_label(bars, fmt="%.3g", padding=3, fontsize="small", bbox=backing, zorder=3)
-    axes.axvline(table.lower_bound, color=_BOUND, linestyle="--", linewidth=1, label="bound for linear predictors")
-    axes.set_yticks(rows, list(table), **_PLAIN)
-    axes.margins(x=0.15)
-    axes.set(xlabel="mean regret", xlim=(0, None), ylim=(len(table) - 0.5, -0.5))
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
-    return axes
-
-
-def backtest(table: Backtest, *, ax: Any = None) -> Axes:
-    """Draw each model's cumulative gain over the reference of ``spo.backtest``. A bar beside it is the interval."""
-    _check("table", table, Backtest, "spo.backtest")
-    (axes,) = _axes(ax, 1, (7.5, 4))
-    from matplotlib.transforms import ScaledTranslation
-
-    dated = is_pandas(table.index, "DatetimeIndex") or isinstance(np.ravel(table.index)[0], datetime.date)
-    across = np.asarray(table.index) if dated else table.samples
-    reference, *others = table
-    lines = [axes.axhline(0, color=_BOUND, linewidth=1)]
-    for place, name in enumerate(others, 1):
-        row = table[name]
-        lines += axes.plot(across, row.gains.cumsum())
-        if row.note:
-            continue
-        ends = np.multiply(row.interval, len(across))
-        (bar,) = axes.plot([across[-1]] * 2, ends, "_-", color=lines[-1].get_color(), clip_on=False)
-        bar.set_transform(axes.transData + ScaledTranslation(place / 10, 0, axes.figure.dpi_scale_trans))
-    axes.margins(x=0.02 * len(table))
-    # Older versions of matplotlib drop a label that begins with an underscore, so the names are set afterwards.
-    for text, name in zip(axes.legend(lines, ["model"] * len(lines)).get_texts(), table, strict=True):
-        text.set(text=str(name), **_PLAIN)
-    axes.set_xlabel("" if dated else "sample")
-    axes.set_ylabel(f"cumulative gain over {reference}", **_PLAIN)
+    axes.set_xlabel(names[0], **PLAIN)
+    axes.set_ylabel(names[1], **PLAIN)
     return axes
