@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from pyomo_spo import bounds, library, plot
     from pyomo_spo.bounds.generalization import generalization_bound
     from pyomo_spo.data.long_tables import from_long
+    from pyomo_spo.estimators.boosting import SPOBoostingRegressor
+    from pyomo_spo.estimators.planner import ScenarioPlanner
     from pyomo_spo.estimators.regressor import SPORegressor
     from pyomo_spo.estimators.scorer import regret_scorer
     from pyomo_spo.evaluation.backtest import backtest
@@ -35,8 +37,10 @@ __all__ = [
     "Predictor",
     "Problem",
     "Result",
+    "SPOBoostingRegressor",
     "SPOError",
     "SPORegressor",
+    "ScenarioPlanner",
     "SolveResult",
     "backtest",
     "bounds",
@@ -57,6 +61,8 @@ _MODULES = {
     "Predictor": "predictors.predictor",
     "Problem": "problem",
     "Result": "training.result",
+    "SPOBoostingRegressor": "estimators.boosting",
+    "ScenarioPlanner": "estimators.planner",
     "SPORegressor": "estimators.regressor",
     "SolveResult": "training.result",
     "backtest": "evaluation.backtest",

@@ -10,22 +10,27 @@ from typing import Any
 
 import numpy as np
 
+from pyomo_spo.bound_loss import BoundLoss
 from pyomo_spo.casetree import MAX_CASES, fingerprint
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.memory import without_collection
 from pyomo_spo.core.options import count, number, one_of
 from pyomo_spo.core.threads import one_thread
 from pyomo_spo.data import files
+from pyomo_spo.data.containers import collected
 from pyomo_spo.data.dates import ordered_dates
 from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.samples import Samples
+from pyomo_spo.data.scenarios import read_scenarios
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing
 from pyomo_spo.deciders.argmin import Argmin, read_argmin
 from pyomo_spo.deciders.closed_loop.loop import ClosedLoop
 from pyomo_spo.deciders.decider import Decider
+from pyomo_spo.deciders.extensive_form import plans_on_scenarios
 from pyomo_spo.deciders.factory import DeciderFactory
 from pyomo_spo.deciders.linear import as_linear
+from pyomo_spo.deciders.losses import Loss
 from pyomo_spo.deciders.recourse.decider import RecourseDecider
 from pyomo_spo.deciders.routes import ROUTES
 from pyomo_spo.kernels.layouts import LARGEST_USAGE
@@ -271,6 +276,30 @@ class Problem(Versioned):
         decider.check_totals(table.values, "costs")
         return table.answer(decider.plan(table.values), self._variable_columns)
 
+    def decide_on(
+        self, scenarios: Any, *, weights: Any = None, risk: float = 0.0, given: Any = None, end_value: Any = None
+    ) -> Any:
+        """One plan for the (S, d) ``scenarios``, or one for each sample of (N, S, d), with the best mean result.
+
+        ``weights`` are (S,) or (N, S). ``risk=α``, from 0 and below 1, takes the mean of the worst 1 − α of the
+        outcomes instead (CVaR). The Vars that are not committed are as they settle at the scenarios' mean.
+        """
+        return self._decide_on(*read_scenarios(scenarios, weights, self._level.costs), risk, given, end_value)
+
+    def _decide_on(self, form: Table, scenarios: Array, weights: Array, risk: float, given: Any, end_value: Any) -> Any:
+        if number("risk", risk, high=1.0, closed=True) == 1:
+            raise InputError("risk is 1, which leaves no outcome. For the worst scenario, pass a number just below it.")
+        if (in_order := self._in_order(given, end_value, form)) is None:
+            decider = self._bind(given, form)
+            decider.check_totals(np.einsum("ns,nsd->nd", weights, scenarios), "scenarios' mean")
+        else:
+            decider, scenarios = (
+                in_order[1],
+                np.dstack([in_order[2][:, None].repeat(scenarios.shape[1], axis=1), scenarios]),
+            )
+        with one_thread():
+            return form.answer(plans_on_scenarios(decider, scenarios, weights, risk), self._variable_columns)
+
     def value(self, decisions: Any, costs: Any, *, given: Any = None, end_value: Any = None) -> Any:
         """The (N,) objective of ``decisions`` under ``costs``, or its counted part. One vector stands for every row.
 
@@ -368,32 +397,34 @@ class Problem(Versioned):
         return total / scale if scale else (np.inf if total else 0.0)
 
     def loss(
-        self, predicted: Any, observed: Any, *, kind: str = "spo+", given: Any = None, smoothing: float = 0.25
+        self, predicted: Any, observed: Any, *, kind: str | None = None, given: Any = None, smoothing: float = 0.25
     ) -> tuple[Any, Any]:
         """The (N,) losses, in the objective's units, and their (N, d) gradients in ``predicted``, to train any model.
 
         The gradients have the columns of ``predicted``, in its order.
 
-        ``kind="spo+"`` is convex and never below the regret. ``kind="smooth"`` is the mean regret of
-        ``(predicted + t × observed) / (1 + t)`` for t within ±``smoothing``, which is between 0 and 1.
-        With ``uncertain`` there is only "smooth": the regret, interpolated on a grid through ``observed`` whose steps
-        are ``smoothing`` times its values.
+        ``kind="spo+"``, the default for costs, is convex and never below the regret. ``kind="smooth"`` is the mean
+        regret of ``(predicted + t × observed) / (1 + t)`` for t within ±``smoothing``, which is between 0 and 1. With a
+        recourse it is the regret, interpolated on a grid through ``observed`` whose steps are ``smoothing`` times that.
+
+        ``kind="perturbed"``, the default with a recourse, is the regret under noise of twice ``smoothing`` times the
+        errors of these samples. Loss and gradient are estimates from a few draws, which are the same in every call.
         """
-        smooth = one_of("kind", kind, ("spo+", "smooth")) == "smooth"
-        width = number("smoothing", smoothing, high=1.0)
-        if not smooth:
-            self._deciders.require_linear("kind='spo+'", "Pass kind='smooth'.")
-        forecast, truth = self._read_costs(predicted, "predicted"), self._read_costs(observed, "observed")
-        form = align({"predicted": forecast, "observed": truth})
-        predicted, observed = forecast.values, truth.values
-        with one_thread():
-            decider = self._bind(given, form)
-            decider.check_totals(observed, "observed costs")
-            if smooth:
-                losses, gradients = decider.smoothed_regret(predicted, observed, width)
-            else:
-                losses, gradients = as_linear(decider).spo_plus(predicted, observed)
-        return form.answer(losses), form.answer(*forecast.in_users_order(gradients + 0.0))
+        form = self._read_pair(predicted := collected(predicted), observed := collected(observed))[0]
+        return self._bound_loss(self._read_costs(observed, "observed"), form, given, kind, smoothing)(predicted)
+
+    def bound_loss(
+        self, observed: Any, *, kind: str | None = None, given: Any = None, smoothing: float = 0.25
+    ) -> BoundLoss:
+        """``loss`` as a function of ``(predicted, samples=None)``, which keeps its solves from one call to the next."""
+        truth = self._read_costs(observed, "observed")
+        return self._bound_loss(truth, truth, given, kind, smoothing)
+
+    def _bound_loss(self, truth: Table, form: Table, given: Any, kind: str | None, smoothing: float) -> BoundLoss:
+        self._refuse_if_partial("regret")
+        loss = Loss(self._bind(given, form), truth.values, self._level.costs, kind, smoothing)
+        loss.decider.check_totals(truth.values, "observed costs")
+        return BoundLoss(loss, truth, self._level.costs)
 
     def set_costs(self, model: Any, costs: Any, *, given: Any = None) -> None:
         """Write one sample into ``model``: whatever is predicted, and the given values.

@@ -18,12 +18,13 @@ ORDER = [
         "model",
         "deciders",
         "simulation",
+        "bound_loss",
         "problem",
         "predictors",
         "loading",
         "migration",
     ),
-    *("training", "gdp", "fitting", "estimators", "evaluation", "bounds", "plot", "library", "precompile"),
+    *("training", "gdp", "fitting", "estimators", "evaluation", "bounds", "plot", "library", "precompile", "torch"),
 ]
 
 

@@ -162,3 +162,14 @@ def staffing(starts=(0, 4, 7, 10, 12, 15, 18, 22)):
     )
     m.spend = pyo.Objective(expr=sum(wage[s] * m.staff[s] for s in starts) + 150 * sum(m.missed.values()))
     return m
+
+
+def bakery(products, oven=None):
+    """Each loaf that is lacking costs 9, and each that is left over 1. Commit ``bake``."""
+    m, kinds = pyo.ConcreteModel(), range(products)
+    m.demand = pyo.Param(kinds, mutable=True, within=pyo.NonNegativeReals)
+    m.bake, m.lacking, m.spare = (pyo.Var(kinds, within=pyo.NonNegativeReals) for _ in range(3))
+    m.sold = pyo.Constraint(kinds, rule=lambda m, k: m.bake[k] - m.spare[k] == m.demand[k] - m.lacking[k])
+    m.fits = pyo.Constraint(expr=pyo.Constraint.Skip if oven is None else pyo.quicksum(m.bake.values()) <= oven)
+    m.cost = pyo.Objective(expr=9 * pyo.quicksum(m.lacking.values()) + pyo.quicksum(m.spare.values()))
+    return m

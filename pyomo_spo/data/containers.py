@@ -47,7 +47,7 @@ def collected(data: Any) -> Any:
         return data[0]
     if isinstance(data, Iterator):
         return list(data)
-    frame = _narwhals(data)
+    frame = data if is_pandas(data, "DataFrame") else _narwhals(data)
     return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else data
 
 

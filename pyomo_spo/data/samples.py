@@ -37,6 +37,11 @@ class Samples:
         importance = np.ones(len(self)) if self.importance is None else self.importance
         return importance / importance.sum()
 
+    @property
+    def order_of_columns(self) -> Array | None:
+        """The position among the costs of each column of the user's table, unless they came in that order."""
+        return None if self.places is None else np.argsort(self.places)[self.places.count(-1) :]
+
     def mean(self, values: Array) -> float:
         """The mean of ``values`` (N,), each by its sample's importance."""
         return float(np.average(values, weights=self.importance))

@@ -165,12 +165,18 @@ class Decider(ABC):
         """For a search: the (M,) cost of one of the tied plans once it is settled, and if asked its (M, d) slopes."""
 
     @abstractmethod
-    def smoothed_regret(self, forecasts: Array, observed: Array, width: float) -> tuple[Array, Array]:
+    def smoothed_regret(
+        self, forecasts: Array, observed: Array, width: float, samples: Array | None = None
+    ) -> tuple[Array, Array]:
         """The (N,) regret, smoothed over a ``width`` relative to the observed values, and its (N, d) gradients."""
 
     @abstractmethod
     def scenario(self, sample: int, observed: Array) -> Matrices:
         """The program of one sample at its ``observed`` values (d,), with the whole objective in ``known``."""
+
+    @abstractmethod
+    def varying(self, sample: int, scenarios: Array) -> dict[str, Array]:
+        """The fields of that ``scenario`` which may vary, each with a first axis for the ``scenarios`` (S, d)."""
 
     def prices(self, observed: Array) -> Array:
         """(N, variables) what a unit of each variable costs at the ``observed`` values."""
@@ -214,7 +220,7 @@ class Decider(ABC):
         """Why a ``sample`` has no outcome: on account of its ``plan``, or without one of its ``forecast``."""
         assert plan is not None
         missed = [name for _, names in self.take(np.array([sample])).faults(plan[None]) for name in names]
-        return InputError(f"The plan of {self._name(sample)} is infeasible: it misses {listing(missed)}.")
+        return InputError(f"The plan of {self.sample_name(sample)} is infeasible: it misses {listing(missed)}.")
 
     @abstractmethod
     def best_tied_cost(self, forecasts: Array, observed: Array) -> Array:
@@ -224,5 +230,6 @@ class Decider(ABC):
         """Before any solve: have messages name the samples as those at ``positions`` of a table with this ``index``."""
         self._positions, self._index = positions, index
 
-    def _name(self, sample: int) -> str:
+    def sample_name(self, sample: int) -> str:
+        """How a message names it."""
         return sample_name(int(self._positions[sample]), self._index)

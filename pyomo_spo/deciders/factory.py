@@ -24,6 +24,7 @@ from pyomo_spo.deciders.recourse.templates import Templates
 from pyomo_spo.deciders.routes import Route, choose_route, choosing_budget, in_time
 from pyomo_spo.deciders.solvability import check_bounded, check_feasible, check_plans_bounded
 from pyomo_spo.lp.matrices import Matrices
+from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.lower_level import LowerLevel
 
 # Checking the samples may take this share of the time.
@@ -69,6 +70,15 @@ class DeciderFactory:
     def loop_programs(self) -> LoopPrograms:
         """Those of a model whose samples run in order."""
         return LoopPrograms(self.level)
+
+    @property
+    def domains(self) -> Domains:
+        """Those of what is predicted."""
+        return (
+            Domains.unrestricted(len(self.level.costs))
+            if self.level.two_stage is None
+            else self.level.two_stage.domains
+        )
 
     def require_linear(self, what: str, remedy: str) -> None:
         """Refuse ``what`` unless the deciders are linear in the forecast."""

@@ -147,14 +147,17 @@ class LinearDecider(Decider):
     ) -> tuple[Array, Array]:
         return value_of(self.images(self.best(forecasts, samples), samples), observed), np.zeros(forecasts.shape)
 
-    def smoothed_regret(self, forecasts: Array, observed: Array, width: float) -> tuple[Array, Array]:
+    def smoothed_regret(
+        self, forecasts: Array, observed: Array, width: float, samples: Array | None = None
+    ) -> tuple[Array, Array]:
         """The mean regret of ``(forecasts + t × observed) / (1 + t)`` for t within ±``width``.
 
         Along that path the slope of ``(1 + t)`` times the optimal value is what the decision really costs, so the mean
         is a difference of two optimal values (Gupta and Huang, 2024).
         """
-        optimal = self.images(self.optima(observed))
-        towards, away = (self.images(self.best((forecasts + t * observed) / (1 + t))) for t in (width, -width))
+        optimal = self.images(self.optima(observed, samples), samples)
+        leaning = ((forecasts + t * observed) / (1 + t) for t in (width, -width))
+        towards, away = (self.images(self.best(costs, samples), samples) for costs in leaning)
         slopes = (towards - away) / (2 * width)
         losses = value_of(slopes, forecasts) + value_of((towards + away) / 2 - optimal, observed)
         return np.maximum(losses, 0.0), slopes[:, :-1]
@@ -177,6 +180,15 @@ class LinearDecider(Decider):
         matrices = self.matrices(sample)
         constant = matrices.known_constant + observed @ matrices.usage_constant
         return replace(matrices, known=matrices.known + observed @ matrices.usage, known_constant=constant)
+
+    def varying(self, sample: int, scenarios: Array) -> dict[str, Array]:
+        matrices = self.matrices(sample)
+        fields = {name: values[None] for name, values in matrices.fields().items()}
+        constants = matrices.known_constant + scenarios @ matrices.usage_constant
+        return fields | {
+            "known": matrices.known + (matrices.usage.T @ scenarios.T).T,
+            "known_constant": constants[:, None],
+        }
 
     def check_totals(self, values: Array, what: str) -> None:
         for total in self.signed_totals:

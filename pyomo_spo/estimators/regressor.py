@@ -12,27 +12,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import Tags
 
 from pyomo_spo.core import options
 from pyomo_spo.core.budget import Budget, enforcing
-from pyomo_spo.core.errors import InputError, SPOError
+from pyomo_spo.core.errors import InputError
 from pyomo_spo.core.threads import one_thread
-from pyomo_spo.data.arrays import Marks, Trust
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import Array, Columns, listing
+from pyomo_spo.data.tables import Array, listing
 from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.estimators.cross_fitting import CrossFitting
 from pyomo_spo.estimators.folds import Folds, check_in_order, default_folds, read_folds, read_groups, rolling_folds
 from pyomo_spo.estimators.forecaster import Forecaster, as_features
 from pyomo_spo.estimators.given import dates_in_order, explaining_folds
 from pyomo_spo.estimators.linear_in_order import LinearInOrder
+from pyomo_spo.estimators.nonlinear import check_fitted
 from pyomo_spo.estimators.race import Split
-from pyomo_spo.estimators.scorer import regret_scorer
+from pyomo_spo.estimators.scorer import in_order_of_y, regret_scorer
 from pyomo_spo.estimators.selection import Choice, Selection
 from pyomo_spo.estimators.stacking import Base, Stack, base_alone, complete_columns
 from pyomo_spo.model.end_value import EndValue
@@ -51,10 +50,6 @@ from pyomo_spo.training.task import Task
 
 # The share of the time that the forecasts of a base may take.
 _FORECASTING = 0.85
-
-
-class UnfittedError(SPOError, NotFittedError):
-    """The estimator was used before ``fit``."""
 
 
 class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
@@ -281,7 +276,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             warnings.warn(caution, stacklevel=2)
         intercept = predictor.intercept
         widths = sum(part.features.shape[-1] for part, _ in raw.parts().values())
-        columns = None if samples.places is None else np.argsort(samples.places)[samples.places.count(-1) :]
+        columns = samples.order_of_columns
         # In one step, which Ctrl-C cannot split.
         self.__dict__.update(
             predictor_=predictor,
@@ -337,8 +332,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
         return []
 
     def _check(self, X: Any) -> None:
-        if not hasattr(self, "predictor_"):
-            raise UnfittedError("This SPORegressor is not fitted yet. Call fit(features, observed) first.")
+        check_fitted(self, "predictor_")
         table = type(X) is np.ndarray and X.ndim == 2 and not X.dtype.names and not isinstance(self.coef_, dict)
         if table and X.shape[1] != self.n_features_in_:
             raise InputError(
@@ -369,13 +363,7 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
             inputs = {name: part.values for name, part in layer.items()}
         if self._columns is None:
             return self.predictor_._answer(form, inputs, trust)
-        costs = self.predictor_._joined(inputs)
-        columns = Columns.of(self.predictor_.costs[i] for i in self._columns)
-        if form.is_pandas:
-            return form.answer(costs[:, self._columns], columns)
-        # Only firm labels may leave out the costs that the objective never uses.
-        trust = Trust.SOFT if len(columns) == costs.shape[1] else Trust.FIRM
-        return form.as_array(costs[:, self._columns], Marks(columns.labels, trust))
+        return in_order_of_y(form, self.predictor_._joined(inputs), self.predictor_.costs, self._columns)
 
     def end_value(self, X: Any) -> EndValue:
         """With ``carry``: what the state is worth after each sample, as ``Problem.simulate`` takes it."""

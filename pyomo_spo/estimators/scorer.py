@@ -11,12 +11,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
 from pyomo_spo.core.errors import InputError, SPOError
-from pyomo_spo.data.arrays import Marks, mark
+from pyomo_spo.data.arrays import Marks, Trust, mark
 from pyomo_spo.data.containers import labelled
 from pyomo_spo.data.matching import is_by_component, match_table
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.samples import read_importance
-from pyomo_spo.data.tables import Columns, Table
+from pyomo_spo.data.tables import Array, Columns, Table
 from pyomo_spo.estimators.given import explaining_folds
 from pyomo_spo.problem import Problem, check_problem
 
@@ -73,6 +73,16 @@ class RegretScorer(Versioned):
     def _accept_sample_weight(self) -> bool:
         """Without routing, a search with several scorers asks this of each."""
         return True
+
+
+def in_order_of_y(form: Table, costs: Array, labels: list[Any], order: Array) -> Any:
+    """The predicted ``costs``, which have these ``labels``, with the columns at ``order`` and in the ``form`` of X."""
+    columns = Columns.of(labels[i] for i in order)
+    if form.is_pandas:
+        return form.answer(costs[:, order], columns)
+    # Only firm labels may leave out the costs that the objective never uses.
+    trust = Trust.SOFT if len(columns) == costs.shape[1] else Trust.FIRM
+    return form.as_array(costs[:, order], Marks(columns.labels, trust))
 
 
 def end_value_of(model: Any, features: Any) -> Any:

@@ -41,7 +41,7 @@ _RIDGES = np.geomspace(1e-2, 1e4, 13)
 _RIDGE_SAMPLES = 3
 
 
-def _seeded(base: Any, seed: int) -> Any:
+def seeded(base: Any, seed: int) -> Any:
     """A copy in which ``seed`` stands in for each ``random_state`` that was left open."""
     base = clone(base, safe=False)
     params = base.get_params() if hasattr(base, "get_params") else {}
@@ -166,7 +166,7 @@ class Base:
             name = type(regressor).__name__
             warnings.warn(f"The base, a {name}, takes no sample_weight. Only the layer does.", stacklevel=3)
         self.samples, self._layout, self._frame = samples, layout, frame
-        self._regressor, self._raw = _seeded(regressor, seed), _Raw.of(Inputs.of(layout), frame)
+        self._regressor, self._raw = seeded(regressor, seed), _Raw.of(Inputs.of(layout), frame)
 
     def stack(self) -> Stack:
         """What is deployed: the base as fitted on all samples."""

@@ -28,7 +28,7 @@ from pyomo_spo.estimators.folds import Folds, check_in_order, read_folds, rollin
 from pyomo_spo.estimators.given import dates_in_order
 from pyomo_spo.evaluation.history import Data
 from pyomo_spo.evaluation.judging import Figures, Judged, judged_alone, judged_in_order
-from pyomo_spo.evaluation.outcomes import Backtest, Outcome
+from pyomo_spo.evaluation.outcomes import Backtest, Outcome, in_form
 from pyomo_spo.evaluation.rivals import Answer, Rival, rival
 from pyomo_spo.model.given import by_param
 from pyomo_spo.problem import Problem, check_problem
@@ -187,7 +187,7 @@ def backtest(
     table = Backtest(rows, tested, form.index, len(folds), components)
     if best is None or loop is None:
         return table
-    states = form.answer(best.states[1:], Columns.of(loop.programs.states))
+    states = in_form(form, best.states[1:], Columns.of(loop.programs.states))
     return replace(
         table,
         states=tuple(loop.programs.states),

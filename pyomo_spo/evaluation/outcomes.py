@@ -21,6 +21,11 @@ _COLUMNS = ("value", "regret", "gain", "interval", "seconds", "worst_tenth", "ti
 _OTHER_TERMS = "other terms"
 
 
+def in_form(form: Table, values: Array, columns: Columns) -> Any:
+    """A DataFrame where the user's tables were, and else the plain array."""
+    return form.answer(values, columns) if form.is_pandas else values
+
+
 def _mean(values: Array) -> float:
     """NaN where infinities of both signs meet."""
     with np.errstate(invalid="ignore"):
@@ -92,9 +97,9 @@ class Outcome(Versioned):
         return cls(
             *(sense * _mean(costs) + 0.0, _mean(figures.regrets), 0.0, (0.0, 0.0), seconds),
             *(sense * costs + 0.0, figures.regrets, np.zeros(len(samples))),
-            plans=form.answer(figures.plans, variables),
-            settled=form.answer(figures.settled, variables),
-            states=None if level.carry is None else form.answer(figures.states, Columns.of(level.carry.forms.costs)),
+            plans=in_form(form, figures.plans, variables),
+            settled=in_form(form, figures.settled, variables),
+            states=None if level.carry is None else in_form(form, figures.states, Columns.of(level.carry.forms.costs)),
             failures=np.unique(samples[np.isinf(costs)]),
             cause=cause,
             tied=int(figures.ties.any(axis=1).sum()),

@@ -18,7 +18,7 @@ from pyomo_spo.model.end_value import EndValue
 from pyomo_spo.model.lower_level import LowerLevel
 
 
-def _summary(features: Array) -> Array:
+def summary(features: Array) -> Array:
     """(N, p) features as they are. Of those that each cost has, the mean and the last cost's."""
     return features if features.ndim == 2 else np.hstack([features.mean(axis=1), features[:, -1]])
 
@@ -85,7 +85,7 @@ class StateFeatures:
 
     def inputs(self, own: Mapping[str, Array], of_costs: Collection[Array]) -> Array:
         """(N, q) what the end value is linear in. The costs' features count if some state has none of its own."""
-        others = [] if len(own) == len(self.carried) > 0 else map(_summary, of_costs)
+        others = [] if len(own) == len(self.carried) > 0 else map(summary, of_costs)
         return np.hstack([*own.values(), *others])
 
 

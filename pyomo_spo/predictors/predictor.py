@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -136,17 +136,24 @@ class Predictor(Versioned):
 
     def end_value(self, features: Any) -> EndValue:
         """What the carried state is worth after the samples with these ``features``, as ``decide`` takes it."""
+        form, inputs, _ = self._read_each(self._for_costs(features))
+        return self._end_value_for(features, form, inputs.values())
+
+    def _end_value_for(self, features: Any, form: Table, of_costs: Collection[Array]) -> EndValue:
         if self._end_value is None:
             raise InputError("This predictor has no end value. Train it on a problem with carry=.")
-        form, inputs, _ = self._read_each(self._for_costs(features))
         self._check_ranges(own := self._end_value.features.read(features, form))
-        return self._end_value.predict(self._end_value.features.inputs(own, inputs.values()), form)
+        return self._end_value.predict(self._end_value.features.inputs(own, of_costs), form)
 
     def _answer(self, form: Table, inputs: Mapping[str, Array], trust: Trust | None) -> Any:
-        costs = self._joined(inputs)
+        return self._in_form(
+            form, self._joined(inputs), trust, differs_by_cost=trust is None and bool(np.ptp(self.intercept))
+        )
+
+    def _in_form(self, form: Table, costs: Array, trust: Trust | None, *, differs_by_cost: bool) -> Any:
         if form.is_pandas:
             return form.answer(costs, self._costs)
-        if trust is None and np.ptp(self.intercept):
+        if trust is None and differs_by_cost:
             trust = Trust.ASSUMED
         return form.as_array(costs, None if trust is None else Marks(self._costs.labels, trust))
 

@@ -20,13 +20,17 @@ from pyomo_spo.training.incumbent import SAME_REGRET
 from pyomo_spo.training.measuring import Candidate
 from pyomo_spo.training.task import Task
 
-# A margin of this share of the costs' mean size is enough.
-_ENOUGH = 1e-4
+# A margin is enough at these shares of the costs' mean size or their spread, if that is less; and of their mean size.
+_ENOUGH, _LEAST = 1e-4, 1e-6
+# The forecasts move by at most this multiple of their errors.
+_FARTHEST = 2.0
 # The solves of each sample in which rivals are looked for, where they are not enumerated; and how far they
 # move a cost at most, as a share of that size.
 _PROBES, _REACH = 3, 1e-2
 # The LP's rounds, and the most weights for which it is tried.
 _ROUNDS, _MOST_WEIGHTS = 25, 1000
+# The whole margin is worth moving every weight by this multiple of its natural size.
+_WORTH = 3.0
 # A difference below this share of its terms is rounding.
 _NOISE = 1e-9
 
@@ -92,70 +96,83 @@ def _margin(task: Task, forecasts: Array) -> float:
     return max(float(margins.min(initial=farthest)), 0.0)
 
 
-def _widest(task: Task, weights: Array) -> tuple[Array, float] | None:
-    """The weights that decide alike by the widest margin, and that. Their forecasts stay within the observed sizes."""
-    layout, region, observed = task.layout, task.region, task.samples.observed
-    deciding, unit, units = layout.predict(weights), abs(observed).mean(), layout.natural_sizes(observed)
-    scale, reach = (
-        sparse.diags(np.r_[units, region.scale[layout.size :]]),
-        max(abs(observed).max(), abs(deciding).max()),
-    )
-    signs = 0 if count_wrong_signs(task.samples, deciding) else signs_of(task.samples)
-    limits = np.broadcast_to(
-        reach * np.array([np.where(signs > 0, 0, -1), np.where(signs < 0, 0, 1)]).T, (len(deciding.T), 2)
-    )
-    box = 4 * max(abs(weights / scale.diagonal()).max(), 1.0)
-    bounds = np.c_[(region.bounds / scale.diagonal()).clip(-box, box), [-np.inf, 1.0]]
-    allowed = sparse.hstack([region.rows @ scale, sparse.csr_array((region.rows.shape[0], 1))])
-    lp = LinearModel(allowed, tuple(region.sides), tuple(bounds), -np.eye(region.size + 1)[-1])
+class _Widening:
+    """The LP for the least move of ``weights`` that keeps their decisions, by a margin as near to ``wanted`` as it can.
 
-    def add(rows: sparse.csr_array, on_margin: float, lower: Array, upper: Array | float) -> None:
-        rest = np.c_[np.zeros((len(lower), region.size - layout.size)), np.full(len(lower), on_margin)]
-        lp.add_rows(
-            sparse.hstack([rows @ sparse.diags(units / unit), sparse.csr_array(rest)]), lower / unit, upper / unit
+    Its variables are the moves up, those down, and the margin as a share of the wanted one. Rows enter in rounds.
+    """
+
+    def __init__(self, task: Task, weights: Array, wanted: float) -> None:
+        self._task, self._weights, self._wanted, region = task, weights, wanted, task.region
+        self._units = np.r_[task.layout.natural_sizes(task.samples.observed), region.scale[task.layout.size :]]
+        room = np.r_[region.bounds[1] - weights, weights - region.bounds[0]].clip(0.0) / np.tile(self._units, 2)
+        costs = np.r_[np.ones(2 * region.size), -_WORTH * region.size]
+        self._lp = LinearModel(np.zeros((0, len(costs))), (0.0, 0.0), (0.0, np.r_[room, 1.0]), costs)
+        self._add(
+            region.rows, 0.0, region.sides[0] - region.rows @ weights, region.sides[1] - region.rows @ weights, 1.0
         )
 
-    forecasts, margin = deciding, np.inf
-    for _ in range(_ROUNDS):
-        rivals = _rivals(task, deciding, forecasts)
-        margins = rivals.margins(forecasts)
-        near = np.argsort(margins)[: min(np.count_nonzero(margins < 0.9 * margin), 4 * layout.size)]
-        outside = np.maximum(limits[:, 0] - forecasts, forecasts - limits[:, 1])
-        costs = np.flatnonzero(outside.max(axis=0) > 1e-7 * unit)
-        if margin < np.inf and not len(near) + len(costs):
-            return weights, margin
-        changes = rivals.changes[near] / abs(rivals.changes[near, :-1]).sum(axis=1, keepdims=True)
-        owners, used = np.nonzero(changes[:, :-1])
-        sums = sparse.csr_array((changes[owners, used], (owners, np.arange(len(used)))), shape=(len(near), len(used)))
-        add(sums @ layout.entries(rivals.samples[near][owners], used), -1.0, -changes[:, -1], np.inf)
-        add(layout.entries(outside.argmax(axis=0)[costs], costs), 0.0, *limits[costs].T)
-        if lp.solve(enforced().left) != "optimal" or lp.values[-1] <= 0:
-            return None
-        weights, margin = scale @ lp.values[:-1], lp.values[-1] * unit
-        forecasts = layout.predict(weights)
-    return None
+    def _add(self, rows: sparse.csr_array, on_margin: float, lower: Array, upper: Array | float, unit: float) -> None:
+        scaled = rows @ sparse.eye(rows.shape[1], len(self._units)) @ sparse.diags(self._units / unit)
+        margins = sparse.csr_array(np.full((len(lower), 1), on_margin / unit))
+        self._lp.add_rows(sparse.hstack([scaled, -scaled, margins]), lower / unit, upper / unit)
+
+    def solve(self) -> Array | None:
+        """The weights, which keep the signs of the observed costs if the first ones did."""
+        task, layout, weights, margin = self._task, self._task.layout, self._weights, self._wanted
+        first, unit = layout.predict(weights), np.sqrt(self._wanted * abs(task.samples.observed).mean())
+        signs = signs_of(task.samples) * (not count_wrong_signs(task.samples, first))
+        for _ in range(_ROUNDS):
+            rivals = _rivals(task, first, forecasts := layout.predict(weights))
+            margins, signed = rivals.margins(forecasts), forecasts * signs
+            near = np.argsort(margins)[: min(np.count_nonzero(margins < 0.9 * margin), 4 * layout.size)]
+            costs = np.flatnonzero(signed.min(axis=0) < 0)
+            if not len(near) + len(costs):
+                return weights
+            changes = rivals.changes[near] / abs(rivals.changes[near, :-1]).sum(axis=1, keepdims=True)
+            (owners, used), samples = np.nonzero(changes[:, :-1]), signed.argmin(axis=0)[costs]
+            sums = sparse.csr_array((changes[owners, used], (owners, np.arange(len(used)))), (len(near), len(used)))
+            self._add(
+                sums @ layout.entries(rivals.samples[near][owners], used),
+                -self._wanted,
+                -rivals.margins(first)[near],
+                np.inf,
+                unit,
+            )
+            least = _NOISE**0.5 * unit - (first * signs)[samples, costs]
+            self._add(sparse.diags(signs[costs]) @ layout.entries(samples, costs), 0.0, least, np.inf, unit)
+            if self._lp.solve(enforced().left) != "optimal":
+                break
+            up, down = np.split(self._lp.values[:-1], 2)
+            weights, margin = self._weights + (up - down) * self._units, self._lp.values[-1] * self._wanted
+        return None
+
+
+def _wider(task: Task, weights: Array, wanted: float) -> Candidate | None:
+    """Weights that should decide alike by a wider margin, with their regret."""
+    if (found := _Widening(task, weights, wanted).solve()) is None:
+        return None
+    before = task.layout.predict(weights)
+    move, error = (np.linalg.norm(other - before) for other in (task.layout.predict(found), task.samples.observed))
+    # The margin is concave in the weights, so a part of the move gains that part at least.
+    moved = task.candidate(
+        task.region.repair(weights + min(_FARTHEST * error / (move or 1.0), 1.0) * (found - weights))
+    )
+    moved.measure_at_once()
+    return moved
 
 
 def widened(task: Task, best: Candidate, budget: Budget, *, may_move: bool) -> tuple[Candidate, float | None]:
     """``best``, or weights as near to it as a good margin allows; and their margin, if ``budget`` is enough for it."""
-    margin, enough = None, _ENOUGH * abs(task.samples.observed).mean()
     if not task.is_linear_in_costs or best.regret is None:
         return best, None
+    margin, size = None, abs(task.samples.observed).mean()
+    wanted = max(_ENOUGH * min(size, task.samples.observed.std()), _LEAST * size)
     with budget.attempt():
         budget.check(0.0 if task.table is not None else (1 + _PROBES) * best.seconds)
-        margin = _margin(task, forecasts := task.layout.predict(best.weights))
-        if (
-            may_move
-            and margin < enough
-            and task.layout.size <= _MOST_WEIGHTS
-            and (found := _widest(task, best.weights))
-        ):
-            # The margin is concave in the weights.
-            share = min((enough - margin) / max(0.9 * found[1] - margin, _NOISE * enough), 0.999)
-            moved = task.candidate(task.region.repair(best.weights + share * (found[0] - best.weights)))
-            moved.measure_at_once()
-            wider = _margin(task, new := task.layout.predict(moved.weights))
-            keeps_signs = count_wrong_signs(task.samples, new) <= count_wrong_signs(task.samples, forecasts)
-            if moved.is_within(best.regret, SAME_REGRET) and wider > 2 * margin and keeps_signs:
-                return moved, wider
+        margin = _margin(task, task.layout.predict(best.weights))
+        is_tried = may_move and margin < wanted / 2 and task.layout.size <= _MOST_WEIGHTS
+        if is_tried and (moved := _wider(task, best.weights, wanted)) and moved.is_within(best.regret, SAME_REGRET):
+            wider = _margin(task, task.layout.predict(moved.weights))
+            return (moved, wider) if wider > margin else (best, margin)
     return best, margin

@@ -71,8 +71,9 @@ class MinibatchDescent(Method):
 
     def _better_start(self, training: Training, relaxed: Task, rows: Array) -> Array:
         """The best weights so far, or the constant forecast if that costs less on the ``rows`` of ``relaxed``."""
-        self._has_compared, start, mean = True, training.best.weights, training.task.constant_forecast()
-        return training.offer(mean).weights if _is_better(relaxed, mean, start, rows) else start
+        start, mean = training.best.weights, training.task.constant_forecast()
+        is_better, self._has_compared = _is_better(relaxed, mean, start, rows), True
+        return training.offer(mean).weights if is_better else start
 
     def _descend(self, objective: Objective, random: np.random.Generator, hot: float, budget: Budget) -> Array:
         """Cool down as the time passes, and return the point reached."""

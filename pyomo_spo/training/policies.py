@@ -22,7 +22,7 @@ from pyomo_spo.training.value_iteration import History
 
 LEAST_SQUARES, ROBUST, AS_GIVEN = "least squares", "least squares without outliers", "the features as they are"
 # The noise, in spreads, on a family's shift and stretch; and on each direction of the weights, if they are this few.
-_MARGIN_NOISE, _WEIGHT_NOISE, _FEW_WEIGHTS = 0.1, 0.04, 24
+MARGIN_NOISE, _WEIGHT_NOISE, _FEW_WEIGHTS = 0.1, 0.04, 24
 
 
 def forecast_starts(task: Task) -> dict[str, Array]:
@@ -46,7 +46,7 @@ class LinearMoves(Moves):
     @cached_property
     def _directions(self) -> tuple[Array, int]:
         task, size = self.task, self.task.layout.size
-        margins = [_MARGIN_NOISE * way for way in margin_directions(task, self.start)]
+        margins = [MARGIN_NOISE * way for way in margin_directions(task, self.start)]
         others = []
         if size <= _FEW_WEIGHTS:
             units = task.layout.natural_sizes(task.samples.observed)

@@ -58,7 +58,7 @@ def directions_of(inputs: Array) -> tuple[Array, Array]:
     return right[singular > 1e-6] / singular[singular > 1e-6, None] / sizes, singular[singular > 1e-6]
 
 
-def _ridge(inputs: Array, targets: Array) -> tuple[Array, float]:
+def ridge(inputs: Array, targets: Array) -> tuple[Array, float]:
     """The (S, q) weights for ``targets`` (N, S), and their error by generalised cross-validation."""
     (directions, widths), count = directions_of(inputs), len(inputs)
     values = inputs @ directions.T
@@ -74,7 +74,7 @@ def _regression(inputs: Array, targets: Array) -> tuple[Array, Array]:
     """The weights (S, q) and the intercepts (S,)."""
     centre, mean = inputs.mean(axis=0), targets.mean(axis=0)
     varying = np.where(np.ptp(inputs, axis=0) > 0, inputs - centre, 0.0)
-    (coef, error), (through_zero, other) = _ridge(varying, targets - mean), _ridge(inputs, targets)
+    (coef, error), (through_zero, other) = ridge(varying, targets - mean), ridge(inputs, targets)
     if other <= _INTERCEPT_GAIN * error and (inputs @ through_zero.T * mean).sum() > 0.9 * len(inputs) * mean @ mean:
         return through_zero, 0 * mean
     return coef, mean - coef @ centre

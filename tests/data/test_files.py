@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,7 @@ def test_the_argmin_of_another_model_is_refused(change):
         (lambda text: "[]", "format mark.*Restore"),
         (lambda text: text.replace('"b"', '"z"'), "checksum.*Restore"),
         (lambda text: text.replace('"content"', '"other"'), "'content' is missing. Restore"),
-        (lambda text: text.replace('"version": 1', '"version": 3', 1), "version 3.*Upgrade"),
+        (lambda text: re.sub(r'"version": \d', '"version": 4', text, count=1), "version 4.*Upgrade"),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, kind, damage, message):

@@ -159,10 +159,10 @@ DAYS = ["mon", "tue", "wed"]
     ("given", "message"),
     [
         (None, "given= is missing.*demand"),
-        ([1, 2], "given is a list"),
+        ([1, 2, 3], r"given\['demand'\] has shape \(3,\)"),
         ({"demnad": 1}, "lacks 'demand' and has the unknown 'demnad'"),
         ({"demand": np.ones((3, 3))}, r"given\['demand'\] has shape \(3, 3\)"),
-        ({"demand": np.ones(2)}, "3 rows and given.* has 1"),
+        ({"demand": np.ones((2, 2))}, "3 rows and given.* has 2"),
         ({"demand": [[1, 1], [1, np.nan], [1, 1]]}, r"given\['demand'\] holds nan at row 1, column 1"),
         ({"demand": pd.DataFrame(np.ones((3, 2)), index=DAYS[::-1])}, "row indexes"),
         ({"demand": [[1, 1], [99, 1], [-1, 1]]}, "sample 1 .*'tue'.*infeasible.*meets_demand"),

@@ -63,7 +63,7 @@ def test_where_no_candidate_clearly_wins_it_is_their_average(problem, data):
     features, observed = data[0], data[1] + 2 * np.random.default_rng(1).normal(size=(30, 3))
     fitted = spo.SPORegressor(problem, cv=2, warm_start=True, time_limit=3600).fit(features, observed)
     shares, method = fitted.shares_, fitted.method_
-    assert len(shares) > 1 and all(f"{share:.0%} {name}" in method for name, share in shares.items())
+    assert len(shares) > 1 and f"a least squares fit ({shares['least squares']:.0%})" in method and "pull" not in method
     assert method in fitted.cv_regret_ and fitted.fit(features[1:], observed[1:]).shares_ == shares
 
 
@@ -150,11 +150,10 @@ def test_every_candidate_keeps_the_bounds_and_a_warm_start_keeps_the_choice(prob
         features[:20], observed[:20]
     )
     scores = rolling.cv_regret_
-    for name in [rolling.method_, *(name for name in scores if not name.startswith("average"))]:
-        if name != rolling.method_:
-            rolling._choice = replace(rolling._choice, shares={name: 1.0})
+    for shares in [rolling.shares_, *[{name: 1.0} for name in scores if name != rolling.method_]]:
+        rolling._choice = replace(rolling._choice, shares=shares)
         assert rolling.fit(features, observed).coef_[:, 0].min() >= 0
-        assert (rolling.method_, rolling.cv_regret_) == (name, scores)
+        assert (rolling.shares_, rolling.cv_regret_) == (shares, scores)
 
 
 def test_held_out_regret_is_the_weighted_mean_of_the_samples_that_are_held_out(problem, data):

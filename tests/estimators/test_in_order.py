@@ -79,9 +79,14 @@ def test_deployment_gives_the_plans_of_the_run(fitted, tmp_path):
 
 def test_without_a_family_the_end_value_comes_from_the_other_features():
     problem, (train, test) = store()[1], ((pd.concat(list(X.values()), axis=1), y) for X, y in (TRAIN, TEST))
-    for base in (None, LinearRegression()):
-        estimator = spo.SPORegressor(problem, base=base, cv=TimeSeriesSplit(2)).fit(*train)
-        assert run(problem, estimator, *test).values.mean() > 5
+    assert run(problem, spo.SPORegressor(problem, cv=TimeSeriesSplit(2)).fit(*train), *test).values.mean() > 5
+
+
+def test_on_top_of_a_base():
+    problem = store()[1]
+    estimator = spo.SPORegressor(problem, base=LinearRegression()).fit(*TRAIN)
+    assert run(problem, estimator, *TEST).values.mean() > 5
+    assert estimator.predictor_.predict(estimator.layer_features(TEST[0])).equals(estimator.predict(TEST[0]))
 
 
 def test_a_state_that_is_worth_nothing_costs_nothing():

@@ -72,7 +72,7 @@ def test_progress_is_shown_when_it_is_asked_for_or_watched(capsys, monkeypatch):
     models["ours"].fit(features, observed)
     assert capsys.readouterr() == ("", "")
     spo.SPORegressor(problem, cv=2, progress="log").fit(features, observed)
-    assert [line.split(": ")[1][:6] for line in capsys.readouterr().out.splitlines()] == ["fold 1", "fold 2", "chose "]
+    assert [line.split(": ")[1][:6] for line in capsys.readouterr().out.splitlines()] == ["fold 1", "fold 2", "The fo"]
     spo.backtest(problem, models, features, observed, cv=2, progress="log")
     assert capsys.readouterr().out.count("in fold") == 4
 

@@ -134,12 +134,12 @@ def test_bounds_name_a_family_or_a_feature_within_it(problem):
     assert price[0] == pytest.approx(inputs @ rest / (inputs @ inputs), abs=1e-6)
 
 
-def test_it_is_saved_in_format_version_2_and_any_other_predictor_in_version_1(problem, tmp_path):
+def test_it_is_saved_and_pickled_like_any_other_predictor(problem, tmp_path):
     features, observed = data(5)
-    for table, version in ((features, 2), (features["wage"], 1)):
+    for table in (features, features["wage"]):
         predictor = spo.fit(problem, table, observed, method="two-stage").predictor
         predictor.save(tmp_path / "saved.json")
-        assert json.loads((tmp_path / "saved.json").read_text())["version"] == version
+        assert json.loads((tmp_path / "saved.json").read_text())["version"] == 3
         for copy in (spo.load(tmp_path / "saved.json"), pickle.loads(pickle.dumps(predictor))):
             assert np.array_equal(copy.predict(table), predictor.predict(table))
 

@@ -22,8 +22,8 @@ QUANTITY_WORK = 2e-7
 
 # For fewer programs, loading the kernel takes longer than HiGHS does.
 _FEW_LPS, _FEW_MILPS = 200, 50
-# The work allowed for finding a decision, and for breaking the ties of a large LP: milliseconds, and some seconds.
-_QUICK, _PATIENT = 3e6, 3e9
+# The work allowed for finding a decision, for one large MILP, and for breaking the ties of a large LP.
+_QUICK, _LONG, _PATIENT = 3e6, 4e8, 3e9
 
 
 class Requests(NamedTuple):
@@ -82,6 +82,16 @@ def surely_feasible(programs: Programs) -> Array:
             solved = np.flatnonzero((requests.outcomes == SOLVED) & in_order[places % len(in_order)])
             flags[some[rows[solved]]] = ~stack.missed(places[solved], requests.decisions[solved] * stack.units)
     return flags
+
+
+def optimum(matrices: Matrices) -> Array | None:
+    """That of the known terms, if the kernel finds it within about half a second."""
+    if (stack := Programs(matrices).stack_of(0)) is None:
+        return None
+    requests, first = Requests.blank(stack, np.zeros(1, dtype=np.int64)), np.arange(1)
+    CompiledSolver(matrices).solve(stack, requests, first, ANY_TIE, _LONG)
+    decisions = requests.decisions * stack.units
+    return decisions[0] if requests.outcomes[0] == SOLVED and not stack.missed(first, decisions).any() else None
 
 
 def largest_usage(matrices: Matrices, face: Array, point: Array, basic: Array) -> Array | None:

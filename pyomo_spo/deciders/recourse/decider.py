@@ -98,8 +98,8 @@ class RecourseDecider(Decider):
         values = np.hstack(fixed)
         for row in np.flatnonzero(abs(values).max(axis=1) > _LARGEST).tolist():
             raise InputError(
-                f"The values of {self._name(samples[row])} hold {abs(values[row]).max():g}, which solvers take for "
-                "infinite. Correct them, or use larger units."
+                f"The values of {self.sample_name(samples[row])} hold {abs(values[row]).max():g}, which solvers take "
+                "for infinite. Correct them, or use larger units."
             )
         sizes = abs(values) * self._templates.is_fixed_by_bounds[: values.shape[1]]
         largest = sizes.max(axis=1, keepdims=True)
@@ -112,7 +112,7 @@ class RecourseDecider(Decider):
                 place = np.count_nonzero(self._templates.is_fixed_by_bounds[:column])
                 name = self.model.joint.variables[np.r_[self.model.uncertain, self.model.committed][place]].name
                 raise InputError(
-                    f"{name} is {values[row, column]:g} in {self._name(samples[row])}, which a solver reads as 0 "
+                    f"{name} is {values[row, column]:g} in {self.sample_name(samples[row])}, which a solver reads as 0 "
                     f"beside {largest[row, 0]:g}, though its price makes it count. Measure it in smaller units."
                 )
             values = np.where(tiny & ~counts, 0.0, values)
@@ -191,6 +191,10 @@ class RecourseDecider(Decider):
     def scenario(self, sample: int, observed: Array) -> Matrices:
         return self.matrices(sample, observed)
 
+    def varying(self, sample: int, scenarios: Array) -> dict[str, Array]:
+        template = self._templates.plan
+        return template.varying(template.numbers(self._values(np.full(len(scenarios), sample), scenarios)))
+
     def prices(self, observed: Array) -> Array:
         template = self._templates.plan
         known = template.varying(template.numbers(np.hstack([self._known, observed])), "known").get(
@@ -221,7 +225,9 @@ class RecourseDecider(Decider):
         for part, samples in self._rows(len(forecasts), None):
             solved = self.planned(moved[part], samples, tie=LARGEST_USAGE)
             for row in np.flatnonzero(np.isinf(solved.values)):
-                raise infeasibility.no_plan(self.matrices(samples[row], moved[part][row]), self._name(samples[row]))
+                raise infeasibility.no_plan(
+                    self.matrices(samples[row], moved[part][row]), self.sample_name(samples[row])
+                )
             decisions[part] = solved.points[:, : decisions.shape[1]]
         return decisions
 
@@ -232,7 +238,7 @@ class RecourseDecider(Decider):
             truth = observed[new][first]
             solved = self.planned(truth, fresh)
             for row in np.flatnonzero(np.isinf(solved.values)):
-                raise infeasibility.no_optimum(self.matrices(fresh[row], truth[row]), self._name(fresh[row]))
+                raise infeasibility.no_optimum(self.matrices(fresh[row], truth[row]), self.sample_name(fresh[row]))
             self._optimal_values[fresh], self._optimal_points[fresh] = solved.values, solved.points
             self._observed[fresh] = truth
         return self._optimal_values[samples], self._optimal_points[samples]
@@ -277,7 +283,7 @@ class RecourseDecider(Decider):
         return points, values
 
     def failure(self, sample: int, plan: Array | None, forecast: Array | None, observed: Array) -> InputError:
-        name = self._name(sample)
+        name = self.sample_name(sample)
         if plan is None or np.isnan(plan[self.committed]).any():
             if forecast is None:
                 return infeasibility.Unsolvable(f"There is no plan for {name}.")
@@ -358,9 +364,10 @@ class RecourseDecider(Decider):
                 plans[row] = worst
             elif proved:
                 raise TooLargeError(
-                    f"The forecast of {self._name(samples[row])} leaves tied plans that are too many to search, or "
-                    f"that differ in continuous Vars before an integer recourse, so their worst regret is not known. "
-                    f"{_ONE_PLAN} Or judge the plan that decide() makes, with value() and optimal_value()."
+                    f"The forecast of {self.sample_name(samples[row])} leaves tied plans that are too many to "
+                    "search, or that differ in continuous Vars before an integer recourse, so their worst regret is "
+                    f"not known. {_ONE_PLAN} Or judge the plan that decide() makes, with value() and "
+                    "optimal_value()."
                 )
             else:
                 unreached.append(row)
@@ -382,8 +389,12 @@ class RecourseDecider(Decider):
     def checked_regret(self, forecasts: Array, observed: Array, *, worst_tie: bool = True) -> Array:
         return self._regret(forecasts, observed, None, strict=True, proved=worst_tie)
 
-    def smoothed_regret(self, forecasts: Array, observed: Array, width: float) -> tuple[Array, Array]:
-        return interpolated_regret(self, forecasts, observed, width)
+    def smoothed_regret(
+        self, forecasts: Array, observed: Array, width: float, samples: Array | None = None
+    ) -> tuple[Array, Array]:
+        return interpolated_regret(
+            self, forecasts, observed, width, np.arange(len(self)) if samples is None else samples
+        )
 
     def _regret(self, forecasts: Array, observed: Array, samples: Array | None, *, strict: bool, proved: bool) -> Array:
         regrets = np.full(len(forecasts), np.inf)
@@ -396,9 +407,9 @@ class RecourseDecider(Decider):
             for row in np.flatnonzero(np.isinf(regrets[part]) & strict):
                 if not exist[row]:
                     forecast = self.domains.nearest(forecasts[part][[row]])[0]
-                    raise infeasibility.no_plan(self.matrices(batch[row], forecast), self._name(batch[row]))
+                    raise infeasibility.no_plan(self.matrices(batch[row], forecast), self.sample_name(batch[row]))
                 matrices = self.matrices(batch[row], truth[row], plans[row])
-                raise infeasibility.no_recourse(matrices, self._name(batch[row]), tied=tied[row])
+                raise infeasibility.no_recourse(matrices, self.sample_name(batch[row]), tied=tied[row])
         return regrets
 
     def settled_cost(

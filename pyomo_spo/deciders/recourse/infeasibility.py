@@ -31,7 +31,7 @@ class Unsolvable(InputError):
     """A sample has no plan, or no recourse. Its regret is then not defined."""
 
 
-def _blamed(matrices: Matrices) -> str:
+def blamed(matrices: Matrices) -> str:
     """The rows that cannot all hold."""
     names = dict.fromkeys(matrices.row_names[i] for i in np.flatnonzero(least_violation(matrices)[1]))
     return listing(names)
@@ -81,7 +81,7 @@ def no_optimum(matrices: Matrices, sample: str) -> Unsolvable:
         return Unsolvable(f"The observed values of {sample} leave {fault}. Correct those values, or bound the Vars.")
     return Unsolvable(
         f"The observed values of {sample} leave the model infeasible, even with perfect information: no decision "
-        f"satisfies {_blamed(matrices)}. Correct those values, or {SLACK}."
+        f"satisfies {blamed(matrices)}. Correct those values, or {SLACK}."
     )
 
 
@@ -93,7 +93,7 @@ def no_plan(matrices: Matrices, sample: str) -> Unsolvable:
             "forecasts are moved into it; or bound the Vars, in the model or with variable_bounds=."
         )
     return Unsolvable(
-        f"The forecast of {sample} leaves no plan: no decision satisfies {_blamed(matrices)}. Declare the Param's "
+        f"The forecast of {sample} leaves no plan: no decision satisfies {blamed(matrices)}. Declare the Param's "
         f"domain, such as within=NonNegativeReals, so that forecasts are moved into it; or {SLACK}."
     )
 
@@ -103,7 +103,7 @@ def no_recourse(matrices: Matrices, sample: str, *, tied: bool) -> Unsolvable:
     plan = "One of the tied plans" if tied else "The plan"
     return Unsolvable(
         f"{plan} of {sample} has no feasible recourse: with the committed Vars fixed, no decision satisfies "
-        f"{_blamed(matrices)} at the observed values. The remedy is to {SLACK}."
+        f"{blamed(matrices)} at the observed values. The remedy is to {SLACK}."
     )
 
 

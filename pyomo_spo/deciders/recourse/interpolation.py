@@ -12,7 +12,9 @@ from pyomo_spo.deciders.decider import Decider
 _NEGLIGIBLE = 1e-9
 
 
-def interpolated_regret(decider: Decider, forecasts: Array, observed: Array, width: float) -> tuple[Array, Array]:
+def interpolated_regret(
+    decider: Decider, forecasts: Array, observed: Array, width: float, samples: Array
+) -> tuple[Array, Array]:
     """The (N,) regret, interpolated on a grid, and its (N, d) gradients.
 
     A sample's grid passes through its observed values, in steps of ``width`` times them. A forecast lies in a simplex
@@ -29,10 +31,12 @@ def interpolated_regret(decider: Decider, forecasts: Array, observed: Array, wid
             places, corners = np.divmod(np.arange(regrets.size)[part], size + 1)
             each, raised = rows[places], ranks[places] < corners[:, None]
             grid_points = observed[each] + (cells[each] + raised) * steps[each]
-            regrets[places, corners] = decider.regret(grid_points, observed[each], each)
+            regrets[places, corners] = decider.regret(grid_points, observed[each], samples[each])
         if (cut := np.isinf(regrets).any(axis=1)).any():
             # A grid point without a plan or a recourse counts as the worst of the others. The forecast must have both.
-            exact = decider.take(rows[cut]).checked_regret(forecasts[rows[cut]], observed[rows[cut]], worst_tie=False)
+            exact = decider.take(samples[rows[cut]]).checked_regret(
+                forecasts[rows[cut]], observed[rows[cut]], worst_tie=False
+            )
             worst = regrets[cut].max(axis=1, where=np.isfinite(regrets[cut]), initial=-np.inf)
             regrets[cut] = np.minimum(regrets[cut], np.where(np.isfinite(worst), worst, exact)[:, None])
         rises = np.take_along_axis(np.diff(regrets, axis=1), ranks, axis=1)

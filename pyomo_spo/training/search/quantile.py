@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.training.decisions.forecasts import Forecasts
@@ -21,22 +22,21 @@ _EXTREME = 0.02
 _QUANTILE_STEPS, _QUANTILE_VALUES, _QUANTILE_RATES = 300, 50_000, (0.3, 1e-3)
 
 
-def _error_prices(forecasts: Forecasts, decider: Decider, random: np.random.Generator) -> Array:
+def _error_prices(decider: Decider, samples: Samples, spreads: Array, random: np.random.Generator) -> Array:
     """(2, d) what it costs to forecast one entry too low, and too high, for each unit of a spread's error.
 
     In a large model, one probe moves several entries that lie far apart. Their slopes then share out what it loses.
     """
-    spreads, shares = forecasts.spreads, forecasts.samples.shares
+    shares = samples.shares
     pairs = _PROBED_VALUES / sum(decider.outline.rows.shape) / 2
     count = int(np.clip(pairs / len(spreads), *_PROBED_SAMPLES))
     groups = min(max(int(pairs / count), _FEWEST_GROUPS), len(spreads))
     moves = spreads * (np.arange(len(spreads)) % groups == np.arange(groups)[:, None])
     moves = np.vstack([0 * spreads, -moves, moves])
     rows = np.tile(random.choice(len(shares), count, p=shares), len(moves))
-    observed = forecasts.samples.observed[rows]
+    observed = samples.observed[rows]
     probes = decider.domains.nearest(observed + moves.repeat(count, axis=0))
     costs, slopes = decider.settled_cost(probes, observed, rows, slopes=True)
-    forecasts.charge(decider, 3 * len(rows))
     costs, errors = costs.reshape(-1, count), (probes - observed).reshape(len(moves), count, -1)
     known = np.isfinite(costs) & np.isfinite(costs[0])
     losses = np.subtract(costs, costs[0], out=np.zeros(costs.shape), where=known).clip(0.0)
@@ -50,16 +50,26 @@ def _error_prices(forecasts: Forecasts, decider: Decider, random: np.random.Gene
     return np.divide(lost, erred, out=np.zeros(lost.shape), where=erred > 0)
 
 
+def error_levels(
+    decider: Decider, samples: Samples, spreads: Array, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """(d,) the quantile ``under / (under + over)`` for each entry, by the prices of its errors; and their sum."""
+    under, over = _error_prices(decider, samples, spreads, random)
+    levels = np.divide(under, under + over, out=np.full(len(under), 0.5), where=under + over > 0)
+    return levels.clip(_EXTREME, 1 - _EXTREME), under + over
+
+
 def quantile_point(forecasts: Forecasts, decider: Decider, point: Array, random: np.random.Generator) -> Array:
-    """From ``point``, the quantile regression of each entry at ``under / (under + over)``, the prices of its errors.
+    """From ``point``, the quantile regression of each entry at its ``error_levels``.
 
     The ``decider`` is that of an LP or of a relaxation.
     """
-    under, over = _error_prices(forecasts, decider, random)
-    levels = np.divide(under, under + over, out=np.full(len(under), 0.5), where=under + over > 0)
-    levels, observed = levels.clip(_EXTREME, 1 - _EXTREME), forecasts.samples.observed
+    (levels, prices), observed = (
+        error_levels(decider, forecasts.samples, forecasts.spreads, random),
+        forecasts.samples.observed,
+    )
     # With weights of its own, an entry's price changes only its pace.
-    prices = under + over if forecasts.layout.shared else (under + over > 0) / forecasts.spreads
+    prices = prices if forecasts.layout.shared else (prices > 0) / forecasts.spreads
     if decider.has_some_slopes:
         # Beside right-hand sides, costs keep their mean.
         prices = prices * ~decider.without_slopes

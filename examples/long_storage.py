@@ -1,0 +1,66 @@
+"""A store of two days' output trades day after day. What is its last charge worth?
+
+python examples/long_storage.py epf_five_markets.npz [--market DE] [--picture states.png]
+
+The file is from epftoolbox, by Lago, Marcjasz, De Schutter and Weron (2021), and does not ship with this package.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+
+import pyomo_spo as spo
+
+YEAR = 364
+
+
+def history(path, market):
+    """The features by Param, which are a published forecast and an outlook on the days to come; and the prices."""
+    data = np.load(path)
+    place, model = list(data["markets"]).index(market), list(data["models"]).index("DNN Ensemble")
+    days = pd.DatetimeIndex(data["dates"][place])
+    prices, forecast = (
+        pd.DataFrame(cents / 100, days) for cents in (data["price_cents"][place], data["forecast_cents"][place, model])
+    )
+    last_week = prices.mean(axis=1).rolling(7, min_periods=1).mean().shift().fillna(forecast.iloc[0].mean())
+    outlook = pd.DataFrame(
+        {"day": forecast.mean(axis=1), "evening": forecast.iloc[:, -4:].mean(axis=1), "last week": last_week}
+    )
+    for weekday in ("Thursday", "Friday", "Saturday", "Sunday"):
+        outlook[weekday] = last_week * (days.day_name() == weekday)
+    return {"price": forecast, "initial": outlook}, prices
+
+
+def plans_at_last_weeks_price(problem, features, prices):
+    """The engineer's rule: what is left is worth the mean price of the week before."""
+    worth = spo.EndValue(["initial"], [[0, 48]], features["initial"][["last week"]].to_numpy()[YEAR:, None])
+    return spo.Plans(problem.simulate(features["price"][YEAR:], prices[YEAR:], end_value=worth).plans)
+
+
+def backtest(path, market, **options):
+    m, (features, prices) = spo.library.long_storage(), history(path, market)
+    problem = spo.Problem(m, cost=m.price, carry=[(m.initial, m.charge[23])])
+    models = {
+        "last week's price": plans_at_last_weeks_price(problem, features, prices),
+        "as written": features["price"],
+        "learned": spo.SPORegressor(problem, **options),
+    }
+    return spo.backtest(problem, models, features, prices, cv=[(range(YEAR), range(YEAR, len(prices)))])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("path")
+    parser.add_argument("--market", default="DE")
+    parser.add_argument("--seconds", type=float, default=50, help="the time limit of training (default: 50)")
+    parser.add_argument("--picture")
+    options = parser.parse_args()
+    print(table := backtest(options.path, options.market, time_limit=options.seconds))
+    if options.picture:
+        import matplotlib.pyplot as plt
+
+        figure, (upper, lower) = plt.subplots(2, figsize=(8, 5.5), sharex=True, layout="constrained")
+        spo.plot.backtest(table, ax=upper)
+        spo.plot.states(table, ax=lower)
+        figure.savefig(options.picture, dpi=80)

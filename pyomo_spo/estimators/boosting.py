@@ -1,0 +1,213 @@
+"""The scikit-learn estimator of boosted trees that are trained on decisions."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+
+from pyomo_spo.core import options
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.threads import one_thread, thread_count
+from pyomo_spo.data.containers import collected
+from pyomo_spo.data.files import PathLike
+from pyomo_spo.data.pickles import Versioned
+from pyomo_spo.data.tables import Array
+from pyomo_spo.estimators.nonlinear import Prepared, check_fitted
+from pyomo_spo.estimators.scorer import in_order_of_y, regret_scorer
+from pyomo_spo.model.end_value import EndValue
+from pyomo_spo.predictors.trees import TreePredictor, lightgbm
+from pyomo_spo.problem import Problem
+from pyomo_spo.training.boosting import Boosting, Ensemble, Family, Recipe
+from pyomo_spo.training.measuring import Measurement
+from pyomo_spo.training.method import Settings
+from pyomo_spo.training.progress import counting
+
+# The shares of the time left for: each of the two starts; the trees on decisions; and with a state, all trees.
+_START, _DECISIONS, _TREES = 0.25, 0.5, 0.5
+
+
+def _choose(boosting: Boosting, data: Prepared, budget: Budget, report: Callable[[str], None]) -> tuple[Recipe, Array]:
+    """The recipe of least held-out regret, and its held-out forecasts."""
+    # This finds out whether plans tie, so that the costs in the search lean towards the worse ones.
+    first, tried = Ensemble(boosting, *data.folds[-1], is_linear=False), {}
+    Measurement(data.decider.take(first.held), data.samples.take(first.held), first.held_out).probe(0.0)
+    for is_linear in (False, True):
+        ensembles = [boosting.grown(Recipe(is_linear), *fold) for fold in data.folds]
+        rounds, costs, forecasts = boosting.stopped(ensembles, 0, budget.share(_START))
+        tried[Recipe(is_linear, (rounds, 0))] = costs, forecasts
+        report(f"{rounds} trees from a {'linear' if is_linear else 'constant'} forecast")
+    constant, linear = tried
+    # A linear forecast goes on where the trees stop, beyond the features that they have seen, and so has more to prove.
+    gains = tried[constant][0] - tried[linear][0]
+    recipe = linear if gains.sum() > gains.std() * np.sqrt(len(gains)) else constant
+    forecasts, turn = tried[recipe][1], budget.share(_DECISIONS)
+    # One sample alone does not show what its decision does to the state.
+    if data.runs is None:
+        with turn.attempt():
+            ensembles = [boosting.grown(recipe, *fold) for fold in data.folds]
+            rounds, _, forecasts = boosting.stopped(ensembles, 1, turn.share(0.95))
+            recipe = recipe._replace(rounds=(recipe.rounds[0], rounds))
+    return recipe, forecasts
+
+
+def _in_words(boosting: Boosting, recipe: Recipe, has_end_value: bool) -> str:
+    start, aim = (
+        "linear" if recipe.is_linear else "constant",
+        "mean" if boosting.levels is None else "quantile",
+    )
+    first, later = recipe.rounds
+    end = " The end value is what the state was worth in the history." * has_end_value
+    return f"The forecast starts {start}, and has {first} trees towards the {aim} and {later} on the decisions.{end}"
+
+
+class SPOBoostingRegressor(Versioned, RegressorMixin, BaseEstimator):
+    """Boosted trees that are trained on decisions, and stopped by their held-out regret. It needs LightGBM.
+
+    It takes every shape of features, with gaps, and in a DataFrame with categories. A forecast is a number to plan on,
+    and not an expected value.
+
+    Parameters
+    ----------
+    problem : Problem
+    cv : int or splitter, optional
+        As in ``SPORegressor``. By default four folds.
+    time_limit, seed, n_jobs, progress
+        As in ``SPORegressor``.
+
+    Attributes
+    ----------
+    predictor_ : TreePredictor
+        It has ``predict``, ``end_value``, ``training`` and ``save``, as a Predictor does.
+    method_ : str
+        What was chosen, as a sentence.
+    cv_regret_ : dict
+        The mean held-out regret of that, if there was time for it. The trees were stopped on the same samples.
+    notes_ : tuple of str
+    n_features_in_ : int
+    """
+
+    _judges_forecasts = True
+    __metadata_request__fit: ClassVar = {"given": True, "groups": True}
+    __metadata_request__score: ClassVar = {"given": True}
+
+    predictor_: TreePredictor
+    _columns: Array | None
+
+    def __init__(
+        self,
+        problem: Problem,
+        *,
+        cv: Any = None,
+        time_limit: float = 50,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | str | None = None,
+    ) -> None:
+        self.problem, self.cv, self.time_limit = problem, cv, time_limit
+        self.seed, self.n_jobs, self.progress = seed, n_jobs, progress
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = tags.input_tags.categorical = True
+        tags.target_tags.multi_output = tags.regressor_tags.poor_score = True
+        return tags
+
+    def fit(
+        self, X: Any, y: Any, *, given: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> SPOBoostingRegressor:
+        """As ``SPORegressor.fit``."""
+        lightgbm()
+        budget = Budget(options.number("time_limit", self.time_limit, closed=True))
+        settings = Settings.read(0.0, self.seed, 1 if self.n_jobs is None else self.n_jobs)
+        data = Prepared.of(self.problem, X, y, given, sample_weight, groups, self.cv)
+        samples, encoding, everyone = data.samples, data.encoding, np.flatnonzero(data.samples.shares)
+        families = {
+            name: Family(data.inputs[name], at, encoding.categorical(name))
+            for name, (_, at) in encoding.reader._parts().items()
+        }
+        boosting = Boosting(
+            data.decider, samples, self.problem._level.costs, families, settings.seed, thread_count(settings.n_jobs)
+        )
+        recipe, held, turn = (
+            Recipe(True),
+            np.concatenate([test for _, test in data.folds]),
+            budget.share(1.0 if data.runs is None else _TREES),
+        )
+        forecasts = None
+        with one_thread(), counting("SPOBoostingRegressor", 3, self.progress) as report:
+            with turn.attempt():
+                boosting.price_errors(
+                    min((train for train, _ in data.folds), key=lambda rows: rows[-1]) if data.runs else everyone
+                )
+                recipe, forecasts = _choose(boosting, data, turn, report)
+            first, later = recipe.rounds
+            # More samples bear more trees.
+            recipe = recipe._replace(
+                rounds=(first * len(everyone) // max(len(train) for train, _ in data.folds), later)
+            )
+            trees, done = boosting.final(recipe, turn)
+            margin, end_value, verdict = data.in_closed_loop(
+                held, samples.observed[:0] if forecasts is None else forecasts, budget, settings.seed
+            )
+            predictor = TreePredictor(encoding, trees, margin)
+            regrets = [None, verdict and verdict.regret]
+            if data.runs is None and forecasts is not None:
+                pairs = (np.arange(len(samples)), predictor._joined(data.inputs)), (held, forecasts)
+                regrets = [
+                    Measurement(data.decider.take(rows), samples.take(rows), values).measure(
+                        budget.share(0.5), hopeless=budget.left / 2
+                    )
+                    for rows, values in pairs
+                ]
+        method = _in_words(boosting, recipe, end_value is not None and not end_value.weights.is_nothing)
+        notes = (
+            ()
+            if done and forecasts is not None
+            else (f"time_limit={self.time_limit:g} left no time for all trees. Raise it.",)
+        )
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
+        # In one step, which Ctrl-C cannot split.
+        self.__dict__.update(
+            predictor_=replace(predictor, _encoding=data.encoding_after(regrets[0], end_value)),
+            method_=method,
+            cv_regret_={} if regrets[1] is None else {method: regrets[1]},
+            notes_=notes + (() if verdict is None else verdict.notes),
+            n_features_in_=sum(values.shape[-1] for values in data.inputs.values()),
+            _columns=samples.order_of_columns,
+        )
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The (N, d) predicted costs, in the order of the columns of ``y``. They keep their labels."""
+        check_fitted(self, "predictor_")
+        if self._columns is None:
+            return self.predictor_.predict(X)
+        form, inputs, _ = (encoding := self.predictor_._encoding).read(X)
+        encoding.reader._check_ranges(inputs)
+        return in_order_of_y(form, self.predictor_._joined(inputs), self.predictor_.costs, self._columns)
+
+    def end_value(self, X: Any) -> EndValue:
+        """As ``SPORegressor.end_value``."""
+        check_fitted(self, "predictor_")
+        return self.predictor_.end_value(X)
+
+    def decide(self, X: Any, *, given: Any = None) -> Any:
+        """As ``SPORegressor.decide``."""
+        predicted = self.predict(X := collected(X))
+        return self.problem.decide(predicted, given=given, end_value=self.predictor_._end_value and self.end_value(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, given: Any = None) -> float:
+        """Minus the mean regret, so that more is better."""
+        return regret_scorer(self.problem)(self, X, y, sample_weight=sample_weight, given=given)
+
+    def save(self, path: PathLike) -> None:
+        """Write ``predictor_`` as JSON, for ``spo.load``."""
+        check_fitted(self, "predictor_")
+        self.predictor_.save(path)
