@@ -43,6 +43,8 @@ class Decider(ABC):
     _index: Any = None
     fingerprint = ""
     """Of the model, for the record of a training."""
+    has_ties = False
+    """Whether a regret so far has met tied plans that settle differently. ``settled_cost`` then leans to the worse."""
     has_unproved_ties = False
     """Whether a regret so far was that of the plan which ``plan`` makes, since the worst tie was out of reach."""
 

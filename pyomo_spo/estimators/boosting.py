@@ -30,25 +30,35 @@ from pyomo_spo.training.progress import counting
 
 # The shares of the time left for: each of the two starts; the trees on decisions; and with a state, all trees.
 _START, _DECISIONS, _TREES = 0.25, 0.5, 0.5
+# So many samples show whether plans tie. If they do, each of these ``Recipe.safety`` is tried.
+_PROBED, _SAFETIES = 10, (1.0, 0.5, 0.0)
 
 
 def _choose(boosting: Boosting, data: Prepared, budget: Budget, report: Callable[[str], None]) -> tuple[Recipe, Array]:
     """The recipe of least held-out regret, and its held-out forecasts."""
-    # This finds out whether plans tie, so that the costs in the search lean towards the worse ones.
-    first, tried = Ensemble(boosting, *data.folds[-1], is_linear=False), {}
-    Measurement(data.decider.take(first.held), data.samples.take(first.held), first.held_out).probe(0.0)
-    for is_linear in (False, True):
-        ensembles = [boosting.grown(Recipe(is_linear), *fold) for fold in data.folds]
-        rounds, costs, forecasts = boosting.stopped(ensembles, 0, budget.share(_START))
-        tried[Recipe(is_linear, (rounds, 0))] = costs, forecasts
-        report(f"{rounds} trees from a {'linear' if is_linear else 'constant'} forecast")
-    constant, linear = tried
+    first, tried = Ensemble(boosting, *data.folds[-1], Recipe(is_linear=False)), {}
+    some = first.held[:_PROBED]
+    with budget.share(_START).attempt():
+        data.decider.regret(first.held_out[:_PROBED], data.samples.observed[some], some)
+
+    def grown(start: Recipe) -> Recipe:
+        ensembles = [boosting.grown(start, *fold) for fold in data.folds]
+        rounds, *found = boosting.stopped(ensembles, 0, budget.share(_START))
+        tried[recipe := start._replace(rounds=(rounds, 0))] = found
+        report(f"{rounds} trees from a {'linear' if start.is_linear else 'constant'} forecast")
+        return recipe
+
+    # Beyond a shared capacity all plans tie, and a high quantile then leaves the allocation to chance.
+    safeties = (
+        _SAFETIES if data.decider.has_ties and boosting.levels is not None and boosting.stand_alone else _SAFETIES[:1]
+    )
+    constant = min((grown(Recipe(False, safety=each)) for each in safeties), key=lambda each: tried[each][0].sum())
+    linear = grown(Recipe(True, safety=constant.safety))
     # A linear forecast goes on where the trees stop, beyond the features that they have seen, and so has more to prove.
     gains = tried[constant][0] - tried[linear][0]
     recipe = linear if gains.sum() > gains.std() * np.sqrt(len(gains)) else constant
     forecasts, turn = tried[recipe][1], budget.share(_DECISIONS)
-    # One sample alone does not show what its decision does to the state.
-    if data.runs is None:
+    if boosting.stand_alone:
         with turn.attempt():
             ensembles = [boosting.grown(recipe, *fold) for fold in data.folds]
             rounds, _, forecasts = boosting.stopped(ensembles, 1, turn.share(0.95))
@@ -132,7 +142,13 @@ class SPOBoostingRegressor(Versioned, RegressorMixin, BaseEstimator):
             for name, (_, at) in encoding.reader._parts().items()
         }
         boosting = Boosting(
-            data.decider, samples, self.problem._level.costs, families, settings.seed, thread_count(settings.n_jobs)
+            data.decider,
+            samples,
+            self.problem._level.costs,
+            families,
+            settings.seed,
+            thread_count(settings.n_jobs),
+            data.runs is None,
         )
         recipe, held, turn = (
             Recipe(True),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -60,9 +59,16 @@ def _held_out(
     return costs, np.array([part.sum() for part in np.array_split(valued, _STRETCHES)])
 
 
-def _cost_as_written(fold: Fold, start: str) -> float:
-    plain = Policy(np.zeros(fold.forecasts[start][0].sizes[0]), fold.train.nothing)
-    return float(_held_out(fold, start, plain, 0 * fold.test.loop.first)[0].sum())
+def _best_start(fold: Fold) -> tuple[str, PolicySearch]:
+    """The forecast that does best, with or without an end value: as written, a model may ignore its forecasts."""
+    searches = {name: PolicySearch(fold.train, moves) for name, (moves, _) in fold.forecasts.items()}
+    last_cost = next(iter(searches.values())).last_cost
+
+    def cost(name: str) -> float:
+        policies = searches[name].as_written, searches[name].policy(0.0)
+        return min(_held_out(fold, name, policy, last_cost)[1].sum() for policy in policies)
+
+    return (best := min(searches, key=cost)), searches[best]
 
 
 def compare_in_order(folds: Sequence[Fold], budget: Budget, seed: int, report: Callable[[str], None]) -> Verdict | None:
@@ -71,8 +77,7 @@ def compare_in_order(folds: Sequence[Fold], budget: Budget, seed: int, report: C
     kept, turn = list[tuple[Fold, PolicySearch]](), budget.share(_FOLDS_SHARE)
     with turn.attempt():
         for fold in folds:
-            start = start or min(fold.forecasts, key=partial(_cost_as_written, fold))
-            search = PolicySearch(fold.train, fold.forecasts[start][0])
+            start, search = (start, PolicySearch(fold.train, fold.forecasts[start][0])) if kept else _best_start(fold)
             search.run(_FOLD_WORK / len(folds), turn.share(0.7 / (len(folds) - len(kept))), seed)
             found = {AS_WRITTEN: _held_out(fold, start, search.as_written, search.last_cost)}
             found |= {

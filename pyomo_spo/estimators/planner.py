@@ -167,7 +167,11 @@ class ScenarioPlanner(Versioned, BaseEstimator):
             return Forecaster.fitted(base, take(inputs, rows), samples.observed[rows], samples.take(rows).importance)
 
         with one_thread():
-            bases = default_bases(len(samples), seed) if self.base is None else [seeded(self.base, seed)]
+            bases = (
+                default_bases(min(len(train) for train, _ in data.folds), seed)
+                if self.base is None
+                else [seeded(self.base, seed)]
+            )
             tried = [np.vstack([fit_base(base, a).predict(take(inputs, b)) for a, b in data.folds]) for base in bases]
             best = int(np.argmin([abs(each - samples.observed[held]).mean() for each in tried]))
             forecasts, fitted = tried[best], partial(fit_base, bases[best])

@@ -32,7 +32,7 @@ def a_forest(samples: int, trees: int, seed: int) -> Any:
 def default_bases(samples: int, seed: int) -> list[Any]:
     """A ridge regression, which follows a trend, and a small forest, which follows a calendar."""
     ridge = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), RidgeCV(_RIDGES))
-    return [ridge, a_forest(samples, _TREES // 4, seed)]
+    return [ridge] * (samples > 1) + [a_forest(samples, _TREES // 4, seed)]
 
 
 def forest_inputs(inputs: Mapping[str, Array]) -> Array:

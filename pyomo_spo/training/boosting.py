@@ -73,6 +73,8 @@ class Recipe(NamedTuple):
 
     is_linear: bool
     rounds: tuple[int, int] = (0, 0)
+    safety: float = 1.0
+    """The share of the way from the median to the quantiles that the prices of errors call for."""
 
 
 def _start(family: Family, targets: Array, levels: Array | None, *, is_linear: bool) -> Trees:
@@ -100,16 +102,17 @@ def _start(family: Family, targets: Array, levels: Array | None, *, is_linear: b
 class Ensemble:
     """Trees that grow on the samples ``rows``, and their forecasts for those and for the ``held`` ones."""
 
-    def __init__(self, boosting: Boosting, rows: Array, held: Array, *, is_linear: bool, number: int = 0) -> None:
+    def __init__(self, boosting: Boosting, rows: Array, held: Array, recipe: Recipe, number: int = 0) -> None:
         self._boosting, self.rows, self.held, observed = boosting, rows, held, boosting.samples.observed
         self.starts, self._boosters, self._long = dict[str, Trees](), dict[str, Any](), dict[str, Array]()
         both = np.r_[rows, held]
+        levels = self.levels = None if boosting.levels is None else 0.5 + recipe.safety * (boosting.levels - 0.5)
         self._forecasts, self.units = np.empty((len(both), observed.shape[1])), np.empty(observed.shape[1])
         for name, family in boosting.families.items():
-            at, levels = family.positions, boosting.levels
+            at = family.positions
             own = family._replace(features=family.features[rows])
             start = self.starts[name] = _start(
-                own, observed[rows][:, at], None if levels is None else levels[at], is_linear=is_linear
+                own, observed[rows][:, at], None if levels is None else levels[at], is_linear=recipe.is_linear
             )
             self._forecasts[:, at], self.units[at] = start.start(family.features[both]), start.units
             self._long[name] = long_rows(family.features[both], len(at))
@@ -171,26 +174,29 @@ class Boosting:
     families: Mapping[str, Family]
     seed: int
     threads: int
+    stand_alone: bool = True
+    """Otherwise a sample's regret does not show what its decision does to the state, and errors stop the trees."""
 
     def __post_init__(self) -> None:
         self._random = np.random.default_rng(self.seed)
         self.levels: Array | None = None
-        self._usual = np.zeros(0)
+        self._usual, spreads = np.zeros(0), self.samples.observed.std(axis=0)
+        self._spreads = np.where(spreads > 0, spreads, 1.0)
 
     def price_errors(self, rows: Array) -> None:
         """Find the quantile of each entry, from the samples ``rows``. Costs keep their mean."""
         decider, samples = self.decider.relaxed() or self.decider, self.samples.take(rows)
         if decider.has_some_slopes:
-            spreads = Ensemble(self, rows, rows[:0], is_linear=True).units
+            spreads = Ensemble(self, rows, rows[:0], Recipe(is_linear=True)).units
             self.levels = error_levels(decider.take(rows), samples, spreads, np.random.default_rng(self.seed))[0]
             self.levels[decider.without_slopes] = np.nan
 
     def _stand_in(self, ensemble: Ensemble) -> Steps:
+        levels = ensemble.levels
+
         def steps(forecasts: Array, rows: Array) -> Array:
             errors = (self.samples.observed[rows] - forecasts) / ensemble.units
-            return (
-                errors if self.levels is None else np.where(np.isnan(self.levels), errors, self.levels - (errors < 0))
-            )
+            return errors if levels is None else np.where(np.isnan(levels), errors, levels - (errors < 0))
 
         return steps
 
@@ -213,7 +219,7 @@ class Boosting:
 
     def grown(self, recipe: Recipe, rows: Array, held: Array) -> Ensemble:
         """The trees of that ``recipe`` on the samples ``rows``."""
-        ensemble = Ensemble(self, rows, held, is_linear=recipe.is_linear)
+        ensemble = Ensemble(self, rows, held, recipe)
         for stage, rounds in enumerate(recipe.rounds):
             self.grow(ensemble, stage, rounds)
         return ensemble
@@ -221,14 +227,10 @@ class Boosting:
     def final(self, recipe: Recipe, budget: Budget) -> tuple[dict[str, Trees], bool]:
         """The mean of several ensembles on all samples, by family; and whether there was time to complete one."""
         everyone, members = np.flatnonzero(self.samples.shares), list[Ensemble]()
-        first = Ensemble(self, everyone, everyone[:0], is_linear=recipe.is_linear)
+        first = Ensemble(self, everyone, everyone[:0], recipe)
         with budget.with_grace().attempt():
             while len(members) < _MEMBERS and (budget.left or not members):
-                member = (
-                    Ensemble(self, everyone, everyone[:0], is_linear=recipe.is_linear, number=len(members))
-                    if members
-                    else first
-                )
+                member = Ensemble(self, everyone, everyone[:0], recipe, len(members)) if members else first
                 for stage, rounds in enumerate(recipe.rounds):
                     self.grow(member, stage, rounds)
                 members.append(member)
@@ -239,10 +241,20 @@ class Boosting:
         """Add so many ``rounds`` of that ``stage``."""
         steps = (self._stand_in, self._on_decisions)[stage](ensemble)
         for _ in range(rounds):
-            ensemble.grow(steps, _RATES[stage], None if stage else self.levels)
+            ensemble.grow(steps, _RATES[stage], None if stage else ensemble.levels)
 
     def _costs(self, forecasts: Array, rows: Array) -> Array:
-        costs = self.decider.settled_cost(forecasts, self.samples.observed[rows], rows)[0]
+        decider, observed = self.decider, self.samples.observed[rows]
+        if not self.stand_alone:
+            errors, levels = (observed - forecasts) / self._spreads, np.nan if self.levels is None else self.levels
+            losses = np.where(np.isnan(levels), errors**2, errors * (levels - (errors < 0)))
+            return losses.sum(axis=1) * self.samples.shares[rows]
+        # Among tied plans, the quick cost can be that of a lucky one.
+        costs = (
+            decider.regret(forecasts, observed, rows)
+            if decider.has_ties
+            else decider.settled_cost(forecasts, observed, rows)[0]
+        )
         self._usual = self._usual if len(self._usual) else costs
         return with_disasters(costs, self._usual) * self.samples.shares[rows]
 

@@ -72,6 +72,9 @@ class InOrder:
                 self._offer(task.allowed(weights), end)
             for weights in forecast_starts(task).values():
                 self._offer(weights, history.nothing)
+            # As written, a model may ignore its forecasts.
+            for weights in forecast_starts(task).values():
+                self._offer(weights, PolicySearch(history, LinearMoves(task, weights)).policy(0.0).end)
             moves, fruitless = LinearMoves(task, self._weights), 0
             search = PolicySearch(history, moves)
             for number in itertools.count():

@@ -63,14 +63,7 @@ class RecourseDecider(Decider):
     """Forecasts are moved into their domains, and observed values are taken as they are.
 
     ``plan``, ``settle`` and ``checked_regret`` raise Unsolvable for a sample without a plan or a recourse.
-
-    Attributes
-    ----------
-    has_ties : bool
-        Whether a regret so far has met tied plans.
     """
-
-    has_ties = False
 
     def __init__(self, program: Program, model: TwoStage, count: int, given: Table | None, index: Any) -> None:
         super().__init__(count, program, given)

@@ -1,0 +1,146 @@
+"""One plan for several scenarios, against the textbook and an extensive form written by hand."""
+
+import numpy as np
+import pandas as pd
+import pyomo.environ as pyo
+import pytest
+from any_number import PLACES, random_model, solve, write
+
+import pyomo_spo as spo
+
+SEASONS = np.outer([0.8, 1.0, 1.2], [2.5, 3.0, 20.0])
+UNITS = [(1.0, 1.0), (1e-4, 1e3), (1e5, 1e-2)]
+
+
+def by_hand(m, scenarios, weights, risk):
+    """The best mean, or mean of the worst 1 − risk, with a copy of the model for each scenario."""
+    whole, sense, costs = pyo.ConcreteModel(), int(m.objective.sense), []
+    whole.same, whole.over = pyo.ConstraintList(), pyo.ConstraintList()
+    whole.threshold, whole.excess = pyo.Var(), pyo.Var(range(len(weights)), within=pyo.NonNegativeReals)
+    for s in range(len(weights)):
+        whole.add_component(f"copy{s}", copy := m.clone())
+        write(copy, {name: table[s] for name, table in scenarios.items()})
+        copy.objective.deactivate()
+        costs.append(sense * copy.objective.expr)
+        whole.over.add(whole.excess[s] >= costs[s] - whole.threshold)
+        for j in copy.x if s else ():
+            whole.same.add(copy.x[j] == whole.copy0.x[j])
+    tail = whole.threshold + sum(w * excess for w, excess in zip(weights, whole.excess.values(), strict=True)) / (
+        1 - risk
+    )
+    whole.objective = pyo.Objective(
+        expr=tail if risk else sum(w * cost for w, cost in zip(weights, costs, strict=True))
+    )
+    return solve(whole)
+
+
+def mean_of_the_worst(costs, weights, risk):
+    return min(level + weights @ (costs - level).clip(0) / (1 - risk) for level in costs)
+
+
+@pytest.fixture
+def farm():
+    m = spo.library.farmer()
+    return spo.Problem(m, uncertain=m.harvest, commit=[m.acres])
+
+
+def test_the_farmer_of_the_textbook(farm):
+    plan = farm.decide_on(SEASONS)
+    assert plan[:3] == pytest.approx([170, 80, 250])
+    assert farm.value(plan, SEASONS).mean() == pytest.approx(108_390)
+    assert plan == pytest.approx(farm.settle(plan, SEASONS.mean(axis=0)))
+
+
+def test_a_farmer_who_fears_the_worst_season_plans_for_it(farm):
+    assert farm.decide_on(SEASONS, risk=0.9)[:3] == pytest.approx([100, 25, 375])
+
+
+@pytest.mark.parametrize("risk", [0.0, 0.6])
+@pytest.mark.parametrize("integers", [False, True])
+@pytest.mark.parametrize("seed", range(14))
+def test_a_plan_is_as_good_as_that_of_an_extensive_form(seed, integers, risk):
+    random, (money, amount) = np.random.default_rng(seed), UNITS[seed % 3]
+    plain, m = random_model(seed, integers=integers), random_model(seed, integers=integers, money=money, amount=amount)
+    predicted = [name for name in PLACES if name == PLACES[seed % 7] or random.random() < 0.5]
+    known = [name for name in PLACES if name not in predicted][:1]
+    problem = spo.Problem(
+        m,
+        uncertain=[m.component(name) for name in predicted],
+        commit=m.x,
+        given=[m.component(name) for name in known] or None,
+    )
+    # Few distinct values, so that scenarios share parts of their recourse.
+    scenarios = {name: random.choice([0.4, 1.0, 1.8], (5, len(m.component(name)))) for name in predicted}
+    given = {name: random.uniform(0.4, 1.8, len(m.component(name))) for name in known}
+    weights = random.dirichlet(np.ones(5))
+    plan = problem.decide_on(scenarios, weights=3 * weights, risk=risk, given=given)
+    costs = int(m.objective.sense) * problem.value(plan, scenarios, given=given) / money
+    write(plain, given)
+    assert mean_of_the_worst(costs, weights, risk) == pytest.approx(by_hand(plain, scenarios, weights, risk), abs=1e-6)
+
+
+@pytest.mark.parametrize("route", ["table", "oracle"])
+def test_predicted_costs_decide_on_their_mean_unless_there_is_risk(route):
+    m = spo.library.classification(3)
+    problem, scenarios = spo.Problem(m, cost=m.cost, route=route), [[0, 3, 9], [0, 3, 9], [8, 3, 0]]
+    assert problem.decide_on(scenarios) == pytest.approx([1, 0, 0])
+    assert problem.decide_on(scenarios, weights=[1, 1, 8]) == pytest.approx([0, 0, 1])
+    assert problem.decide_on(scenarios, risk=0.5) == pytest.approx([0, 1, 0])
+
+
+def test_each_sample_has_its_own_scenarios_and_weights(farm):
+    scenarios, weights = np.stack([SEASONS, SEASONS, 1.1 * SEASONS]), [[1, 1, 1], [1, 0, 0], [0, 1, 0]]
+    plans = farm.decide_on(scenarios, weights=weights)
+    assert plans == pytest.approx(np.array([farm.decide_on(SEASONS), *farm.decide([SEASONS[0], 1.1 * SEASONS[1]])]))
+    assert farm.decide_on({"harvest": scenarios}, weights=weights) == pytest.approx(plans)
+    assert farm.decide_on(scenarios.tolist(), weights=weights) == pytest.approx(plans)
+
+
+def test_labelled_scenarios_give_a_labelled_plan(farm):
+    table = pd.DataFrame(SEASONS, ["bad", "usual", "good"], farm.costs).iloc[:, ::-1]
+    plan = farm.decide_on(table, weights=pd.Series([1.0, 1.0, 1.0], table.index))
+    assert plan[farm.committed].tolist() == pytest.approx([170, 80, 250])
+    with pytest.raises(ValueError):
+        farm.decide_on(table, weights=pd.Series([1.0, 0.0, 0.0], table.index[::-1]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"weights": [1, 1]}, "one for each"),
+        ({"weights": [1, -1, 1]}, "not be negative"),
+        ({"weights": [0, 0, 0]}, "all 0"),
+        ({"weights": [1, np.nan, 0]}, "weights"),
+        ({"risk": 1}, "just below"),
+        ({"risk": -0.1}, "risk"),
+        ({"risk": 95}, "risk"),
+    ],
+)
+def test_bad_options_are_refused(farm, options, message):
+    with pytest.raises(ValueError, match=message):
+        farm.decide_on(SEASONS, **options)
+
+
+def test_no_scenario_is_refused(farm):
+    with pytest.raises(ValueError, match="at least one"):
+        farm.decide_on(SEASONS[:0])
+
+
+def test_a_hard_row_holds_in_every_scenario_that_has_a_weight():
+    m = pyo.ConcreteModel()
+    m.demand, m.order = pyo.Param(mutable=True), pyo.Var(bounds=(0, 10))
+    m.need, m.cost = pyo.Constraint(expr=m.order >= m.demand), pyo.Objective(expr=m.order)
+    problem = spo.Problem(m, uncertain=m.demand, commit=m.order)
+    assert problem.decide_on([[2], [7], [12]], weights=[9, 1, 0]) == pytest.approx([7])
+    with pytest.raises(ValueError, match=r"No plan serves all scenarios.*need.*penalty="):
+        problem.decide_on([[2], [7], [12]])
+
+
+def test_an_end_value_and_a_state_enter_every_scenario():
+    m = spo.library.stockroom(["fish"], delivery=0.0, spoilage=0.0)
+    problem = spo.Problem(m, uncertain=m.demand, commit=[m.order, m.delivered], carry=[(m.stock, m.kept)])
+    scenarios, given = np.arange(1.0, 11)[:, None], {"stock": 1.0}
+    # A unit costs 3 and a shortage 12. Its chance to be needed must exceed 3/12, or (3 − 2.5)/(12 − 2.5) if it keeps.
+    assert problem.decide_on(scenarios, given=given)[0] == pytest.approx(8 - 1)
+    worth = spo.EndValue(["stock[fish]"], [[0, 100]], [[-2.5]])
+    assert problem.decide_on(scenarios, given=given, end_value=worth)[0] == pytest.approx(10 - 1)
