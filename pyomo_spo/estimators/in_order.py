@@ -20,7 +20,7 @@ HALFWAY, SEARCHED = "halfway to the search in the closed loop", "searched in the
 # How far each candidate goes from value iteration towards what the search finds.
 _WAYS = {ITERATED: 0.0, HALFWAY: 0.5, SEARCHED: 1.0}
 # The work units of the searches on all folds, and of the last one.
-_FOLD_WORK, _FINAL_WORK = 3.0, 9.0
+_FOLD_WORK, _FINAL_WORK = 3.0, 5.0
 # The share of the time for the folds, and the most seconds for the foresight of a MILP on each.
 _FOLDS_SHARE, _FORESIGHT_SECONDS = 0.5, 1.0
 # The state moves money between neighbouring samples, so costs are compared in so many stretches of each fold.

@@ -101,10 +101,10 @@ class Record:
             beyond = np.fmax(np.fmax(low - flat, flat - high), -np.inf)
             for k in np.flatnonzero((beyond.max(axis=0) > high - low) & (varies > 0)).tolist():
                 feature = f"{labels[name].labels[k]!r}" + (f" of {name}" if name else "")
-                faults.append(f"{feature} is {flat[beyond[:, k].argmax(), k]:g}, and was {low[k]:g} to {high[k]:g}")
+                faults.append(f"feature {feature} is {flat[beyond[:, k].argmax(), k]:g} (was {low[k]:g} to {high[k]:g})")
         if faults:
             warnings.warn(
-                f"Far outside its range in training, the feature {listing(faults, 3)}. Check its unit, or train again.",
+                f"Far outside the range of training: {listing(faults, 3)}. Check the units, or train again.",
                 OutsideTraining,
                 stacklevel=4,
             )

@@ -61,7 +61,7 @@ def test_the_files_of_each_version():
 @pytest.mark.parametrize("base", [None, Ridge()], ids=str)
 def test_cents_for_euros_are_named(problem, base):
     estimator = spo.SPORegressor(problem, base=base, cv=2).fit(FEATURES, COSTS)
-    with pytest.warns(UserWarning, match=r"feature 'euros' is 5000, and was 20 to 50\. "):
+    with pytest.warns(UserWarning, match=r"feature 'euros' is 5000 \(was 20 to 50\)\. "):
         estimator.predict(FEATURES.assign(euros=100 * FEATURES["euros"]))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
