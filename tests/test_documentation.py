@@ -93,7 +93,8 @@ def test_links_in_the_readme_reach_every_page():
 
 
 def test_the_examples_in_docstrings():
-    modules = [importlib.import_module(found.name) for found in pkgutil.walk_packages(spo.__path__, "pyomo_spo.")]
+    names = {found.name for found in pkgutil.walk_packages(spo.__path__, "pyomo_spo.")}
+    modules = [importlib.import_module(name) for name in sorted(names - {"pyomo_spo.torch"})]
     results = [doctest.testmod(module) for module in modules]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
@@ -136,6 +137,29 @@ def test_the_farmer(run_example):
 def test_the_wind_farm(run_example, data_dir):
     output = run_example("wind_farm.py", data_dir / "dk2_wind_bidding.csv", "--seconds", 2)
     assert re.search(r"least squares +249\.\d+ +15\.7", output)
+
+
+def test_the_long_storage_beats_the_rule(run_example, data_dir, tmp_path):
+    picture = tmp_path / "states.png"
+    output = run_example("long_storage.py", data_dir / "epf_five_markets.npz", "--picture", picture)
+    assert re.search(r"last week's price +110\.09 .*\nas written +87\.38.*\nlearned +1[23]\d", output)
+    assert picture.stat().st_size
+
+
+def test_the_stockroom(run_example, data_dir):
+    output = run_example("stockroom.py", data_dir / "yaz_demand.csv", "--seconds", 3)
+    assert re.search(r"reorder point +133\.8.*\nlearned +1\d\d", output)
+
+
+def test_the_published_forecasts(run_example, data_dir):
+    output = run_example("published_forecasts.py", data_dir / "epf_five_markets.npz")
+    assert re.search(r"DNN Ensemble .*\nmean of all .*\ntrained .* to ", output)
+
+
+def test_a_network_in_pytorch_decides_better_through_the_loss(run_example):
+    pytest.importorskip("torch")
+    plain, trained = map(float, re.findall(r"([\d.]+)%\n", run_example("torch_network.py")))
+    assert trained < plain
 
 
 @pytest.mark.usefixtures("steady_clock")

@@ -73,6 +73,16 @@ def test_a_grid_search_with_its_scorer_and_a_result(folder):
     assert "optimal" in repr(stored(f"{name}_result"))
 
 
+def test_a_file_of_trees_and_a_planner():
+    name = "pickles_v3/trees"
+    answers, features = ANSWERS[name], features_of(name)
+    trees = spo.load(FIXTURES / f"{name}.json")
+    assert " 0 trees" not in repr(trees)
+    assert trees.predict(features).to_numpy() == pytest.approx(np.array(answers["predicted"]), rel=1e-12)
+    planned = stored(f"{name}_planner").decide(features, given=answers["given"])
+    assert planned.to_numpy() == pytest.approx(np.array(answers["planned"]))
+
+
 def test_the_present_format_has_fixtures():
     assert FOLDERS[-1] == f"pickles_v{VERSION}"
 
