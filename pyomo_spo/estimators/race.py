@@ -24,11 +24,12 @@ _FOLD, _SCORING = 0.4, 0.04
 _FOLDS_AHEAD = 2.5
 # From so many held-out samples on, a candidate that is so many standard errors behind is dropped.
 _FEW_TO_DROP, _CLEARLY_BEHIND = 50, 2.5
-# Once the fits have taken so many work units, halving begins at the first count of held-out samples, and a clear lead
-# ends the race at the second.
-_ENOUGH_WORK, _ENOUGH_TO_HALVE, _ENOUGH = 2.0, 100, 200
+# Halving begins at the first count of held-out samples, and a clear lead ends the race at the second.
+_ENOUGH_TO_HALVE, _ENOUGH = 100, 200
 # So many held-out samples for each weight end it in any case.
 _ENOUGH_PER_WEIGHT = 25
+# Until the fits have taken so many work units, all those counts are so many times higher.
+_ENOUGH_WORK, _WHERE_CHEAP = 2.0, 4
 # The pace is taken from so many samples. Fewer held-out samples than the second tell less than all on the relaxation.
 _PROBED, _FEW_SCORED = 32, 100
 # In what one regret for each sample takes: the least that SPO+ needs, and what a descent should get for its batch.
@@ -114,13 +115,15 @@ class Race:
         return sum(len(fold.test) for fold in self.folds)
 
     def _has_enough(self, samples: int) -> bool:
-        """Whether so many ``samples`` have been held out, and the fits were not cheap."""
-        return self.held_out >= samples and sum(fold.candidates.work for fold in self.folds) >= _ENOUGH_WORK
+        """Whether so many ``samples`` have been held out; or where the fits were cheap, many times more."""
+        is_cheap = sum(fold.candidates.work for fold in self.folds) < _ENOUGH_WORK
+        return self.held_out >= samples * (_WHERE_CHEAP if is_cheap else 1)
 
     def _is_decided(self) -> bool:
-        if self.held_out >= max(_ENOUGH, _ENOUGH_PER_WEIGHT * self._final.task.layout.size):
-            return True
-        return self._has_enough(_ENOUGH) and len(shares_of(self.regrets, self._head_starts)) == 1
+        plenty = max(_ENOUGH, _ENOUGH_PER_WEIGHT * self._final.task.layout.size)
+        return self._has_enough(plenty) or (
+            self._has_enough(_ENOUGH) and len(shares_of(self.regrets, self._head_starts)) == 1
+        )
 
     def is_short_of(self, tested: int, *, may_end_early: bool) -> bool:
         """Whether fewer than the ``tested`` samples were scored, though more would have been of use."""
@@ -128,7 +131,7 @@ class Race:
 
     def _drop_losers(self, *, halving: bool) -> None:
         """Drop those clearly behind and, when ``halving``, the worse half. The baselines stay, as starts."""
-        if self.held_out < _FEW_TO_DROP:
+        if not self._has_enough(_FEW_TO_DROP):
             return
         lags, baselines = lags_of(self.regrets, self._head_starts), self._final.baselines
         others = sorted((name for name in lags if name not in baselines), key=lambda name: lags[name])

@@ -51,12 +51,12 @@ def solve_elastic(
         The (size,) rows that are met, and the (size, size) inverse of their columns. In place of a row, -1 holds that
         coordinate at 0.
     room
-        Workspace of shapes (3, size), (3, m) and (m,). The point is written to ``room[0][0]``.
+        Workspace of shapes (4, size), (4, m) and (m,). The point is written to ``room[0][0]``.
     """
     basic, inverse = basis
     size, count = rows.shape
-    point, total, direction = room[0][0], room[0][1], room[0][2]
-    slacks, slopes, status = room[1][0], room[1][1], room[1][2]
+    point, total, direction, column = room[0][0], room[0][1], room[0][2], room[0][3]
+    slacks, slopes, status, paid = room[1][0], room[1][1], room[1][2], room[1][3]
     places = room[2]
     clear(point, size)
     for i in range(size):
@@ -72,11 +72,16 @@ def solve_elastic(
     for i in range(size):
         if basic[i] >= 0:
             status[basic[i]] = 0.0
+    clear(total, size)
+    clear(paid, count)
     for pivots in range(most):
+        # The sum of the rows that are paid for, times their prices. A pivot changes only a few of them.
         for j in range(count):
-            slopes[j] = prices[j] if status[j] < 0 else 0.0
-        for i in range(size):
-            total[i] = dot(rows[i], slopes, count)
+            change = (prices[j] if status[j] < 0 else 0.0) - paid[j]
+            if change != 0:
+                paid[j] += change
+                for i in range(size):
+                    total[i] += change * rows[i, j]
         out, best, excess = -1, 0.0, 0.0
         for i in range(size):
             multiplier = -dot(inverse[i], total, size)
@@ -97,10 +102,10 @@ def solve_elastic(
         add(slacks, step, slopes, count)
         add(point, step * sign, inverse[out], size)
         for i in range(size):
-            total[i] = rows[i, entering]
+            column[i] = rows[i, entering]
         scale(direction, sign / slopes[entering], inverse[out], size)
         for i in range(size):
-            add(inverse[i], (i == out) - dot(inverse[i], total, size), direction, size)
+            add(inverse[i], (i == out) - dot(inverse[i], column, size), direction, size)
         if basic[out] >= 0:
             status[basic[out]] = sign if prices[basic[out]] > 0 else 0.0
         basic[out], status[entering] = entering, 0.0

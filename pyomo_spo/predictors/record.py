@@ -101,7 +101,9 @@ class Record:
             beyond = np.fmax(np.fmax(low - flat, flat - high), -np.inf)
             for k in np.flatnonzero((beyond.max(axis=0) > high - low) & (varies > 0)).tolist():
                 feature = f"{labels[name].labels[k]!r}" + (f" of {name}" if name else "")
-                faults.append(f"feature {feature} is {flat[beyond[:, k].argmax(), k]:g} (was {low[k]:g} to {high[k]:g})")
+                faults.append(
+                    f"feature {feature} is {flat[beyond[:, k].argmax(), k]:g} (was {low[k]:g} to {high[k]:g})"
+                )
         if faults:
             warnings.warn(
                 f"Far outside the range of training: {listing(faults, 3)}. Check the units, or train again.",

@@ -65,7 +65,7 @@ class ElasticLP:
         """The point for the ``prices`` of the rows, or None if the solve fails or time runs out."""
         size, count = self._rows.shape
         prices = np.concatenate([np.full(self._inequalities, _INEQUALITY_PRICE), prices])
-        room = np.empty((3, size)), np.empty((3, count)), np.empty(count + 1, np.uint32)
+        room = np.empty((4, size)), np.empty((4, count)), np.empty(count + 1, np.uint32)
         pivot_work = 1e-6 + 5e-10 * (size + 20) * (count + 2 * size)
         most = min(int(_SLICE / pivot_work), _PIVOTS * size) + 2
         for _ in range(_PIVOTS * size // most + 1):
