@@ -30,7 +30,7 @@ def held_out(problem, features, observed, folds):
 
 
 def test_with_many_samples_to_a_weight_the_last_fold_is_enough_unless_cv_is_named():
-    problem, features, observed = picking(1200)
+    problem, features, observed = picking(4800)
     folds = list(KFold(5).split(features))
     raced, whole = (spo.SPORegressor(problem, cv=cv).fit(features, observed) for cv in (None, 5))
     assert raced.cv_regret_["least squares"] == pytest.approx(held_out(problem, features, observed, folds[-1:]))
