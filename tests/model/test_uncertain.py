@@ -71,7 +71,7 @@ def test_what_exists_only_for_costs_is_refused_by_name():
     with pytest.raises(spo.SPOError, match="argmin exists only for predicted costs"):
         problem.argmin()
     with pytest.raises(spo.SPOError, match=r"kind='spo\+' exists only.*kind='smooth'"):
-        problem.loss([1, 1], [2, 2])
+        problem.loss([1, 1], [2, 2], kind="spo+")
 
 
 def test_printing_shows_what_was_understood():
