@@ -22,7 +22,7 @@ from pyomo_spo.data.dates import ordered_dates
 from pyomo_spo.data.matching import read_table
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.scenarios import read_scenarios
+from pyomo_spo.data.scenarios import read_risk, read_scenarios
 from pyomo_spo.data.tables import Array, Columns, Table, align, listing
 from pyomo_spo.deciders.argmin import Argmin, read_argmin
 from pyomo_spo.deciders.closed_loop.loop import ClosedLoop
@@ -287,8 +287,7 @@ class Problem(Versioned):
         return self._decide_on(*read_scenarios(scenarios, weights, self._level.costs), risk, given, end_value)
 
     def _decide_on(self, form: Table, scenarios: Array, weights: Array, risk: float, given: Any, end_value: Any) -> Any:
-        if number("risk", risk, high=1.0, closed=True) == 1:
-            raise InputError("risk is 1, which leaves no outcome. For the worst scenario, pass a number just below it.")
+        risk = read_risk(risk)
         if (in_order := self._in_order(given, end_value, form)) is None:
             decider = self._bind(given, form)
             decider.check_totals(np.einsum("ns,nsd->nd", weights, scenarios), "scenarios' mean")

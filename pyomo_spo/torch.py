@@ -68,7 +68,7 @@ class SPOLoss(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.problem, self.reduction = check_problem(problem), one_of("reduction", reduction, ("mean", "sum", "none"))
-        self.kind, self.smoothing = read_kind(kind, smoothing, is_linear=problem._level.two_stage is None)
+        self.kind, self.smoothing = read_kind(kind, smoothing, is_linear=problem._deciders.is_linear)
         self._loss: Loss | None = None
         self._places: dict[bytes, int] = {}
 
@@ -79,17 +79,11 @@ class SPOLoss(torch.nn.Module):
         """The losses and gradients, unless the input needs the checks and the labels of ``Problem.loss``."""
         level = self.problem._level
         room = int(_REMEMBERED / (len(level.costs) + len(level.variable_addresses)))
-        is_table = type(observed) is np.ndarray and forecasts.shape == observed.shape == (
-            len(observed),
-            len(level.costs),
-        )
-        if (
-            given is not None
-            or level.given
-            or level.carry
-            or level.signed_totals
-            or not (is_table and 0 < len(observed) <= room)
-        ):
+        if given is not None or level.given or level.carry or level.signed_totals or type(observed) is not np.ndarray:
+            return None
+        if forecasts.shape != observed.shape or observed.shape[1:] != (len(level.costs),):
+            return None
+        if not 0 < len(observed) <= room:
             return None
         if observed.dtype != float or not abs(forecasts).max() <= LARGEST >= abs(observed).max():
             return None

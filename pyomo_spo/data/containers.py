@@ -224,7 +224,7 @@ def as_pandas(table: Any, user: str) -> Any:
     try:
         import pandas
     except ImportError as error:
-        raise InputError(f"{user} returns pandas tables. Install that library with: pip install pandas") from error
+        raise InputError(f"{user} needs pandas. Install that library with: pip install pandas") from error
     table = _narwhals(collected(table))
     if (fields := _fields(table)) is None and isinstance(table, list):
         rows = [_fields(row) for row in table]

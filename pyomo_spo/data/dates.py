@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zoneinfo
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -177,8 +178,18 @@ def ordered_dates(row_labels: Iterable[Any]) -> list[Array]:
     return found
 
 
-def is_not_after(labels: Any, others: list[Any]) -> Array:
-    """(N,) flags on the ``labels`` that are dates, however they are read, up to the latest of the dates ``others``."""
-    together = _readings([*map(str, others), *map(str, labels)]) if _readings(others) and _readings(labels) else []
+def latest(labels: Any) -> list[Any]:
+    """If the ``labels`` are dates, the latest in each way to read them. Without pandas, no text is a date."""
+    with suppress(InputError):
+        readings = [] if labels is None else _readings(labels)
+        return [labels[int(np.where(np.isnat(times), np.nanmin(times), times).argmax())] for times in readings]
+    return []
+
+
+def is_not_after(labels: Any, others: list[Any]) -> Array | None:
+    """(N,) flags on the ``labels`` up to the latest of the ``others``, however they are read. None unless dates."""
+    if labels is None or not (others and _readings(labels)):
+        return None
+    together = _readings([*map(str, others), *map(str, labels)])
     flags = [times[len(others) :] <= times[: len(others)].max() for times in together]
-    return np.asarray(np.all(flags, axis=0)) if flags else np.zeros(len(labels), dtype=bool)
+    return np.asarray(np.all(flags, axis=0)) if flags else None

@@ -52,6 +52,16 @@ def is_plain_frame(data: Any, costs: Columns) -> bool:
     return is_pandas(data, "DataFrame") and not _has_cost_level(data.columns, costs)
 
 
+def feature_of_each_column(frame: Any, costs: Columns) -> Any:
+    """The labels of a DataFrame's columns, without their costs if they have any."""
+    labels = frame.columns
+    return (
+        labels.get_level_values([*map(stem, labels.names)].index("feature"))
+        if _has_cost_level(labels, costs)
+        else labels
+    )
+
+
 def check_sizes(frame: Any) -> None:
     """Refuse a number that is too large, in a DataFrame whose text and gaps are for the user's regressor to judge."""
     numbers = frame.select_dtypes("floating")

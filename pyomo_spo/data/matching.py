@@ -292,7 +292,7 @@ def match_table(found: Labelled, columns: Columns, what: str, *, allow_others: b
     if not found.axes:
         found = Labelled(found.numbers(what)[None], (Axis(),))
     if _is_column(found, columns):
-        return as_table(as_column(found), what)
+        return replace(as_table(as_column(found), what), columns=columns)
     for reading in _readings(found, columns, what):
         if (matched := gather(reading, columns, what, allow_others=allow_others)) is not None:
             table = as_table(matched, what, single=len(matched.axes) == 1)

@@ -1,59 +1,102 @@
-"""Reading the user's scenarios and their weights."""
+"""Reading the user's scenarios, their weights, and the risk."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.data.containers import collected
-from pyomo_spo.data.matching import is_by_component, read_table
-from pyomo_spo.data.tables import Array, Columns, Table, align, is_pandas, numbers_of
+from pyomo_spo.core.options import number
+from pyomo_spo.data.axes import Axis
+from pyomo_spo.data.containers import collected, labelled
+from pyomo_spo.data.matching import Role, is_by_component, read_table, stem
+from pyomo_spo.data.tables import Array, Columns, Table, align, cells_of, is_instance
+
+
+def read_risk(risk: object) -> float:
+    """The share of the best outcomes that do not count."""
+    if (share := number("risk", risk, high=1.0, closed=True)) == 1:
+        raise InputError("risk is 1, which leaves no outcome. For the worst scenario, pass a number just below it.")
+    return share
 
 
 def _has_three_axes(data: Any, columns: Columns) -> bool:
     """Whether ``data`` has scenarios for each of several samples. A grid over the costs' own sets is one sample's."""
     first = data[0] if isinstance(data, list | tuple) and len(data) else None
-    shape = (
-        (len(data), *np.shape(first))
-        if first is not None and not isinstance(first, Mapping)
-        else getattr(data, "shape", ())
-    )
+    is_list = first is not None and not isinstance(first, Mapping)
+    shape = (len(data), *cells_of(first, "scenarios").shape) if is_list else getattr(data, "shape", ())
     return len(shape) > 2 and not (columns.is_product and shape[1:] == tuple(map(len, columns.factors)))
+
+
+def _samples_first(data: Any, columns: Columns) -> Any:
+    """A DataArray with the dimension first that is least like the scenarios or the costs. Else ``data`` itself."""
+    if not is_instance(data, "xarray", "DataArray"):
+        return data
+    roles = [Role(each, ("cost", *each.sets)) for each in (columns, *columns.factors)]
+
+    def unlikeness(name: Any) -> tuple[bool, ...]:
+        axis = Axis(data.indexes.get(name), name)
+        is_cost = any(any(role.evidence(axis, data.sizes[name])[:2]) for role in roles)
+        return stem(name) != "sample", stem(name) == "scenario" or is_cost
+
+    return data.transpose(min(data.dims, key=unlikeness), ...)
+
+
+def _rows(count: int, labels: Any) -> Table:
+    """So many rows with these ``labels``, if there are any."""
+    return Table(np.empty((count, 0)), index=None if labels is None else np.fromiter(labels, object, count))
+
+
+def _by_sample(data: Any, columns: Columns) -> tuple[list[Any], Table] | None:
+    """The scenarios of each sample, and the samples' labels. None if ``data`` is those of one."""
+    families = dict(columns.families)
+    if not (isinstance(data, Mapping) and is_by_component(data, columns)):
+        if not _has_three_axes(data, columns):
+            return None
+        data = _samples_first(data, columns)
+        labels = data.indexes.get(data.dims[0]) if is_instance(data, "xarray", "DataArray") else None
+        return list(data), _rows(len(data), labels)
+    own = {name: families[name].columns if name in families else columns for name in data}
+    if not any(_has_three_axes(part, own[name]) for name, part in data.items()):
+        return None
+    # The scenarios of a scalar need no axis for its one entry.
+    parts = {name: _by_sample(part, own[name]) or _of_a_scalar(part, own[name]) for name, part in data.items()}
+    samples = align({f"scenarios[{name!r}]": rows for name, (_, rows) in parts.items()})
+    return [{name: each[n] for name, (each, _) in parts.items()} for n in range(len(samples))], samples
+
+
+def _of_a_scalar(data: Any, columns: Columns) -> tuple[list[Any], Table]:
+    found = labelled(_samples_first(data, columns), "scenarios")
+    if len(found.axes) != 2:
+        raise InputError("The tables in scenarios differ in their samples. Give each (samples, scenarios, entries).")
+    return list(found.cells), _rows(len(found.cells), found.axes[0].user_labels)
+
+
+def _read_weights(weights: Any, samples: Table, scenarios: Table, columns: Columns) -> Array:
+    found = labelled(_samples_first(weights, columns), "weights")
+    shares = found.numbers("weights")
+    if shares.shape not in ((len(samples), len(scenarios)), (len(scenarios),)):
+        raise InputError(f"weights has shape {shares.shape}, for {len(scenarios)} scenarios. Pass one for each.")
+    for axis, rows in zip(found.axes[::-1], (_rows(len(scenarios), scenarios.index), samples), strict=False):
+        align({"scenarios": rows, "weights": _rows(len(rows), axis.user_labels)})
+    if (shares < 0).any() or not shares.sum(axis=-1).all():
+        raise InputError("weights must not be negative, or all 0. Pass the scenarios' probabilities.")
+    return shares
 
 
 def read_scenarios(data: Any, weights: Any, columns: Columns) -> tuple[Table, Array, Array]:
     """The form of an answer, the (N, S, d) scenarios, and their (N, S) weights, which sum to 1 in each sample."""
-    data, families = collected(data), dict(columns.families)
-    each = [data]
-    if isinstance(data, Mapping) and is_by_component(data, columns):
-        if several := [
-            len(part)
-            for name, part in data.items()
-            if name in families and _has_three_axes(part, families[name].columns)
-        ]:
-            if any(len(part) != several[0] for part in data.values()):
-                raise InputError(
-                    "The tables in scenarios differ in their samples. Give each (samples, scenarios, entries)."
-                )
-            each = [{name: part[n] for name, part in data.items()} for n in range(several[0])]
-    elif _has_three_axes(data, columns):
-        each = list(data)
-    tables, is_one = [read_table(part, columns, "scenarios") for part in each], each and each[0] is data
+    several = _by_sample(data := collected(data), columns)
+    each, samples = several or ([data], _rows(1, None))
+    tables = [read_table(part, columns, "scenarios") for part in each]
     if not tables or len({len(table) for table in tables}) > 1 or not len(tables[0]):
         raise InputError(
             "scenarios must hold the same number for each sample, and at least one. Pad with the weight 0."
         )
     values = np.array([table.values for table in tables])
-    shares = np.ones(values.shape[:2]) if weights is None else numbers_of(weights, "weights")
-    if shares.shape not in (values.shape[:2], values.shape[1:2]):
-        raise InputError(f"weights has shape {shares.shape}, for {values.shape[1]} scenarios. Pass one for each.")
-    if is_one and is_pandas(weights, "Series"):
-        align({"scenarios": replace(tables[0], columns=None), "weights": Table(shares, index=weights.index)})
-    if (shares < 0).any() or not shares.sum(axis=-1).all():
-        raise InputError("weights must not be negative, or all 0. Pass the scenarios' probabilities.")
-    form = Table(values[:, 0], bool(is_one), [None] if is_one and tables[0].is_pandas else None)
+    first = Table(tables[0].values, index=None if tables[0].single else tables[0].index)
+    shares = np.ones(values.shape[:2]) if weights is None else _read_weights(weights, samples, first, columns)
+    form = Table(values[:, 0], not several, samples.index if several else [None] if tables[0].is_pandas else None)
     return form, values, np.broadcast_to(shares / shares.sum(axis=-1, keepdims=True), values.shape[:2])

@@ -260,8 +260,7 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
             and all(isinstance(x, str) and not re.search(r"^\W*\d|^\W*$", x) for x in column)
         ):
             return InputError(
-                f"{what} holds the category {cell!r} at {name}. Encode that column as numbers, as pd.get_dummies does. "
-                "SPOBoostingRegressor takes categories as they are."
+                f"{what} holds the category {cell!r} at {name}. Encode that column as numbers, as pd.get_dummies does."
             )
         return InputError(f"{what} holds {plain_label(cell)!r} at {name}, {fault}, or drop that sample.")
 

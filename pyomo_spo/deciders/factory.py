@@ -80,9 +80,14 @@ class DeciderFactory:
             else self.level.two_stage.domains
         )
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the deciders are linear in the forecast."""
+        return self.level.two_stage is None
+
     def require_linear(self, what: str, remedy: str) -> None:
-        """Refuse ``what`` unless the deciders are linear in the forecast."""
-        if self.level.two_stage is not None:
+        """Refuse ``what`` unless they are."""
+        if not self.is_linear:
             refuse_nonlinear(what, remedy)
 
     def check_solvable(self) -> None:

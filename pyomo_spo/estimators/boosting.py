@@ -168,11 +168,11 @@ class SPOBoostingRegressor(Versioned, RegressorMixin, BaseEstimator):
                 rounds=(first * len(everyone) // max(len(train) for train, _ in data.folds), later)
             )
             trees, done = boosting.final(recipe, turn)
-            margin, end_value, verdict = data.in_closed_loop(
+            margin, end_value, regret, loop_notes = in_loop = data.in_closed_loop(
                 held, samples.observed[:0] if forecasts is None else forecasts, budget, settings.seed
             )
             predictor = TreePredictor(encoding, trees, margin)
-            regrets = [None, verdict and verdict.regret]
+            regrets = [None, regret]
             if data.runs is None and forecasts is not None:
                 pairs = (np.arange(len(samples)), predictor._joined(data.inputs)), (held, forecasts)
                 regrets = [
@@ -189,12 +189,13 @@ class SPOBoostingRegressor(Versioned, RegressorMixin, BaseEstimator):
         )
         for note in notes:
             warnings.warn(note, stacklevel=2)
+        in_loop.warn()
         # In one step, which Ctrl-C cannot split.
         self.__dict__.update(
             predictor_=replace(predictor, _encoding=data.encoding_after(regrets[0], end_value)),
             method_=method,
             cv_regret_={} if regrets[1] is None else {method: regrets[1]},
-            notes_=notes + (() if verdict is None else verdict.notes),
+            notes_=notes + loop_notes,
             n_features_in_=sum(values.shape[-1] for values in data.inputs.values()),
             _columns=samples.order_of_columns,
         )

@@ -16,12 +16,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from pyomo_spo.core.errors import InputError
-from pyomo_spo.data.containers import by_name
 from pyomo_spo.data.features import CUBE_LEVELS, check_sizes, is_plain_frame
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns
+from pyomo_spo.predictors.encoding import Encoding, tables_by_family
 from pyomo_spo.predictors.layouts.layout import Layout
-from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.problem import Problem
 
 
@@ -70,10 +69,14 @@ class Inputs:
         if values.ndim == 2:
             # scikit-learn refuses labels of which only some are text.
             texts = all(isinstance(label, str) for label in self.labels.labels)
-            return pandas.DataFrame(values, index, list(self.labels.labels)) if texts or not flat else values
+            return (
+                pandas.DataFrame(values, index, list(self.labels.labels)).infer_objects()
+                if texts or not flat
+                else values
+            )
         pairs = [(cost, label) for cost in self.costs.names for label in self.labels.labels]
         columns = pandas.MultiIndex.from_tuples(pairs, names=CUBE_LEVELS)
-        return pandas.DataFrame(values.reshape(len(values), len(pairs)), index, columns)
+        return pandas.DataFrame(values.reshape(len(values), len(pairs)), index, columns).infer_objects()
 
 
 InputsByFamily = Mapping[str, Inputs]
@@ -85,14 +88,21 @@ def as_it_is(frame: Any, costs: Columns) -> dict[str, Inputs]:
     return {"": Inputs(frame, None, costs, np.arange(len(costs)))}
 
 
-def read_inputs(problem: Problem, features: Any, observed: Any, weights: Any = None) -> tuple[InputsByFamily, Samples]:
-    """A DataFrame with a row for each sample stays as it is, since a model may take text or gaps."""
-    level = problem._level
-    if not is_plain_frame(features := by_name(features, level.families), level.costs):
-        layout, samples = read_history(level.costs, features, observed, True, weights, level.families)
-        return Inputs.of(layout), samples
-    check_sizes(features)
-    return as_it_is(features, level.costs), read_history(level.costs, features.iloc[:, :0], observed, True, weights)[1]
+def read_inputs(problem: Problem, features: Any, observed: Any) -> tuple[InputsByFamily, Samples]:
+    """With their text and gaps, which a model may take. A DataFrame with a row for each sample stays as it is."""
+    tables = tables_by_family(features, problem._level)
+    frames = {name: table for name, (table, costs) in tables.items() if is_plain_frame(table, costs)}
+    for frame in frames.values():
+        check_sizes(frame)
+    rest = {name: table.iloc[:, :0] if name in frames else table for name, (table, _) in tables.items()}
+    encoding, layout, samples = Encoding.of(problem._level, rest.get("", rest), observed, None)
+    values = encoding.inputs(layout)
+    return {
+        name: replace(each, values=frames[name], labels=None)
+        if name in frames
+        else replace(each, values=encoding.decoded(name, values[name]))
+        for name, each in Inputs.of(layout).items()
+    }, samples
 
 
 def take(inputs: InputsByFamily, rows: Array) -> dict[str, Inputs]:

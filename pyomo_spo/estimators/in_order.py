@@ -12,6 +12,7 @@ from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.closed_loop.foresight import UNPROVED_FORESIGHT, foresight, mean_regret
 from pyomo_spo.estimators.shares import shares_of
+from pyomo_spo.predictors.end_values import EndWeights
 from pyomo_spo.training.closed_loop import Moves, Policy, PolicySearch, with_disasters
 from pyomo_spo.training.value_iteration import History
 
@@ -43,6 +44,8 @@ class Verdict(NamedTuple):
     regrets: dict[str, float]
     regret: float
     notes: tuple[str, ...]
+    end: EndWeights
+    """From value iteration on one fold, in case there is no time for all samples."""
 
 
 def _way(shares: dict[str, float]) -> float:
@@ -102,23 +105,28 @@ def compare_in_order(folds: Sequence[Fold], budget: Budget, seed: int, report: C
     shares = shares_of({name: valued[name] - floor for name in _WAYS})
     if valued[AS_WRITTEN].sum() <= min(valued[name].sum() for name in _WAYS):
         shares = {AS_WRITTEN: 1.0}
-    if len(shares) == 1:
-        return Verdict(start, shares, regrets, regrets[next(iter(shares))], tuple(notes))
-    mixed = [_held_out(fold, start, search.policy(_way(shares)), search.last_cost)[0] for fold, search in kept]
-    return Verdict(start, shares, regrets, max(float((np.concatenate(mixed) - least).mean()), 0.0), tuple(notes))
+    regret = regrets[next(iter(shares))]
+    if len(shares) > 1:
+        mixed = [_held_out(fold, start, search.policy(_way(shares)), search.last_cost)[0] for fold, search in kept]
+        regret = max(float((np.concatenate(mixed) - least).mean()), 0.0)
+    return Verdict(start, shares, regrets, regret, tuple(notes), kept[0][1].policy(0.0).end)
 
 
-def final_policy(history: History, moves: Moves, shares: dict[str, float], budget: Budget, seed: int) -> Policy:
-    """The mix of candidates that has these ``shares``, on all samples; as far as there is time."""
+def final_policy(
+    history: History, moves: Moves, verdict: Verdict | None, budget: Budget, seed: int
+) -> tuple[Policy, tuple[str, ...]]:
+    """The mix of candidates in the ``verdict``, on all samples as far as there is time; and the notes on it."""
     search = PolicySearch(history, moves)
-    policy = search.as_written
+    if verdict is None or AS_WRITTEN in verdict.shares:
+        return search.as_written, () if verdict is None else verdict.notes
     with budget.attempt():
-        if AS_WRITTEN not in shares:
-            policy = search.policy(0.0)
-        if _way(shares):
+        policy = search.policy(0.0)
+        if way := _way(verdict.shares):
             search.run(_FINAL_WORK, budget.share(0.9), seed)
-            policy = search.policy(_way(shares))
-    return policy
+            policy = search.policy(way)
+        return policy, verdict.notes
+    note = "There was no time to fit the end value on all samples, so it comes from the earlier ones."
+    return search.as_written._replace(end=verdict.end), (*verdict.notes, note)
 
 
 def training_regret(history: History, forecasts: Array, policy: Policy, budget: Budget) -> float | None:

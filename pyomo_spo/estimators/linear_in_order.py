@@ -58,11 +58,11 @@ class LinearInOrder:
         verdict = compare_in_order(folds, budget, seed, report)
         start = verdict.start if verdict is not None and verdict.start in starts else next(iter(starts))
         shares, moves = {AS_WRITTEN: 1.0} if verdict is None else verdict.shares, LinearMoves(task, starts[start])
-        policy = final_policy(history, moves, shares, budget.share(0.85), seed)
+        policy, notes = final_policy(history, moves, verdict, budget.share(0.85), seed)
         choice = Choice(
             shares, sentence=in_words(IN_WORDS.get(start, start), shares, policy), cut_short=verdict is None
         )
         if verdict is not None:
-            choice = replace(choice, regrets=verdict.regrets | {choice.name: verdict.regret}, notes=verdict.notes)
+            choice = replace(choice, regrets=verdict.regrets | {choice.name: verdict.regret}, notes=notes)
         regret = training_regret(history, moves.forecasts(policy.factors), policy, budget)
         return choice, self.runs.predictor(task, self.samples, moves.weights(policy.factors), policy.end, regret)

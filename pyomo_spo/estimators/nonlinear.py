@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -19,7 +20,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.estimators.folds import Folds, check_in_order, default_folds, read_folds, read_groups, rolling_folds
 from pyomo_spo.estimators.given import dates_in_order, explaining_folds
-from pyomo_spo.estimators.in_order import AS_WRITTEN, Fold, Verdict, compare_in_order, final_policy
+from pyomo_spo.estimators.in_order import Fold, compare_in_order, final_policy
 from pyomo_spo.predictors.encoding import Encoding
 from pyomo_spo.predictors.end_values import EndValuePredictor
 from pyomo_spo.predictors.record import Record
@@ -28,6 +29,7 @@ from pyomo_spo.training.closed_loop import Moves
 from pyomo_spo.training.policies import MARGIN_NOISE, Runs
 
 _FOLDS = 4
+_NO_END_VALUE = "There was too little time or data to learn an end value. Raise time_limit, or add samples."
 
 
 class UnfittedError(SPOError, NotFittedError):
@@ -64,6 +66,20 @@ class _Margins(Moves):
 
     def forecasts(self, factors: Array) -> Array:
         return self.of(self.plain, factors)
+
+
+class InLoop(NamedTuple):
+    """A (2, d) ``margin`` on the forecasts and the ``end_value``, with their held-out ``regret`` if it is known."""
+
+    margin: Array
+    end_value: EndValuePredictor | None
+    regret: float | None
+    notes: tuple[str, ...]
+
+    def warn(self) -> None:
+        """Tell the caller of ``fit`` if a state has got no end value."""
+        if _NO_END_VALUE in self.notes:
+            warnings.warn(_NO_END_VALUE, stacklevel=3)
 
 
 @dataclass(frozen=True)
@@ -106,18 +122,15 @@ class Prepared:
             raise InputError("No fold has samples that count on both sides, so nothing can be held out. Add samples.")
         return cls(problem, encoding, encoding.inputs(layout), samples, given, decider, folds, runs)
 
-    def in_closed_loop(
-        self, rows: Array, forecasts: Array, budget: Budget, seed: int
-    ) -> tuple[Array, EndValuePredictor | None, Verdict | None]:
-        """From held-out ``forecasts`` of the samples ``rows``: a (2, d) margin on them, and an end value, if needed."""
+    def in_closed_loop(self, rows: Array, forecasts: Array, budget: Budget, seed: int) -> InLoop:
+        """From held-out ``forecasts`` of the samples ``rows``. Without a carried state, nothing is trained."""
         count, costs = forecasts.shape
-        if self.runs is None or count < 2:
-            nothing = (
-                None
-                if self.runs is None
-                else self.runs.end_value(self.runs.history(self.given, self.samples, self.inputs).nothing)
-            )
-            return np.array([np.ones(costs), np.zeros(costs)]), nothing, None
+        unchanged = np.array([np.ones(costs), np.zeros(costs)])
+        if self.runs is None:
+            return InLoop(unchanged, None, None, ())
+        if count < 2:
+            nothing = self.runs.history(self.given, self.samples, self.inputs).nothing
+            return InLoop(unchanged, self.runs.end_value(nothing), None, (_NO_END_VALUE,))
         runs, order = self.runs, np.argsort(rows)
         rows, forecasts, cut = rows[order], forecasts[order], 2 * count // 3
         members = np.array(
@@ -125,7 +138,7 @@ class Prepared:
         )
 
         def part(among: slice) -> tuple[Any, _Margins]:
-            inputs = {name: np.nan_to_num(values[rows[among]]) for name, values in self.inputs.items()}
+            inputs = self.encoding.without_gaps({name: values[rows[among]] for name, values in self.inputs.items()})
             errors = (forecasts[among] - self.samples.observed[rows[among]]).std(axis=0)
             moves = _Margins(forecasts[among], np.where(errors > 0, errors, errors.max() or 1.0), members)
             return runs.history(self.given, self.samples, inputs, rows[among]), moves
@@ -134,8 +147,10 @@ class Prepared:
         verdict = compare_in_order(
             [Fold(train, test, {"": (moves, partial(moves.of, forecasts[cut:]))})], budget, seed, lambda _: None
         )
-        policy = final_policy(history, final, {AS_WRITTEN: 1.0} if verdict is None else verdict.shares, budget, seed)
-        return final.margin(policy.factors), runs.end_value(policy.end), verdict
+        policy, notes = final_policy(history, final, verdict, budget, seed)
+        if verdict is None:
+            return InLoop(unchanged, runs.end_value(policy.end), None, (_NO_END_VALUE,))
+        return InLoop(final.margin(policy.factors), runs.end_value(policy.end), verdict.regret, notes)
 
     def encoding_after(self, regret: float | None, end_value: EndValuePredictor | None) -> Encoding:
         """With the record of this training."""

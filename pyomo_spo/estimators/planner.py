@@ -14,11 +14,12 @@ from sklearn.base import BaseEstimator
 from pyomo_spo.core import options
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.threads import one_thread
-from pyomo_spo.data.containers import collected
+from pyomo_spo.data.containers import as_pandas, collected
 from pyomo_spo.data.features import is_plain_frame
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.samples import read_importance
-from pyomo_spo.data.tables import Array, Table, align
+from pyomo_spo.data.scenarios import read_risk
+from pyomo_spo.data.tables import Array, Table, align, is_pandas
 from pyomo_spo.deciders.closed_loop.foresight import foresight, mean_regret
 from pyomo_spo.deciders.extensive_form import committed_plans
 from pyomo_spo.deciders.recourse.infeasibility import Unsolvable
@@ -74,7 +75,7 @@ class ScenarioPlanner(Versioned, BaseEstimator):
     _base: Forecaster
     _source: str
     _count: int
-    _frame: list[Any] | None
+    _frame: Any
 
     def __init__(
         self,
@@ -116,15 +117,13 @@ class ScenarioPlanner(Versioned, BaseEstimator):
             self._encoding, self._sources = Encoding(**plain["_encoding"]), Sources(**plain["_sources"])
             self._base = Forecaster(plain["_base"])
 
-    def _for_base(
-        self, encoding: Encoding, inputs: dict[str, Array], features: Any, frame: list[Any] | None
-    ) -> dict[str, Inputs]:
-        """A base of the user's gets their DataFrame as it is, with the columns ``frame``."""
+    def _for_base(self, encoding: Encoding, inputs: dict[str, Array], features: Any, frame: Any) -> dict[str, Inputs]:
+        """A base of the user's gets their DataFrame as it is, with the columns and categories of ``frame``."""
         if frame is not None:
             table = encoding.reader._for_costs(features)
-            return as_it_is(
-                (table if table.ndim == 2 else table.to_frame().T.infer_objects())[frame], self.problem._level.costs
-            )
+            is_one = is_pandas(table, "Series") or (isinstance(table, dict) and not any(map(np.ndim, table.values())))
+            table = as_pandas([dict(table)] if is_one else table, "A base with categories")[frame.columns]
+            return as_it_is(table.astype(frame.select_dtypes("category").dtypes), self.problem._level.costs)
         parts = encoding.reader._parts().items()
         padded = {
             name: values if values.shape[-1] else np.zeros((*values.shape[:-1], 1)) for name, values in inputs.items()
@@ -139,7 +138,7 @@ class ScenarioPlanner(Versioned, BaseEstimator):
             Budget(options.number("time_limit", self.time_limit, closed=True)),
             options.count("seed", self.seed, least=0),
         )
-        options.number("risk", self.risk, high=1.0, closed=True)
+        read_risk(self.risk)
         data = Prepared.of(self.problem, X := collected(X), y, given, sample_weight, groups, self.cv)
         samples, outline = data.samples, data.decider.outline
         affordable = _SIZE * (_INTEGER_SHARE if outline.integer.any() else 1) / sum(outline.rows.shape)
@@ -151,13 +150,8 @@ class ScenarioPlanner(Versioned, BaseEstimator):
         if self.base is not None:
             check_regressor("base", self.base)
         of_costs = X if data.runs is None else data.runs.state_features.for_costs(X)
-        frame = (
-            list(of_costs.columns)
-            if data.encoding.categories
-            and self.base is not None
-            and is_plain_frame(of_costs, self.problem._level.costs)
-            else None
-        )
+        has_frame = data.encoding.categories and is_plain_frame(of_costs, self.problem._level.costs)
+        frame = of_costs.iloc[:0].copy() if has_frame and self.base is not None else None
         inputs, held = (
             self._for_base(data.encoding, data.inputs, of_costs, frame),
             np.concatenate([test for _, test in data.folds]),
@@ -180,14 +174,15 @@ class ScenarioPlanner(Versioned, BaseEstimator):
             sources = Sources.of(
                 features, samples.observed, shares, samples.observed[held] - forecasts, shares[held], seed
             )
-            end_value, model = data.in_closed_loop(held, forecasts, budget, seed)[1], fitted(np.flatnonzero(shares))
+            in_loop, model = data.in_closed_loop(held, forecasts, budget, seed), fitted(np.flatnonzero(shares))
+        in_loop.warn()
         lags = lags_of(regrets, {BOTH: _BOTH_AHEAD}) if regrets else {BOTH: 0.0}
         source = min(lags, key=lambda name: lags[name])
         origin = " and half from ".join(name for name in SHARES if name != BOTH) if source == BOTH else source
         self.__dict__.update(
             method_=f"It plans on {count} scenarios, {'half ' * (source == BOTH)}from {origin}.",
             cv_regret_={name: float(values.mean()) for name, values in regrets.items()},
-            _encoding=data.encoding_after(None, end_value),
+            _encoding=data.encoding_after(None, in_loop.end_value),
             _sources=sources,
             _base=model,
             _source=source,

@@ -91,8 +91,9 @@ def end_value_of(model: Any, features: Any) -> Any:
         return end_value_of(model[-1], model[:-1].transform(features) if len(model) > 1 else features)
     if hasattr(model, "best_estimator_"):
         return end_value_of(model.best_estimator_, features)
-    has_one = getattr(getattr(model, "predictor_", model), "_end_value", None) is not None
-    return model.end_value(features) if has_one else None
+    # A model of the user's has one if it has the method.
+    has_one = getattr(getattr(model, "predictor_", model), "_end_value", getattr(model, "end_value", None))
+    return model.end_value(features) if has_one and callable(model.end_value) else None
 
 
 def _in_order(predicted: Any, y: Any, costs: Columns) -> Any:

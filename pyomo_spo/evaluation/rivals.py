@@ -23,11 +23,15 @@ from pyomo_spo.data.matching import is_by_component, read_table
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, Table, align, is_count, is_pandas, listing, plain_label
 from pyomo_spo.estimators.forecaster import Forecaster, check_regressor, inner_regressor
+from pyomo_spo.estimators.regressor import SPORegressor
 from pyomo_spo.estimators.scorer import end_value_of
 from pyomo_spo.evaluation.history import Data
 from pyomo_spo.model.end_value import read_end_value
 from pyomo_spo.model.given import sample_name
+from pyomo_spo.predictors.predictor import Predictor
+from pyomo_spo.predictors.trees import TreePredictor
 from pyomo_spo.problem import Problem
+from pyomo_spo.training.result import Result
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class _Known(Rival):
 
 def _cautions(fitted: Any) -> tuple[str, ...]:
     """What an estimator warned of, also within a pipeline or a search. Another process may have hidden that."""
-    if hasattr(fitted, "_choice"):
+    if isinstance(fitted, SPORegressor):
         return tuple(fitted._choice.cautions)
     inner = fitted[-1] if isinstance(fitted, Pipeline) else getattr(fitted, "best_estimator_", None)
     return () if inner is None else _cautions(inner)
@@ -193,12 +197,12 @@ def _read_tested(data: Any, columns: Columns, what: str, samples: Samples, rows:
 
 
 def _predicted(predictor: Any, what: str, features: Any, samples: Samples, tested: Data) -> Answer:
-    rows = tested.positions
-    if predictor._record is None:
+    rows, record = tested.positions, predictor._record
+    if (flags := record and record.seen(samples, predictor._inputs(features))) is None:
         warnings.warn(
             f"{what} does not say what it was trained on. Make sure that it was not these samples.", stacklevel=4
         )
-    elif len(seen := rows[predictor._record.seen(samples)[rows]]):
+    elif len(seen := rows[flags[rows]]):
         raise InputError(
             f"{what} was trained on {len(seen):,} of the test samples or on later ones, up to "
             f"{sample_name(int(seen[-1]), samples.index)}, which would flatter it. Pass only later samples, or test "
@@ -211,13 +215,13 @@ def _predicted(predictor: Any, what: str, features: Any, samples: Samples, teste
 
 def rival(model: Any, what: str, features: Any, samples: Samples, tested: Data) -> Rival:
     """The user's ``model``, which messages call ``what``. ``tested`` are the test samples of all folds, in order."""
-    problem, rows, model = tested.problem, tested.positions, getattr(model, "predictor", model)
+    problem, rows, model = tested.problem, tested.positions, model.predictor if isinstance(model, Result) else model
     if isinstance(model, Plans):
         return _Known(
             Answer(plans=_read_tested(model.table, problem._plan_columns, what, replace(samples, places=None), rows)),
             rows,
         )
-    if hasattr(model, "_record"):
+    if isinstance(model, Predictor | TreePredictor):
         return _Known(_predicted(model, what, features, samples, tested), rows)
     for holder in (inner_regressor(model), getattr(model, "scoring", model)):
         if getattr(type(holder), "_judges_forecasts", False):

@@ -17,7 +17,7 @@ from pyomo_spo.model.domains import Domains
 from pyomo_spo.model.formula import Formula, Number, total
 from pyomo_spo.model.proportions import in_proportion
 from pyomo_spo.model.rational import rational
-from pyomo_spo.model.right_sides import signs_of
+from pyomo_spo.model.right_sides import check_constants, fixed_variables, signs_of, written_side
 from pyomo_spo.model.two_stage import TwoStage, read_two_stage
 
 
@@ -39,7 +39,8 @@ class Predicted:
         self._rows = {k: entry for k, entry in others.items() if entry.address.ctype is pyo.Constraint}
         self.leaves = {k: entry for k, entry in others.items() if k not in self._rows}
         self.cost_vars = list(self._priced.values())
-        self._signs = signs_of([entry.data for entry in self._rows.values()])
+        self._signs = signs_of(rows := [entry.data for entry in self._rows.values()])
+        check_constants(rows)
 
     def read(
         self, program: Program, committed: Array, penalties: Mapping[str, float]
@@ -80,13 +81,16 @@ class Predicted:
         for (k, entry), sign in zip(self._rows.items(), self._signs, strict=True):
             if (position := positions.get(name := entry.address.name)) is None:
                 raise InputError(f"uncertain= names {name}, which is no active row of this model. Name one that is.")
-            row, predicted = rows[position], sign * Formula("given", (k,))
+            row = rows[position]
             if isinstance(side := row.upper if row.lower is None else row.lower, Formula):
                 raise InputError(
                     f"uncertain= names {name}, whose right-hand side holds a given or predicted Param. Name either the "
                     "row or that Param."
                 )
-            present[k - self._first] = sign * float(side or 0) + 0.0
+            # The program has moved the fixed Vars to the right, where they stay beside what is predicted.
+            written = rational(written_side(entry.data)) if fixed_variables(entry.data) else side or Fraction(0)
+            predicted = total([sign * Formula("given", (k,)), (side or 0) - written])
+            present[k - self._first] = sign * float(written) + 0.0
             lower, upper = (None if end is None else predicted for end in (row.lower, row.upper))
             changed[position] = replace(row, lower=lower, upper=upper)
         return tuple(changed), present

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,9 +12,11 @@ import numpy as np
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import Trust
-from pyomo_spo.data.containers import by_name, collected
+from pyomo_spo.data.containers import as_pandas, by_name, collected
+from pyomo_spo.data.families import by_family
+from pyomo_spo.data.features import feature_of_each_column
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import LARGEST, Array, Table, is_instance, is_pandas
+from pyomo_spo.data.tables import LARGEST, Array, Columns, Table, is_instance, is_pandas
 from pyomo_spo.model.end_value import EndValue
 from pyomo_spo.model.lower_level import LowerLevel
 from pyomo_spo.predictors.layouts.layout import Layout
@@ -24,49 +28,65 @@ from pyomo_spo.predictors.record import Record
 _GAP = -LARGEST
 
 Categories = dict[str, dict[str, list[str]]]
-"""By family and then by column, the values of each feature that is a category. All are text."""
+"""By family and then by feature, the values of each one that is a category. All are text."""
 
 
-def _categories_of(table: Any) -> dict[str, list[str]]:
+def _text(value: Any) -> str:
+    """pandas turns whole numbers into floats beside a gap or another float, and they are still the same category."""
+    return str(int(value) if isinstance(value, float | np.floating) and float(value).is_integer() else value)
+
+
+def _categories_of(table: Any, costs: Columns) -> dict[str, list[str]]:
     if not is_pandas(table, "DataFrame"):
         return {}
-    found = {}
-    for label, column in table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz", "timedelta"]).items():
-        values = column.dropna().unique()
-        if column.dtype == "category" or any(isinstance(value, str) for value in values):
-            found[str(label)] = sorted(map(str, values))
-    return found
+    found = defaultdict[str, set[str]](set)
+    for feature, (_, column) in zip(feature_of_each_column(table, costs), table.items(), strict=True):
+        if column.dtype == "category" or (column.dtype.kind == "O" and any(isinstance(x, str) for x in column)):
+            found[str(feature)].update(map(_text, column.dropna().unique()))
+    return {feature: sorted(values) for feature, values in found.items()}
 
 
-def _encoded(table: Any, categories: Mapping[str, list[str]]) -> Any:
+def _encoded(table: Any, categories: Mapping[str, list[str]], costs: Columns) -> Any:
     """``table`` with a number for each category, and for each gap. A new category is a gap."""
-    if is_pandas(table, "Series") and categories:
-        return _encoded(table.to_frame().T, categories).iloc[0]
-    if is_pandas(table, "DataFrame") or is_pandas(table, "Series"):
-        table = table.astype(object)
-        for label in (label for label in getattr(table, "columns", ()) if str(label) in categories):
-            codes = {value: code for code, value in enumerate(categories[str(label)])}
-            table[label] = table[label].map(lambda value, codes=codes: codes.get(str(value), _GAP))
-        return table.where(table.notna(), _GAP).infer_objects()
-    if isinstance(table, dict):
-        return {
-            label: _encoded(cell, {}) if str(label) not in categories else _code(cell, categories[str(label)])
-            for label, cell in table.items()
-        }
-    if categories:
+    codes = {feature: {value: code for code, value in enumerate(values)} for feature, values in categories.items()}
+
+    def code(feature: Any, value: Any) -> Any:
+        return codes[str(feature)].get(_text(value), _GAP)
+
+    if isinstance(table, dict) and not (codes and any(map(np.ndim, table.values()))):
+        return {key: code(key, cell) if str(key) in codes else _encoded(cell, {}, costs) for key, cell in table.items()}
+    if is_pandas(table, "Series"):
+        return _encoded(table.to_frame().T, categories, costs).iloc[0] if codes else table.fillna(_GAP)
+    if codes and isinstance(table, np.ndarray) and table.dtype.names is None:
         raise InputError("The features held categories in training. Pass a DataFrame with those columns.")
+    if codes or is_pandas(table, "DataFrame"):
+        table = as_pandas(table, "A predictor with categories").astype(object)
+        for k, feature in enumerate(feature_of_each_column(table, costs)):
+            if str(feature) in codes:
+                table.isetitem(k, [code(feature, value) for value in table.iloc[:, k]])
+        return table.where(table.notna(), _GAP).infer_objects()
     if isinstance(table, list):
-        return [_encoded(row, {}) for row in table]
+        return [_encoded(row, {}, costs) for row in table]
     if is_instance(table, "xarray", "DataArray") or is_instance(table, "xarray", "Dataset"):
         return table.fillna(_GAP)
     has_gaps = table is None or (
-        np.asarray(table).dtype.kind == "f" and isinstance(table, np.ndarray | float) and np.isnan(table).any()
+        isinstance(table, np.ndarray | float) and np.asarray(table).dtype.kind == "f" and np.isnan(table).any()
     )
     return np.nan_to_num(np.asarray(table, dtype=float), nan=_GAP, posinf=np.inf, neginf=-np.inf) if has_gaps else table
 
 
-def _code(value: Any, values: list[str]) -> float:
-    return float(values.index(str(value))) if str(value) in values else _GAP
+def tables_by_family(features: Any, level: LowerLevel) -> dict[str, tuple[Any, Columns]]:
+    """The table of each family in ``features``, and its costs. Without families, the one name is empty."""
+    features = by_name(collected(features), level.families)
+    if isinstance(features, Mapping) and set(features) <= set(level.families):
+        return {name: (table, level.families[name].columns) for name, table in features.items()}
+    return {"": (features, level.costs)}
+
+
+def means_of(features: Array) -> Array:
+    """(p,) those of the (..., p) ``features`` without their gaps."""
+    flat = features.reshape(math.prod(features.shape[:-1]), features.shape[-1])
+    return np.asarray(np.nansum(flat, axis=0) / np.maximum((~np.isnan(flat)).sum(axis=0), 1))
 
 
 def _with_gaps(inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -79,19 +99,18 @@ class Encoding:
 
     reader: Predictor
     categories: Categories
+    means: dict[str, list[float]]
+    """Those of each family's features, which fill its gaps for the end value."""
 
     @classmethod
     def of(cls, level: LowerLevel, features: Any, observed: Any, weights: Any) -> tuple[Encoding, Layout, Samples]:
         """From the training data. The layout's features have NaN for gaps."""
-        features = by_name(collected(features), level.families)
-        is_split = isinstance(features, Mapping) and set(features) <= set(level.families)
-        tables = features if is_split else {"": features}
-        categories = {name: found for name, table in tables.items() if (found := _categories_of(table))}
-        numbers = {name: _encoded(table, categories.get(name, {})) for name, table in tables.items()}
-        layout, samples = read_history(
-            level.costs, numbers if is_split else numbers[""], observed, True, weights, level.families
-        )
-        return cls(layout.predictor(np.zeros(layout.size)), categories), layout, samples
+        tables = tables_by_family(features, level)
+        categories = {name: found for name, pair in tables.items() if (found := _categories_of(*pair))}
+        numbers = {name: _encoded(table, categories.get(name, {}), costs) for name, (table, costs) in tables.items()}
+        layout, samples = read_history(level.costs, numbers.get("", numbers), observed, True, weights, level.families)
+        means = {name: means_of(values).tolist() for name, values in cls.inputs(layout).items()}
+        return cls(layout.predictor(np.zeros(layout.size)), categories, means), layout, samples
 
     @staticmethod
     def inputs(layout: Layout) -> dict[str, Array]:
@@ -102,6 +121,18 @@ class Encoding:
         """The positions of the categories among that family's features."""
         labels = self.reader._feature_labels()[family].labels
         return [k for k, label in enumerate(labels) if str(label) in self.categories.get(family, ())]
+
+    def decoded(self, family: str, features: Array) -> Array:
+        """Those ``features`` of that ``family``, with the text of each category in place of its number."""
+        labels, cells = self.reader._feature_labels()[family].labels, features
+        for k in self.categorical(family):
+            texts, cells = np.array([*self.categories[family][str(labels[k])], None]), cells.astype(object)
+            cells[..., k] = texts[np.nan_to_num(features[..., k], nan=-1).astype(int)]
+        return cells
+
+    def without_gaps(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The features of each family, with its mean in each gap."""
+        return {name: np.where(np.isnan(values), self.means[name], values) for name, values in inputs.items()}
 
     def trained(self, record: Record, end_value: Any) -> Encoding:
         """With the ``record`` of training, in which no category has a range to keep to, and the ``end_value``."""
@@ -119,13 +150,16 @@ class Encoding:
         parts = self.reader._parts()
         features = by_name(self.reader._for_costs(features), parts)
         if "" in parts or not isinstance(features, Mapping):
-            numbers = _encoded(features, self.categories.get("", {}))
+            numbers = _encoded(features, self.categories.get("", {}), self.reader._costs)
         else:
-            numbers = {name: _encoded(table, self.categories.get(name, {})) for name, table in features.items()}
+            numbers = {
+                name: _encoded(table, self.categories.get(name, {}), parts[name][0]._costs)
+                for name, table in by_family(features, parts).items()
+            }
         form, inputs, trust = self.reader._read_each(numbers)
         return form, _with_gaps(inputs), trust
 
     def end_value(self, features: Any) -> EndValue:
-        """As ``Predictor.end_value``. A gap counts as 0."""
+        """As ``Predictor.end_value``."""
         form, inputs, _ = self.read(features)
-        return self.reader._end_value_for(features, form, [np.nan_to_num(values) for values in inputs.values()])
+        return self.reader._end_value_for(features, form, self.without_gaps(inputs).values())

@@ -99,6 +99,10 @@ class Predictor(Versioned):
         table, trust = self._read(features)
         return table, {"": table.values}, trust
 
+    def _inputs(self, features: Any) -> dict[str, Array]:
+        """The checked features of each of ``_parts``, from the user's."""
+        return self._read_each(self._for_costs(features))[1]
+
     def _parts(self) -> dict[str, tuple[Predictor, Array]]:
         """The predictor of each family alone, and the positions of its costs. Without families, the name is empty."""
         return {"": (self, np.arange(len(self._costs)))}

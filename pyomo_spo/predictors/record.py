@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pyomo_spo.core import VERSION
-from pyomo_spo.data.dates import is_not_after
+from pyomo_spo.data.dates import is_not_after, latest
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, listing, plain_label
 
-# So many runs of samples get a digest, and their length is chosen on so many.
-_DIGESTS, _PROBED = 1000, 3000
+# So many runs of samples get a digest, and their length is chosen on so many. A sample's takes so many features.
+_DIGESTS, _PROBED, _FEATURES = 1000, 3000, 20
 # A run is this many times as long as it must be to occur only once in training, and at most so long.
 _SAFETY, _LONGEST = 3, 48
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -41,9 +41,32 @@ def _run_length(observed: Array) -> int:
     """How many samples in a row are enough not to recur by chance. 0 if the values repeat too much."""
     for length in (2**k for k in range(int(math.log2(_LONGEST // _SAFETY)) + 1) if 2**k <= len(observed)):
         if len(set(_digests(observed, np.arange(len(observed) - length + 1), length))) > len(observed) - length:
-            has_many_digits = (observed != observed.round(6)).sum(axis=1).min() > 1
-            return 1 if length == 1 and has_many_digits else _SAFETY * length
+            return 1 if length == 1 and _has_many_digits(observed).all() else _SAFETY * length
     return 0
+
+
+def _has_many_digits(rows: Array) -> Array:
+    """Flags on the ``rows`` that alone will not recur by chance."""
+    return np.asarray((abs(rows - rows.round(6)) > 0).sum(axis=1) > 1)
+
+
+def _with_features(observed: Array, features: Mapping[str, Array]) -> Array:
+    """Each sample's ``observed`` values beside some features of its first family."""
+    return np.hstack([observed, next(iter(features.values())).reshape(len(observed), -1)[:, :_FEATURES]])
+
+
+def _some_digests(rows: Array, starts: Array, length: int) -> str:
+    """Those of evenly spaced ``starts``, in 12 hexadecimal digits each."""
+    picks = np.unique(np.linspace(0, len(starts) - 1, min(len(starts), _DIGESTS)).astype(int))
+    return "".join(f"{digest:012x}" for digest in _digests(rows, starts[picks], length).tolist())
+
+
+def _in_known_runs(rows: Array, digests: str, length: int) -> Array:
+    """Flags on the ``rows`` within a run of that ``length`` which has one of the ``digests``."""
+    flags, starts = np.zeros(len(rows), dtype=bool), np.arange(len(rows) - length + 1)
+    known = np.array([int(digests[k : k + 12], 16) for k in range(0, len(digests), 12)], dtype=np.uint64)
+    flags[(starts[np.isin(_digests(rows, starts, length), known)][:, None] + np.arange(length)).ravel()] = True
+    return flags
 
 
 def _plain(label: Any) -> Any:
@@ -60,7 +83,11 @@ class Record:
     """By family, for each feature: its least and its greatest value, and whether it took more than two."""
     run_length: int
     digests: str
-    """Of runs of observed values, in 12 hexadecimal digits each."""
+    """Of runs of observed values."""
+    single_digests: str = ""
+    """Of single samples with their features, which are known again in any order."""
+    latest: list[Any] = field(default_factory=list)
+    """If the rows' labels are dates, the latest in each way to read them."""
 
     @classmethod
     def of(cls, features: Mapping[str, Array], samples: Samples, model: str, **figures: float | None) -> Record:
@@ -75,12 +102,12 @@ class Record:
             ]
         first, last = (None, None) if samples.index is None else (_plain(samples.index[n]) for n in (0, -1))
         length = _run_length(samples.observed[:_PROBED])
-        room = len(samples) - length + 1 if length else 0
-        starts = np.unique(np.linspace(0, room - 1, np.clip(room, 0, _DIGESTS)).astype(int))
-        digests = "".join(f"{digest:012x}" for digest in _digests(samples.observed, starts, length).tolist())
+        digests = _some_digests(samples.observed, np.arange(len(samples) - length + 1 if length else 0), length)
+        rows = _with_features(samples.observed, features)
+        singles = "" if length == 1 else _some_digests(rows, np.flatnonzero(_has_many_digits(rows)), 1)
         finite = {name: float(x) if x is not None and math.isfinite(x) else None for name, x in figures.items()}
         known = {"samples": len(samples), "first": first, "last": last, **finite, "version": VERSION, "model": model}
-        return cls(known, ranges, length, digests)
+        return cls(known, ranges, length, digests, singles, [*map(_plain, latest(samples.index))])
 
     def as_dict(self, labels: Mapping[str, Columns]) -> dict[str, Any]:
         """As the user sees it, with the features' ``labels`` in each family."""
@@ -111,13 +138,11 @@ class Record:
                 stacklevel=4,
             )
 
-    def seen(self, samples: Samples) -> Array:
-        """(N,) flags on the ``samples`` that training had: by their values, or by a date up to its last."""
-        flags, starts = np.zeros(len(samples), dtype=bool), np.arange(len(samples) - self.run_length + 1)
-        known = np.array([int(self.digests[k : k + 12], 16) for k in range(0, len(self.digests), 12)], dtype=np.uint64)
-        if len(known):
-            found = starts[np.isin(_digests(samples.observed, starts, self.run_length), known)]
-            flags[(found[:, None] + np.arange(self.run_length)).ravel()] = True
-        if samples.index is not None and self.figures["last"] is not None:
-            flags |= is_not_after(samples.index, [self.figures["first"], self.figures["last"]])
-        return flags
+    def seen(self, samples: Samples, features: Mapping[str, Array]) -> Array | None:
+        """(N,) flags on the ``samples`` that training had, by their values or dates. None if neither can tell."""
+        by_date = is_not_after(samples.index, self.latest)
+        if by_date is None and not (self.digests or self.single_digests):
+            return None
+        flags = _in_known_runs(samples.observed, self.digests, self.run_length)
+        flags |= _in_known_runs(_with_features(samples.observed, features), self.single_digests, 1)
+        return flags if by_date is None else flags | by_date

@@ -102,6 +102,9 @@ class TreePredictor(Versioned):
     def _end_value(self) -> Any:
         return self._encoding.reader._end_value
 
+    def _inputs(self, features: Any) -> dict[str, Array]:
+        return self._encoding.read(features)[1]
+
     def _joined(self, inputs: Mapping[str, Array]) -> Array:
         costs = np.empty((len(next(iter(inputs.values()))), len(self.costs)))
         for name, (_, positions) in self._encoding.reader._parts().items():
@@ -127,6 +130,7 @@ class TreePredictor(Versioned):
         return {
             "reader": reader._content() | extras_content(reader),
             "categories": self._encoding.categories,
+            "means": self._encoding.means,
             "trees": trees,
             "margin": self._margin.tolist(),
         }
@@ -145,7 +149,7 @@ class TreePredictor(Versioned):
 
 def read_trees(content: Mapping[str, Any]) -> TreePredictor:
     """Rebuild what ``TreePredictor.save`` wrote."""
-    encoding = Encoding(read_any_predictor(content["reader"]), content["categories"])
+    encoding = Encoding(read_any_predictor(content["reader"]), content["categories"], content["means"])
     trees = {
         name: Trees(np.array(coef), np.array(means), np.array(intercept), np.array(units), models)
         for name, coef, means, intercept, units, models in content["trees"]

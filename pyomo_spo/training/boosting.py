@@ -19,6 +19,7 @@ from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.deciders.linear import LinearDecider
 from pyomo_spo.deciders.losses import Loss
+from pyomo_spo.predictors.encoding import means_of
 from pyomo_spo.predictors.trees import Trees, lightgbm, long_rows
 from pyomo_spo.training.closed_loop import with_disasters
 from pyomo_spo.training.search.quantile import error_levels
@@ -34,6 +35,8 @@ _CLEAR_GAIN = 0.5
 _ROUND_WORK, _FEWEST = 0.03, 100
 # A tree has a leaf for so many roots of its rows, within these limits; and a leaf has at most so many rows at least.
 _ROOTS_PER_LEAF, _LEAVES, _LEAF_ROWS = 3, (4, 31), 20
+# Up to so many categories, a split takes off one of them.
+_ONE_BY_ONE = 12
 # That of the decision's own loss.
 _SMOOTHING = 0.25
 # The result is the mean of so many ensembles, which differ in their draws.
@@ -81,7 +84,7 @@ def _start(family: Family, targets: Array, levels: Array | None, *, is_linear: b
     """The forecast before any tree, at the quantile ``levels`` of its errors if there are any."""
     features, is_shared = family.features, family.features.ndim == 3
     flat = features.reshape(len(targets) * (targets.shape[1] if is_shared else 1), -1)
-    means = np.nansum(flat, axis=0) / np.maximum((~np.isnan(flat)).sum(axis=0), 1)
+    means = means_of(flat)
     centred = np.nan_to_num(flat - means) * (is_linear & ~np.isin(np.arange(len(means)), family.categorical))
     coef = np.zeros((1 if is_shared else targets.shape[1], len(means)))
     if centred.any():
@@ -117,7 +120,10 @@ class Ensemble:
             self._forecasts[:, at], self.units[at] = start.start(family.features[both]), start.units
             self._long[name] = long_rows(family.features[both], len(at))
             options = _TREES | _QUIET | {"seed": _MEMBERS * boosting.seed + number, "num_threads": boosting.threads}
-            options["min_data_in_leaf"] = int(np.clip(len(rows) * len(at) // 10, 2, _LEAF_ROWS))
+            # By default LightGBM never splits off a category of fewer than 100 rows.
+            fewest = int(np.clip(len(rows) * len(at) // 10, 2, _LEAF_ROWS))
+            options |= {"min_data_in_leaf": fewest, "max_cat_to_onehot": _ONE_BY_ONE}
+            options |= {"min_data_per_group": fewest, "cat_smooth": fewest / 2}
             options["num_leaves"] = int(np.clip(np.sqrt(len(rows) * len(at)) / _ROOTS_PER_LEAF, *_LEAVES))
             table = self._long[name][: len(rows) * len(at)]
             data = lightgbm().Dataset(

@@ -37,7 +37,7 @@ def settled_within_tolerance(matrices: Matrices, committed: Array, plan: Array) 
 
     It is None if no such plan has a recourse.
     """
-    point, nothing = np.zeros(len(matrices.known)), np.zeros(len(committed))
+    point, nothing = np.zeros(len(matrices.known)), np.zeros(len(matrices.usage_constant))
     point[committed] = plan
     tolerance = solver_tolerance(matrices, point)[1][committed] * ~matrices.integer[committed]
     lower, upper = (side[committed] for side in matrices.bounds)
