@@ -408,6 +408,7 @@ class Problem(Versioned):
 
         ``kind="perturbed"``, the default with a recourse, is the regret under noise of twice ``smoothing`` times the
         errors of these samples. Loss and gradient are estimates from a few draws, which are the same in every call.
+        Where a draw leaves no plan or no recourse, the loss is infinite, and the gradient leads towards ``observed``.
         """
         form = self._read_pair(predicted := collected(predicted), observed := collected(observed))[0]
         return self._bound_loss(self._read_costs(observed, "observed"), form, given, kind, smoothing)(predicted)

@@ -36,7 +36,7 @@ def _array(data: Any) -> Any:
 class _WithGradient(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, predicted: torch.Tensor, losses: Any, gradients: Array) -> torch.Tensor:
-        context.gradients = torch.from_numpy(gradients).to(predicted)
+        context.gradients = torch.from_numpy(np.asarray(gradients)).to(predicted)
         return torch.from_numpy(np.asarray(losses)).to(predicted)
 
     @staticmethod

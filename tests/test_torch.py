@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import two_stage
 
 import pyomo_spo as spo
 
@@ -104,3 +105,11 @@ def test_bad_input_is_refused():
 def test_no_other_module_imports_pytorch_or_lightgbm():
     code = "import sys, pyomo_spo as spo; spo.SPOBoostingRegressor; print({'torch', 'lightgbm'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
+
+
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_one_uncertain_number_needs_no_axis(shape):
+    problem = two_stage.problem_of(two_stage.newsvendor([5.0], [2.0]))
+    predicted = torch.full(shape, 30.0, requires_grad=True)
+    SPOLoss(problem, reduction="sum", smoothing=0.05)(predicted, torch.full(shape, 10.0)).backward()
+    assert predicted.grad.numpy() == pytest.approx(np.full(shape, 2.0))

@@ -28,6 +28,14 @@ def _narwhals(data: Any) -> Any:
     return data if plain else nw.from_native(data, pass_through=True, allow_series=True)
 
 
+def has_text_or_gaps(data: Any) -> bool:
+    """Whether ``data`` is a data frame, of any library, that holds more than numbers and flags."""
+    if not isinstance(frame := _narwhals(data), nw.DataFrame):
+        return False
+    is_text = any(kind in (nw.String, nw.Categorical, nw.Enum) for kind in frame.schema.values())
+    return is_text or any(column.null_count() for column in frame.iter_columns())
+
+
 def _is_pair(data: Any) -> bool:
     """Whether ``data`` is two DataFrames with the same rows and other columns, or one and None."""
     if not (type(data) is tuple and len(data) == 2 and is_pandas(data[0], "DataFrame")):

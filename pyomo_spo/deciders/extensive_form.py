@@ -149,8 +149,9 @@ def committed_plans(decider: Decider, scenarios: Array, weights: Array, risk: fl
     """(N, variables) with the committed ones filled in, for ``scenarios`` (N, S, d) and ``weights`` (N, S)."""
     if isinstance(decider, LinearDecider) and not risk:
         return decider.plan(np.einsum("ns,nsd->nd", weights, scenarios))
+    if not len(plans := np.zeros((len(scenarios), len(decider.variables)))):
+        return plans
     form, found = ExtensiveForm(decider.scenario(0, scenarios[0, 0]), decider.committed), dict[bytes, Array]()
-    plans = np.zeros((len(scenarios), len(decider.variables)))
     for sample, (values, shares) in enumerate(zip(scenarios, weights, strict=True)):
         values, shares = decider.domains.nearest(values[shares > 0]), shares[shares > 0]
         key = (

@@ -75,7 +75,5 @@ class Loss:
             has_both = self._relaxed.has_some_slopes & ~decider.without_slopes & (not decider.has_slopes)
             slopes = (slopes + differences) / (1 + has_both)
         regrets = np.maximum(costs - self._optima(rows)[:, -1], 0.0)
-        # A sample that fails counts as the worst of the others. A forecast beyond its domain is only drawn back in.
-        failed = np.isinf(regrets)
-        regrets[failed] = regrets.max(where=~failed, initial=0.0)
+        # A forecast beyond its domain is only drawn back in.
         return regrets, np.where((forecasts - inside) * slopes < 0, 0.0, slopes)

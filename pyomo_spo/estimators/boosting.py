@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,34 +11,38 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
 from pyomo_spo.core import options
-from pyomo_spo.core.budget import Budget
+from pyomo_spo.core.budget import Budget, enforcing
 from pyomo_spo.core.threads import one_thread, thread_count
 from pyomo_spo.data.containers import collected
 from pyomo_spo.data.files import PathLike
 from pyomo_spo.data.pickles import Versioned
 from pyomo_spo.data.tables import Array
-from pyomo_spo.estimators.nonlinear import Prepared, check_fitted
+from pyomo_spo.estimators.nonlinear import InLoop, Prepared, check_fitted
 from pyomo_spo.estimators.scorer import in_order_of_y, regret_scorer
 from pyomo_spo.model.end_value import EndValue
 from pyomo_spo.predictors.trees import TreePredictor, lightgbm
 from pyomo_spo.problem import Problem
-from pyomo_spo.training.boosting import Boosting, Ensemble, Family, Recipe
+from pyomo_spo.training.boosting import Boosting, Ensemble, Family, Recipe, is_clear
+from pyomo_spo.training.last_margin import no_margin, with_margin
 from pyomo_spo.training.measuring import Measurement
+from pyomo_spo.training.messages import KEPT_FEASIBLE
 from pyomo_spo.training.method import Settings
 from pyomo_spo.training.progress import counting
 
-# The shares of the time left for: each of the two starts; the trees on decisions; and with a state, all trees.
-_START, _DECISIONS, _TREES = 0.25, 0.5, 0.5
+# The shares of the time left for: each start; the trees on decisions; the margin; with a state, all trees.
+_START, _DECISIONS, _MARGIN, _TREES = 0.25, 0.4, 0.5, 0.5
 # So many samples show whether plans tie. If they do, each of these ``Recipe.safety`` is tried.
 _PROBED, _SAFETIES = 10, (1.0, 0.5, 0.0)
+_NO_TIME = "There was no time for all trees. Raise time_limit."
+
+Report = Callable[[str], None]
 
 
-def _choose(boosting: Boosting, data: Prepared, budget: Budget, report: Callable[[str], None]) -> tuple[Recipe, Array]:
-    """The recipe of least held-out regret, and its held-out forecasts."""
+def _first_trees(boosting: Boosting, data: Prepared, budget: Budget, report: Report) -> tuple[Recipe, Array]:
+    """The recipe of least held-out regret among those without trees on decisions, and its held-out forecasts."""
     first, tried = Ensemble(boosting, *data.folds[-1], Recipe(is_linear=False)), {}
     some = first.held[:_PROBED]
-    with budget.share(_START).attempt():
-        data.decider.regret(first.held_out[:_PROBED], data.samples.observed[some], some)
+    data.decider.regret(first.held_out[:_PROBED], data.samples.observed[some], some)
 
     def grown(start: Recipe) -> Recipe:
         ensembles = [boosting.grown(start, *fold) for fold in data.folds]
@@ -49,21 +52,61 @@ def _choose(boosting: Boosting, data: Prepared, budget: Budget, report: Callable
         return recipe
 
     # Beyond a shared capacity all plans tie, and a high quantile then leaves the allocation to chance.
-    safeties = (
-        _SAFETIES if data.decider.has_ties and boosting.levels is not None and boosting.stand_alone else _SAFETIES[:1]
-    )
+    may_overshoot = data.decider.has_ties and boosting.levels is not None and boosting.stand_alone
+    safeties = _SAFETIES if may_overshoot else _SAFETIES[:1]
     constant = min((grown(Recipe(False, safety=each)) for each in safeties), key=lambda each: tried[each][0].sum())
     linear = grown(Recipe(True, safety=constant.safety))
     # A linear forecast goes on where the trees stop, beyond the features that they have seen, and so has more to prove.
-    gains = tried[constant][0] - tried[linear][0]
-    recipe = linear if gains.sum() > gains.std() * np.sqrt(len(gains)) else constant
-    forecasts, turn = tried[recipe][1], budget.share(_DECISIONS)
-    if boosting.stand_alone:
-        with turn.attempt():
-            ensembles = [boosting.grown(recipe, *fold) for fold in data.folds]
-            rounds, _, forecasts = boosting.stopped(ensembles, 1, turn.share(0.95))
-            recipe = recipe._replace(rounds=(recipe.rounds[0], rounds))
+    recipe = linear if is_clear(tried[constant][0] - tried[linear][0]) else constant
+    return recipe, tried[recipe][1]
+
+
+def _choose(boosting: Boosting, data: Prepared, budget: Budget, report: Report) -> tuple[Recipe, Array | None]:
+    """The recipe, and its held-out forecasts without the margin; None if there is no time for any."""
+    recipe, forecasts = Recipe(is_linear=True), None
+    # With a state, the prices of errors come from samples that no fold holds out.
+    earliest = min((train for train, _ in data.folds), key=lambda rows: rows[-1])
+    with budget.attempt():
+        boosting.price_errors(earliest if data.runs else np.flatnonzero(data.samples.shares))
+        recipe, forecasts = _first_trees(boosting, data, budget, report)
+        boosting.keep_plans(forecasts, data.held)
+        if boosting.stand_alone:
+            with (turn := budget.share(_DECISIONS)).attempt():
+                ensembles = [boosting.grown(recipe, *fold) for fold in data.folds]
+                rounds, _, forecasts = boosting.stopped(ensembles, 1, turn.share(0.95))
+                recipe = recipe._replace(rounds=(recipe.rounds[0], rounds))
+            boosting.tune_margin(forecasts, data.held, budget.share(_MARGIN))
     return recipe, forecasts
+
+
+def _trained(
+    boosting: Boosting, data: Prepared, budget: Budget, report: Report
+) -> tuple[TreePredictor, Recipe, InLoop]:
+    """The predictor and its recipe; and the held-out regret and the notes, also without a state."""
+    samples, turn = data.samples, budget.share(1.0 if boosting.stand_alone else _TREES)
+    recipe, forecasts = _choose(boosting, data, turn, report)
+    # More samples bear more trees.
+    first = recipe.rounds[0] * int(np.count_nonzero(samples.shares)) // max(len(train) for train, _ in data.folds)
+    trees, is_complete = boosting.final(recipe := recipe._replace(rounds=(first, recipe.rounds[1])), turn)
+    notes = [] if is_complete and forecasts is not None else [_NO_TIME]
+    held_out = samples.observed[:0] if forecasts is None else with_margin(forecasts, boosting.margin)
+    found = data.in_closed_loop(data.held, held_out, budget, boosting.seed)
+    everyone, plain = np.arange(len(samples)), TreePredictor(data.encoding, trees, boosting.margin)
+    own, regret, held_regret = plain._without_margin(data.inputs), None, found.regret
+    if boosting.stand_alone:
+        with enforcing(budget.with_grace()):
+            boosting.keep_plans(own, everyone)
+    margin = np.array([boosting.margin[0] * found.margin[0], with_margin(boosting.margin[1], found.margin)])
+    if boosting.stand_alone and forecasts is not None:
+        regret, held_regret = (
+            Measurement(data.decider.take(rows), samples.take(rows), values).measure(
+                budget.share(0.5), hopeless=budget.left / 2
+            )
+            for rows, values in ((everyone, with_margin(own, margin)), (data.held, held_out))
+        )
+    predictor = TreePredictor(data.encoding_after(regret, found.end_value), trees, margin)
+    notes += [KEPT_FEASIBLE] * boosting.has_failures
+    return predictor, recipe, found._replace(regret=held_regret, notes=(*notes, *found.notes))
 
 
 def _in_words(boosting: Boosting, recipe: Recipe, has_end_value: bool) -> str:
@@ -72,7 +115,8 @@ def _in_words(boosting: Boosting, recipe: Recipe, has_end_value: bool) -> str:
         "mean" if boosting.levels is None else "quantile",
     )
     first, later = recipe.rounds
-    end = " The end value is what the state was worth in the history." * has_end_value
+    end = " It has a safety margin." * bool((boosting.margin != no_margin(len(boosting.costs))).any())
+    end += " The end value is what the state was worth in the history." * has_end_value
     return f"The forecast starts {start}, and has {first} trees towards the {aim} and {later} on the decisions.{end}"
 
 
@@ -136,68 +180,27 @@ class SPOBoostingRegressor(Versioned, RegressorMixin, BaseEstimator):
         budget = Budget(options.number("time_limit", self.time_limit, closed=True))
         settings = Settings.read(0.0, self.seed, 1 if self.n_jobs is None else self.n_jobs)
         data = Prepared.of(self.problem, X, y, given, sample_weight, groups, self.cv)
-        samples, encoding, everyone = data.samples, data.encoding, np.flatnonzero(data.samples.shares)
+        encoding, threads = data.encoding, thread_count(settings.n_jobs)
         families = {
             name: Family(data.inputs[name], at, encoding.categorical(name))
             for name, (_, at) in encoding.reader._parts().items()
         }
-        boosting = Boosting(
-            data.decider,
-            samples,
-            self.problem._level.costs,
-            families,
-            settings.seed,
-            thread_count(settings.n_jobs),
-            data.runs is None,
-        )
-        recipe, held, turn = (
-            Recipe(True),
-            np.concatenate([test for _, test in data.folds]),
-            budget.share(1.0 if data.runs is None else _TREES),
-        )
-        forecasts = None
+        costs, stand_alone = self.problem._level.costs, data.runs is None
+        boosting = Boosting(data.decider, data.samples, costs, families, settings.seed, threads, stand_alone)
         with one_thread(), counting("SPOBoostingRegressor", 3, self.progress) as report:
-            with turn.attempt():
-                boosting.price_errors(
-                    min((train for train, _ in data.folds), key=lambda rows: rows[-1]) if data.runs else everyone
-                )
-                recipe, forecasts = _choose(boosting, data, turn, report)
-            first, later = recipe.rounds
-            # More samples bear more trees.
-            recipe = recipe._replace(
-                rounds=(first * len(everyone) // max(len(train) for train, _ in data.folds), later)
-            )
-            trees, done = boosting.final(recipe, turn)
-            margin, end_value, regret, loop_notes = in_loop = data.in_closed_loop(
-                held, samples.observed[:0] if forecasts is None else forecasts, budget, settings.seed
-            )
-            predictor = TreePredictor(encoding, trees, margin)
-            regrets = [None, regret]
-            if data.runs is None and forecasts is not None:
-                pairs = (np.arange(len(samples)), predictor._joined(data.inputs)), (held, forecasts)
-                regrets = [
-                    Measurement(data.decider.take(rows), samples.take(rows), values).measure(
-                        budget.share(0.5), hopeless=budget.left / 2
-                    )
-                    for rows, values in pairs
-                ]
-        method = _in_words(boosting, recipe, end_value is not None and not end_value.weights.is_nothing)
-        notes = (
-            ()
-            if done and forecasts is not None
-            else (f"time_limit={self.time_limit:g} left no time for all trees. Raise it.",)
-        )
-        for note in notes:
-            warnings.warn(note, stacklevel=2)
-        in_loop.warn()
+            predictor, recipe, found = _trained(boosting, data, budget, report)
+        method = _in_words(boosting, recipe, found.end_value is not None and not found.end_value.weights.is_nothing)
+        if _NO_TIME in found.notes:
+            warnings.warn(_NO_TIME, stacklevel=2)
+        found.warn()
         # In one step, which Ctrl-C cannot split.
         self.__dict__.update(
-            predictor_=replace(predictor, _encoding=data.encoding_after(regrets[0], end_value)),
+            predictor_=predictor,
             method_=method,
-            cv_regret_={} if regrets[1] is None else {method: regrets[1]},
-            notes_=notes + loop_notes,
+            cv_regret_={} if found.regret is None else {method: found.regret},
+            notes_=found.notes,
             n_features_in_=sum(values.shape[-1] for values in data.inputs.values()),
-            _columns=samples.order_of_columns,
+            _columns=data.samples.order_of_columns,
         )
         return self
 

@@ -26,6 +26,7 @@ from pyomo_spo.predictors.end_values import EndValuePredictor
 from pyomo_spo.predictors.record import Record
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.training.closed_loop import Moves
+from pyomo_spo.training.last_margin import family_members, no_margin, with_margin
 from pyomo_spo.training.policies import MARGIN_NOISE, Runs
 
 _FOLDS = 4
@@ -62,7 +63,7 @@ class _Margins(Moves):
 
     def of(self, forecasts: Array, factors: Array) -> Array:
         """Other ``forecasts`` with that margin."""
-        return forecasts * (margin := self.margin(factors))[0] + margin[1]
+        return with_margin(forecasts, self.margin(factors))
 
     def forecasts(self, factors: Array) -> Array:
         return self.of(self.plain, factors)
@@ -122,10 +123,15 @@ class Prepared:
             raise InputError("No fold has samples that count on both sides, so nothing can be held out. Add samples.")
         return cls(problem, encoding, encoding.inputs(layout), samples, given, decider, folds, runs)
 
+    @property
+    def held(self) -> Array:
+        """The samples that each fold holds out, one fold after another."""
+        return np.concatenate([test for _, test in self.folds])
+
     def in_closed_loop(self, rows: Array, forecasts: Array, budget: Budget, seed: int) -> InLoop:
         """From held-out ``forecasts`` of the samples ``rows``. Without a carried state, nothing is trained."""
         count, costs = forecasts.shape
-        unchanged = np.array([np.ones(costs), np.zeros(costs)])
+        unchanged = no_margin(costs)
         if self.runs is None:
             return InLoop(unchanged, None, None, ())
         if count < 2:
@@ -133,9 +139,7 @@ class Prepared:
             return InLoop(unchanged, self.runs.end_value(nothing), None, (_NO_END_VALUE,))
         runs, order = self.runs, np.argsort(rows)
         rows, forecasts, cut = rows[order], forecasts[order], 2 * count // 3
-        members = np.array(
-            [np.isin(np.arange(costs), each.positions) for each in self.problem._level.families.values()]
-        )
+        members = family_members(self.problem._level.costs)
 
         def part(among: slice) -> tuple[Any, _Margins]:
             inputs = self.encoding.without_gaps({name: values[rows[among]] for name, values in self.inputs.items()})

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from pyomo_spo.core import options
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.threads import one_thread
+from pyomo_spo.data.arrays import Marks, Trust, mark
 from pyomo_spo.data.containers import as_pandas, collected
 from pyomo_spo.data.features import is_plain_frame
 from pyomo_spo.data.pickles import Versioned
@@ -152,10 +153,7 @@ class ScenarioPlanner(Versioned, BaseEstimator):
         of_costs = X if data.runs is None else data.runs.state_features.for_costs(X)
         has_frame = data.encoding.categories and is_plain_frame(of_costs, self.problem._level.costs)
         frame = of_costs.iloc[:0].copy() if has_frame and self.base is not None else None
-        inputs, held = (
-            self._for_base(data.encoding, data.inputs, of_costs, frame),
-            np.concatenate([test for _, test in data.folds]),
-        )
+        inputs, held = self._for_base(data.encoding, data.inputs, of_costs, frame), data.held
 
         def fit_base(base: Any, rows: Array) -> Forecaster:
             return Forecaster.fitted(base, take(inputs, rows), samples.observed[rows], samples.take(rows).importance)
@@ -230,7 +228,7 @@ class ScenarioPlanner(Versioned, BaseEstimator):
         """The (N, S, d) scenarios, all of equal weight, with the columns ``problem.costs``. One sample gives (S, d)."""
         form, values = self._scenarios(collected(X))
         values = self.problem._deciders.domains.nearest(values.reshape(-1, values.shape[2])).reshape(values.shape)
-        return values[0] if form.single else values
+        return mark(values[0] if form.single else values, Marks(self.problem._level.costs.labels, Trust.SOFT))
 
     @property
     def _end_value(self) -> Any:

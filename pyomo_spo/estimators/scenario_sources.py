@@ -95,7 +95,7 @@ class Sources:
 
     def scenarios(self, source: str, features: Array, forecasts: Array, count: int) -> Array:
         """(M, count, d) of equal weight, for the forest's ``features`` and the regressor's ``forecasts``."""
-        from_forest = int(count * SHARES[source])
+        from_forest = int(count * SHARES[source]) if len(features) else 0
         picks = _spread_evenly(self.residual_shares[None], _by_size(self.residuals), count - from_forest)[0]
         found, order = [forecasts[:, None] + self.residuals[picks]], _by_size(self.observed)
         if from_forest:

@@ -29,6 +29,7 @@ from pyomo_spo.model.given import by_param
 from pyomo_spo.predictors.predictor import Predictor
 from pyomo_spo.predictors.reading import read_history
 from pyomo_spo.predictors.region import Region
+from pyomo_spo.predictors.trees import TreePredictor
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.training.method import Settings
 from pyomo_spo.training.policies import Runs
@@ -84,7 +85,9 @@ class _Split:
         """scikit-learn takes only tables, so (N, d, p) features go to it in the rows that it was fitted on."""
         try:
             return model.predict(
-                self.features if hasattr(model, "problem") or hasattr(model, "_record") else self.of_costs
+                self.features
+                if hasattr(model, "problem") or isinstance(model, Predictor | TreePredictor)
+                else self.of_costs
             )
         except ValueError:
             width = getattr(model, "n_features_in_", None)
@@ -166,14 +169,25 @@ def _read_others(others: Any, methods: list[str]) -> dict[str, Any]:
     return models
 
 
+def _warn_if_seen(name: str, model: Any, split: _Split) -> None:
+    """Of test samples whose values a predictor of this package has had. Earlier ones are a fair test here."""
+    if isinstance(model, Predictor | TreePredictor) and model._record is not None and split.name == "test":
+        samples = Samples(split.problem._read_costs(split.observed).values)
+        if (seen := model._record.seen(samples, model._inputs(split.features))) is not None and seen.any():
+            caution = f"others[{name!r}] was trained on {seen.sum():,} of the test samples, which flatters it."
+            warnings.warn(f"{caution} Test on others.", stacklevel=2)
+
+
 def _measure_other(name: str, model: Any, split: _Split) -> Scoring:
     try:
-        return split.measurement(model)
+        scoring = split.measurement(model)
     except Exception as error:  # The user's predict may raise anything.
         raise InputError(
             f"others[{name!r}] must be fitted, and predict a row of costs for each {split.name} sample. "
             f"It failed with {type(error).__name__}: {error}"
         ) from error
+    _warn_if_seen(name, model, split)
+    return scoring
 
 
 def _measure(measurements: Iterable[Scoring], budget: Budget) -> None:

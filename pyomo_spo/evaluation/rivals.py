@@ -217,10 +217,11 @@ def rival(model: Any, what: str, features: Any, samples: Samples, tested: Data) 
     """The user's ``model``, which messages call ``what``. ``tested`` are the test samples of all folds, in order."""
     problem, rows, model = tested.problem, tested.positions, model.predictor if isinstance(model, Result) else model
     if isinstance(model, Plans):
-        return _Known(
-            Answer(plans=_read_tested(model.table, problem._plan_columns, what, replace(samples, places=None), rows)),
-            rows,
-        )
+        table = model.table
+        if len(problem.committed) == 1 and is_pandas(table, "Series"):
+            table = table.to_frame(problem.committed[0])
+        plans = _read_tested(table, problem._plan_columns, what, replace(samples, places=None), rows)
+        return _Known(Answer(plans=plans), rows)
     if isinstance(model, Predictor | TreePredictor):
         return _Known(_predicted(model, what, features, samples, tested), rows)
     for holder in (inner_regressor(model), getattr(model, "scoring", model)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -37,6 +38,8 @@ class EndValue(Versioned):
     """The samples' labels, if they have any."""
 
     def __getitem__(self, samples: Any) -> EndValue:
+        if isinstance(samples, str | datetime.date):
+            raise InputError(f"An end value is indexed by position, and {samples!r} is a label. Pass its position.")
         slopes = np.asarray(self.slopes)[samples] if np.ndim(self.slopes) == 3 else self.slopes
         has_labels = self.index is not None and np.ndim(slopes) == 3
         return replace(self, slopes=slopes, index=self.index[samples] if has_labels else None)

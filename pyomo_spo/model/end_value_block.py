@@ -44,7 +44,7 @@ def _block(level: LowerLevel, model: Any, numbers: Array) -> Any:
     leaves = [*(address for param in level.given for address in param.addresses), *level.cost_addresses]
     block, segments, cost = pyo.Block(concrete=True), (numbers.shape[1] - 3) // 2, 0.0
     block.piece = pyo.Var(range(len(numbers)), range(segments + 2), within=pyo.NonNegativeReals)
-    block.worth, block.state = pyo.Var(), pyo.Constraint(range(len(numbers)))
+    block.worth, block.state = pyo.Var(initialize=0.0), pyo.Constraint(range(len(numbers)))
     for k, (form, (first, *rest)) in enumerate(zip(level.carry.forms.usage, numbers.tolist(), strict=True)):
         variables = (operator.getitem(*level.variable_addresses[j].locate(model)) for j, _ in form.terms)
         state = sum(_expression(a, leaves, model) * x for (_, a), x in zip(form.terms, variables, strict=True))

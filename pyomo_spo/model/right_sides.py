@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.core.expr import InequalityExpression
@@ -19,38 +19,25 @@ from pyomo_spo.model.components import root_of
 _OWN_PARAM = "Put that number in a mutable Param, and name the Param in uncertain=."
 
 
-class _Parts(NamedTuple):
-    """The terms of a row's body that hold a Var, fixed or not; and its side less the rest of the body."""
-
-    left: Any
-    right: float | None
-
-
 def fixed_variables(row: Any) -> list[Any]:
     """Those in ``row``."""
     return [variable for variable in identify_variables(row.body) if variable.fixed]
 
 
-def _parts(row: Any) -> _Parts:
-    """The coefficients keep their Params."""
-    (lower, body, upper), fixed = row.to_bounded_expression(), fixed_variables(row)
+def _constant(row: Any) -> Any:
+    """The terms of the row's body that hold no Var, fixed or not. Their Params are left as they are."""
     # Pyomo would count a fixed Var into the constant, so a free one stands in for it.
-    free = [pyo.Var(name=variable.name) for variable in fixed]
-    for stand_in in free:
+    free = {id(variable): pyo.Var() for variable in fixed_variables(row)}
+    for stand_in in free.values():
         stand_in.construct()
-    body = replace_expressions(body, dict(zip(map(id, fixed), free, strict=True))) if fixed else body
-    form = generate_standard_repn(body, compute_values=False, quadratic=False)
-    left = pyo.quicksum(a * x for a, x in zip(form.linear_coefs, form.linear_vars, strict=True))
-    left = left if form.nonlinear_expr is None else left + form.nonlinear_expr
-    return _Parts(
-        replace_expressions(left, dict(zip(map(id, free), fixed, strict=True))) if fixed else left,
-        pyo.value((upper if lower is None else lower) - form.constant, exception=False),
-    )
+    body = replace_expressions(row.body, free) if free else row.body
+    return generate_standard_repn(body, compute_values=False, quadratic=False).constant
 
 
 def written_side(row: Any) -> float:
-    """The side of ``row`` as Pyomo keeps it, with all its Vars in the body, also the fixed ones."""
-    return _parts(row).right or 0.0
+    """The side of ``row`` as Pyomo keeps it, with all its Vars and no constant in the body."""
+    lower, _, upper = row.to_bounded_expression()
+    return pyo.value((upper if lower is None else lower) - _constant(row), exception=False) or 0.0
 
 
 def _has_no_left(row: Any) -> bool:
@@ -92,13 +79,14 @@ def check_constants(rows: Sequence[Any]) -> None:
 
 
 def with_right_sides(rows: Sequence[Any], values: Sequence[float]) -> list[Any]:
-    """The expressions that give ``rows`` these right-hand sides. The coefficients keep their Params."""
+    """The expressions that give ``rows`` these right-hand sides. Their other terms stay as they are."""
     expressions = []
     for row, sign, value in zip(rows, signs_of(rows), values, strict=True):
-        left, is_lower = sign * _parts(row).left, (row.to_bounded_expression()[0] is not None) == (sign > 0)
+        (lower, body, _), side = row.to_bounded_expression(), value + sign * _constant(row)
+        left, is_lower = body if sign > 0 else -body, (lower is not None) == (sign > 0)
         if not is_potentially_variable(left):
             raise InputError(f"{row.name} has no variable now. Make a new Problem.")
-        expressions.append(left == value if row.equality else left >= value if is_lower else left <= value)
+        expressions.append(left == side if row.equality else left >= side if is_lower else left <= side)
     return expressions
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
 from pyomo.core.base.misc import apply_parameterized_indexed_rule
+from pyomo.core.expr import SumExpression
 from pyomo.core.expr.calculus.derivatives import differentiate
 from pyomo.core.expr.visitor import replace_expressions
 from pyomo.gdp import Disjunct
@@ -116,8 +117,12 @@ def _detached(objective: Any) -> list[tuple[Any, Any]]:
 
 def without(expression: Any, variables: list[Any]) -> Any:
     """The linear ``expression`` less the terms of ``variables``; it does not grow when this is repeated."""
-    rest = replace_expressions(expression, {id(variable): 0 for variable in variables})
-    if not getattr(rest, "is_expression_type", bool)() or rest.getname() != "sum":
+    zeros = {id(variable): 0 for variable in variables}
+    # Pyomo would put a copy in place of every named Expression, and later changes to it would be lost.
+    named = (node for node in nodes_of(expression) if node.is_named_expression_type())
+    kept = {id(node): node for node in named if not any(id(inner) in zeros for inner in nodes_of(node))}
+    rest = replace_expressions(expression, zeros | kept)
+    if not isinstance(rest, SumExpression):
         return rest
     return sum(term for term in rest.args if not (pyo.is_constant(term) and pyo.value(term) == 0))
 

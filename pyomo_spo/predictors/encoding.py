@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.arrays import Trust
-from pyomo_spo.data.containers import as_pandas, by_name, collected
+from pyomo_spo.data.containers import as_pandas, by_name, collected, has_text_or_gaps
 from pyomo_spo.data.families import by_family
 from pyomo_spo.data.features import feature_of_each_column
 from pyomo_spo.data.samples import Samples
@@ -26,6 +27,7 @@ from pyomo_spo.predictors.record import Record
 
 # The readers take only finite numbers, so a gap passes through them as this one.
 _GAP = -LARGEST
+_USER = "A table with categories or gaps"
 
 Categories = dict[str, dict[str, list[str]]]
 """By family and then by feature, the values of each one that is a category. All are text."""
@@ -37,8 +39,9 @@ def _text(value: Any) -> str:
 
 
 def _categories_of(table: Any, costs: Columns) -> dict[str, list[str]]:
-    if not is_pandas(table, "DataFrame"):
+    if not (is_pandas(table, "DataFrame") or has_text_or_gaps(table)):
         return {}
+    table = as_pandas(table, _USER)
     found = defaultdict[str, set[str]](set)
     for feature, (_, column) in zip(feature_of_each_column(table, costs), table.items(), strict=True):
         if column.dtype == "category" or (column.dtype.kind == "O" and any(isinstance(x, str) for x in column)):
@@ -59,8 +62,8 @@ def _encoded(table: Any, categories: Mapping[str, list[str]], costs: Columns) ->
         return _encoded(table.to_frame().T, categories, costs).iloc[0] if codes else table.fillna(_GAP)
     if codes and isinstance(table, np.ndarray) and table.dtype.names is None:
         raise InputError("The features held categories in training. Pass a DataFrame with those columns.")
-    if codes or is_pandas(table, "DataFrame"):
-        table = as_pandas(table, "A predictor with categories").astype(object)
+    if codes or is_pandas(table, "DataFrame") or has_text_or_gaps(table):
+        table = as_pandas(table, _USER).astype(object)
         for k, feature in enumerate(feature_of_each_column(table, costs)):
             if str(feature) in codes:
                 table.isetitem(k, [code(feature, value) for value in table.iloc[:, k]])
@@ -69,9 +72,9 @@ def _encoded(table: Any, categories: Mapping[str, list[str]], costs: Columns) ->
         return [_encoded(row, {}, costs) for row in table]
     if is_instance(table, "xarray", "DataArray") or is_instance(table, "xarray", "Dataset"):
         return table.fillna(_GAP)
-    has_gaps = table is None or (
-        isinstance(table, np.ndarray | float) and np.asarray(table).dtype.kind == "f" and np.isnan(table).any()
-    )
+    if table is None or table is getattr(sys.modules.get("pandas"), "NA", None):
+        return _GAP
+    has_gaps = isinstance(table, np.ndarray | float) and np.asarray(table).dtype.kind == "f" and np.isnan(table).any()
     return np.nan_to_num(np.asarray(table, dtype=float), nan=_GAP, posinf=np.inf, neginf=-np.inf) if has_gaps else table
 
 

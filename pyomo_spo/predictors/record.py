@@ -51,8 +51,9 @@ def _has_many_digits(rows: Array) -> Array:
 
 
 def _with_features(observed: Array, features: Mapping[str, Array]) -> Array:
-    """Each sample's ``observed`` values beside some features of its first family."""
-    return np.hstack([observed, next(iter(features.values())).reshape(len(observed), -1)[:, :_FEATURES]])
+    """Each sample's ``observed`` values beside some features of its first family. A layer may lack the first rows."""
+    first = next(iter(features.values()))
+    return np.hstack([observed[len(observed) - len(first) :], first.reshape(len(first), -1)[:, :_FEATURES]])
 
 
 def _some_digests(rows: Array, starts: Array, length: int) -> str:

@@ -105,11 +105,14 @@ class TreePredictor(Versioned):
     def _inputs(self, features: Any) -> dict[str, Array]:
         return self._encoding.read(features)[1]
 
-    def _joined(self, inputs: Mapping[str, Array]) -> Array:
+    def _without_margin(self, inputs: Mapping[str, Array]) -> Array:
         costs = np.empty((len(next(iter(inputs.values()))), len(self.costs)))
         for name, (_, positions) in self._encoding.reader._parts().items():
             costs[:, positions] = self._trees[name].predict(inputs[name])
-        return costs * self._margin[0] + self._margin[1]
+        return costs
+
+    def _joined(self, inputs: Mapping[str, Array]) -> Array:
+        return self._without_margin(inputs) * self._margin[0] + self._margin[1]
 
     def predict(self, features: Any) -> Any:
         """As ``Predictor.predict``. The features may hold gaps, and the categories that they held in training."""

@@ -2,6 +2,7 @@
 
 The first trees follow a convex stand-in: the quantile that the prices of errors call for, or else the squared error.
 Further ones follow the gradient of the decision's own loss. Each stage ends where the held-out regret is least.
+Last, the forecast may get a safety margin.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from pyomo_spo.deciders.losses import Loss
 from pyomo_spo.predictors.encoding import means_of
 from pyomo_spo.predictors.trees import Trees, lightgbm, long_rows
 from pyomo_spo.training.closed_loop import with_disasters
+from pyomo_spo.training.last_margin import MarginTask, no_margin, with_margin
 from pyomo_spo.training.search.quantile import error_levels
 from pyomo_spo.training.value_iteration import ridge
 
@@ -48,6 +50,11 @@ _QUIET = {"verbose": -1, "deterministic": True, "force_col_wise": True, "feature
 
 Steps = Callable[[Array, Array], Array]
 """From (M, d) forecasts and their samples, how each should move, in units. NaN leaves one out."""
+
+
+def is_clear(gains: Array, standard_errors: float = 1.0) -> bool:
+    """Whether the mean of the samples' ``gains`` is above so many ``standard_errors``."""
+    return bool(gains.sum() > standard_errors * gains.std() * np.sqrt(len(gains)))
 
 
 def _leaf_means(leaves: Array, values: Array, weights: Array, count: int) -> Array:
@@ -186,6 +193,10 @@ class Boosting:
     def __post_init__(self) -> None:
         self._random = np.random.default_rng(self.seed)
         self.levels: Array | None = None
+        self.margin = no_margin(len(self.costs))
+        """It is applied to the trees' forecasts before anything is planned on them."""
+        self.has_failures = False
+        """Whether without that, some forecast left no plan or no recourse."""
         self._usual, spreads = np.zeros(0), self.samples.observed.std(axis=0)
         self._spreads = np.where(spreads > 0, spreads, 1.0)
 
@@ -196,6 +207,21 @@ class Boosting:
             spreads = Ensemble(self, rows, rows[:0], Recipe(is_linear=True)).units
             self.levels = error_levels(decider.take(rows), samples, spreads, np.random.default_rng(self.seed))[0]
             self.levels[decider.without_slopes] = np.nan
+
+    def keep_plans(self, forecasts: Array, rows: Array) -> None:
+        """Move the margin so that the ``forecasts`` of the samples ``rows`` all leave a plan with a recourse."""
+        if self.decider.may_fail:
+            margins = MarginTask.of(self.decider.take(rows), self.samples.take(rows), self.costs, forecasts)
+            self.margin = margins.with_plans(self.margin)
+            self.has_failures |= margins.task.has_feasibility_cuts
+
+    def tune_margin(self, forecasts: Array, rows: Array, budget: Budget) -> None:
+        """Change it where that clearly gains on the held-out ``forecasts`` of the samples ``rows``. Costs get none."""
+        if not isinstance(self.decider, LinearDecider):
+            margins = MarginTask.of(self.decider.take(rows), self.samples.take(rows), self.costs, forecasts)
+            before, tuned = self.costs_of(forecasts, rows), margins.tuned(self.margin, budget, self.seed)
+            if is_clear(before - self.costs_of(forecasts, rows, tuned)):
+                self.margin = tuned
 
     def _stand_in(self, ensemble: Ensemble) -> Steps:
         levels = ensemble.levels
@@ -216,7 +242,7 @@ class Boosting:
         def steps(forecasts: Array, rows: Array) -> Array:
             count = max(int(_ROUND_WORK / (3 * self.decider.solve_work)), _FEWEST)
             some, wanted = np.sort(self._random.permutation(len(rows))[:count]), np.full(forecasts.shape, np.nan)
-            slopes = self._loss(forecasts[some], rows[some])[1] * ensemble.units
+            slopes = self._loss(with_margin(forecasts[some], self.margin), rows[some])[1] * ensemble.units
             errors = (self.samples.observed[rows] - forecasts) / ensemble.units
             wanted[some] = -slopes * np.sqrt(np.mean(errors**2) / (np.mean(slopes**2) or 1.0))
             return wanted
@@ -249,12 +275,20 @@ class Boosting:
         for _ in range(rounds):
             ensemble.grow(steps, _RATES[stage], None if stage else ensemble.levels)
 
-    def _costs(self, forecasts: Array, rows: Array) -> Array:
+    def _errors(self, forecasts: Array, rows: Array, levels: Array | None) -> Array:
+        """(M,) the loss that the first trees follow."""
+        errors = (self.samples.observed[rows] - forecasts) / self._spreads
+        losses = (
+            errors**2 if levels is None else np.where(np.isnan(levels), errors**2, errors * (levels - (errors < 0)))
+        )
+        return losses.sum(axis=1) * self.samples.shares[rows]
+
+    def costs_of(self, forecasts: Array, rows: Array, margin: Array | None = None) -> Array:
+        """(M,) what the plans of the samples ``rows`` come to, up to a constant and times their shares."""
         decider, observed = self.decider, self.samples.observed[rows]
         if not self.stand_alone:
-            errors, levels = (observed - forecasts) / self._spreads, np.nan if self.levels is None else self.levels
-            losses = np.where(np.isnan(levels), errors**2, errors * (levels - (errors < 0)))
-            return losses.sum(axis=1) * self.samples.shares[rows]
+            return self._errors(forecasts, rows, self.levels)
+        forecasts = with_margin(forecasts, self.margin if margin is None else margin)
         # Among tied plans, the quick cost can be that of a lucky one.
         costs = (
             decider.regret(forecasts, observed, rows)
@@ -267,10 +301,13 @@ class Boosting:
     def stopped(self, ensembles: Sequence[Ensemble], stage: int, budget: Budget) -> tuple[int, Array, Array]:
         """The best number of rounds of that ``stage``; and then the held-out costs and forecasts of ``ensembles``."""
         rows = np.concatenate([each.held for each in ensembles])
+        # Where plans tie or may fail, regret says little until the forecast has its margin. It is slow there, too.
+        by_errors = not stage and (self.decider.has_ties or self.decider.may_fail)
 
         def checked() -> tuple[Array, Array]:
             forecasts = np.vstack([each.held_out for each in ensembles])
-            return self._costs(forecasts, rows), forecasts
+            costs = self._errors(forecasts, rows, ensembles[0].levels) if by_errors else self.costs_of(forecasts, rows)
+            return costs, forecasts
 
         first = best = checked()
         chosen, checks = 0, 0
@@ -281,7 +318,6 @@ class Boosting:
                 checks, found = checks + 1, checked()
                 if found[0].sum() < best[0].sum():
                     chosen, best = checks, found
-        gains = first[0] - best[0]
-        if stage and gains.sum() < _CLEAR_GAIN * gains.std() * np.sqrt(len(gains)):
+        if stage and not is_clear(first[0] - best[0], _CLEAR_GAIN):
             return 0, *first
-        return chosen * _BETWEEN_CHECKS[stage], *best
+        return chosen * _BETWEEN_CHECKS[stage], self.costs_of(best[1], rows) if by_errors else best[0], best[1]

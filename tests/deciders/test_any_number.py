@@ -178,3 +178,43 @@ def test_an_immutable_param_leads_to_its_rows():
     m.cost = pyo.Objective(expr=sum(m.x.values()))
     with pytest.raises(spo.SPOError, match=r"immutable.*stand in need: pass that"):
         spo.Problem(m, uncertain=m.demand, commit=m.x)
+
+
+def with_solar():
+    m = pyo.ConcreteModel()
+    m.solar, m.buy, m.rush = (pyo.Var(bounds=(0, 99)) for _ in range(3))
+    m.supply = pyo.Expression(expr=m.solar + m.buy)
+    m.need = pyo.Constraint(expr=m.supply + m.rush >= 28)
+    m.cost = pyo.Objective(expr=m.buy + 5 * m.rush)
+    m.solar.fix(3)
+    return m
+
+
+def test_a_fixed_var_stays_on_the_left_of_a_predicted_row():
+    m = with_solar()
+    problem = spo.Problem(m, uncertain=m.need, commit=m.buy)
+    assert "need = 28" in repr(problem)
+    assert problem.decide([30.0]).tolist() == pytest.approx([3, 27, 0])
+    m.buy.fix(27)
+    problem.set_costs(m, [35.0])
+    assert solve(m) == pytest.approx(27 + 5 * 5) == problem.value([3, 27, 0], [35.0])
+    m.buy.unfix()
+    m.solar.fix(10)
+    assert solve(m) == pytest.approx(25)
+    m.supply.expr = 2 * m.buy
+    assert solve(m) == pytest.approx(17.5)
+
+
+def test_a_fixed_var_in_place_of_a_constant_is_ambiguous():
+    m = with_solar()
+    m.need.set_value(m.buy + m.rush == m.solar)
+    with pytest.raises(spo.SPOError, match=r"fixed Var solar.*Name the Var"):
+        spo.Problem(m, uncertain=m.need, commit=m.buy)
+
+
+def test_a_plan_without_a_recourse_has_an_infinite_loss_that_leads_back():
+    m = must_serve(capacity=900)
+    problem = spo.Problem(m, uncertain=m.demand, commit=m.order)
+    losses, gradients = problem.loss([[5, 5], [10, 10], [90, 90]], np.full((3, 2), 20.0), smoothing=0.05)
+    assert np.isinf(losses).tolist() == [True, True, False]
+    assert (np.sign(gradients).T == [-1, -1, 1]).all()

@@ -144,3 +144,19 @@ def test_an_end_value_and_a_state_enter_every_scenario():
     assert problem.decide_on(scenarios, given=given)[0] == pytest.approx(8 - 1)
     worth = spo.EndValue(["stock[fish]"], [[0, 100]], [[-2.5]])
     assert problem.decide_on(scenarios, given=given, end_value=worth)[0] == pytest.approx(10 - 1)
+
+
+def test_samples_and_scenarios_are_found_by_their_labels(farm):
+    xarray = pytest.importorskip("xarray")
+    values = np.multiply.outer([[0.8, 1.0, 1.2], [0.9, 1.0, 1.4]], [2.5, 3.0, 20.0])
+    labels = {"day": ["mon", "tue"], "scenario": ["dry", "fair", "wet"]}
+    scenarios = xarray.DataArray(values, labels, [*labels, "cost"])
+    weights = pd.DataFrame([[1, 0, 0], [0, 1, 3]], *labels.values())
+    expected = farm.decide_on(values, weights=weights.to_numpy())
+    for each in (scenarios, scenarios.transpose("scenario", "cost", "day"), {"harvest": scenarios}):
+        assert farm.decide_on(each, weights=weights) == pytest.approx(expected)
+        for shuffled in (weights.iloc[::-1], weights.iloc[:, ::-1]):
+            with pytest.raises(spo.SPOError, match="disagree"):
+                farm.decide_on(each, weights=shuffled)
+    with pytest.raises(spo.SPOError, match="differ in length"):
+        farm.decide_on([[[1, 2, 3], [1, 2]]])

@@ -201,3 +201,60 @@ def test_the_interval_allows_for_money_that_the_state_moves_between_samples():
 def test_what_needs_independent_samples_is_refused_by_name(call, words):
     with pytest.raises(spo.SPOError, match=words):
         call(*store())
+
+
+@pytest.mark.parametrize("kind", [spo.SPOBoostingRegressor, spo.ScenarioPlanner])
+def test_a_gap_counts_as_its_mean_in_the_end_value(kind):
+    features = pd.concat(TRAIN[0].values(), axis=1)
+    model, day = kind(store()[1]).fit(features, TRAIN[1]), features.iloc[0].to_dict()
+    slopes = model.end_value(day | {"level": features.level.mean()}).slopes
+    assert slopes.any() and model.end_value(day | {"level": np.nan}).slopes == pytest.approx(slopes)
+
+
+@pytest.mark.parametrize("kind", [spo.SPOBoostingRegressor, spo.ScenarioPlanner])
+def test_without_time_for_an_end_value_it_warns(kind):
+    with pytest.warns(UserWarning) as caught:
+        kind(store()[1], time_limit=0).fit(*TRAIN)
+    assert any("to learn an end value" in str(warning.message) for warning in caught)
+
+
+def test_an_infeasible_plan_is_a_failure_and_a_rounded_one_is_not():
+    problem, plans = store()[1], pd.DataFrame({"trade": 1.0, "level": np.arange(1, 61)}, TEST[1].index)
+    assert problem.value([1, 3], 10, given={"initial": 2 + 1e-8}) == pytest.approx(-10)
+    with pytest.raises(spo.SPOError, match="balance"):
+        problem.value([1, 1], 10, given={"initial": 2})
+    with pytest.warns(UserWarning, match="fails on"):
+        table = spo.backtest(problem, {"plans": spo.Plans(plans.clip(upper=3))}, *TEST, cv=[([], range(60))])
+    assert table["plans"].failures[0] == 3
+
+
+def test_the_end_value_of_a_rule_guides_its_recourse():
+    m = store()[0]
+    m.bid = pyo.Var(bounds=(0, 0))
+    m.profit.expr += m.bid
+    problem = spo.Problem(m, cost=m.price, commit=[m.bid], carry=[(m.initial, m.level)])
+    worth = spo.EndValue(["initial"], [[0, 3]], [[40]])
+
+    class Rule:
+        def fit(self, features, observed):
+            pass
+
+        def end_value(self, features):
+            return worth
+
+        def decide(self, features):
+            return pd.DataFrame({"bid": [0.0]})
+
+    value = spo.backtest(problem, {"rule": Rule()}, *DATA, cv=[(range(90), range(90, 150))])["rule"].value
+    assert value == pytest.approx(problem.simulate(TEST[1], TEST[1], end_value=worth).values.mean()) != 0
+
+
+def test_a_named_expression_outlasts_the_end_value():
+    m = store()[0]
+    m.fees = pyo.Expression(expr=0 * m.trade)
+    m.profit.expr -= m.fees
+    problem = spo.Problem(m, cost=m.price, carry=[(m.initial, m.level)])
+    for worth in (spo.EndValue(["initial"], [[0, 3]], [[40]]), None):
+        problem.set_end_value(m, worth)
+    m.price, m.trade.value, m.fees.expr = 2, 1, 5 * m.trade
+    assert pyo.value(m.profit) == -7

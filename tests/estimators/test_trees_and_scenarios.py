@@ -11,18 +11,20 @@ import pytest
 from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit
+from two_stage import must_serve, problem_of
 
 import pyomo_spo as spo
 
 BOTH = pytest.mark.parametrize("kind", [spo.SPOBoostingRegressor, spo.ScenarioPlanner])
 
 
-def bakery(products=1, oven=None, given=False):
+def bakery(products=1, oven=None, given=False, kinds=("rye", "spelt")):
     """A loaf that lacks costs 9, and one that is left over 1."""
-    m, kinds = pyo.ConcreteModel(), ["rye", "spelt"][:products]
+    m, kinds = pyo.ConcreteModel(), kinds[:products]
     m.demand = pyo.Param(kinds, mutable=True, within=pyo.NonNegativeReals)
     m.oven = pyo.Param(initialize=oven or 1e4, mutable=True)
     m.bake, m.lacking, m.spare = (pyo.Var(kinds, within=pyo.NonNegativeReals) for _ in range(3))
@@ -222,3 +224,79 @@ def test_the_number_of_scenarios_is_a_parameter_beside_the_method():
     planner = clone(spo.ScenarioPlanner(bakery(), scenarios=7))
     assert planner.get_params()["scenarios"] == 7 and "scenarios=7" in repr(planner)
     assert planner.set_params(scenarios=5).fit(*days(30)).scenarios(days(2)[0]).shape == (2, 5, 1)
+
+
+@BOTH
+def test_one_weekday_stands_out_among_few_samples_in_whatever_type_it_comes(kind):
+    random = np.random.default_rng(0)
+    features = pd.DataFrame({"day": pd.Categorical(np.arange(210) % 7), "warmth": random.normal(size=210)})
+    model = kind(bakery()).fit(features, np.where(features.day == 5, 200, 40) + random.normal(size=210))
+    as_floats = features.iloc[4:6].astype(float)
+    for week in (features.iloc[4:6], as_floats, as_floats.to_dict("list"), as_floats.to_dict("records")):
+        assert np.asarray(model.decide(week))[:, 0] == pytest.approx([41, 201], abs=4)
+    for day in (features.iloc[5], {"day": 5, "warmth": pd.NA}):
+        assert np.asarray(model.decide(day))[0] == pytest.approx(201, abs=4)
+    assert model.decide(features.iloc[:0]).shape == (0, 3)
+
+
+@BOTH
+def test_a_polars_frame_may_hold_text_and_gaps(kind):
+    polars, (features, demand) = pytest.importorskip("polars"), days(60)
+    frame = polars.DataFrame(features.to_dict("list"), nan_to_null=True).fill_nan(None)
+    expected = kind(bakery()).fit(features, demand).decide(features)
+    assert np.asarray(kind(bakery()).fit(frame, demand).decide(frame)) == pytest.approx(expected.to_numpy())
+
+
+def test_a_base_with_categories_takes_one_day_as_a_dict():
+    features, demand = days(100)
+    base = HistGradientBoostingRegressor(max_iter=10, categorical_features="from_dtype")
+    planner = spo.ScenarioPlanner(bakery(), base=base).fit(features := features.astype({"day": "category"}), demand)
+    assert planner.decide(features.iloc[0].to_dict()) == pytest.approx(planner.decide(features).iloc[0].to_numpy())
+
+
+@BOTH
+@pytest.mark.parametrize("form", ["array", "by name", "by cost"])
+def test_a_backtest_passes_on_gaps_and_categories(kind, form):
+    table, demand = days(90)
+    features = {
+        "array": table[["warmth"]],
+        "by name": table,
+        "by cost": pd.concat({"rye": table}, axis=1, names=["cost", "feature"]),
+    }[form]
+
+    def part(rows):
+        some = features.iloc[rows]
+        return some.to_numpy() if form == "array" else {"demand": some} if form == "by name" else some
+
+    model = kind(bakery()).fit(part(slice(60)), demand[:60])
+    found = spo.backtest(model.problem, {"it": model}, part(slice(None)), demand, cv=[(range(60), range(60, 90))])
+    assert found["it"].regret == pytest.approx(-model.score(part(slice(60, None)), demand[60:]))
+
+
+def test_trees_serve_every_training_sample_under_a_hard_row():
+    random = np.random.default_rng(0)
+    features = random.uniform(size=(150, 1))
+    demand = 20 + 10 * features + random.normal(size=(150, 2))
+    trees = spo.SPOBoostingRegressor(problem_of(must_serve(capacity=900))).fit(features, demand)
+    assert (trees.decide(features)[:, :2] >= demand - 1e-9).all()
+    assert (trees.predict(features) - demand).mean() < 5
+    assert "new samples may still fail" in trees.notes_[0]
+
+
+def test_trees_get_a_margin_where_one_plan_covers_several_entries():
+    """An entry alone is seldom the largest, so the prices of its errors call for too low a quantile."""
+    m, random = pyo.ConcreteModel(), np.random.default_rng(0)
+    m.calls, m.staff = pyo.Param(range(6), mutable=True), pyo.Var(bounds=(0, 99))
+    m.missed = pyo.Var(range(6), within=pyo.NonNegativeReals)
+    m.seen = pyo.Constraint(range(6), rule=lambda m, t: m.staff + m.missed[t] >= m.calls[t])
+    m.cost = pyo.Objective(expr=m.staff + 2 * sum(m.missed.values()))
+    problem, calls = spo.Problem(m, uncertain=m.calls, commit=[m.staff]), random.normal(30, 5, (300, 6))
+    trees, best = spo.SPOBoostingRegressor(problem).fit(np.zeros((300, 1)), calls), problem.decide_on(calls)
+    assert problem.value(trees.decide([0]), calls).mean() < 1.005 * problem.value(best, calls).mean()
+    assert "safety margin" in trees.method_
+
+
+def test_scenarios_remember_their_labels():
+    planner = spo.ScenarioPlanner(bakery(2)).fit(np.zeros((20, 1)), np.tile([10.0, 50.0], (20, 1)))
+    other = bakery(2, kinds=["spelt", "rye"])
+    assert other.decide_on(planner.scenarios([[0], [0]]))[:, :2] == pytest.approx(np.tile([50, 10], (2, 1)))

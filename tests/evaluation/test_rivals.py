@@ -159,3 +159,38 @@ def test_the_prices_of_a_penalty_are_a_part_of_the_gain():
     problem = problem_of(must_serve(capacity=80), penalty={"serve": 9})
     table = backtest(problem, {"low": DEMAND - 1, "true": DEMAND})
     assert table.changes("true")["gain"].to_dict() == pytest.approx({"order": -3, "short": 0, "other terms": 18})
+
+
+def test_a_rule_may_have_any_attributes(problem):
+    rule = LastMean()
+    rule.predictor, rule._record, rule._choice = LinearRegression(), None, None
+    assert backtest(problem, {"rule": rule})["rule"].values == pytest.approx(profit(DEMAND[53:60].mean()))
+
+
+@pytest.mark.parametrize("has_dates", [True, False])
+def test_a_predictor_is_refused_on_samples_that_it_had_in_another_order(problem, has_dates):
+    features = FEATURES.round(1) if has_dates else FEATURES.assign(rain=np.sin(np.arange(120) + 0.5))
+    tables = [table if has_dates else table.to_numpy() for table in (features, DEMAND)]
+    rows = np.r_[0, np.random.default_rng(0).permutation(np.arange(2, 120))[:80], 1]
+    predictor = spo.fit(problem, *(table.take(rows, axis=0) for table in tables), method="two-stage").predictor
+    with pytest.raises(spo.SPOError, match="was trained on"):
+        spo.backtest(problem, {"saved": predictor}, *tables, cv=LATER)
+
+
+def test_where_samples_cannot_be_told_apart_it_warns(problem):
+    features, demand = np.zeros((120, 1)), np.ones((120, 2))
+    predictor = spo.fit(problem, features, demand, method="two-stage").predictor
+    with pytest.warns(UserWarning, match="does not say what it was trained on"):
+        spo.backtest(problem, {"saved": predictor}, features, demand)
+
+
+def test_compare_warns_of_a_predictor_that_has_had_the_test(problem):
+    others, test = {"saved": spo.fit(problem, FEATURES, DEMAND, method="two-stage")}, (FEATURES[90:], DEMAND[90:])
+    with pytest.warns(UserWarning, match="trained on 30 of the test samples"):
+        spo.compare(problem, FEATURES[:90], DEMAND[:90], test=test, methods=["two-stage"], others=others)
+
+
+def test_the_plans_of_one_committed_variable_may_be_a_series():
+    m = newsvendor([5.0], [2.0])
+    table = spo.backtest(problem_of(m), {"plans": spo.Plans(DEMAND[0] - 1)}, None, DEMAND[[0]], cv=LATER)
+    assert table["plans"].regrets == pytest.approx(np.full(60, 3))

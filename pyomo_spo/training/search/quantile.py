@@ -16,7 +16,7 @@ from pyomo_spo.training.search.forecast_losses import ForecastLoss
 _PROBED_VALUES, _PROBED_SAMPLES, _FEWEST_GROUPS = 400_000, (4, 100), 4
 # Starts are compared on so many samples.
 _COMPARED = 32
-# No quantile is nearer to an end than this.
+# No quantile is nearer to an end than this. An error that leaves no plan or no recourse takes it there.
 _EXTREME = 0.02
 # Quantile regression: its steps, the values in a batch, and the first and last length of a step in spreads.
 _QUANTILE_STEPS, _QUANTILE_VALUES, _QUANTILE_RATES = 300, 50_000, (0.3, 1e-3)
@@ -38,8 +38,9 @@ def _error_prices(decider: Decider, samples: Samples, spreads: Array, random: np
     probes = decider.domains.nearest(observed + moves.repeat(count, axis=0))
     costs, slopes = decider.settled_cost(probes, observed, rows, slopes=True)
     costs, errors = costs.reshape(-1, count), (probes - observed).reshape(len(moves), count, -1)
-    known = np.isfinite(costs) & np.isfinite(costs[0])
+    known = np.broadcast_to(np.isfinite(costs[0]), costs.shape)
     losses = np.subtract(costs, costs[0], out=np.zeros(costs.shape), where=known).clip(0.0)
+    losses[np.isinf(losses)] = (losses.max(where=np.isfinite(losses), initial=0.0) or 1.0) / _EXTREME
     errors = errors * known[..., None] * (moves != 0)[:, None]
     blame = (slopes.reshape(errors.shape) * errors).clip(0.0)
     blame = np.where(blame.any(axis=2, keepdims=True), blame, abs(errors) / spreads)
