@@ -144,7 +144,10 @@ def store_if_feasible(lp: Simplex, decision: np.ndarray) -> bool:
         if not quantities[width + i].lower - allowance <= total <= quantities[width + i].upper + allowance:
             return False
     for j in range(width):
-        decision[j] = quantities[j].value + 0.0
+        # What rounding has left of a zero would set the units of a recourse in which all else is 0.
+        var = quantities[j]
+        is_zero = var.side == BASIC and abs(var.value) <= ROUNDING and var.lower <= 0.0 <= var.upper
+        decision[j] = 0.0 if is_zero else var.value + 0.0
     return True
 
 

@@ -164,6 +164,8 @@ class Forecasts:
         moved, everyone = decider.domains.nearest(forecasts), np.arange(len(forecasts))
         self.charge(decider, 2 * len(everyone))
         failed = np.flatnonzero(np.isinf(decider.settled_cost(moved, observed, everyone)[0]))
+        # The quick solves can fail by their rounding alone.
+        failed = failed[np.isinf(decider.regret(moved[failed], observed[failed], failed))]
         lacking = failed[~decider.has_plan(moved[failed], failed)]
         for sample in lacking[:: 1 + len(lacking) // _CUTS_PER_ROUND].tolist():
             cut = decider.feasibility_cut(sample, moved[sample], self.spreads) or self._towards(sample, moved[sample])
