@@ -29,7 +29,7 @@ _MOVES, _DRAWS, _STEPS = (3.0, -3.0, 7.0, -7.0), (1.0, 0.5), (0.7, 0.1)
 # The pairs of draws in a step, the most runs in a search, and the samples up to which no end value is learned.
 _PAIRS, _MOST_RUNS, _FEWEST_SAMPLES = 4, 2000, 3
 # A step goes back towards the start of the draws by this share of the way, which keeps it from following noise.
-_PULL = 0.03
+_PULL = 0.1
 # What the last sample leaves is valued by so many before it.
 _RECENT = 10
 # A sample without a plan or a recourse costs this many times the range of the others' costs.

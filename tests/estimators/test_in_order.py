@@ -264,6 +264,5 @@ def test_days_without_any_trade_are_not_taken_for_failures():
     """Their quick solves leave values such as 1e-32 in a plan that is otherwise all 0."""
     m, random = spo.library.long_storage(), np.random.default_rng(0)
     problem = spo.Problem(m, cost=m.price, carry=[(m.initial, m.charge[23])])
-    features = 30 + random.uniform(0, 3, (200, 1)) * random.normal(size=(200, 24))
-    predictor = spo.fit(problem, features[..., None], features, method="two-stage").predictor
-    assert predictor.predict(features[..., None]) == pytest.approx(features)
+    prices = 30 + random.normal(size=(200, 24)).cumsum(axis=1) * random.uniform(size=(200, 1))
+    assert spo.fit(problem, prices, prices, method="two-stage").predictor.coef == pytest.approx(np.eye(24), abs=1e-11)
