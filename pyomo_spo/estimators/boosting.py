@@ -56,8 +56,11 @@ def _first_trees(boosting: Boosting, data: Prepared, budget: Budget, report: Rep
     safeties = _SAFETIES if may_overshoot else _SAFETIES[:1]
     constant = min((grown(Recipe(False, safety=each)) for each in safeties), key=lambda each: tried[each][0].sum())
     linear = grown(Recipe(True, safety=constant.safety))
-    # A linear forecast goes on where the trees stop, beyond the features that they have seen, and so has more to prove.
-    recipe = linear if is_clear(tried[constant][0] - tried[linear][0]) else constant
+    # Where regret does not tell the two starts apart, their errors do.
+    gains = tried[constant][0] - tried[linear][0]
+    if not (is_clear(gains) or is_clear(-gains)):
+        gains = np.subtract(*(boosting.errors_of(tried[each][1], data.held) for each in (constant, linear)))
+    recipe = linear if gains.sum() > 0 else constant
     return recipe, tried[recipe][1]
 
 

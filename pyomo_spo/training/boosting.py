@@ -43,6 +43,8 @@ _ONE_BY_ONE = 12
 _SMOOTHING = 0.25
 # The result is the mean of so many ensembles, which differ in their draws.
 _MEMBERS = 4
+# The slopes of a linear start are fitted with this share of the values clipped at each end, since spikes would set them.
+_CLIPPED = 0.02
 # A leaf's mean is drawn towards 0 as if by so many further rows.
 _SHRINKING = 5.0
 _TREES = {"objective": "none", "bagging_fraction": 0.8, "bagging_freq": 1}
@@ -95,7 +97,8 @@ def _start(family: Family, targets: Array, levels: Array | None, *, is_linear: b
     centred = np.nan_to_num(flat - means) * (is_linear & ~np.isin(np.arange(len(means)), family.categorical))
     coef = np.zeros((1 if is_shared else targets.shape[1], len(means)))
     if centred.any():
-        coef = ridge(centred, (targets - targets.mean(axis=None if is_shared else 0)).reshape(len(flat), -1))[0]
+        usual = targets.clip(*np.quantile(targets, [_CLIPPED, 1 - _CLIPPED], axis=None if is_shared else 0))
+        coef = ridge(centred, (usual - usual.mean(axis=None if is_shared else 0)).reshape(len(flat), -1))[0]
     start = Trees(coef[0] if is_shared else coef, means, np.zeros(targets.shape[1]), np.ones(targets.shape[1]))
     errors = targets - start.start(features)
     pooled = errors.reshape(-1, 1) if is_shared else errors
@@ -275,8 +278,9 @@ class Boosting:
         for _ in range(rounds):
             ensemble.grow(steps, _RATES[stage], None if stage else ensemble.levels)
 
-    def _errors(self, forecasts: Array, rows: Array, levels: Array | None) -> Array:
-        """(M,) the loss that the first trees follow."""
+    def errors_of(self, forecasts: Array, rows: Array, levels: Array | None = None) -> Array:
+        """(M,) the loss that the first trees follow, by default at the full quantiles."""
+        levels = self.levels if levels is None else levels
         errors = (self.samples.observed[rows] - forecasts) / self._spreads
         losses = (
             errors**2 if levels is None else np.where(np.isnan(levels), errors**2, errors * (levels - (errors < 0)))
@@ -287,7 +291,7 @@ class Boosting:
         """(M,) what the plans of the samples ``rows`` come to, up to a constant and times their shares."""
         decider, observed = self.decider, self.samples.observed[rows]
         if not self.stand_alone:
-            return self._errors(forecasts, rows, self.levels)
+            return self.errors_of(forecasts, rows)
         forecasts = with_margin(forecasts, self.margin if margin is None else margin)
         # Among tied plans, the quick cost can be that of a lucky one.
         costs = (
@@ -306,7 +310,9 @@ class Boosting:
 
         def checked() -> tuple[Array, Array]:
             forecasts = np.vstack([each.held_out for each in ensembles])
-            costs = self._errors(forecasts, rows, ensembles[0].levels) if by_errors else self.costs_of(forecasts, rows)
+            costs = (
+                self.errors_of(forecasts, rows, ensembles[0].levels) if by_errors else self.costs_of(forecasts, rows)
+            )
             return costs, forecasts
 
         first = best = checked()
