@@ -52,7 +52,8 @@ def wind(folder):
     plain, exact = (spo.fit(problem, *train, method=method, time_limit=15) for method in ("two-stage", "exact"))
     yield f"in training: least squares {plain.regret:.2f}, fit {exact.regret:.2f}"
     rivals = {"least squares": plain.predictor, "fit": exact.predictor, "estimator": spo.SPORegressor(problem)}
-    yield cells(later(problem, rivals | {"scenarios": spo.ScenarioPlanner(problem)}, features, observed, 358), "regret")
+    rivals |= {"boosting": spo.SPOBoostingRegressor(problem), "scenarios": spo.ScenarioPlanner(problem)}
+    yield cells(later(problem, rivals, features, observed, 358), "regret")
 
 
 def covering(folder):
@@ -67,7 +68,7 @@ def covering(folder):
 
 
 def storage(folder):
-    for market in ("BE", "DE", "FR"):
+    for market in ("BE", "DE", "FR", "NP", "PJM"):
         table = long_storage.backtest(folder / "epf_five_markets.npz", market)
         row = table["learned"]
         yield f"{market}: {cells(table)}, foresight {row.value + row.regret:.1f}, interval {np.round(row.interval, 1)}"

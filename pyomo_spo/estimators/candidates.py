@@ -17,6 +17,7 @@ from pyomo_spo.estimators.power_law import invented_count, invented_task
 from pyomo_spo.training.baselines.methods import QuantileRegression, SurrogateTraining
 from pyomo_spo.training.baselines.spo_plus import train_spo_plus
 from pyomo_spo.training.method import Method, Settings
+from pyomo_spo.training.policies import AS_GIVEN, features_as_forecast
 from pyomo_spo.training.regularised import BATCH, LEAST_BATCH, RegularisedDescent, RegularisedSoftmin
 from pyomo_spo.training.safety_margin import SafetyMargin
 from pyomo_spo.training.scheduler import train
@@ -60,6 +61,7 @@ class Candidates:
 
     def __init__(self, task: Task, settings: Settings, base: Array | None, starts: Sequence[Array] = ()) -> None:
         self.task, self._settings, self._base, self._starts = task, settings, base, starts
+        self._as_given = features_as_forecast(task) if base is None else None
         self.fitted: dict[str, Array] = {}
         self.anchor = {LEAST_SQUARES: 1.0}
         """The shares of the average from which the later candidates start."""
@@ -68,7 +70,7 @@ class Candidates:
     def on_a_fold(self, task: Task) -> Candidates:
         """The same candidates for ``task``, where they are only compared."""
         candidates = Candidates(task, self._settings, self._base)
-        candidates.batch, candidates._effort = self.batch, 1.0
+        candidates.batch, candidates._effort, candidates._as_given = self.batch, 1.0, self._as_given
         return candidates
 
     @cached_property
@@ -143,12 +145,14 @@ class Candidates:
     @property
     def untrained(self) -> list[str]:
         """The candidates that are not trained on decisions, and so take no time to speak of."""
-        return [LEAST_SQUARES, MEAN] if self._base is None else [BASE, LEAST_SQUARES]
+        if self._base is not None:
+            return [BASE, LEAST_SQUARES]
+        return [LEAST_SQUARES, MEAN] if self._as_given is None else [LEAST_SQUARES, MEAN, AS_GIVEN]
 
     @property
     def baselines(self) -> list[str]:
         """The candidates from whose average the others start."""
-        return [name for name in self.offered() if name in (BASE, LEAST_SQUARES, SPO_PLUS, QUANTILE, MARGIN)]
+        return [name for name in self.offered() if name in (BASE, AS_GIVEN, LEAST_SQUARES, SPO_PLUS, QUANTILE, MARGIN)]
 
     def offered(self) -> list[str]:
         """The candidates that suit the task."""
@@ -173,16 +177,17 @@ class Candidates:
 
     def fit(self, name: str, budget: Budget) -> bool:
         """Add the candidate to ``fitted``, unless ``budget`` leaves it no time to get anywhere. Says whether it did."""
-        task, base = self.task, self._base
+        task, base = self.task, self._as_given if self._base is None else self._base
         if name == LEAST_SQUARES:
             self.fitted[name] = task.least_squares()
         elif name == MEAN:
             self.fitted[name] = task.constant_forecast()
-        elif name == BASE and base is not None:
+        elif name in (BASE, AS_GIVEN) and base is not None:
             self.fitted[name] = base if task.region.contains(base) else task.allowed(base)
         else:
             recipe, settings = self._recipes()[name], replace(self._settings, n_jobs=1)
-            own = {SPO_PLUS: [self.least_squares, *self._starts], MARGIN: [self.fitted.get(BASE, self.least_squares)]}
+            plain = self.fitted.get(BASE, self.fitted.get(AS_GIVEN, self.least_squares))
+            own = {SPO_PLUS: [self.least_squares, *self._starts], MARGIN: [plain]}
             starts = own.get(name) or [self.average(self.anchor)]
             trained = train(recipe.task(), recipe.methods, budget, settings=settings, starts=starts, measure=False)
             # A method that returns its start may have found nothing better. If it used up its time, it has not run.

@@ -16,6 +16,7 @@ from pyomo_spo.estimators.race import Fold, Race, Split
 from pyomo_spo.estimators.shares import shares_of
 from pyomo_spo.training.measuring import Candidate
 from pyomo_spo.training.method import Settings
+from pyomo_spo.training.policies import AS_GIVEN
 from pyomo_spo.training.polishing import polished
 from pyomo_spo.training.task import Task
 
@@ -26,6 +27,7 @@ _BASE_AHEAD = 1.0
 IN_WORDS = {
     BASE: "that of the base alone",
     LEAST_SQUARES: "a least squares fit",
+    AS_GIVEN: AS_GIVEN,
     MEAN: "the mean of the history",
     SPO_PLUS: "an SPO+ fit",
     QUANTILE: "a quantile regression",
@@ -88,7 +90,7 @@ class Selection:
         self._final = Candidates(task, settings, base, starts)
         for name in self._final.untrained:
             self._final.fit(name, budget)
-        self._head_starts = {BASE: _BASE_AHEAD}
+        self._head_starts = {BASE: _BASE_AHEAD, AS_GIVEN: _BASE_AHEAD}
         self._race = Race(self._final, self._working, self._head_starts)
         self._choice = Choice({self._final.untrained[0]: 1.0}, cut_short=True)
 

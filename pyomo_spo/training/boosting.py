@@ -43,7 +43,7 @@ _ONE_BY_ONE = 12
 _SMOOTHING = 0.25
 # The result is the mean of so many ensembles, which differ in their draws.
 _MEMBERS = 4
-# The slopes of a linear start are fitted with this share of the values clipped at each end, since spikes would set them.
+# Spikes would set the slopes of a linear start, so this share of the values is clipped at each end.
 _CLIPPED = 0.02
 # A leaf's mean is drawn towards 0 as if by so many further rows.
 _SHRINKING = 5.0

@@ -25,14 +25,23 @@ LEAST_SQUARES, ROBUST, AS_GIVEN = "least squares", "least squares without outlie
 MARGIN_NOISE, _WEIGHT_NOISE, _FEW_WEIGHTS = 0.1, 0.04, 24
 
 
+def features_as_forecast(task: Task) -> Array | None:
+    """With one feature for each cost, the weights that pass them on; if they then err less than the mean does."""
+    costs, observed = len(task.layout.costs), task.samples.observed
+    if task.layout.coef_shape != (costs, costs):
+        return None
+    weights = np.r_[np.eye(costs).ravel(), np.zeros(task.region.size - costs**2)]
+    errors = abs(task.layout.predict(weights) - observed).sum()
+    return weights if errors < abs(observed - observed.mean(axis=0)).sum() else None
+
+
 def forecast_starts(task: Task) -> dict[str, Array]:
-    """The weights of plain forecasts, by name. With a feature for each cost, those may be a forecast already."""
-    layout, shares = task.layout, task.samples.shares
-    starts, costs = {LEAST_SQUARES: task.least_squares()}, len(layout.costs)
+    """The weights of plain forecasts, by name."""
+    starts = {LEAST_SQUARES: task.least_squares()}
     if ((clipped := task.forecasts.clipped) != task.samples.observed).any():
-        starts[ROBUST] = task.with_plans(least_squares(layout, clipped, shares, task.region))
-    if layout.coef_shape == (costs, costs):
-        starts[AS_GIVEN] = task.allowed(np.r_[np.eye(costs).ravel(), np.zeros(task.region.size - costs**2)])
+        starts[ROBUST] = task.with_plans(least_squares(task.layout, clipped, task.samples.shares, task.region))
+    if (weights := features_as_forecast(task)) is not None:
+        starts[AS_GIVEN] = task.allowed(weights)
     return starts
 
 

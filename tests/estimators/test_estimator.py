@@ -234,3 +234,13 @@ def test_the_time_limit_may_be_zero_or_infinite_as_in_fit(problem, time_limit):
             fitted
         )
         assert fitted.predict(features) == pytest.approx(LinearRegression().fit(features, observed).predict(features))
+
+
+def test_features_that_are_a_forecast_are_a_candidate():
+    m, random = spo.library.classification(12), np.random.default_rng(0)
+    forecast = random.uniform(1, 9, (260, 12))
+    problem, observed = spo.Problem(m, cost=m.cost), forecast + random.normal(size=forecast.shape)
+    fitted = spo.SPORegressor(problem).fit(forecast[:60], observed[:60])
+    assert fitted.shares_["the features as they are"] > 0.5
+    assert -fitted.score(forecast[60:], observed[60:]) < 1.1 * problem.regret(forecast[60:], observed[60:]).mean()
+    assert "the features as they are" not in fitted.fit(forecast[:60, ::-1], observed[:60]).cv_regret_
