@@ -134,7 +134,8 @@ def _plan(decider: Decider, form: ExtensiveForm, sample: int, scenarios: Array, 
     try:
         # With few integers, the compiled search takes a fraction of the time that HiGHS needs.
         found = optimum(program) if 0 < program.integer.sum() <= _FEW_INTEGERS else None
-        return (VertexSolver(program).best(np.zeros(0)) if found is None else found)[: len(decider.committed)]
+        found = VertexSolver(program).best(np.zeros(0), is_mean=True) if found is None else found
+        return found[: len(decider.committed)]
     except Infeasible:
         raise Unsolvable(
             f"No plan serves all scenarios of {name}: none satisfies {blamed(program)}. The remedy is to {SLACK}."

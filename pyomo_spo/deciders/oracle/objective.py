@@ -19,10 +19,13 @@ _EXACT = 2.0**20
 
 
 class Objective:
-    """The objective of ``matrices`` under ``costs`` (d,)."""
+    """The objective of ``matrices`` under ``costs`` (d,).
 
-    def __init__(self, matrices: Matrices, costs: Array) -> None:
-        self.matrices, self.costs = matrices, costs
+    One that ``is_mean`` over scenarios has many close coefficients by chance, and their last digits mean nothing.
+    """
+
+    def __init__(self, matrices: Matrices, costs: Array, *, is_mean: bool = False) -> None:
+        self.matrices, self.costs, self.is_mean = matrices, costs, is_mean
         usage = matrices.usage
         terms = costs.repeat(usage.indptr[1:] - usage.indptr[:-1]) * usage.data
         self.coefficients: Array = np.bincount(usage.indices, terms, len(matrices.known)) + matrices.known

@@ -180,7 +180,7 @@ class Relaxation(ScaledModel):
                 sides, of_fixed = _fixed_by(sides, large), of_fixed + large
                 continue
             terms = np.r_[sizes, abs(objective.matrices.known) * free[:width]]
-            if _CANCELLED * scale <= terms.min(where=terms > 0, initial=objective.cost_step):
+            if objective.is_mean or _CANCELLED * scale <= terms.min(where=terms > 0, initial=objective.cost_step):
                 # Among costs of one size, with no common price, a reduced cost this small is rounding.
                 reduced[abs(reduced) <= ROUNDING * scale] = 0.0
                 unclear &= reduced != 0

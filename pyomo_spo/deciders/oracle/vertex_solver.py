@@ -38,9 +38,9 @@ class VertexSolver:
         self._matrices, self._units = matrices, Units.of(matrices)
         self._node.load(conditioned(matrices, self._units))
 
-    def best(self, costs: Array) -> Array:
-        """A decision of least value."""
-        return self._checked(lambda node: minimise(node, Objective(node.matrices, costs)))
+    def best(self, costs: Array, *, is_mean: bool = False) -> Array:
+        """A decision of least value. ``is_mean`` is as in ``Objective``."""
+        return self._checked(lambda node: minimise(node, Objective(node.matrices, costs, is_mean=is_mean)))
 
     def dearest(self, costs: Array) -> Array:
         """A decision of greatest value."""
