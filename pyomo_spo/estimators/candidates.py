@@ -35,8 +35,8 @@ _PERTURBATION = 3.0
 _PULLS = 0.1, 1.0
 # The steps of a descent on perturbed costs, and on the forecasts. The fit on all samples takes this many times more.
 _STEPS, _FORECAST_STEPS, _FINAL_STEPS = 100, 160, 1.6
-# On a fold, a descent through a search for integers gets so many work units, in at least so many steps.
-_INTEGER_WORK, _FEWEST_STEPS = 0.8, 40
+# On a fold, a search where plans jump gets so many work units, and through a MILP so many; in at least so many steps.
+_JUMPING_WORK, _INTEGER_WORK, _FEWEST_STEPS = 0.8, 0.3, 40
 # The safety margin is tuned on so many batches at most, with about so many solves of each sample.
 _MARGIN_BATCHES, _MARGIN_SOLVES = 8, 30
 # Up to so many samples times weights, SPO+ is solved exactly.
@@ -100,7 +100,9 @@ class Candidates:
 
     def _linear_recipes(self) -> dict[str, Recipe]:
         """For a decider that is linear in the costs."""
-        surrogate = SurrogateTraining(partial(train_spo_plus, largest_lp=_SPO_PLUS_LP))
+        surrogate = SurrogateTraining(
+            partial(train_spo_plus, largest_lp=0 if self.task.table is None else _SPO_PLUS_LP)
+        )
         recipes = {SPO_PLUS: Recipe(self.relaxed.copy, [surrogate])}
         for number, (temperature, pull) in enumerate(_SMOOTHED):
             name = f"smoothed, temperature {temperature}, pull {pull}"
@@ -112,6 +114,10 @@ class Candidates:
                 )
         return recipes
 
+    @property
+    def _allowed_work(self) -> float:
+        return _JUMPING_WORK if self.task.decider.has_slopes else _INTEGER_WORK
+
     def _descent(self, task: Task, pull: float, *, by_slopes_alone: bool = False) -> Recipe:
         """Where plans jump, the slopes come from differences, which need more noise, shorter steps and slow solves."""
         decider, methods = task.decider, list[Method]()
@@ -120,9 +126,9 @@ class Candidates:
             methods.append(RegularisedDescent(0.1, pull, 0.3, int(steps * self._effort), batch))
         spent = len(methods) * steps * batch * work
         if not decider.has_some_slopes or (decider.without_slopes.any() and not by_slopes_alone):
-            if (share := _INTEGER_WORK / (steps * batch * work)) < 1:
+            if (share := self._allowed_work / (steps * batch * work)) < 1:
                 steps = max(int(steps * math.sqrt(share)), _FEWEST_STEPS)
-                batch = int(np.clip(_INTEGER_WORK / (steps * work), LEAST_BATCH, batch))
+                batch = int(np.clip(self._allowed_work / (steps * work), LEAST_BATCH, batch))
             hot, first_step = (0.2, 0.07) if methods else (0.4, 0.15)
             methods.append(RegularisedDescent(hot, pull, first_step, int(steps * self._effort), batch, True))
             spent += steps * batch * work
@@ -130,9 +136,12 @@ class Candidates:
 
     def _general_recipes(self) -> dict[str, Recipe]:
         """For any decider."""
-        affordable = _INTEGER_WORK / (_MARGIN_SOLVES * self.task.decider.solve_work)
+        affordable = self._allowed_work / (_MARGIN_SOLVES * self.task.decider.solve_work)
         margin = SafetyMargin(int(np.clip(affordable, LEAST_BATCH, _MARGIN_BATCHES * self.batch)))
-        recipes = {QUANTILE: Recipe(self.task.copy, [QuantileRegression()]), MARGIN: Recipe(self.task.copy, [margin])}
+        recipes = {
+            QUANTILE: Recipe(self.task.copy, [QuantileRegression()]),
+            MARGIN: Recipe(self.task.copy, [margin], self._allowed_work),
+        }
         if self.relaxed is self.task:
             each = (self._descent(self.task, pull, by_slopes_alone=pull == _PULLS[1]) for pull in _PULLS)
             return recipes | {f"descent, pull {pull}": recipe for pull, recipe in zip(_PULLS, each, strict=True)}

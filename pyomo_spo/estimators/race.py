@@ -29,7 +29,7 @@ _ENOUGH_TO_HALVE, _ENOUGH = 100, 200
 # So many held-out samples for each weight end it in any case.
 _ENOUGH_PER_WEIGHT = 25
 # Until the fits have taken so many work units, all those counts are so many times higher.
-_ENOUGH_WORK, _WHERE_CHEAP = 2.0, 4
+_ENOUGH_WORK, _WHERE_CHEAP = 1.5, 4
 # The pace is taken from so many samples. Fewer held-out samples than the second tell less than all on the relaxation.
 _PROBED, _FEW_SCORED = 32, 100
 # In what one regret for each sample takes: the least that SPO+ needs, and what a descent should get for its batch.
