@@ -157,7 +157,7 @@ def _unbounded_ray(matrices: Matrices) -> tuple[Array, Array] | None:
         # Its coefficients are all about 1, so that none is lost in the solver's tolerances.
         if (ray := descent(Objective(without_known, cost), exactly=False)) is not None:
             return abs(ray) > _NOTICEABLE, abs(cone.usage @ ray) > _NOTICEABLE * (cone.usage_sizes @ abs(ray))
-    ray = descent(Objective(cone, 0 * mix), exactly=True)
+    ray = descent(Objective(cone, 0 * mix), exactly=True) if cone.known.any() else None
     return None if ray is None else (abs(ray) > _NOTICEABLE, np.zeros(len(mix), dtype=bool))
 
 
@@ -179,7 +179,8 @@ def check_bounded(program: Program, matrices: Matrices) -> None:
 def check_plans_bounded(joint: Program, matrices: Matrices) -> None:
     """Refuse the ``joint`` program of a two-stage model if it is unbounded, or if its tied plans are."""
     check_bounded(joint, replace(matrices, usage=0 * matrices.usage))
-    if (found := _unbounded_ray(matrices.with_row(matrices.known, 0.0, 0.0))) is not None:
+    at_no_cost = replace(matrices.with_row(matrices.known, 0.0, 0.0), known=0 * matrices.known)
+    if (found := _unbounded_ray(at_no_cost)) is not None:
         raise InputError(
             f"The committed {listing(compress(joint.costs, found[1]))} can grow without limit at no cost, so the tied "
             f"plans have no end. {_BOUND_THEM}"

@@ -100,9 +100,7 @@ class Candidates:
 
     def _linear_recipes(self) -> dict[str, Recipe]:
         """For a decider that is linear in the costs."""
-        surrogate = SurrogateTraining(
-            partial(train_spo_plus, largest_lp=0 if self.task.table is None else _SPO_PLUS_LP)
-        )
+        surrogate = SurrogateTraining(partial(train_spo_plus, largest_lp=_SPO_PLUS_LP))
         recipes = {SPO_PLUS: Recipe(self.relaxed.copy, [surrogate])}
         for number, (temperature, pull) in enumerate(_SMOOTHED):
             name = f"smoothed, temperature {temperature}, pull {pull}"

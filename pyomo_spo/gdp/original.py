@@ -82,7 +82,9 @@ def _is_param(node: Any) -> bool:
 
 
 def _params_in(expressions: list[Any]) -> list[Any]:
-    return [node for expression in expressions for node in nodes_of(expression) if _is_param(node)]
+    return [
+        node for each in expressions if type(each) not in native_types for node in nodes_of(each) if _is_param(node)
+    ]
 
 
 def _expression(part: Any) -> Any:
