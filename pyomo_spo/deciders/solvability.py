@@ -26,6 +26,8 @@ _NOTICEABLE = 1e-6
 # A MILP that is undecided after this long is taken to be feasible. If it is not, a later solve says so.
 _SECONDS = 10.0
 _BOUND_THEM = "Bound them in the model, or cap them with variable_bounds={'name': (lower, upper)}."
+# The share of its cost by which a committed variable is made cheaper, to see whether tied plans have an end.
+_REBATE = 1e-6
 
 
 def check_bounds(program: Program, matrices: Matrices) -> None:
@@ -178,7 +180,15 @@ def check_bounded(program: Program, matrices: Matrices) -> None:
 
 def check_plans_bounded(joint: Program, matrices: Matrices) -> None:
     """Refuse the ``joint`` program of a two-stage model if it is unbounded, or if its tied plans are."""
-    check_bounded(joint, replace(matrices, usage=0 * matrices.usage))
+    without_usage, is_committed = replace(matrices, usage=0 * matrices.usage), matrices.usage_sizes.sum(axis=0) > 0
+    falls, rises = np.isinf(matrices.bounds) & is_committed
+    if not (falls & rises).any():
+        # Mostly the model stays bounded when moving a plan is made a little cheaper, and that one LP shows both.
+        sizes = abs(matrices.known)
+        rebate = _REBATE * np.maximum(sizes, sizes.mean() or 1.0) * (1.0 * rises - falls)
+        if _unbounded_ray(replace(without_usage, known=matrices.known - rebate)) is None:
+            return
+    check_bounded(joint, without_usage)
     at_no_cost = replace(matrices.with_row(matrices.known, 0.0, 0.0), known=0 * matrices.known)
     if (found := _unbounded_ray(at_no_cost)) is not None:
         raise InputError(
