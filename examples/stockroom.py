@@ -38,10 +38,8 @@ class ReorderPoint:
 def backtest(path, item, **options):
     m, days = spo.library.stockroom([item]), spo.library.read_restaurant(path)
     problem = spo.Problem(m, uncertain=m.demand, commit=[m.order, m.delivered], carry=[(m.stock, m.kept)])
-    demand, split = (
-        days.demand[:, [days.dishes.index(item)]],
-        [(range(TRAINING_DAYS), range(TRAINING_DAYS, len(days.dates)))],
-    )
+    demand = days.demand[:, [days.dishes.index(item)]]
+    split = [(range(TRAINING_DAYS), range(TRAINING_DAYS, len(days.dates)))]
     models = {"reorder point": ReorderPoint(), "learned": spo.SPORegressor(problem, **options)}
     return spo.backtest(problem, models, days.features, demand, cv=split)
 

@@ -22,11 +22,9 @@ class BoundLoss:
 
     def __call__(self, predicted: Any, samples: Any = None) -> tuple[Any, Any]:
         """The losses and gradients for ``predicted``: of all samples, or of those at the positions ``samples``."""
-        forecast, truth, rows = (
-            read_table(predicted, self._costs, "predicted"),
-            self._observed,
-            np.arange(len(self._observed)),
-        )
+        forecast = read_table(predicted, self._costs, "predicted")
+        truth = self._observed
+        rows = np.arange(len(self._observed))
         if samples is not None:
             try:
                 rows = np.atleast_1d(rows[samples])

@@ -204,10 +204,8 @@ class Problem(Versioned):
         """The samples of ``table`` as a run. It begins at the model's own state, unless ``given`` holds another."""
         level, count = self._level, len(table)
         assert level.carry is not None
-        index, parts = (
-            None if isinstance(table.index, list) else table.index,
-            by_param(level.not_carried or level.given, given) or {},
-        )
+        index = None if isinstance(table.index, list) else table.index
+        parts = by_param(level.not_carried or level.given, given) or {}
         others = {name: values for name, values in parts.items() if name not in [param.name for param in level.carried]}
         known, first = read_given(level.not_carried, others or None, count, index), level.carry.first
         if len(others) < len(parts):
@@ -292,10 +290,8 @@ class Problem(Versioned):
             decider = self._bind(given, form)
             decider.check_totals(np.einsum("ns,nsd->nd", weights, scenarios), "scenarios' mean")
         else:
-            decider, scenarios = (
-                in_order[1],
-                np.dstack([in_order[2][:, None].repeat(scenarios.shape[1], axis=1), scenarios]),
-            )
+            decider = in_order[1]
+            scenarios = np.dstack([in_order[2][:, None].repeat(scenarios.shape[1], axis=1), scenarios])
         with one_thread():
             return form.answer(plans_on_scenarios(decider, scenarios, weights, risk), self._variable_columns)
 

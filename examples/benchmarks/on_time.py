@@ -79,10 +79,8 @@ def run(model_name, call_name, limit, ctrl_c):
         call = partial(spo.solve, model)
     else:
         problem = spo.Problem(model, cost=model.cost, given=None if crew is None else model.crew)
-        intercept, given = (
-            "per_cost" if model_name == "top-k-levels" else True,
-            None if crew is None else {"crew": crew},
-        )
+        intercept = "per_cost" if model_name == "top-k-levels" else True
+        given = None if crew is None else {"crew": crew}
         call = partial(CALLS[call_name], problem, features, observed, given=given, intercept=intercept)
     _ = spo.SPORegressor if call_name == "estimator" else None
     timer, begun, ending = threading.Timer(limit, signal.raise_signal, [signal.SIGINT]), time.perf_counter(), "raised"

@@ -73,10 +73,8 @@ def storage(folder):
         row = table["learned"]
         yield f"{market}: {cells(table)}, foresight {row.value + row.regret:.1f}, interval {np.round(row.interval, 1)}"
     m, (features, prices) = spo.library.long_storage(), long_storage.history(folder / "epf_five_markets.npz", "DE")
-    problem, worth = (
-        spo.Problem(m, cost=m.price, carry=[(m.initial, m.charge[23])]),
-        spo.EndValue(["initial"], [[0, 24, 48]], [[35, 30]]),
-    )
+    problem = spo.Problem(m, cost=m.price, carry=[(m.initial, m.charge[23])])
+    worth = spo.EndValue(["initial"], [[0, 24, 48]], [[35, 30]])
     for years in (1, 10):
         tables = [np.tile(table.to_numpy()[:364], (years, 1)) for table in (features["price"], prices)]
         seconds = min(timed(problem.simulate, *tables, end_value=worth)[1] for _ in range(5))
@@ -130,10 +128,8 @@ def ovens(folder):
     (calendar, demand, _), tables = baking(folder), []
     for shop in OVEN_SHOPS:
         oven = float(np.quantile(demand[:BAKING_DAYS, shop].sum(axis=1), 0.75))
-        problem, fits = (
-            bakery(3, oven),
-            (quantile_trees().fit(calendar[:BAKING_DAYS], each) for each in demand[:BAKING_DAYS, shop].T),
-        )
+        problem = bakery(3, oven)
+        fits = (quantile_trees().fit(calendar[:BAKING_DAYS], each) for each in demand[:BAKING_DAYS, shop].T)
         wanted = np.column_stack([fit.predict(calendar) for fit in fits]).clip(0)
         rivals = {
             "the rule": wanted * np.minimum(oven / wanted.sum(axis=1, keepdims=True), 1),
@@ -179,10 +175,8 @@ def knapsack(folder):
 
 def top_k(folder):
     m, data = models.top_k(2107, 107), np.load(folder / "top_k_speed_humps.npz")
-    problem, (features, observed) = (
-        spo.Problem(m, cost=m.cost),
-        (np.r_[data[f"{k}_train"], data[f"{k}_test"]] for k in "Xy"),
-    )
+    problem = spo.Problem(m, cost=m.cost)
+    features, observed = (np.r_[data[f"{k}_train"], data[f"{k}_test"]] for k in "Xy")
     rivals = {
         "least squares": LinearRegression(),
         "SPORegressor": spo.SPORegressor(problem),

@@ -93,10 +93,8 @@ def tutorial_backtest(spo, folder):
     from sklearn.ensemble import HistGradientBoostingRegressor
     from sklearn.linear_model import LinearRegression
 
-    job, boosting = (
-        instances.battery_with_neighbours(spo=spo, folder=folder),
-        HistGradientBoostingRegressor(random_state=0),
-    )
+    job = instances.battery_with_neighbours(spo=spo, folder=folder)
+    boosting = HistGradientBoostingRegressor(random_state=0)
     rivals = {
         "boosting": boosting,
         "least squares": LinearRegression(),

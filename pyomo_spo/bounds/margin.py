@@ -116,11 +116,9 @@ def margin_bound(
     ``empirical`` is the mean of ``margin_loss``, and ``lipschitz / gamma`` is that loss's Lipschitz constant.
     """
     empirical, samples, omega, delta = shared(empirical, samples, omega, delta)
-    gamma, complexity, lipschitz = (
-        number("gamma", gamma),
-        amount("complexity", complexity),
-        amount("lipschitz", lipschitz),
-    )
+    gamma = number("gamma", gamma)
+    complexity = amount("complexity", complexity)
+    lipschitz = amount("lipschitz", lipschitz)
     unit = {"complexity": 2 * math.sqrt(2 * samples) * lipschitz * complexity / gamma}
     terms = partial(root_terms, {**unit, "confidence": confidence(omega, delta)})
     constants = {"gamma": gamma, "complexity": complexity, "lipschitz": lipschitz}

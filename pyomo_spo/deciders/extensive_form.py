@@ -72,10 +72,8 @@ class ExtensiveForm:
         each = {name: np.broadcast_to(values, (count, *values.shape[1:])) for name, values in fields.items()}
         originals, everyone = self._originals(fields, count), np.arange(count)[:, None]
         own = np.where(self._is_later, originals[:, self._of_variable], 0)
-        (scenario, variable), (row_scenario, row) = (
-            np.nonzero((own == everyone) & self._is_later),
-            np.nonzero(originals[:, self._of_row] == everyone),
-        )
+        scenario, variable = np.nonzero((own == everyone) & self._is_later)
+        row_scenario, row = np.nonzero(originals[:, self._of_row] == everyone)
         scenario, variable = np.r_[0 * self._committed, scenario], np.r_[self._committed, variable]
         places = np.zeros(own.shape, dtype=int)
         places[scenario, variable] = np.arange(len(variable))
@@ -92,11 +90,9 @@ class ExtensiveForm:
         costs = sparse.csr_array(
             (each["known"].ravel(), (everyone.repeat(own.shape[1]), places.ravel())), (count, len(variable))
         )
-        sides, bounds, known = (
-            each["row_bounds"][row_scenario, :, row].T,
-            each["bounds"][scenario, :, variable].T,
-            weights @ costs,
-        )
+        sides = each["row_bounds"][row_scenario, :, row].T
+        bounds = each["bounds"][scenario, :, variable].T
+        known = weights @ costs
         names = tuple(outline.row_names[i] for i in row.tolist())
         if risk:
             # Rockafellar and Uryasev: a threshold, and each scenario's excess over it.

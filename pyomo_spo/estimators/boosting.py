@@ -113,10 +113,8 @@ def _trained(
 
 
 def _in_words(boosting: Boosting, recipe: Recipe, has_end_value: bool) -> str:
-    start, aim = (
-        "linear" if recipe.is_linear else "constant",
-        "mean" if boosting.levels is None else "quantile",
-    )
+    start = "linear" if recipe.is_linear else "constant"
+    aim = "mean" if boosting.levels is None else "quantile"
     first, later = recipe.rounds
     end = " It has a safety margin." * bool((boosting.margin != no_margin(len(boosting.costs))).any())
     end += " The end value is what the state was worth in the history." * has_end_value

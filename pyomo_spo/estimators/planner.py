@@ -135,10 +135,8 @@ class ScenarioPlanner(Versioned, BaseEstimator):
         self, X: Any, y: Any, *, given: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> ScenarioPlanner:
         """As ``SPORegressor.fit``."""
-        budget, seed = (
-            Budget(options.number("time_limit", self.time_limit, closed=True)),
-            options.count("seed", self.seed, least=0),
-        )
+        budget = Budget(options.number("time_limit", self.time_limit, closed=True))
+        seed = options.count("seed", self.seed, least=0)
         read_risk(self.risk)
         data = Prepared.of(self.problem, X := collected(X), y, given, sample_weight, groups, self.cv)
         samples, outline = data.samples, data.decider.outline
@@ -247,11 +245,9 @@ class ScenarioPlanner(Versioned, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, given: Any = None) -> float:
         """Minus the mean regret of its plans, so that more is better. With ``carry``, they run in a closed loop."""
-        problem, (form, values), observed = (
-            self.problem,
-            self._scenarios(X := collected(X)),
-            self.problem._read_costs(y, "observed"),
-        )
+        problem = self.problem
+        form, values = self._scenarios(X := collected(X))
+        observed = self.problem._read_costs(y, "observed")
         form, level = align({"features": replace(form, columns=None), "observed": observed}), problem._level
         if level.carry is None:
             regrets = level.sense * (
@@ -262,10 +258,8 @@ class ScenarioPlanner(Versioned, BaseEstimator):
             )
         if sample_weight is not None:
             level.refuse_runs("sample_weight", "Leave it out.")
-        loop, ends = (
-            problem._loop(given, form),
-            read_end_value(self.end_value(X), level.carry.forms.costs, level.sense, form),
-        )
+        loop = problem._loop(given, form)
+        ends = read_end_value(self.end_value(X), level.carry.forms.costs, level.sense, form)
         decider, weights = loop.decider(ends), np.full((1, self._count), 1 / self._count)
 
         def plan_of(n: int, state: Array) -> Array:

@@ -225,10 +225,8 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
         """
         if y is None:
             raise InputError("SPORegressor requires y to be passed, but the target y is None. Pass the observed costs.")
-        budget, problem = (
-            Budget(options.number("time_limit", self.time_limit, closed=True)),
-            check_problem(self.problem),
-        )
+        budget = Budget(options.number("time_limit", self.time_limit, closed=True))
+        problem = check_problem(self.problem)
         level, settings = problem._level, Settings.read(0.0, self.seed, 1 if self.n_jobs is None else self.n_jobs)
         runs = Runs.read(problem, X := collected(X), y := collected(y), sample_weight)
         X = X if runs is None else runs.state_features.for_costs(X)
@@ -372,10 +370,8 @@ class SPORegressor(Versioned, RegressorMixin, BaseEstimator):
 
     def decide(self, X: Any, *, given: Any = None) -> Any:
         """The (N, variables) decisions that the predictions lead to, with the end value if a state is carried."""
-        predicted, end = (
-            self.predict(X := collected(X)),
-            None if self.predictor_._end_value is None else self.end_value(X),
-        )
+        predicted = self.predict(X := collected(X))
+        end = None if self.predictor_._end_value is None else self.end_value(X)
         return self.problem.decide(predicted, given=given, end_value=end)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, given: Any = None) -> float:

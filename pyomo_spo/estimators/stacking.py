@@ -56,10 +56,8 @@ def _layer_inputs(inputs: InputsByFamily, forecasts: list[Array]) -> dict[str, I
     layer = {}
     for name, family in inputs.items():
         if family.by_cost:
-            first, labels = (
-                family.values,
-                list(family.labels.labels if family.labels else range(family.values.shape[2])),
-            )
+            first = family.values
+            labels = list(family.labels.labels if family.labels else range(family.values.shape[2]))
         else:
             first, labels = forecasts[1][:, family.positions, None], ["linear forecast"]
         label = "base forecast"

@@ -145,12 +145,10 @@ class Address:
         while block is not None and block.parent_block() is not None:
             above = ((block.parent_component().local_name, block.index()), *above)
             block = block.parent_block()
-        name, local_name, ctype, is_indexed = (
-            component.name,
-            component.local_name,
-            component.ctype,
-            component.is_indexed(),
-        )
+        name = component.name
+        local_name = component.local_name
+        ctype = component.ctype
+        is_indexed = component.is_indexed()
         return [cls((*above, (local_name, i)), name + index_repr(i) if is_indexed else name, ctype) for i in indices]
 
     @classmethod

@@ -58,10 +58,8 @@ class Predicted:
             for position, (row, scaled) in enumerate(zip(rows, symbolic.rows, strict=True))
             if row.name in penalties
         }
-        names, domains = (
-            [e.address.name for e in self._costs + self._uncertain],
-            Domains.of(self._costs, self._uncertain),
-        )
+        names = [e.address.name for e in self._costs + self._uncertain]
+        domains = Domains.of(self._costs, self._uncertain)
         return symbolic, read_two_stage(symbolic, self._first, names, committed, domains, prices), present
 
     def _objective(self, program: Program) -> Affine:

@@ -102,10 +102,8 @@ class InOrder:
             status_of(math.inf if known is None else known, 0.0, 0.0, 0.0, stop) if self._is_exact else "approximate"
         )
         is_proved = not task.decider.outline.integer.any() or (self._perfect is not None and self._perfect.is_proved)
-        notes, seconds = (
-            [_NO_BOUND] * (self._is_exact and known != 0) + [UNPROVED_FORESIGHT] * (not is_proved),
-            budget.elapsed,
-        )
+        notes = [_NO_BOUND] * (self._is_exact and known != 0) + [UNPROVED_FORESIGHT] * (not is_proved)
+        seconds = budget.elapsed
         return Result(
             self._runs.predictor(task, task.samples, weights, end, known),
             regret,

@@ -59,10 +59,8 @@ def _listed_rivals(task: Task, deciding: Array, forecasts: Array) -> list[Rivals
             values - values[everyone, own][:, None], distances, out=np.full(tied.shape, np.inf), where=is_worse
         )
         rival, changes = gaps.argmin(axis=1), np.zeros((len(own), deciding.shape[1] + 1))
-        changes[:, part.costs], changes[:, -1] = (
-            part.usage[rival] - part.usage[own],
-            part.known[rival] - part.known[own],
-        )
+        changes[:, part.costs] = part.usage[rival] - part.usage[own]
+        changes[:, -1] = part.known[rival] - part.known[own]
         found.append(Rivals(everyone[is_worse.any(axis=1)], changes[is_worse.any(axis=1)]))
     return found
 

@@ -78,10 +78,8 @@ class RegularisedDescent(Method):
             return
         rows = np.sort(random.permutation(np.flatnonzero(task.samples.shares))[: self.batch])
         regrets = task.decider.regret(task.layout.take(rows).predict(start), task.samples.observed[rows], rows)
-        pull, point = (
-            self.pull * task.samples.take(rows).mean(np.where(np.isfinite(regrets), regrets, 0.0)),
-            task.space.point(start),
-        )
+        pull = self.pull * task.samples.take(rows).mean(np.where(np.isfinite(regrets), regrets, 0.0))
+        point = task.space.point(start)
         objective = smoothed_regret(task, task.decider, point, rows, random, pull, differences=self.differences)
         descent = Descent(objective(task.decider, point), random)
         batch, remaining, descending = len(rows), 1.0, budget.share(0.9)

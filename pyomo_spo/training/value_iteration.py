@@ -126,11 +126,9 @@ def iterated_values(history: History, forecasts: Array, plain: Trajectory) -> En
             # A state from which most samples fail lies beyond the range.
             reached = np.flatnonzero(2 * np.isfinite(targets).sum(axis=0) > len(targets))
             if 0 < len(reached) < SEGMENTS:
-                low[k], width[k], may_grow[k] = (
-                    breaks[k, reached[0]],
-                    np.ptp(breaks[k, [reached[0], reached[-1] + 1]]),
-                    False,
-                )
+                low[k] = breaks[k, reached[0]]
+                width[k] = np.ptp(breaks[k, [reached[0], reached[-1] + 1]])
+                may_grow[k] = False
             targets = (
                 targets[:, np.arange(SEGMENTS).clip(*reached[[0, -1]])] if len(reached) else np.zeros(targets.shape)
             )

@@ -48,10 +48,8 @@ def _runs(stack: Stack, start: Array, solves: int, *, fixed: bool) -> Iterator[t
 
 def guess_bases(stack: Stack, costs: Array, start: Array) -> Array:
     """(M, quantities) bases that are usually optimal for ``costs`` (M, d), from the feasible basis ``start``."""
-    objectives, bases = (
-        floats(costs @ with_entries(stack.outline.usage, stack.usage[0]) + stack.known[0]),
-        np.tile(start, (len(costs), 1)),
-    )
+    objectives = floats(costs @ with_entries(stack.outline.usage, stack.usage[0]) + stack.known[0])
+    bases = np.tile(start, (len(costs), 1))
     objectives /= abs(objectives).max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
     # A quantity that cannot move may leave the basis, and then is not written.
     bases[:, start == BASIC] = AT_LOWER

@@ -174,11 +174,9 @@ class _Part:
 
     def __init__(self, row: int, plans: Array, places: Array, convex: bool, parts: Parts) -> None:
         self._row, self._base, self._places, self._convex = row, plans[0], places, convex
-        self._integer, self._max_solves, widths = (
-            parts.integer[places],
-            parts.max_solves,
-            np.ptp(plans[:, places], axis=0),
-        )
+        self._integer = parts.integer[places]
+        self._max_solves = parts.max_solves
+        widths = np.ptp(plans[:, places], axis=0)
         self._widths = np.where(widths > 0, widths, widths.max())
         # A convex cost needs only the hull of the effects, which may have far fewer dimensions.
         self._effects = parts.effects[:, places].toarray() if convex else np.eye(len(places))

@@ -86,10 +86,8 @@ def read_groups(model: Any, blocks: Sequence[Any], decided: ComponentSet) -> tup
     depend on the decisions. A region leaves out what does not fit, and so holds every predictor that the model allows.
     """
     by_block = [weight_vars(block) for block in blocks]
-    variables, owners = (
-        [w for weights in by_block for w in weights],
-        np.repeat(range(len(by_block)), [len(w) for w in by_block]),
-    )
+    variables = [w for weights in by_block for w in weights]
+    owners = np.repeat(range(len(by_block)), [len(w) for w in by_block])
     bounds, count = [np.array(user_bounds(block)) for block in blocks], len(variables)
     # Fixed weights stay variables, so that a message can name them.
     for weight in variables:

@@ -80,11 +80,9 @@ class QuantileRegression(Method):
         return task.relaxed().decider.has_slopes
 
     def step(self, training: Training, budget: Budget) -> None:
-        task, start, random = (
-            training.task,
-            training.candidates[0].weights,
-            np.random.default_rng(training.settings.seed),
-        )
+        task = training.task
+        start = training.candidates[0].weights
+        random = np.random.default_rng(training.settings.seed)
         point = quantile_point(task.forecasts, task.relaxed().decider, task.space.point(start), random)
         training.adopt(task.weights_at(point, start))
 

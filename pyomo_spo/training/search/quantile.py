@@ -65,10 +65,8 @@ def quantile_point(forecasts: Forecasts, decider: Decider, point: Array, random:
 
     The ``decider`` is that of an LP or of a relaxation.
     """
-    (levels, prices), observed = (
-        error_levels(decider, forecasts.samples, forecasts.spreads, random),
-        forecasts.samples.observed,
-    )
+    levels, prices = error_levels(decider, forecasts.samples, forecasts.spreads, random)
+    observed = forecasts.samples.observed
     # With weights of its own, an entry's price changes only its pace.
     prices = prices if forecasts.layout.shared else (prices > 0) / forecasts.spreads
     if decider.has_some_slopes:
