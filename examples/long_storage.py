@@ -6,6 +6,7 @@ The file is from epftoolbox, by Lago, Marcjasz, De Schutter and Weron (2021), an
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -32,17 +33,22 @@ def history(path, market):
     return {"price": forecast, "initial": outlook}, prices
 
 
-def plans_at_last_weeks_price(problem, features, prices):
-    """The engineer's rule: what is left is worth the mean price of the week before."""
-    worth = spo.EndValue(["initial"], [[0, 48]], features["initial"][["last week"]].to_numpy()[YEAR:, None])
-    return spo.Plans(problem.simulate(features["price"][YEAR:], prices[YEAR:], end_value=worth).plans)
+def by_rule(problem, features, prices, days, first, last):
+    """The engineer's rule: what is left is worth a share of last week's price, which falls as the store fills."""
+    slopes = features["initial"]["last week"].to_numpy()[days, None, None] * np.linspace(first, last, 8)
+    worth = spo.EndValue(["initial"], [np.linspace(0, 48, 9)], slopes)
+    return problem.simulate(features["price"][days], prices[days], end_value=worth)
 
 
 def backtest(path, market, **options):
     m, (features, prices) = spo.library.long_storage(), history(path, market)
     problem = spo.Problem(m, cost=m.price, carry=[(m.initial, m.charge[23])])
+    run, later = partial(by_rule, problem, features, prices), slice(YEAR, None)
+    shares = [(first / 10, last / 10) for first in range(8, 14) for last in range(4, first + 1)]
+    tuned = max(shares, key=lambda pair: run(slice(YEAR), *pair).values.mean())
     models = {
-        "last week's price": plans_at_last_weeks_price(problem, features, prices),
+        "tuned rule": spo.Plans(run(later, *tuned).plans),
+        "last week's price": spo.Plans(run(later, 1, 1).plans),
         "as written": features["price"],
         "learned": spo.SPORegressor(problem, **options),
     }
@@ -60,7 +66,10 @@ if __name__ == "__main__":
     if options.picture:
         import matplotlib.pyplot as plt
 
-        figure, (upper, lower) = plt.subplots(2, figsize=(8, 5.5), sharex=True, layout="constrained")
+        figure, (upper, lower) = plt.subplots(2, figsize=(8.5, 6), layout="constrained")
         spo.plot.backtest(table, ax=upper)
         spo.plot.states(table, ax=lower)
+        lower.set(ylabel="charge at midnight", xlim=table.index[[-60, -1]])
+        lower.set_title("The last 60 days, with perfect foresight in black", fontsize="medium")
+        lower.get_legend().remove()
         figure.savefig(options.picture, dpi=80)

@@ -24,8 +24,10 @@ _FOLD, _SCORING = 0.4, 0.04
 _FOLDS_AHEAD = 2.5
 # From so many held-out samples on, a candidate that is so many standard errors behind is dropped.
 _FEW_TO_DROP, _CLEARLY_BEHIND = 50, 2.5
-# Halving begins at the first count of held-out samples, and a clear lead ends the race at the second.
-_ENOUGH_TO_HALVE, _ENOUGH = 100, 200
+# The held-out samples from which the worse half of the candidates is dropped after each fold.
+_ENOUGH_TO_HALVE = 100
+# The held-out samples from which a clear lead ends the race.
+_ENOUGH = 200
 # So many held-out samples for each weight end it in any case.
 _ENOUGH_PER_WEIGHT = 25
 # Until the fits have taken so many work units, all those counts are so many times higher.
@@ -68,6 +70,8 @@ def _pace(task: Task, weights: Array, seconds: float, samples: float) -> float:
 
 class Race:
     """Compares the candidates of ``final``, which are to be fitted on all samples, within ``budget``.
+
+    ``head_starts`` are the standard errors by which some candidates count as better than their regrets say.
 
     Attributes
     ----------

@@ -234,7 +234,7 @@ class Backtest(NamedRows[Outcome]):
         cells = [["model", "value", "regret", "gain", f"{LEVEL:.0%} interval", "seconds", "failures"]]
         for number, (name, row) in enumerate(self.items()):
             interval = "none" if row.note else "{:+.4g} to {:+.4g}".format(*row.interval)
-            gain = [f"{row.gain:+.4g}", interval] if number else ["-", "-"]
+            gain = [f"{row.gain:+.4g}", interval] if number and not np.isnan(row.gain) else ["-", "-"]
             cells.append(
                 [
                     str(name),

@@ -27,7 +27,7 @@ class Carry:
     first: Array
     """(k,) their values in the model, at which a run begins."""
     forms: Program
-    """Its usage is what each state takes, and its known terms are the realised cost."""
+    """Linear forms in the variables: ``usage`` has the next value of each state, and ``known`` the realised cost."""
     is_partial: bool
     """Whether that is only a part of the objective."""
 

@@ -62,10 +62,10 @@ def backtest(table: Backtest, *, ax: Any = None) -> Axes:
     from matplotlib.transforms import ScaledTranslation
 
     (reference, *others), across = table, _time_axis(axes, table)
-    lines = [axes.axhline(0, color=BOUND, linewidth=1)]
+    lines = [axes.axhline(0, color="C0", linewidth=1)]
     for place, name in enumerate(others, 1):
         row = table[name]
-        lines += axes.plot(across, np.where(np.isfinite(row.gains), row.gains, np.nan).cumsum())
+        lines += axes.plot(across, np.where(np.isfinite(row.gains), row.gains, np.nan).cumsum(), color=f"C{place}")
         if row.note:
             continue
         ends = np.multiply(row.interval, len(across))
@@ -135,7 +135,7 @@ def states(table: Backtest, *, state: str | None = None, ax: Any = None) -> Axes
         raise InputError("This backtest carries no state. Make its problem with carry=.")
     (axes,), name = axes_for(ax, 1, (7.5, 4)), options.one_of("state", state or table.states[0], table.states)
     across, k = _time_axis(axes, table), table.states.index(name)
-    lines = [axes.plot(across, np.asarray(row.states)[:, k])[0] for row in table.values()]
+    lines = [axes.plot(across, np.asarray(row.states)[:, k], color=f"C{n}")[0] for n, row in enumerate(table.values())]
     lines += axes.plot(across, np.asarray(table.foresight)[:, k], color=BOUND, linewidth=0.7)
     _legend(axes, lines, [*table, "perfect foresight"])
     axes.set_ylabel(f"{name} after each sample", **PLAIN)

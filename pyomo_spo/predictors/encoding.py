@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,13 +18,13 @@ from pyomo_spo.data.containers import as_pandas, by_name, collected, has_text_or
 from pyomo_spo.data.families import by_family
 from pyomo_spo.data.features import feature_of_each_column
 from pyomo_spo.data.samples import Samples
-from pyomo_spo.data.tables import LARGEST, Array, Columns, Table, is_instance, is_pandas
+from pyomo_spo.data.tables import LARGEST, Array, Columns, Table, is_instance, is_pandas, listing
 from pyomo_spo.model.end_value import EndValue
 from pyomo_spo.model.lower_level import LowerLevel
 from pyomo_spo.predictors.layouts.layout import Layout
 from pyomo_spo.predictors.predictor import Predictor
 from pyomo_spo.predictors.reading import read_history
-from pyomo_spo.predictors.record import Record
+from pyomo_spo.predictors.record import OutsideTraining, Record
 
 # The readers take only finite numbers, so a gap passes through them as this one.
 _GAP = -LARGEST
@@ -54,7 +55,10 @@ def _encoded(table: Any, categories: Mapping[str, list[str]], costs: Columns) ->
     codes = {feature: {value: code for code, value in enumerate(values)} for feature, values in categories.items()}
 
     def code(feature: Any, value: Any) -> Any:
-        return codes[str(feature)].get(_text(value), _GAP)
+        if _text(value) not in (known := codes[str(feature)]) and _encoded(value, {}, costs) != _GAP:
+            caution = f"The feature {feature!r} is {value!r}, and was {listing(known)} in training. It counts as a gap."
+            warnings.warn(caution, OutsideTraining, stacklevel=1)
+        return known.get(_text(value), _GAP)
 
     if isinstance(table, dict) and not (codes and any(map(np.ndim, table.values()))):
         return {key: code(key, cell) if str(key) in codes else _encoded(cell, {}, costs) for key, cell in table.items()}
@@ -74,7 +78,11 @@ def _encoded(table: Any, categories: Mapping[str, list[str]], costs: Columns) ->
         return table.fillna(_GAP)
     if table is None or table is getattr(sys.modules.get("pandas"), "NA", None):
         return _GAP
-    has_gaps = isinstance(table, np.ndarray | float) and np.asarray(table).dtype.kind == "f" and np.isnan(table).any()
+    has_gaps = (
+        isinstance(table, np.ndarray | np.floating | float)
+        and np.asarray(table).dtype.kind == "f"
+        and np.isnan(table).any()
+    )
     return np.nan_to_num(np.asarray(table, dtype=float), nan=_GAP, posinf=np.inf, neginf=-np.inf) if has_gaps else table
 
 

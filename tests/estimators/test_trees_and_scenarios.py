@@ -73,7 +73,9 @@ def test_a_day_is_decided_alike_in_any_form_and_company(fitted):
     pd.testing.assert_frame_equal(fitted.decide(features.iloc[::-1, ::-1]), plans.iloc[::-1])
     pd.testing.assert_frame_equal(fitted.decide(features.astype({"day": "category"})), plans)
     assert np.asarray(fitted.decide(features.iloc[3])) == pytest.approx(plans.iloc[3].to_numpy())
-    assert np.isfinite(fitted.decide(features.assign(day="holiday")).to_numpy()).all()
+    with pytest.warns(UserWarning, match="'day' is 'Quiet', and was market, quiet, usual"):
+        unknown = fitted.decide(features.assign(day="Quiet"))
+    pd.testing.assert_frame_equal(unknown, fitted.decide(features.assign(day=np.nan)))
     with pytest.raises(ValueError, match="warmth"):
         fitted.decide(features[["day"]])
 

@@ -65,7 +65,8 @@ class Chain:
     def solve(self, numbers: Sequence[Array], tie: int, otherwise: Solve) -> Array:
         """(N, stages, variables) for the ``numbers`` of each stage. A sample that fails has NaN, and keeps its state.
 
-        Only a search, whose ``tie`` is ROUGHLY, starts from the bases of the last call.
+        ``otherwise`` takes the solves that the kernel cannot. Only a search, whose ``tie`` is ROUGHLY,
+        starts from the bases of the last call.
         """
         (stack, suited), stages = self._stack(numbers, tie), len(numbers)
         units, count = np.asarray(stack.units), len(stack.bounds)
@@ -95,7 +96,10 @@ class Chain:
         return (requests.decisions * units).reshape(-1, stages, len(units))
 
     def _pass_on(self, stack: Stack, decisions: Array, done: int) -> int:
-        """Do what the kernel does after a solve. Returns the last one that is then over with."""
+        """Hand the decision of the solve ``done`` to the next, as the kernel does. Returns the last solve to skip.
+
+        If it failed, the rest of its sample is skipped, and the next sample begins at the same state.
+        """
         stages, bounds = len(self._links), stack.bounds
         last = done if (is_solved := not np.isnan(decisions[done, 0])) else done - done % stages + stages - 1
         if last + 1 < len(bounds) and is_solved:
