@@ -31,6 +31,8 @@ from pyomo_spo.training.value_iteration import ridge
 _RATES, _MOST_ROUNDS, _BETWEEN_CHECKS = (0.1, 0.05), (600, 150), (5, 5)
 # A stage ends after so many checks without a gain, and half as many again as it has had.
 _PATIENCE = 8, 3
+# A gain counts for that if it adds this share to the gain so far.
+_NOTICEABLE = 0.05
 # The trees on decisions are kept if they gain so many standard errors.
 _CLEAR_GAIN = 0.5
 # The work units that the gradients of one round may take, and the fewest samples in it.
@@ -316,14 +318,16 @@ class Boosting:
             return costs, forecasts
 
         first = best = checked()
-        chosen, checks = 0, 0
+        chosen, checks, gained_at, gained = 0, 0, 0, 0.0
         with budget.attempt():
-            while checks < min(1.5 * chosen + _PATIENCE[stage], _MOST_ROUNDS[stage] / _BETWEEN_CHECKS[stage]):
+            while checks < min(1.5 * gained_at + _PATIENCE[stage], _MOST_ROUNDS[stage] / _BETWEEN_CHECKS[stage]):
                 for ensemble in ensembles:
                     self.grow(ensemble, stage, _BETWEEN_CHECKS[stage])
                 checks, found = checks + 1, checked()
                 if found[0].sum() < best[0].sum():
                     chosen, best = checks, found
+                if (gain := first[0].sum() - best[0].sum()) > (1 + _NOTICEABLE) * gained:
+                    gained_at, gained = checks, gain
         if stage and not is_clear(first[0] - best[0], _CLEAR_GAIN):
             return 0, *first
         return chosen * _BETWEEN_CHECKS[stage], self.costs_of(best[1], rows) if by_errors else best[0], best[1]
