@@ -68,6 +68,13 @@ def _pace(task: Task, weights: Array, seconds: float, samples: float) -> float:
     return trial.seconds_for_all / len(task.samples)
 
 
+def _pace_without_ties(task: Task, weights: Array) -> float:
+    """The same without the search for the worst tied plan, which a descent does not make."""
+    rows, started = np.arange(min(len(task.samples), _PROBED)), now()
+    task.decider.settled_cost(task.layout.take(rows).predict(weights), task.samples.observed[rows], rows)
+    return 2 * (now() - started) / len(rows)
+
+
 class Race:
     """Compares the candidates of ``final``, which are to be fitted on all samples, within ``budget``.
 
@@ -157,6 +164,8 @@ class Race:
         each_fit = _FOLD * self._budget.left / len(final.offered())
         if SPO_PLUS in final.offered() and _SPO_PLUS_PASSES * relaxed_pace * len(task.samples) > 2 * each_fit:
             self.late.append(SPO_PLUS)
+        if relaxed.decider.has_ties:
+            relaxed_pace = min(relaxed_pace, _pace_without_ties(relaxed, weights))
         if _BATCH_PASSES * relaxed_pace * BATCH > each_fit:
             final.batch = max(int(each_fit / (_BATCH_PASSES * relaxed_pace)), LEAST_BATCH)
             self.notes.append(f"The model is slow, so the descents took {final.batch} samples at a time.")
