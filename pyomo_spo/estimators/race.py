@@ -154,7 +154,7 @@ class Race:
         """Only where time is short: score fewer samples or the relaxation, and descend on smaller batches."""
         final, seconds = self._final, _SCORING * self._budget.left
         task, relaxed, weights = final.task, final.relaxed, final.least_squares
-        pace = relaxed_pace = _pace(relaxed, weights, seconds, math.inf)
+        pace = relaxed_pace = _pace(relaxed, weights, seconds, math.inf if relaxed is task else BATCH)
         if relaxed is not task:
             pace = _pace(task, weights, seconds, _PROBED)
         if relaxed is not task and pace * min(len(task.samples), _FEW_SCORED) > seconds:
