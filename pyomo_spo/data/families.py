@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pyomo_spo.core.errors import InputError
 from pyomo_spo.data.containers import by_name, labelled
 from pyomo_spo.data.tables import Array, Columns, is_instance, values_by_name
@@ -16,6 +18,11 @@ class CostFamily(NamedTuple):
 
     columns: Columns
     positions: Array
+
+
+def family_members(costs: Columns) -> Array:
+    """(families, d) flags on the entries of each."""
+    return np.array([np.isin(np.arange(len(costs)), family.positions) for _, family in costs.families])
 
 
 def _is_mapping(features: Any) -> bool:

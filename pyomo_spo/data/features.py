@@ -52,14 +52,14 @@ def is_plain_frame(data: Any, costs: Columns) -> bool:
     return is_pandas(data, "DataFrame") and not _has_cost_level(data.columns, costs)
 
 
+def _feature_level(labels: Any) -> int:
+    return [stem(name) for name in labels.names].index("feature")
+
+
 def feature_of_each_column(frame: Any, costs: Columns) -> Any:
     """The labels of a DataFrame's columns, without their costs if they have any."""
     labels = frame.columns
-    return (
-        labels.get_level_values([*map(stem, labels.names)].index("feature"))
-        if _has_cost_level(labels, costs)
-        else labels
-    )
+    return labels.get_level_values(_feature_level(labels)) if _has_cost_level(labels, costs) else labels
 
 
 def check_sizes(frame: Any) -> None:
@@ -74,7 +74,7 @@ def _read_features(data: Any, costs: Columns, only: Columns | None = None) -> La
     labels = data.columns if is_pandas(data, "DataFrame") else data.index if is_pandas(data, "Series") else None
     if labels is None or not _has_cost_level(labels, costs):
         return labelled(data, _WHAT, only)
-    level = [stem(name) for name in labels.names].index("feature")
+    level = _feature_level(labels)
     entries = labels.droplevel(level)
     pairs = Axis(list(zip(entries, labels.get_level_values(level), strict=True)))
     found = labelled(data, _WHAT).ending_in(pairs).split(_WHAT)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyomo_spo.data.families import family_members
 from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.deciders.decider import Decider
 
@@ -51,7 +52,7 @@ class Perturbation:
         Each family of costs or coefficients is a group, so that one which changes no plan gets no slopes by chance.
         """
         jumping, entries = self.decider.without_slopes, np.arange(len(self.spreads))
-        groups = [jumping & np.isin(entries, family.positions) for _, family in self.costs.families]
+        groups = [jumping & members for members in family_members(self.costs)]
         groups += [] if self.decider.has_slopes else [~jumping]
         return np.array([group for group in groups if group.any()] or [entries >= 0])
 

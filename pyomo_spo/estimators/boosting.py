@@ -20,10 +20,9 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.estimators.nonlinear import InLoop, Prepared, check_fitted
 from pyomo_spo.estimators.scorer import in_order_of_y, regret_scorer
 from pyomo_spo.model.end_value import EndValue
-from pyomo_spo.predictors.trees import TreePredictor, lightgbm
+from pyomo_spo.predictors.trees import TreePredictor, lightgbm, no_margin, with_margin
 from pyomo_spo.problem import Problem
 from pyomo_spo.training.boosting import Boosting, Ensemble, Family, Recipe, is_clear
-from pyomo_spo.training.last_margin import no_margin, with_margin
 from pyomo_spo.training.measuring import Measurement
 from pyomo_spo.training.messages import KEPT_FEASIBLE
 from pyomo_spo.training.method import Settings
@@ -93,9 +92,9 @@ def _trained(
     trees, is_complete = boosting.final(recipe := recipe._replace(rounds=(first, recipe.rounds[1])), turn)
     notes = [] if is_complete and forecasts is not None else [_NO_TIME]
     held_out = samples.observed[:0] if forecasts is None else with_margin(forecasts, boosting.margin)
-    found = data.in_closed_loop(data.held, held_out, budget, boosting.seed)
-    everyone, plain = np.arange(len(samples)), TreePredictor(data.encoding, trees, boosting.margin)
-    own, regret, held_regret = plain._without_margin(data.inputs), None, found.regret
+    found = data.in_closed_loop(held_out, budget, boosting.seed)
+    own = TreePredictor(data.encoding, trees, no_margin(len(boosting.costs)))._joined(data.inputs)
+    everyone, regret, held_regret = np.arange(len(samples)), None, found.regret
     if boosting.stand_alone:
         with enforcing(budget.with_grace()):
             boosting.keep_plans(own, everyone)

@@ -61,7 +61,6 @@ class Candidates:
 
     def __init__(self, task: Task, settings: Settings, base: Array | None, starts: Sequence[Array] = ()) -> None:
         self.task, self._settings, self._base, self._starts = task, settings, base, starts
-        self._as_given = features_as_forecast(task) if base is None else None
         self.fitted: dict[str, Array] = {}
         self.anchor = {LEAST_SQUARES: 1.0}
         """The shares of the average from which the later candidates start."""
@@ -72,6 +71,11 @@ class Candidates:
         candidates = Candidates(task, self._settings, self._base)
         candidates.batch, candidates._effort, candidates._as_given = self.batch, 1.0, self._as_given
         return candidates
+
+    @cached_property
+    def _as_given(self) -> Array | None:
+        """The weights that pass on features which are a forecast already. A fold takes those of all samples."""
+        return features_as_forecast(self.task) if self._base is None else None
 
     @cached_property
     def relaxed(self) -> Task:

@@ -15,6 +15,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from pyomo_spo.core.budget import Budget
 from pyomo_spo.core.errors import InputError, SPOError
 from pyomo_spo.data.containers import collected
+from pyomo_spo.data.families import family_members
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array
 from pyomo_spo.deciders.decider import Decider
@@ -24,9 +25,9 @@ from pyomo_spo.estimators.in_order import Fold, compare_in_order, final_policy
 from pyomo_spo.predictors.encoding import Encoding
 from pyomo_spo.predictors.end_values import EndValuePredictor
 from pyomo_spo.predictors.record import Record
+from pyomo_spo.predictors.trees import no_margin, with_margin
 from pyomo_spo.problem import Problem, check_problem
 from pyomo_spo.training.closed_loop import Moves
-from pyomo_spo.training.last_margin import family_members, no_margin, with_margin
 from pyomo_spo.training.policies import MARGIN_NOISE, Runs
 
 _FOLDS = 4
@@ -128,8 +129,8 @@ class Prepared:
         """The samples that each fold holds out, one fold after another."""
         return np.concatenate([test for _, test in self.folds])
 
-    def in_closed_loop(self, rows: Array, forecasts: Array, budget: Budget, seed: int) -> InLoop:
-        """From held-out ``forecasts`` of the samples ``rows``. Without a carried state, nothing is trained."""
+    def in_closed_loop(self, forecasts: Array, budget: Budget, seed: int) -> InLoop:
+        """From the ``forecasts`` of the ``held`` samples. Without a carried state, nothing is trained."""
         count, costs = forecasts.shape
         unchanged = no_margin(costs)
         if self.runs is None:
@@ -137,8 +138,8 @@ class Prepared:
         if count < 2:
             nothing = self.runs.history(self.given, self.samples, self.inputs).nothing
             return InLoop(unchanged, self.runs.end_value(nothing), None, (_NO_END_VALUE,))
-        runs, order = self.runs, np.argsort(rows)
-        rows, forecasts, cut = rows[order], forecasts[order], 2 * count // 3
+        runs, order = self.runs, np.argsort(self.held)
+        rows, forecasts, cut = self.held[order], forecasts[order], 2 * count // 3
         members = family_members(self.problem._level.costs)
 
         def part(among: slice) -> tuple[Any, _Margins]:

@@ -170,7 +170,7 @@ class ScenarioPlanner(Versioned, BaseEstimator):
             sources = Sources.of(
                 features, samples.observed, shares, samples.observed[held] - forecasts, shares[held], seed
             )
-            in_loop, model = data.in_closed_loop(held, forecasts, budget, seed), fitted(np.flatnonzero(shares))
+            in_loop, model = data.in_closed_loop(forecasts, budget, seed), fitted(np.flatnonzero(shares))
         in_loop.warn()
         lags = lags_of(regrets, {BOTH: _BOTH_AHEAD}) if regrets else {BOTH: 0.0}
         source = min(lags, key=lambda name: lags[name])

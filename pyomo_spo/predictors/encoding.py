@@ -28,7 +28,7 @@ from pyomo_spo.predictors.record import OutsideTraining, Record
 
 # The readers take only finite numbers, so a gap passes through them as this one.
 _GAP = -LARGEST
-_USER = "A table with categories or gaps"
+_NEEDS_PANDAS = "A table with categories or gaps"
 
 Categories = dict[str, dict[str, list[str]]]
 """By family and then by feature, the values of each one that is a category. All are text."""
@@ -42,7 +42,7 @@ def _text(value: Any) -> str:
 def _categories_of(table: Any, costs: Columns) -> dict[str, list[str]]:
     if not (is_pandas(table, "DataFrame") or has_text_or_gaps(table)):
         return {}
-    table = as_pandas(table, _USER)
+    table = as_pandas(table, _NEEDS_PANDAS)
     found = defaultdict[str, set[str]](set)
     for feature, (_, column) in zip(feature_of_each_column(table, costs), table.items(), strict=True):
         if column.dtype == "category" or (column.dtype.kind == "O" and any(isinstance(x, str) for x in column)):
@@ -67,7 +67,7 @@ def _encoded(table: Any, categories: Mapping[str, list[str]], costs: Columns) ->
     if codes and isinstance(table, np.ndarray) and table.dtype.names is None:
         raise InputError("The features held categories in training. Pass a DataFrame with those columns.")
     if codes or is_pandas(table, "DataFrame") or has_text_or_gaps(table):
-        table = as_pandas(table, _USER).astype(object)
+        table = as_pandas(table, _NEEDS_PANDAS).astype(object)
         for k, feature in enumerate(feature_of_each_column(table, costs)):
             if str(feature) in codes:
                 table.isetitem(k, [code(feature, value) for value in table.iloc[:, k]])

@@ -15,7 +15,8 @@ from pyomo_spo.data.dates import is_not_after, latest
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns, listing, plain_label
 
-# So many runs of samples get a digest, and their length is chosen on so many. A sample's takes so many features.
+# So many runs of samples get a digest, and their length is chosen on so many. That of a single sample
+# covers so many of its features.
 _DIGESTS, _PROBED, _FEATURES = 1000, 3000, 20
 # A run is this many times as long as it must be to occur only once in training, and at most so long.
 _SAFETY, _LONGEST = 3, 48

@@ -33,6 +33,16 @@ def lightgbm() -> ModuleType:
     return lightgbm
 
 
+def no_margin(costs: int) -> Array:
+    """The (2, d) safety margin that changes nothing. A margin is a factor on each forecast, and what is then added."""
+    return np.array([np.ones(costs), np.zeros(costs)])
+
+
+def with_margin(forecasts: Array, margin: Array) -> Array:
+    """The (N, d) ``forecasts`` after that safety ``margin``."""
+    return np.asarray(forecasts * margin[0] + margin[1])
+
+
 def long_rows(features: Array, costs: int) -> Array:
     """A row for each sample and cost, from (N, p) or (N, d, p) ``features``. The last column numbers the cost."""
     own = np.broadcast_to(
@@ -105,14 +115,11 @@ class TreePredictor(Versioned):
     def _inputs(self, features: Any) -> dict[str, Array]:
         return self._encoding.read(features)[1]
 
-    def _without_margin(self, inputs: Mapping[str, Array]) -> Array:
+    def _joined(self, inputs: Mapping[str, Array]) -> Array:
         costs = np.empty((len(next(iter(inputs.values()))), len(self.costs)))
         for name, (_, positions) in self._encoding.reader._parts().items():
             costs[:, positions] = self._trees[name].predict(inputs[name])
-        return costs
-
-    def _joined(self, inputs: Mapping[str, Array]) -> Array:
-        return self._without_margin(inputs) * self._margin[0] + self._margin[1]
+        return with_margin(costs, self._margin)
 
     def predict(self, features: Any) -> Any:
         """As ``Predictor.predict``. The features may hold gaps, and the categories that they held in training."""

@@ -21,9 +21,9 @@ from pyomo_spo.deciders.decider import Decider
 from pyomo_spo.deciders.linear import LinearDecider
 from pyomo_spo.deciders.losses import Loss
 from pyomo_spo.predictors.encoding import means_of
-from pyomo_spo.predictors.trees import Trees, lightgbm, long_rows
+from pyomo_spo.predictors.trees import Trees, lightgbm, long_rows, no_margin, with_margin
 from pyomo_spo.training.closed_loop import with_disasters
-from pyomo_spo.training.last_margin import MarginTask, no_margin, with_margin
+from pyomo_spo.training.margin_task import MarginTask
 from pyomo_spo.training.search.quantile import error_levels
 from pyomo_spo.training.value_iteration import ridge
 

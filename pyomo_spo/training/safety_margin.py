@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyomo_spo.core.budget import Budget
+from pyomo_spo.data.families import family_members
 from pyomo_spo.data.tables import Array
 from pyomo_spo.predictors.least_squares import least_squares
 from pyomo_spo.training.method import Method
@@ -23,8 +24,7 @@ def margin_directions(task: Task, weights: Array) -> list[Array]:
     """The weights that shift one family's forecasts by a spread, or stretch them around their means by about that."""
     spreads, shares, forecasts = task.forecasts.spreads, task.samples.shares, task.layout.predict(weights)
     deviations, found = forecasts - shares @ forecasts, []
-    for _, family in task.layout.costs.families:
-        inside = np.isin(np.arange(len(spreads)), family.positions)
+    for inside in family_members(task.layout.costs):
         size = np.sqrt(np.mean(shares @ (deviations / spreads) ** 2, where=inside))
         for change in (np.broadcast_to(spreads, forecasts.shape), deviations / max(size, 1.0)):
             found.append(least_squares(task.layout, change * inside, shares))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyomo_spo.core.budget import Budget
+from pyomo_spo.data.families import family_members
 from pyomo_spo.data.samples import Samples
 from pyomo_spo.data.tables import Array, Columns
 from pyomo_spo.deciders.decider import Decider
@@ -19,21 +20,6 @@ from pyomo_spo.training.task import Task
 
 # The work units of one pass over the samples that judge a margin, and the fewest samples.
 _PASS_WORK, _FEWEST = 0.04, 100
-
-
-def no_margin(costs: int) -> Array:
-    """(2, d) a margin is the factor on each forecast, and what is then added."""
-    return np.array([np.ones(costs), np.zeros(costs)])
-
-
-def with_margin(forecasts: Array, margin: Array) -> Array:
-    """(N, d)"""
-    return np.asarray(forecasts * margin[0] + margin[1])
-
-
-def family_members(costs: Columns) -> Array:
-    """(families, d) flags on the entries of each."""
-    return np.array([np.isin(np.arange(len(costs)), family.positions) for _, family in costs.families])
 
 
 @dataclass(frozen=True)
