@@ -6,8 +6,8 @@ Turns go by the work units that each step reports, and not by time. Their order 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,14 +29,6 @@ _SEARCH_GAIN, _PROOF_GAIN = 1e-3, 0.01
 _FAIR_CHANCE = 3.0
 # The search's share of the work: at first, where others search, where only the proof gains, and at most.
 _FIRST_SHARE, _ELSEWHERE_SHARE, _STALLED_SHARE, _MOST_SHARE = 0.35, 0.05, 0.15, 0.97
-
-
-class Job(NamedTuple):
-    """Work for another process. ``collect`` is given the result of the call, or None if that never came."""
-
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    collect: Callable[[Any], None]
 
 
 class Worker(ABC):
@@ -126,10 +118,6 @@ class Prover(Worker):
     def waits(self) -> bool:
         """Whether it is not done, but has no use for a turn now."""
         return False
-
-    def delegate(self, work: float, seconds: float, processes: int) -> Job | None:
-        """About so much ``work`` for one of the ``processes`` that are still to be served, if it can part with any."""
-        return None
 
 
 class Run:
@@ -242,11 +230,11 @@ class Run:
     def _ready(self) -> list[Prover]:
         return [prover for prover in self.provers or () if not (prover.done or prover.waits)]
 
-    def leader(self) -> Prover | None:
+    def _leader(self) -> Prover | None:
         """The prover whose bound would be highest if it got as much work again as all have had."""
         return max(self._ready(), key=lambda prover: prover.pace.forecast(_spent(self.provers)), default=None)
 
-    def search_share(self) -> float:
+    def _search_share(self) -> float:
         """Where the bound is far off, time is better spent on the predictor; where it is near, on the proof.
 
         Whichever of the two has stopped gaining gives way.
@@ -265,7 +253,7 @@ class Run:
             self.trainers = [worker(self) for worker in accepted if issubclass(worker, Trainer)]
             return 1e-3
         trainers = [trainer for trainer in self.trainers if not trainer.done]
-        share = _ELSEWHERE_SHARE if self.searched_elsewhere or not trainers else self.search_share()
+        share = _ELSEWHERE_SHARE if self.searched_elsewhere or not trainers else self._search_share()
         behind = trainers and (self._search.work - self._head_start) * (1 - share) <= _spent(self.provers) * share
         if self.provers is None and not behind:
             self.provers = [worker(self) for worker in accepted if issubclass(worker, Prover)]
@@ -281,7 +269,7 @@ class Run:
         return work
 
     def _prove(self, provers: list[Prover]) -> float:
-        leader = self.leader() if len(provers) > 1 else provers[0]
+        leader = self._leader() if len(provers) > 1 else provers[0]
 
         def due(prover: Prover) -> float:
             leads = prover is leader or prover.spent < prover.trial

@@ -1,7 +1,6 @@
 """Bounds for many samples and without enumerated decisions, who gets the time, and what a result says of it."""
 
 import gc
-import pickle
 import warnings
 
 import joblib
@@ -21,10 +20,6 @@ from pyomo_spo.training.proof.simplices import SimplexSearch
 from pyomo_spo.training.proof.splits import by_conflicts
 from pyomo_spo.training.proof.subsets import Blocks, SubsetSettings
 from pyomo_spo.training.run import Prover, Run, Trainer
-
-
-class LendingEarly(BranchAndCut):
-    settings = TreeSettings(fewest_to_delegate=4)
 
 
 def with_settings(prover, settings):
@@ -99,21 +94,20 @@ def test_a_split_keeps_conflicts_whole_where_it_can():
 
 
 @pytest.mark.parametrize("backend", ["threading", "dask", "multiprocessing"])
-def test_processes_share_a_tree_and_reach_the_known_optimum(backend, monkeypatch, request):
+def test_other_processes_find_the_optimum_that_this_one_proves(backend, request):
     if backend == "dask":
         distributed = pytest.importorskip("distributed")
         client = distributed.Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None)
         request.addfinalizer(client.close)
-    monkeypatch.setattr(Run, "search_share", lambda run: 0.0)
-    (run, percent), delegated = grid_run(50, [LendingEarly]), 0
-    work_for(run, 0.02)
-    with joblib.parallel_backend(backend):
-        while not run.done:
-            with in_parallel([run], 2, 0.03, 60):
-                delegated += len(run.provers[0].delegated)
-                work_for(run, 0.03)
-                assert run.bound * percent < 0.67685
-    assert delegated > 2 and (run.regret * percent, run.bound * percent) == pytest.approx((0.6768, 0.6768), abs=2e-4)
+    # This run has no workers at first, so only the others can improve it.
+    run, percent = grid_run(50, [])
+    assert run.regret * percent > 3
+    with joblib.parallel_backend(backend), in_parallel([run], 2, 0.2, 60):
+        pass
+    assert run.regret * percent < 1
+    run.workers = [BranchAndCut]
+    work_for(run, np.inf)
+    assert (run.regret * percent, run.bound * percent) == pytest.approx((0.6768, 0.6768), abs=2e-4)
 
 
 def test_an_interrupted_round_neither_warns_nor_touches_the_filters(monkeypatch, recwarn):
@@ -126,31 +120,6 @@ def test_an_interrupted_round_neither_warns_nor_touches_the_filters(monkeypatch,
             raise KeyboardInterrupt
     gc.collect()
     assert not recwarn.list
-
-
-def test_lent_blocks_come_back_with_the_bounds_that_they_get_at_home():
-    blocks = with_settings(Blocks, SubsetSettings(first_block=40))
-    home, away = (blocks(grid_run(160, [])[0]) for _ in range(2))
-    for prover in (home, away):
-        prover.step()
-    job = away.delegate(10.0, 60.0, 1)
-    assert any(subset.delegated for subset in away.subsets)
-    job.collect(job.function(*pickle.loads(pickle.dumps(job.arguments))))
-    for prover in (home, away):
-        while not all(subset.ended for subset in prover.subsets):
-            prover.step()
-    assert away.bound == home.bound > 0
-
-
-def test_nodes_that_never_come_back_are_searched_at_home():
-    run, percent = grid_run(50, [LendingEarly])
-    work_for(run, 0.05)
-    while (job := run.provers[0].delegate(1.0, 60.0, 1)) is None:
-        assert not run.done
-        run.step()
-    job.collect(None)
-    work_for(run, np.inf)
-    assert run.bound * percent == pytest.approx(0.6768, abs=2e-4)
 
 
 def test_a_tree_that_has_no_memory_left_goes_depth_first():

@@ -5,16 +5,13 @@ The only cuts are *conflicts*: sets of choices that no predictor makes together.
 
 from __future__ import annotations
 
-import copy
 import heapq
 import math
-import pickle
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.proof.arrays import CUT_OFF, FAILED, FULL, UNFINISHED
 from pyomo_spo.training.decisions.cells import centre
@@ -24,7 +21,7 @@ from pyomo_spo.training.proof.conflicts.columns import Columns, within_reach
 from pyomo_spo.training.proof.conflicts.literals import literals_of
 from pyomo_spo.training.proof.conflicts.master import Master, Start
 from pyomo_spo.training.proof.conflicts.separation import Separator
-from pyomo_spo.training.run import Job, Prover, Run
+from pyomo_spo.training.run import Prover, Run
 
 MOST_COLUMNS = 200_000
 """Past this many decisions of samples, a pivot is too slow for a tree."""
@@ -61,8 +58,6 @@ class TreeSettings:
     """Once the open nodes take this many bytes, the search goes depth first."""
     most_failures: int = 30
     """A node is given up after this many solves that failed, or that ended unfinished without a gain."""
-    fewest_to_delegate: int = 30
-    """With fewer open nodes, none are delegated to another process."""
 
 
 class _Split(NamedTuple):
@@ -87,25 +82,6 @@ class _Node:
     value: float = field(default=0.0, compare=False)
 
 
-class _Outcome(NamedTuple):
-    """What another process made of some nodes."""
-
-    nodes: list[_Node]
-    pruned: float
-    undecided: float
-    point: Array
-    cuts: tuple[Array, Array] | None
-
-
-def _search_elsewhere(pickled: bytes, work: float, seconds: float) -> _Outcome:
-    tree: BranchAndCut = pickle.loads(pickled)
-    tree.run.budget, mark = Budget(seconds), tree.master.mark()
-    while work > 0 and tree.run.budget.left and not tree.done:
-        work -= tree.step()
-    cuts = tree.master.cuts_since(mark)
-    return _Outcome(tree.diving + tree.open, tree.pruned, tree.undecided, tree.incumbent.point, cuts)
-
-
 class BranchAndCut(Prover):
     """Bounds all choices if ``whole``, and else those given to ``push``. It takes the node of least bound first."""
 
@@ -121,8 +97,6 @@ class BranchAndCut(Prover):
         self.open: list[_Node] = []
         self.diving: list[_Node] = []
         """Open nodes that go first. The last is under way."""
-        self.delegated: list[_Node] = []
-        """The first of the nodes that each other process has."""
         self.pruned = self.undecided = math.inf
         """The least bound of the closed nodes, and of those that were given up."""
         self.gains, self.trials = np.zeros((2, 2, len(columns)))
@@ -141,7 +115,7 @@ class BranchAndCut(Prover):
 
     @property
     def restricted_bound(self) -> float:
-        waiting = self.diving + self.open[:1] + self.delegated
+        waiting = self.diving + self.open[:1]
         return min(self.incumbent.regret, self.pruned, *(node.bound for node in waiting))
 
     @property
@@ -150,10 +124,6 @@ class BranchAndCut(Prover):
 
     @property
     def done(self) -> bool:
-        return not (self.diving or self.open or self.delegated)
-
-    @property
-    def waits(self) -> bool:
         return not (self.diving or self.open)
 
     def push(self, allowed: Array, bound: float) -> None:
@@ -169,38 +139,9 @@ class BranchAndCut(Prover):
     def step(self) -> float:
         before = self._work()
         self._advance()
-        while self._work() - before < self.settings.step_work and not self.waits and self.run.budget.left:
+        while self._work() - before < self.settings.step_work and not self.done and self.run.budget.left:
             self._advance()
         return self._work() - before
-
-    def delegate(self, work: float, seconds: float, processes: int) -> Job | None:
-        """A copy of the tree with its share of the open nodes. It brings back what is left of them, and its cuts."""
-        if len(self.open) < self.settings.fewest_to_delegate:
-            return None
-        run, mark, kept = self.run, self.master.mark(), sorted(self.open)
-        given = kept[1 :: processes + 1]
-        del kept[1 :: processes + 1]
-        first = given[0]
-        remote = copy.copy(self)
-        remote.run = Run(self.instance, [self.incumbent.point], (), run.gap, run.seed, run.budget)
-        remote.incumbent = remote.run.incumbent
-        remote.open, remote.diving, remote.delegated = given, [], []
-
-        def collect(result: _Outcome | None) -> None:
-            if result is not None:
-                self.pruned, self.undecided = min(self.pruned, result.pruned), min(self.undecided, result.undecided)
-                self.incumbent.offer(result.point)
-                translate = self.master.adopt(mark, result.cuts)
-                for node in result.nodes:
-                    node.start = translate(node.start)
-                self._solving = None
-            self.open = sorted(self.open + (given if result is None else result.nodes))
-            self.delegated = [node for node in self.delegated if node is not first]
-
-        # It is copied at once, since this tree goes on while joblib waits for a process.
-        job = Job(_search_elsewhere, (pickle.dumps(remote), work, seconds), collect)
-        self.delegated, self.open = [*self.delegated, first], kept
-        return job
 
     def _work(self) -> float:
         return self.work + self.master.work + self.separator.work

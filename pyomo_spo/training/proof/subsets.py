@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from pyomo_spo.data.tables import Array
 from pyomo_spo.training.proof.boxes import MOST_ENTRIES, BoxSearch
 from pyomo_spo.training.proof.branch_and_cut import MOST_COLUMNS, MOST_COORDINATES, BranchAndCut
 from pyomo_spo.training.proof.splits import by_conflicts, by_nearest_rival
-from pyomo_spo.training.run import Job, Prover, Run
+from pyomo_spo.training.run import Prover, Run
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,6 @@ class _Subset:
     run: Run | None = None
     spent: float = 0.0
     ended: bool = False
-    delegated: bool = False
 
     def step(self, budget: Budget) -> float:
         """Let its run, which must be there, do a little."""
@@ -68,14 +67,6 @@ class _Subset:
         if self.run.done or (self.spent >= self.allowance and tree is not None and tree.nodes):
             self.ended, self.run = True, None
         return work
-
-
-def _prove_elsewhere(subsets: list[_Subset], work: float, seconds: float) -> list[_Subset]:
-    budget = Budget(seconds)
-    for subset in subsets:
-        while work > 0 and budget.left and not subset.ended:
-            work -= subset.step(budget)
-    return subsets
 
 
 class _Subsets(Prover):
@@ -108,30 +99,23 @@ class _Subsets(Prover):
     def done(self) -> bool:
         return self._exhausted
 
-    @property
-    def waits(self) -> bool:
-        return bool(self._open) and all(subset.delegated for subset in self._open)
-
     def step(self) -> float:
         if not self._open:
             self._open = self._next_split()
             self._exhausted = not self._open
             self.subsets = self._open or self.subsets
             return 1e-3 + 2e-7 * self.run.instance.regrets.size
-        work = self._started(self._in_turn()[0]).step(self.run.budget)
-        self._add_up()
+        work = self._started(self._next_in_turn()).step(self.run.budget)
+        self._open = [subset for subset in self.subsets if not subset.ended]
+        self._level = math.fsum(subset.bound for subset in self.subsets)
+        self._bound = max(self._bound, self._level)
         return work + 1e-7 * len(self.subsets)
 
-    def _in_turn(self) -> list[_Subset]:
+    def _next_in_turn(self) -> _Subset:
         """Proofs without an allowance take turns. The others are finished one by one, which keeps few in memory."""
-        here = [subset for subset in self._open if not subset.delegated]
-        if self._take_turns:
-            return sorted(here, key=lambda subset: subset.spent)
-        return sorted(here, key=lambda subset: subset.run is None)
-
-    @property
-    def _take_turns(self) -> bool:
-        return any(subset.allowance == math.inf for subset in self._open)
+        if any(subset.allowance == math.inf for subset in self._open):
+            return min(self._open, key=lambda subset: subset.spent)
+        return min(self._open, key=lambda subset: subset.run is None)
 
     @classmethod
     def _uses_boxes(cls, run: Run) -> bool:
@@ -144,34 +128,6 @@ class _Subsets(Prover):
             instance, gap = run.instance.subset(subset.samples), max(run.gap, self.settings.gap)
             subset.run = Run(instance, [run.incumbent.point], methods, gap, run.seed, run.budget)
         return subset
-
-    def _add_up(self) -> None:
-        self._open = [subset for subset in self.subsets if not subset.ended]
-        self._level = math.fsum(subset.bound for subset in self.subsets)
-        self._bound = max(self._bound, self._level)
-
-    def delegate(self, work: float, seconds: float, processes: int) -> Job | None:
-        """As many subsets as ``work`` should finish, but no more than a fair share. The next in turn stays here."""
-        here, count = self._in_turn(), 1
-        spent = [subset.spent for subset in self.subsets if subset.ended]
-        if spent and not self._take_turns:
-            count = int(min(work / (np.mean(spent) + 1e-2), len(here) // (processes + 1) - 1)) + 1
-        delegated = here[1 : 1 + count]
-        if not delegated:
-            return None
-
-        def collect(results: list[_Subset] | None) -> None:
-            for subset, result in zip(delegated, results or delegated, strict=True):
-                vars(subset).update(vars(result), delegated=False)
-            self._add_up()
-
-        for subset in delegated:
-            self._started(subset).delegated = True
-        # A job may run in a thread that outlives an interruption, so it gets copies of the runs.
-        copies = [replace(subset) for subset in delegated]
-        for subset in delegated:
-            subset.run = None
-        return Job(_prove_elsewhere, (copies, work, seconds), collect)
 
     def _new(self, split: list[Array], allowance: float) -> list[_Subset]:
         return [_Subset(samples, float(self.floors[samples].sum()), allowance) for samples in split]
@@ -232,10 +188,7 @@ class ConflictSubsets(_Subsets):
 
     @property
     def waits(self) -> bool:
-        if self.subsets:
-            return super().waits
-        tree = _tree(self.run)
-        if tree is None:
+        if self.subsets or (tree := _tree(self.run)) is None:
             return False
         is_near = self.run.bound > self.settings.far * self.run.regret
         return is_near or not tree.root_conflicts or tree.spent < self.settings.tree_work

@@ -5,7 +5,7 @@ It has no weights, no box and no margin, so its bound holds for every predictor.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -106,39 +106,6 @@ class Master:
         self._basis.watched[kept : kept + len(new)], state["watching"] = new, kept + len(new)
         self.work += 5e-5
 
-    def mark(self) -> tuple[int, int]:
-        """The present era, and its number of cuts."""
-        return self._era, self._count
-
-    def cuts_since(self, mark: tuple[int, int]) -> tuple[Array, Array] | None:
-        """The cuts that have been added since ``mark``, and their entries; None if its era is over."""
-        cuts = self._program.cuts[mark[1] : self._count]
-        entries = self._program.entries[cuts["start"][0] : cuts["stop"][-1]] if len(cuts) else _NOTHING
-        return (cuts, entries) if mark[0] == self._era else None
-
-    def adopt(self, mark: tuple[int, int], added: tuple[Array, Array] | None) -> Callable[[Start], Start]:
-        """Take the cuts that a copy has ``added`` since it was made at ``mark``. Returns what translates its starts."""
-        if added is None or mark[0] != self._era:
-            return lambda start: Start()
-        (cuts, entries), groups = added, len(self.columns.starts)
-        filled, shift = self._make_room(len(cuts), len(entries)), self._count - mark[1]
-        if mark[0] != self._era:
-            return lambda start: Start()
-        new = self._program.cuts[self._count : self._count + len(cuts)]
-        ends = filled + np.cumsum(cuts["stop"] - cuts["start"])
-        new["side"], new["start"], new["stop"] = cuts["side"], np.r_[filled, ends][:-1], ends
-        self._program.entries[filled : filled + len(entries)] = entries
-        self._admit(len(cuts))
-
-        def renumber(numbers: Array) -> Array:
-            return indices(np.where(numbers >= mark[1], numbers + shift, numbers))
-
-        def translate(start: Start) -> Start:
-            head, tight = np.split(start.basis, [(len(start.basis) + groups) // 2])
-            return Start(np.concatenate([head, renumber(tight)]), renumber(start.watched), start.era)
-
-        return translate
-
     def _admit(self, count: int) -> Array:
         """Put so many cuts, which have just been written, into the pool. Returns their numbers."""
         new = np.arange(self._count, self._count + count, dtype=np.uint32)
@@ -150,8 +117,7 @@ class Master:
             self._pool = indices(np.sort(np.argpartition(-used, _POOL)[:_POOL]))
         return new
 
-    def _make_room(self, cuts: int, entries: int) -> int:
-        """Returns the number of entries that are in use."""
+    def _make_room(self, cuts: int, entries: int) -> None:
         program = self._program
         filled = int(program.cuts["stop"][self._count - 1]) if self._count else 0
         if filled > self._most_entries:
@@ -164,4 +130,3 @@ class Master:
         if filled + entries > len(program.entries):
             program = program._replace(entries=np.resize(program.entries, 2 * (filled + entries)))
         self._program = program
-        return filled
