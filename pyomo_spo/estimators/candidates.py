@@ -69,12 +69,12 @@ class Candidates:
     def on_a_fold(self, task: Task) -> Candidates:
         """The same candidates for ``task``, where they are only compared."""
         candidates = Candidates(task, self._settings, self._base)
-        candidates.batch, candidates._effort, candidates._as_given = self.batch, 1.0, self._as_given
+        candidates.batch, candidates._effort = self.batch, 1.0
         return candidates
 
     @cached_property
     def _as_given(self) -> Array | None:
-        """The weights that pass on features which are a forecast already. A fold takes those of all samples."""
+        """The weights that pass on features which are a forecast already, as these samples alone show."""
         return features_as_forecast(self.task) if self._base is None else None
 
     @cached_property
@@ -171,7 +171,7 @@ class Candidates:
 
     def fit_all(self, names: Sequence[str], budget: Budget, anchor: Mapping[str, float] | None = None) -> None:
         """Fit those of ``names`` that there is time for. Without an ``anchor``, all baselines count alike."""
-        waiting = [name for name in self.offered() if name in (LEAST_SQUARES, *names) and name not in self.fitted]
+        waiting = [name for name in self.offered() if name in (*self.untrained, *names) and name not in self.fitted]
         first, threads = {*self.untrained, *self.baselines}, thread_count(self._settings.n_jobs)
 
         def fit_in_turn(name: str, side_by_side: int) -> None:
@@ -185,6 +185,9 @@ class Candidates:
         }
         self.anchor = {name: share / sum(shares.values()) for name, share in shares.items()} or self.anchor
         in_threads([partial(fit_in_turn, name, threads) for name in waiting if name not in first], threads)
+        if AS_GIVEN in names:
+            # All samples may show the features to be a forecast where those of a fold do not.
+            self.fitted.setdefault(AS_GIVEN, self.least_squares)
 
     def fit(self, name: str, budget: Budget) -> bool:
         """Add the candidate to ``fitted``, unless ``budget`` leaves it no time to get anywhere. Says whether it did."""

@@ -52,6 +52,22 @@ def test_the_weights_of_a_fold_do_not_change_with_its_held_out_costs(make, optio
         assert fits[1][name] == pytest.approx(weights), name
 
 
+def test_a_fold_judges_by_its_own_samples_whether_the_features_are_a_forecast(monkeypatch):
+    forecast, folds, fit_all = OBSERVED + RNG.normal(size=OBSERVED.shape) / 10, [], Candidates.fit_all
+
+    def spy(self, *arguments):
+        fit_all(self, *arguments)
+        if np.array_equal(self.task.samples.observed, OBSERVED[:12]):
+            folds.append(self.fitted)
+
+    monkeypatch.setattr(Candidates, "fit_all", spy)
+    # Over all samples, the features err more than the mean once the held-out costs are constant.
+    for observed in (OBSERVED, np.r_[OBSERVED[:12], OBSERVED[12:] * 0 + OBSERVED[:12].mean(axis=0)]):
+        spo.SPORegressor(pick(), cv=[(range(12), range(12, 24))]).fit(forecast, observed)
+    assert folds[0].keys() == folds[1].keys() and "the features as they are" in folds[1]
+    assert all(folds[1][name] == pytest.approx(weights) for name, weights in folds[0].items())
+
+
 def test_the_figure_of_the_average_does_not_see_the_held_out_costs():
     """With the two costs swapped, the same decisions lose exactly where they did not lose before."""
     noisy = OBSERVED + np.random.default_rng(2).normal(0, 3, OBSERVED.shape)
