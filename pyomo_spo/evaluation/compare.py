@@ -169,13 +169,18 @@ def _read_others(others: Any, methods: list[str]) -> dict[str, Any]:
     return models
 
 
-def _warn_if_seen(name: str, model: Any, split: _Split) -> None:
-    """Of test samples whose values a predictor of this package has had. Earlier ones are a fair test here."""
-    if isinstance(model, Predictor | TreePredictor) and model._record is not None and split.name == "test":
-        samples = Samples(split.problem._read_costs(split.observed).values)
-        if (seen := model._record.seen(samples, model._inputs(split.features))) is not None and seen.any():
-            caution = f"others[{name!r}] was trained on {seen.sum():,} of the test samples, which flatters it."
-            warnings.warn(f"{caution} Test on others.", stacklevel=2)
+def _refuse_if_seen(name: str, model: Any, test: _Split) -> None:
+    """Refuse a model of this package that has had some test samples' values. Earlier samples are a fair test here."""
+    predictor = getattr(model, "predictor_", model)
+    if not isinstance(predictor, Predictor | TreePredictor) or predictor._record is None:
+        return
+    features = model.layer_features(test.features) if hasattr(model, "layer_features") else test.features
+    samples = Samples(test.problem._read_costs(test.observed).values)
+    if (seen := predictor._record.seen(samples, predictor._inputs(features))) is not None and seen.any():
+        raise InputError(
+            f"others[{name!r}] was trained on {seen.sum():,} of the test samples, which would flatter it. Train it "
+            "without them, or leave them out of test=."
+        )
 
 
 def _measure_other(name: str, model: Any, split: _Split) -> Scoring:
@@ -186,7 +191,8 @@ def _measure_other(name: str, model: Any, split: _Split) -> Scoring:
             f"others[{name!r}] must be fitted, and predict a row of costs for each {split.name} sample. "
             f"It failed with {type(error).__name__}: {error}"
         ) from error
-    _warn_if_seen(name, model, split)
+    if split.name == "test":
+        _refuse_if_seen(name, model, split)
     return scoring
 
 

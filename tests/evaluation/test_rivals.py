@@ -1,5 +1,7 @@
 """A backtest against what the user runs today, and what it says. The values come from loops by hand."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -184,10 +186,21 @@ def test_where_samples_cannot_be_told_apart_it_warns(problem):
         spo.backtest(problem, {"saved": predictor}, features, demand)
 
 
-def test_compare_warns_of_a_predictor_that_has_had_the_test(problem):
-    others, test = {"saved": spo.fit(problem, FEATURES, DEMAND, method="two-stage")}, (FEATURES[90:], DEMAND[90:])
-    with pytest.warns(UserWarning, match="trained on 30 of the test samples"):
-        spo.compare(problem, FEATURES[:90], DEMAND[:90], test=test, methods=["two-stage"], others=others)
+@pytest.mark.parametrize(
+    "trained",
+    [
+        lambda problem, *data: spo.fit(problem, *data, method="two-stage"),
+        lambda problem, *data: spo.SPORegressor(problem, cv=2).fit(*data),
+        lambda problem, *data: spo.SPORegressor(problem, base=LinearRegression(), cv=2).fit(*data),
+    ],
+    ids=["a result", "an estimator", "on a base"],
+)
+def test_compare_refuses_a_model_that_has_had_the_test(problem, trained):
+    history, test = (FEATURES[:90], DEMAND[:90]), (FEATURES[90:], DEMAND[90:])
+    compare = partial(spo.compare, problem, *history, test=test, methods=["two-stage"])
+    with pytest.raises(spo.SPOError, match="trained on 30 of the test samples"):
+        compare(others={"saved": trained(problem, FEATURES, DEMAND)})
+    assert compare(others={"saved": trained(problem, *history)})["saved"].test_regret > 0
 
 
 def test_the_plans_of_one_committed_variable_may_be_a_series():
