@@ -2,7 +2,7 @@
 
 python examples/published_forecasts.py epf_five_markets.npz [DE]
 
-The file is from epftoolbox, by Lago, Marcjasz, De Schutter and Weron (2021), and does not ship with this package.
+price_data.py makes the file from the public data of Lago, Marcjasz, De Schutter and Weron (2021).
 """
 
 import sys

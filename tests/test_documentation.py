@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import pyomo_spo as spo
@@ -146,6 +148,18 @@ def test_the_long_storage_beats_the_rule(run_example, data_dir, tmp_path):
         r"tuned rule +12\d.*\nlast week's price +110\.09 .*\nas written +87\.38.*\nlearned +1[23]\d", output
     )
     assert picture.stat().st_size
+
+
+def test_the_price_data_is_packed_from_its_source(run_example, tmp_path):
+    hours = pd.date_range("2016-01-04", periods=48, freq="h")
+    for shift, market in enumerate(("BE", "DE", "FR", "NP", "PJM")):
+        table = pd.DataFrame({"Real price": np.arange(48) + shift, "DNN 1": 9.0799, "LEAR 56": -1.0}, hours)
+        table.to_csv(tmp_path / f"Forecasts_{market}_DNN_LEAR_ensembles.csv")
+    run_example("price_data.py", tmp_path, tmp_path / "prices.npz")
+    data = np.load(tmp_path / "prices.npz")
+    assert data["markets"][1] == "DE" and data["dates"][1].tolist() == ["2016-01-04", "2016-01-05"]
+    assert data["price_cents"][1, 1, 2] == 2700 and data["models"].tolist() == ["DNN 1", "LEAR 56"]
+    assert data["forecast_cents"].shape == (5, 2, 2, 24) and data["forecast_cents"][4, :, 1, 23].tolist() == [908, -100]
 
 
 def test_the_stockroom(run_example, data_dir):

@@ -93,8 +93,8 @@ def no_plan(matrices: Matrices, sample: str) -> Unsolvable:
             "forecasts are moved into it; or bound the Vars, in the model or with variable_bounds=."
         )
     return Unsolvable(
-        f"The forecast of {sample} leaves no plan: no decision satisfies {blamed(matrices)}. Declare the Param's "
-        f"domain, such as within=NonNegativeReals, so that forecasts are moved into it; or {SLACK}."
+        f"The forecast of {sample} leaves no plan: no decision satisfies {blamed(matrices)}. The remedy is to {SLACK}. "
+        "A predicted Param can also be given a domain, such as within=NonNegativeReals, into which forecasts are moved."
     )
 
 
