@@ -303,6 +303,24 @@ def test_under_a_large_penalty_the_forecast_just_covers_every_sample(penalty):
     assert result.regret == pytest.approx(covers[0] + 2 * covers[1], rel=1e-5)
 
 
+@pytest.mark.usefixtures("steady_clock")
+def test_a_large_penalty_is_just_avoided_also_where_the_plan_is_not_linear():
+    m, (features, observed) = must_serve(50, 1e6), history()
+    m.rush = pyo.Var(within=pyo.NonNegativeReals)
+    m.room.set_value(m.order[0] + m.order[1] <= 50 + m.rush)
+    m.cost.expr += 3 * m.rush
+    result = spo.fit(spo.Problem(m, uncertain=m.demand, commit=[m.order, m.rush]), features, observed, time_limit=20)
+    # The covering LP, on both products' weights and each sample's rush.
+    inputs, none = np.c_[features, np.ones(80)], np.zeros((80, 3))
+    rows = np.block([[-inputs, none, 0 * np.eye(80)], [none, -inputs, 0 * np.eye(80)], [inputs, inputs, -np.eye(80)]])
+    costs = np.r_[inputs.mean(axis=0), 2 * inputs.mean(axis=0), np.full(80, 3 / 80)]
+    least = linprog(
+        costs, rows, np.r_[-observed.T.ravel(), np.full(80, 50)], bounds=[(None, None)] * 6 + [(0, None)] * 80
+    )
+    perfect = observed @ [1, 2] + 3 * (observed.sum(axis=1) - 50).clip(0)
+    assert result.regret == pytest.approx(least.fun - perfect.mean(), rel=1e-5)
+
+
 def test_without_a_slack_training_goes_on_from_a_start_that_serves_every_sample():
     problem, (features, observed) = problem_of(must_serve(capacity=200)), history()
     start = spo.bounds.linear_predictor(np.zeros((2, 2)), observed.max(axis=0) + 1)
