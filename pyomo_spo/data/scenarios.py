@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,33 @@ from pyomo_spo.core.options import number
 from pyomo_spo.data.axes import Axis
 from pyomo_spo.data.containers import collected, labelled
 from pyomo_spo.data.matching import Role, is_by_component, read_table, stem
-from pyomo_spo.data.tables import Array, Columns, Table, align, cells_of, is_instance
+from pyomo_spo.data.tables import Array, Columns, Table, align, cells_of, is_instance, is_pandas
 
 
 def read_risk(risk: object) -> float:
     """The share of the best outcomes that do not count."""
-    if (share := number("risk", risk, high=1.0, closed=True)) == 1:
-        raise InputError("risk is 1, which leaves no outcome. For the worst scenario, pass a number just below it.")
-    return share
+    if isinstance(risk, Real) and float(risk) >= 1 and not isinstance(risk, bool):
+        raise InputError(
+            f"risk is {risk}, which leaves no outcome. Pass a share below 1, such as 0.95; for the worst scenario, "
+            "a number just below 1."
+        )
+    return number("risk", risk, high=1.0, closed=True)
+
+
+def _sample_level(data: Any) -> int | None:
+    """In a pandas table with a row for each sample and scenario: the level of its index that has the samples."""
+    if not (is_pandas(data, "DataFrame") or is_pandas(data, "Series")) or data.index.nlevels != 2:
+        return None
+    first, second = map(stem, data.index.names)
+    if first == "sample" or second == "scenario":
+        return 0
+    return 1 if second == "sample" or first == "scenario" else None
 
 
 def _has_three_axes(data: Any, columns: Columns) -> bool:
     """Whether ``data`` has scenarios for each of several samples. A grid over the costs' own sets is one sample's."""
+    if _sample_level(data) is not None:
+        return True
     first = data[0] if isinstance(data, list | tuple) and len(data) else None
     is_list = first is not None and not isinstance(first, Mapping)
     shape = (len(data), *cells_of(first, "scenarios").shape) if is_list else getattr(data, "shape", ())
@@ -52,9 +68,13 @@ def _rows(count: int, labels: Any) -> Table:
 def _by_sample(data: Any, columns: Columns) -> tuple[list[Any], Table] | None:
     """The scenarios of each sample, and the samples' labels. None if ``data`` is those of one."""
     families = dict(columns.families)
-    if not (isinstance(data, Mapping) and is_by_component(data, columns)):
+    is_long = isinstance(data, Mapping) and any(_sample_level(part) is not None for part in data.values())
+    if not (is_long or (isinstance(data, Mapping) and is_by_component(data, columns))):
         if not _has_three_axes(data, columns):
             return None
+        if (level := _sample_level(data)) is not None:
+            index = data.index.unique(level)
+            return [data.xs(label, level=level) for label in index], Table(np.empty((len(index), 0)), index=index)
         data = _samples_first(data, columns)
         labels = data.indexes.get(data.dims[0]) if is_instance(data, "xarray", "DataArray") else None
         return list(data), _rows(len(data), labels)
@@ -74,29 +94,40 @@ def _of_a_scalar(data: Any, columns: Columns) -> tuple[list[Any], Table]:
     return list(found.cells), _rows(len(found.cells), found.axes[0].user_labels)
 
 
-def _read_weights(weights: Any, samples: Table, scenarios: Table, columns: Columns) -> Array:
-    found = labelled(_samples_first(weights, columns), "weights")
+def _read_weights(weights: Any, samples: Table, tables: list[Table], columns: Columns) -> tuple[Array, Table]:
+    """For each sample's scenarios in ``tables``; and ``samples``, with the weights' labels if it has none."""
+    found, count = labelled(_samples_first(weights, columns), "weights"), len(tables[0])
     shares = found.numbers("weights")
-    if shares.shape not in ((len(samples), len(scenarios)), (len(scenarios),)):
-        raise InputError(f"weights has shape {shares.shape}, for {len(scenarios)} scenarios. Pass one for each.")
-    for axis, rows in zip(found.axes[::-1], (_rows(len(scenarios), scenarios.index), samples), strict=False):
-        align({"scenarios": rows, "weights": _rows(len(rows), axis.user_labels)})
+    if shares.shape not in ((len(samples), count), (count,)):
+        raise InputError(f"weights has shape {shares.shape}, for {count} scenarios. Pass one for each.")
+    *of_samples, of_scenarios = found.axes
+    for table in tables:
+        rows = _rows(count, None if table.single else table.index)
+        align({"scenarios": rows, "weights": _rows(count, of_scenarios.user_labels)})
+    for axis in of_samples:
+        samples = align({"scenarios": samples, "weights": _rows(len(samples), axis.user_labels)})
     if (shares < 0).any() or not shares.sum(axis=-1).all():
         raise InputError("weights must not be negative, or all 0. Pass the scenarios' probabilities.")
-    return shares
+    return shares, samples
 
 
 def read_scenarios(data: Any, weights: Any, columns: Columns) -> tuple[Table, Array, Array]:
     """The form of an answer, the (N, S, d) scenarios, and their (N, S) weights, which sum to 1 in each sample."""
     several = _by_sample(data := collected(data), columns)
     each, samples = several or ([data], _rows(1, None))
-    tables = [read_table(part, columns, "scenarios") for part in each]
+    if not several and len(columns) == 1 and isinstance(data, np.ndarray) and data.shape[1:] > (1,):
+        raise InputError(
+            f"scenarios has shape {data.shape}. Pass (scenarios, 1), or for several samples (samples, scenarios, 1)."
+        )
+    names = [f"scenarios[{n}]" for n in range(len(each))] if several else ["scenarios"]
+    tables = [read_table(part, columns, name) for part, name in zip(each, names, strict=True)]
     if not tables or len({len(table) for table in tables}) > 1 or not len(tables[0]):
         raise InputError(
             "scenarios must hold the same number for each sample, and at least one. Pad with the weight 0."
         )
     values = np.array([table.values for table in tables])
-    first = Table(tables[0].values, index=None if tables[0].single else tables[0].index)
-    shares = np.ones(values.shape[:2]) if weights is None else _read_weights(weights, samples, first, columns)
+    shares = np.ones(values.shape[:2])
+    if weights is not None:
+        shares, samples = _read_weights(weights, samples, tables, columns)
     form = Table(values[:, 0], not several, samples.index if several else [None] if tables[0].is_pandas else None)
     return form, values, np.broadcast_to(shares / shares.sum(axis=-1, keepdims=True), values.shape[:2])

@@ -160,3 +160,50 @@ def test_samples_and_scenarios_are_found_by_their_labels(farm):
                 farm.decide_on(each, weights=shuffled)
     with pytest.raises(spo.SPOError, match="differ in length"):
         farm.decide_on([[[1, 2, 3], [1, 2]]])
+
+
+def shop(*, given=False):
+    m = pyo.ConcreteModel()
+    m.demand, m.room = pyo.Param(mutable=True, within=pyo.NonNegativeReals), pyo.Param(mutable=True, initialize=100)
+    m.order, m.sell = pyo.Var(bounds=(0, m.room)), pyo.Var(bounds=(0, m.demand))
+    m.stock, m.profit = pyo.Constraint(expr=m.sell <= m.order), pyo.Objective(expr=m.order - 5 * m.sell)
+    return spo.Problem(m, uncertain=m.demand, commit=[m.order], given=m.room if given else None)
+
+
+def test_the_weights_must_agree_with_the_scenarios_of_every_sample():
+    scenarios = pd.DataFrame({"demand": [1.0, 5, 9]}, ["low", "middle", "high"])
+    weights = pd.Series([0.9, 0.05, 0.05], scenarios.index)
+    assert shop().decide_on([scenarios, scenarios], weights=weights)[:, 0].tolist() == [1, 1]
+    with pytest.raises(spo.SPOError, match="disagree"):
+        shop().decide_on([scenarios, scenarios[::-1]], weights=weights)
+
+
+def test_the_samples_of_the_weights_must_agree_with_the_given_ones():
+    problem, scenarios = shop(given=True), np.array([[[1.0], [9]]] * 2)
+    weights, room = pd.DataFrame(np.eye(2), ["Monday", "Tuesday"]), pd.Series([100, 3], ["Tuesday", "Monday"])
+    assert problem.decide_on(scenarios, weights=weights, given={"room": room[::-1]})[:, 0].tolist() == [1, 9]
+    with pytest.raises(spo.SPOError, match="disagree"):
+        problem.decide_on(scenarios, weights=weights, given={"room": room})
+
+
+@pytest.mark.parametrize("names", [("sample", "scenario"), ("day", "Scenarios"), ("sample", None)])
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_row_for_each_sample_and_scenario_gives_a_plan_for_each_sample(names, swapped):
+    index = pd.MultiIndex.from_product([["Tuesday", "Monday"], [0, 1]], names=names)
+    scenarios = pd.DataFrame({"demand": [1.0, 2, 11, 12]}, index.swaplevel() if swapped else index)
+    for data in (scenarios, {"demand": scenarios["demand"]}):
+        assert shop().decide_on(data)["order"].to_dict() == {"Tuesday": 2, "Monday": 12}
+    assert shop().decide_on(scenarios.rename_axis(["year", "week"]))["order"] == 12
+
+
+@pytest.mark.parametrize(
+    ("scenarios", "risk", "message"),
+    [
+        (np.where(np.arange(60) == 53, np.nan, 1).reshape(20, 3, 1), 0, r"scenarios\[17\]"),
+        (np.ones((2, 3)), 0, r"\(samples, scenarios, 1\)"),
+        ([[1]], 95, "below 1, such as 0.95"),
+    ],
+)
+def test_a_refusal_says_where_the_fault_is(scenarios, risk, message):
+    with pytest.raises(spo.SPOError, match=message):
+        shop().decide_on(scenarios, risk=risk)
