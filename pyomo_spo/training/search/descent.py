@@ -80,8 +80,9 @@ def progress(steps: float, budget: Budget, fewest: int = 1) -> Iterator[float]:
 
     Only where ``budget`` would run out does the time hasten it, and never to less than the ``fewest`` steps.
     """
+    seconds = budget.share(1.0)
     for step in itertools.count(1):
-        spent = budget.elapsed / budget.limit if budget.left else 1.0
+        spent = seconds.elapsed / seconds.limit if seconds.left else 1.0
         yield (done := min(max(step / steps, spent), step / fewest, 1.0))
         if done == 1:
             return
