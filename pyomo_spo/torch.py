@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyomo_spo.core.errors import InputError
+from pyomo_spo.core.errors import InputError, SPOError
 from pyomo_spo.core.options import one_of
 from pyomo_spo.data.tables import LARGEST, Array
 from pyomo_spo.deciders.losses import Loss, read_kind
@@ -71,6 +71,7 @@ class SPOLoss(torch.nn.Module):
         self.kind, self.smoothing = read_kind(kind, smoothing, is_linear=problem._deciders.is_linear)
         self._loss: Loss | None = None
         self._places: dict[bytes, int] = {}
+        self._made_for: tuple[Any, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_loss": None, "_places": {}}
@@ -87,20 +88,27 @@ class SPOLoss(torch.nn.Module):
             return None
         if observed.dtype != float or not abs(forecasts).max() <= LARGEST >= abs(observed).max():
             return None
-        if self._loss is None or len(self._places) + len(observed) > room:
+        options = self.problem, self.kind, self.smoothing
+        if self._loss is None or options != self._made_for or len(self._places) + len(observed) > room:
             decider, blank = self.problem._deciders.decider(room, None), np.empty((room, len(level.costs)))
             self._loss, self._places = Loss(decider, blank, level.costs, self.kind, self.smoothing), {}
+            self._made_for = options
         places, keys = self._places, np.ascontiguousarray(observed).view(f"V{observed[0].nbytes}").ravel().tolist()
         rows = np.array([places.setdefault(key, len(places)) for key in keys])
         self._loss.observed[rows] = observed
-        if self.kind == "perturbed":
+        if self.kind not in ("spo+", "smooth"):
             self._loss.random = np.random.default_rng(0)
-        return self._loss(forecasts, rows)
+        try:
+            return self._loss(forecasts, rows)
+        except SPOError:
+            # Its message names the sample by where it is remembered, and that of ``Problem.loss`` by its row.
+            return None
 
     def forward(self, predicted: torch.Tensor, observed: Any, *, given: Any = None) -> torch.Tensor:
         """The loss, in the objective's units. Only ``predicted`` gets a gradient."""
         if not (isinstance(predicted, torch.Tensor) and predicted.is_floating_point()):
-            raise InputError(f"predicted is a {type(predicted).__name__}. Pass a tensor of floating-point numbers.")
+            kind = f"tensor of {predicted.dtype}" if isinstance(predicted, torch.Tensor) else type(predicted).__name__
+            raise InputError(f"predicted is a {kind}. Pass a tensor of floating-point numbers.")
         forecasts, truth = _array(predicted), _array(observed)
         if (found := self._remembered(forecasts, truth, given)) is None:
             found = self.problem.loss(forecasts, truth, kind=self.kind, given=_array(given), smoothing=self.smoothing)

@@ -113,3 +113,21 @@ def test_one_uncertain_number_needs_no_axis(shape):
     predicted = torch.full(shape, 30.0, requires_grad=True)
     SPOLoss(problem, reduction="sum", smoothing=0.05)(predicted, torch.full(shape, 10.0)).backward()
     assert predicted.grad.numpy() == pytest.approx(np.full(shape, 2.0))
+
+
+def test_an_option_that_is_changed_later_counts():
+    problem = two_stage.problem_of(two_stage.newsvendor())
+    (predicted, observed), loss = np.random.default_rng(0).uniform(5, 20, (2, 6, 2)), SPOLoss(problem)
+    for loss.kind, loss.smoothing in (("smooth", 0.1), ("smooth", 0.9), ("perturbed", 0.9)):
+        expected = problem.loss(predicted, observed, kind=loss.kind, smoothing=loss.smoothing)[0].mean()
+        assert loss(torch.tensor(predicted), torch.tensor(observed)).item() == pytest.approx(expected)
+
+
+def test_a_message_names_the_row_of_the_batch_and_the_type_of_a_tensor():
+    loss, rows = SPOLoss(two_stage.problem_of(two_stage.must_serve(slack=None))), torch.rand(50, 2).double() + 1
+    loss(rows, rows)
+    batch = torch.tensor([[1.0, 2.0], [2.0, 1.0], [20.0, 20.0]])
+    with pytest.raises(spo.SPOError, match=r"sample 2\b"):
+        loss(batch, batch)
+    with pytest.raises(spo.SPOError, match=r"tensor of torch\.int64"):
+        loss(batch.long(), batch)
