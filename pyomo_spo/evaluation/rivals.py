@@ -33,6 +33,11 @@ from pyomo_spo.predictors.trees import TreePredictor
 from pyomo_spo.problem import Problem
 from pyomo_spo.training.result import Result
 
+_OTHER_RIVALS = (
+    " Or pass a table of forecasts, spo.Plans(table), a fitted Predictor, or an estimator with fit and decide, which "
+    "must not be wrapped in a pipeline or a search."
+)
+
 
 @dataclass(frozen=True)
 class Plans:
@@ -230,6 +235,6 @@ def rival(model: Any, what: str, features: Any, samples: Samples, tested: Data) 
     if not isinstance(model, type) and all(callable(getattr(model, name, None)) for name in ("fit", "decide")):
         return _Planner(model)
     if hasattr(model, "fit") or isinstance(model, str) or not (hasattr(model, "__len__") or hasattr(model, "__next__")):
-        check_regressor(what, model, " Or pass a table of forecasts, spo.Plans(table), or a fitted Predictor.")
+        check_regressor(what, model, _OTHER_RIVALS)
         return _Regressor(model)
     return _Known(Answer(_read_tested(model, problem._level.costs, what, samples, rows)), rows)

@@ -177,10 +177,15 @@ def _check_claims(block: Any, weights: Array) -> None:
     formulation = block.record.formulation
     (claimed, tolerance), actual = formulation.claimed_regret(block), formulation.regret(weights)
     if actual > claimed + tolerance:
+        cause = (
+            "The solver's tolerances have swallowed the margin, or the values have changed since. Solve with "
+            "spo.solve(), or transform with a larger margin=."
+        )
+        if not block.lower_level.is_relaxed:
+            cause = f"If it was solved without being relaxed, apply gdp.bigm and solve again. Otherwise: {cause}"
         raise SolutionError(
-            f"The solution in {block.name} claims a mean regret of {claimed:.6g}, but its predictor has "
-            f"{actual:.6g}. The solver's tolerances have swallowed the margin, or the values have changed "
-            "since. Solve with spo.solve(), or transform with a larger margin=."
+            f"The solution in {block.name} claims a mean regret of {claimed:.6g}, but its predictor has {actual:.6g}. "
+            f"{cause}"
         )
     if is_constrained(block) and not formulation.is_decided(block):
         raise SolutionError(

@@ -145,6 +145,15 @@ def test_no_predictor_comes_from_an_unsolved_or_unrelaxed_model(formulation):
         model.spo.predictor()
 
 
+def test_an_unrelaxed_solve_that_keeps_its_indicators_is_told_to_relax():
+    model = exact(choice(), FEATURES, OBSERVED)
+    spo.solve(model)
+    for variable in (*model.spo.scaled.values(), *model.spo.theta.values(), *model.spo.intercept.values()):
+        variable.value = 0.0
+    with pytest.raises(spo.SPOError, match=r"claims a mean regret.*without being relaxed.*gdp\.bigm"):
+        model.spo.predictor()
+
+
 def test_a_solution_that_claims_too_little_is_refused():
     model = solve_by_hand(exact(choice(), FEATURES, OBSERVED))
     for scaled in model.spo.scaled.values():
