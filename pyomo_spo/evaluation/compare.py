@@ -169,14 +169,15 @@ def _read_others(others: Any, methods: list[str]) -> dict[str, Any]:
     return models
 
 
-def _refuse_if_seen(name: str, model: Any, test: _Split) -> None:
-    """Refuse a model of this package that has had some test samples' values. Earlier samples are a fair test here."""
+def _refuse_if_seen(name: str, model: Any, training: _Split, test: _Split) -> None:
+    """Refuse a model of this package that has had test samples which the methods do not get to train on."""
     predictor = getattr(model, "predictor_", model)
     if not isinstance(predictor, Predictor | TreePredictor) or predictor._record is None:
         return
     features = model.layer_features(test.features) if hasattr(model, "layer_features") else test.features
-    samples = Samples(test.problem._read_costs(test.observed).values)
-    if (seen := predictor._record.seen(samples, predictor._inputs(features))) is not None and seen.any():
+    history, observed = (split.problem._read_costs(split.observed).values for split in (training, test))
+    seen, shared = predictor._record.seen(Samples(observed), predictor._inputs(features)), set(map(bytes, history))
+    if seen is not None and not shared.issuperset(map(bytes, observed[seen])):
         raise InputError(
             f"others[{name!r}] was trained on {seen.sum():,} of the test samples, which would flatter it. Train it "
             "without them, or leave them out of test=."
@@ -185,15 +186,12 @@ def _refuse_if_seen(name: str, model: Any, test: _Split) -> None:
 
 def _measure_other(name: str, model: Any, split: _Split) -> Scoring:
     try:
-        scoring = split.measurement(model)
+        return split.measurement(model)
     except Exception as error:  # The user's predict may raise anything.
         raise InputError(
             f"others[{name!r}] must be fitted, and predict a row of costs for each {split.name} sample. "
             f"It failed with {type(error).__name__}: {error}"
         ) from error
-    if split.name == "test":
-        _refuse_if_seen(name, model, split)
-    return scoring
 
 
 def _measure(measurements: Iterable[Scoring], budget: Budget) -> None:
@@ -335,6 +333,8 @@ def compare(
         if test is not None:
             splits.append(_read_test(splits[0], blank, test, test_given))
         supplied = {name: [_measure_other(name, model, split) for split in splits] for name, model in models.items()}
+        for name, model in models.items() if test is not None else ():
+            _refuse_if_seen(name, model, *splits)
         for split in splits:
             split.decider.n_jobs = Settings.read(0.0, seed, n_jobs).n_jobs
         turns = _Turns(splits, {"given": given, "intercept": intercept, "seed": seed, "n_jobs": n_jobs}, budget)
