@@ -117,7 +117,7 @@ def test_a_sample_is_the_same_alone_among_others_and_in_a_copy(case):
 
 def test_a_scenario_is_the_program_at_the_observed_values(case):
     scenario = case.decider.scenario(2, OBSERVED[2])
-    limits = LinearConstraint(scenario.rows, *scenario.row_bounds)
+    limits = LinearConstraint(scenario.rows.toarray(), *scenario.row_bounds)
     found = milp(scenario.known, constraints=limits, bounds=Bounds(*scenario.bounds), integrality=scenario.integer)
     assert found.fun + scenario.known_constant == pytest.approx(case.solve(2, OBSERVED[2])[0])
 

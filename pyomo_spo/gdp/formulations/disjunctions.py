@@ -41,7 +41,7 @@ def big_m_of(row: Any, shortfall: float) -> tuple[float | None, float | None]:
 
 def linear_rows(matrix: sparse.sparray, variables: list[Any]) -> list[Any]:
     """``matrix @ variables``."""
-    matrix = sparse.csr_array(matrix)
+    matrix = sparse.csr_array(matrix, copy=True)
     matrix.eliminate_zeros()
     values, places, starts = matrix.data.tolist(), matrix.indices.tolist(), matrix.indptr.tolist()
     return [

@@ -112,7 +112,9 @@ def _has_more_than(most: int, part: Program) -> bool:
 def _most_linked_costs(matrices: Matrices) -> int:
     """The most costs in one part. Unless they all but move together, it has more decisions than that."""
     free = np.flatnonzero(matrices.bounds[0] < matrices.bounds[1])
-    positive, negative, (lower, upper) = matrices.rows.maximum(0), matrices.rows.minimum(0), matrices.bounds
+    # In older versions of SciPy these share their indices with their source, and dropping the zeros would spoil it.
+    positive, negative = matrices.rows.copy().maximum(0), matrices.rows.copy().minimum(0)
+    lower, upper = matrices.bounds
     positive.eliminate_zeros()
     negative.eliminate_zeros()
     least, most = positive @ lower + negative @ upper, positive @ upper + negative @ lower
