@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -47,11 +47,15 @@ def _blaming(title: str) -> Iterator[None]:
         raise InputError(f"{title} failed with {type(error).__name__}: {error}") from error
 
 
-def _answer(title: str, model: Rival, train: Data, test: Data, config: dict[str, Any]) -> tuple[Answer, float]:
+def _answer(
+    title: str, model: Rival, train: Data, test: Data, config: dict[str, Any], in_worker: bool
+) -> tuple[Answer, float]:
     """One model on one fold, under the caller's ``config`` of scikit-learn; and its seconds."""
     started = now()
+    # Dask would make cluster tasks of a pipeline's own joblib calls, which a ColumnTransformer does not survive.
+    nested = joblib.parallel_config(backend="threading", n_jobs=None) if in_worker else nullcontext()
     # sklearn.utils.parallel would pass the configuration on too, but it rewrites the warning filters in threads.
-    with _blaming(title), sklearn.config_context(**config), silenced():
+    with _blaming(title), sklearn.config_context(**config), nested, silenced():
         return model.answer(train, test), now() - started
 
 
@@ -159,8 +163,10 @@ def backtest(
         for name in rivals
         for title, (train, _), test in zip(titles[name], folds, tests, strict=True)
     ]
+    in_workers = joblib.effective_n_jobs(jobs) > 1
     calls = (
-        joblib.delayed(_answer)(title, model, data.take(train), test, config) for title, model, train, test in fits
+        joblib.delayed(_answer)(title, model, data.take(train), test, config, in_workers)
+        for title, model, train, test in fits
     )
     answers, seconds = {}, {}
     with counting("backtest", len(fits), progress) as report:
