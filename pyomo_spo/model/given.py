@@ -86,6 +86,11 @@ def read_given(params: Sequence[GivenParam], given: Any, count: int, index: Any)
     titled = {f"given[{param.name!r}]": param for param in params}
     tables = {what: read_table(given[param.name], param.columns, what) for what, param in titled.items()}
     for what, table in tables.items():
+        if count == 1 < len(table):
+            raise InputError(
+                f"{what} has {len(table)} rows, but there is one sample. Pass one row per sample: it holds in each of "
+                "that sample's scenarios too."
+            )
         if count != 1 and len(table) == 1 and (table.single or table.index is None):
             # It holds for every sample.
             tables[what] = Table(table.values.repeat(count, axis=0))

@@ -186,6 +186,11 @@ def test_the_samples_of_the_weights_must_agree_with_the_given_ones():
         problem.decide_on(scenarios, weights=weights, given={"room": room})
 
 
+def test_given_values_belong_to_a_sample_and_not_to_its_scenarios():
+    with pytest.raises(spo.SPOError, match="3 rows, but there is one sample"):
+        shop(given=True).decide_on([[1.0], [5], [9]], given={"room": [[2], [4], [6]]})
+
+
 @pytest.mark.parametrize("names", [("sample", "scenario"), ("day", "Scenarios"), ("sample", None)])
 @pytest.mark.parametrize("swapped", [False, True])
 def test_a_row_for_each_sample_and_scenario_gives_a_plan_for_each_sample(names, swapped):
