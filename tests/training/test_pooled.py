@@ -9,6 +9,10 @@ from helpers import task_of, trained_until
 from scipy.optimize import linprog
 
 import pyomo_spo as spo
+from pyomo_spo.core.budget import Budget
+from pyomo_spo.training.exact import exact_methods
+from pyomo_spo.training.method import Settings
+from pyomo_spo.training.scheduler import Training
 
 
 def knapsack(weights, capacity, bonus=0.0):
@@ -58,6 +62,19 @@ def test_every_route_reaches_the_optimum_of_exhaustive_search(route, seed):
         assert trained.bound <= expected + 1e-9
     else:
         assert trained.status(1e-4) == "optimal" and trained.bound == pytest.approx(expected, rel=1e-4)
+
+
+def test_with_few_samples_the_search_on_a_pool_nears_the_proved_optimum():
+    """Descents and lines alone end some 45% above it. It takes the LP walk to come nearer."""
+    m, ratios = spo.library.grid_shortest_path(), []
+    for seed in range(6):
+        data = spo.library.grid_data(50, degree=1 + seed % 2, noise=0.25, seed=seed)
+        proved = spo.fit(spo.Problem(m, cost=m.cost, route="table"), data.features, data.observed)
+        task = task_of(spo.Problem(m, cost=m.cost, route="diagram"), data.features, data.observed)
+        searched = Training(task, Settings()).run(exact_methods(), Budget(work=1.5))
+        assert proved.status == "optimal"
+        ratios.append(searched.best.regret / proved.regret)
+    assert min(ratios) > 1 - 1e-3 and np.median(ratios) < 1.2
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -12,15 +12,13 @@ from pyomo_spo.core.budget import Budget
 from pyomo_spo.data.tables import Array
 from pyomo_spo.lp.highs import LinearModel
 from pyomo_spo.training.decisions.instance import Instance
-from pyomo_spo.training.decisions.pool import Pool
+from pyomo_spo.training.decisions.pool import LP_SIZE, Pool
 from pyomo_spo.training.incumbent import SAME_REGRET
 
 # Each round adds at most this many violated rows per coordinate.
 _ROWS_PER_ROUND = 4
 # The tightest that HiGHS accepts: search counts a cell much thinner than this as a tie anyway.
 _TOLERANCE = 1e-10
-# Past this many coordinates, an LP over a pool takes seconds.
-_POOL_LP_SIZE = 130
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,7 @@ def by_increasing_margin(decisions: Instance | Pool, point: Array, budget: Budge
 def _cells_at(decisions: Instance | Pool, point: Array) -> Iterator[tuple[Instance, Array, bool]]:
     if isinstance(decisions, Pool):
         # Each centre that the lower level refutes teaches the pool a rival.
-        for _ in range(3 * (decisions.space.size <= _POOL_LP_SIZE)):
+        for _ in range(3 * (decisions.space.size <= LP_SIZE)):
             instance = decisions.instance()
             yield instance, instance.winners(-instance.charged(point)), False
         return

@@ -14,6 +14,9 @@ from pyomo_spo.training.decisions.per_sample import PerSampleInstance
 from pyomo_spo.training.search.smoothing import Smoothed
 from pyomo_spo.training.task import Task
 
+LP_SIZE = 130
+"""Past this many coordinates an LP over a pool takes seconds, so no method solves one."""
+
 # Each sample keeps up to this many decisions, and all of them together up to this many numbers.
 _SLOTS, _FEWEST_SLOTS, _MAX_VALUES = 32, 4, 1.2e7
 # Predicted costs are moved away from the observed ones by this share, which gives a tie to the worse decision.

@@ -1,22 +1,23 @@
 """Search where the decisions are too many to enumerate.
 
 Each round cools down a descent on perturbed costs, descends on the pool of decisions within a trust region, and ends
-with a search along lines.
+with local searches.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from pyomo_spo.data.tables import Array
-from pyomo_spo.training.decisions.pool import Pool
+from pyomo_spo.training.decisions.pool import LP_SIZE, Pool
 from pyomo_spo.training.run import Rounds, Run
 from pyomo_spo.training.search.descent import Descent
-from pyomo_spo.training.search.line_search import along_lines
 from pyomo_spo.training.search.perturbed_costs import PerturbedCosts
+from pyomo_spo.training.search.pool_moves import across_cells, along_lines
 
 # The descent: its first and its last temperature, its steps in the first round, and their growth from round to round.
 _HOT, _COLD, _STEPS, _GROWTH = 0.4, 0.01, 150, 1.6
@@ -30,8 +31,27 @@ _FIRST_RADIUS, _WIDEST, _NARROWEST = 0.1, 0.4, 0.003
 _GROW, _SHRINK = 1.15, 0.7
 # Random lines do nothing beyond so many coordinates or samples.
 _LINE_SIZE, _LINE_SAMPLES = 300, 6000
-# With up to this many coordinates, or samples to a coordinate, they pay from the first round on.
+# With up to this many coordinates, or samples to a coordinate, the local searches pay from the first round on.
 _FEW_COORDINATES, _FEW_SAMPLES = 30, 1.5
+
+
+@dataclass
+class _Move:
+    """A local search that sits out ``pause`` rounds, and more after each turn without a gain."""
+
+    search: Callable[[Run, int], Iterator[float]]
+    pause: int
+    turns: int = 0
+    failures: int = 0
+
+    def turn(self, run: Run) -> Iterator[float]:
+        if self.pause:
+            self.pause -= 1
+            return
+        before = run.regret
+        yield from self.search(run, self.turns)
+        self.turns, self.failures = self.turns + 1, 0 if run.regret < before else self.failures + 1
+        self.pause = max(self.failures - 1, 0)
 
 
 class PoolDescent(Rounds):
@@ -42,9 +62,6 @@ class PoolDescent(Rounds):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.pool, self.random = run.pool, np.random.default_rng(run.seed)
-        size, count = run.space.size, len(run.pool.samples)
-        self._pause = 0 if size <= _FEW_COORDINATES or count <= _FEW_SAMPLES * size else 3
-        self._turns = self._failures = 0
 
     def step(self) -> float:
         passes = self.pool.passes
@@ -54,21 +71,21 @@ class PoolDescent(Rounds):
         for perturbation in (0.3, -0.3):
             self.pool.ask(self.run.incumbent.point, perturbation)
             yield 0.0
+        moves = self._moves()
         for number in itertools.count():
             point = yield from self._cool(self.run.incumbent.point, number)
             yield from self._refine(point)
-            if self.pool.space.size <= _LINE_SIZE and len(self.pool.samples) <= _LINE_SAMPLES:
-                yield from self._search_lines()
+            for move in moves:
+                yield from move.turn(self.run)
 
-    def _search_lines(self) -> Iterator[float]:
-        """After each turn without a gain, they pause for more rounds."""
-        if self._pause:
-            self._pause -= 1
-            return
-        before = self.run.regret
-        yield from along_lines(self.run, self._turns)
-        self._turns, self._failures = self._turns + 1, 0 if self.run.regret < before else self._failures + 1
-        self._pause = max(self._failures - 1, 0)
+    def _moves(self) -> list[_Move]:
+        size, count, moves = self.pool.space.size, len(self.pool.samples), []
+        pause = 0 if size <= _FEW_COORDINATES or count <= _FEW_SAMPLES * size else 3
+        if size <= _LINE_SIZE and count <= _LINE_SAMPLES:
+            moves.append(_Move(along_lines, pause))
+        if size <= LP_SIZE:
+            moves.append(_Move(across_cells, pause))
+        return moves
 
     def _cool(self, point: Array, number: int) -> Generator[float, None, Array]:
         """Each round is longer than the last, and has larger batches. The first is on the relaxation, if any."""

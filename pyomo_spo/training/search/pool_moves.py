@@ -1,4 +1,4 @@
-"""A search along lines on the pool, which steps over the narrow ridges at which a descent stops."""
+"""Local searches on the pool, which step over the narrow ridges at which a descent stops."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from pyomo_spo import kernels
 from pyomo_spo.data.tables import Array
 from pyomo_spo.kernels.layouts import floats, indices
 from pyomo_spo.training.decisions.pool import Pool
+from pyomo_spo.training.incumbent import Incumbent
 from pyomo_spo.training.run import Run
-from pyomo_spo.training.search.walk import heat
+from pyomo_spo.training.search.walk import Walk, heat
 
 # Lines: the stretches in a first turn and their growth, the lines in each, and the points on a line.
 _STRETCHES, _GROWTH, _LINES, _POINTS = 40, 1.6, 500, 64
@@ -21,6 +22,10 @@ _HOT, _COLD, _RADIUS, _SHORTEST = 0.7, 0.2, 0.05, 0.15
 _NEAREST, _SLOPES = 8, 4e6
 # After a stretch, predictions that are perturbed by about this share bring out the rivals nearby.
 _PERTURBATION = 0.01
+# The walk: its steps between checks, and the checks in a row that may gain less than this share, in a first turn.
+_WALK_STEPS, _WALK_FAILURES, _WALK_GAIN = 20, 6, 1e-3
+# With more samples than this to a coordinate, single cells matter less, and the walk gives up sooner.
+_FEW_SAMPLES = 1.5
 
 
 def along_lines(run: Run, turn: int) -> Iterator[float]:
@@ -68,3 +73,19 @@ def _stretch(pool: Pool, point: Array, temperature: float, random: np.random.Gen
     row_work = 1e-8 * len(position) + count * (8e-9 + 1e-10 * len(position))
     work = 1e-3 + 5e-9 * instance.usage.size + len(rows) * row_work
     return geometry.metric @ best, geometry.metric @ (position + steps[:, 0] @ ways), work
+
+
+def across_cells(run: Run, turn: int) -> Iterator[float]:
+    """The LP walk on the pool, for as long as it gains. A gain that is not borne out teaches the pool."""
+    incumbent, failures = run.incumbent, 0
+    patience = _WALK_FAILURES * min(1.0, _FEW_SAMPLES * run.space.size / len(run.pool.samples)) * (1 + turn)
+    while failures < patience:
+        instance, regret = run.pool.instance(), incumbent.regret
+        walk, found = Walk(instance, incumbent.point, run.search_random), Incumbent(instance, incumbent.point)
+        before = found.regret
+        for _ in range(_WALK_STEPS):
+            yield walk.step(run.budget)
+            found.offer(walk.point)
+        if found.regret < before:
+            incumbent.offer(found.point)
+        failures = 0 if incumbent.regret < regret * (1 - _WALK_GAIN) else failures + 1
