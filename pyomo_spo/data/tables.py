@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 import numbers
 import re
@@ -253,6 +254,11 @@ def numbers_of(data: Any, what: str, axes: Sequence[Sequence[Hashable] | None] =
         if _fits_a_float(cell):
             fault = f"which is too large to compute with: the limit is {largest:g}. Correct or rescale the value"
         name = ", ".join(where) or "the top level"
+        if what.startswith("features") and isinstance(cell, datetime.date):
+            return InputError(
+                f"{what} holds the date {cell} at {name}. Make that column the index, and take features such as the "
+                "weekday or the month from it."
+            )
         column = cells[..., place[-1]].ravel() if len(place) > 1 else ()
         if (
             what.startswith("features")

@@ -100,6 +100,15 @@ def test_the_pair_from_a_long_table_is_named():
         PREDICTOR.predict((X, PRICE))
 
 
+@pytest.mark.parametrize("as_days", [False, True])
+@pytest.mark.parametrize("estimator", ["SPORegressor", "SPOBoostingRegressor", "ScenarioPlanner"])
+def test_a_column_of_dates_is_no_feature(estimator, as_days):
+    pytest.importorskip("lightgbm")
+    days = pd.date_range("2024-03-01", periods=len(X))
+    with pytest.raises(spo.SPOError, match=r"the date 2024-03-01.*'day'.*weekday"):
+        getattr(spo, estimator)(PROBLEM).fit(X.assign(day=days.date if as_days else days), Y, given=GIVEN)
+
+
 @pytest.mark.parametrize("kind", [object, "category", "string"])
 def test_a_category_is_to_be_encoded_and_a_typo_corrected(kind):
     with pytest.raises(spo.SPOError, match=r"category 'dry'.*'sky'.*get_dummies"):
