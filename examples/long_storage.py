@@ -33,9 +33,13 @@ def history(path, market):
     return {"price": forecast, "initial": outlook}, prices
 
 
-def by_rule(problem, features, prices, days, first, last):
-    """The engineer's rule: what is left is worth a share of last week's price, which falls as the store fills."""
-    slopes = features["initial"]["last week"].to_numpy()[days, None, None] * np.linspace(first, last, 8)
+def by_rule(problem, features, prices, days, evening, first, last):
+    """The engineer's rule: what is left is worth a share of a price, and that share falls as the store fills.
+
+    The price is a blend of last week's and, with the weight ``evening``, of the forecast for this evening.
+    """
+    price = evening * features["initial"]["evening"] + (1 - evening) * features["initial"]["last week"]
+    slopes = price.to_numpy()[days, None, None] * np.linspace(first, last, 8)
     worth = spo.EndValue(["initial"], [np.linspace(0, 48, 9)], slopes)
     return problem.simulate(features["price"][days], prices[days], end_value=worth)
 
@@ -45,10 +49,11 @@ def backtest(path, market, **options):
     problem = spo.Problem(m, cost=m.price, carry=[(m.initial, m.charge[23])])
     run, later = partial(by_rule, problem, features, prices), slice(YEAR, None)
     shares = [(first / 10, last / 10) for first in range(8, 14) for last in range(4, first + 1)]
-    tuned = max(shares, key=lambda pair: run(slice(YEAR), *pair).values.mean())
+    settings = [(evening, *pair) for evening in (0, 0.2, 0.4, 0.6, 0.8, 1) for pair in shares]
+    tuned = max(settings, key=lambda setting: run(slice(YEAR), *setting).values.mean())
     models = {
         "tuned rule": spo.Plans(run(later, *tuned).plans),
-        "last week's price": spo.Plans(run(later, 1, 1).plans),
+        "last week's price": spo.Plans(run(later, 0, 1, 1).plans),
         "as written": features["price"],
         "learned": spo.SPORegressor(problem, **options),
     }

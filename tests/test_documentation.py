@@ -145,7 +145,7 @@ def test_the_long_storage_beats_the_rule(run_example, data_dir, tmp_path):
     picture = tmp_path / "states.png"
     output = run_example("long_storage.py", data_dir / "epf_five_markets.npz", "--picture", picture)
     assert re.search(
-        r"tuned rule +12\d.*\nlast week's price +110\.09 .*\nas written +87\.38.*\nlearned +1[23]\d", output
+        r"tuned rule +129\.14.*\nlast week's price +110\.09 .*\nas written +87\.38.*\nlearned +1[23]\d", output
     )
     assert picture.stat().st_size
 
