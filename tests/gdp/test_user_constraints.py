@@ -8,7 +8,6 @@ from helpers import choice, exact, history, solve_by_hand, switch
 from pyomo.gdp import Disjunction
 
 import pyomo_spo as spo
-from pyomo_spo.gdp.block import checked_predictor
 
 # The prediction θφ + b is right on all four samples if θ < 0 and it crosses zero between φ = 1 and φ = 2.
 FEATURES, OBSERVED = np.arange(4.0), np.array([1.0, 2.0, -3.0, -4.0])
@@ -148,8 +147,7 @@ def test_a_row_on_the_decisions(solve):
     model.never = pyo.Constraint(expr=sum(model.spo.decision[:, "x[a]"]) == 0)
     solve(model)
     decisions = np.reshape([x.value for x in model.spo.decision.values()], (-1, 3))
-    # A plain solver may end on a tie that ``decide`` breaks the other way, and ``predictor()`` refuses that.
-    predicted = (model.spo.predictor() if solve is solve_with_spo else checked_predictor(model.spo)).predict(features)
+    predicted = model.spo.predictor().predict(features)
     assert (decisions * predicted).sum(axis=1) == pytest.approx(predicted.min(axis=1), abs=1e-6)
     without = choice_of(2).least_regret(designs(features, 2, True), observed[:, 1:])
     forgone = (observed[:, 1:].min(axis=1) - observed.min(axis=1)).mean()

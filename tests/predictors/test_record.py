@@ -64,7 +64,8 @@ def test_cents_for_euros_are_named(problem, base):
     with pytest.warns(UserWarning, match=r"feature 'euros' is 5000 \(was 20 to 50\)\. "):
         estimator.predict(FEATURES.assign(euros=100 * FEATURES["euros"]))
     with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
+        warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", "np.find_common_type is deprecated")  # pandas 2.0 causes it.
         estimator.predict(FEATURES.assign(euros=79.0, flag=3, year=2030))
     assert estimator.predictor_.training["samples"] == 30
 
