@@ -51,10 +51,10 @@ class Perturbation:
 
         Each family of costs or coefficients is a group, so that one which changes no plan gets no slopes by chance.
         """
-        jumping, entries = self.decider.without_slopes, np.arange(len(self.spreads))
+        jumping = self.decider.without_slopes
         groups = [jumping & members for members in family_members(self.costs)]
         groups += [] if self.decider.has_slopes else [~jumping]
-        return np.array([group for group in groups if group.any()] or [entries >= 0])
+        return np.array([group for group in groups if group.any()] or [np.ones(len(self.spreads), dtype=bool)])
 
     def by_differences(
         self, values: Array, rows: Array, temperature: float, draws: Array | None = None

@@ -176,8 +176,8 @@ def _refuse_if_seen(name: str, model: Any, training: _Split, test: _Split) -> No
         return
     features = model.layer_features(test.features) if hasattr(model, "layer_features") else test.features
     history, observed = (split.problem._read_costs(split.observed).values for split in (training, test))
-    seen, shared = predictor._record.seen(Samples(observed), predictor._inputs(features)), set(map(bytes, history))
-    if seen is not None and not shared.issuperset(map(bytes, observed[seen])):
+    seen = predictor._record.seen(Samples(observed), predictor._inputs(features))
+    if seen is not None and seen.any() and not set(map(bytes, history)).issuperset(map(bytes, observed[seen])):
         raise InputError(
             f"others[{name!r}] was trained on {seen.sum():,} of the test samples, which would flatter it. Train it "
             "without them, or leave them out of test=."
@@ -333,8 +333,9 @@ def compare(
         if test is not None:
             splits.append(_read_test(splits[0], blank, test, test_given))
         supplied = {name: [_measure_other(name, model, split) for split in splits] for name, model in models.items()}
-        for name, model in models.items() if test is not None else ():
-            _refuse_if_seen(name, model, *splits)
+        if test is not None:
+            for name, model in models.items():
+                _refuse_if_seen(name, model, *splits)
         for split in splits:
             split.decider.n_jobs = Settings.read(0.0, seed, n_jobs).n_jobs
         turns = _Turns(splits, {"given": given, "intercept": intercept, "seed": seed, "n_jobs": n_jobs}, budget)
